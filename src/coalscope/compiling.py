@@ -1,0 +1,51 @@
+"""How kernels are compiled. Only the lazily imported kernel modules import this, and so numba."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+log = logging.getLogger(__name__)
+
+
+def _compiler(**options: Any) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        # Where no folder is writable there is no cache, and each process compiles for itself.
+        with contextlib.suppress(RuntimeError):
+            dispatcher.enable_caching()
+        return dispatcher
+
+    return decorate
+
+
+def kernel(function: F) -> F:
+    """Compile with arithmetic exactly as written."""
+    return _compiler()(function)
+
+
+def vector_kernel(function: F) -> F:
+    """Compile with freedom to reorder sums, which a reduction needs in order to vectorise."""
+    return _compiler(fastmath={"contract", "reassoc", "nsz"})(function)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once in a process, and only when the cache has no compiled code."""
+
+    announced = False
+
+    def on_start(self, compilation: Any) -> None:
+        ours = compilation.data["dispatcher"].py_func.__module__.startswith("coalscope.")
+        if ours and not self.announced:
+            self.announced = True
+            log.info("Compiling for this machine. This happens once and takes a few seconds.")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,58 @@
+"""The error that bad input raises, and the checks that every method shares."""
+
+import os
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file or an argument cannot be used. The message gives the place, the cause and a remedy."""
+
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        *,
+        file: str | os.PathLike[str] | None = None,
+        line: int | None = None,
+    ) -> None:
+        place = "" if file is None else f"{file}: " if line is None else f"{file}, line {line}: "
+        super().__init__(f"{place}{cause}\n{remedy}".rstrip())
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short where there are many."""
+    items = [str(name) for name in names]
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def choose(what: str, name: str, choices: Iterable[str]) -> str:
+    """The choice that `name` stands for, whatever its case, with underscores read as hyphens."""
+    choices = list(choices)
+    wanted = str(name).lower().replace("_", "-")
+    if wanted not in choices:
+        raise InputError(f"unknown {what} '{name}'.", f"Choose from {listing(choices)}.")
+    return wanted
+
+
+def check_parameters(
+    given: Iterable[str], known: Iterable[str], needed: Iterable[str] = ()
+) -> None:
+    """Refuse a name that the model lacks, and the lack of a value that it needs."""
+    given, known = list(given), list(known)
+    if unknown := [name for name in given if name not in known]:
+        cause = f"the model has no parameter {listing(unknown)}."
+        raise InputError(cause, f"Its parameters are {listing(known) or 'none'}.")
+    if absent := [name for name in needed if name not in given]:
+        raise InputError(f"the model needs {listing(absent)}.", f"Add --set {absent[0]}=VALUE.")
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    """Refuse a value outside low..high, or one that is not a number."""
+    if not low <= value <= high:
+        raise InputError(f"{name} must be between {low:,.10g} and {high:,.10g}, not {value:,.10g}.")
+
+
+def check_positive(name: str, value: float) -> None:
+    if not 0 < value < float("inf"):
+        raise InputError(f"{name} must be a positive number, not {value:g}.")

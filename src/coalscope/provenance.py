@@ -1,0 +1,60 @@
+"""Where an output came from: the version, the command, the seed and the inputs."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+import coalscope
+
+command_line: ContextVar[str | None] = ContextVar("command_line", default=None)
+
+
+class Source(msgspec.Struct, frozen=True):
+    name: str
+    sha256: str | None  # a pipe cannot be read twice, so it has none
+
+
+class Provenance(msgspec.Struct, frozen=True, kw_only=True):
+    version: str
+    command: str
+    created: str
+    options: dict[str, Any]
+    inputs: list[Source]
+    seed: int | None = None
+
+
+def record(
+    function: str, inputs: Iterable[object], options: Mapping[str, Any], seed: int | None = None
+) -> Provenance:
+    """Describe a call. Those of its `inputs` that are files are named and hashed."""
+    return Provenance(
+        version=coalscope.__version__,
+        command=command_line.get() or f"coalscope.{function}()",
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        options=msgspec.to_builtins(dict(options), enc_hook=lambda x: np.asarray(x).tolist()),
+        inputs=[_source(Path(path)) for path in inputs if isinstance(path, str | os.PathLike)],
+        seed=None if seed is None else int(seed),
+    )
+
+
+def _source(path: Path) -> Source:
+    if not path.is_file():
+        return Source(str(path), None)
+    with path.open("rb") as file:
+        return Source(str(path), hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def data_hash(*arrays: ArrayLike) -> str:
+    """A fingerprint of the numbers that a fit saw, to tell whether two results share their data."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array, dtype="<f8").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,168 @@
+"""Versioned stats and result files, written atomically and never over someone else's file."""
+
+import os
+import re
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, ClassVar, Self, TypeVar
+
+import msgspec
+import numpy as np
+
+from coalscope.errors import InputError
+
+FilePath = str | os.PathLike[str]
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+STATS, RESULT = "coalscope-stats", "coalscope-result"
+
+# Every output names its kind in its first bytes; an .npz does so as the name of its first member.
+_SIGNATURE = re.compile(rb"coalscope-(?:stats|result|spectrum|page)")
+_REMAKE = "Make it again from its inputs."
+
+
+def existing(path: FilePath) -> Path:
+    """The path of an input, once it is known to be there."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError("no such file.", "Check the name and the folder.", file=path)
+    if path.is_dir():
+        raise InputError("this is a folder.", "Name a file.", file=path)
+    return path
+
+
+def each_once(sources: Any) -> list[Any]:
+    """No input, one or several, as a list. A file given twice would be counted twice."""
+    several = isinstance(sources, list | tuple)
+    sources = list(sources) if several else [] if sources is None else [sources]
+    seen = set()
+    for path in (source for source in sources if isinstance(source, str | os.PathLike)):
+        if (resolved := existing(path).resolve()) in seen:
+            raise InputError("this file is given twice.", "Give it once.", file=path)
+        seen.add(resolved)
+    return sources
+
+
+def kind_of(path: FilePath) -> str | None:
+    """Which of coalscope's outputs a file is, if it is one."""
+    if not existing(path).is_file():
+        return None
+    with Path(path).open("rb") as file:
+        found = _SIGNATURE.search(file.read(100))
+    return found[0].decode() if found else None
+
+
+def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse an output that cannot be written, or whose writing would destroy something."""
+    path, remedy = Path(path), "Choose another name for the output."
+    if not path.parent.is_dir():
+        raise InputError(f"the folder {path.parent} does not exist.", "Create it.", file=path)
+    if not path.exists():
+        return
+    if any(Path(other).exists() and path.samefile(other) for other in inputs):
+        raise InputError("this is an input, so it will not be replaced.", remedy, file=path)
+    if not path.is_file() or (path.stat().st_size and not kind_of(path)):
+        cause = "this exists and coalscope did not write it, so it will not be replaced."
+        raise InputError(cause, remedy, file=path)
+
+
+@contextmanager
+def replacing(path: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[IO[bytes]]:
+    """A file that takes the name `path` only once it is whole."""
+    check_output(path, inputs)
+    target = Path(path).resolve()
+    partial = target.with_name(f".coalscope-{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        cause = f"could not be written: {error.strerror}."
+        raise InputError(cause, "Free some space, or choose another folder.", file=path) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class _Envelope(msgspec.Struct):
+    format_version: int
+    method: str
+
+
+def to_document(kind: str, fields: dict[str, Any]) -> bytes:
+    """JSON that opens with its kind and format version."""
+    document = {"format": kind, "format_version": FORMAT_VERSION, **fields}
+    return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+
+
+@contextmanager
+def _whole(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"the file is damaged ({error}).", _REMAKE, file=path) from error
+
+
+def _header(path: FilePath, kind: str) -> tuple[str, bytes]:
+    """The method and the JSON header of a stats or result file that this release can read."""
+    if kind_of(path) != kind:
+        noun, command = ("stats", "stats") if kind == STATS else ("result", "fit -o")
+        remedy = f"Use the output of `coalscope METHOD {command}`."
+        raise InputError(f"not a coalscope {noun} file.", remedy, file=path)
+    with _whole(path), Path(path).open("rb") as file:
+        header = np.load(file)[STATS].tobytes() if kind == STATS else file.read()
+        envelope = msgspec.json.decode(header, type=_Envelope)
+    if envelope.format_version > FORMAT_VERSION:
+        cause = f"format version {envelope.format_version} is newer than this release can read."
+        raise InputError(cause, "Upgrade coalscope.", file=path)
+    return envelope.method, header
+
+
+def method_of(path: FilePath, kind: str) -> str:
+    return _header(path, kind)[0]
+
+
+def _header_for(method: str, path: FilePath, kind: str) -> bytes:
+    found, header = _header(path, kind)
+    if found != method:
+        cause = f"this file belongs to the {found} method, not to {method}."
+        raise InputError(cause, f"Use `coalscope {found}`.", file=path)
+    return header
+
+
+def read_result(path: FilePath, method: str, struct: type[T]) -> T:
+    with _whole(path):
+        return msgspec.json.decode(_header_for(method, path, RESULT), type=struct)
+
+
+class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    """A method's summary of its data. Arrays are members of an .npz, and the rest its header."""
+
+    method: ClassVar[str]
+
+    def save(self, path: FilePath) -> None:
+        fields = msgspec.structs.asdict(self)
+        arrays = {name: fields.pop(name) for name, x in list(fields.items()) if _is_array(x)}
+        header = to_document(STATS, {"method": self.method, **fields})
+        members: dict[str, Any] = {STATS: np.frombuffer(header, np.uint8), **arrays}
+        with replacing(path) as file:
+            np.savez(file, allow_pickle=False, **members)
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        header = _header_for(cls.method, path, STATS)
+        with _whole(path), np.load(path, allow_pickle=False) as archive:
+            fields = msgspec.json.decode(header) | dict(archive)
+            return msgspec.convert(fields, cls, dec_hook=lambda _, array: array)
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray)
