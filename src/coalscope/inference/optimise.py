@@ -1,0 +1,132 @@
+"""Damped Fisher scoring within linear constraints. For least squares this is Gauss-Newton."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from coalscope.arrays import FloatArray
+from coalscope.errors import InputError
+from coalscope.inference.parameters import Space
+from coalscope.inference.problem import Infeasible, Problem, Quadratic
+
+log = logging.getLogger(__name__)
+
+MOST_ITERATIONS = 300
+_TOLERANCE = 1e-7  # the log-likelihood left to gain: about 0.0005 standard errors from the top
+_LONGEST_STEP = 1.5  # in any coordinate
+_LEAST_DAMPING = 1e-10
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: FloatArray
+    quadratic: Quadratic
+    unsettled: list[str]  # the parameters that were still moving when the search stopped
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.quadratic.log_likelihood
+
+
+def maximise(problem: Problem, space: Space, starts: int, rng: np.random.Generator) -> Optimum:
+    """The best optimum reached from the given start and from `starts` - 1 scattered ones."""
+    try:
+        optima = [climb(problem, space, space.start)]
+    except Infeasible as error:
+        cause = f"the model cannot be computed at its starting values: {error}"
+        raise InputError(cause, "Change them with --start or --fix.") from error
+    for _ in range(starts - 1 if space.free else 0):
+        try:
+            optima.append(climb(problem, space, space.scattered_start(rng)))
+        except Infeasible:
+            log.debug("Skipped a start at which the model is not defined.")
+    for i, optimum in enumerate(optima, 1):
+        log.debug("Start %d reached log-likelihood %.4f.", i, optimum.log_likelihood)
+    return max(optima, key=lambda optimum: optimum.log_likelihood - 1e-4 * bool(optimum.unsettled))
+
+
+def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
+    """Climb from one point to the nearest optimum."""
+    here = problem.quadratic(space, point)
+    if not np.isfinite(here.log_likelihood):
+        raise Infeasible("the likelihood is zero.")
+    if not space.free:
+        return Optimum(point, here, [])
+    damping = 1e-4
+    for _ in range(MOST_ITERATIONS):
+        tolerance = max(_TOLERANCE, 1e-13 * abs(here.log_likelihood))
+        ideal = _step(here, space, point, _LEAST_DAMPING)
+        if _gain(here, ideal) < tolerance:
+            return Optimum(point, here, [])
+        moved, damping = _advance(problem, space, point, here, damping)
+        if moved is None:
+            break
+        before = here.log_likelihood
+        point, here = moved, problem.quadratic(space, moved)
+        if here.log_likelihood - before < tolerance and _is_level(here, space, point):
+            return Optimum(point, here, [])
+    if _is_level(here, space, point):
+        return Optimum(point, here, [])
+    pull = np.abs(_step(here, space, point, 1.0)) * np.sqrt(np.diag(here.information))
+    return Optimum(point, here, [n for n, p in zip(space.names, pull) if p >= pull.max() / 3])
+
+
+def _is_level(here: Quadratic, space: Space, point: FloatArray) -> bool:
+    """Whether the slope is nil. On a flat ridge the undamped step promises gains it cannot make."""
+    scale = max(1.0, 1e-6 * abs(here.log_likelihood))
+    return _gain(here, _step(here, space, point, 1e-3)) < 1e-3 * scale
+
+
+def _advance(
+    problem: Problem, space: Space, point: FloatArray, here: Quadratic, damping: float
+) -> tuple[FloatArray | None, float]:
+    """A better point and the next damping (Levenberg-Marquardt), or None if no step gains."""
+    while damping < 1e10:
+        step = _step(here, space, point, damping)
+        if np.abs(step).max() <= _LONGEST_STEP:
+            moved = _snap(space, point + step)
+            try:
+                gained = problem.log_likelihood(space.values(moved)) - here.log_likelihood
+            except Infeasible:
+                gained = -np.inf
+            if gained > 0:
+                agreement = min(gained / max(_gain(here, step), 1e-300), 1.0)
+                return moved, max(damping * max(0.1, 1 - (2 * agreement - 1) ** 3), _LEAST_DAMPING)
+        damping *= 4
+    return None, damping
+
+
+def _gain(here: Quadratic, step: FloatArray) -> float:
+    return float(step @ (here.score - 0.5 * here.information @ step))
+
+
+def _snap(space: Space, point: FloatArray) -> FloatArray:
+    """Put a point that is within rounding of a bound exactly on it."""
+    point = np.where(point < space.low + 1e-9, space.low, point)
+    return np.where(point > space.high - 1e-9, space.high, point)
+
+
+def _step(here: Quadratic, space: Space, point: FloatArray, damping: float) -> FloatArray:
+    """The step to the top of the damped quadratic, within the constraints."""
+    # Coordinates are logarithms or of order one, so one damping serves them all.
+    ridge = damping * max(here.information.trace() / len(point), 1e-12)
+    curvature = here.information + ridge * np.eye(len(point))
+    step = np.linalg.solve(curvature, here.score)
+    room = space.limits - space.normals @ (point + step)
+    if (room >= 0).all():
+        return step
+    from scipy.optimize import nnls  # slow to import, and most fits never touch a constraint
+
+    # In whitened coordinates the correction is the shortest vector that meets the constraints,
+    # which Lawson & Hanson's least-distance programming gets from non-negative least squares.
+    unwhiten = np.linalg.inv(np.linalg.cholesky(curvature)).T
+    normals = space.normals @ unwhiten
+    lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
+    scale = (-room / lengths).max()
+    system = -np.vstack([normals.T / lengths, np.minimum(room / lengths / scale, 1e12)])
+    target = np.eye(len(point) + 1)[-1]
+    residual = system @ nnls(system, target, maxiter=1000)[0] - target
+    if residual[-1] == 0:  # no point meets them all
+        return np.zeros(len(point))
+    return step - scale * unwhiten @ residual[:-1] / residual[-1]

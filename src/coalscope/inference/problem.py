@@ -1,0 +1,97 @@
+"""What a method hands the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.arrays import FloatArray
+from coalscope.inference.parameters import Space, Values
+
+_STEP = 1e-6
+
+
+class Infeasible(Exception):
+    """The model is not defined at these values, so the optimiser must step elsewhere."""
+
+
+class Quadratic(NamedTuple):
+    """A log-likelihood near one point, in the coordinates of the free parameters."""
+
+    log_likelihood: float
+    score: FloatArray
+    information: FloatArray  # expected, so never indefinite
+
+
+class Spread(NamedTuple):
+    """The covariance of the estimated coordinates, and how well it is itself known."""
+
+    covariance: FloatArray
+    degrees_of_freedom: float | FloatArray = np.inf
+
+
+class Problem(ABC):
+    """A log-likelihood, and those ways to measure its uncertainty that are valid for it."""
+
+    @property
+    @abstractmethod
+    def interval_methods(self) -> tuple[str, ...]:
+        """The valid methods, the default first. A problem implements the hooks that they need."""
+
+    @abstractmethod
+    def log_likelihood(self, values: Values) -> float: ...
+
+    @abstractmethod
+    def quadratic(self, space: Space, point: FloatArray) -> Quadratic: ...
+
+    def godambe(self, space: Space, point: FloatArray) -> Spread:
+        raise NotImplementedError
+
+    def jackknife(self, space: Space, point: FloatArray) -> Spread:
+        raise NotImplementedError
+
+    def resamples(
+        self, values: Values, count: int, rng: np.random.Generator
+    ) -> Iterator["Problem"]:
+        """The same problem on `count` bootstrap data sets."""
+        raise NotImplementedError
+
+
+class Simulable(Problem):
+    """A problem whose data are cheap to simulate, and can be scored on a lattice all at once."""
+
+    @abstractmethod
+    def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
+        """Data sets like the observed one, [replicate, ...]."""
+
+    @property
+    @abstractmethod
+    def observed(self) -> FloatArray: ...
+
+    @abstractmethod
+    def scorer(self, axes: dict[str, list[float]]) -> Callable[[FloatArray], FloatArray]:
+        """A function from data sets to log-likelihoods [replicate, *axes].
+
+        `axes` lists values for every parameter. A replicate's scores may share any constant, and
+        all scores any positive factor.
+        """
+
+
+def linearise(
+    function: Callable[[Values], FloatArray], space: Space, point: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """A function's value, and its Jacobian [parameter, output] by one-sided differences."""
+    centre = function(space.values(point))
+    jacobian = np.zeros((len(point), len(centre)))
+    for i in range(len(point)):
+        for step in (_STEP, -_STEP):
+            moved = point.copy()
+            moved[i] += step
+            if space.low[i] <= moved[i] <= space.high[i]:
+                try:
+                    jacobian[i] = (function(space.values(moved)) - centre) / step
+                    break
+                except Infeasible:
+                    continue
+    return centre, jacobian

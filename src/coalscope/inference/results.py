@@ -1,0 +1,100 @@
+"""The outcome of a fit, as every method reports and stores it."""
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import msgspec
+
+from coalscope import storage
+from coalscope.provenance import Provenance
+from coalscope.text import aligned, number, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Estimate(msgspec.Struct, frozen=True, kw_only=True):
+    """One parameter, in physical units. `lower` and `upper` are the ends of its 95% interval."""
+
+    estimate: float
+    lower: float | None = None
+    upper: float | None = None
+    standard_error: float | None = None
+    unit: str = ""
+    fixed: bool = False
+    on_bound: bool = False
+    identified: bool = True
+
+    @property
+    def interval(self) -> str:
+        if self.lower is None or self.upper is None:
+            return "-"
+        return f"{number(self.lower)} to {number(self.upper)}"
+
+    @property
+    def note(self) -> str:
+        flags = {
+            "fixed": self.fixed,
+            "on a bound": self.on_bound,
+            "unidentified": not self.identified,
+        }
+        return ", ".join(name for name, holds in flags.items() if holds)
+
+
+class Series(msgspec.Struct, frozen=True, kw_only=True):
+    """Data beside the fit, for a figure."""
+
+    label: str
+    x: list[float]
+    observed: list[float]
+    fitted: list[float]
+    error: list[float] | None = None  # one standard error of each observed value
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """A fitted model. Each method's subclass knows how to plot it."""
+
+    method: ClassVar[str]
+
+    model: str
+    converged: bool
+    log_likelihood: float
+    interval_method: str
+    parameters: dict[str, Estimate]
+    warnings: list[str]
+    data: str  # what was fitted, in words
+    data_hash: str
+    # Both matrices run over the free parameters, in order and in physical units.
+    information: list[list[float]]
+    covariance: list[list[float]] | None
+    series: list[Series]
+    provenance: Provenance
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the data and the fit."""
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        return {"method": self.method, **msgspec.to_builtins(self)}
+
+    def to_json(self) -> bytes:
+        return storage.to_document(storage.RESULT, self.summary())
+
+    def save(self, path: storage.FilePath) -> None:
+        with storage.replacing(path) as file:
+            file.write(self.to_json())
+
+    @classmethod
+    def load(cls, path: storage.FilePath) -> Self:
+        return storage.read_result(path, cls.method, cls)
+
+    def __str__(self) -> str:
+        header = ("parameter", "estimate", "95% interval", "unit", "")
+        rows = [
+            (name, p.estimate, p.interval, p.unit, p.note) for name, p in self.parameters.items()
+        ]
+        status = "converged" if self.converged else "DID NOT CONVERGE"
+        return (
+            f"{self.method} fit of {printable(self.model)} to {printable(self.data)}\n\n"
+            f"{aligned([header, *rows])}\n\n"
+            f"log-likelihood {self.log_likelihood:.2f}; {status}; intervals: {self.interval_method}"
+        )

@@ -1,0 +1,140 @@
+"""95% intervals from a covariance, from bootstrap refits, or from the profile likelihood."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from coalscope.arrays import BoolArray, FloatArray
+from coalscope.errors import InputError
+from coalscope.inference.optimise import Optimum, climb
+from coalscope.inference.parameters import Space
+from coalscope.inference.problem import Infeasible, Problem, Spread
+
+LEVEL = 0.95
+_TAIL = (1 - LEVEL) / 2
+_FLAT = 1e-9  # an eigenvalue of the scaled information below this is zero but for rounding
+
+
+class TooFewUnits(InputError):
+    """The data hold too few independent parts to measure the uncertainty."""
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Ends for each free parameter, as coordinates."""
+
+    low: FloatArray
+    high: FloatArray
+    covariance: FloatArray | None = None
+
+
+def _scaled(information: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The information scaled to a diagonal of 1 (0 for an idle parameter), and that scale."""
+    diagonal = np.einsum("...ii->...i", information)
+    matters = diagonal > 1e-14 * np.maximum(diagonal.max(axis=-1, keepdims=True, initial=0), 1)
+    root = np.where(matters, 1 / np.sqrt(np.where(matters, diagonal, 1)), 0)
+    scale = root[..., :, None] * root[..., None, :]
+    return information * scale, scale
+
+
+def invert(information: FloatArray) -> FloatArray:
+    """The inverse within the directions that the data identify, for one matrix or a stack."""
+    scaled, scale = _scaled(information)
+    return np.linalg.pinv(scaled, rtol=_FLAT, hermitian=True) * scale
+
+
+def unidentified(information: FloatArray) -> BoolArray:
+    """Which parameters can move, alone or together, without changing the prediction."""
+    eigenvalues, vectors = np.linalg.eigh(_scaled(information)[0])
+    return (vectors[:, eigenvalues < _FLAT * len(eigenvalues)] ** 2).sum(axis=1) > 1e-4
+
+
+def sandwich(information: FloatArray, score_covariance: FloatArray) -> FloatArray:
+    """Godambe's covariance, which holds where the likelihood is only composite."""
+    bread = invert(information)
+    return bread @ score_covariance @ bread
+
+
+def leave_out(scores: FloatArray, informations: FloatArray) -> FloatArray:
+    """How far one scoring step moves the estimate, for each row's score and information."""
+    return np.einsum("uij,uj->ui", invert(informations), scores)
+
+
+def jackknife(shifts: FloatArray) -> Spread:
+    """The spread implied by the shifts [unit, parameter] from leaving out one unit at a time."""
+    units = len(shifts)
+    centred = shifts - shifts.mean(axis=0)
+    return Spread((units - 1) / units * centred.T @ centred, units - 1)
+
+
+def widest(information: FloatArray, covariances: Iterable[FloatArray]) -> FloatArray:
+    """A covariance that is, in every direction, at least Fisher's and each of `covariances`."""
+    eigenvalues, vectors = np.linalg.eigh(information)
+    root = vectors * np.sqrt(np.maximum(eigenvalues, 0))
+    fisher = invert(information)
+    found = root.T @ fisher @ root  # in these coordinates Fisher's is the identity
+    for covariance in covariances:
+        excess, directions = np.linalg.eigh(root.T @ covariance @ root - found)
+        found = found + (directions * np.maximum(excess, 0)) @ directions.T
+    return fisher @ root @ found @ root.T @ fisher
+
+
+def wald(point: FloatArray, spread: Spread) -> Intervals:
+    from scipy.special import stdtrit
+
+    quantile = stdtrit(np.minimum(spread.degrees_of_freedom, 1e9), 1 - _TAIL)
+    reach = quantile * np.sqrt(np.maximum(np.diag(spread.covariance), 0))
+    return Intervals(point - reach, point + reach, spread.covariance)
+
+
+def bootstrap(
+    problem: Problem, space: Space, point: FloatArray, replicates: int, rng: np.random.Generator
+) -> Intervals:
+    """Percentiles of the estimates refitted to resampled data."""
+    resamples = problem.resamples(space.values(point), replicates, rng)
+    refits = np.array([climb(resample, space, point).point for resample in resamples])
+    low, high = np.quantile(refits, [_TAIL, 1 - _TAIL], axis=0)
+    return Intervals(low, high, np.atleast_2d(np.cov(refits, rowvar=False)))
+
+
+def profile(problem: Problem, space: Space, optimum: Optimum, spread: Spread) -> Intervals:
+    """Where the profile likelihood has fallen as far as its quadratic does at the Wald ends.
+
+    That scales the usual cutoff by the ratio of `spread` to Fisher's variance, and so allows for
+    the composite likelihood.
+    """
+    reach = wald(optimum.point, spread).high - optimum.point
+    fisher = np.diag(invert(optimum.quadratic.information))
+    ends = np.array([space.low, space.high])
+    for i in np.flatnonzero((fisher > 0) & (reach > 0)):
+        cutoff = reach[i] / np.sqrt(fisher[i])
+        for side, sign in enumerate((-1, 1)):
+            ends[side, i] = _profile_end(problem, space, optimum, int(i), sign * reach[i], cutoff)
+    return Intervals(ends[0], ends[1], spread.covariance)
+
+
+def _profile_end(
+    problem: Problem, space: Space, optimum: Optimum, i: int, reach: float, cutoff: float
+) -> float:
+    """The coordinate, in the direction of `reach`, where the root of the deviance is `cutoff`."""
+    from scipy.optimize import brentq
+
+    parameter = space.free[i]
+    others = np.delete(optimum.point, i)
+
+    def excess(coordinate: float) -> float:
+        held = space.starting_at({parameter.name: parameter.to_value(coordinate)}, fixed=True)
+        try:
+            fallen = optimum.log_likelihood - climb(problem, held, others).log_likelihood
+        except Infeasible:
+            return cutoff
+        return np.sqrt(2 * max(fallen, 0)) - cutoff
+
+    inside = optimum.point[i]
+    reach = np.clip(reach, -1, 1)
+    while (outside := np.clip(inside + reach, space.low[i], space.high[i])) != inside:
+        if excess(outside) > 0:
+            return brentq(excess, inside, outside, xtol=1e-3 * abs(reach))
+        inside = outside
+    return inside
