@@ -1,0 +1,88 @@
+"""Chromosome names, regions and genetic maps."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from coalscope.arrays import FloatArray, IntArray
+from coalscope.errors import InputError, listing
+
+
+def chromosome_key(name: str) -> str:
+    """The form in which names are compared: `chr1`, `Chr1` and `1` are one chromosome."""
+    return name.lower().removeprefix("chr")
+
+
+@dataclass(frozen=True)
+class Region:
+    """Part of one chromosome, 1-based and inclusive."""
+
+    chromosome: str
+    first: int = 1
+    last: int = 2**62
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read CHROM or CHROM:FROM-TO."""
+        chromosome, colon, span = text.strip().rpartition(":")
+        if not colon:
+            return cls(span)
+        found = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", span.replace(",", ""))
+        if not found or int(found[1]) > int(found[2]):
+            remedy = "Write CHROM or CHROM:FROM-TO, as in chr20:1000000-2000000."
+            raise InputError(f"cannot read the region '{text}'.", remedy)
+        return cls(chromosome, int(found[1]), int(found[2]))
+
+
+@dataclass(frozen=True)
+class ChromosomeMap:
+    """Genetic positions along one chromosome, linear between the points."""
+
+    positions_bp: FloatArray
+    positions_cm: FloatArray
+
+    @classmethod
+    def uniform(cls, rate_per_base: float) -> Self:
+        ends = np.array([0.0, 2.0**40])
+        return cls(ends, 100 * rate_per_base * ends)
+
+    @property
+    def length_cm(self) -> float:
+        return float(self.positions_cm[-1] - self.positions_cm[0])
+
+    @property
+    def is_uniform(self) -> bool:
+        line = np.interp(self.positions_bp, self.positions_bp[[0, -1]], self.positions_cm[[0, -1]])
+        return bool(np.allclose(line, self.positions_cm, rtol=0, atol=1e-6 * self.length_cm))
+
+    def morgans(self, positions_bp: IntArray) -> FloatArray:
+        """NaN beyond the map's ends: clamping would put unlinked sites at distance zero."""
+        cm = np.interp(positions_bp, self.positions_bp, self.positions_cm, np.nan, np.nan)
+        return cm / 100
+
+
+@dataclass(frozen=True)
+class GeneticMap:
+    """Maps by `chromosome_key`, or a single map whose file names no chromosome."""
+
+    named: Mapping[str, ChromosomeMap]
+    unnamed: ChromosomeMap | None = None
+
+    def of(self, chromosome: str, *, is_first: bool) -> ChromosomeMap:
+        """The map for a chromosome. An unnamed map serves only one, unless its rate is uniform."""
+        if self.unnamed is None:
+            if chromosome_key(chromosome) not in self.named:
+                raise InputError(
+                    f"the map has no chromosome {chromosome}; it has {listing(self.named)}.",
+                    "Add its map with another --map, or choose a chromosome with --region.",
+                )
+            return self.named[chromosome_key(chromosome)]
+        if not (is_first or self.unnamed.is_uniform):
+            raise InputError(
+                f"the map names no chromosome, and the data have a second one, {chromosome}.",
+                "Use a map with a chromosome column, or choose a chromosome with --region.",
+            )
+        return self.unnamed

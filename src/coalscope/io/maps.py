@@ -1,0 +1,102 @@
+"""Genetic maps, and tables of chromosome lengths."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from coalscope.arrays import IntArray
+from coalscope.errors import InputError
+from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_key
+from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource, is_number
+
+LONGEST_CHROMOSOME_CM = 10_000
+
+_MAP_ALIASES = {
+    "chromosome": CHROMOSOME,
+    "position": ("positionbp", "position", "pos", "bp", "pposition", "physicalpos", "posbp"),
+    "cM": ("mapcm", "cm", "geneticmapcm", "gposition", "geneticpos", "positioncm", "poscm"),
+}
+_PLINK = {"chromosome": 0, "cM": 2, "position": 3}
+
+
+def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
+    """Maps in the PLINK, HapMap, SHAPEIT, IMPUTE or moments layout, from one file or several."""
+    named: dict[str, ChromosomeMap] = {}
+    for source in sources:
+        table = _map_table(source)
+        if "chromosome" in table:
+            spelling = {name: chromosome_key(name) for name in set(table.text("chromosome"))}
+            keys = np.array([spelling[name] for name in table.text("chromosome")])
+        elif len(sources) == 1:
+            keys = np.full(len(table.lines), "")
+        elif in_name := re.search(r"(?i)chr_?([0-9a-z]+)", Path(table.sheet.name).name):
+            keys = np.full(len(table.lines), in_name[1].lower())
+        else:
+            remedy = "Add a chromosome column, or put chr1, chr2 and so on in the files' names."
+            raise InputError("this map names no chromosome.", remedy, file=table.sheet.name)
+        for key, found in _chromosome_maps(table, keys).items():
+            if named.setdefault(key, found) is not found:
+                cause = f"chromosome {key} is in an earlier map too."
+                raise InputError(cause, "Give each chromosome once.", file=table.sheet.name)
+    return GeneticMap({}, named[""]) if "" in named else GeneticMap(named)
+
+
+def _map_table(source: TableSource) -> Table:
+    with Sheet(source) as sheet:
+        layout = (
+            sheet.header(_MAP_ALIASES, {"position", "cM"})
+            or sheet.headerless(_PLINK, lambda c: len(c) in (4, 6) and all(map(is_number, c[2:4])))
+            or sheet.headerless(
+                {"position": 0, "cM": 1}, lambda c: len(c) == 2 and all(map(is_number, c))
+            )
+        )
+        if layout is None:
+            remedy = "Name the columns Position(bp) and Map(cM), or use PLINK's: chrom id cM bp."
+            raise InputError("not a genetic map in a known layout.", remedy, file=sheet.name)
+        return sheet.read(layout)
+
+
+def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
+    bp, cm = table.numbers("position"), table.numbers("cM")
+    check_columns = "Check the order of the columns, or name them Position(bp) and Map(cM)."
+    table.require("position", bp == np.round(bp), "is not a whole number of bases.", check_columns)
+    order: IntArray = np.lexsort((cm, bp, keys))
+    continues = keys[order][1:] == keys[order][:-1]
+    rising = np.ones(len(order), bool)
+    rising[order[1:]] = ~continues | (np.diff(cm[order]) >= 0)
+    remedy = (
+        "The map must be cumulative; after a liftover, remove the points that are out of order."
+    )
+    table.require("cM", rising, "is less than at the position before it.", remedy)
+    groups = np.split(order, np.flatnonzero(~continues) + 1)
+    maps = {str(keys[rows[0]]): ChromosomeMap(bp[rows], cm[rows]) for rows in groups}
+    if all(found.length_cm == 0 for found in maps.values()):
+        remedy = "Use a map whose cM column is filled in, or give a uniform --rate."
+        raise InputError("the map's cM never changes.", remedy, file=table.sheet.name)
+    return maps
+
+
+def read_chromosome_lengths(source: TableSource) -> dict[str, float]:
+    """Lengths in cM, by `chromosome_key`."""
+    aliases = {"chromosome": (*CHROMOSOME, "name"), "length": ("lengthcm", "cm", "geneticlength")}
+    with Sheet(source) as sheet:
+        layout = sheet.header(aliases, {"chromosome", "length"}) or sheet.headerless(
+            {"chromosome": 0, "length": 1}, lambda cells: len(cells) == 2 and is_number(cells[1])
+        )
+        if layout is None:
+            remedy = "Name two columns chrom and length_cm."
+            raise InputError("found no chromosome lengths.", remedy, file=sheet.name)
+        table = sheet.read(layout)
+    lengths = table.numbers("length")
+    plausible = (lengths > 0) & (lengths <= LONGEST_CHROMOSOME_CM)
+    cause = f"is not between 0 and {LONGEST_CHROMOSOME_CM:,} cM."
+    table.require("length", plausible, cause, "Give genetic lengths in cM, not lengths in bases.")
+    keys = [chromosome_key(name) for name in table.text("chromosome")]
+    rows = {key: row for row, key in reversed(list(enumerate(keys)))}
+    is_first = [rows[key] == row for row, key in enumerate(keys)]
+    table.require("chromosome", is_first, "is listed twice.", "Keep one of the two rows.")
+    is_chromosome = [key not in ("total", "sum", "genome") for key in keys]
+    table.require("chromosome", is_chromosome, "is a sum, not a chromosome.", "Remove the row.")
+    return dict(zip(keys, lengths.tolist()))

@@ -1,0 +1,206 @@
+"""Frequency spectra as dadi, ANGSD and fastsimcoal write them, or as a plain table."""
+
+import logging
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coalscope import storage
+from coalscope.arrays import BoolArray, FloatArray
+from coalscope.errors import InputError, choose
+from coalscope.io.tables import Row, Sheet, Table, heading, is_number
+from coalscope.spectrum import Spectrum
+
+log = logging.getLogger(__name__)
+
+FORMATS = ("auto", "dadi", "angsd", "fastsimcoal", "plain")
+LARGEST_SAMPLE = 10_000
+
+
+def read_spectrum(
+    source: Any,
+    *,
+    format: str = "auto",
+    sample_size: int | None = None,
+    folded: bool = False,
+    rows: str | None = None,
+) -> Spectrum:
+    """A spectrum from a file, a data frame, an array of classes 1..n-1, or dadi's masked array.
+
+    With `folded`, an unfolded one is folded. `rows` says whether several rows of counts are
+    "blocks", which are added, or "replicates", which are averaged.
+    """
+    name = None
+    if isinstance(source, Spectrum):
+        spectrum = source
+    elif isinstance(source, str | PathLike) or hasattr(source, "itertuples"):
+        with Sheet(source) as sheet:
+            name, format = sheet.name, choose("format", format, FORMATS)
+            spectrum = _from_sheet(sheet, format, sample_size, folded, rows)
+    else:
+        spectrum = _from_array(source, sample_size)
+    if sample_size not in (None, spectrum.sample_size):
+        cause = f"the spectrum is of {spectrum.sample_size} genomes, not {sample_size}."
+        raise InputError(cause, "--sample-size counts genomes: two for each diploid.", file=name)
+    spectrum = spectrum.fold() if folded else spectrum
+    log.info("Read the %s.", spectrum.describe())
+    return spectrum
+
+
+def _from_array(source: Any, sample_size: int | None) -> Spectrum:
+    counts = np.array(np.ma.getdata(source), float)
+    if counts.ndim != 1 or not (counts >= 0).all() or not np.isfinite(counts).all():
+        raise InputError("a spectrum must be one row of counts, none negative or missing.")
+    if np.ma.isMaskedArray(source):
+        return _whole(counts, getattr(source, "folded", None), np.ma.getmaskarray(source), None)
+    return _bare_row(counts, sample_size or len(counts) + 1, None)
+
+
+def _from_sheet(
+    sheet: Sheet, format: str, sample_size: int | None, folded: bool, rows_are: str | None
+) -> Spectrum:
+    rows = list(sheet.rows())
+    if format in ("auto", "dadi") and (spectrum := _dadi(sheet, rows)):
+        return spectrum
+    first = next((i for i, row in enumerate(rows) if all(map(is_number, row.cells))), None)
+    if first is None or format == "dadi":
+        remedy = "Use dadi's layout, ANGSD's, or two columns: derived count and sites."
+        raise InputError("found no spectrum.", remedy, file=sheet.name)
+    header, rows = rows[first - 1].cells if first else [], rows[first:]
+    if len(rows[0].cells) == 2 and format in ("auto", "plain"):
+        return _two_columns(sheet, header, rows, sample_size, folded)
+    counts = _combined(sheet, rows, rows_are)
+    if format == "fastsimcoal" or header[:1] == ["d0_0"]:
+        return _whole(counts, "_MAFpop" in Path(sheet.name).name or None, None, sheet.name)
+    has_decimals = any("." in cell for row in rows for cell in row.cells)
+    like_angsd = has_decimals or counts[0] == 0 or counts[0] > 10 * counts[1:].sum()
+    if sample_size is None and not (format == "angsd" or (format == "auto" and like_angsd)):
+        m = len(counts)
+        cause = f"these {m} counts may be classes 1..{m} or 0..{m - 1}."
+        remedy = f"Give --sample-size: {m + 1} for the first, or {m - 1} for the second."
+        raise InputError(cause, remedy, file=sheet.name, line=rows[0].line)
+    return _bare_row(counts, sample_size or len(counts) - 1, sheet.name)
+
+
+def _counts(sheet: Sheet, lines: list[int], cells: list[str], role: str = "count") -> FloatArray:
+    table = Table(sheet, lines, {role: cells})
+    counts = table.numbers(role)
+    table.require(role, (counts >= 0) & (counts < 1e15), "is out of range.", "Mend the entry.")
+    return counts
+
+
+def _row_counts(sheet: Sheet, row: Row, width: int) -> FloatArray:
+    if len(row.cells) != width:
+        cause = f"{len(row.cells)} entries where {width} were expected."
+        raise InputError(cause, "Check that the file is whole.", file=sheet.name, line=row.line)
+    return _counts(sheet, [row.line] * width, row.cells)
+
+
+def _combined(sheet: Sheet, rows: list[Row], rows_are: str | None) -> FloatArray:
+    """One row of counts from one row, one column, or several rows."""
+    counts = np.array([_row_counts(sheet, row, len(rows[0].cells)) for row in rows])
+    if 1 in counts.shape:
+        return counts.ravel()
+    if rows_are is None:
+        cause = f"the {len(rows)} rows may be blocks of the genome or bootstrap replicates."
+        raise InputError(cause, "Give --rows blocks or --rows replicates.", file=sheet.name)
+    is_blocks = choose("kind of row", rows_are, ("blocks", "replicates")) == "blocks"
+    return counts.sum(axis=0) if is_blocks else counts.mean(axis=0)
+
+
+def _dadi(sheet: Sheet, rows: list[Row]) -> Spectrum | None:
+    for i, (line, cells) in enumerate(rows[:-1]):
+        words = " ".join(cells).lower().split()
+        stated = next((word for word in words if word in ("folded", "unfolded")), None)
+        # Files from early versions of dadi give the number of entries alone.
+        if words[0].isdecimal() and (stated or words == [str(len(rows[i + 1].cells))] != ["1"]):
+            if len(rows) > i + 3 or (stated and words[1] != stated):
+                remedy = "Give one spectrum of one population."
+                raise InputError("this is a joint spectrum.", remedy, file=sheet.name, line=line)
+            counts, *mask = (_row_counts(sheet, row, int(words[0])) for row in rows[i + 1 :])
+            is_folded = stated == "folded" if stated else None
+            return _whole(counts, is_folded, mask[0] > 0 if mask else None, sheet.name)
+    return None
+
+
+def _two_columns(
+    sheet: Sheet, header: list[str], rows: list[Row], sample_size: int | None, folded: bool
+) -> Spectrum:
+    lines, names = [row.line for row in rows], [heading(cell) for cell in header]
+    columns = [list(column) for column in zip(*(_pair(sheet, row) for row in rows))]
+    if names[:1] in (["sites"], ["snps"]):
+        columns.reverse()
+    classes, sites = _counts(sheet, lines, columns[0], "class"), _counts(sheet, lines, columns[1])
+    says_minor, says_derived = (any(word in name for name in names) for word in ("minor", "deriv"))
+    if sample_size is None and (says_minor or (folded and not says_derived)):
+        cause = "the sample size cannot be told from a table that may be folded."
+        raise InputError(cause, "Give --sample-size.", file=sheet.name)
+    top = int(classes.max())
+    n = sample_size or top + (0 not in classes)
+    _check_size(n, sheet.name)
+    table = Table(sheet, lines, {"class": columns[0]})
+    valid = (classes == np.round(classes)) & (classes <= (n // 2 if says_minor else n))
+    table.require("class", valid, f"is not a count of alleles among {n} genomes.", "Mend the row.")
+    is_first = np.isin(np.arange(len(classes)), np.unique(classes, return_index=True)[1])
+    table.require("class", is_first, "is listed twice.", "Keep one of the two rows.")
+    if sample_size is None and len(classes) < top:
+        cause = "classes without sites are left out, so the sample size cannot be told."
+        raise InputError(cause, "Give --sample-size.", file=sheet.name)
+    counts = np.zeros(n + 1)
+    counts[classes.astype(int)] = sites
+    return _whole(counts, True if says_minor else False if says_derived else None, None, sheet.name)
+
+
+def _pair(sheet: Sheet, row: Row) -> list[str]:
+    if len(row.cells) != 2:
+        cause, remedy = "expected a class and its number of sites.", "Mend or remove the row."
+        raise InputError(cause, remedy, file=sheet.name, line=row.line)
+    return row.cells
+
+
+def _bare_row(counts: FloatArray, n: int, name: str | None) -> Spectrum:
+    _check_size(n, name)
+    if len(counts) == n + 1:
+        return _whole(counts, None, None, name)
+    if len(counts) not in (n - 1, n // 2):
+        cause = f"{len(counts)} counts do not fit a sample of {n} genomes."
+        raise InputError(cause, f"Give {n - 1}, {n + 1}, or {n // 2} when folded.", file=name)
+    return _whole(np.pad(counts, (1, n - len(counts))), None, None, name)
+
+
+def _whole(
+    counts: FloatArray, folded: bool | None, masked: BoolArray | None, name: str | None
+) -> Spectrum:
+    """From classes 0..n. Where nothing says whether it is folded, an empty upper half does."""
+    n = len(counts) - 1
+    _check_size(n, name)
+    masked = np.zeros(n + 1, bool) if masked is None else masked
+    has_upper_half = bool(np.where(masked, 0, counts)[n // 2 + 1 : n].any())
+    if folded and has_upper_half:
+        cause = "the spectrum is marked as folded, but has sites in its upper half."
+        raise InputError(cause, "Mark it as unfolded, and use --folded to fold it.", file=name)
+    folded = not has_upper_half if folded is None else folded
+    classes = slice(1, n // 2 + 1 if folded else n)
+    return Spectrum(sample_size=n, counts=counts[classes], masked=masked[classes], folded=folded)
+
+
+def _check_size(n: int, name: str | None) -> None:
+    if not 2 <= n <= LARGEST_SAMPLE:
+        cause = f"a sample of {n:,} genomes is outside 2..{LARGEST_SAMPLE:,}."
+        raise InputError(cause, "Check the file, or project the spectrum down.", file=name)
+
+
+def write_dadi(spectrum: Spectrum, path: storage.FilePath, comment: str) -> None:
+    n, padding = spectrum.sample_size, (1, spectrum.sample_size - len(spectrum.counts))
+    counts = np.pad(spectrum.counts, padding)
+    mask = np.pad(spectrum.masked, padding, constant_values=True)
+    text = (
+        f"# coalscope-spectrum {' '.join(comment.split())}\n"
+        f"{n + 1} {'folded' if spectrum.folded else 'unfolded'}\n"
+        f"{' '.join(f'{count:.15g}' for count in counts)}\n"
+        f"{' '.join(str(int(masked)) for masked in mask)}\n"
+    )
+    with storage.replacing(path) as file:
+        file.write(text.encode())

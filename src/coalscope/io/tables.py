@@ -1,0 +1,297 @@
+"""Tables as people save them: any common separator or a workbook, with titles and empty rows.
+
+A `Sheet` turns a file into rows of text. A reader finds its `Layout` among the first rows, and
+then takes the columns that it wants as one `Table`, or as a stream of them.
+"""
+
+import csv
+import gzip
+import itertools as it
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from coalscope.arrays import FloatArray, IntArray
+from coalscope.errors import InputError
+from coalscope.storage import FilePath, existing
+
+TableSource = FilePath | Any  # a path or a data frame
+Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
+
+CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
+
+_HEAD = 100  # lines searched for the separator and the header
+_CHUNK = 4096  # rows; small enough to stay in the processor's cache
+_GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}(,\d{3})+\s*")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_line: int
+    width: int
+    columns: Mapping[str, int]  # by role
+    header: Sequence[str] = field(default_factory=list)
+
+
+def heading(cell: str) -> str:
+    """A column's name without case, spaces or punctuation: `Length (cM)` is `lengthcm`."""
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", cell.strip()))
+
+
+def read_lines(path: FilePath) -> Generator[str]:
+    """The lines of a UTF-8 file, gzipped if its name says so."""
+    opener = gzip.open if existing(path).suffix.lower() in (".gz", ".bgz") else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield from file
+    except UnicodeError as error:
+        remedy = "Save it as UTF-8; if it is gzipped, end its name with .gz."
+        raise InputError("this is not UTF-8 text.", remedy, file=path) from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        cause = f"the compressed file is cut short or damaged ({error})."
+        raise InputError(cause, "Copy or make it again.", file=path) from error
+
+
+class Sheet:
+    """One pass over a table's rows, with a look at the first of them. Use it in a `with`."""
+
+    def __init__(self, source: TableSource) -> None:
+        self.separator = ""
+        if not isinstance(source, str | PathLike):
+            if not hasattr(source, "itertuples"):
+                raise InputError(f"expected a path or a data frame, not {type(source).__name__}.")
+            self.name = "data frame"
+            frame = source.reset_index() if source.index.name else source
+            self._rows = _numbered(it.chain([frame.columns], frame.itertuples(index=False)))
+        elif Path(source).suffix.lower() in (".xlsx", ".xls", ".ods"):
+            self.name, self._rows = str(source), _numbered(_workbook(source))
+        else:
+            self.name, self._rows = str(source), self._split(source)
+        filled = (Row(*row) for row in self._rows if "".join(row[1]).strip())
+        self.head = [Row(line, _trimmed(cells)) for line, cells in it.islice(filled, _HEAD)]
+        if not self.head:
+            raise InputError("the file is empty.", "Check the step that wrote it.", file=self.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._rows.close()
+
+    def _split(self, path: FilePath) -> Generator[tuple[int, list[str]]]:
+        with closing(read_lines(path)) as remaining:
+            first = list(it.islice(remaining, 10 * _HEAD))
+            self.separator = _separator(first)
+            lines: Iterable[str] = it.chain(first, remaining)
+            if self.separator == " ":
+                lines = (line.replace("\t", " ").strip() for line in lines)
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    yield reader.line_num, cells
+            except csv.Error as error:
+                cause, remedy = f"not a table ({error}).", "Look for a stray quotation mark."
+                raise InputError(cause, remedy, file=path, line=reader.line_num) from error
+
+    def rows(self) -> Iterator[Row]:
+        """Every row but the empty ones and the comments."""
+        for line, cells in it.chain(self.head, self._rows):
+            if (cells := _trimmed(cells)) and not cells[0].startswith("#"):
+                yield Row(line, cells)
+
+    def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
+        """The layout under the first row whose headings fill all the roles in one of `needs`."""
+        for i, (line, cells) in enumerate(self.head):
+            cells = cells[0].split() if len(cells) == 1 and self.separator else cells
+            names = [heading(cell) for cell in cells]
+            found = {role: [a for a in known if a in names] for role, known in aliases.items()}
+            chosen = {role: matches[0] for role, matches in found.items() if matches}
+            if not any(need <= set(chosen) for need in needs):
+                continue
+            if twice := [name for name in chosen.values() if names.count(name) > 1]:
+                cause = f"two columns are named '{twice[0]}'."
+                raise InputError(cause, "Rename or remove one.", file=self.name, line=line)
+            # R's write.table numbers the rows, and gives that column no heading.
+            below = [row.cells for row in self.head[i + 1 :]]
+            shift = bool(below) and all(len(c) == len(cells) + 1 and c[0].isdigit() for c in below)
+            columns = {role: names.index(name) + shift for role, name in chosen.items()}
+            return Layout(line + 1, len(cells) + shift, columns, cells)
+        return None
+
+    def headerless(
+        self, columns: Mapping[str, int], is_data: Callable[[list[str]], bool]
+    ) -> Layout | None:
+        """The layout from the first row that looks like data, if most of the rest do too."""
+        rows = [row for row in self.head if not row.cells[0].startswith("#")]
+        for i, (line, cells) in enumerate(rows):
+            if is_data(cells):
+                alike = sum(is_data(row.cells) for row in rows[i:])
+                # A row of this width with a number in it is no title: let it fail as data.
+                while i and len(rows[i - 1].cells) == len(cells):
+                    if not any(map(is_number, rows[i - 1].cells)):
+                        break
+                    i -= 1
+                    line = rows[i].line
+                return Layout(line, len(cells), columns) if 2 * alike >= len(rows[i:]) else None
+        return None
+
+    def chunks(self, layout: Layout) -> Iterator["Table"]:
+        rows = it.chain((row for row in self.head if row.line >= layout.first_line), self._rows)
+        while chunk := list(it.islice(rows, _CHUNK)):
+            if table := self._table(chunk, layout):
+                yield table
+
+    def read(self, layout: Layout) -> "Table":
+        tables = list(self.chunks(layout))
+        if not tables:
+            raise InputError("the table has no rows.", "Check the file.", file=self.name)
+        columns = {role: [c for t in tables for c in t.columns[role]] for role in layout.columns}
+        return Table(self, [line for table in tables for line in table.lines], columns)
+
+    def _table(self, rows: Sequence[tuple[int, list[str]]], layout: Layout) -> "Table | None":
+        width, suspect = layout.width, {"", "#"}
+        first = layout.header[0] if layout.header else None
+        lines, kept = [], []
+        for line, cells in rows:
+            if len(cells) != width or cells[0][:1] in suspect or cells[0] == first:
+                cells = _trimmed(cells)
+                if not cells or cells[0].startswith("#") or cells == layout.header:
+                    continue
+                if len(cells) > width:
+                    cause = f"{len(cells)} values where {width} were expected."
+                    remedy = "Put quotation marks around a name that holds the separator."
+                    raise InputError(cause, remedy, file=self.name, line=line)
+                cells += [""] * (width - len(cells))
+            lines.append(line)
+            kept.append(cells)
+        columns = {role: [cells[i] for cells in kept] for role, i in layout.columns.items()}
+        return Table(self, lines, columns) if kept else None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text by role, each row with its line for messages."""
+
+    sheet: Sheet
+    lines: Sequence[int]
+    columns: Mapping[str, Sequence[str]]
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def error(self, row: int, cause: str, remedy: str = "") -> InputError:
+        return InputError(cause, remedy, file=self.sheet.name, line=self.lines[row])
+
+    def require(self, role: str, holds: Any, cause: str, remedy: str = "") -> None:
+        """Refuse the first row where `holds` is false, quoting its `role` before the cause."""
+        if not np.all(holds):
+            row = int(np.argmin(holds))
+            raise self.error(row, f"{role} {self.columns[role][row].strip()} {cause}", remedy)
+
+    def text(self, role: str) -> list[str]:
+        cells = [cell.strip() for cell in self.columns[role]]
+        if "" in cells:
+            raise self.error(cells.index(""), f"no {role}.", "Fill it in, or remove the row.")
+        return cells
+
+    def codes(self, role: str, known: Mapping[str, int], cause: str, remedy: str) -> IntArray:
+        """Each cell's number in `known`; a cell that has none is refused with `cause`."""
+        try:
+            return np.fromiter(map(known.__getitem__, self.columns[role]), np.int32)
+        except KeyError:
+            codes = np.array([_lookup(known, cell) for cell in self.text(role)], np.int32)
+        self.require(role, codes >= 0, cause, remedy)
+        return codes
+
+    def numbers(self, role: str) -> FloatArray:
+        try:
+            values = np.fromiter(map(float, self.columns[role]), float)
+        except ValueError:
+            values = self._numbers_with_commas(role)
+        self.require(role, np.isfinite(values), "is not a number.", "Mend or remove the row.")
+        return values
+
+    def _numbers_with_commas(self, role: str) -> FloatArray:
+        cells = self.text(role)
+        commas = np.array(["," in cell for cell in cells])
+        could_group = all(_GROUPED.fullmatch(cell) for cell in it.compress(cells, commas))
+        if any("." in cell for cell in cells) or (could_group and self.sheet.separator != ";"):
+            cause = "has a comma that may mark decimals or thousands."
+            self.require(role, ~commas, cause, "Use decimal points and no thousands separators.")
+        return np.array([_float(cell.replace(",", ".").replace("\u2212", "-")) for cell in cells])
+
+
+def _lookup(known: Mapping[str, int], key: str) -> int:
+    try:
+        return known[key]
+    except KeyError:
+        return -1
+
+
+def _float(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator in most lines, unless blanks divide those lines more evenly."""
+    lines = [line for line in lines if line.strip() and not line.startswith("#")][:_HEAD]
+
+    def evenness(split: Callable[[str], list[str]], lines: list[str]) -> int:
+        widths = Counter(len(split(line.strip())) for line in lines)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    for separator in "\t;,|":
+        holding = [line for line in lines if separator in line]
+        if holding and 2 * len(holding) >= len(lines):
+            by_separator = evenness(partial(str.split, sep=separator), holding)
+            return " " if evenness(str.split, holding) > by_separator else separator
+    return " "
+
+
+def _numbered(rows: Iterable[Iterable[Any]]) -> Generator[tuple[int, list[str]]]:
+    for line, values in enumerate(rows, 1):
+        yield line, [_cell(value) for value in values]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):  # a workbook keeps the name 12 as 12.0, and a frame a gap as NaN
+        return "" if value != value else str(int(value)) if value.is_integer() else str(value)
+    return "" if value is None else str(value)
+
+
+def _workbook(path: FilePath) -> list[list[Any]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(existing(path)) as workbook:
+            return workbook.get_sheet_by_index(0).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"not a workbook ({error}).", "Save it again.", file=path) from error
