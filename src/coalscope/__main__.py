@@ -1,0 +1,3 @@
+from coalscope.cli import main
+
+main(prog_name="coalscope")

@@ -1,0 +1,50 @@
+"""The command line: parsing and printing only. Commands import the library when they run, so
+that --help is instant.
+"""
+
+import shlex
+from typing import Any
+
+import click
+
+import coalscope
+from coalscope.cli import general, ibd, ld, sfs
+from coalscope.errors import InputError
+from coalscope.text import printable
+
+
+class _Program(click.Group):
+    """Ends every failure that a user can cause with one message and exit status 1."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["command"] = shlex.join(["coalscope", *args])
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            lines = str(error).split("\n")
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            lines = [f"{error.filename or 'a file'}: {error.strerror or error}."]
+        except MemoryError:
+            lines = [
+                "out of memory.",
+                "Use fewer samples, bins or replicates, or a larger machine.",
+            ]
+        raise click.ClickException("\n       ".join(map(printable, lines)))
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(coalscope.__version__, prog_name="coalscope")
+def main() -> None:
+    """A population's history from its genomes, with intervals that you can trust.
+
+    Start with `coalscope demo`.
+    """
+
+
+for _command in (general.demo, general.show, ibd.group, ld.group, sfs.group):
+    main.add_command(_command)

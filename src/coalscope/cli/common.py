@@ -1,0 +1,172 @@
+"""Options and output that the commands share."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from coalscope.text import printable
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+INTERVALS = ("auto", "fisher", "godambe", "jackknife", "bootstrap", "profile", "simulation", "none")
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError:
+            self.fail(f"'{value}' is not of the form {self.name}.", param, ctx)
+
+
+def _named(parse: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
+    def split(text: str) -> tuple[str, Any]:
+        name, value = text.rsplit("=", 1)
+        return name.strip(), parse(value)
+
+    return split
+
+
+def _range(text: str) -> tuple[float, float]:
+    low, high = text.split(":")
+    return float(low), float(high)
+
+
+def _sample(text: str) -> str | tuple[str, float]:
+    name, at, time = text.strip().partition("@")
+    return (name, float(time)) if at else name
+
+
+NAMES = _Parsed("A,B", lambda text: [name.strip() for name in text.split(",")])
+NUMBERS = _Parsed("X,Y,...", lambda text: [float(x) for x in text.split(",")])
+SAMPLES = _Parsed("A,B@TIME", lambda text: [_sample(item) for item in text.split(",")])
+_VALUE = _Parsed("NAME=VALUE", _named(float))
+_BOUNDS = _Parsed("NAME=LOW:HIGH", _named(_range))
+
+
+def options(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+
+
+def _by_name(*flags: str, kind: Any = _VALUE, help: str) -> Decorator:
+    def collect(_: Any, __: Any, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+        if len(dict(pairs)) < len(pairs):
+            raise click.BadParameter("a parameter is named twice.")
+        return dict(pairs)
+
+    return click.option(*flags, type=kind, multiple=True, callback=collect, help=help)
+
+
+def output(suffix: str, *, required: bool = False) -> Decorator:
+    return click.option("-o", "--output", metavar=suffix, required=required, help="File to write.")
+
+
+set_values = _by_name("--set", "values", help="A parameter's value. Repeatable.")
+sample_table = click.option("--samples", metavar="FILE", required=True, help="The sample table.")
+genetic_map = click.option(
+    "--map", metavar="FILE", multiple=True, help="A genetic map. Repeat for one per chromosome."
+)
+spectrum_options = options(
+    click.option("--folded", is_flag=True, help="Fold the spectrum."),
+    click.option("--sample-size", type=int, help="Genomes sampled, where the file does not say."),
+    click.option("--format", metavar="NAME", help="dadi, angsd, fastsimcoal or plain."),
+    click.option("--rows", metavar="KIND", help="What several rows are: blocks or replicates."),
+)
+fit_options = options(
+    _by_name("--fix", help="Hold a parameter at a value. Repeatable."),
+    _by_name("--start", help="Where a parameter's search begins. Repeatable."),
+    _by_name("--bounds", kind=_BOUNDS, help="The range of a parameter's search. Repeatable."),
+    click.option("--starts", type=int, help="Number of starting points."),
+    click.option(
+        "--intervals",
+        type=click.Choice(INTERVALS, case_sensitive=False),
+        help="How to get the 95% intervals. The default, auto, allows for linkage.",
+    ),
+    click.option("--replicates", type=int, help="For bootstrap and simulation.  [default: 1000]"),
+    click.option("--seed", type=int, help="For starts and replicates.  [default: 1]"),
+    output("RESULT.json"),
+)
+
+
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + printable(record.getMessage()), err=True)
+
+
+def reporting(command: Command) -> Command:
+    """Add --json, --quiet and --verbose, and pass on only the options that the user gave.
+
+    The library's defaults then stand in one place. The command returns what is to be printed.
+    """
+
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+    @click.option("--quiet", is_flag=True, help="No remarks but warnings.")
+    @click.option("--verbose", is_flag=True, help="More remarks.")
+    @functools.wraps(command)
+    def run(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
+        import msgspec
+
+        from coalscope import provenance
+
+        context, logger, handler = (
+            click.get_current_context(),
+            logging.getLogger("coalscope"),
+            _Remarks(),
+        )
+        logger.setLevel(logging.WARNING if quiet else logging.DEBUG if verbose else logging.INFO)
+        logger.addHandler(handler)
+        token = provenance.command_line.set(context.meta["command"])
+        try:
+            shown = command(**{k: v for k, v in arguments.items() if v is not None and v != ()})
+        finally:
+            logger.removeHandler(handler)
+            provenance.command_line.reset(token)
+        if as_json:
+            click.echo(msgspec.json.format(msgspec.json.encode(shown.summary()), indent=1).decode())
+        else:
+            click.echo(str(shown))
+
+    return run
+
+
+def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
+    """Call a function and save what it returns to -o, which is checked before the work begins."""
+    from coalscope import storage
+
+    if (path := arguments.pop("output", None)) is None:
+        return function(source, **arguments)
+    given = [x for value in (source, *arguments.values()) for x in _several(value)]
+    storage.check_output(path, [x for x in given if isinstance(x, str)])
+    made = function(source, **arguments)
+    made.save(path)
+    return made
+
+
+def _several(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, tuple) else [value]
+
+
+class Columns:
+    """Numbers by column: tab-separated text for other programs, or JSON."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._columns = {name: [*map(_plain, column)] for name, column in columns.items()}
+
+    def summary(self) -> dict[str, Any]:
+        return self._columns
+
+    def __str__(self) -> str:
+        rows = ("\t".join(f"{x:.12g}" for x in row) for row in zip(*self._columns.values()))
+        return "\n".join(["\t".join(self._columns), *rows])
+
+
+def _plain(number: Any) -> Any:
+    return number.item() if hasattr(number, "item") else number

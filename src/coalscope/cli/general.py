@@ -1,0 +1,44 @@
+"""The commands that belong to no one method."""
+
+import logging
+from typing import Any
+
+import click
+
+from coalscope.cli.common import reporting, spectrum_options
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.option(
+    "-o", "--output", metavar="DIR", default="coalscope-demo", show_default=True, help="Folder."
+)
+@reporting
+def demo(output: str) -> Any:
+    """Fit all three methods to data with a known truth.
+
+    Writes the inputs, the results and a page of figures, report.html.
+    """
+    from coalscope.demo import run
+
+    return run(output)
+
+
+@click.command()
+@click.argument("file")
+@spectrum_options
+@reporting
+def show(file: str, **arguments: Any) -> Any:
+    """Print a stats, spectrum or result file.
+
+    \b
+    Example:
+      coalscope show result.json
+    """
+    from coalscope.api import load
+
+    found = load(file, **arguments)
+    for warning in getattr(found, "warnings", []):
+        log.warning(warning)
+    return found

@@ -1,0 +1,100 @@
+"""`coalscope demo`: the real pipeline of each method, on data with a known truth.
+
+The segments and genotypes in `data/` come from `verification/demo_data.py`.
+"""
+
+import logging
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from coalscope import ibd, ld, report, sfs, storage
+from coalscope.errors import InputError
+from coalscope.io.spectra import write_dadi
+from coalscope.text import aligned, printable
+
+log = logging.getLogger(__name__)
+
+TRUTH = {
+    "ibd": {"sigma": 10.0, "density": 0.1},
+    "ld": {"Na": 10_000.0, "T": 1500.0, "N0": 2000.0, "N1": 20_000.0, "m": 1e-4},
+    "sfs": {"alpha": 1.4, "misorientation": 0.03},
+}
+RECOMBINATION_RATE = 1e-8
+_OUTPUTS = ("ibd.npz", "ld.npz", "spectrum.fs", "ibd.json", "ld.json", "sfs.json", "report.html")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sections: list[report.Section]
+    page: Path
+
+    def summary(self) -> dict[str, Any]:
+        results = {s.result.method: s.result.summary() | {"truth": s.truth} for s in self.sections}
+        return {"report": str(self.page), **results}
+
+    def __str__(self) -> str:
+        rows = [
+            (s.result.method, name, s.truth[name], p.estimate, p.interval, p.unit)
+            for s in self.sections
+            for name, p in s.result.parameters.items()
+        ]
+        header = ("method", "parameter", "truth", "estimate", "95% interval", "unit")
+        return f"{aligned([header, *rows])}\n\nFigures: {printable(str(self.page))}"
+
+
+def run(folder: storage.FilePath) -> Outcome:
+    """Write the inputs, stats, results and a page of figures into `folder`."""
+    out = Path(folder)
+    _lay_out(out)
+    sections = []
+    for title, analyse in (
+        ("Dispersal and density, from shared segments", _ibd),
+        ("A split with migration, from two-locus statistics", _ld),
+        ("Sweepstakes reproduction, from the frequency spectrum", _sfs),
+    ):
+        log.info("%s ...", title)
+        result = analyse(out)
+        result.save(out / f"{result.method}.json")
+        sections.append(report.Section(title, result, TRUTH[result.method]))
+    report.write_page(out / "report.html", "coalscope demo", sections)
+    return Outcome(sections, out / "report.html")
+
+
+def _lay_out(out: Path) -> None:
+    """Copy the inputs, unless that or any output would replace a file of the user's."""
+    inputs = {out / x.name: x.read_bytes() for x in (resources.files(__name__) / "data").iterdir()}
+    out.mkdir(parents=True, exist_ok=True)
+    for name in _OUTPUTS:
+        storage.check_output(out / name)
+    for path, content in inputs.items():
+        if path.exists() and path.read_bytes() != content:
+            cause = "this differs from the demo's file of that name, so it will not be replaced."
+            raise InputError(cause, "Choose another folder with -o.", file=path)
+    for path, content in inputs.items():
+        if not path.exists():
+            with storage.replacing(path) as file:
+                file.write(content)
+
+
+def _ibd(out: Path) -> ibd.Result:
+    ibd.stats(
+        out / "segments.ibd.gz", samples=out / "locations.tsv", chromosomes=out / "chromosomes.tsv"
+    ).save(out / "ibd.npz")
+    return ibd.fit(out / "ibd.npz", model="constant")
+
+
+def _ld(out: Path) -> ld.Result:
+    stats = ld.stats(out / "genotypes.vcf.gz", samples=out / "pops.tsv", rate=RECOMBINATION_RATE)
+    stats.save(out / "ld.npz")
+    return ld.fit(out / "ld.npz", model=out / "model.yaml", parameters=out / "parameters.yaml")
+
+
+def _sfs(out: Path) -> sfs.Result:
+    alpha, misorientation = TRUTH["sfs"].values()
+    counts = sfs.simulate(
+        sfs.Beta(alpha=alpha), sample_size=200, sites=5000, misorientation=misorientation, seed=1
+    )
+    write_dadi(sfs.Spectrum.of(counts[0], 200), out / "spectrum.fs", "from coalscope demo")
+    return sfs.fit(out / "spectrum.fs", model="beta")

@@ -1,0 +1,66 @@
+"""Makes the data that `coalscope demo` ships with: python -m verification.demo_data"""
+
+import gzip
+from pathlib import Path
+
+import demes
+import msprime
+import numpy as np
+
+from coalscope import demo
+from coalscope.ld.models import Model
+from verification import landscapes
+
+FOLDER = Path(demo.__file__).parent / "data"
+
+
+def write_gzip(name, text):
+    (FOLDER / name).write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+def segments():
+    truth, cell_km, lengths = demo.TRUTH["ibd"], 10, [180, 160, 150, 140, 120, 100]
+    samples, found = landscapes.simulate(
+        landscapes.grid(12, 2),
+        np.full((200, 200), round(truth["density"] * cell_km**2)),
+        sigma=truth["sigma"],
+        cell_km=cell_km,
+        chromosomes_cm=lengths,
+        rng=np.random.default_rng(1),
+    )
+    found = found[found.id1 != found.id2].sort_values(["chrom", "id1", "id2"])
+    write_gzip("segments.ibd.gz", found.to_csv(sep="\t", header=False, index=False))
+    samples.to_csv(FOLDER / "locations.tsv", sep="\t", index=False)
+    rows = "".join(f"{i}\t{cm}\n" for i, cm in enumerate(lengths, 1))
+    (FOLDER / "chromosomes.tsv").write_text("chrom\tlength_cm\n" + rows)
+
+
+def genotypes(regions=60, length=500_000):
+    model = Model(FOLDER / "model.yaml", FOLDER / "parameters.yaml")
+    history = msprime.Demography.from_demes(demes.Graph.fromdict(model.document(demo.TRUTH["ld"])))
+    samples = {"north": 8, "south": 8}
+    names = {f"{pop}{i + 1}": pop for pop, count in samples.items() for i in range(count)}
+    lines = ["##fileformat=VCFv4.2", '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">']
+    lines += [f"##contig=<ID={region}>" for region in range(1, regions + 1)]
+    lines.append("\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *names]))
+    for region in range(1, regions + 1):
+        trees = msprime.sim_ancestry(
+            samples,
+            demography=history,
+            sequence_length=length,
+            recombination_rate=demo.RECOMBINATION_RATE,
+            random_seed=region,
+        )
+        binary = msprime.BinaryMutationModel()
+        trees = msprime.sim_mutations(trees, rate=5e-9, model=binary, random_seed=region)
+        for site in trees.variants():
+            calls = "\t".join("{}/{}".format(*sorted(x)) for x in site.genotypes.reshape(-1, 2))
+            lines.append(f"{region}\t{int(site.site.position) + 1}\t.\tA\tG\t.\t.\t.\tGT\t{calls}")
+    write_gzip("genotypes.vcf.gz", "\n".join(lines) + "\n")
+    rows = "".join(f"{name}\t{pop}\n" for name, pop in names.items())
+    (FOLDER / "pops.tsv").write_text("id\tpopulation\n" + rows)
+
+
+if __name__ == "__main__":
+    segments()
+    genotypes()
