@@ -92,7 +92,7 @@ class Space:
         self.orders = list(orders)
         self.free = [p for p in self.parameters.values() if not p.fixed]
         self.names = [p.name for p in self.free]
-        self.start = np.array([p.to_coordinate(p.start) for p in self.free])
+        self.start = np.array([p.to_coordinate(p.start) for p in self.free], float)
         self.low, self.high = np.reshape([p.coordinate_bounds for p in self.free], (-1, 2)).T
         identity = np.eye(len(self.free))
         rows = [self._order_row(*pair) for pair in self.orders]

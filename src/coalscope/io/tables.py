@@ -292,6 +292,7 @@ def _workbook(path: FilePath) -> list[list[Any]]:
 
     try:
         with CalamineWorkbook.from_path(existing(path)) as workbook:
-            return workbook.get_sheet_by_index(0).to_python(skip_empty_area=False)
+            sheet = workbook.get_sheet_by_index(0, load_merged_cells=False)
+            return sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"not a workbook ({error}).", "Save it again.", file=path) from error

@@ -1,0 +1,142 @@
+import base64
+import io
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from coalscope import ld
+from coalscope.demo import TRUTH
+from tests.helpers import DEMO
+
+
+@pytest.fixture(scope="module")
+def demo(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    return folder, cli.run("demo", "-o", folder).stdout
+
+
+def table(result):
+    return pd.read_csv(io.StringIO(result.stdout), sep="\t")
+
+
+def test_the_demo_prints_each_truth_within_its_interval(cli, demo):
+    folder, printed = demo
+    for method, truths in TRUTH.items():
+        found = cli.json("show", folder / f"{method}.json")["parameters"]
+        for name, truth in truths.items():
+            assert found[name]["lower"] <= truth <= found[name]["upper"]
+            assert re.search(rf"{method} +{name} +{truth:g} ", printed)
+
+
+def test_the_demos_page_holds_three_figures_and_needs_nothing_else(demo):
+    page = (demo[0] / "report.html").read_text()
+    figures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    assert [ElementTree.fromstring(base64.b64decode(x)).tag[-3:] for x in figures] == ["svg"] * 3
+    assert not re.search(r'(src|href)="(?!data:)', page)
+
+
+def test_the_demo_runs_again_but_spares_a_users_file(cli, demo, write):
+    cli.run("demo", "-o", demo[0])
+    mine = write("model.yaml", "mine")
+    assert "will not be replaced" in cli.error("demo", "-o", mine.parent)
+    assert [path.read_text() for path in mine.parent.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("ibd.npz", "segments of 4 to 20 cM"),
+        ("ld.npz", "pi2_0_1_0_1"),
+        ("spectrum.fs", "200 genomes"),
+        ("ld.json", "jackknife"),
+    ],
+)
+def test_show_prints_every_kind_of_file(cli, demo, name, words):
+    assert words in cli.run("show", demo[0] / name).stdout
+
+
+def test_ibd_expected_is_a_table(cli):
+    arguments = (
+        "--set sigma=2 --set density=1 --distances 10 --lengths-cm 4,inf --chromosomes-cm 150"
+    )
+    found = table(cli.run("ibd", "expected", *arguments.split()))
+    assert found.expected.tolist() == pytest.approx([0.16608600691505466])
+
+
+def test_ld_expected_sets_named_parameters(cli):
+    files = ["--model", DEMO / "model.yaml", "--parameters", DEMO / "parameters.yaml"]
+    found = table(
+        cli.run(
+            "ld", "expected", *files, "--set", "Na=50", "--populations", "ancestor@2000", "--r", "0"
+        )
+    )
+    assert found.H_0_0.tolist() == pytest.approx([200])
+    today = ld.expected(DEMO / "model.yaml", samples=["north", "south"])
+    assert cli.json("ld", "expected", *files[:2])["DD_0_1"] == pytest.approx(today["DD_0_1"])
+
+
+def test_sfs_expected_is_a_table(cli):
+    found = table(cli.run("sfs", "expected", "--model", "kingman", "--sample-size", 4))
+    assert found.expected.tolist() == pytest.approx([2, 1, 2 / 3])
+
+
+def test_a_simulated_spectrum_is_read_back(cli, tmp_path):
+    command = (
+        "sfs simulate --model dirac --set psi=0.2 --sample-size 9 --sites 50 --seed 3 --folded"
+    )
+    made = cli.json(*command.split(), "-o", tmp_path / "x.fs")
+    assert cli.json("show", tmp_path / "x.fs") == made
+    assert (made["sample_size"], made["folded"], sum(made["counts"])) == (9, True, 50)
+    assert table(cli.run(*command.split(), "--replicates", 3)).shape == (3, 5)
+
+
+def test_remarks_go_to_standard_error_and_quiet_silences_them(cli, demo):
+    command = ["sfs", "fit", demo[0] / "spectrum.fs", "--model", "beta", "--intervals", "none"]
+    loud, quiet = cli.run(*command), cli.run(*command, "--quiet")
+    assert "200 genomes" in loud.stderr
+    assert (quiet.stdout, quiet.stderr) == (loud.stdout, "")
+
+
+def test_bad_input_leaves_the_earlier_output_whole(cli, demo, write):
+    before = (output := demo[0] / "ibd.npz").read_bytes()
+    tables = ["--samples", demo[0] / "locations.tsv", "--chromosomes", demo[0] / "chromosomes.tsv"]
+    segments = write("x.txt", "id1 id2 cM\ns000 \x1b[2Jwho 5\n")
+    message = cli.error("ibd", "stats", segments, *tables, "-o", output)
+    assert "x.txt, line 2" in message and r"\x1b[2Jwho" in message
+    assert output.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "show absent.json",
+        "show .",
+        "ibd fit {demo}/ld.npz",
+        "ibd fit {demo}/ibd.npz --model linear",
+        "ibd fit {demo}/ibd.npz --min-distance 1e6",
+        "ibd fit {demo}/ibd.npz -o absent/x.json",
+        "ld fit {demo}/ld.npz --model {demo}/model.yaml",
+        "ld fit {demo}/pops.tsv --model {demo}/model.yaml --parameters {demo}/parameters.yaml",
+        "ld stats {demo}/pops.tsv --samples {demo}/pops.tsv --rate 1e-8 -o {demo}/x.npz",
+        "sfs fit {demo}/ld.npz --model beta",
+        "sfs expected --model beta --sample-size 5",
+    ],
+)
+def test_bad_input_is_one_error(cli, demo, command):
+    assert cli.error(*command.format(demo=demo[0]).split()).startswith("Error: ")
+
+
+@pytest.mark.parametrize(
+    "options", ["--fix sigma", "--bounds sigma=1", "--fix beta=1 --fix beta=2"]
+)
+def test_bad_usage_exits_with_two(cli, options):
+    assert "Invalid value" in cli.run("ibd", "fit", "x.npz", *options.split(), status=2).stderr
+
+
+def test_help_imports_no_numerical_library():
+    code = "import sys, coalscope.cli; print({'numpy', 'numba', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from coalscope.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def outside():
+    """The folder of other people's data, which is not part of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the outside data in ../shared/data")
+    return folder
+
+
+class Cli:
+    def run(self, *arguments, status=0):
+        result = CliRunner().invoke(main, [str(x) for x in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def error(self, *arguments):
+        """The one message that bad input must give."""
+        result = self.run(*arguments, status=1)
+        assert result.stdout == ""
+        assert result.stderr.count("Error:") == 1
+        return result.stderr
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return Cli()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def to_file(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return to_file

@@ -1,0 +1,139 @@
+import pandas as pd
+import pytest
+
+from coalscope import InputError, ibd
+from tests.helpers import DATA, landscape_arguments
+
+FOLDER = DATA / "ibd_landscape"
+SAMPLES = pd.read_csv(FOLDER / "samples.tsv", sep="\t", dtype={"id": str})
+GENOME = {str(i): cm for i, cm in enumerate([180, 160, 150, 140, 120, 110, 100, 90, 80, 70], 1)}
+COLUMNS = ["id1", "hap1", "id2", "hap2", "chrom", "start", "end", "length_cm"]
+SEGMENTS = pd.read_csv(FOLDER / "segments.ibd.gz", sep="\t", names=COLUMNS, dtype={0: str, 2: str})
+
+
+def estimates(segments=SEGMENTS, samples=SAMPLES, chromosomes=GENOME, ploidy=2, **options):
+    stats = ibd.stats(segments, samples=samples, chromosomes=chromosomes, ploidy=ploidy)
+    found = ibd.fit(stats, model="constant", **options).parameters
+    return found["sigma"].estimate, found["density"].estimate
+
+
+@pytest.mark.parametrize("model", ["constant", "power"])
+def test_the_landscapes_truth_is_recovered(cli, tmp_path, model):
+    cli.run("ibd", "stats", *landscape_arguments(), "-o", tmp_path / "s.npz")
+    found = cli.json("ibd", "fit", tmp_path / "s.npz", "--model", model)
+    sigma, density = found["parameters"]["sigma"], found["parameters"]["density"]
+    assert sigma["estimate"] == pytest.approx(5, 0.03) and sigma["lower"] < 5 < sigma["upper"]
+    assert (
+        density["estimate"] == pytest.approx(0.3, 0.06)
+        and density["lower"] < 0.3 < density["upper"]
+    )
+    assert found["converged"] and not found["warnings"]
+
+
+@pytest.mark.parametrize("method", ["godambe", "jackknife", "bootstrap", "profile"])
+def test_on_an_even_landscape_all_intervals_are_of_one_size(method):
+    stats = ibd.stats(SEGMENTS, samples=SAMPLES, chromosomes=GENOME)
+    found, fisher = (
+        ibd.fit(stats, model="constant", intervals=x, replicates=200).parameters["sigma"]
+        for x in (method, "fisher")
+    )
+    assert 0.9 < (found.upper - found.lower) / (fisher.upper - fisher.lower) < 2
+
+
+def test_segments_by_population_fit_like_segments_by_sample():
+    places = SAMPLES.assign(x=SAMPLES.x // 20 * 20, y=SAMPLES.y // 20 * 20)
+    places["population"] = places.x.astype(str) + "/" + places.y.astype(str)
+    names = dict(zip(places.id, places.population))
+    pooled = {
+        "pop1": SEGMENTS.id1.map(names),
+        "pop2": SEGMENTS.id2.map(names),
+        "cM": SEGMENTS.length_cm,
+    }
+    assert estimates(pd.DataFrame(pooled), places) == pytest.approx(estimates(samples=places), 1e-5)
+
+
+def test_units_of_distance_and_ploidy_scale_the_estimates():
+    sigma, density = estimates()
+    wide = SAMPLES.assign(x=1024 * SAMPLES.x, y=1024 * SAMPLES.y)
+    assert estimates(samples=wide) == pytest.approx((1024 * sigma, density / 1024**2), 1e-4)
+    assert estimates(ploidy=1) == pytest.approx((sigma, density / 4), 1e-4)
+
+
+def test_degrees_across_the_date_line_give_the_same_fit():
+    degrees = {"id": SAMPLES.id, "lat": SAMPLES.y / 111.195, "lon": SAMPLES.x / 111.195 % 360 - 180}
+    assert estimates(samples=pd.DataFrame(degrees)) == pytest.approx(estimates(), 1e-3)
+
+
+def test_a_chromosome_that_was_never_searched_does_not_change_the_fit(caplog):
+    assert estimates(chromosomes=GENOME | {"X": 180}) == pytest.approx(estimates(), 1e-6)
+    assert "Left out chromosome x" in caplog.text
+
+
+def test_pairs_closer_than_sigma_are_left_out():
+    twins = SAMPLES.assign(id="t" + SAMPLES.id, x=SAMPLES.x + 0.01)
+    copies = [
+        SEGMENTS.assign(id1=a + SEGMENTS.id1, id2=b + SEGMENTS.id2)
+        for a in ("", "t")
+        for b in ("", "t")
+    ]
+    close = pd.DataFrame({"id1": SAMPLES.id, "id2": twins.id, "chrom": "1", "length_cm": 15.0})
+    both = pd.concat([*copies, *[close] * 30]), pd.concat([SAMPLES, twins])
+    assert estimates(*both) == pytest.approx(estimates(), 1e-3)
+    assert estimates(*both, min_distance=0) != pytest.approx(estimates(), 0.05)
+
+
+def test_a_map_gives_the_chromosomes_lengths(write):
+    rows = "".join(f"chr{c} . {x} {x * 10**6}\n" for c, cm in GENOME.items() for x in (5, 5 + cm))
+    assert ibd.stats(SEGMENTS, samples=SAMPLES, map=write("x.map", rows)).chromosomes_cm == GENOME
+
+
+def test_with_too_few_places_there_is_no_default_interval():
+    places = SAMPLES.assign(x=SAMPLES.x // 60 * 60, y=SAMPLES.y // 60 * 60)
+    found = ibd.fit(ibd.stats(SEGMENTS, samples=places, chromosomes=GENOME), model="constant")
+    assert found.parameters["sigma"].lower is None
+    assert "4 places, and 5 are needed" in found.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("001 002 1 5\n1 002 1 5", "line 3: sample 1 1 is not in the sample table"),
+        ("001 002 chr99 5", "line 2: chromosome chr99 has no length"),
+        ("001 002 1 5000000", "longer than any chromosome"),
+        ("001 002 1 0.05", "Check that lengths are in cM"),
+        ("001 002 1", "line 2: no length"),
+    ],
+)
+def test_bad_segments_are_refused(write, rows, message):
+    with pytest.raises(InputError, match=message):
+        ibd.stats(
+            write("x.txt", f"id1 id2 chrom cM\n{rows}\n"), samples=SAMPLES, chromosomes=GENOME
+        )
+
+
+def test_a_lod_score_is_not_taken_for_a_length(write):
+    scores = SEGMENTS.assign(length_cm=30 - SEGMENTS.length_cm.clip(0, 25))
+    path = write("beagle.ibd", scores.to_csv(sep="\t", header=False, index=False))
+    with pytest.raises(InputError, match="LOD"):
+        ibd.stats(path, samples=SAMPLES, chromosomes=GENOME)
+
+
+@pytest.fixture(scope="module")
+def popres(cli, outside, tmp_path_factory):
+    folder, path = outside / "popres", tmp_path_factory.mktemp("popres") / "stats.npz"
+    tables = ["--samples", folder / "samples.tsv", "--chromosomes", folder / "chromosomes.tsv"]
+    cli.run("ibd", "stats", folder / "segments.tsv.gz", *tables, "-o", path)
+    assert cli.json("show", path).items() >= {"samples": 125, "segments": 1824}.items()
+    return path
+
+
+@pytest.mark.parametrize("index", range(9))
+def test_popres_gives_the_known_fits_with_intervals_twice_fishers(cli, outside, popres, index):
+    row = pd.read_csv(outside / "popres" / "fits.tsv", sep="\t").iloc[index]
+    default, fisher = (
+        cli.json("ibd", "fit", popres, *row.options.split(), "--intervals", method)["parameters"]
+        for method in ("auto", "fisher")
+    )
+    assert [p["estimate"] for p in default.values()] == pytest.approx([*row[[*default]]], 0.01)
+    widths = [p["sigma"]["upper"] - p["sigma"]["lower"] for p in (default, fisher)]
+    assert widths[0] > 2 * widths[1]

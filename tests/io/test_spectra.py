@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from coalscope import InputError
+from coalscope.io.spectra import read_spectrum, write_dadi
+
+UNFOLDED, FOLDED = [50, 20, 10, 5, 3], [53, 25, 10]
+COLUMNS = "1 50\n2 20\n3 10\n4 5\n5 3\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "counts"),
+    [
+        ('# note\n7 unfolded "A"\n9 50 20 10 5 3 1\n1 0 0 0 0 0 1\n', {}, UNFOLDED),
+        ("7\n9 50 20 10 5 3 1\n", {}, UNFOLDED),
+        ("7 folded\n0 53 25 10 0 0 0\n1 0 0 0 1 1 1\n", {}, FOLDED),
+        ("9.5 50.0 20.0 10.0 5.0 3.0 1.5 \n", {}, UNFOLDED),
+        ("99999 53 25 10 0 0 0\n", {}, FOLDED),
+        ("0 50 20 10 5 3 0\n", {"folded": True}, FOLDED),
+        ("0 25 10 5 5 3 0\n0 25 10 5 0 0 0\n", {"rows": "blocks"}, UNFOLDED),
+        ("0 60 20 10 5 3 0\n0 40 20 10 5 3 0\n", {"rows": "replicates"}, UNFOLDED),
+        (
+            "1 observations\n"
+            + "\t".join(f"d0_{i}" for i in range(7))
+            + "\n9\t50\t20\t10\t5\t3\t1\t\n",
+            {},
+            UNFOLDED,
+        ),
+        (COLUMNS, {}, UNFOLDED),
+        ("Cod\n\nDerived count;Sites\n" + COLUMNS.replace(" ", ";"), {"folded": True}, FOLDED),
+        ("0 999\n" + COLUMNS + "6 2\n", {}, UNFOLDED),
+        ("1 53\n2 25\n3 10\n", {"sample_size": 6}, FOLDED),
+        ("50,20,10,5,3\n", {"sample_size": 6}, UNFOLDED),
+        ("50\n20\n10\n5\n3\n", {"sample_size": 6}, UNFOLDED),
+    ],
+)
+def test_every_layout_gives_the_same_spectrum(write, text, options, counts):
+    spectrum = read_spectrum(write("spectrum.txt", text), **options)
+    assert spectrum.counts.tolist() == counts
+    assert (spectrum.sample_size, spectrum.folded) == (6, counts == FOLDED)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("50 20 10 5 3\n", {}, "--sample-size: 6 for the first"),
+        ("0 25 10 5 0\n0 25 10 5 0\n", {}, "--rows blocks"),
+        ("minor_count sites\n1 53\n2 25\n", {}, "may be folded"),
+        ("1 50\n2 20\n9 1\n", {}, "left out"),
+        ("1 50\n2 -20\n", {}, "line 2: count -20"),
+        ("1 50\n1 20\n2 3\n", {}, "line 2: class 1 is listed twice"),
+        ("2 3 unfolded\n1 2 3 4 5 6\n", {}, "joint"),
+        ("7 unfolded\n9 50 20\n", {}, "line 2: 3 entries where 7"),
+        ("7 folded\n9 50 20 10 5 3 1\n", {}, "upper half"),
+        ("7 unfolded\n9 50 20 10 5 3 1\n", {"sample_size": 3}, "of 6 genomes, not 3"),
+        ("1 5\n99999999999 1\n", {}, "outside 2..10,000"),
+        ("hello\n", {}, "no spectrum"),
+    ],
+)
+def test_an_ambiguous_or_bad_spectrum_is_refused(write, text, options, message):
+    with pytest.raises(InputError, match=message):
+        read_spectrum(write("spectrum.txt", text), **options)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_masked_spectrum_survives_writing(tmp_path, folded):
+    masked = np.ma.array([0, *UNFOLDED, 0], mask=[1, 1, 0, 0, 0, 0, 1])
+    spectrum = read_spectrum(masked, folded=folded)
+    write_dadi(spectrum, tmp_path / "out.fs", "two\nlines")
+    assert read_spectrum(tmp_path / "out.fs").summary() == spectrum.summary()
+    assert spectrum.summary()["masked_classes"] == [1]

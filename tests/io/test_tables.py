@@ -1,0 +1,134 @@
+import gzip
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coalscope import InputError
+from coalscope.io.maps import read_chromosome_lengths, read_maps
+from coalscope.io.samples import read_locations, read_populations
+
+CLEAN = "id\tpop\tlat\tlon\n007\tNA\t41.5\t-3.25\n12\tCzech Republic\t50\t14.5\n"
+FORMS = {
+    "clean": CLEAN,
+    "commas": CLEAN.replace("\t", ","),
+    "commas and spaces": CLEAN.replace("\t", ", "),
+    "decimal commas": CLEAN.replace("\t", ";").replace(".", ","),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title and gaps": "Samples, 2024\n\n" + CLEAN.replace("\n", "\n\t\t\t\n"),
+    "comments": "# from the field book\n#" + CLEAN + "# the end\n",
+    "trailing separators": CLEAN.replace("\t", ",").replace("\n", ",,\n"),
+    "header repeated": CLEAN.replace("12\t", CLEAN.split("\n")[0] + "\n12\t"),
+    "other names and order": "Longitude,note,Sample,LATITUDE,Population\n"
+    "-3.25,,007,41.5,NA\n14.5,x,12,50,Czech Republic",
+    "from R": '"id" "pop" "lat" "lon"\n'
+    '"1" "007" "NA" 41.5 -3.25\n"2" "12" "Czech Republic" 50 14.5\n',
+}
+
+
+def assert_clean(samples):
+    assert samples.ids == ["007", "12"]
+    assert samples.populations == ["NA", "Czech Republic"]
+    assert samples.coordinates.tolist() == [[41.5, -3.25], [50, 14.5]]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_ordinary_forms_read_like_the_clean_one(write, form):
+    assert_clean(read_locations(write("samples.txt", FORMS[form])))
+
+
+def test_gzip_workbooks_and_frames_read_like_the_clean_one(write, tmp_path):
+    assert_clean(read_locations(write("samples.tsv.gz", gzip.compress(CLEAN.encode()))))
+    rows = [["007", "NA", 41.5, -3.25], [12, "Czech Republic", 50, 14.5]]
+    frame = pd.DataFrame(rows, columns=["id", "pop", "lat", "lon"])
+    assert_clean(read_locations(frame))
+    frame.to_excel(tmp_path / "samples.xlsx", index=False, startrow=2)
+    assert_clean(read_locations(tmp_path / "samples.xlsx"))
+
+
+@pytest.mark.parametrize("text", ["a A\nb B\n", "Our samples\na\tA\nb\tB\n", "a\tA \n\nb\t\tB\n"])
+def test_two_bare_columns_are_id_and_population(write, text):
+    assert read_populations(write("pops.txt", text)).members() == {"A": ["a"], "B": ["b"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("50", "412.3"), r"line 3: latitude 412.3 is outside -90..90"),
+        (CLEAN.replace("50", "north"), r"line 3: latitude north is not a number"),
+        (CLEAN.replace("50", "nan"), r"line 3: latitude nan is not a number"),
+        (CLEAN.replace("50", ""), r"line 3: no latitude"),
+        (CLEAN.replace("50", "50,1"), r"line 3: .* decimals or thousands"),
+        (CLEAN.replace("12\t", "007\t"), r"line 3: sample 007 is listed twice"),
+        (CLEAN.replace("\t", " "), r"line 3: 5 values where 4"),
+        (CLEAN.replace("lon", "lat"), r"no samples with coordinates"),
+        (CLEAN.replace("pop", "lat"), r"two columns are named"),
+        (CLEAN.replace("NA", '"NA'), r"quotation mark"),
+        (CLEAN.encode("utf-16"), r"not UTF-8"),
+        ("\n\n", r"empty"),
+    ],
+)
+def test_a_bad_table_gets_its_line_and_cause(write, content, message):
+    with pytest.raises(InputError, match=message):
+        read_locations(write("samples.txt", content))
+
+
+@given(st.text('idxy01.,;\t "#\n-e', max_size=60))
+def test_any_text_is_read_or_refused_cleanly(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.txt"
+    path.write_text("id,x,y\n" + text)
+    try:
+        samples = read_locations(path)
+    except InputError as error:
+        assert str(path) in str(error)
+    else:
+        assert samples.coordinates.shape == (len(samples.ids), 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "7 rs1 0.5 100\n7 rs2 2.5 300\n",
+        "Chromosome\tPosition(bp)\tRate(cM/Mb)\tMap(cM)\nchr7\t100\t9\t0.5\nchr7\t300\t0\t2.5\n",
+        "Position(bp) Rate(cM/Mb) Map(cM)\n100 9 0.5\n300 0 2.5\n",
+        "pos\tchr\tcM\n100\t7\t0.5\n300\t7\t2.5\n",
+        "position COMBINED_rate(cM/Mb) Genetic_Map(cM)\n100 9 0.5\n300 0 2.5\n",
+        "Position(bp)\tMap(cM)\n300\t2.5\n100\t0.5\n",
+    ],
+)
+def test_every_map_layout_gives_the_same_positions(write, text):
+    found = read_maps([write("genetic.map", text)]).of("Chr7", is_first=True)
+    expected = [float("nan"), 0.005, 0.015, 0.025, float("nan")]
+    assert found.morgans([99, 100, 200, 300, 301]) == pytest.approx(expected, nan_ok=True)
+
+
+def test_maps_without_a_chromosome_column_go_by_their_file_names(write):
+    paths = [write(f"map_chr{i}.txt", f"pos cM\n0 0\n10 {i}\n") for i in (1, 2)]
+    assert read_maps(paths).of("2", is_first=False).length_cm == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 a 0 100\n1 b 0 200\n", "never changes"),
+        ("pos cM\n1 0\n5 2\n9 1\n", "line 4: cM 1 is less"),
+        ("1 100 0.5 0.1\n1 200 0.5 0.2\n", "whole number"),
+    ],
+)
+def test_a_bad_map_is_refused(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_maps([write("genetic.map", text)])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("chr1 5\n1 6", "listed twice"),
+        ("1 248956422", "not lengths in bases"),
+        ("1 5\nTotal 5", "sum"),
+    ],
+)
+def test_bad_chromosome_lengths_are_refused(write, rows, message):
+    with pytest.raises(InputError, match=message):
+        read_chromosome_lengths(write("lengths.txt", f"chrom length_cm\n{rows}\n"))

@@ -1,0 +1,101 @@
+import gzip
+
+import cyvcf2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coalscope import InputError
+from coalscope.genome import Region
+from coalscope.io import vcf
+from tests.helpers import vcf_text
+from tests.reference import vcf as slow
+
+NAMES = ["a", "b", "c"]
+GOOD = "1 5 A C . 0/1 0/0 1/1"
+
+
+def read(path, region=None):
+    reader = vcf.VcfReader(path, NAMES, region)
+    return [site for s in reader for site in zip(s.positions.tolist(), s.alleles.tolist())]
+
+
+calls = st.builds("{}{}{}".format, *map(st.sampled_from, ("0012.", "/|", "0011.")))
+records = st.builds(
+    "{} {} {} {} {} {}".format,
+    st.sampled_from(["A", "A", "AT"]),
+    st.sampled_from(["C,G", "C,*", "CA,T", "<DEL>,G"]),
+    st.sampled_from([".", "PASS", "PASS", "low"]),
+    *[calls] * 3,
+)
+
+
+@given(st.lists(st.tuples(st.integers(1, 30), records), min_size=1, max_size=40))
+def test_sites_match_a_plain_reading_of_the_text(tmp_path_factory, rows):
+    lines = [f"1 {position} {rest}" for position, rest in sorted(rows)]
+    (path := tmp_path_factory.getbasetemp() / "any.vcf").write_text(vcf_text(NAMES, lines))
+    assert read(path) == slow.sites(lines)
+
+
+def test_two_records_at_one_position_both_go_wherever_a_batch_ends(write, monkeypatch):
+    monkeypatch.setattr(vcf, "_BATCH_CALLS", 1)
+    lines = [f"1 {position} A C . 0/1 0/0 1/1" for position in [*range(1, 65), 64, 65]]
+    assert [p for p, _ in read(write("x.vcf", vcf_text(NAMES, lines)))] == [*range(1, 64), 65]
+
+
+def test_cyvcf2_still_gives_raw_genotype_codes(write):
+    record = next(cyvcf2.VCF(write("x.vcf", vcf_text(NAMES, ["1 5 A C . 0|1 ./1 1"]))))
+    codes = record.format("GT", int)
+    assert (codes[:2] >> 1).tolist() == [[1, 2], [0, 2]]
+    assert (codes[:2, 1] & 1).tolist() == [1, 0]
+    assert codes[2, 1] < 0
+
+
+def converted(source, target, mode):
+    reader = cyvcf2.VCF(source)
+    writer = cyvcf2.Writer(str(target), reader, mode=mode)
+    for record in reader:
+        writer.write_record(record)
+    writer.close()
+    return target
+
+
+def test_bcf_gzip_and_blank_lines_read_like_the_plain_file(write, tmp_path):
+    text = vcf_text(NAMES, [GOOD]).replace("##FORMAT", "##contig=<ID=1>\n##FORMAT")
+    plain = write("x.vcf", text)
+    assert read(plain) == [(5, [0, 1, 0, 0, 1, 1])]
+    assert read(converted(plain, tmp_path / "x.bcf", "wb")) == read(plain)
+    assert read(write("x.vcf.gz", gzip.compress(text.encode()))) == read(plain)
+    assert read(write("y.vcf", (text + "\n").replace("\n", "\r\n"))) == read(plain)
+
+
+def test_a_file_cut_between_blocks_is_refused(write, tmp_path):
+    whole = converted(write("x.vcf", vcf_text(NAMES, [GOOD])), tmp_path / "x.vcf.gz", "wz")
+    with pytest.raises(InputError, match="cut short"):
+        read(write("cut.vcf.gz", whole.read_bytes()[:-28]))
+
+
+def test_a_region_is_inclusive_and_ignores_the_chr_prefix(write):
+    lines = [f"{c} {p} A C . 0/1 0/0 1/1" for c in "12" for p in range(1, 6)]
+    found = read(write("x.vcf", vcf_text(NAMES, lines)), Region.parse("chr2:2-4"))
+    assert [position for position, _ in found] == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([GOOD, "1 4 A C . 0/1 0/0 1/1"], "1:4 is out of order"),
+        ([GOOD, "2" + GOOD[1:], GOOD], "1:5 is out of order"),
+        ([GOOD, "1 6 A C . 0/1"], "record after 1:5 is malformed"),
+        (["1 5 A C . 0/1 0/0 1/1/1"], "more than two alleles"),
+        (["1 5 A C . 0/2 0/0 0/0"], "not in ALT"),
+    ],
+)
+def test_a_bad_record_is_named(write, lines, message):
+    with pytest.raises(InputError, match=message):
+        read(write("x.vcf", vcf_text(NAMES, lines)))
+
+
+def test_an_absent_sample_is_named(write):
+    with pytest.raises(InputError, match="no sample named c"):
+        read(write("x.vcf", vcf_text(["a", "b", "z"], [GOOD])))

@@ -1,0 +1,124 @@
+import demes
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coalscope import InputError, ld
+from coalscope.inference.problem import Infeasible
+from coalscope.ld.models import Model
+
+MODEL = """
+time_units: years
+generation_time: 5
+defaults: {epoch: {start_size: 1000}}
+demes:
+- {name: A, epochs: [{start_size: 3000, end_time: 900}, {start_size: 3000, end_size: 3000}]}
+- {name: B, ancestors: [A], start_time: 800}
+- {name: X, ancestors: [A, B], proportions: [0.3, 0.7], start_time: 200}
+migrations: [{demes: [A, B], rate: 1.0e-4}, {source: B, dest: X, rate: 1.0e-4}]
+pulses: [{sources: [A], dest: B, proportions: [0.1], time: 300}]
+"""
+PLACES = {
+    "T": {"demes": {"A": {"epochs": {0: "end_time"}}}},
+    "N": {"demes": {"A": {"epochs": {1: "end_size"}}}},
+    "NB": {"demes": {"B": {"epochs": {0: "start_size"}}}},
+    "TB": {"demes": {"B": "start_time"}},
+    "f": {"demes": {"X": {"proportions": 0}}},
+    "m": {"migrations": {0: "rate"}},
+    "Tp": {"pulses": {0: "time"}},
+    "p": {"pulses": {0: {"proportions": 0}}},
+}
+
+
+def parameters(places=PLACES, **extra):
+    return {"parameters": [{"name": k, "values": [v], **extra} for k, v in places.items()]}
+
+
+def document():
+    found = demes.loads_asdict(MODEL)
+    found["demes"][1]["epochs"] = [{}]
+    return found
+
+
+TEMPLATE = Model(document(), parameters())
+
+
+@given(
+    st.fixed_dictionaries(
+        {
+            "T": st.sampled_from([100, 200, 800, 900]),
+            "N": st.sampled_from([300, 3000]),
+            "NB": st.floats(100, 1e4),
+            "TB": st.sampled_from([500, 800, 2000]),
+            "f": st.floats(0.01, 0.99),
+            "m": st.floats(0, 0.01),
+            "Tp": st.sampled_from([100, 200, 400]),
+            "p": st.floats(0.01, 0.99),
+        }
+    )
+)
+def test_replacing_numbers_equals_resolving_afresh_in_any_order_of_events(values):
+    fresh = demes.Graph.fromdict(TEMPLATE.document(values))
+    found, wanted = (
+        ld.expected(g, samples=["A", "B", "X"]) for g in (TEMPLATE.graph(values), fresh)
+    )
+    for name in wanted:
+        assert found[name] == pytest.approx(wanted[name], 1e-9)
+
+
+def test_starts_and_units_come_from_the_model():
+    found = TEMPLATE.space.parameters
+    assert [p.start for p in found.values()] == [900, 3000, 1000, 800, 0.3, 1e-4, 300, 0.1]
+    assert (found["T"].unit, found["N"].unit) == ("years", "diploids")
+
+
+def test_the_order_that_demes_requires_becomes_a_constraint():
+    assert TEMPLATE.space.orders == [("Tp", "TB")]
+    assert TEMPLATE.space.parameters["TB"].lower == pytest.approx(200, 1e-4)
+    with pytest.raises(Infeasible):
+        TEMPLATE.graph(TEMPLATE.space.values(TEMPLATE.space.start) | {"Tp": 5000})
+
+
+def test_stated_constraints_are_kept():
+    stated = parameters() | {"constraints": [{"params": ["T", "TB"], "constraint": "greater_than"}]}
+    assert ("TB", "T") in Model(document(), stated).space.orders
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        (
+            parameters({"x": {"demes": {"Z": "start_time"}}}),
+            "demes.Z.start_time, which the model lacks",
+        ),
+        (parameters({"x": {"migrations": {5: "rate"}}}), "which the model lacks"),
+        (parameters({"x": {"demes": {"A": "name"}}}), "cannot set demes.A.name"),
+        (parameters({"x": {"demes": {"A": "start_time"}}}), "finite starting value"),
+        (parameters({"x": {"pulses": {0: "proportions"}}}), "which proportion"),
+        (parameters({"x": PLACES["T"], "y": PLACES["T"]}), "x and y set the same value"),
+        (parameters({"x": PLACES["T"] | PLACES["m"]}), "one finite starting value"),
+        (parameters({"x": PLACES["T"]}, upper_bound=10), "outside its bounds"),
+        (parameters({"x": PLACES["T"]}, uper_bound=10), "unknown field `uper_bound`"),
+    ],
+)
+def test_a_bad_parameter_file_is_refused(file, message):
+    with pytest.raises(InputError, match=message):
+        Model(document(), file)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("demes:\n\t- a", "line 2: not valid YAML"),
+        ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("just words", "key: value"),
+        ("a: " + "[" * 30 + "]" * 30, "limits"),
+        (
+            "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(9)),
+            "limits",
+        ),
+    ],
+)
+def test_bad_yaml_is_refused(write, text, message):
+    with pytest.raises(InputError, match=message):
+        ld.expected(write("model.yaml", text), samples=["A"])

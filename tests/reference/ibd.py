@@ -1,0 +1,57 @@
+import itertools as it
+import math
+
+import mpmath
+import numpy as np
+from scipy.integrate import quad
+
+
+def longer_than(length_cm, r, sigma, density, beta, chromosome_cm):
+    """Ringbauer et al.'s closed form, with edge effects, for r > 0."""
+    length, genome = mpmath.mpf(length_cm) / 100, mpmath.mpf(chromosome_cm) / 100
+    if length > genome:
+        return 0
+
+    def integral(nu):
+        bessel = mpmath.besselk(nu, mpmath.sqrt(2 * length) * r / sigma)
+        return 2 * (r / (sigma * mpmath.sqrt(8 * length))) ** nu * bessel
+
+    total = 2 * (genome - length) * integral(1 + beta) + integral(beta)
+    return total / (8 * mpmath.pi * density * sigma**2)
+
+
+def called_density(y, x):
+    """Ralph & Coop's chance, per cM, that a segment of x cM is called as y cM."""
+    power = 1 - 1 / (1 + 0.0772355 * x**2 * math.exp(0.5423082 * x))
+    u = max(x - 1, 0)
+    short = 0.3419458 * (1 - 1 / (1 + 0.5066205 * u * math.exp(0.6761991 * u)))
+    if y < x:
+        d = min(12, 0.4009342 + 1 / (0.1816122 * x))
+        return power * short * d * math.exp(-d * (x - y)) / (1 - math.exp(-d * (x - 1)))
+    return power * (1 - short) * 1.399283 * math.exp(-1.399283 * (y - max(x, 1)))
+
+
+def called_in_bin(t, low, high, chromosome_cm, shortest):
+    """Segments of age t that fastIBD calls within a bin, by nested quadrature."""
+
+    def chance(x):
+        return quad(called_density, low, high, (x,), points=[x] if low < x < high else None)[0]
+
+    def true(x):
+        return (4 * t + 4 * (chromosome_cm - x) / 100 * t**2) * math.exp(-2 * x / 100 * t) / 100
+
+    inner = quad(lambda x: true(x) * chance(x), shortest, chromosome_cm, points=[1, low, high])[0]
+    return inner + math.exp(-2 * chromosome_cm / 100 * t) * chance(chromosome_cm)
+
+
+def distance(a, b, geographic):
+    if not geographic:
+        return math.dist(a, b)
+    (lat1, lon1), (lat2, lon2) = np.radians([a, b])
+    h = math.sin((lat2 - lat1) / 2) ** 2
+    h += math.cos(lat1) * math.cos(lat2) * math.sin((lon2 - lon1) / 2) ** 2
+    return 2 * 6371.0088 * math.asin(math.sqrt(h))
+
+
+def all_distances(coordinates, geographic):
+    return [distance(a, b, geographic) for a, b in it.combinations(coordinates, 2)]

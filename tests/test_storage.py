@@ -1,0 +1,84 @@
+import json
+import os
+
+import numpy as np
+import pytest
+
+from coalscope import InputError, ibd, ld, sfs, storage
+from coalscope.api import load
+from tests.helpers import DATA, landscape_arguments
+
+
+@pytest.fixture(scope="module")
+def result():
+    return sfs.fit([50, 20, 12, 9, 7], model="beta", replicates=100)
+
+
+@pytest.fixture
+def stats_file(cli, tmp_path):
+    cli.run("ibd", "stats", *landscape_arguments(), "-o", tmp_path / "stats.npz")
+    return tmp_path / "stats.npz"
+
+
+def test_a_result_opens_as_it_was_saved(result, tmp_path):
+    result.save(tmp_path / "result.json")
+    assert load(tmp_path / "result.json") == result
+
+
+def test_stats_record_their_command_and_the_hashes_of_their_inputs(stats_file):
+    provenance = load(stats_file).provenance
+    assert provenance.command.startswith("coalscope ibd stats ")
+    assert [len(source.sha256) for source in provenance.inputs] == [64, 64, 64]
+    assert provenance.inputs[0].name == str(DATA / "ibd_landscape" / "segments.ibd.gz")
+
+
+def test_a_failed_write_leaves_the_earlier_output_and_nothing_else(result, tmp_path, monkeypatch):
+    result.save(path := tmp_path / "result.json")
+    before = path.read_bytes()
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        sfs.fit([5, 2, 1], model="kingman", intervals="none").save(path)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_only_coalscopes_own_files_are_replaced(result, write):
+    with pytest.raises(InputError, match="did not write it"):
+        result.save(notes := write("notes.json", "notes on coalscope"))
+    assert notes.read_text() == "notes on coalscope"
+
+
+def test_an_input_is_not_replaced_even_through_a_link(cli, stats_file, tmp_path):
+    (tmp_path / "link").symlink_to(stats_file)
+    assert "is an input" in cli.error("ibd", "fit", stats_file, "-o", tmp_path / "link")
+    assert len(ibd.Stats.load(stats_file).ids) == 144
+
+
+def test_a_newer_format_is_refused(result, write):
+    newer = json.loads(result.to_json()) | {"format_version": storage.FORMAT_VERSION + 1}
+    with pytest.raises(InputError, match="Upgrade coalscope"):
+        load(write("newer.json", json.dumps(newer)))
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.5, 0.999])
+def test_a_cut_stats_file_is_called_damaged(stats_file, write, kept):
+    whole = stats_file.read_bytes()
+    with pytest.raises(InputError, match="damaged"):
+        load(write("cut.npz", whole[: int(kept * len(whole))]))
+
+
+def test_a_pickle_in_a_stats_file_is_never_run(stats_file, tmp_path):
+    with np.load(stats_file) as archive:
+        members = dict(archive) | {"ends": np.array([print], dtype=object)}
+    np.savez(tmp_path / "pickled.npz", **members)
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path / "pickled.npz")
+
+
+def test_one_methods_stats_are_refused_by_another(stats_file):
+    with pytest.raises(InputError, match="belongs to the ibd method"):
+        ld.Stats.load(stats_file)
