@@ -1,0 +1,100 @@
+"""Segment fits, beside a plain baseline, and at the size of a biobank."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import kv
+
+from benchmarks import OUTSIDE, Timing, command, once, warm
+from coalscope import ibd
+from coalscope.ibd import calling, geography
+
+
+def baseline(stats):
+    """The paper's way: Bessel functions for each distance and true length, and Nelder-Mead."""
+    places = geography.survey(stats.coordinates, True, stats.ends)
+    edges, genome = stats.length_edges_cm, np.array(list(stats.chromosomes_cm.values())) / 100
+    counts = np.zeros((len(places.links), len(edges) - 1))
+    np.add.at(counts, (places.link, np.digitize(stats.length_cm, edges) - 1), 1)
+    apart = places.links[:, 0] != places.links[:, 1]
+    r = places.distances_km[places.pairs.argmax(axis=1)][apart, None]
+    pairs, counts = places.pairs.sum(axis=1)[apart, None], counts[apart]
+    caller, true = calling.FastIbd(1), np.arange(1, 40.05, 0.1)
+    errors, false = caller.chance(true[1:] - 0.05, edges), caller.false_positives(edges)
+
+    def minus_log_likelihood(x):
+        sigma, density, beta, length = np.exp(x[0]), np.exp(x[1]), x[2], true / 100
+
+        def integral(nu):
+            return (
+                2
+                * (r / sigma / np.sqrt(8 * length)) ** nu
+                * kv(nu, np.sqrt(2 * length) * r / sigma)
+            )
+
+        longer = 2 * (genome.sum() - len(genome) * length) * integral(1 + beta) + len(
+            genome
+        ) * integral(beta)
+        rates = -np.diff(longer) / (8 * np.pi * density * sigma**2) @ errors
+        expected = 4 * pairs * (rates + 100 * genome.sum() * false)
+        return np.sum(expected - counts * np.log(expected))
+
+    return np.exp(minimize(minus_log_likelihood, [np.log(50), 0, 0.5], method="Nelder-Mead").x[0])
+
+
+def popres():
+    files = [OUTSIDE / "popres" / x for x in ("segments.tsv.gz", "samples.tsv", "chromosomes.tsv")]
+    stats = ibd.stats(files[0], samples=files[1], chromosomes=files[2])
+
+    def fit(**options):
+        return ibd.fit(stats, errors="fastibd", **options)
+
+    theirs, sigma = once(lambda: baseline(stats))
+    remark = f"sigma {fit().parameters['sigma'].estimate:.2f} and {sigma:.2f}"
+    yield Timing("POPRES fit, with the defaults", warm(fit), "20 ms")
+    alone = warm(lambda: fit(starts=1, intervals="none"))
+    yield Timing("POPRES fit, one start, no intervals", alone, "1,000x", "baseline", theirs, remark)
+    yield Timing(
+        "1,000 bootstrap refits of POPRES", warm(lambda: fit(intervals="bootstrap")), "3 s"
+    )
+
+
+def biobank(folder, samples=100_000, segments=10_000_000):
+    """Random segments that thin out with distance and length; only their number matters here."""
+    rng, side = np.random.default_rng(1), int(samples**0.5) + 1
+    cells = np.column_stack(np.divmod(np.arange(samples), side))
+    x, y = (cells + rng.random(cells.shape)).T
+    ids = np.char.add("S", np.arange(samples).astype(str))
+    pd.DataFrame({"id": ids, "x": x, "y": y}).to_csv(folder / "samples.csv", index=False)
+    (folder / "genome.txt").write_text("".join(f"{i} 160\n" for i in range(1, 23)))
+    for chromosome in range(1, 23):
+        first = rng.integers(samples, size=segments // 22)
+        length = 4 / (1 - 0.96 * rng.random(len(first))) ** 0.5
+        reach = 5 * np.sqrt(rng.gamma(2, 100 / length))[:, None] * rng.normal(size=(len(first), 2))
+        second = np.minimum(
+            (cells[first] + reach.round().astype(int)) % side @ [side, 1], samples - 1
+        )
+        start = (rng.uniform(0, 160 - length) * 1e6).astype(int)
+        columns = [
+            ids[first],
+            1,
+            ids[second],
+            2,
+            chromosome,
+            start,
+            start + (1e6 * length).astype(int),
+        ]
+        table = pd.DataFrame(dict(enumerate([*columns, length.round(3)])))
+        table.to_csv(folder / f"{chromosome}.ibd", sep="\t", header=False, index=False)
+    tables = ["--samples", folder / "samples.csv", "--chromosomes", folder / "genome.txt"]
+    stats = command("ibd", "stats", *folder.glob("*.ibd"), *tables, "-o", folder / "all.npz")
+    fit = command("ibd", "fit", folder / "all.npz")
+    job = "IBD stats and fit, 100,000 samples, 10 million segments, command line"
+    remark = f"{stats[0]:.1f} s + {fit[0]:.1f} s; {max(stats[1], fit[1]):.2f} GB"
+    return Timing(job, stats[0] + fit[0], "30 s, 2 GB", remark=remark)
+
+
+def run(folder):
+    if OUTSIDE.is_dir():
+        yield from popres()
+    yield biobank(folder)

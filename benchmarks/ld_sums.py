@@ -1,0 +1,88 @@
+"""Two-locus sums from a VCF, beside moments."""
+
+import gzip
+import shutil
+
+import cyvcf2
+import moments.LD
+import numpy as np
+
+from benchmarks import OUTSIDE, Timing, command, once, warm
+from coalscope import ld
+from coalscope.ld.basis import DEFAULT_BINS
+from coalscope.ld.models import Model
+from verification import ld_coverage, regions
+
+
+def beside_moments(vcf, table, genetic_map, populations, bins):
+    """moments' seconds, the pairs of sites, and its largest difference from our sums."""
+    seconds, theirs = once(
+        lambda: moments.LD.Parsing.compute_ld_statistics(
+            str(vcf),
+            rec_map_file=str(genetic_map),
+            pop_file=str(table),
+            pops=populations,
+            r_bins=list(bins),
+            report=False,
+        )
+    )
+    ours = ld.stats(vcf, samples=table, map=genetic_map, populations=populations, bins=bins)
+    sums = ours.sums.sum(axis=0)
+    return seconds, ours.pairs.sum(), np.abs(sums - theirs["sums"][:-1]).max() / sums.max()
+
+
+def megabase(folder):
+    vcf, table, genetic_map = (folder / name for name in ("mb.vcf", "pops.txt", "flat.map"))
+    truth, samples = ld_coverage.STUDIES["split"][2:]
+    region = regions.simulate(Model(**ld_coverage.model_of("split")).graph(truth), samples, 1)
+    regions.write_vcf(vcf, [region], regions.sample_table(table, samples))
+    genetic_map.write_text("Position(bp)\tMap(cM)\n0\t0\n1000001\t1.5000016\n")
+    theirs, _, difference = beside_moments(vcf, table, genetic_map, list(samples), DEFAULT_BINS)
+    ours = warm(lambda: ld.stats(vcf, samples=table, map=genetic_map))
+    remark = f"sums differ by {difference:.0e}"
+    return Timing("LD sums, 1 Mb, 2 x 10 diploids", ours, "700x", "moments", theirs, remark)
+
+
+def thousand_genomes(folder):
+    stem, populations = OUTSIDE / "kg_chr20" / "kg_chr20", ["FIN", "GBR", "IBS"]
+    vcf, table, genetic_map = (f"{stem}.{end}" for end in ("vcf.gz", "pops.txt", "map.txt"))
+    with gzip.open(vcf, "rt") as whole, (folder / "slice.vcf").open("w") as part:
+        part.writelines(x for x in whole if x[0] == "#" or int(x.split("\t", 2)[1]) < 1_200_000)
+    table = shutil.copy(table, folder)
+    theirs, pairs, _ = beside_moments(
+        folder / "slice.vcf", table, genetic_map, populations, DEFAULT_BINS
+    )
+
+    def sums():
+        return ld.stats(vcf, samples=table, map=genetic_map, populations=populations)
+
+    ours, job = warm(sums, 3), "LD sums, 3 Mb of 1000 Genomes, 3 x 100"
+    scaled = theirs * sums().pairs.sum() / pairs
+    yield Timing(job, ours, "1,000x", "moments", scaled, f"peer scaled up from {pairs:,} pairs")
+    floor = warm(lambda: sum(len(record.genotype.array()) for record in cyvcf2.VCF(vcf)), 3)
+    yield Timing("The same", ours, "0.67x", "cyvcf2's genotype.array() alone", floor)
+
+
+def fifty_megabases(folder):
+    vcf, table, samples = folder / "long.vcf", folder / "long.txt", dict.fromkeys("ABC", 100)
+    model = {
+        "time_units": "generations",
+        "defaults": {"epoch": {"start_size": 10_000}},
+        "demes": [{"name": "A"}]
+        + [{"name": x, "ancestors": ["A"], "start_time": 2000} for x in "BC"],
+    }
+    pieces = [regions.simulate(ld.models.read_graph(model), samples, seed) for seed in range(1, 51)]
+    positions = np.concatenate([x + i * regions.LENGTH for i, (x, _) in enumerate(pieces)])
+    chromosome = positions, np.concatenate([haplotypes for _, haplotypes in pieces])
+    regions.write_vcf(vcf, [chromosome], regions.sample_table(table, samples))
+    arguments = ["--samples", table, "--rate", 1e-8, "-o", folder / "long.npz"]
+    seconds, gigabytes = command("ld", "stats", vcf, *arguments)
+    remark = f"{gigabytes:.2f} GB; {ld.Stats.load(folder / 'long.npz').describe()}"
+    return Timing("LD sums, 50 Mb, 3 x 100, command line", seconds, "12 s, 1 GB", remark=remark)
+
+
+def run(folder):
+    yield megabase(folder)
+    if OUTSIDE.is_dir():
+        yield from thousand_genomes(folder)
+    yield fifty_megabases(folder)

@@ -1,0 +1,15 @@
+import importlib
+import logging
+import sys
+
+STUDIES = ("ibd_coverage", "ld_coverage", "sfs_coverage")
+
+logging.getLogger("coalscope").setLevel(logging.ERROR)
+failed = 0
+for study in sys.argv[1:] or STUDIES:
+    for check in importlib.import_module(f"verification.{study}").run():
+        failed += not check.passed
+        verdict = "pass" if check.passed else "FAIL"
+        mark = f"{check.low:.3g} to {check.high:.3g}"
+        print(f"{verdict}  {study}: {check.name}: {check.value:.3f} (mark {mark})", flush=True)
+sys.exit(bool(failed))
