@@ -12,8 +12,9 @@ from coalscope.errors import InputError, listing
 
 
 def chromosome_key(name: str) -> str:
-    """The form in which names are compared: `chr1`, `Chr1` and `1` are one chromosome."""
-    return name.lower().removeprefix("chr")
+    """The form in which names are compared: `chr1`, `Chr1`, `1` and `1.0` are one chromosome."""
+    key = name.lower().removeprefix("chr")
+    return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ FORMS = {
     "decimal commas": CLEAN.replace("\t", ";").replace(".", ","),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "title and gaps": "Samples, 2024\n\n" + CLEAN.replace("\n", "\n\t\t\t\n"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "comments": "# from the field book\n#" + CLEAN + "# the end\n",
     "trailing separators": CLEAN.replace("\t", ",").replace("\n", ",,\n"),
     "header repeated": CLEAN.replace("12\t", CLEAN.split("\n")[0] + "\n12\t"),
@@ -89,6 +90,7 @@ def test_any_text_is_read_or_refused_cleanly(tmp_path_factory, text):
 @pytest.mark.parametrize(
     "text",
     [
+        "7.0 rs1 0.5 100\n7.0 rs2 2.5 300\n",
         "7 rs1 0.5 100\n7 rs2 2.5 300\n",
         "Chromosome\tPosition(bp)\tRate(cM/Mb)\tMap(cM)\nchr7\t100\t9\t0.5\nchr7\t300\t0\t2.5\n",
         "Position(bp) Rate(cM/Mb) Map(cM)\n100 9 0.5\n300 0 2.5\n",

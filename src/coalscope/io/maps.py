@@ -72,6 +72,8 @@ def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]
     table.require("cM", rising, "is less than at the position before it.", remedy)
     groups = np.split(order, np.flatnonzero(~continues) + 1)
     maps = {str(keys[rows[0]]): ChromosomeMap(bp[rows], cm[rows]) for rows in groups}
+    if np.ptp(bp) == 0 and len(bp) > 1:
+        raise InputError("the map's position never changes.", check_columns, file=table.sheet.name)
     if all(found.length_cm == 0 for found in maps.values()):
         remedy = "Use a map whose cM column is filled in, or give a uniform --rate."
         raise InputError("the map's cM never changes.", remedy, file=table.sheet.name)

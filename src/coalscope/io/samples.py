@@ -3,7 +3,7 @@
 import numpy as np
 
 from coalscope.errors import InputError
-from coalscope.io.tables import Sheet, Table, TableSource
+from coalscope.io.tables import Sheet, Table, TableSource, plain_name
 from coalscope.samples import Samples
 
 _ALIASES = {
@@ -44,7 +44,7 @@ def read_locations(source: TableSource) -> Samples:
         table.require("latitude", np.abs(first) <= 90, "is outside -90..90.", _IN_KM)
         within = (second >= -180) & (second <= 360)
         table.require("longitude", within, "is outside -180..360.", _IN_KM)
-    populations = [cell.strip() for cell in table.columns.get("population", [""])]
+    populations = [plain_name(cell) for cell in table.columns.get("population", [""])]
     return Samples(
         ids=_ids(table),
         populations=populations if all(populations) else None,

@@ -1,6 +1,8 @@
 """Frequency spectra as dadi, ANGSD and fastsimcoal write them, or as a plain table."""
 
 import logging
+import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,18 @@ import numpy as np
 from coalscope import storage
 from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import InputError, choose
-from coalscope.io.tables import Row, Sheet, Table, heading, is_number
+from coalscope.io.tables import Layout, Row, Sheet, Table, is_number
 from coalscope.spectrum import Spectrum
 
 log = logging.getLogger(__name__)
 
 FORMATS = ("auto", "dadi", "angsd", "fastsimcoal", "plain")
 LARGEST_SAMPLE = 10_000
+
+_COLUMNS = {
+    "class": ("derivedcount", "minorcount", "derived", "minor", "class", "allelecount"),
+    "count": ("sites", "snps", "nsites", "count"),
+}
 
 
 def read_spectrum(
@@ -61,6 +68,8 @@ def _from_array(source: Any, sample_size: int | None) -> Spectrum:
 def _from_sheet(
     sheet: Sheet, format: str, sample_size: int | None, folded: bool, rows_are: str | None
 ) -> Spectrum:
+    if format in ("auto", "plain") and (layout := _table_layout(sheet)):
+        return _two_columns(sheet.read(layout), layout, sample_size, folded)
     rows = list(sheet.rows())
     if format in ("auto", "dadi") and (spectrum := _dadi(sheet, rows)):
         return spectrum
@@ -69,8 +78,6 @@ def _from_sheet(
         remedy = "Use dadi's layout, ANGSD's, or two columns: derived count and sites."
         raise InputError("found no spectrum.", remedy, file=sheet.name)
     header, rows = rows[first - 1].cells if first else [], rows[first:]
-    if len(rows[0].cells) == 2 and format in ("auto", "plain"):
-        return _two_columns(sheet, header, rows, sample_size, folded)
     counts = _combined(sheet, rows, rows_are)
     if format == "fastsimcoal" or header[:1] == ["d0_0"]:
         return _whole(counts, "_MAFpop" in Path(sheet.name).name or None, None, sheet.name)
@@ -84,10 +91,14 @@ def _from_sheet(
     return _bare_row(counts, sample_size or len(counts) - 1, sheet.name)
 
 
-def _counts(sheet: Sheet, lines: list[int], cells: list[str], role: str = "count") -> FloatArray:
-    table = Table(sheet, lines, {role: cells})
+def _counts(table: Table, role: str) -> FloatArray:
     counts = table.numbers(role)
     table.require(role, (counts >= 0) & (counts < 1e15), "is out of range.", "Mend the entry.")
+    dotted = np.array(["." in cell for cell in table.text(role)])
+    could_group = [bool(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell)) for cell in table.text(role)]
+    if (dotted == could_group).all() and counts[~dotted].any():
+        cause = "has a point that may mark decimals or thousands."
+        table.require(role, ~dotted, cause, "Use no thousands separators.")
     return counts
 
 
@@ -95,7 +106,7 @@ def _row_counts(sheet: Sheet, row: Row, width: int) -> FloatArray:
     if len(row.cells) != width:
         cause = f"{len(row.cells)} entries where {width} were expected."
         raise InputError(cause, "Check that the file is whole.", file=sheet.name, line=row.line)
-    return _counts(sheet, [row.line] * width, row.cells)
+    return _counts(Table(sheet, [row.line] * width, {"count": row.cells}), "count")
 
 
 def _combined(sheet: Sheet, rows: list[Row], rows_are: str | None) -> FloatArray:
@@ -125,39 +136,38 @@ def _dadi(sheet: Sheet, rows: list[Row]) -> Spectrum | None:
     return None
 
 
+def _table_layout(sheet: Sheet) -> Layout | None:
+    if layout := sheet.header(_COLUMNS, {"class", "count"}):
+        return layout
+    layout = sheet.headerless(
+        {"class": 0, "count": 1}, lambda cells: len(cells) == 2 and all(map(is_number, cells))
+    )
+    above = [row.cells for row in sheet.head if layout and row.line < layout.first_line]
+    return replace(layout, header=above[-1]) if layout and above else layout
+
+
 def _two_columns(
-    sheet: Sheet, header: list[str], rows: list[Row], sample_size: int | None, folded: bool
+    table: Table, layout: Layout, sample_size: int | None, folded: bool
 ) -> Spectrum:
-    lines, names = [row.line for row in rows], [heading(cell) for cell in header]
-    columns = [list(column) for column in zip(*(_pair(sheet, row) for row in rows))]
-    if names[:1] in (["sites"], ["snps"]):
-        columns.reverse()
-    classes, sites = _counts(sheet, lines, columns[0], "class"), _counts(sheet, lines, columns[1])
-    says_minor, says_derived = (any(word in name for name in names) for word in ("minor", "deriv"))
+    name, words = table.sheet.name, " ".join(layout.header).lower()
+    classes, sites = _counts(table, "class"), _counts(table, "count")
+    says_minor, says_derived = "minor" in words, "derived" in words
     if sample_size is None and (says_minor or (folded and not says_derived)):
         cause = "the sample size cannot be told from a table that may be folded."
-        raise InputError(cause, "Give --sample-size.", file=sheet.name)
+        raise InputError(cause, "Give --sample-size.", file=name)
     top = int(classes.max())
     n = sample_size or top + (0 not in classes)
-    _check_size(n, sheet.name)
-    table = Table(sheet, lines, {"class": columns[0]})
+    _check_size(n, name)
     valid = (classes == np.round(classes)) & (classes <= (n // 2 if says_minor else n))
     table.require("class", valid, f"is not a count of alleles among {n} genomes.", "Mend the row.")
     is_first = np.isin(np.arange(len(classes)), np.unique(classes, return_index=True)[1])
     table.require("class", is_first, "is listed twice.", "Keep one of the two rows.")
     if sample_size is None and len(classes) < top:
         cause = "classes without sites are left out, so the sample size cannot be told."
-        raise InputError(cause, "Give --sample-size.", file=sheet.name)
+        raise InputError(cause, "Give --sample-size.", file=name)
     counts = np.zeros(n + 1)
     counts[classes.astype(int)] = sites
-    return _whole(counts, True if says_minor else False if says_derived else None, None, sheet.name)
-
-
-def _pair(sheet: Sheet, row: Row) -> list[str]:
-    if len(row.cells) != 2:
-        cause, remedy = "expected a class and its number of sites.", "Mend or remove the row."
-        raise InputError(cause, remedy, file=sheet.name, line=row.line)
-    return row.cells
+    return _whole(counts, True if says_minor else False if says_derived else None, None, name)
 
 
 def _bare_row(counts: FloatArray, n: int, name: str | None) -> Spectrum:

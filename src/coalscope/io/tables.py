@@ -8,6 +8,7 @@ import csv
 import gzip
 import itertools as it
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -31,7 +32,7 @@ CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
 
 _HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 4096  # rows; small enough to stay in the processor's cache
-_GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}(,\d{3})+\s*")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 class Row(NamedTuple):
@@ -50,6 +51,11 @@ class Layout:
 def heading(cell: str) -> str:
     """A column's name without case, spaces or punctuation: `Length (cM)` is `lengthcm`."""
     return re.sub(r"[\W_]", "", cell.lower())
+
+
+def plain_name(cell: str) -> str:
+    """A name without the differences that cannot be seen, such as no-break spaces."""
+    return unicodedata.normalize("NFKC", cell).strip()
 
 
 def is_number(cell: str) -> bool:
@@ -207,7 +213,7 @@ class Table:
             raise self.error(row, f"{role} {self.columns[role][row].strip()} {cause}", remedy)
 
     def text(self, role: str) -> list[str]:
-        cells = [cell.strip() for cell in self.columns[role]]
+        cells = [plain_name(cell) for cell in self.columns[role]]
         if "" in cells:
             raise self.error(cells.index(""), f"no {role}.", "Fill it in, or remove the row.")
         return cells
@@ -230,13 +236,16 @@ class Table:
         return values
 
     def _numbers_with_commas(self, role: str) -> FloatArray:
-        cells = self.text(role)
+        cells = [cell.replace("\u2212", "-") for cell in self.text(role)]
         commas = np.array(["," in cell for cell in cells])
-        could_group = all(_GROUPED.fullmatch(cell) for cell in it.compress(cells, commas))
+        marked = list(it.compress(cells, commas))
+        could_group = all(map(_GROUPED.fullmatch, marked))
+        if could_group and any(cell.count(",") > 1 or "." in cell for cell in marked):
+            return np.array([_float(cell.replace(",", "")) for cell in cells])
         if any("." in cell for cell in cells) or (could_group and self.sheet.separator != ";"):
             cause = "has a comma that may mark decimals or thousands."
             self.require(role, ~commas, cause, "Use decimal points and no thousands separators.")
-        return np.array([_float(cell.replace(",", ".").replace("\u2212", "-")) for cell in cells])
+        return np.array([_float(cell.replace(",", ".")) for cell in cells])
 
 
 def _lookup(known: Mapping[str, int], key: str) -> int:
