@@ -74,7 +74,7 @@ def out_of_africa():
     places += [{"demes": {"OOA": "start_time"}}, *({"migrations": {i: "rate"}} for i in range(4))]
     parameters = {"parameters": [{"name": f"p{i}", "values": [x]} for i, x in enumerate(places)]}
     files = {"model": DATA / "ld_model" / "three_ooa.yaml", "parameters": parameters}
-    truth = {name: p.start for name, p in ld.models.Model(**files).space.parameters.items()}
+    truth = {name: p.start for name, p in ld.templates.Template(**files).space.parameters.items()}
     exact = ld.expected(files["model"], samples=["AFR", "EUR", "EAS"])
     means = [*np.transpose([x / exact["pi2_0_0_0_0"] for key, x in exact.items() if key[0] != "H"])]
     means.append(np.array([x / exact["H_0_0"] for key, x in exact.items() if key[0] == "H"]))

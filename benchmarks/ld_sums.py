@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ld
 from coalscope.ld.basis import DEFAULT_BINS
-from coalscope.ld.models import Model
+from coalscope.ld.templates import Template
 from verification import ld_coverage, regions
 
 
@@ -34,7 +34,7 @@ def beside_moments(vcf, table, genetic_map, populations, bins):
 def megabase(folder):
     vcf, table, genetic_map = (folder / name for name in ("mb.vcf", "pops.txt", "flat.map"))
     truth, samples = ld_coverage.STUDIES["split"][2:]
-    region = regions.simulate(Model(**ld_coverage.model_of("split")).graph(truth), samples, 1)
+    region = regions.simulate(Template(**ld_coverage.model_of("split")).graph(truth), samples, 1)
     regions.write_vcf(vcf, [region], regions.sample_table(table, samples))
     genetic_map.write_text("Position(bp)\tMap(cM)\n0\t0\n1000001\t1.5000016\n")
     theirs, _, difference = beside_moments(vcf, table, genetic_map, list(samples), DEFAULT_BINS)
@@ -71,7 +71,9 @@ def fifty_megabases(folder):
         "demes": [{"name": "A"}]
         + [{"name": x, "ancestors": ["A"], "start_time": 2000} for x in "BC"],
     }
-    pieces = [regions.simulate(ld.models.read_graph(model), samples, seed) for seed in range(1, 51)]
+    pieces = [
+        regions.simulate(ld.templates.read_graph(model), samples, seed) for seed in range(1, 51)
+    ]
     positions = np.concatenate([x + i * regions.LENGTH for i, (x, _) in enumerate(pieces)])
     chromosome = positions, np.concatenate([haplotypes for _, haplotypes in pieces])
     regions.write_vcf(vcf, [chromosome], regions.sample_table(table, samples))

@@ -17,13 +17,9 @@ class Check(NamedTuple):
 
 def coverage(name, covered, low=0.93, high=0.97):
     """The share of intervals that hold the truth. The band widens by two Monte Carlo errors."""
-    noise = 2 * math.sqrt(0.95 * 0.05 / len(covered))
-    return Check(
-        f"{name} ({len(covered)} fits)",
-        sum(covered) / len(covered),
-        low - noise,
-        min(high + noise, 1),
-    )
+    below, above = (2 * math.sqrt(x * (1 - x) / len(covered)) for x in (low, high))
+    share = sum(covered) / len(covered)
+    return Check(f"{name} ({len(covered)} fits)", share, low - below, high + above)
 
 
 def covers(result, name, truth):

@@ -2,7 +2,7 @@ import importlib
 import logging
 import sys
 
-STUDIES = ("ibd_coverage", "ld_coverage", "sfs_coverage")
+STUDIES = ("ibd_coverage", "ld_coverage", "ld_options", "sfs_coverage")
 
 logging.getLogger("coalscope").setLevel(logging.ERROR)
 failed = 0

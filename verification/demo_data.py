@@ -8,7 +8,7 @@ import msprime
 import numpy as np
 
 from coalscope import demo
-from coalscope.ld.models import Model
+from coalscope.ld.templates import Template
 from verification import landscapes
 
 FOLDER = Path(demo.__file__).parent / "data"
@@ -36,7 +36,7 @@ def segments():
 
 
 def genotypes(regions=60, length=500_000):
-    model = Model(FOLDER / "model.yaml", FOLDER / "parameters.yaml")
+    model = Template(FOLDER / "model.yaml", FOLDER / "parameters.yaml")
     history = msprime.Demography.from_demes(demes.Graph.fromdict(model.document(demo.TRUTH["ld"])))
     samples = {"north": 8, "south": 8}
     names = {f"{pop}{i + 1}": pop for pop, count in samples.items() for i in range(count)}

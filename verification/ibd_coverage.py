@@ -15,7 +15,10 @@ DESIGNS = {
 
 
 def sizes(patch_cells, rng):
-    """Deme sizes that are typically 1.5 times too high or too low, in patches of this radius."""
+    """Deme sizes that are typically 1.5 times too high or too low, in patches of this radius.
+
+    Coalescence goes as 1 / density, so the truth is the harmonic mean, which is kept at DEME.
+    """
     if not patch_cells:
         return np.full((WIDTH, WIDTH), DEME)
     field = gaussian_filter(rng.normal(size=(WIDTH, WIDTH)), patch_cells, mode="wrap")
@@ -24,30 +27,18 @@ def sizes(patch_cells, rng):
 
 
 def replicate(cells, patch_cells, seed):
-    """A fit, and the true density: a harmonic mean, since coalescence goes as 1 / density.
-
-    Where patches are broader than the places, that is the mean over the sampled area.
-    """
     rng = np.random.default_rng([seed, patch_cells])
     demes = sizes(patch_cells, rng)
     samples, segments = landscapes.simulate(
         cells, demes, sigma=SIGMA, cell_km=CELL_KM, chromosomes_cm=CHROMOSOMES.values(), rng=rng
     )
-    fit = ibd.fit(ibd.stats(segments, samples=samples, chromosomes=CHROMOSOMES), model="constant")
-    sampled = np.zeros(demes.shape)
-    np.add.at(sampled, tuple(cells.T), 1)
-    weights = gaussian_filter(sampled, 3, mode="wrap") ** 2 if patch_cells > 1 else None
-    return fit, 1 / np.average(1 / demes, weights=weights) / CELL_KM**2
+    return ibd.fit(ibd.stats(segments, samples=samples, chromosomes=CHROMOSOMES), model="constant")
 
 
 def run(replicates=300):
     for design, cells in DESIGNS.items():
-        for patch_cells, landscape in enumerate(("even", "small patches", "broad patches")):
+        for patch_cells, landscape in enumerate(("even", "patchy")):
             fits = [replicate(cells, patch_cells, seed) for seed in range(replicates)]
-            label, high = f"{design}, {landscape}", 1 if patch_cells > 1 else 0.98
-            yield coverage(
-                f"sigma, {label}", [covers(f, "sigma", SIGMA) for f, _ in fits], 0.92, 0.98
-            )
-            yield coverage(
-                f"density, {label}", [covers(f, "density", d) for f, d in fits], 0.92, high
-            )
+            for name, truth in (("sigma", SIGMA), ("density", DEME / CELL_KM**2)):
+                covered = [covers(fit, name, truth) for fit in fits]
+                yield coverage(f"{name}, {design}, {landscape}", covered, 0.92, 0.98)

@@ -3,16 +3,15 @@
 Each data set is a random draw of 1 Mb regions from a large pool that msprime simulated.
 """
 
-import tempfile
-from pathlib import Path
+import functools
+import itertools as it
 
 import demes
-import msgspec
 import numpy as np
 
 from coalscope import ld
-from coalscope.ld.models import Model
-from verification import coverage, covers, regions
+from coalscope.ld.templates import Template
+from verification import Check, coverage, covers, regions
 
 POOL, MISSING = 2500, 0.1
 
@@ -60,6 +59,18 @@ STUDIES = {
         {"Na": 8000, "T": 4000, "N0": 8000, "N1": 3000, "f": 0.2, "Tp": 300},
         {"A": 10, "B": 10},
     ),
+    "three-way": (
+        SPLIT + "- {{name: X, ancestors: [A, B], proportions: [{f}, 0.7], start_time: {Tx}, "
+        "epochs: [{{start_size: {Nx}}}]}}",
+        SPLIT_PARAMETERS
+        | {
+            "f": [{"demes": {"X": {"proportions": 0}}}],
+            "Tx": [{"demes": {"X": "start_time"}}],
+            "Nx": epoch("X", 0, "start_size"),
+        },
+        {"Na": 8000, "T": 4000, "N0": 8000, "N1": 4000, "f": 0.3, "Tx": 500, "Nx": 5000},
+        {"A": 8, "B": 8, "X": 8},
+    ),
 }
 
 
@@ -72,38 +83,52 @@ def model_of(name):
     }
 
 
-def pool(name):
+def simulated(name):
     truth, samples = STUDIES[name][2:]
-    graph, rng = Model(**model_of(name)).graph(truth), np.random.default_rng(1)
+    return regions.cached(name, Template(**model_of(name)).graph(truth), samples, POOL)
+
+
+@functools.cache
+def pool(name):
+    rng = np.random.default_rng(1)
 
     def with_missing(positions, haplotypes):
         lost = rng.random((len(positions), haplotypes.shape[1] // 2)) < MISSING
         return positions, np.where(lost.repeat(2, axis=1), -1, haplotypes)
 
-    with tempfile.TemporaryDirectory() as folder:
-        vcf, table = Path(folder) / "pool.vcf", Path(folder) / "samples.tsv"
-        simulated = (with_missing(*region) for region in regions.cached(name, graph, samples, POOL))
-        regions.write_vcf(vcf, simulated, regions.sample_table(table, samples))
-        return ld.stats(vcf, samples=table, rate=regions.RATE)
+    return regions.stats_of(it.starmap(with_missing, simulated(name)), STUDIES[name][3])
 
 
-def draw(stats, count, rng):
-    chosen = np.isin([int(name) for name, _ in stats.blocks], 1 + rng.choice(POOL, count, False))
-    fields = msgspec.structs.asdict(stats)
-    arrays = {
-        k: x[chosen] for k, x in fields.items() if np.shape(x)[:1] == chosen.shape and k != "blocks"
-    }
-    return msgspec.structs.replace(
-        stats, blocks=[b for b, c in zip(stats.blocks, chosen) if c], **arrays
-    )
+def fits(name, count, replicates, **options):
+    rng, options = np.random.default_rng(2), model_of(name) | {"starts": 1} | options
+    return [ld.fit(regions.draw(pool(name), count, rng), **options) for _ in range(replicates)]
 
 
-def run(replicates=400):
-    for name, (_, _, truth, _) in STUDIES.items():
-        stats, rng = pool(name), np.random.default_rng(2)
+def errors(found, truth):
+    """Each parameter's root mean square error, on the scale of its logarithm."""
+    ratios = [[fit.parameters[key].estimate / x for key, x in truth.items()] for fit in found]
+    return np.sqrt(np.mean(np.log(np.maximum(ratios, 0.1)) ** 2, axis=0))
+
+
+def coverages(label, found, truth, high=0.97):
+    """All the parameters together, and then the one whose intervals miss most often."""
+    covered = {key: [covers(fit, key, x) for fit in found] for key, x in truth.items()}
+    yield coverage(label, np.mean(list(covered.values()), axis=0), high=high)
+    worst = min(covered, key=lambda key: sum(covered[key]))
+    yield coverage(f"{label}, worst parameter ({worst})", covered[worst], high=high)
+
+
+def run():
+    gains = []
+    for name, (_, _, truth, samples) in STUDIES.items():
+        replicates = 400 if len(samples) < 3 else 150
         for count in (100, 30):
-            fits = [ld.fit(draw(stats, count, rng), **model_of(name)) for _ in range(replicates)]
-            for key, value in truth.items():
-                yield coverage(
-                    f"{name}, {count} regions: {key}", [covers(f, key, value) for f in fits]
-                )
+            found = fits(name, count, replicates)
+            yield from coverages(f"{name}, {count} regions", found, truth)
+            plain = fits(name, count, replicates, covariance="within-bins", intervals="none")
+            ratios = errors(found, truth) / errors(plain, truth)
+            label = f"{name}, {count} regions: error over that of within-bin weights"
+            yield Check(f"{label}, mean", ratios.mean(), 0, 1)
+            yield Check(f"{label}, worst parameter", ratios.max(), 0, 1)
+            gains += [ratios.mean()] * (count == 100)
+    yield Check("all models, 100 regions: mean ratio of errors", np.mean(gains), 0, 0.85)

@@ -1,12 +1,30 @@
 """Unlinked regions of genome from msprime, kept in verification/cache/ between runs."""
 
+import itertools as it
+import tempfile
 from pathlib import Path
 
+import msgspec
 import msprime
 import numpy as np
 
+from coalscope import ld
+from coalscope.io import vcf
+from coalscope.io.sites import Sites
+
 CACHE = Path(__file__).parent / "cache"
 LENGTH, RATE = 1_000_000, 1.5e-8
+BY_BLOCK = [
+    "sites",
+    "bases",
+    "pairs",
+    "spacing",
+    "sums",
+    "heterozygosity",
+    "between_people",
+    "within_people",
+    "spectrum",
+]
 
 
 def simulate(model, samples, seed, *, length=LENGTH, mutation_rate=RATE):
@@ -33,24 +51,27 @@ def cached(name, model, samples, count):
             yield stored["arr_0"], stored["arr_1"]
 
 
-def write_vcf(path, regions, names, *, phased=False):
-    """One chromosome for each region. An allele of -1 is missing."""
+def stats_of(regions, samples, **options):
+    """`ld.stats` on a VCF of these regions."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, table = Path(folder) / "regions.vcf", Path(folder) / "samples.tsv"
+        write_vcf(path, regions, sample_table(table, samples))
+        return ld.stats(path, samples=table, **{"rate": RATE} | options)
+
+
+def draw(stats, count, rng):
+    """The stats of some of the regions, chosen at random."""
+    regions = np.array([int(name) for name, _ in stats.blocks])
+    chosen = np.isin(regions, rng.choice(np.unique(regions), count, replace=False))
+    arrays = {name: getattr(stats, name)[chosen] for name in BY_BLOCK}
+    return msgspec.structs.replace(stats, blocks=list(it.compress(stats.blocks, chosen)), **arrays)
+
+
+def write_vcf(path, regions, names):
+    """One chromosome for each region of (positions, haplotypes). An allele of -1 is missing."""
     with Path(path).open("wb") as file:
-        file.write(b'##fileformat=VCFv4.2\n##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n')
-        file.write(
-            "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *names]).encode()
-        )
-        file.write(b"\n")
-        for chromosome, (positions, haplotypes) in enumerate(regions, 1):
-            calls = np.tile(
-                np.frombuffer(b"\t0|0" if phased else b"\t0/0", np.uint8),
-                (len(positions), len(names)),
-            )
-            calls[:, 1::2] = np.frombuffer(b"01.", np.uint8)[haplotypes]
-            for position, row in zip(positions.tolist(), calls):
-                file.write(
-                    b"%d\t%d\t.\tA\tG\t.\t.\t.\tGT%s\n" % (chromosome, position, row.tobytes())
-                )
+        sites = (Sites(str(i), *region, None) for i, region in enumerate(regions, 1))
+        vcf.write_vcf(file, names, {}, sites)
 
 
 def sample_table(path, samples):

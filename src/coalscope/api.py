@@ -1,10 +1,12 @@
 """What spans the methods."""
 
 import importlib
-from typing import Any
+from typing import Any, cast
 
 from coalscope import storage
 from coalscope.errors import InputError
+from coalscope.inference import compare as testing
+from coalscope.inference.compare import Comparison
 from coalscope.inference.results import Result
 from coalscope.io.spectra import read_spectrum
 from coalscope.spectrum import Spectrum
@@ -14,6 +16,18 @@ _CLASSES = {
     storage.STATS: {"ibd": "Stats", "ld": "Stats"},
     storage.RESULT: {"ibd": "Result", "ld": "Result", "sfs": "Result"},
 }
+
+
+def compare(*results: Result | FilePath) -> Comparison:
+    """Test nested fits of one data set, each against the one with the next fewest parameters."""
+    named = []
+    for source in results:
+        if isinstance(source, Result):
+            named.append((source.model, source))
+        else:
+            storage.method_of(source, storage.RESULT)
+            named.append((str(source), cast(Result, load(source))))
+    return testing.compare(named)
 
 
 def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectrum:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from coalscope.arrays import FloatArray, IntArray
+from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import InputError, listing
 
 
@@ -17,13 +19,35 @@ def chromosome_key(name: str) -> str:
     return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
 
 
+def chromosome_in(path: str) -> str | None:
+    """The chromosome that a file's name holds, as in plink.chr20.map."""
+    found = re.search(r"(?i)chr(?:om(?:osome)?)?_?([0-9a-z]+)", Path(path).name)
+    return found[1].lower() if found else None
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Stretches of genome, which may overlap."""
+
+    bounds: Mapping[str, tuple[FloatArray, FloatArray]]  # sorted BED starts, and sorted ends
+
+    def holds(self, key: str, positions: np.ndarray) -> BoolArray:
+        """Which 1-based positions on a chromosome lie inside."""
+        starts, ends = self.bounds.get(key, (np.empty(0), np.empty(0)))
+        return starts.searchsorted(positions) > ends.searchsorted(positions)
+
+
 @dataclass(frozen=True)
 class Region:
     """Part of one chromosome, 1-based and inclusive."""
 
     chromosome: str
-    first: int = 1
+    first: int = 0
     last: int = 2**62
+
+    def holds(self, chromosome: str, positions: np.ndarray) -> BoolArray:
+        is_here = chromosome_key(chromosome) == chromosome_key(self.chromosome)
+        return is_here & (positions >= self.first) & (positions <= self.last)
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -54,12 +78,12 @@ class ChromosomeMap:
     def length_cm(self) -> float:
         return float(self.positions_cm[-1] - self.positions_cm[0])
 
-    @property
+    @cached_property
     def is_uniform(self) -> bool:
         line = np.interp(self.positions_bp, self.positions_bp[[0, -1]], self.positions_cm[[0, -1]])
         return bool(np.allclose(line, self.positions_cm, rtol=0, atol=1e-6 * self.length_cm))
 
-    def morgans(self, positions_bp: IntArray) -> FloatArray:
+    def morgans(self, positions_bp: np.ndarray) -> FloatArray:
         """NaN beyond the map's ends: clamping would put unlinked sites at distance zero."""
         cm = np.interp(positions_bp, self.positions_bp, self.positions_cm, np.nan, np.nan)
         return cm / 100

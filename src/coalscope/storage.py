@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 STATS, RESULT = "coalscope-stats", "coalscope-result"
 
 # Every output names its kind in its first bytes; an .npz does so as the name of its first member.
-_SIGNATURE = re.compile(rb"coalscope-(?:stats|result|spectrum|page)")
+_SIGNATURE = re.compile(rb"coalscope-(?:stats|result|spectrum|page|model|genotypes)")
 _REMAKE = "Make it again from its inputs."
 
 
@@ -72,9 +72,13 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
 
 
 @contextmanager
-def replacing(path: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only once it is whole."""
-    check_output(path, inputs)
+def replacing(path: FilePath, *, is_ours: bool = False) -> Iterator[IO[bytes]]:
+    """A file that takes the name `path` only once it is whole.
+
+    `is_ours` vouches for an earlier output whose layout has no room for a signature.
+    """
+    if not is_ours:
+        check_output(path)
     target = Path(path).resolve()
     partial = target.with_name(f".coalscope-{secrets.token_hex(6)}.partial")
     try:

@@ -28,13 +28,14 @@ class LeastSquares(Problem):
         residuals = self.y - mean
         return Quadratic(-0.5 * residuals @ residuals, slopes @ residuals, slopes @ slopes.T)
 
-    def godambe(self, space, point):
-        scores = self.y - point
-        return Spread(uncertainty.sandwich(np.c_[len(scores)], np.c_[scores @ scores]))
-
-    def jackknife(self, space, point):
-        informations = np.full((len(self.y), 1, 1), len(self.y) - 1.0)
-        return uncertainty.jackknife(uncertainty.leave_out(np.c_[self.y - point], informations))
+    def spread(self, method, space, point):
+        errors = self.y - point
+        if method == "fisher":
+            return Spread(np.linalg.inv(self.quadratic(space, point).information))
+        if method == "godambe":
+            return Spread(uncertainty.sandwich(np.c_[len(errors)], np.c_[errors @ errors]))
+        informations = np.full((len(errors), 1, 1), len(errors) - 1.0)
+        return uncertainty.jackknife(uncertainty.leave_out(np.c_[errors], informations))
 
     def resamples(self, values, count, rng):
         return (replace(self, y=rng.choice(self.y, len(self.y))) for _ in range(count))

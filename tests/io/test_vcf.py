@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from coalscope import InputError
 from coalscope.genome import Region
-from coalscope.io import vcf
+from coalscope.io import sites, vcf
 from tests.helpers import vcf_text
 from tests.reference import vcf as slow
 
@@ -38,7 +38,7 @@ def test_sites_match_a_plain_reading_of_the_text(tmp_path_factory, rows):
 
 
 def test_two_records_at_one_position_both_go_wherever_a_batch_ends(write, monkeypatch):
-    monkeypatch.setattr(vcf, "_BATCH_CALLS", 1)
+    monkeypatch.setattr(sites, "BATCH_CALLS", 1)
     lines = [f"1 {position} A C . 0/1 0/0 1/1" for position in [*range(1, 65), 64, 65]]
     assert [p for p, _ in read(write("x.vcf", vcf_text(NAMES, lines)))] == [*range(1, 64), 65]
 

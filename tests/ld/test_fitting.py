@@ -7,7 +7,7 @@ import pytest
 
 from coalscope import InputError, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
-from coalscope.ld.models import Model
+from coalscope.ld.templates import Template
 from tests.helpers import DEMO
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
@@ -44,13 +44,14 @@ def test_msprimes_truth_lies_within_the_intervals(stats, options):
 
 def test_the_jackknife_is_wider_than_the_sandwich_and_that_than_fishers(stats):
     methods = ("jackknife", "godambe", "fisher")
-    errors = [ld.fit(stats, **MODEL, intervals=x).parameters["T"].standard_error for x in methods]
+    fits = [ld.fit(stats, **MODEL, covariance="within-bins", intervals=x) for x in methods]
+    errors = [found.parameters["T"].standard_error for found in fits]
     assert errors == sorted(errors, reverse=True)
 
 
 def exact_means(normaliser=0):
     """The model's own values, as moments' dictionary."""
-    edges, graph = [0, 1e-5, 1e-4, 1e-3], Model(**MODEL).graph(TRUTH["ld"])
+    edges, graph = [0, 1e-5, 1e-4, 1e-3], Template(**MODEL).graph(TRUTH["ld"])
     found = ld.expected(graph, samples=["north", "south"], bins=edges)
     names = [n for n in found if n[0] != "H"], [n for n in found if n[0] == "H"]
     divisors = found["pi2" + f"_{normaliser}" * 4], found["H" + f"_{normaliser}" * 2]
@@ -92,7 +93,7 @@ def test_means_of_the_wrong_shape_are_refused(key):
 
 
 def test_one_region_is_too_little_and_the_error_says_how_much_is_needed():
-    with pytest.raises(InputError, match="needs 10"):
+    with pytest.raises(InputError, match="needs at least 10"):
         ld.fit(demo_stats(region="1"), **MODEL)
 
 

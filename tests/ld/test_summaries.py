@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coalscope import InputError, ld
-from coalscope.io import vcf
 from tests.helpers import DATA, genotype_records, vcf_text
 from tests.reference import ld as slow
 
@@ -90,7 +89,7 @@ def test_batches_and_blocks_lose_no_pair(tmp_path, monkeypatch):
     positions, alleles = random_sites(1, 400, [8], missing=0)
     options = {"rate": 1e-5, "bins": [0, 1e-3, 2e-3]}
     whole = run(tmp_path, positions, alleles, [8], **options)
-    monkeypatch.setattr(vcf, "_BATCH_CALLS", 1)
+    monkeypatch.setattr("coalscope.io.sites.BATCH_CALLS", 1)
     assert totals(run(tmp_path, positions, alleles, [8], **options)) == pytest.approx(totals(whole))
     gaps = positions[None] - positions[:, None]
     assert whole.pairs.sum() == ((gaps > 0) & (gaps < 200)).sum()

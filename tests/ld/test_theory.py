@@ -64,8 +64,8 @@ def test_the_series_agrees_with_the_matrix_exponential(seed, n):
     rng, equations = np.random.default_rng(seed), basis.equations(n)
     rates, r = rng.uniform(0, 1e-3, (basis.MIGRATION + n) * n), np.linspace(0, 1, LANES)
     y = np.vstack([rng.random((len(equations.lineages) - 1, LANES)), np.ones(LANES)])
-    wanted = stiff.propagate(y, r, 900.0, rates, n, np.empty((0, 5)))
-    _propagator.propagate(y, r, 900.0, equations.terms, rates, n, np.empty((0, 5)))
+    wanted = stiff.propagate(y, r, 900.0, equations.terms, rates, n, np.empty((0, 5)))
+    _propagator.propagate(y, r, 900.0, equations.terms, rates, n, np.empty((0, 5)), 6.0)
     assert y == pytest.approx(wanted, 1e-10)
 
 

@@ -46,5 +46,5 @@ def main() -> None:
     """
 
 
-for _command in (general.demo, general.show, ibd.group, ld.group, sfs.group):
+for _command in (general.compare, general.demo, general.show, ibd.group, ld.group, sfs.group):
     main.add_command(_command)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -47,6 +48,7 @@ def _sample(text: str) -> str | tuple[str, float]:
 NAMES = _Parsed("A,B", lambda text: [name.strip() for name in text.split(",")])
 NUMBERS = _Parsed("X,Y,...", lambda text: [float(x) for x in text.split(",")])
 SAMPLES = _Parsed("A,B@TIME", lambda text: [_sample(item) for item in text.split(",")])
+SAMPLED = _Parsed("POPULATION=DEME@TIME", _named(_sample))
 _VALUE = _Parsed("NAME=VALUE", _named(float))
 _BOUNDS = _Parsed("NAME=LOW:HIGH", _named(_range))
 
@@ -55,7 +57,7 @@ def options(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-def _by_name(*flags: str, kind: Any = _VALUE, help: str) -> Decorator:
+def by_name(*flags: str, kind: Any = _VALUE, help: str) -> Decorator:
     def collect(_: Any, __: Any, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
         if len(dict(pairs)) < len(pairs):
             raise click.BadParameter("a parameter is named twice.")
@@ -68,8 +70,8 @@ def output(suffix: str, *, required: bool = False) -> Decorator:
     return click.option("-o", "--output", metavar=suffix, required=required, help="File to write.")
 
 
-set_values = _by_name("--set", "values", help="A parameter's value. Repeatable.")
-sample_table = click.option("--samples", metavar="FILE", required=True, help="The sample table.")
+set_values = by_name("--set", "values", help="A parameter's value. Repeatable.")
+random_seed = click.option("--seed", type=int, help="[default: random]")
 genetic_map = click.option(
     "--map", metavar="FILE", multiple=True, help="A genetic map. Repeat for one per chromosome."
 )
@@ -80,10 +82,16 @@ spectrum_options = options(
     click.option("--rows", metavar="KIND", help="What several rows are: blocks or replicates."),
 )
 fit_options = options(
-    _by_name("--fix", help="Hold a parameter at a value. Repeatable."),
-    _by_name("--start", help="Where a parameter's search begins. Repeatable."),
-    _by_name("--bounds", kind=_BOUNDS, help="The range of a parameter's search. Repeatable."),
+    by_name("--fix", help="Hold a parameter at a value. Repeatable."),
+    by_name("--start", help="Where a parameter's search begins. Repeatable."),
+    by_name("--bounds", kind=_BOUNDS, help="The range of a parameter's search. Repeatable."),
     click.option("--starts", type=int, help="Number of starting points."),
+    click.option(
+        "--optimiser",
+        "--optimizer",
+        metavar="NAME",
+        help="gauss-newton; or nelder-mead or powell, for a model that is not smooth.",
+    ),
     click.option(
         "--intervals",
         type=click.Choice(INTERVALS, case_sensitive=False),
@@ -138,15 +146,19 @@ def reporting(command: Command) -> Command:
 
 
 def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
-    """Call a function and save what it returns to -o, which is checked before the work begins."""
+    """Call a function, and save what it returns. Outputs are checked before the work begins."""
     from coalscope import storage
 
-    if (path := arguments.pop("output", None)) is None:
-        return function(source, **arguments)
+    flags = {"output": "save", "save_model": "save_model"}
+    outputs = {method: arguments.pop(flag) for flag, method in flags.items() if flag in arguments}
+    if len({os.path.realpath(path) for path in outputs.values()}) < len(outputs):
+        raise click.UsageError("two outputs have the same name.")
     given = [x for value in (source, *arguments.values()) for x in _several(value)]
-    storage.check_output(path, [x for x in given if isinstance(x, str)])
+    for path in outputs.values():
+        storage.check_output(path, [x for x in given if isinstance(x, str)])
     made = function(source, **arguments)
-    made.save(path)
+    for method, path in outputs.items():
+        getattr(made, method)(path)
     return made
 
 

@@ -26,6 +26,21 @@ def demo(output: str) -> Any:
 
 
 @click.command()
+@click.argument("results", metavar="RESULT.json...", nargs=-1, required=True)
+@reporting
+def compare(results: tuple[str, ...]) -> Any:
+    """Test nested models that were fitted to the same data.
+
+    \b
+    Example:
+      coalscope compare no-migration.json migration.json
+    """
+    from coalscope import api
+
+    return api.compare(*results)
+
+
+@click.command()
 @click.argument("file")
 @spectrum_options
 @reporting

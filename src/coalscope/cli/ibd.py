@@ -18,7 +18,7 @@ def group() -> None:
 
 @group.command()
 @click.argument("segments", nargs=-1, required=True)
-@common.sample_table
+@click.option("--samples", metavar="FILE", required=True, help="The table of locations.")
 @_chromosomes
 @common.genetic_map
 @click.option("--format", metavar="NAME", help="plain or hap-ibd; by default, recognised.")

@@ -5,14 +5,27 @@ from typing import Any
 import click
 
 from coalscope.cli import common
-from coalscope.cli.common import NAMES, NUMBERS, SAMPLES, Columns, reporting, saved
+from coalscope.cli.common import NAMES, NUMBERS, SAMPLED, SAMPLES, Columns, reporting, saved
 
 _bins = click.option(
     "--bins", type=NUMBERS, help="Edges in Morgans.  [default: 0,1e-6,2e-6,5e-6,...,1e-3]"
 )
 _model = common.options(
-    click.option("--model", metavar="FILE.yaml", required=True, help="A Demes model."),
-    click.option("--parameters", metavar="FILE.yaml", help="Names for the model's numbers."),
+    click.option(
+        "--model",
+        metavar="NAME|FILE.yaml|FILE.py:NAME",
+        required=True,
+        help="snm, two-epoch, three-epoch, growth, bottlegrowth, epochs, split-mig, island or "
+        "out-of-africa; a Demes file; or a function that returns a Demes graph.",
+    ),
+    click.option("--parameters", metavar="FILE.yaml", help="Names and limits for its numbers."),
+)
+_history = common.options(
+    _model,
+    common.set_values,
+    click.option(
+        "--populations", type=SAMPLES, help="Demes to sample.  [default: all alive today]"
+    ),
 )
 
 
@@ -22,40 +35,54 @@ def group() -> None:
 
 
 @group.command()
-@click.argument("vcfs", metavar="VCF...", nargs=-1, required=True)
-@common.sample_table
+@click.argument("genotypes", metavar="VCF|BCF|TREES...", nargs=-1, required=True)
+@click.option("--samples", metavar="FILE", help="The table of populations. Trees need none.")
 @common.genetic_map
 @click.option("--rate", type=float, help="Recombination per base, in place of a map.")
 @click.option("--populations", type=NAMES, help="Which to use, in order.  [default: all]")
 @_bins
 @click.option("--phased", is_flag=True, help="Use haplotypes, not genotypes.")
 @click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
+@click.option("--keep", metavar="BED", help="Use only the sites inside.")
+@click.option("--mask", metavar="BED", help="Leave out the sites inside.")
 @common.output("OUT.npz", required=True)
 @reporting
-def stats(vcfs: tuple[str, ...], **arguments: Any) -> Any:
-    """Sum the statistics over pairs of sites in VCF or BCF files.
+def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
+    """Sum the statistics over pairs of sites.
 
     \b
     Example:
-      coalscope ld stats chr20.vcf.gz --samples pops.txt --map chr20.map -o ld.npz
+      coalscope ld stats chr*.vcf.gz --samples pops.txt --map genetic.map -o ld.npz
     """
     from coalscope import ld
 
-    return saved(ld.stats, vcfs, arguments)
+    return saved(ld.stats, genotypes, arguments)
 
 
 @group.command()
 @click.argument("stats", metavar="STATS|MEANS.json")
 @_model
+@common.by_name("--sampled", kind=SAMPLED, help="Where a population comes from. Repeatable.")
 @click.option("--statistics", type=NAMES, help="Which to fit, as in DD_0_0.  [default: all]")
 @click.option("--normalise-by", metavar="POPULATION", help="[default: the first]")
+@click.option("--covariance", metavar="KIND", help="For weights: between-bins or within-bins.")
+@click.option("--calls", metavar="KIND", help="outbred, inbred or pseudo-haploid; else recognised.")
+@click.option("--allow-filtered", is_flag=True, help="Fit although rare alleles seem missing.")
+@click.option("--with-sfs", is_flag=True, help="Fit the joint frequency spectrum too.")
+@click.option("--sfs-file", metavar="FILE", help="The same, with a spectrum in dadi's layout.")
+@click.option("--mutation-rate", type=float, help="Per base, to fit absolute heterozygosity.")
+@click.option("--callable-length", type=float, help="Bases in which sites could be called.")
+@click.option("--fit-rate", is_flag=True, help="With those two, fit the recombination rate.")
+@click.option("--scaled", is_flag=True, help="Add the estimates in moments' scaled units.")
 @common.fit_options
+@click.option("--save-model", metavar="FILE.yaml", help="Write the fitted model, in Demes.")
 @reporting
 def fit(stats: str, **arguments: Any) -> Any:
     """Fit a demographic model.
 
     \b
-    Example:
+    Examples:
+      coalscope ld fit ld.npz --model split-mig -o result.json
       coalscope ld fit ld.npz --model model.yaml --parameters parameters.yaml
     """
     from coalscope import ld
@@ -64,9 +91,7 @@ def fit(stats: str, **arguments: Any) -> Any:
 
 
 @group.command()
-@_model
-@common.set_values
-@click.option("--populations", type=SAMPLES, help="Demes to sample.  [default: all alive today]")
+@_history
 @_bins
 @click.option("--r", type=NUMBERS, help="Distances in Morgans, in place of bins.")
 @click.option("--mutation-rate", type=float, help="Per base and generation.  [default: 1]")
@@ -82,14 +107,35 @@ def expected(
 
     \b
     Example:
-      coalscope ld expected --model model.yaml --parameters parameters.yaml --set T=2000
+      coalscope ld expected --model split-mig --set T=2000
     """
     from coalscope.ld import basis, models, theory
 
-    graph = models.build(model, parameters, values)
-    samples = populations or [deme.name for deme in graph.demes if deme.end_time == 0]
+    graph, samples = models.build(model, parameters, values, populations)
     found = theory.expected(graph, samples=samples, **arguments)
     edges = arguments.get("bins", basis.DEFAULT_BINS)
     where = {"r": arguments["r"]} if "r" in arguments else {"r_from": edges[:-1], "r_to": edges[1:]}
     rows = len(found["DD_0_0"])
     return Columns(where | {name: [x] * rows if name[0] == "H" else x for name, x in found.items()})
+
+
+@group.command()
+@_history
+@click.option("--sample-size", type=int, help="Diploids from each population.  [default: 10]")
+@click.option("--chromosomes", type=int, help="How many.  [default: 20]")
+@click.option("--length", type=float, help="Bases in each.  [default: 1e6]")
+@click.option("--rate", type=float, help="Recombination per base.  [default: 1e-8]")
+@click.option("--mutation-rate", type=float, help="Per base.  [default: 1e-8]")
+@common.random_seed
+@click.option("-o", "--output", metavar="DIR", required=True, help="Folder to write.")
+@reporting
+def simulate(model: str, **arguments: Any) -> Any:
+    """Simulate a VCF, a map and a sample table. Needs msprime.
+
+    \b
+    Example:
+      coalscope ld simulate --model split-mig --set T=2000 --seed 1 -o simulated
+    """
+    from coalscope import ld
+
+    return ld.simulate(model, **arguments)

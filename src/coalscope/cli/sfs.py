@@ -62,7 +62,7 @@ def expected(model: str, values: dict[str, float], **arguments: Any) -> Columns:
 @click.option("--sites", type=int, help="Number of variable sites.")
 @click.option("--theta", type=float, help="Scaled mutation rate, in place of --sites.")
 @click.option("--replicates", type=int, default=1, help="Several are printed, one to a row.")
-@click.option("--seed", type=int, help="[default: random]")
+@common.random_seed
 @common.output("OUT.fs")
 @reporting
 def simulate(

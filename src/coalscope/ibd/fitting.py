@@ -78,7 +78,7 @@ def fit(
     chosen = {"errors": errors, "shortest_true_cm": shortest_true_cm, "min_distance": min_distance}
     return Result(
         model=model,
-        **conclude(problem, space, optimum, settings, *remarks),
+        **conclude(problem, space, optimum, settings, warnings=remarks),
         data=described,
         data_hash=provenance.data_hash(problem.distances_km, problem.pairs, problem.counts),
         series=_series(problem, space.values(optimum.point)),

@@ -16,6 +16,7 @@ class Geography:
     """A link is a pair of places, or a place paired with itself."""
 
     distances_km: FloatArray  # of each group, rising
+    centres: FloatArray  # [place, axis], in km
     links: IntArray  # [link, 2]: its places
     pairs: FloatArray  # [link, group]: pairs of samples
     link: IntArray  # of each segment
@@ -29,7 +30,7 @@ def survey(coordinates: FloatArray, geographic: bool, ends: IntArray) -> Geograp
     located = _on_sphere(coordinates) if geographic else np.pad(coordinates, ((0, 0), (0, 1)))
     points, point_of, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
     places = _places(points, sizes)
-    order = np.concatenate(places)
+    order, centres = np.concatenate(places), np.array([points[x].mean(axis=0) for x in places])
     points, sizes = np.ascontiguousarray(points[order].T), sizes[order].astype(float)
     ends = np.argsort(order).astype(np.int32)[point_of][ends]
     starts = np.cumsum([0, *map(len, places)])
@@ -51,6 +52,7 @@ def survey(coordinates: FloatArray, geographic: bool, ends: IntArray) -> Geograp
     link_of[links[:, 0], links[:, 1]] = link_of[links[:, 1], links[:, 0]] = range(len(links))
     return Geography(
         distances_km=distances,
+        centres=centres,
         links=links,
         pairs=pairs,
         link=link_of[place_of[ends[:, 0]], place_of[ends[:, 1]]],

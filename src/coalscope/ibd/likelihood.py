@@ -169,7 +169,22 @@ class SharingProblem(Problem):
         padded = np.pad(relative, ((0, 0), (self.first, 0), (0, 0)))
         return padded.reshape(len(point), -1), information, slopes
 
-    def jackknife(self, space: Space, point: FloatArray) -> Spread:
+    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
+        return (self._godambe if method == "godambe" else self._jackknife)(space, point)
+
+    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray:
+        return self._by_link(space, point)[0]
+
+    def _by_link(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each link's score and information."""
+        segment_scores, information, slopes = self._by_cell(space, point)
+        link, cell, count = self.data.tally
+        pairs = self.data.geography.pairs[:, self.first :]
+        scores = np.array([np.bincount(link, count * s[cell], len(pairs)) for s in segment_scores])
+        expected = slopes @ self.weights[:-1].sum(axis=1) @ pairs.T
+        return (scores - expected).T, np.tensordot(pairs, information, 1)
+
+    def _jackknife(self, space: Space, point: FloatArray) -> Spread:
         """Over chromosomes."""
         data = self.data
         if data.chromosome is None or len(data.chromosomes_cm) < _FEWEST_CHROMOSOMES:
@@ -187,30 +202,32 @@ class SharingProblem(Problem):
         total = np.tensordot(self.pairs, information, 1)
         return uncertainty.jackknife(uncertainty.leave_out(errors.T, kept[:, None, None] * total))
 
-    def godambe(self, space: Space, point: FloatArray) -> Spread:
-        """Allows any dependence between two links that share a place, and along a chromosome."""
+    def _godambe(self, space: Space, point: FloatArray) -> Spread:
+        """Allows for dependence among links that share a place, and along the genome."""
         geography, used = self.data.geography, self._used_links()
-        segment_scores, information, slopes = self._by_cell(space, point)
-        link, cell, count = self.data.tally
-        pairs = geography.pairs[:, self.first :]
-        scores = np.array([np.bincount(link, count * s[cell], len(pairs)) for s in segment_scores])
-        scores = (scores - slopes @ self.weights[:-1].sum(axis=1) @ pairs.T).T[used]
-        informations = np.tensordot(pairs[used], information, 1)
+        scores, informations = (x[used] for x in self._by_link(space, point))
         total, links = informations.sum(axis=0), geography.links[used]
         touches = (np.unique(links)[:, None, None] == links).any(axis=2).astype(float)
         by_link = uncertainty.leave_out(scores, total - informations)
-        by_place = uncertainty.jackknife(
-            uncertainty.leave_out(touches @ scores, total - np.tensordot(touches, informations, 1))
-        )
+        by_place = touches @ scores, total - np.tensordot(touches, informations, 1)
+        places = uncertainty.jackknife(uncertainty.leave_out(*by_place))
         # Leaving out each place leaves out a link between two places twice.
         between = by_link[links[:, 0] != links[:, 1]]
-        candidates = [by_place.covariance - between.T @ between, by_link.T @ by_link]
+        candidates = [places.covariance - between.T @ between, by_link.T @ by_link]
         if (
             self.data.chromosome is not None
             and len(self.data.chromosomes_cm) >= _FEWEST_CHROMOSOMES
         ):
-            candidates.append(self.jackknife(space, point).covariance)
-        return Spread(uncertainty.widest(total, candidates), by_place.degrees_of_freedom)
+            candidates.append(self._jackknife(space, point).covariance)
+        covariance = uncertainty.widest(total, candidates)
+        if "density" in space.names:
+            # Places near each other draw on the same ancestors, so a patch moves all their totals.
+            d = space.names.index("density")
+            levels = by_place[0][:, d] / by_place[1][:, d, d]
+            covariance[d, d] += uncertainty.among_neighbours(
+                levels, geography.centres[np.unique(links)]
+            )
+        return Spread(covariance, places.degrees_of_freedom)
 
 
 def _totals(data: Segments, times: FloatArray | IntArray) -> tuple[FloatArray, FloatArray]:

@@ -1,18 +1,19 @@
 """From a problem to a result: optimise, measure the uncertainty, and say what went wrong."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 import numpy as np
 
+from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import check_range, choose, listing
 from coalscope.inference import calibration, uncertainty
-from coalscope.inference.optimise import Optimum, maximise
-from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Problem, Simulable, Spread
-from coalscope.inference.results import Estimate
+from coalscope.inference.optimise import OPTIMISERS, Optimum, maximise
+from coalscope.inference.parameters import Parameter, Space, Values
+from coalscope.inference.problem import Problem, Simulable, Spread, linearise
+from coalscope.inference.results import Curvature, Estimate
 from coalscope.inference.uncertainty import Intervals
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ class FitOptions(TypedDict, total=False):
     start: Values
     bounds: Mapping[str, tuple[float, float]]
     starts: int
+    optimiser: str
     intervals: str
     replicates: int
     seed: int
@@ -36,11 +38,13 @@ class Settings:
     start: Values = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     starts: int = 4  # the first is the given start, and the rest are scattered around it
+    optimiser: str = "gauss-newton"  # or, for a model that is not smooth, nelder-mead or powell
     intervals: str = "auto"
     replicates: int = 1000  # for bootstrap and simulation intervals
     seed: int = 1
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "optimiser", choose("optimiser", self.optimiser, OPTIMISERS))
         check_range("starts", self.starts, 1, 10_000)
         check_range("replicates", self.replicates, 20, 100_000)
         check_range("seed", self.seed, 0, 2**63 - 1)
@@ -50,7 +54,8 @@ class Settings:
 
     def optimise(self, problem: Problem, space: Space) -> Optimum:
         self.interval_method(problem)  # refuse an invalid one before the work, not after
-        return maximise(problem, space, self.starts, np.random.default_rng([self.seed, 0]))
+        rng = np.random.default_rng([self.seed, 0])
+        return maximise(problem, space, self.starts, rng, self.optimiser)
 
     def interval_method(self, problem: Problem) -> str:
         choices = dict.fromkeys(["auto", *problem.interval_methods, "none"])
@@ -59,11 +64,23 @@ class Settings:
 
 
 def conclude(
-    problem: Problem, space: Space, optimum: Optimum, settings: Settings, *warnings: str
+    problem: Problem,
+    space: Space,
+    peak: Optimum,
+    settings: Settings,
+    *,
+    warnings: Sequence[str] = (),
+    derived: Callable[[Values], list[Parameter]] = lambda _: [],
 ) -> dict[str, Any]:
-    """The fields that every `Result` shares. `warnings` are the method's own."""
-    method, intervals = settings.interval_method(problem), None
-    doubts = list(warnings)
+    """The fields that every `Result` shares.
+
+    `warnings` are the method's own. `derived` gives functions of the parameters, each as a
+    `Parameter` that starts at its value.
+    """
+    method, intervals, doubts = settings.interval_method(problem), None, list(warnings)
+    optimum, scores = peak, problem.unit_scores(space, peak.point) if space.free else None
+    if space.free and (debiased := problem.debiased(space, peak.point)):
+        problem, optimum = debiased, OPTIMISERS[settings.optimiser](debiased, space, peak.point)
     if space.free and method != "none":
         try:
             intervals = _intervals(method, problem, space, optimum, settings)
@@ -72,23 +89,35 @@ def conclude(
                 raise
             method = "none"
             doubts.append("There are no intervals: " + str(error).replace("\n", " "))
-    estimates = _estimates(space, optimum, intervals)
+    values, spread = space.values(optimum.point), intervals.spread if intervals else None
+    flat = uncertainty.unidentified(optimum.quadratic.information)
+    estimates = {
+        name: Estimate(estimate=values[name], unit=p.unit, fixed=True)
+        for name, p in space.parameters.items()
+    } | _estimates(space.free, values, intervals, flat)
     doubts += _doubts(space, optimum, estimates)
     if method == "fisher":
         doubts.append("Fisher intervals take linked data as independent, so they are too narrow.")
     for doubt in doubts:
         log.warning(doubt)
-    slopes = space.slopes(space.values(optimum.point))
+    slopes = space.slopes(values)
     scale = np.outer(slopes, slopes)
-    covariance = None if intervals is None else intervals.covariance
     return {
         "converged": not optimum.unsettled,
-        "log_likelihood": float(optimum.log_likelihood),
+        "log_likelihood": float(peak.log_likelihood),
         "interval_method": method,
         "parameters": estimates,
+        "derived": _derived(derived, space, optimum.point, spread, flat),
         "warnings": doubts,
-        "information": (optimum.quadratic.information / scale).tolist(),
-        "covariance": None if covariance is None else (covariance * scale).tolist(),
+        "curvature": Curvature(
+            bounds=[(float(p.lower), float(p.upper)) for p in space.free],
+            can_vanish=[p.name for p in space.free if p.log_offset != 0 == p.domain[0]],
+            information=(optimum.quadratic.information / scale).tolist(),
+            covariance=None if spread is None else (spread.covariance * scale).tolist(),
+            degrees_of_freedom=None if spread is None else spread.degrees_of_freedom,
+            bias=((peak.point - optimum.point) * slopes).tolist(),
+            scores=None if scores is None else (scores / slopes).tolist(),
+        ),
     }
 
 
@@ -96,37 +125,30 @@ def _intervals(
     method: str, problem: Problem, space: Space, optimum: Optimum, settings: Settings
 ) -> Intervals:
     point, rng = optimum.point, np.random.default_rng([settings.seed, 1])
-
-    def spread(kind: str) -> Spread:
-        if kind == "fisher":
-            return Spread(uncertainty.invert(optimum.quadratic.information))
-        return (problem.godambe if kind == "godambe" else problem.jackknife)(space, point)
-
-    if method == "simulation":
-        assert isinstance(problem, Simulable)
+    if method == "fisher":
+        return uncertainty.wald(point, Spread(uncertainty.invert(optimum.quadratic.information)))
+    if method == "simulation" and isinstance(problem, Simulable):
         return calibration.calibrate(problem, space, point, settings.replicates, rng)
     if method == "bootstrap":
         return uncertainty.bootstrap(problem, space, point, settings.replicates, rng)
     if method == "profile":
-        return uncertainty.profile(problem, space, optimum, spread(problem.interval_methods[0]))
-    return uncertainty.wald(point, spread(method))
+        spread = problem.spread(problem.interval_methods[0], space, point)
+        return uncertainty.profile(problem, space, optimum, spread)
+    return uncertainty.wald(point, problem.spread(method, space, point))
 
 
-def _estimates(space: Space, optimum: Optimum, intervals: Intervals | None) -> dict[str, Estimate]:
-    values = space.values(optimum.point)
-    estimates = {
-        name: Estimate(estimate=values[name], unit=p.unit, fixed=True)
-        for name, p in space.parameters.items()
-    }
-    flat = uncertainty.unidentified(optimum.quadratic.information)
-    for i, p in enumerate(space.free):
+def _estimates(
+    parameters: list[Parameter], values: Values, intervals: Intervals | None, flat: BoolArray
+) -> dict[str, Estimate]:
+    estimates = {}
+    for i, p in enumerate(parameters):
         value, lower, upper, error = values[p.name], None, None, None
         if intervals is not None:
             lower, upper = p.to_value(float(intervals.low[i])), p.to_value(float(intervals.high[i]))
-            if intervals.covariance is not None and flat[i]:
+            if intervals.spread is not None and flat[i]:
                 lower, upper = p.lower, p.upper  # curvature says nothing along a flat direction
-            elif intervals.covariance is not None:
-                error = p.slope(value) * float(np.sqrt(max(intervals.covariance[i, i], 0)))
+            elif intervals.spread is not None:
+                error = p.slope(value) * float(np.sqrt(max(intervals.spread.covariance[i, i], 0)))
         estimates[p.name] = Estimate(
             estimate=value,
             lower=lower,
@@ -137,6 +159,29 @@ def _estimates(space: Space, optimum: Optimum, intervals: Intervals | None) -> d
             identified=not flat[i] and (lower, upper) != (p.lower, p.upper),
         )
     return estimates
+
+
+def _derived(
+    function: Callable[[Values], list[Parameter]],
+    space: Space,
+    point: FloatArray,
+    spread: Spread | None,
+    flat: BoolArray,
+) -> dict[str, Estimate]:
+    """Intervals carried over by the delta method, with the parameters' correlations."""
+
+    def coordinates(values: Values) -> FloatArray:
+        return np.array([p.to_coordinate(p.start) for p in function(values)])
+
+    if not (found := function(space.values(point))):
+        return {}
+    centre, slopes = linearise(coordinates, space, point)
+    intervals = None
+    if spread is not None:
+        carried = spread._replace(covariance=slopes.T @ spread.covariance @ slopes)
+        intervals = uncertainty.wald(centre, carried)
+    values = {p.name: float(p.start) for p in found}
+    return _estimates(found, values, intervals, np.abs(slopes[flat]).sum(axis=0) > 1e-6)
 
 
 def _doubts(space: Space, optimum: Optimum, estimates: dict[str, Estimate]) -> list[str]:

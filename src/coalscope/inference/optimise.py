@@ -1,7 +1,9 @@
 """Damped Fisher scoring within linear constraints. For least squares this is Gauss-Newton."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -29,16 +31,18 @@ class Optimum:
         return self.quadratic.log_likelihood
 
 
-def maximise(problem: Problem, space: Space, starts: int, rng: np.random.Generator) -> Optimum:
+def maximise(
+    problem: Problem, space: Space, starts: int, rng: np.random.Generator, optimiser: str
+) -> Optimum:
     """The best optimum reached from the given start and from `starts` - 1 scattered ones."""
     try:
-        optima = [climb(problem, space, space.start)]
+        optima = [OPTIMISERS[optimiser](problem, space, space.start)]
     except Infeasible as error:
         cause = f"the model cannot be computed at its starting values: {error}"
         raise InputError(cause, "Change them with --start or --fix.") from error
     for _ in range(starts - 1 if space.free else 0):
         try:
-            optima.append(climb(problem, space, space.scattered_start(rng)))
+            optima.append(OPTIMISERS[optimiser](problem, space, space.scattered_start(rng)))
         except Infeasible:
             log.debug("Skipped a start at which the model is not defined.")
     for i, optimum in enumerate(optima, 1):
@@ -55,6 +59,7 @@ def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
         return Optimum(point, here, [])
     damping = 1e-4
     for _ in range(MOST_ITERATIONS):
+        _report(space, point, here.log_likelihood)
         tolerance = max(_TOLERANCE, 1e-13 * abs(here.log_likelihood))
         ideal = _step(here, space, point, _LEAST_DAMPING)
         if _gain(here, ideal) < tolerance:
@@ -70,6 +75,48 @@ def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
         return Optimum(point, here, [])
     pull = np.abs(_step(here, space, point, 1.0)) * np.sqrt(np.diag(here.information))
     return Optimum(point, here, [n for n, p in zip(space.names, pull) if p >= pull.max() / 3])
+
+
+def _report(space: Space, point: FloatArray, log_likelihood: float) -> None:
+    if log.isEnabledFor(logging.DEBUG):
+        values = ", ".join(f"{name} = {x:.5g}" for name, x in space.values(point).items())
+        log.debug("log-likelihood %.4f at %s", log_likelihood, values)
+
+
+def search(method: str, problem: Problem, space: Space, point: FloatArray) -> Optimum:
+    """One of scipy's searches without derivatives, restarted until it gains no more."""
+    from scipy.optimize import minimize
+
+    def cost(x: FloatArray) -> float:
+        try:
+            is_allowed = (space.normals @ x <= space.limits + 1e-12).all()
+            return -problem.log_likelihood(space.values(x)) if is_allowed else 1e100
+        except Infeasible:
+            return 1e100
+
+    best, unsettled = -problem.log_likelihood(space.values(point)), space.names
+    for _ in range(20 if space.free else 0):
+        # Each round stays near its start: a line search across the whole range finds plateaus.
+        near = np.c_[np.maximum(space.low, point - 2), np.minimum(space.high, point + 2)]
+        steps = np.diag(np.where(point + 0.2 < space.high, 0.2, -0.2))
+        simplex = {"adaptive": True, "initial_simplex": np.vstack([point, point + steps])}
+        options = simplex if method == "nelder-mead" else {"ftol": 1e-10}
+        found = minimize(cost, point, method=method, bounds=near, options=options)
+        gained = best - found.fun
+        if gained > 0:
+            best, point = found.fun, _snap(space, found.x, 1e-4)
+        _report(space, point, -best)
+        if gained < 1e-4:
+            unsettled = []
+            break
+    return Optimum(point, problem.quadratic(space, point), unsettled)
+
+
+OPTIMISERS: dict[str, Callable[[Problem, Space, FloatArray], Optimum]] = {
+    "gauss-newton": climb,
+    "nelder-mead": partial(search, "nelder-mead"),
+    "powell": partial(search, "powell"),
+}
 
 
 def _is_level(here: Quadratic, space: Space, point: FloatArray) -> bool:
@@ -101,10 +148,10 @@ def _gain(here: Quadratic, step: FloatArray) -> float:
     return float(step @ (here.score - 0.5 * here.information @ step))
 
 
-def _snap(space: Space, point: FloatArray) -> FloatArray:
+def _snap(space: Space, point: FloatArray, within: float = 1e-9) -> FloatArray:
     """Put a point that is within rounding of a bound exactly on it."""
-    point = np.where(point < space.low + 1e-9, space.low, point)
-    return np.where(point > space.high - 1e-9, space.high, point)
+    point = np.where(point < space.low + within, space.low, point)
+    return np.where(point > space.high - within, space.high, point)
 
 
 def _step(here: Quadratic, space: Space, point: FloatArray, damping: float) -> FloatArray:

@@ -9,7 +9,7 @@ import numpy as np
 from coalscope.arrays import FloatArray
 from coalscope.inference.parameters import Space, Values
 
-_STEP = 1e-6
+STEP = 1e-6
 
 
 class Infeasible(Exception):
@@ -28,7 +28,7 @@ class Spread(NamedTuple):
     """The covariance of the estimated coordinates, and how well it is itself known."""
 
     covariance: FloatArray
-    degrees_of_freedom: float | FloatArray = np.inf
+    degrees_of_freedom: float = 1e9
 
 
 class Problem(ABC):
@@ -45,11 +45,17 @@ class Problem(ABC):
     @abstractmethod
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic: ...
 
-    def godambe(self, space: Space, point: FloatArray) -> Spread:
+    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
+        """By "godambe", "jackknife" or another of the problem's own methods."""
         raise NotImplementedError
 
-    def jackknife(self, space: Space, point: FloatArray) -> Spread:
-        raise NotImplementedError
+    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
+        """The score [unit, parameter] of each part of the data, which `compare` needs."""
+        return None
+
+    def debiased(self, space: Space, point: FloatArray) -> "Problem | None":
+        """The problem whose optimum lacks this one's bias, where that can be measured."""
+        return None
 
     def resamples(
         self, values: Values, count: int, rng: np.random.Generator
@@ -79,13 +85,13 @@ class Simulable(Problem):
 
 
 def linearise(
-    function: Callable[[Values], FloatArray], space: Space, point: FloatArray
+    function: Callable[[Values], FloatArray], space: Space, point: FloatArray, size: float = STEP
 ) -> tuple[FloatArray, FloatArray]:
     """A function's value, and its Jacobian [parameter, output] by one-sided differences."""
     centre = function(space.values(point))
     jacobian = np.zeros((len(point), len(centre)))
     for i in range(len(point)):
-        for step in (_STEP, -_STEP):
+        for step in (size, -size):
             moved = point.copy()
             moved[i] += step
             if space.low[i] <= moved[i] <= space.high[i]:

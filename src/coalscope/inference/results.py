@@ -50,6 +50,18 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
     error: list[float] | None = None  # one standard error of each observed value
 
 
+class Curvature(msgspec.Struct, frozen=True, kw_only=True):
+    """The likelihood near its peak. All runs over the free parameters, in physical units."""
+
+    bounds: list[tuple[float, float]]
+    can_vanish: list[str]  # rates and fractions, which a smaller model may leave out
+    information: list[list[float]]
+    covariance: list[list[float]] | None
+    degrees_of_freedom: float | None
+    bias: list[float]  # of the peak, which the estimates are corrected for
+    scores: list[list[float]] | None  # of each part of the data
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """A fitted model. Each method's subclass knows how to plot it."""
 
@@ -60,12 +72,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     log_likelihood: float
     interval_method: str
     parameters: dict[str, Estimate]
+    derived: dict[str, Estimate]  # functions of the parameters
     warnings: list[str]
     data: str  # what was fitted, in words
     data_hash: str
-    # Both matrices run over the free parameters, in order and in physical units.
-    information: list[list[float]]
-    covariance: list[list[float]] | None
+    curvature: Curvature
     series: list[Series]
     provenance: Provenance
 
@@ -90,7 +101,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         header = ("parameter", "estimate", "95% interval", "unit", "")
         rows = [
-            (name, p.estimate, p.interval, p.unit, p.note) for name, p in self.parameters.items()
+            (name, p.estimate, p.interval, p.unit, p.note)
+            for name, p in (self.parameters | self.derived).items()
         ]
         status = "converged" if self.converged else "DID NOT CONVERGE"
         return (

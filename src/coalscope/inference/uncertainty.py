@@ -26,7 +26,7 @@ class Intervals:
 
     low: FloatArray
     high: FloatArray
-    covariance: FloatArray | None = None
+    spread: Spread | None = None
 
 
 def _scaled(information: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -61,11 +61,35 @@ def leave_out(scores: FloatArray, informations: FloatArray) -> FloatArray:
     return np.einsum("uij,uj->ui", invert(informations), scores)
 
 
-def jackknife(shifts: FloatArray) -> Spread:
-    """The spread implied by the shifts [unit, parameter] from leaving out one unit at a time."""
+def jackknife(shifts: FloatArray, *, in_a_row: bool = False) -> Spread:
+    """The spread implied by the shifts [unit, parameter] from leaving out one unit at a time.
+
+    Units `in_a_row` may depend on their neighbours, and any sign of that widens the spread.
+    """
     units = len(shifts)
     centred = shifts - shifts.mean(axis=0)
+    if in_a_row:
+        # Centring alone gives neighbours a correlation of -1 / units.
+        lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
+        centred = centred * np.sqrt(1 + 2 * np.maximum(lagged + 1 / units, 0))
     return Spread((units - 1) / units * centred.T @ centred, units - 1)
+
+
+def among_neighbours(shifts: FloatArray, centres: FloatArray) -> float:
+    """The variance that a jackknife misses where units at these positions depend on those nearby.
+
+    Products of shifts count by a Gaussian kernel some 0.6 of the units' radius wide. That leaves
+    fewer degrees of freedom (Satterthwaite's), which the variance makes up for.
+    """
+    from scipy.special import stdtrit
+
+    units = len(shifts)
+    squares = ((centres[:, None] - centres) ** 2).sum(axis=2)
+    centring = np.eye(units) - 1 / units
+    form = centring @ np.exp(-squares / (0.6**2 * squares.mean())) @ centring
+    few, many = stdtrit([form.trace() ** 2 / (form**2).sum(), units - 1], 1 - _TAIL)
+    excess = form * (units - 1) / form.trace() * (few / many) ** 2 - centring
+    return max(float(shifts @ excess @ shifts), 0.0)
 
 
 def widest(information: FloatArray, covariances: Iterable[FloatArray]) -> FloatArray:
@@ -83,9 +107,9 @@ def widest(information: FloatArray, covariances: Iterable[FloatArray]) -> FloatA
 def wald(point: FloatArray, spread: Spread) -> Intervals:
     from scipy.special import stdtrit
 
-    quantile = stdtrit(np.minimum(spread.degrees_of_freedom, 1e9), 1 - _TAIL)
+    quantile = stdtrit(spread.degrees_of_freedom, 1 - _TAIL)
     reach = quantile * np.sqrt(np.maximum(np.diag(spread.covariance), 0))
-    return Intervals(point - reach, point + reach, spread.covariance)
+    return Intervals(point - reach, point + reach, spread)
 
 
 def bootstrap(
@@ -95,7 +119,7 @@ def bootstrap(
     resamples = problem.resamples(space.values(point), replicates, rng)
     refits = np.array([climb(resample, space, point).point for resample in resamples])
     low, high = np.quantile(refits, [_TAIL, 1 - _TAIL], axis=0)
-    return Intervals(low, high, np.atleast_2d(np.cov(refits, rowvar=False)))
+    return Intervals(low, high, Spread(np.atleast_2d(np.cov(refits, rowvar=False))))
 
 
 def profile(problem: Problem, space: Space, optimum: Optimum, spread: Spread) -> Intervals:
@@ -111,7 +135,7 @@ def profile(problem: Problem, space: Space, optimum: Optimum, spread: Spread) ->
         cutoff = reach[i] / np.sqrt(fisher[i])
         for side, sign in enumerate((-1, 1)):
             ends[side, i] = _profile_end(problem, space, optimum, int(i), sign * reach[i], cutoff)
-    return Intervals(ends[0], ends[1], spread.covariance)
+    return Intervals(ends[0], ends[1], spread)
 
 
 def _profile_end(

@@ -5,7 +5,7 @@ from typing import Any
 
 from coalscope.errors import InputError
 from coalscope.io.tables import read_lines
-from coalscope.storage import FilePath, existing
+from coalscope.storage import FilePath, existing, replacing
 
 LARGEST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
@@ -48,3 +48,11 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
 
 def _has_parts(value: object) -> bool:
     return isinstance(value, Mapping | list)
+
+
+def write_model(document: Mapping[str, Any], path: FilePath, *, is_ours: bool = False) -> None:
+    """A Demes model as YAML."""
+    import demes
+
+    with replacing(path, is_ours=is_ours) as file:
+        file.write(b"# coalscope-model\n" + demes.dumps(demes.Graph.fromdict(document)).encode())

@@ -1,14 +1,12 @@
 """Genetic maps, and tables of chromosome lengths."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from coalscope.arrays import IntArray
 from coalscope.errors import InputError
-from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_key
+from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
 from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource, is_number
 
 LONGEST_CHROMOSOME_CM = 10_000
@@ -31,8 +29,8 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
             keys = np.array([spelling[name] for name in table.text("chromosome")])
         elif len(sources) == 1:
             keys = np.full(len(table.lines), "")
-        elif in_name := re.search(r"(?i)chr_?([0-9a-z]+)", Path(table.sheet.name).name):
-            keys = np.full(len(table.lines), in_name[1].lower())
+        elif in_name := chromosome_in(table.sheet.name):
+            keys = np.full(len(table.lines), in_name)
         else:
             remedy = "Add a chromosome column, or put chr1, chr2 and so on in the files' names."
             raise InputError("this map names no chromosome.", remedy, file=table.sheet.name)

@@ -1,11 +1,13 @@
 """Frequency spectra as dadi, ANGSD and fastsimcoal write them, or as a plain table."""
 
+import itertools as it
 import logging
+import math
 import re
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,18 +124,66 @@ def _combined(sheet: Sheet, rows: list[Row], rows_are: str | None) -> FloatArray
 
 
 def _dadi(sheet: Sheet, rows: list[Row]) -> Spectrum | None:
+    if (found := _dadi_table(sheet, rows)) is None:
+        return None
+    if found.counts.ndim > 1:
+        remedy = "Give one spectrum of one population."
+        raise InputError("this is a joint spectrum.", remedy, file=sheet.name)
+    return _whole(found.counts, found.folded, found.masked, sheet.name)
+
+
+class _Dadi(NamedTuple):
+    counts: FloatArray
+    masked: BoolArray
+    folded: bool | None
+    names: list[str]
+
+
+def _dadi_table(sheet: Sheet, rows: list[Row]) -> _Dadi | None:
     for i, (line, cells) in enumerate(rows[:-1]):
-        words = " ".join(cells).lower().split()
-        stated = next((word for word in words if word in ("folded", "unfolded")), None)
-        # Files from early versions of dadi give the number of entries alone.
-        if words[0].isdecimal() and (stated or words == [str(len(rows[i + 1].cells))] != ["1"]):
-            if len(rows) > i + 3 or (stated and words[1] != stated):
-                remedy = "Give one spectrum of one population."
-                raise InputError("this is a joint spectrum.", remedy, file=sheet.name, line=line)
-            counts, *mask = (_row_counts(sheet, row, int(words[0])) for row in rows[i + 1 :])
-            is_folded = stated == "folded" if stated else None
-            return _whole(counts, is_folded, mask[0] > 0 if mask else None, sheet.name)
+        shape = [int(cell) for cell in it.takewhile(str.isdecimal, cells)]
+        stated, *names = cells[len(shape) :] or [""]
+        folded = {"folded": True, "unfolded": False}.get(stated.lower())
+        # Files from early versions of dadi give the shape alone.
+        is_early = not stated and math.prod(shape) == len(rows[i + 1].cells) > len(shape) + 1
+        if shape and (folded is not None or is_early):
+            if len(rows) > i + 3:
+                cause = "more than counts and a mask follow this line."
+                raise InputError(cause, "Give one spectrum.", file=sheet.name, line=line)
+            counts, *mask = (
+                _row_counts(sheet, x, math.prod(shape)).reshape(shape) for x in rows[i + 1 :]
+            )
+            return _Dadi(counts, mask[0] > 0 if mask else counts < 0, folded, names)
     return None
+
+
+def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
+    """Counts with an axis for each population, folded or not, and any names that come with them.
+
+    The source is a file in dadi's layout, an array, or any spectrum of one population.
+    """
+    name, found = None, None
+    if isinstance(source, str | PathLike):
+        with Sheet(source) as sheet:
+            name, found = sheet.name, _dadi_table(sheet, list(sheet.rows()))
+    elif not isinstance(source, Spectrum):
+        counts = np.array(np.ma.getdata(source), float)
+        found = _Dadi(
+            counts, np.ma.getmaskarray(source), None, getattr(source, "pop_ids", []) or []
+        )
+    if found is None:
+        one = read_spectrum(source)
+        padding = 1, one.sample_size - len(one.counts)
+        found = _Dadi(np.pad(one.counts, padding), np.pad(one.masked, padding), one.folded, [])
+    # Folding masks the half of the table that it empties; any other mask hides real sites.
+    masked, counts = found.masked.ravel()[1:-1], np.where(found.masked, 0, found.counts)
+    is_folded = found.folded or getattr(source, "folded", False)
+    if (masked & masked[::-1] if is_folded else masked).any() or not (counts >= 0).all():
+        cause = "a spectrum with masked or negative cells cannot be projected."
+        raise InputError(cause, "Give the whole spectrum.", file=name)
+    if min(counts.shape, default=0) < 2:
+        raise InputError("a spectrum needs a sample from every population.", file=name)
+    return counts, list(found.names)
 
 
 def _table_layout(sheet: Sheet) -> Layout | None:
@@ -146,9 +196,7 @@ def _table_layout(sheet: Sheet) -> Layout | None:
     return replace(layout, header=above[-1]) if layout and above else layout
 
 
-def _two_columns(
-    table: Table, layout: Layout, sample_size: int | None, folded: bool
-) -> Spectrum:
+def _two_columns(table: Table, layout: Layout, sample_size: int | None, folded: bool) -> Spectrum:
     name, words = table.sheet.name, " ".join(layout.header).lower()
     classes, sites = _counts(table, "class"), _counts(table, "count")
     says_minor, says_derived = "minor" in words, "derived" in words

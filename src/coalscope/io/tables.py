@@ -13,7 +13,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -46,6 +46,10 @@ class Layout:
     width: int
     columns: Mapping[str, int]  # by role
     header: Sequence[str] = field(default_factory=list)
+    is_ragged: bool = False
+
+    def allowing_more_columns(self) -> Self:
+        return replace(self, is_ragged=True)
 
 
 def heading(cell: str) -> str:
@@ -181,7 +185,7 @@ class Sheet:
                 cells = _trimmed(cells)
                 if not cells or cells[0].startswith("#") or cells == layout.header:
                     continue
-                if len(cells) > width:
+                if len(cells) > width and not layout.is_ragged:
                     cause = f"{len(cells)} values where {width} were expected."
                     remedy = "Put quotation marks around a name that holds the separator."
                     raise InputError(cause, remedy, file=self.name, line=line)

@@ -1,7 +1,10 @@
 """Sizes, splits, migration and admixture from two-locus statistics (Ragsdale & Gravel 2019)."""
 
-from coalscope.ld.fitting import Result, fit
+from coalscope.ld.builder import Builder
+from coalscope.ld.fitting import fit
+from coalscope.ld.results import Result
+from coalscope.ld.simulation import simulate
 from coalscope.ld.summaries import Stats, stats
 from coalscope.ld.theory import expected
 
-__all__ = ["Result", "Stats", "expected", "fit", "stats"]
+__all__ = ["Builder", "Result", "Stats", "expected", "fit", "simulate", "stats"]

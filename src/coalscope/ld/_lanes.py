@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-LANES = 24
+LANES = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 

@@ -30,8 +30,6 @@ FEWEST_UNITS = 4
 # A population's rows in the table. Epq is the mean, over distinct units, of p factors u and q
 # factors v; Fpq is that with a factor of D as well, and DD has two.
 E10, E01, E20, E02, E11, E21, E12, E22, F00, F10, F01, F11, DD, PIECES = range(14)
-# What `pack` counts for each site and population.
-CALLED, DERIVED, HAPLOID = range(3)
 
 
 def _popcount(_: Any, x: Any) -> Any:
@@ -42,10 +40,8 @@ popcount = intrinsic(_popcount)
 
 
 @kernel
-def pack(
-    alleles: IntArray, units: IntArray, starts: IntArray, planes: IntArray, counts: IntArray
-) -> None:
-    """Fill planes[word, plane, site] and counts[site, population, what].
+def pack(alleles: IntArray, units: IntArray, starts: IntArray, planes: IntArray) -> None:
+    """Fill planes[word, plane, site].
 
     units[unit] holds a unit's two columns of `alleles`, which for a haplotype are the same.
     Population a has the units starts[a]..starts[a + 1], and begins a new word.
@@ -53,7 +49,6 @@ def pack(
     for s in range(len(alleles)):
         row, word = alleles[s], 0
         for a in range(len(starts) - 1):
-            copies = derived = haploid = 0
             for first in range(starts[a], starts[a + 1], 64):
                 called = homozygous = negative = 0
                 for bit in range(min(64, starts[a + 1] - first)):
@@ -62,14 +57,9 @@ def pack(
                     called |= np.int64((x >= 0) & (y >= 0)) << bit
                     homozygous |= np.int64((x >= 0) & (x == y)) << bit
                     negative |= np.int64((x == 1) & (y == 1)) << bit
-                    copies += np.int64(x >= 0) + np.int64(y >= 0)
-                    derived += np.int64(x == 1) + np.int64(y == 1)
-                    haploid += np.int64((x >= 0) & (y < -1))
                 planes[word, 0, s], planes[word, 1, s] = called, homozygous
                 planes[word, 2, s] = negative
                 word += 1
-            counts[s, a, CALLED], counts[s, a, DERIVED] = copies, derived
-            counts[s, a, HAPLOID] = haploid
 
 
 @kernel

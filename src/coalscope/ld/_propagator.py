@@ -1,4 +1,4 @@
-"""Advance the two-locus equations through time, for LANES recombination rates at once.
+"""Advance lineage equations through time, for LANES recombination rates at once.
 
 Solves dF/dt = (A + r R + the sum over growing demes of (1 + F) / (2 N(t)) C) F. With
 F = exp(-shift t) z, the Taylor terms of z barely cancel, so steps can be long (uniformisation).
@@ -105,7 +105,7 @@ def _drift_terms(terms: IntArray, growth: FloatArray, demes: int, found: IntArra
 
 @kernel
 def _step(
-    span: float, t: float, shift: float, growth: FloatArray, series: FloatArray
+    span: float, t: float, shift: float, crowding: float, growth: FloatArray, series: FloatArray
 ) -> tuple[float, float]:
     """The length and shift of the step from t. series[g] gets the drift's series over that step."""
     h, fastest = span - t, 0.0
@@ -117,7 +117,7 @@ def _step(
         rate = (end - start) / span / size if is_linear else np.log(end / start) / span
         series[g, 0], series[g, 1] = (1 + growth[g, 4]) / (2 * size), rate
         h = min(h, (0.15 if is_linear else 1.0) / abs(rate))  # then _ORDER terms suffice
-        fastest = max(fastest, 6 * series[g, 0])  # four lineages make six pairs
+        fastest = max(fastest, crowding * series[g, 0])
     h = min(h, (30 if len(growth) else 300) / (shift + fastest))
     for g in range(len(growth)):
         change = series[g, 1] * h
@@ -135,6 +135,7 @@ def propagate(
     rates: FloatArray,
     demes: int,
     growth: FloatArray,
+    crowding: float,
 ) -> None:
     """Advance y[state, lane] by `span` generations, in place. `r` must rise.
 
@@ -157,7 +158,7 @@ def propagate(
     work, total = raw[-np.int64(raw.ctypes.data) % 64 // 8 :], ring * d  # on a cache line
     t, rs = 0.0, load(r, 0)
     while t < span * (1 - 1e-14):
-        h, shift = _step(span, t, steady_shift, growth, series)
+        h, shift = _step(span, t, steady_shift, crowding, growth, series)
         decay = np.exp(-shift * h)
         for i in range(d):
             x = fma(decay, load(y, i), 0.0)
@@ -187,7 +188,7 @@ def propagate(
                 at = uint64((new + i) * LANES)  # the end lanes have the extreme rates
                 change += abs(work[at]) + abs(work[at + uint64(LANES - 1)])
                 size += abs(work[uint64((total + i) * LANES)])
-            negligible = 0 if change > 1e-14 * size else negligible + 1
+            negligible = 0 if change > 1e-12 * size else negligible + 1
             k += 1
         for i in range(d):
             store(y, i, load(work, total + i))

@@ -12,12 +12,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from coalscope.arrays import FloatArray, IntArray
+from coalscope.arrays import FloatArray, IntArray, bin_edges
+from coalscope.errors import InputError
 
 MOST_POPULATIONS = 8
 DEFAULT_BINS = (0, 1e-6, 2e-6, 5e-6, 1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4, 1e-3)
 MOST_BINS = 200
+LARGEST_R = 10.0
 
 BOTH, LEFT, RIGHT = range(3)  # the loci that a lineage carries
 Lineage = tuple[int, int]  # loci, population
@@ -35,6 +38,14 @@ _LOCI = {
 }
 
 
+def checked_edges(bins: ArrayLike) -> FloatArray:
+    edges = bin_edges("--bins", bins, most_bins=MOST_BINS)
+    if edges[-1] > LARGEST_R:
+        remedy = "Give edges in Morgans, not in bases."
+        raise InputError(f"bins cannot reach past {LARGEST_R:g} Morgans.", remedy)
+    return edges
+
+
 @functools.cache
 def statistics(populations: int) -> list[Statistic]:
     """In moments' order: DD, Dz and pi2, then H."""
@@ -47,10 +58,14 @@ def statistics(populations: int) -> list[Statistic]:
     ]
 
 
+def all_names(populations: int) -> list[str]:
+    return ["_".join([kind, *map(str, which)]) for kind, which in statistics(populations)]
+
+
 @functools.cache
 def names(populations: int) -> tuple[list[str], list[str]]:
     """The names of the two-locus statistics, and of the heterozygosities."""
-    every = ["_".join([kind, *map(str, which)]) for kind, which in statistics(populations)]
+    every = all_names(populations)
     return [n for n in every if n[0] != "H"], [n for n in every if n[0] == "H"]
 
 

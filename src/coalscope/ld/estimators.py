@@ -10,26 +10,56 @@ from typing import Any
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
+from coalscope.io.sites import Sites
 from coalscope.ld import _pairs as kernels
-from coalscope.ld import basis
+from coalscope.ld import _sites, basis
+from coalscope.ld.calls import Counts
+
+Block = dict[str, Any]  # sums over one stretch of map, by name; a pair goes with its left site
+
+_BLOCK_IN_BINS = 4  # a block spans this many times the longest distance in a bin,
+_SHORTEST_BLOCK = 2e-3  # and at least this many Morgans
+_SPECTRUM_SAMPLE = {1: 16, 2: 8, 3: 4, 4: 2}  # from each population, by the number of them
 
 
-@dataclass
-class Block:
-    """The sites in one stretch of map, and the pairs whose left site is among them."""
+@dataclass(frozen=True)
+class Layout:
+    """What is summed. It follows from the options alone, never from the genotypes."""
 
-    sites: int
-    terms: FloatArray  # [bin, product of pieces]
-    heterozygosity: FloatArray
+    people: tuple[int, ...]  # in each population
+    edges: FloatArray
+    phased: bool
+
+    @property
+    def block_width(self) -> float:
+        return float(max(_BLOCK_IN_BINS * self.edges[-1], _SHORTEST_BLOCK))
+
+    @functools.cached_property
+    def fine_edges(self) -> FloatArray:
+        """The bins, cut finely enough to show how the distances within each are spread."""
+        cuts = self.edges[-1] * np.logspace(-6, 0, 60, endpoint=False)
+        apart = np.abs(cuts[:, None] - self.edges).min(axis=1) > 0.01 * cuts
+        return np.union1d(self.edges, cuts[apart & (cuts > self.edges[0])])
+
+    @functools.cached_property
+    def spectrum_sizes(self) -> list[int]:
+        """The sample that the spectrum is projected to. It leaves room for missing calls."""
+        most = _SPECTRUM_SAMPLE.get(len(self.people))
+        return [min(most, max(int(0.8 * n), 2)) for n in self.people] if most else []
+
+    @functools.cached_property
+    def choose(self) -> FloatArray:
+        n, k = np.arange(max(self.people) + 1.0)[:, None], np.arange(max([0, *self.spectrum_sizes]))
+        return np.hstack([np.ones_like(n), np.cumprod(np.maximum(n - k, 0) / (k + 1), axis=1)])
 
 
 @functools.cache
-def recipe(populations: int, ploidy: int) -> tuple[IntArray, FloatArray]:
+def recipe(ploidies: tuple[int, ...]) -> tuple[IntArray, FloatArray]:
     """Products of the kernel's rows (padded with row 0), and the matrix from them to statistics.
 
     The first product is the empty one, which counts the pairs.
     """
-    k = ploidy / 4
+    k = [ploidy / 4 for ploidy in ploidies]
     plain = {(1, 0): kernels.E10, (0, 1): kernels.E01, (2, 0): kernels.E20, (0, 2): kernels.E02}
     plain |= {(1, 1): kernels.E11, (2, 1): kernels.E21, (1, 2): kernels.E12, (2, 2): kernels.E22}
     with_d = {(0, 0): kernels.F00, (1, 0): kernels.F10, (0, 1): kernels.F01, (1, 1): kernels.F11}
@@ -48,9 +78,12 @@ def recipe(populations: int, ploidy: int) -> tuple[IntArray, FloatArray]:
         if kind == "DD":
             a, b = which
             both = (row(a, kernels.DD),) if a == b else product((), (), a) + product((), (), b)
-            return [(k * k, both)]
+            return [(k[a] * k[b], both)]
         if kind == "Dz":
-            return [(k / 2, product([x], [y], which[0])) for x, y in it.permutations(which[1:])]
+            return [
+                (k[which[0]] / 2, product([x], [y], which[0]))
+                for x, y in it.permutations(which[1:])
+            ]
         return [
             term
             for x, y in it.permutations((which[:2], which[2:]))
@@ -62,7 +95,7 @@ def recipe(populations: int, ploidy: int) -> tuple[IntArray, FloatArray]:
             )
         ]
 
-    expansions = [expansion(*s) for s in basis.statistics(populations) if s[0] != "H"]
+    expansions = [expansion(*s) for s in basis.statistics(len(k)) if s[0] != "H"]
     terms = sorted({term for found in expansions for _, term in found}, key=lambda t: (len(t), t))
     position = {term: i for i, term in enumerate(terms)}
     weights = np.zeros((len(terms), len(expansions)))
@@ -78,68 +111,84 @@ def _on_cache_line(length: int, dtype: type) -> Any:
 
 
 class Scanner:
-    """Takes a chromosome's sites in order, and fills `blocks`, whose keys count from map zero."""
+    """Takes a chromosome's sites in order, and sums them by block, counting from map zero."""
 
-    def __init__(
-        self, columns: Sequence[IntArray], phased: bool, edges: FloatArray, block_width: float
-    ) -> None:
-        """`columns` holds each population's samples, as their positions in the file."""
-        pairs = [2 * samples[:, None] + [0, 1] for samples in columns]
-        units = [np.repeat(p.reshape(-1, 1), 2, axis=1) for p in pairs] if phased else pairs
-        self._units = np.concatenate(units)
-        self._starts = np.cumsum([0, *map(len, units)])
-        self._words = np.cumsum([0, *(-(-len(u) // 64) for u in units)])
-        self._phased, self._width = phased, block_width
-        self._edges = edges
-        self._terms = recipe(len(columns), 1 if phased else 2)[0]
-        self._counts = _on_cache_line(3 * len(columns) * kernels.ROW, np.int64)
-        self._table = _on_cache_line((1 + len(columns) * kernels.PIECES) * kernels.TILE, float)
-        self._left, self._right = np.triu_indices(len(columns))
-        self._r = np.empty(0)
+    def __init__(self, layout: Layout, ploidies: tuple[int, ...], *, is_uniform: bool) -> None:
+        self._layout, self._ploidies = layout, ploidies
+        units = np.multiply(layout.people, 2 if layout.phased else 1)
+        self._starts, self._words = np.cumsum([0, *units]), np.cumsum([0, *-(-units // 64)])
+        # Under a uniform rate many pairs lie exactly on an edge, and rounding must not pick a side.
+        self._cuts = layout.fine_edges - 1e-14 * is_uniform
+        self._bins = layout.fine_edges.searchsorted(layout.edges)
+        self._terms = recipe(ploidies)[0]
+        self._counts = _on_cache_line(3 * len(units) * kernels.ROW, np.int64)
+        self._table = _on_cache_line((1 + len(units) * kernels.PIECES) * kernels.TILE, float)
+        self._r, self._last_position = np.empty(0), None
         self._planes = np.zeros((self._words[-1], 3, kernels.PAD), np.int64)
-        self.blocks: dict[int, Block] = defaultdict(
-            lambda: Block(
-                0, np.zeros((len(edges) - 1, len(self._terms))), np.zeros(len(self._left))
-            )
-        )
+        self._blocks: dict[int, Block] = defaultdict(lambda: defaultdict(int))
 
-    def add(self, r: FloatArray, alleles: IntArray) -> IntArray:
-        """Add sites at map positions r. Returns the number of haploid calls at each."""
-        planes = np.zeros((self._words[-1], 3, len(r) + kernels.PAD), np.int64)
-        counts = np.empty((len(r), len(self._starts) - 1, 3), np.int64)
-        kernels.pack(alleles, self._units, self._starts, planes, counts)
-        heterozygosity = self._heterozygosity(counts // (2 if self._phased else 1))
+    def add(self, sites: Sites, r: FloatArray, counts: Counts, columns: Sequence[IntArray]) -> None:
+        """Add sites at map positions r. `columns` holds each population's samples."""
+        previous = sites.positions[0] - 1 if self._last_position is None else self._last_position
+        self._last_position = sites.positions[-1]
+        by_site = {
+            "sites": np.ones(len(r), int),
+            "bases": np.diff(sites.positions, prepend=previous).astype(float),
+            "heterozygosity": counts.heterozygosity(),
+            "between_people": counts.between_people(),
+            "within_people": counts.within_people(),
+        }
+        projected = self._projected(counts)
         for block, run in self._runs(r):
-            block.sites += run.stop - run.start
-            block.heterozygosity += heterozygosity[run].sum(axis=0)
+            for name, values in by_site.items():
+                block[name] += values[run].sum(axis=0)
+            block["spectrum"] += _joint([x[run] for x in projected])
+        planes = np.zeros((self._words[-1], 3, len(r) + kernels.PAD), np.int64)
+        kernels.pack(sites.alleles, self._units(columns), self._starts, planes)
         self._planes = np.concatenate([self._planes[:, :, : len(self._r)], planes], axis=2)
         self._r = np.concatenate([self._r, r])
         # A site is done once the window holds a site beyond its last bin.
-        self._pair_up(int(np.count_nonzero(r[-1] - self._r >= self._edges[-1])))
-        return counts[:, :, kernels.HAPLOID].sum(axis=1)
+        self._pair_up(int(np.count_nonzero(r[-1] - self._r >= self._cuts[-1])))
 
     def finish(self) -> dict[int, Block]:
         self._pair_up(len(self._r))
-        return dict(self.blocks)
+        return dict(self._blocks)
 
-    def _heterozygosity(self, counts: IntArray) -> FloatArray:
-        n, k = counts[:, :, kernels.CALLED], counts[:, :, kernels.DERIVED]
-        a, b = self._left, self._right
-        differing = k[:, a] * (n - k)[:, b] + k[:, b] * (n - k)[:, a]
-        usable = (n >= 2).all(axis=1, keepdims=True)
-        return usable * differing / np.maximum(n[:, a] * (n[:, b] - (a == b)), 1)
+    def _units(self, columns: Sequence[IntArray]) -> IntArray:
+        if self._layout.phased:
+            return (2 * np.concatenate(columns)[:, None] + [0, 0, 1, 1]).reshape(-1, 2)
+        return np.concatenate(
+            [2 * x[:, None] + [0, c - 1] for x, c in zip(columns, self._ploidies)]
+        )
+
+    def _projected(self, counts: Counts) -> list[FloatArray]:
+        found = [np.zeros((len(counts.genotypes), m + 1)) for m in self._layout.spectrum_sizes]
+        for a, out in enumerate(found):
+            _sites.project(counts.genotypes[:, a].copy(), self._layout.choose, out)
+        return list(found)
 
     def _runs(self, r: FloatArray) -> list[tuple[Block, slice]]:
-        keys, firsts = np.unique(np.floor(r / self._width), return_index=True)
+        keys, firsts = np.unique(np.floor(r / self._layout.block_width), return_index=True)
         runs = it.starmap(slice, it.pairwise([*firsts.tolist(), len(r)]))
-        return [(self.blocks[int(key)], run) for key, run in zip(keys, runs)]
+        return [(self._blocks[int(key)], run) for key, run in zip(keys, runs)]
 
     def _pair_up(self, done: int) -> None:
-        bounds = np.empty((done, len(self._edges)), np.int64)
-        kernels.windows(self._r, self._edges, bounds)
-        scratch = self._terms, self._counts, self._table
+        fine = np.empty((done, len(self._cuts)), np.int64)
+        kernels.windows(self._r, self._cuts, fine)
+        bounds, scratch = fine.take(self._bins, axis=1), (self._terms, self._counts, self._table)
         for block, run in self._runs(self._r[:done]):
-            kernels.add_pairs(
-                self._planes, self._words, bounds[run], run.start, *scratch, block.terms
-            )
+            terms = np.zeros((len(self._bins) - 1, len(self._terms)))
+            kernels.add_pairs(self._planes, self._words, bounds[run], run.start, *scratch, terms)
+            block["terms"] += terms
+            block["spacing"] += np.diff(fine[run].sum(axis=0))
         self._r, self._planes = self._r[done:], self._planes[:, :, done:].copy()
+
+
+def _joint(projected: list[FloatArray]) -> FloatArray:
+    """The sum over sites of the outer product of each population's chances [site, count]."""
+    if not projected:
+        return np.zeros(0)
+    table = np.ones((len(projected[0]), 1))
+    for chances in projected[:-1]:
+        table = (table[:, :, None] * chances[:, None]).reshape(len(table), -1)
+    return (table.T @ projected[-1]).reshape([x.shape[1] for x in projected])

@@ -1,49 +1,80 @@
 """The Gaussian likelihood of the normalised statistics, and its uncertainty."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
+from coalscope.demography import Sample
 from coalscope.errors import InputError
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
-from coalscope.ld import theory
+from coalscope.inference.problem import STEP, Infeasible, Problem, Quadratic, Spread, linearise
+from coalscope.ld import joint, theory
 from coalscope.ld.models import Model
-from coalscope.ld.observations import Observations
+from coalscope.ld.observations import Observations, Selection
+
+RATE = "rate"  # the name of the recombination rate, where that is fitted
 
 _FEWEST_SETS = 20
-_WORKSPACE = 4_000_000  # numbers held at once while leaving out blocks
+_WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
 
 
 class Predictor:
-    """The model's value for each fitted entry."""
+    """The model's value for each fitted entry.
 
-    def __init__(self, model: Model, data: Observations) -> None:
-        self.model, self.selection = model, data.selection
-        self._bins = theory.Bins(data.selection.edges)
+    With `assumed_rate`, distances are stretched by the parameter `rate` over that.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        samples: Sequence[Sample],
+        selection: Selection,
+        assumed_rate: float | None = None,
+    ) -> None:
+        self.model, self.samples, self.selection = model, samples, selection
+        self._assumed_rate = assumed_rate
+        self._bins = theory.Bins(*selection.cells or (selection.edges,))
         self._last: tuple[Values, FloatArray] | None = None
+
+    def selecting(self, selection: Selection) -> "Predictor":
+        return Predictor(self.model, self.samples, selection, self._assumed_rate)
 
     def __call__(self, values: Values) -> FloatArray:
         # The optimiser asks for an accepted point a second time.
         if self._last is None or self._last[0] != values:
             try:
-                plan = theory.make_plan(self.model.graph(values), self.selection.populations)
-                entries, divisors = self.selection.take(self._bins.averages(plan))
+                quantities = self._quantities(values)
             except InputError as error:
                 raise Infeasible(str(error).splitlines()[0]) from error
-            self._last = values, entries / divisors
+            self._last = values, quantities[self.selection.top] / quantities[self.selection.bottom]
         return self._last[1]
+
+    def _quantities(self, values: Values) -> FloatArray:
+        plan = theory.make_plan(self.model.graph(values), self.samples)
+        stretch = values[RATE] / self._assumed_rate if self._assumed_rate else 1.0
+        parts = [self._bins.averages(plan, stretch).ravel(), np.ones(1)]
+        if sizes := self.selection.spectrum_sizes:
+            cells = joint.folded_cells(joint.expected(plan, sizes), len(sizes))
+            parts += [cells, cells.sum(keepdims=True)]
+        return np.concatenate(parts)
 
 
 class MomentsProblem(Problem):
-    """Least squares on residuals whitened within each group of entries."""
+    """Least squares on residuals whitened within each group of entries.
 
-    def __init__(self, predict: Predictor, data: Observations) -> None:
-        self.predict, self.data = predict, data
-        self._groups = data.selection.groups
+    `step` is that of the differences that give derivatives; a rough model needs a long one.
+    """
+
+    def __init__(
+        self, predict: Callable[[Values], FloatArray], data: Observations, step: float = STEP
+    ) -> None:
+        self.predict, self.data, self.step = predict, data, step
+        self._jackknife: Spread | None = None
         try:
             self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)) for c in data.covariances]
         except np.linalg.LinAlgError as error:
@@ -52,77 +83,117 @@ class MomentsProblem(Problem):
                 "Leave out a population without variation, or choose fewer --statistics.",
             ) from error
 
+    def with_means(self, means: FloatArray) -> Self:
+        changed = copy.copy(self)
+        changed.data = replace(self.data, means=means)
+        return changed
+
     @property
     def interval_methods(self) -> tuple[str, ...]:
         if self.data.blocks is not None:
             return ("jackknife", "fisher", "godambe", "bootstrap", "profile")
         return ("godambe", "fisher", "bootstrap", "profile")
 
-    def _whiten(self, x: FloatArray) -> FloatArray:
-        return np.concatenate([x[..., g] @ w.T for g, w in zip(self._groups, self._whiteners)], -1)
+    def whiten(self, x: FloatArray) -> FloatArray:
+        parts = zip(self.data.groups, self._whiteners)
+        return np.concatenate([x[..., group] @ whitener.T for group, whitener in parts], -1)
 
     def log_likelihood(self, values: Values) -> float:
-        residuals = self._whiten(self.data.means - self.predict(values))
+        residuals = self.whiten(self.data.means - self.predict(values))
         return -0.5 * float(residuals @ residuals)
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
-        predicted, jacobian = linearise(self.predict, space, point)
-        whitened = self._whiten(np.vstack([self.data.means - predicted, jacobian]))
+        predicted, jacobian = linearise(self.predict, space, point, self.step)
+        whitened = self.whiten(np.vstack([self.data.means - predicted, jacobian]))
         products = whitened @ whitened.T
         return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
 
-    def _bootstrap_sets(self) -> FloatArray:
-        sets = self.data.bootstrap_sets
-        if sets is None or len(sets) < _FEWEST_SETS:
-            raise uncertainty.TooFewUnits(
-                f"imported means need {_FEWEST_SETS} or more bootstrap_sets to show how the bins "
-                "depend on each other.",
-                "Add them, or start from `ld stats`.",
-            )
-        return sets
-
-    def godambe(self, space: Space, point: FloatArray) -> Spread:
+    def _errors(self) -> FloatArray | None:
+        """Rows whose outer products add up to the covariance of all the entries."""
         if (blocks := self.data.blocks) is not None:
-            errors = blocks.influences(np.ones(len(blocks.numerators)))
-        else:
-            sets = self._bootstrap_sets()
-            errors = (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
-        jacobian = self._whiten(linearise(self.predict, space, point)[1])
-        scores = self._whiten(errors) @ jacobian.T
-        return Spread(
-            uncertainty.sandwich(jacobian @ jacobian.T, scores.T @ scores), len(errors) - 1
+            return blocks.influences(np.ones(len(blocks)))
+        if (sets := self.data.bootstrap_sets) is None or len(sets) < _FEWEST_SETS:
+            return None
+        return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
+
+    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
+        if (errors := self._errors()) is None:
+            return None
+        return (
+            self.whiten(errors) @ self.whiten(linearise(self.predict, space, point, self.step)[1]).T
         )
 
-    def jackknife(self, space: Space, point: FloatArray) -> Spread:
-        """Leave each block out of both the means and the weights, and take one Gauss-Newton step.
+    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
+        if method == "jackknife":
+            return self._jackknife or self._leave_out(space, point)[0]
+        if (scores := self.unit_scores(space, point)) is None:
+            raise _no_sets()
+        information = self.quadratic(space, point).information
+        return Spread(uncertainty.sandwich(information, scores.T @ scores), len(scores) - 1)
 
-        The weights are estimated from the same blocks, and the sandwich misses their noise.
+    def debiased(self, space: Space, point: FloatArray) -> Self | None:
+        """Weights from the same blocks as the means favour low values of a skewed statistic.
+
+        The jackknife measures that bias. Moving the means by it, rather than the estimates, keeps
+        the corrected fit within its bounds and on any curved ridge.
+        """
+        if self.data.blocks is None:
+            return None
+        spread, bias, jacobian = self._leave_out(space, point)
+        errors = np.sqrt(np.diag(spread.covariance)) + 1e-300
+        # Past a standard error, or a doubling, the linear step that measured it does not hold.
+        bias /= max(1, np.abs(bias / np.minimum(errors, 0.7)).max())
+        corrected = self.with_means(self.data.means - bias @ jacobian)
+        corrected._jackknife = spread
+        return corrected
+
+    def _leave_out(self, space: Space, point: FloatArray) -> tuple[Spread, FloatArray, FloatArray]:
+        """The spread, the bias and the Jacobian.
+
+        Each block is left out of both the means and the weights, whose noise the sandwich misses,
+        and one Gauss-Newton step stands in for the refit.
         """
         blocks = self.data.blocks
         assert blocks is not None
-        predicted, jacobian = linearise(self.predict, space, point)
-        count = len(blocks.numerators)
-        others = 1 - np.eye(count)
-        residuals = blocks.means(others) - predicted
-        products = np.zeros((count, len(point), len(point) + 1))
-        for group in self._groups:
+        predicted, jacobian = linearise(self.predict, space, point, self.step)
+        count = len(blocks)
+        times = 1 - np.eye(count + 1, count)  # the last row leaves out nothing
+        residuals = blocks.means(times) - predicted
+        products = np.zeros((count + 1, len(point), len(point) + 1))
+        for group in self.data.groups:
             size, slopes = group.stop - group.start, jacobian[:, group]
-            for rows in np.array_split(
-                np.arange(count), 1 + count * size * max(count, size) // _WORKSPACE
-            ):
-                sides = np.dstack([residuals[rows, group], np.tile(slopes.T, (len(rows), 1, 1))])
-                products[rows] += slopes @ np.linalg.solve(
-                    blocks.covariance(others[rows], group), sides
+            batch = max(_WORKSPACE // (size * max(count, size)), 1)
+            for rows in (slice(first, first + batch) for first in range(0, count + 1, batch)):
+                covariances = blocks.covariance(times[rows], group)
+                sides = np.dstack(
+                    [residuals[rows, group], np.tile(slopes.T, (len(covariances), 1, 1))]
                 )
-        return uncertainty.jackknife(uncertainty.leave_out(products[:, :, 0], products[:, :, 1:]))
+                products[rows] += slopes @ np.linalg.solve(covariances, sides)
+        steps = uncertainty.leave_out(products[:, :, 0], products[:, :, 1:])
+        bias = (count - 1) * (steps[:-1].mean(axis=0) - steps[-1])
+        return uncertainty.jackknife(steps[:-1], in_a_row=True), bias, jacobian
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Problem]:
         if (blocks := self.data.blocks) is None:
-            for means in self._bootstrap_sets()[:count]:
-                yield MomentsProblem(self.predict, replace(self.data, means=means))
+            if self._errors() is None:
+                raise _no_sets()
+            assert self.data.bootstrap_sets is not None
+            yield from map(self.with_means, self.data.bootstrap_sets[:count])
             return
+        shift = self.data.means - blocks.means(np.ones(len(blocks)))  # from `debiased`
         # Weights in place of whole counts: no draw can then empty a sparse bin.
-        for times in rng.exponential(size=(count, len(blocks.numerators))):
-            covariances = [blocks.covariance(times, group) for group in self._groups]
-            drawn = replace(self.data, means=blocks.means(times), covariances=covariances)
-            yield MomentsProblem(self.predict, drawn)
+        for times in rng.exponential(size=(count, len(blocks))):
+            covariances = [blocks.covariance(times, group) for group in self.data.groups]
+            # New weights bring the bias in a second time.
+            drawn = replace(
+                self.data, means=blocks.means(times) + 2 * shift, covariances=covariances
+            )
+            yield MomentsProblem(self.predict, drawn, self.step)
+
+
+def _no_sets() -> uncertainty.TooFewUnits:
+    return uncertainty.TooFewUnits(
+        f"imported means need {_FEWEST_SETS} or more bootstrap_sets to show how the bins "
+        "depend on each other.",
+        "Add them, or start from `ld stats`.",
+    )

@@ -1,346 +1,118 @@
-"""A Demes model whose numbers are set by named parameters, in the layout that moments uses."""
+"""Models by name, from a Demes file or from a function, and where their samples come from."""
 
-import bisect
-import copy
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+import re
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Protocol
 
-import msgspec
-
-from coalscope.demography import Graph
-from coalscope.errors import InputError, listing
-from coalscope.inference.parameters import Parameter, Space, Values
-from coalscope.inference.problem import Infeasible
-from coalscope.io.documents import read_yaml
+from coalscope.demography import Graph, Sample
+from coalscope.errors import InputError, check_parameters, listing
+from coalscope.inference.parameters import Space, Values
+from coalscope.ld import catalogue, functions, templates
 from coalscope.storage import FilePath
 
-ModelSource = Graph | FilePath | Mapping[str, Any]
-Document = dict[str, Any]
-Path = tuple[str | int, ...]
-
-_TIMES = ("start_time", "end_time", "time")
-_SIZES = ("start_size", "end_size")
-_FIELDS = {
-    "demes": ("start_time", "proportions"),
-    "epochs": ("end_time", *_SIZES, "selfing_rate"),
-    "migrations": ("rate", "start_time", "end_time"),
-    "pulses": ("time", "proportions"),
-}
+ParameterSource = FilePath | Mapping[str, Any] | None
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+class Model(Protocol):
     name: str
-    values: list[dict[Literal["demes", "migrations", "pulses"], dict[Any, Any]]]
-    lower_bound: float = 0.0
-    upper_bound: float = math.inf
-    description: Any = None
-
-
-class _Constraint(msgspec.Struct, forbid_unknown_fields=True):
-    params: tuple[str, str]
-    constraint: Literal["less_than", "greater_than"]
-    description: Any = None
-
-
-class _ParameterFile(msgspec.Struct, forbid_unknown_fields=True):
-    parameters: list[_Entry]
-    constraints: list[_Constraint] = []
-    description: Any = None
-
-
-def _name(source: object) -> str | None:
-    return str(source) if isinstance(source, str | PathLike) else None
-
-
-def _document(source: Any) -> Document:
-    if isinstance(source, str | PathLike):
-        return read_yaml(source)
-    return (
-        copy.deepcopy(dict(source)) if isinstance(source, Mapping) else source.asdict_simplified()
-    )
-
-
-def _resolve(document: Document, file: str | None = None) -> Graph:
-    import demes
-
-    try:
-        for part in (*document.get("demes", []), *document.get("migrations", [])):
-            if part.get("start_time") == "Infinity":  # as Demes writes it in JSON
-                part["start_time"] = math.inf
-        return demes.Graph.fromdict(document)
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = f"not a valid Demes model: {error.args[0] if error.args else error}"
-        raise InputError(cause, "See the Demes specification.", file=file) from error
-
-
-def read_graph(source: ModelSource) -> Graph:
-    is_graph = hasattr(source, "demes")
-    return source if is_graph else _resolve(_document(source), _name(source))
-
-
-def build(model: ModelSource, parameters: FilePath | None, values: Values) -> Graph:
-    """A model's graph, with some of its named parameters set."""
-    if parameters is None:
-        if values:
-            raise InputError("--set needs --parameters, the file that names the model's numbers.")
-        return read_graph(model)
-    template = Model(model, parameters)
-    space = template.space.adjusted(values, {}, {})
-    return _resolve(template.document(space.values(space.start)), _name(model))
-
-
-class _Tagged(float):
-    """A number that remembers its parameter, so as to show where Demes' defaults carry it."""
-
-    name: str
-
-
-class _Bound(NamedTuple):
-    """A resolved graph, and each place in it (owner, attribute or index) that a parameter sets."""
-
-    graph: Graph
-    places: list[tuple[Any, Any, str]]
-
-
-class Model:
-    """A graph for any values of the parameters.
-
-    Demes takes longer to resolve a graph than the equations take to solve it. So a graph is
-    resolved once for each order of its events, and after that only its numbers are replaced.
-    """
-
-    def __init__(self, model: ModelSource, parameters: FilePath | Mapping[str, Any]) -> None:
-        self.name, self._file = _name(model) or "a Demes graph", _name(parameters)
-        self._document = _document(model)
-        graph = _resolve(self._document, _name(model))
-        try:
-            spec = msgspec.convert(_document(parameters), _ParameterFile, strict=False)
-        except msgspec.ValidationError as error:
-            remedy = "Each parameter has a name, values, and perhaps lower_bound and upper_bound."
-            raise InputError(f"{error}.", remedy, file=self._file) from error
-        if hasattr(model, "demes"):
-            self._unmerge_migrations(graph, spec)
-        self._paths: dict[Path, str] = {}
-        found = [self._parameter(entry, graph) for entry in spec.parameters]
-        if len(starts := {p.name: p.start for p in found}) < len(found):
-            raise self._error("two parameters have the same name.")
-        self._remainders = list(self._find_remainders())
-        self._times = list({name for path, name in self._paths.items() if path[-1] in _TIMES})
-        self._fixed_times = sorted({getattr(*place) for place in _places(graph, _TIMES)})
-        self._graphs: dict[tuple[int, ...], _Bound] = {}
-        self.space = self._space(found, spec.constraints, self._bind(starts, _name(model)).graph)
-
-    def _error(self, cause: str, remedy: str = "") -> InputError:
-        return InputError(cause, remedy, file=self._file)
-
-    def _unmerge_migrations(self, graph: Graph, spec: _ParameterFile) -> None:
-        """Simplifying a graph joins migrations of equal rate; the parameters may part them."""
-        used = [str(i) for e in spec.parameters for v in e.values for i in v.get("migrations", {})]
-        merged = len(self._document.get("migrations", []))
-        if any(i.isdecimal() and int(i) >= merged for i in used):
-            self._document["migrations"] = [
-                {"source": m.source, "dest": m.dest, "rate": m.rate} | _own_times(graph, m)
-                for m in graph.migrations
-            ]
-
-    def _parameter(self, entry: _Entry, graph: Graph) -> Parameter:
-        paths = [self._locate(entry.name, p) for value in entry.values for p in _leaves(value)]
-        for path in paths:
-            if (owner := self._paths.setdefault(path, entry.name)) != entry.name:
-                raise self._error(f"{owner} and {entry.name} set the same value.", "Keep one.")
-        starts = {self._start(entry.name, path, graph) for path in paths}
-        if len(starts) != 1 or not math.isfinite(start := float(min(starts))):
-            cause = (
-                f"{entry.name} needs one finite starting value; the model has {listing(starts)}."
-            )
-            raise self._error(cause, "Make the values that it sets equal in the model.")
-        parameter = _kind_of_parameter(entry.name, start, paths[0][-1], graph)
-        lower, upper = max(entry.lower_bound, 0), min(entry.upper_bound, parameter.domain[1])
-        if not lower <= start <= upper:
-            cause = f"{entry.name} starts at {start:g}, outside its bounds {lower:g}..{upper:g}."
-            raise self._error(cause, "Change the model's value or the bounds.")
-        lower = lower or min(parameter.lower, start)
-        upper = upper if upper < math.inf else max(parameter.upper, start)
-        return replace(parameter, lower=lower, upper=upper)
-
-    def _locate(self, name: str, given: Path) -> Path:
-        """A path through the parameter file as a path through the model's document."""
-        node: Any = self._document
-        path: list[str | int] = []
-        field = next((i for i, key in enumerate(given) if i % 2 == 0 and key not in _FIELDS), 0)
-        if not field or given[field] not in _FIELDS[str(given[field - 2])]:
-            allowed = "; ".join(f"{part}: {listing(keys)}" for part, keys in _FIELDS.items())
-            raise self._error(f"{name} cannot set {_dotted(given)}.", f"It can set {allowed}.")
-        for key in given:
-            if isinstance(node, list):
-                keys = [x["name"] for x in node] if path == ["demes"] else range(len(node))
-                key = {str(k): i for i, k in enumerate(keys)}.get(str(key), -1)
-            if key == -1 or not isinstance(node, list | dict):
-                remedy = "Epochs, migrations, pulses and proportions are counted from 0."
-                raise self._error(f"{name} sets {_dotted(given)}, which the model lacks.", remedy)
-            path.append(key)
-            node = node[int(key)] if isinstance(node, list) else node.get(key)
-        if isinstance(node, list):
-            raise self._error(
-                f"{name} must say which proportion it sets, as in {{proportions: 0}}."
-            )
-        return tuple(path)
-
-    def _find_remainders(self) -> Iterator[Path]:
-        """A deme's proportions add up to 1: the last that no parameter sets takes what is left."""
-        for owner in {path[:-1] for path in self._paths if path[::2] == ("demes", "proportions")}:
-            every = [(*owner, i) for i in range(len(_follow(self._document, owner)))]
-            if not (unset := [path for path in every if path not in self._paths]):
-                raise self._error("a deme's proportions add up to 1, so leave one of them unset.")
-            yield unset[-1]
-
-    def _start(self, name: str, path: Path, graph: Graph) -> float:
-        node = graph
-        if path[0] == "migrations":  # Demes renumbers these, and pulses, as it resolves them
-            defaults = self._document.get("defaults", {}).get("migration", {})
-            if (value := (defaults | _follow(self._document, path[:2])).get(path[2])) is None:
-                raise self._error(f"the model gives {name} no starting value.", "Write one in.")
-            return value
-        if path[0] == "pulses":
-            return _follow(self._document, path)
-        for key in path:
-            node = node[key] if isinstance(key, int) else getattr(node, key)
-        return node
-
-    def _space(self, found: list[Parameter], stated: list[_Constraint], graph: Graph) -> Space:
-        """The parameters, held to the order that the file states and that Demes requires."""
-        parameters = {p.name: p for p in found}
-        orders = [c.params if c.constraint == "less_than" else c.params[::-1] for c in stated]
-        for pair in orders:
-            if unknown := [name for name in pair if name not in parameters]:
-                raise self._error(f"a constraint names {unknown[0]}, which is not a parameter.")
-            if len({parameters[name].log_offset for name in pair}) > 1:
-                raise self._error(f"a constraint compares {listing(pair)}, which differ in kind.")
-        for later, earlier in _required_orders(graph):
-            if not later < earlier:
-                continue
-            if isinstance(later, _Tagged) and isinstance(earlier, _Tagged):
-                orders.append((later.name, earlier.name))
-            elif isinstance(later, _Tagged):
-                p = parameters[later.name]
-                parameters[p.name] = replace(p, upper=min(p.upper, earlier * (1 - 1e-5)))
-            elif isinstance(earlier, _Tagged):
-                p = parameters[earlier.name]
-                parameters[p.name] = replace(p, lower=max(p.lower, later * (1 + 1e-5)))
-        return Space(parameters.values(), dict.fromkeys(orders))
-
-    def document(self, values: Values) -> Document:
-        """The model as the user wrote it, with these values."""
-        document = copy.deepcopy(self._document)
-        for path, name in self._paths.items():
-            _follow(document, path[:-1])[path[-1]] = values[name]
-        for path in self._remainders:
-            _balance(_follow(document, path[:-1]), path[-1])
-        return document
-
-    def _bind(self, values: Values, file: str | None = None) -> _Bound:
-        times = sorted(self._fixed_times + [values[name] for name in self._times])
-        order = tuple(bisect.bisect(times, values[name]) for name in self._times)
-        order += tuple(bisect.bisect_left(times, values[name]) for name in self._times)
-        if order not in self._graphs:
-            tagged = {}
-            sizes = {name for path, name in self._paths.items() if path[-1] in _SIZES}
-            for i, (name, value) in enumerate(values.items(), 1):
-                # Sizes that happen to be equal would make Demes call an epoch constant.
-                tagged[name] = _Tagged(value * (1 + 1e-9 * i * (name in sizes)))
-                tagged[name].name = name
-            graph = _resolve(self.document(tagged), file)
-            places = _places(graph, (*_TIMES, *_SIZES, "selfing_rate", "rate"))
-            found: list[tuple[Any, Any, float]] = [(*place, getattr(*place)) for place in places]
-            for owner in (*graph.demes, *graph.pulses):
-                found += [(owner.proportions, *item) for item in enumerate(owner.proportions)]
-            bound = [(owner, key, x.name) for owner, key, x in found if isinstance(x, _Tagged)]
-            self._graphs[order] = _Bound(graph, bound)
-        return self._graphs[order]
+    space: Space
 
     def graph(self, values: Values) -> Graph:
-        """The graph with these values. It is valid until the next call."""
-        try:
-            graph, places = self._bind(values)
-        except InputError as error:
-            raise Infeasible(str(error).splitlines()[0]) from error
-        for owner, key, name in places:
-            if isinstance(key, str):
-                setattr(owner, key, values[name])
-            else:
-                owner[key] = values[name]
-        left = [_balance(graph.demes[path[1]].proportions, path[3]) for path in self._remainders]
-        if min(left + [1 - sum(pulse.proportions) for pulse in graph.pulses], default=0) < -1e-12:
-            raise Infeasible("proportions add up to more than 1.")
-        return graph
+        """Raises `Infeasible` where the values make no valid graph."""
+
+    def document(self, values: Values) -> templates.Document: ...
 
 
-def _balance(proportions: list[float], remainder: Any) -> float:
-    proportions[remainder] = 1 - sum(x for i, x in enumerate(proportions) if i != remainder)
-    return proportions[remainder]
+def built_in_name(model: Any) -> str | None:
+    """The built-in model that `model` names, if it does. `epochs` counts as one."""
+    if not isinstance(model, str):
+        return None
+    names, name = [*catalogue.MODELS, "epochs"], model.lower().replace("_", "-")
+    if name not in names and re.fullmatch(r"[\w-]+", model) and not Path(model).exists():
+        remedy = f"Choose from {listing(names)}; or give FILE.yaml or FILE.py:NAME."
+        raise InputError(f"unknown model '{model}'.", remedy)
+    return name if name in names else None
 
 
-def _kind_of_parameter(name: str, start: float, field: str | int, graph: Graph) -> Parameter:
-    common: dict[str, Any] = {"name": name, "start": start}
-    if field in _SIZES:
-        return Parameter(**common, lower=1, upper=1e9, unit="diploids")
-    if field in _TIMES:
-        if start == 0:
-            raise InputError(f"the time {name} starts at 0.", "Start it later than the present.")
-        one = graph.generation_time or 1
-        return Parameter(**common, lower=0.1 * one, upper=1e8 * one, unit=graph.time_units)
-    if field == "rate":  # below the offset, migrants are too few to matter
-        offset = 0.1 / graph.demes[0].epochs[0].start_size
-        unit = "per generation"
-        return Parameter(**common, lower=0, upper=1, log_offset=offset, unit=unit, domain=(0, 1))
-    return Parameter(**common, lower=0, upper=1, log_offset=None, unit="fraction", domain=(0, 1))
+def deme_names(populations: Sequence[str]) -> list[str]:
+    """Demes' names must be identifiers, so `North Sea` is the deme North_Sea."""
+    names = [re.sub(r"\W|^(?=\d)", "_", name) for name in populations]
+    is_fine = len(set(names)) == len(names) and all(map(str.isidentifier, names))
+    return names if is_fine else [f"pop{i}" for i in range(len(names))]
 
 
-def _own_times(graph: Graph, migration: Any) -> dict[str, float]:
-    """A migration's times, where they are not simply those that its two demes share."""
-    pair = graph[migration.source], graph[migration.dest]
-    shared = {
-        "start_time": min(d.start_time for d in pair),
-        "end_time": max(d.end_time for d in pair),
-    }
-    return {key: x for key, default in shared.items() if (x := getattr(migration, key)) != default}
-
-
-def _leaves(node: Any) -> Iterator[Path]:
-    if isinstance(node, Mapping):
-        yield from ((key, *rest) for key, child in node.items() for rest in _leaves(child))
-    elif isinstance(node, list):
-        yield from (path for child in node for path in _leaves(child))
+def load(
+    model: Any,
+    parameters: ParameterSource,
+    populations: Sequence[str] | None,
+    given: Values,
+    scale: float = 1.0,
+) -> Model:
+    """`given` holds the values that the user has fixed, set or started."""
+    found: Model
+    if name := built_in_name(model):
+        if name == "epochs":
+            raise InputError("`epochs` takes its steps from data, so it can only be fitted.")
+        names = deme_names(populations or [f"pop{i}" for i in range(catalogue.MODELS[name][0][0])])
+        found = catalogue.built_in(name, names, scale=scale, selfing="selfing" in given)
+    elif callable(model):
+        found = functions.FunctionModel(model, getattr(model, "__name__", "a function"), given)
+    elif isinstance(model, str | PathLike) and re.search(r"\.py(:\w+)?$", reference := str(model)):
+        if reference.endswith(".py"):
+            raise InputError("name the function too.", f"Write {reference}:NAME.", file=reference)
+        found = functions.FunctionModel(functions.load_function(reference), reference, given)
     else:
-        yield (node,)
+        return templates.Template(model, {"parameters": []} if parameters is None else parameters)
+    if (
+        parameters is not None
+    ):  # these models name their own parameters, so the file only limits them
+        spec = templates.read_parameter_file(parameters)
+        limits = {entry.name: (entry.lower_bound, entry.upper_bound) for entry in spec.parameters}
+        known = found.space.parameters
+        check_parameters(limits, known)
+        limits = {k: (low, min(high, known[k].domain[1])) for k, (low, high) in limits.items()}
+        adjusted = found.space.adjusted({}, {}, limits).parameters
+        orders = [*found.space.orders, *templates.stated_orders(spec, adjusted)]
+        found.space = Space(adjusted.values(), orders)
+    return found
 
 
-def _follow(node: Any, path: Path) -> Any:
-    for key in path:
-        node = node[key]
-    return node
+def model_file(model: Any) -> Any:
+    """The file that a model was read from, if any, for the record of inputs."""
+    if built_in_name(model):
+        return None
+    return re.sub(r"(?<=\.py):\w+$", "", model) if isinstance(model, str) else model
 
 
-def _dotted(path: Path) -> str:
-    return ".".join(map(str, path))
+def build(
+    model: Any, parameters: ParameterSource, values: Values, samples: Sequence[Sample] | None
+) -> tuple[Graph, list[Sample]]:
+    """A model's graph with some parameters set, and its samples: by default, all living demes."""
+    names = [x if isinstance(x, str) else x[0] for x in samples or ()]
+    found = load(model, parameters, list(dict.fromkeys(names)), values)
+    space = found.space.adjusted(values, {}, {})
+    graph = templates.resolve(found.document(space.values(space.start)))
+    living = graph.metadata.get("populations") or [x.name for x in graph.demes if x.end_time == 0]
+    return graph, list(samples or living)
 
 
-def _places(graph: Graph, attributes: tuple[str, ...]) -> Iterator[tuple[Any, str]]:
-    epochs = [epoch for deme in graph.demes for epoch in deme.epochs]
-    for owner in (*graph.demes, *epochs, *graph.migrations, *graph.pulses):
-        # A deme's end_time is its last epoch's, and no slot of its own.
-        yield from ((owner, key) for key in attributes if key in type(owner).__slots__)
-
-
-def _required_orders(graph: Graph) -> Iterator[tuple[float, float]]:
-    """Pairs of times (later, earlier) whose order every valid graph keeps."""
-    events = [(pulse.time, [pulse.dest, *pulse.sources]) for pulse in graph.pulses]
-    for deme in graph.demes:
-        yield from ((epoch.end_time, epoch.start_time) for epoch in deme.epochs)
-        events.append((deme.start_time, deme.ancestors))
-    for time, names in events:
-        for name in names:
-            yield from ((graph[name].end_time, time), (time, graph[name].start_time))
+def samples_of(
+    graph: Graph, populations: Sequence[str], sampled: Mapping[str, Sample]
+) -> list[Sample]:
+    """Each population's deme: as `sampled` says, else by name, else in a `Builder`'s order."""
+    if unknown := [name for name in sampled if name not in populations]:
+        raise InputError(
+            f"the data have no population {listing(unknown)}.", f"Try {listing(populations)}."
+        )
+    names, in_order = deme_names(populations), graph.metadata.get("populations", [])
+    if len(in_order) == len(names) and not any(name in graph for name in names):
+        names = in_order
+    for population, name in zip(populations, names):
+        if population not in sampled and name not in graph:
+            raise InputError(
+                f"the model has no deme {name}; it has {listing(x.name for x in graph.demes)}.",
+                f"Rename a deme, or give --sampled '{population}=DEME'.",
+            )
+    return [sampled.get(population, name) for population, name in zip(populations, names)]

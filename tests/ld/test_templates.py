@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from coalscope import InputError, ld
 from coalscope.inference.problem import Infeasible
-from coalscope.ld.models import Model
+from coalscope.ld.templates import Template
 
 MODEL = """
 time_units: years
@@ -40,7 +40,7 @@ def document():
     return found
 
 
-TEMPLATE = Model(document(), parameters())
+TEMPLATE = Template(document(), parameters())
 
 
 @given(
@@ -81,7 +81,7 @@ def test_the_order_that_demes_requires_becomes_a_constraint():
 
 def test_stated_constraints_are_kept():
     stated = parameters() | {"constraints": [{"params": ["T", "TB"], "constraint": "greater_than"}]}
-    assert ("TB", "T") in Model(document(), stated).space.orders
+    assert ("TB", "T") in Template(document(), stated).space.orders
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_stated_constraints_are_kept():
 )
 def test_a_bad_parameter_file_is_refused(file, message):
     with pytest.raises(InputError, match=message):
-        Model(document(), file)
+        Template(document(), file)
 
 
 @pytest.mark.parametrize(

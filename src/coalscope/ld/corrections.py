@@ -1,0 +1,102 @@
+"""From raw sums to observations, allowing for how real data depart from the theory."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from coalscope.arrays import FloatArray
+from coalscope.errors import InputError
+from coalscope.ld import basis, joint, observations
+from coalscope.ld.calls import is_pseudo_haploid
+from coalscope.ld.observations import Observations, Selection
+from coalscope.ld.summaries import Stats
+
+log = logging.getLogger(__name__)
+
+_FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
+
+
+def from_stats(
+    stats: Stats,
+    *,
+    statistics: Sequence[str] | None,
+    normalise_by: str | None,
+    covariance: str,
+    calls: str,
+    mutations: float | None,
+    spectrum_sizes: Sequence[int],
+) -> Observations:
+    """`mutations` is the number expected in a generation, over all the callable genome."""
+    normaliser = observations.population_index(stats.populations, normalise_by) or 0
+    table, inbreeding = _haplotype_sums(stats, calls)
+    columns = [table, (mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
+    if spectrum_sizes:
+        cells = joint.folded_cells(
+            joint.project(stats.spectrum, spectrum_sizes), len(stats.samples)
+        )
+        columns += [cells, cells.sum(axis=1, keepdims=True)]
+    what = f"blocks of {100 * stats.block_width:g} cM"
+    sums = observations.pooled(np.hstack(columns), stats.sites.astype(float), what)
+    usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
+    selection = Selection.of(stats.populations, stats.bins, normaliser, statistics, usable)
+    selection = replace(selection, cells=(stats.fine_bins, _spacing(stats)))
+    if mutations:
+        selection = selection.with_absolute_heterozygosity()
+    if spectrum_sizes:
+        selection = selection.with_spectrum(spectrum_sizes, cells.sum(axis=0))
+    found = Observations.from_sums(selection, sums, covariance, stats.describe())
+    return replace(found, inbreeding=inbreeding, rate=stats.rate)
+
+
+def _spacing(stats: Stats) -> FloatArray:
+    """Each fine cell's share [cell, bin] of a bin's pairs. With clustered sites it is uneven."""
+    in_bin = np.digitize(stats.fine_bins[:-1], stats.bins)[:, None] == np.arange(1, len(stats.bins))
+    pairs = in_bin * (stats.spacing.sum(axis=0)[:, None] + 1e-9)
+    return pairs / pairs.sum(axis=0)
+
+
+def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float]]:
+    """The sums that haplotypes from different people would give, and each population's F.
+
+    Under inbreeding the covariance of two genotypes is 1 + F times what outbred people show. A read
+    drawn at random from a diploid shows half the covariance of a haplotype.
+    """
+    count = len(stats.samples)
+    factors, errors, inbreeding = (
+        np.ones(count),
+        np.zeros((len(stats.blocks), count)),
+        [0.0] * count,
+    )
+    for a, (name, (f, f_errors)) in enumerate(zip(stats.populations, stats.inbreeding())):
+        if calls == "outbred":
+            continue
+        if (stats.haploid[a] or f > 0.999) and _is_pseudo_haploid(stats, a, calls):
+            log.info("Allowing for pseudo-haploid calls in %s.", name)
+            factors[a] = 2 if stats.haploid[a] else 1
+        elif f:
+            log.info("Allowing for inbreeding in %s, where F = %.3f.", name, f)
+            factors[a], errors[:, a], inbreeding[a] = 1 / (1 + f), -f_errors / (1 + f), f
+    kinds = [x for x in basis.statistics(count) if x[0] != "H"]
+    powers = np.array(
+        [[w[: _FACTORS_OF_D[kind]].count(a) for a in range(count)] for kind, w in kinds]
+    )
+    sums = stats.sums * np.prod(factors**powers, axis=1)
+    sums += sums.sum(axis=0) * (errors @ powers.T)[:, None]  # so that the jackknife sees F's error
+    is_inbred = calls != "outbred" and any(f for f, _ in stats.inbreeding())
+    h = stats.between_people if is_inbred else stats.heterozygosity
+    return observations.flat(sums, h), inbreeding
+
+
+def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:
+    if calls != "auto":
+        return calls == "pseudo-haploid"
+    found = is_pseudo_haploid(stats.matches[population])
+    if found is None and not stats.haploid[population]:
+        raise InputError(
+            f"{stats.populations[population]} has no heterozygous calls, and too few close sites "
+            "to show whether they are inbred lines or random reads.",
+            "Give --calls inbred or --calls pseudo-haploid.",
+        )
+    return bool(found)

@@ -1,0 +1,231 @@
+"""`ld simulate`: genotypes with a known history, through msprime."""
+
+import itertools as it
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coalscope import demography, storage
+from coalscope.arrays import FloatArray, IntArray
+from coalscope.demography import Graph, Sample
+from coalscope.errors import InputError, check_range
+from coalscope.inference.parameters import Values
+from coalscope.io.documents import write_model
+from coalscope.io.sites import Sites
+from coalscope.io.vcf import write_vcf
+from coalscope.ld import joint, models, templates
+from coalscope.text import aligned
+
+_LINEAR_PIECES = 40  # msprime has no linear change, so that many exponential ones stand in
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """The files that `simulate` wrote."""
+
+    vcf: Path
+    map: Path
+    samples: Path
+    model: Path
+    seed: int
+
+    def summary(self) -> dict[str, Any]:
+        return {key: x if key == "seed" else str(x) for key, x in vars(self).items()}
+
+    def __str__(self) -> str:
+        return aligned(self.summary().items())
+
+
+def simulate(
+    model: Any,
+    *,
+    output: storage.FilePath,
+    parameters: models.ParameterSource = None,
+    values: Values | None = None,
+    populations: Sequence[Sample] | None = None,
+    sample_size: int = 10,
+    chromosomes: int = 20,
+    length: float = 1e6,
+    rate: float = 1e-8,
+    mutation_rate: float = 1e-8,
+    seed: int | None = None,
+) -> Simulated:
+    """Write a VCF, a map, a sample table and the true model into the folder `output`.
+
+    `model` is anything that `fit` takes, and `values` sets its parameters. `sample_size` diploids
+    come from each of `populations`: a deme, or a deme and a time. Rates are per base.
+    """
+    for name, value, low, high in (
+        ("the sample size", sample_size, 1, 100_000),
+        ("the number of chromosomes", chromosomes, 1, 100_000),
+        ("the length", length, 10, 2e9),
+        ("the recombination rate", rate, 1e-15, 1e-3),
+        ("the mutation rate", mutation_rate, 1e-15, 1e-3),
+        ("the seed", seed or 0, 0, 2**63 - 1),
+    ):
+        check_range(name, value, low, high)
+    graph, samples = models.build(model, parameters, values or {}, populations)
+    history = _History(graph, samples)
+    folder = Path(output)
+    made = Simulated(
+        vcf=folder / "genotypes.vcf",
+        map=folder / "genetic.map",
+        samples=folder / "samples.tsv",
+        model=folder / "truth.yaml",
+        seed=secrets.randbits(32) if seed is None else seed,
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    storage.check_output(made.model, [x for x in (model, parameters) if isinstance(x, str | Path)])
+    for path in [made.vcf] if made.vcf.exists() else [made.map, made.samples]:
+        storage.check_output(path)
+
+    labels = [x if isinstance(x, str) else f"{x[0]}_{x[1]:g}" for x in samples]
+    people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
+    if len(set(labels)) < len(labels):
+        raise InputError("a population is given twice.")
+    lengths = {str(i): int(length) for i in range(1, chromosomes + 1)}
+    rngs = np.random.default_rng(made.seed).spawn(chromosomes)
+    sites = (
+        history.sites(name, sample_size, int(length), rate, mutation_rate, rng)
+        for name, rng in zip(lengths, rngs)
+    )
+    with storage.replacing(made.vcf) as file:
+        write_vcf(file, list(people), lengths, sites)
+    points = [f"{name}\t{x}\t{100 * rate * x:.12g}" for name in lengths for x in (0, int(length))]
+    for path, lines in (
+        (made.map, ["Chromosome\tPosition(bp)\tMap(cM)", *points]),
+        (made.samples, ["sample\tpop", *map("\t".join, people.items())]),
+    ):
+        with storage.replacing(path, is_ours=True) as file:
+            file.write("\n".join([*lines, ""]).encode())
+    write_model(graph.asdict_simplified(), made.model)
+    return made
+
+
+def spectra(
+    graph: Graph,
+    samples: Sequence[Sample],
+    genomes: IntArray,
+    sizes: Sequence[int],
+    sites_per_morgan: float | None,
+    regions: int,
+    seed: int,
+) -> FloatArray:
+    """Joint spectra [region, ...] of so many `genomes`, projected to `sizes`.
+
+    Without `sites_per_morgan`, mutation is as fast as recombination.
+    """
+    history, rng = _History(graph, samples), np.random.default_rng([seed, 2])
+    genomes = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
+    morgans = 200 / (
+        4 * max(deme.epochs[0].start_size for deme in graph.demes if not deme.ancestors)
+    )
+    members = np.split(np.arange(genomes.sum()), np.cumsum(genomes)[:-1])
+    lengths = np.array(
+        [
+            history.ancestry(genomes, 1, 10**6, morgans / 1e6, rng).allele_frequency_spectrum(
+                members, mode="branch", polarised=True
+            )
+            for _ in range(regions)
+        ]
+    )
+    density = (
+        sites_per_morgan / lengths.reshape(regions, -1).sum(axis=1).mean()
+        if sites_per_morgan
+        else 1
+    )
+    return joint.project(rng.poisson(density * morgans * lengths).astype(float), sizes)
+
+
+class _History:
+    """A Demes graph as msprime can run it.
+
+    Under selfing at rate s, with F = s / (2 - s), haplotypes from different people behave as in an
+    outcrosser whose sizes are divided by 1 + F and whose recombination is multiplied by 1 - F.
+    """
+
+    def __init__(self, graph: Graph, samples: Sequence[Sample]) -> None:
+        try:
+            import msprime
+        except ImportError as error:
+            remedy = "Install it with `pip install msprime`, or with coalscope's extra `sim`."
+            raise InputError("simulating genotypes needs msprime.", remedy) from error
+        demography.steps(graph, samples)  # refuses what the theory refuses
+        unit = graph.generation_time or 1
+        self._samples = [
+            (name, time / unit) for name, time in demography.sample_times(graph, samples)
+        ]
+        document = graph.in_generations().asdict()
+        rates = {epoch["selfing_rate"] for deme in document["demes"] for epoch in deme["epochs"]}
+        if len(rates) > 1:
+            raise InputError("selfing can be simulated only where every epoch has the same rate.")
+        self._selfing = rates.pop()
+        self._inbreeding = self._selfing / (2 - self._selfing)
+        for deme in document["demes"]:
+            deme["epochs"] = list(self._epochs(deme))
+        self._msprime, self._demography = (
+            msprime,
+            msprime.Demography.from_demes(templates.resolve(document)),
+        )
+
+    def _epochs(self, deme: templates.Document) -> Iterator[templates.Document]:
+        start = deme["start_time"]
+        for epoch in deme["epochs"]:
+            pieces, end = (
+                _LINEAR_PIECES if epoch["size_function"] == "linear" else 1,
+                epoch["end_time"],
+            )
+            first, last = epoch["start_size"], epoch["end_size"]
+            sizes = np.geomspace(first, last, pieces + 1) if first != last else [first, last]
+            for a, b in it.pairwise(map(float, sizes)):
+                time = end if b == last else start + (end - start) * (b - first) / (last - first)
+                scale = 1 + self._inbreeding
+                yield {"start_size": a / scale, "end_size": b / scale, "end_time": time}
+            start = end
+
+    def ancestry(
+        self, counts: Any, ploidy: int, length: int, rate: float, rng: np.random.Generator
+    ) -> Any:
+        sets = [
+            self._msprime.SampleSet(int(count), population=name, time=time, ploidy=ploidy)
+            for count, (name, time) in zip(counts, self._samples)
+        ]
+        return self._msprime.sim_ancestry(
+            sets,
+            demography=self._demography,
+            sequence_length=length,
+            recombination_rate=rate * (1 - self._inbreeding),
+            random_seed=rng.integers(1, 2**32),
+        )
+
+    def sites(
+        self,
+        name: str,
+        people: int,
+        length: int,
+        rate: float,
+        mutation_rate: float,
+        rng: np.random.Generator,
+    ) -> Sites:
+        trees = self._msprime.sim_mutations(
+            self.ancestry([people] * len(self._samples), 2, length, rate, rng),
+            rate=mutation_rate,
+            model="binary",
+            random_seed=rng.integers(1, 2**32),
+        )
+        positions, alleles = trees.sites_position.astype(int) + 1, trees.genotype_matrix()
+        for first in range(0, alleles.shape[1], 2):
+            pair = alleles[:, first : first + 2]
+            for _ in range(60):  # generations of selfing since the last outcrossing
+                if rng.random() >= self._selfing:
+                    break
+                crossovers = [
+                    np.sort(rng.random(rng.poisson(rate * length))) * length for _ in range(2)
+                ]
+                strands = [(x.searchsorted(positions) + rng.integers(2)) % 2 for x in crossovers]
+                pair[:] = np.take_along_axis(pair, np.transpose(strands), axis=1)
+        return Sites(name, positions, alleles, np.zeros(len(positions), bool))
