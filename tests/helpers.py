@@ -1,6 +1,10 @@
+import itertools as it
 from pathlib import Path
 
+import numpy as np
+
 import coalscope.demo
+from coalscope import ld
 
 DATA = Path(__file__).parent / "data"
 DEMO = Path(coalscope.demo.__file__).parent / "data"
@@ -32,3 +36,16 @@ def landscape_arguments():
     folder = DATA / "ibd_landscape"
     tables = ["--samples", folder / "samples.tsv", "--chromosomes", folder / "chromosomes.tsv"]
     return [folder / "segments.ibd.gz", *tables]
+
+
+def exact_means(graph, samples, normaliser=0):
+    """A model's own values, as moments' dictionary of means and covariances."""
+    edges = [0, 1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3]
+    found = ld.expected(graph, samples=samples, bins=edges)
+    names = [n for n in found if n[0] != "H"], [n for n in found if n[0] == "H"]
+    divisors = found["pi2" + f"_{normaliser}" * 4], found["H" + f"_{normaliser}" * 2]
+    means = [*np.transpose([found[n] / divisors[0] for n in names[0]])]
+    means.append(np.array([found[n] / divisors[1] for n in names[1]]))
+    varcovs = [1e-8 * np.diag(x != 1) for x in means]
+    bins = list(it.pairwise(edges))
+    return {"pops": samples, "bins": bins, "stats": names, "means": means, "varcovs": varcovs}

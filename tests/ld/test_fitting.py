@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from coalscope import InputError, ld
+from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
 from coalscope.ld.templates import Template
-from tests.helpers import DEMO
+from tests.helpers import DEMO, exact_means
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -31,6 +31,9 @@ def stats():
         {"intervals": "profile"},
         {"intervals": "bootstrap", "replicates": 100},
         {"normalise_by": "south"},
+        {"covariance": "within-bins"},
+        {"with_sfs": True},
+        {"mutation_rate": 5e-9, "callable_length": 3e7},
         {"statistics": ["DD_0_0", "DD_0_1", "DD_1_1", "H_0_1", "H_1_1"]},
     ],
 )
@@ -49,47 +52,32 @@ def test_the_jackknife_is_wider_than_the_sandwich_and_that_than_fishers(stats):
     assert errors == sorted(errors, reverse=True)
 
 
-def exact_means(normaliser=0):
-    """The model's own values, as moments' dictionary."""
-    edges, graph = [0, 1e-5, 1e-4, 1e-3], Template(**MODEL).graph(TRUTH["ld"])
-    found = ld.expected(graph, samples=["north", "south"], bins=edges)
-    names = [n for n in found if n[0] != "H"], [n for n in found if n[0] == "H"]
-    divisors = found["pi2" + f"_{normaliser}" * 4], found["H" + f"_{normaliser}" * 2]
-    means = [*np.transpose([found[n] / divisors[0] for n in names[0]])]
-    means.append(np.array([found[n] / divisors[1] for n in names[1]]))
-    varcovs = [1e-6 * np.diag(x != 1) for x in means]
-    bins = list(it.pairwise(edges))
-    return {
-        "pops": ["north", "south"],
-        "bins": bins,
-        "stats": names,
-        "means": means,
-        "varcovs": varcovs,
-    }
+def true_means(normaliser=0):
+    return exact_means(Template(**MODEL).graph(TRUTH["ld"]), ["north", "south"], normaliser)
 
 
 @pytest.mark.parametrize("normaliser", [0, 1])
 def test_exact_means_give_back_their_parameters(normaliser):
-    found = ld.fit(exact_means(normaliser), **MODEL)
+    found = ld.fit(true_means(normaliser), **MODEL)
     assert {k: p.estimate for k, p in found.parameters.items()} == pytest.approx(TRUTH["ld"], 1e-4)
     assert found.normalised_by == ["north", "south"][normaliser]
 
 
 def test_means_without_bootstrap_sets_get_no_interval_by_default():
-    found = ld.fit(exact_means(), **MODEL)
+    found = ld.fit(true_means(), **MODEL)
     assert (found.interval_method, found.parameters["T"].lower) == ("none", None)
     assert "bootstrap_sets" in found.warnings[0]
 
 
 def test_heterozygosity_alone_cannot_identify_five_parameters():
-    found = ld.fit(exact_means(), **MODEL, statistics=["H_0_1", "H_1_1"])
+    found = ld.fit(true_means(), **MODEL, statistics=["H_0_1", "H_1_1"])
     assert any("cannot identify Na, T, N0, N1, m" in warning for warning in found.warnings)
 
 
 @pytest.mark.parametrize("key", ["means", "varcovs", "bins"])
 def test_means_of_the_wrong_shape_are_refused(key):
     with pytest.raises(InputError, match="not usable as LD means"):
-        ld.fit(exact_means() | {key: exact_means()[key][1:]}, **MODEL)
+        ld.fit(true_means() | {key: true_means()[key][1:]}, **MODEL)
 
 
 def test_one_region_is_too_little_and_the_error_says_how_much_is_needed():
@@ -119,3 +107,86 @@ def test_the_finnish_samples_run_from_the_vcf_to_a_result(cli, outside, tmp_path
     size = found["parameters"]["N"]
     assert found["converged"]
     assert 1000 < size["lower"] < size["estimate"] < size["upper"] < 50_000
+
+
+def test_a_wrong_rate_is_put_right_by_absolute_heterozygosity():
+    stats = ld.stats(DEMO / "genotypes.vcf.gz", samples=DEMO / "pops.tsv", rate=2.5e-8)
+    found = ld.fit(stats, model="split_mig", mutation_rate=5e-9, callable_length=3e7, fit_rate=True)
+    for name, truth in (TRUTH["ld"] | {"rate": RECOMBINATION_RATE}).items():
+        assert found.parameters[name].lower < truth < found.parameters[name].upper
+    assert found.parameters["rate"].upper < 2e-8
+
+
+def test_an_outside_spectrum_is_read_by_its_populations_names(stats, write):
+    counts = stats.spectrum.sum(axis=0).T
+    text = '{} {} unfolded "south" "north"\n'.format(*counts.shape) + " ".join(
+        map(str, counts.ravel())
+    )
+    found = ld.fit(stats, **MODEL, sfs_file=write("joint.fs", text))
+    assert found.interval_method == "simulation"
+    for name, truth in TRUTH["ld"].items():
+        assert found.parameters[name].lower < truth < found.parameters[name].upper
+    assert found.log_likelihood > ld.fit(stats, **MODEL).log_likelihood - 30
+
+
+def test_scaled_units_carry_the_correlation_with_ne(stats):
+    found = ld.fit(stats, **MODEL, scaled=True)
+    na, t = (found.parameters[name].estimate for name in ("Na", "T"))
+    slopes = np.array([-1 / na, 1 / t, 0, 0, 0])
+    scaled = found.derived["T_scaled"]
+    assert scaled.estimate == pytest.approx(t / 2 / na)
+    assert (scaled.standard_error / scaled.estimate) ** 2 == pytest.approx(
+        slopes @ found.curvature.covariance @ slopes, 1e-4
+    )
+    assert found.derived["m_scaled"].estimate == pytest.approx(
+        2 * na * found.parameters["m"].estimate
+    )
+
+
+def test_moments_sums_by_region_fit_like_the_stats_that_they_come_from(stats):
+    header = {"pops": stats.populations, "bins": list(it.pairwise(stats.bins))}
+    rows = np.array([name for name, _ in stats.blocks])
+    regions = {
+        name: header
+        | {"sums": [*stats.sums[rows == name].sum(0), stats.heterozygosity[rows == name].sum(0)]}
+        for name in set(rows)
+    }
+    found, wanted = (ld.fit(dict(sorted(regions.items())), **MODEL), ld.fit(stats, **MODEL))
+    for name, p in wanted.parameters.items():
+        assert found.parameters[name].estimate == pytest.approx(p.estimate, abs=p.standard_error)
+
+
+def test_compare_rejects_a_false_null_and_keeps_a_true_one(cli, stats, tmp_path):
+    nulls = {"true": {"N0": 2000}, "false": {"N0": 6000}, "free": {}}
+    for name, fix in nulls.items():
+        ld.fit(stats, **MODEL, fix=fix).save(tmp_path / name)
+    p = {
+        x: cli.json("compare", tmp_path / "free", tmp_path / x)["p_value"]
+        for x in ("true", "false")
+    }
+    assert p["true"] > 0.05 and p["false"] < 0.001
+
+
+def test_compare_knows_a_boundary_whether_the_null_fixes_or_lacks_the_parameter(stats):
+    larger, fixed = ld.fit(stats, **MODEL), ld.fit(stats, **MODEL, fix={"m": 0})
+    lacking = ld.fit(
+        stats,
+        model=lambda Na=1e4, T=1e3, N0=2e3, N1=2e4: (
+            ld.Builder.steady_state(Na).split(0).integrate([N0, N1], T)
+        ),
+    )
+    first, second = (api.compare(null, larger).tests[0] for null in (fixed, lacking))
+    assert first.on_boundary == second.on_boundary == ["m"]
+    assert first.p_value == pytest.approx(second.p_value, 0.1)
+
+
+def test_compare_refuses_fits_that_it_cannot_test(stats):
+    larger = ld.fit(stats, **MODEL)
+    with pytest.raises(InputError, match="different data"):
+        api.compare(larger, ld.fit(stats, **MODEL, fix={"m": 0}, normalise_by="south"))
+    with pytest.raises(InputError, match="not nested"):
+        api.compare(larger, larger)
+    with pytest.raises(InputError, match="default intervals"):
+        api.compare(
+            ld.fit(stats, **MODEL, fix={"m": 0}), ld.fit(stats, **MODEL, intervals="fisher")
+        )

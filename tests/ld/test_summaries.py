@@ -1,5 +1,6 @@
 import json
 
+import msprime
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,3 +134,106 @@ def test_calls_and_options_that_do_not_fit_are_refused(write, call, options, mes
     path, table = write("x.vcf", vcf_text("abcd", records)), write("pops", "a A\nb A\nc A\nd A\n")
     with pytest.raises(InputError, match=message):
         ld.stats(path, samples=table, **{"rate": 1e-8} | options)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 10**6))
+def test_the_spectrum_matches_every_way_to_draw_it(tmp_path_factory, seed):
+    positions, alleles = random_sites(seed, 20, [7, 5], missing=0.05)
+    found = run(tmp_path_factory.getbasetemp(), positions, alleles, [7, 5]).spectrum.sum(axis=0)
+    wanted = sum(np.outer(slow.projected(x[:7], 5), slow.projected(x[7:], 4)) for x in alleles)
+    assert found == pytest.approx(wanted)
+
+
+def test_a_call_missing_at_one_site_leaves_that_person_out_of_the_pair(tmp_path):
+    positions, alleles = np.array([1, 2]), random_sites(4, 2, [8], missing=0)[1]
+    without = run(tmp_path, positions, alleles[:, :7], [7]).sums
+    alleles[1, 7] = -1
+    assert run(tmp_path, positions, alleles, [8]).sums == pytest.approx(without)
+
+
+def test_beds_are_zero_based_and_apply_to_their_own_chromosome(tmp_path, write):
+    positions, alleles = np.arange(1, 11), random_sites(5, 10, [8], missing=0)[1]
+    keep = write("keep.bed", "track name=x\nchr2\t2\t6\tgene\t0\n2\t4\t9\n")
+    mask = write("mask.bed", "2\t4\t5\n1\t0\t10\n")
+    found = run(tmp_path, positions, alleles, [8], chromosomes="12", keep=keep, mask=mask)
+    inside = np.isin(positions, [3, 4, 6, 7, 8, 9])
+    assert totals(found) == pytest.approx(
+        totals(run(tmp_path, positions[inside], alleles[inside], [8]))
+    )
+    assert found.dropped == {"outside --keep": 13, "masked": 1}
+
+
+def files(write, parts, people=8):
+    names = [f"s{i}" for i in range(people)]
+    paths = [write(f"{i}.vcf", vcf_text(names, genotype_records(*x))) for i, x in enumerate(parts)]
+    return {
+        "genotypes": paths,
+        "samples": pd.DataFrame({"id": names, "pop": "A"}),
+        "rate": 1e-8,
+        "bins": EDGES,
+    }
+
+
+def test_files_that_continue_a_chromosome_lose_no_pair(write, tmp_path):
+    positions, alleles = random_sites(6, 60, [8])
+    parts = files(write, [(positions[:25], alleles[:25]), (positions[25:], alleles[25:])])
+    assert totals(ld.stats(**parts)) == pytest.approx(
+        totals(run(tmp_path, positions, alleles, [8]))
+    )
+
+
+def test_replicates_of_one_name_are_unlinked_but_the_same_sites_twice_are_refused(write, tmp_path):
+    first, second = (random_sites(seed, 60, [8]) for seed in (7, 8))
+    wanted = totals(run(tmp_path, *first, [8])) + totals(run(tmp_path, *second, [8]))
+    assert totals(ld.stats(**files(write, [first, second]))) == pytest.approx(wanted)
+    with pytest.raises(InputError, match=r"has the same sites in .*0\.vcf"):
+        ld.stats(**files(write, [first, second, (first[0][30:], first[1][30:])]))
+
+
+@pytest.mark.parametrize("phased", [False, True])
+def test_haploids_give_the_sums_of_their_haplotypes(write, tmp_path, phased):
+    positions, alleles = random_sites(9, 40, [6])
+    haploids = files(write, [(positions, alleles.reshape(40, 12, 1))], people=12)
+    wanted = run(tmp_path, positions, alleles, [6], phased=True)
+    assert totals(ld.stats(**haploids, phased=phased)) == pytest.approx(totals(wanted))
+
+
+@pytest.mark.parametrize(("phased", "ploidy"), [(False, 2), (True, 2), (False, 1)])
+def test_a_tree_sequence_gives_the_sums_of_its_vcf(tmp_path, phased, ploidy):
+    history = msprime.Demography.island_model([5000, 5000], 1e-4)
+    options = {"sequence_length": 1e5, "recombination_rate": 1e-8, "random_seed": 1}
+    trees = msprime.sim_ancestry({0: 6, 1: 5}, demography=history, ploidy=ploidy, **options)
+    trees = msprime.sim_mutations(trees, rate=1e-7, random_seed=1)
+    trees.dump(tmp_path / "x.trees")
+    (tmp_path / "x.vcf").write_text(trees.as_vcf())
+    table = pd.DataFrame(
+        {"id": [f"tsk_{i}" for i in range(11)], "pop": ["pop_0"] * 6 + ["pop_1"] * 5}
+    )
+    options = {"rate": 1e-8, "phased": phased, "region": "1:500-90000"}
+    wanted = ld.stats(tmp_path / "x.vcf", samples=table, **options)
+    for found in (
+        ld.stats(trees, **options),
+        ld.stats(tmp_path / "x.trees", samples=table, **options),
+    ):
+        assert found.samples == wanted.samples
+        assert totals(found) == pytest.approx(totals(wanted))
+
+
+def test_f_statistics_are_products_of_differences_in_frequency(tmp_path):
+    positions, alleles = random_sites(10, 50, [4] * 4, missing=0)
+    found = run(tmp_path, positions, alleles, [4] * 4).summary()["f_statistics"]
+    a, b, c, d = alleles.reshape(50, 4, 8).mean(axis=2).T
+    assert found["f4_0_1_2_3"] == pytest.approx((a - b) @ (c - d))
+    assert found["f3_2_0_1"] == pytest.approx((c - a) @ (c - b) - c @ (1 - c) / 7)
+    assert found["f2_0_1"] == pytest.approx((a - b) @ (a - b) - a @ (1 - a) / 7 - b @ (1 - b) / 7)
+
+
+def test_spacing_is_the_product_of_heterozygosities_by_distance(tmp_path):
+    positions, alleles = random_sites(11, 50, [8])
+    found = run(tmp_path, positions, alleles, [8])
+    h = np.array([slow.heterozygosity([site[None]])[0] for site in alleles])
+    s, t = np.triu_indices(50, 1)
+    r = 1e-8 * (positions[t] - positions[s])
+    wanted = [np.histogram(r + 1e-14, found.fine_bins, weights=h[s] * h[t] * x)[0] for x in (1, r)]
+    assert pytest.approx(np.array(wanted), abs=1e-12) == found.spacing.sum(axis=0)[0].T

@@ -88,3 +88,10 @@ def descend(y, shares):
             weight = np.prod([shares[p, q] for p, q in zip(demes, origins)])
             out[s] += weight * y[old.lookup[(kind, *origins, -1, -1, -1, -1)[:5]]]
     return out
+
+
+def projected(people, size):
+    """The chances of 0..size derived alleles, on drawing one from each of `size` people."""
+    called = [x for x in people if min(x) >= 0]
+    draws = [sum(x) for some in it.combinations(called, size) for x in it.product(*some)]
+    return np.bincount(draws, minlength=size + 1) / len(draws) if draws else np.zeros(size + 1)

@@ -100,6 +100,10 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
     simulated = _squares_outside(points, root @ directions) - _squares_outside_cone(
         points, root * np.where(signs, signs, 1), signs != 0
     )
+    if _searches(null, larger):
+        # The fit chose the best of many directions, and may have ended where one has no effect.
+        rank = np.linalg.matrix_rank(root, rtol=1e-4)
+        simulated += rng.chisquare(1 + len(scale) - rank, DRAWS) * points.var(axis=0).sum() / rank
     return Test(
         null=null_name,
         alternative=name,
@@ -110,6 +114,13 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
         else 1.0,
         on_boundary=[key for key, side in sides.items() if side],
     )
+
+
+def _searches(null: Result, larger: Result) -> bool:
+    """Whether a parameter may have no effect under the null, like the time of no change."""
+    extra = len(larger.curvature.bias) - len(null.curvature.bias)
+    is_other_model = bool(larger.parameters.keys() - null.parameters.keys())
+    return (is_other_model and extra > 1) or not all(p.identified for p in null.parameters.values())
 
 
 def _boundaries(null: Result, larger: Result) -> dict[str, int]:

@@ -39,3 +39,23 @@ def project(genotypes: IntArray, choose: FloatArray, out: FloatArray) -> None:
                 chances[k] += (
                     scale * choose[one, drawn] * choose[two, k] * choose[none, m - drawn - k]
                 )
+
+
+@kernel
+def add_spacing(
+    bounds: IntArray, r: FloatArray, h: FloatArray, running: FloatArray, out: FloatArray
+) -> None:
+    """Add to out[population, cell] each pair's product of h, and that times its distance.
+
+    `bounds`, `r` and `h` are those of the left sites. running[population, t] sums h, and h r, over
+    the sites before t.
+    """
+    for a in range(len(out)):
+        sums, row = running[a], out[a]
+        for s in range(len(bounds)):
+            for cell in range(len(row)):
+                first, last = uint64(bounds[s, cell]), uint64(bounds[s, cell + 1])
+                if first < last:
+                    partners = sums[last, 0] - sums[first, 0]
+                    row[cell, 0] += h[s, a] * partners
+                    row[cell, 1] += h[s, a] * (sums[last, 1] - sums[first, 1] - r[s] * partners)

@@ -10,7 +10,7 @@ from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
 from coalscope.ld import basis, joint, observations
 from coalscope.ld.calls import is_pseudo_haploid
-from coalscope.ld.observations import Observations, Selection
+from coalscope.ld.observations import Observations, Selection, Spacing
 from coalscope.ld.summaries import Stats
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def from_stats(
     sums = observations.pooled(np.hstack(columns), stats.sites.astype(float), what)
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
     selection = Selection.of(stats.populations, stats.bins, normaliser, statistics, usable)
-    selection = replace(selection, cells=(stats.fine_bins, _spacing(stats)))
+    selection = replace(selection, spacing=_spacing(stats, normaliser))
     if mutations:
         selection = selection.with_absolute_heterozygosity()
     if spectrum_sizes:
@@ -50,11 +50,21 @@ def from_stats(
     return replace(found, inbreeding=inbreeding, rate=stats.rate)
 
 
-def _spacing(stats: Stats) -> FloatArray:
-    """Each fine cell's share [cell, bin] of a bin's pairs. With clustered sites it is uneven."""
+def _spacing(stats: Stats, a: int) -> Spacing:
+    """Counts of pairs would not serve, because close sites are more often both variable."""
     in_bin = np.digitize(stats.fine_bins[:-1], stats.bins)[:, None] == np.arange(1, len(stats.bins))
-    pairs = in_bin * (stats.spacing.sum(axis=0)[:, None] + 1e-9)
-    return pairs / pairs.sum(axis=0)
+    total, moment = stats.spacing[:, a].sum(axis=0).T
+    low, high = stats.fine_bins[:-1], stats.fine_bins[1:]
+    # A cell's pairs are taken as uniform on the widest part of it that has their mean distance.
+    middle = np.clip((moment + 1e-12 * (low + high) / 2) / (total + 1e-12), low, high)
+    reach = np.minimum(middle - low, high - middle)
+    weights = in_bin * (total[:, None] + 1e-12)
+    n = len(stats.samples[stats.populations[a]]) * (1 if stats.haploid[a] else 2)
+    terms = {("pi2", (a,) * 4): 1, ("Dz", (a,) * 3): 1 / n, ("DD", (a, a)): 2 / (n * (n - 1))}
+    product = [terms.get(x, 0) for x in basis.statistics(len(stats.samples)) if x[0] != "H"]
+    return Spacing(
+        middle + np.outer([-1, 1], reach), weights / weights.sum(axis=0), np.array(product)
+    )
 
 
 def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float]]:

@@ -123,7 +123,8 @@ class Scanner:
         self._terms = recipe(ploidies)[0]
         self._counts = _on_cache_line(3 * len(units) * kernels.ROW, np.int64)
         self._table = _on_cache_line((1 + len(units) * kernels.PIECES) * kernels.TILE, float)
-        self._r, self._last_position = np.empty(0), None
+        self._own = np.flatnonzero(np.equal(*np.triu_indices(len(units))))  # each H_a_a
+        self._r, self._h, self._last_position = np.empty(0), np.empty((0, len(units))), None
         self._planes = np.zeros((self._words[-1], 3, kernels.PAD), np.int64)
         self._blocks: dict[int, Block] = defaultdict(lambda: defaultdict(int))
 
@@ -147,6 +148,7 @@ class Scanner:
         kernels.pack(sites.alleles, self._units(columns), self._starts, planes)
         self._planes = np.concatenate([self._planes[:, :, : len(self._r)], planes], axis=2)
         self._r = np.concatenate([self._r, r])
+        self._h = np.concatenate([self._h, by_site["heterozygosity"].take(self._own, axis=1)])
         # A site is done once the window holds a site beyond its last bin.
         self._pair_up(int(np.count_nonzero(r[-1] - self._r >= self._cuts[-1])))
 
@@ -176,12 +178,18 @@ class Scanner:
         fine = np.empty((done, len(self._cuts)), np.int64)
         kernels.windows(self._r, self._cuts, fine)
         bounds, scratch = fine.take(self._bins, axis=1), (self._terms, self._counts, self._table)
+        r = self._r - self._r[:1]  # small numbers keep the running sums precise
+        weighted = np.stack([self._h.T, self._h.T * r], axis=2)
+        running = np.ascontiguousarray(np.cumulative_sum(weighted, axis=1, include_initial=True))
         for block, run in self._runs(self._r[:done]):
             terms = np.zeros((len(self._bins) - 1, len(self._terms)))
             kernels.add_pairs(self._planes, self._words, bounds[run], run.start, *scratch, terms)
             block["terms"] += terms
-            block["spacing"] += np.diff(fine[run].sum(axis=0))
-        self._r, self._planes = self._r[done:], self._planes[:, :, done:].copy()
+            spacing = np.zeros((len(running), len(self._cuts) - 1, 2))
+            _sites.add_spacing(fine[run], r[run], self._h[run], running, spacing)
+            block["spacing"] += spacing
+        self._r, self._h = self._r[done:], self._h[done:]
+        self._planes = self._planes[:, :, done:].copy()
 
 
 def _joint(projected: list[FloatArray]) -> FloatArray:

@@ -152,7 +152,7 @@ def _check_stats(stats: Stats, allow_filtered: bool, with_spectrum: bool) -> Non
 
 def _sites_per_morgan(stats: Stats) -> float:
     """The density of sites around a typical site."""
-    return float(stats.spacing.sum() / stats.sites.sum() / (stats.bins[-1] - stats.bins[0]))
+    return float(stats.pairs.sum() / stats.sites.sum() / (stats.bins[-1] - stats.bins[0]))
 
 
 def _plain(document: Any) -> Any:

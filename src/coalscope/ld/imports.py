@@ -152,7 +152,7 @@ def _normaliser(data: _Means, normalise_by: str | None) -> int:
     stated = observations.population_index(data.pops, normalise_by)
     if not len(fits):
         raise ValueError("the means are not normalised by any population's pi2")
-    if stated in fits or (stated is None and len(fits) == 1):
+    if stated in fits or (stated is None and (len(fits) == 1 or any(is_one))):
         return int(fits[0]) if stated is None else stated
     candidates = " or ".join(data.pops[i] for i in fits)
     raise InputError(f"the means are normalised by {candidates}.", "Say so with --normalise-by.")

@@ -38,7 +38,9 @@ class Predictor:
     ) -> None:
         self.model, self.samples, self.selection = model, samples, selection
         self._assumed_rate = assumed_rate
-        self._bins = theory.Bins(*selection.cells or (selection.edges,))
+        edges = selection.edges
+        ends = selection.spacing.ends if selection.spacing else (edges[:-1], edges[1:])
+        self._bins = theory.Bins(*ends)
         self._last: tuple[Values, FloatArray] | None = None
 
     def selecting(self, selection: Selection) -> "Predictor":
@@ -57,7 +59,10 @@ class Predictor:
     def _quantities(self, values: Values) -> FloatArray:
         plan = theory.make_plan(self.model.graph(values), self.samples)
         stretch = values[RATE] / self._assumed_rate if self._assumed_rate else 1.0
-        parts = [self._bins.averages(plan, stretch).ravel(), np.ones(1)]
+        table = self._bins.averages(plan, stretch)
+        if self.selection.spacing:
+            table = self.selection.spacing.pool(table)
+        parts = [table.ravel(), np.ones(1)]
         if sizes := self.selection.spectrum_sizes:
             cells = joint.folded_cells(joint.expected(plan, sizes), len(sizes))
             parts += [cells, cells.sum(keepdims=True)]

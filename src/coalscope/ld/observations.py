@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,20 @@ FEWEST_BLOCKS = 10
 MOST_BLOCKS = 200  # more are pooled with their neighbours
 MOST_JOINT_ENTRIES = 500  # three populations; beyond that the jackknife takes many seconds
 COVARIANCES = ("auto", "between-bins", "within-bins")
+
+
+class Spacing(NamedTuple):
+    """How the pairs within each bin are spread, in terms of the product of their two sites' H."""
+
+    ends: FloatArray  # [(low, high), cell]
+    shares: FloatArray  # [cell, bin]
+    product: FloatArray  # that product's expectation, as weights on the two-locus statistics
+
+    def pool(self, table: FloatArray) -> FloatArray:
+        """From [statistic, cell] to [statistic, bin], but for a factor that normalising removes."""
+        two_locus = table[: len(self.product)]
+        two_locus /= self.product @ two_locus
+        return table @ self.shares
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +45,7 @@ class Selection:
     top: IntArray  # of each entry
     bottom: IntArray
     run: IntArray  # entries of one bin share a number, as do those of H and of the spectrum
-    cells: tuple[FloatArray, FloatArray] | None = None  # finer edges, and their shares of each bin
+    spacing: Spacing | None = None  # without it, r is taken as uniform within a bin
     spectrum_sizes: Sequence[int] = ()
 
     @classmethod

@@ -42,7 +42,7 @@ class Stats(StatsFile, frozen=True, kw_only=True):
     sites: np.ndarray  # [block]
     bases: np.ndarray  # [block]: the span of its sites
     pairs: np.ndarray  # [block, bin]
-    spacing: np.ndarray  # [block, fine bin]: pairs of sites
+    spacing: np.ndarray  # [block, population, fine bin, 2]: see `_sites.add_spacing`
     sums: np.ndarray  # [block, bin, statistic]
     heterozygosity: np.ndarray  # [block, statistic]
     between_people: np.ndarray  # the same, from pairs of alleles in two people

@@ -68,13 +68,10 @@ def most_demes(plan: Plan) -> int:
 
 
 class Bins:
-    """Averages over bins of r, by interpolating between a few values of r.
+    """Averages over bins in which r is uniform, by interpolating between a few values of r."""
 
-    r is uniform between two `edges`. Where `mixing` [cell, bin] is given, it pools those cells.
-    """
-
-    def __init__(self, edges: FloatArray, mixing: FloatArray | None = None) -> None:
-        self.edges, self.mixing = edges, mixing
+    def __init__(self, low: FloatArray, high: FloatArray) -> None:
+        self.low, self.high = low, high
         self._rules: dict[int, tuple[FloatArray, FloatArray]] = {}
 
     def averages(self, plan: Plan, stretch: float = 1.0) -> FloatArray:
@@ -91,19 +88,19 @@ class Bins:
         """Nodes [panel, lane], and the weights [panel, lane, bin] that give the averages."""
         from coalscope.ld._lanes import LANES
 
-        ends = np.log(self.edges + offset)
-        panels = math.ceil((ends[-1] - ends[0]) / _PANEL) or 1
-        half = max((ends[-1] - ends[0]) / panels / 2, 1e-12)
-        centres = ends[0] + half * (2 * np.arange(panels) + 1)
+        low, high = np.log(self.low + offset)[:, None], np.log(self.high + offset)[:, None]
+        first, span = low.min(), high.max() - low.min()
+        panels = math.ceil(span / _PANEL) or 1
+        half = max(span / panels / 2, 1e-12)
+        centres = first + half * (2 * np.arange(panels) + 1)
         nodes, to_series, abscissae, masses = _polynomials(LANES)
-        x = (ends[1:] + ends[:-1])[:, None] / 2 + np.diff(ends)[:, None] / 2 * abscissae
+        x = (low + high) / 2 + (high - low) / 2 * abscissae
         masses = masses * np.exp(x)  # r is uniform within a bin
         masses /= masses.sum(axis=1, keepdims=True)
-        panel = np.clip((x - ends[0]) // (2 * half), 0, panels - 1).astype(int)
+        panel = np.clip((x - first) // (2 * half), 0, panels - 1).astype(int)
         lagrange = chebyshev.chebvander((x - centres[panel]) / half, LANES - 1) @ to_series
         in_panel = (panel == np.arange(panels)[:, None, None]) * masses
         weights = np.einsum("pbq,bql->plb", in_panel, lagrange)
-        weights = weights if self.mixing is None else weights @ self.mixing
         return np.exp(centres[:, None] + half * nodes) - offset, np.ascontiguousarray(weights)
 
 
@@ -116,7 +113,8 @@ def _polynomials(count: int) -> tuple[FloatArray, ...]:
 
 @functools.lru_cache(16)
 def _uniform_bins(edges: tuple[float, ...]) -> Bins:
-    return Bins(basis.checked_edges(edges))
+    checked = basis.checked_edges(edges)
+    return Bins(checked[:-1], checked[1:])
 
 
 def _at_points(plan: Plan, r: FloatArray) -> FloatArray:

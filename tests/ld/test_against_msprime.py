@@ -1,0 +1,85 @@
+"""The theory against simulation, for a model that has a little of everything."""
+
+import demes
+import numpy as np
+import pytest
+
+from coalscope import InputError, ld
+from coalscope.ld import joint, theory
+
+MODEL = demes.loads("""
+time_units: years
+generation_time: 2
+demes:
+- name: A
+  epochs:
+  - {start_size: 1000, end_time: 1200}
+  - {start_size: 400, end_size: 1500, size_function: linear}
+- {name: ghost, ancestors: [A], start_time: 1600, epochs: [{start_size: 500, end_time: 100}]}
+- {name: B, ancestors: [A, ghost], proportions: [0.6, 0.4], start_time: 600,
+   epochs: [{start_size: 300, end_size: 900}]}
+migrations: [{source: A, dest: B, rate: 1.0e-3}]
+pulses: [{sources: [ghost], dest: A, proportions: [0.15], time: 200}]
+""")
+SAMPLES = ["A", ("B", 150)]
+
+
+@pytest.fixture(scope="module")
+def stats(tmp_path_factory):
+    options = {
+        "chromosomes": 1000,
+        "length": 3.9e5,
+        "mutation_rate": 4e-8,
+        "sample_size": 5,
+        "seed": 1,
+    }
+    made = ld.simulate(MODEL, output=tmp_path_factory.mktemp("sim"), populations=SAMPLES, **options)
+    return ld.stats(made.vcf, samples=made.samples, map=made.map, bins=[0, 1e-4, 1e-3])
+
+
+def assert_ratios(tops, bottoms, wanted):
+    ratios = tops.sum(axis=0) / bottoms.sum(axis=0)
+    errors = np.linalg.norm(tops - ratios * bottoms, axis=0) / bottoms.sum(axis=0)
+    assert (np.abs(ratios - wanted) <= 3.5 * errors + 1e-12).all()
+    assert np.median(errors / np.abs(wanted)) < 0.05
+
+
+def test_two_locus_statistics_match(stats):
+    found = ld.expected(MODEL, samples=SAMPLES, bins=stats.bins, mutation_rate=4e-8)
+    table = np.transpose([x for name, x in found.items() if name[0] != "H"])
+    assert_ratios(stats.sums, stats.sums[:, :, 9:10], table / table[:, 9:10])
+    h = [x for name, x in found.items() if name[0] == "H"]
+    assert_ratios(stats.heterozygosity, np.full((1000, 1), 3.9e5), h)
+
+
+def test_the_joint_spectrum_matches(stats):
+    wanted = joint.folded_cells(joint.expected(theory.make_plan(MODEL, SAMPLES), [4, 4]), 2)
+    assert_ratios(joint.folded_cells(stats.spectrum, 2), np.full((1000, 1), 3.9e5), 4e-8 * wanted)
+
+
+def test_the_spectrum_projects_to_smaller_ones_and_to_heterozygosity():
+    plan = theory.make_plan(MODEL, SAMPLES)
+    large, small = (joint.expected(plan, sizes) for sizes in ([4, 3], [2, 1]))
+    assert joint.project(large, [2, 1]).ravel()[1:-1] == pytest.approx(small.ravel()[1:-1], 1e-9)
+    found = ld.expected(MODEL, samples=SAMPLES)
+    assert small[1].sum() == pytest.approx(found["H_0_0"], 1e-9)
+    assert joint.folded_cells(joint.project(small, [1, 1]), 2) == pytest.approx(
+        [found["H_0_1"]], 1e-9
+    )
+
+
+def test_the_spectrum_of_islands_without_a_root_has_strobecks_heterozygosity():
+    graph = ld.Builder.steady_state([500, 500], migration=1e-3).graph()
+    found = joint.expected(theory.make_plan(graph, ["pop0", "pop1"]), [6, 6])
+    assert joint.project(found, [2, 1])[1].sum() == pytest.approx(4000)
+
+
+def test_simulate_repeats_with_a_seed_and_spares_a_users_files(cli, tmp_path):
+    command = ["ld", "simulate", "--model", "snm", "--chromosomes", 1, "--seed", 1, "-o", tmp_path]
+    cli.run(*command)
+    first = (tmp_path / "genotypes.vcf").read_text()
+    cli.run(*command)
+    assert (tmp_path / "genotypes.vcf").read_text() == first
+    (tmp_path / "genotypes.vcf").unlink()
+    with pytest.raises(InputError, match="will not be replaced"):
+        ld.simulate("snm", output=tmp_path)

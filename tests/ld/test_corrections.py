@@ -1,0 +1,123 @@
+"""Data that break the theory's assumptions must give the right answer, or stop."""
+
+import numpy as np
+import pytest
+
+from coalscope import InputError, ld
+from coalscope.io.sites import Sites
+from coalscope.io.vcf import VcfReader, write_vcf
+
+SIZE, PEOPLE = 5000, 12
+NAMES = [f"A_{i}" for i in range(1, PEOPLE + 1)]
+
+
+def simulated(folder, model="snm", **values):
+    options = {
+        "populations": ["A"],
+        "sample_size": PEOPLE,
+        "chromosomes": 150,
+        "mutation_rate": 2e-8,
+    }
+    return ld.simulate(model, output=folder, values={"N": SIZE} | values, seed=2, **options)
+
+
+@pytest.fixture(scope="module")
+def outbred(tmp_path_factory):
+    return simulated(tmp_path_factory.mktemp("outbred"))
+
+
+def changed(made, path, change, **options):
+    """The stats after `change` has chosen sites and rewritten calls [site, person, copy]."""
+
+    def sites():
+        for x in VcfReader(made.vcf, NAMES, None):
+            keep, calls = change(x.positions, x.alleles.reshape(-1, PEOPLE, 2))
+            yield Sites(x.chromosome, x.positions[keep], calls[keep].reshape(-1, 2 * PEOPLE), None)
+
+    with path.open("wb") as file:
+        write_vcf(file, NAMES, {}, sites())
+    return ld.stats(path, **{"samples": made.samples, "map": made.map} | options)
+
+
+def assert_size(stats, **options):
+    found = ld.fit(stats, model="snm", **options)
+    size = found.parameters["N"]
+    assert size.lower < SIZE < size.upper < 1.4 * size.lower
+    return found
+
+
+def lines(_, calls):
+    return slice(None), calls[:, :, [0, 0]]
+
+
+def half_inbred(_, calls):
+    return slice(None), np.where(np.arange(PEOPLE)[:, None] % 2, calls, calls[:, :, :1])
+
+
+def reads(positions, calls):
+    copy = np.random.default_rng(positions[0]).integers(2, size=(*calls.shape[:2], 1))
+    return slice(None), np.take_along_axis(calls, copy, axis=2).repeat(2, axis=2)
+
+
+def test_outbred_people_are_left_as_they_are(outbred):
+    found = assert_size(ld.stats(outbred.vcf, samples=outbred.samples, map=outbred.map))
+    assert (found.inbreeding, found.warnings) == ([0], [])
+
+
+@pytest.mark.parametrize("phased", [False, True])
+@pytest.mark.parametrize(("change", "f"), [(lines, 1), (half_inbred, 0.5), (reads, 0)])
+def test_inbred_and_pseudo_haploid_calls_are_recognised(outbred, tmp_path, change, f, phased):
+    found = assert_size(changed(outbred, tmp_path / "x.vcf", change, phased=phased))
+    assert found.inbreeding == pytest.approx([f], abs=0.02)
+
+
+@pytest.mark.parametrize("change", [lines, reads])
+def test_the_same_holds_where_they_are_written_as_haploid(outbred, tmp_path, change):
+    changed(outbred, path := tmp_path / "x.vcf", change)
+    path.write_text(path.read_text().replace("|0", "").replace("|1", ""))
+    assert_size(ld.stats(path, samples=outbred.samples, map=outbred.map))
+
+
+def test_without_the_correction_inbred_lines_are_far_off(outbred, tmp_path):
+    found = ld.fit(changed(outbred, tmp_path / "x.vcf", lines), model="snm", calls="outbred")
+    assert found.parameters["N"].estimate < 0.6 * SIZE
+
+
+def test_a_selfer_gives_its_census_size_once_the_model_selfs(tmp_path):
+    made = simulated(tmp_path, selfing=0.7)
+    stats = ld.stats(made.vcf, samples=made.samples, map=made.map)
+    assert not assert_size(stats, fix={"selfing": 0.7}).warnings
+    assert "--fix selfing=0." in ld.fit(stats, model="snm").warnings[0]
+
+
+def test_short_tags_are_fitted_at_their_own_distances(outbred, tmp_path):
+    def tags(positions, calls):
+        return positions % 30_000 < 3000, calls
+
+    assert_size(changed(outbred, tmp_path / "x.vcf", tags, bins=[0, 2.5e-4, 1e-3]))
+
+
+@pytest.mark.parametrize("chosen", [PEOPLE, 5])
+def test_a_frequency_filter_stops_the_fit_even_on_a_few_of_the_people(
+    outbred, tmp_path, write, chosen
+):
+    def common(_, calls):
+        return np.abs(calls.mean(axis=(1, 2)) - 0.5) <= 0.45, calls
+
+    table = write("some.txt", "".join(f"{name} A\n" for name in NAMES[:chosen]))
+    stats = changed(outbred, tmp_path / "x.vcf", common, samples=table)
+    with pytest.raises(InputError, match="unfiltered calls"):
+        ld.fit(stats, model="snm")
+    assert ld.fit(stats, model="snm", allow_filtered=True).converged
+
+
+def test_epochs_finds_as_many_steps_as_there_are(outbred, tmp_path):
+    stepped = simulated(tmp_path, "two_epoch", Na=10_000, T=600, N=1500)
+    fits = [
+        ld.fit(ld.stats(x.vcf, samples=x.samples, map=x.map), model="epochs")
+        for x in (outbred, stepped)
+    ]
+    assert [list(fit.parameters) for fit in fits] == [["N0"], ["N0", "T1", "N1"]]
+    assert [p.estimate for p in fits[1].parameters.values()] == pytest.approx(
+        [1500, 600, 10_000], 0.25
+    )
