@@ -78,9 +78,10 @@ def test_the_same_holds_where_they_are_written_as_haploid(outbred, tmp_path, cha
     assert_size(ld.stats(path, samples=outbred.samples, map=outbred.map))
 
 
-def test_without_the_correction_inbred_lines_are_far_off(outbred, tmp_path):
-    found = ld.fit(changed(outbred, tmp_path / "x.vcf", lines), model="snm", calls="outbred")
-    assert found.parameters["N"].estimate < 0.6 * SIZE
+def test_without_the_correction_inbred_lines_fit_no_size(outbred, tmp_path):
+    stats = changed(outbred, tmp_path / "x.vcf", lines)
+    plain, corrected = (ld.fit(stats, model="snm", calls=x) for x in ("outbred", "auto"))
+    assert plain.log_likelihood < -100 < -20 < corrected.log_likelihood
 
 
 def test_a_selfer_gives_its_census_size_once_the_model_selfs(tmp_path):
