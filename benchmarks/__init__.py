@@ -3,10 +3,11 @@
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
-OUTSIDE = Path(__file__).parents[2] / "shared" / "data"
+from verification import OUTSIDE
+
+__all__ = ["OUTSIDE", "Timing", "command", "once", "warm"]
 
 
 class Timing(NamedTuple):

@@ -1,5 +1,7 @@
 """Segment fits, beside a plain baseline, and at the size of a biobank."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
@@ -8,14 +10,15 @@ from scipy.special import kv
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ibd
 from coalscope.ibd import calling, geography
+from verification import stepping_stones
 
 
 def baseline(stats):
     """The paper's way: Bessel functions for each distance and true length, and Nelder-Mead."""
-    places = geography.survey(stats.coordinates, True, stats.ends)
+    places = geography.survey(stats.coordinates, True)
     edges, genome = stats.length_edges_cm, np.array(list(stats.chromosomes_cm.values())) / 100
     counts = np.zeros((len(places.links), len(edges) - 1))
-    np.add.at(counts, (places.link, np.digitize(stats.length_cm, edges) - 1), 1)
+    np.add.at(counts, (places.locate(stats.ends)[0], np.digitize(stats.length_cm, edges) - 1), 1)
     apart = places.links[:, 0] != places.links[:, 1]
     r = places.distances_km[places.pairs.argmax(axis=1)][apart, None]
     pairs, counts = places.pairs.sum(axis=1)[apart, None], counts[apart]
@@ -52,8 +55,8 @@ def popres():
     theirs, sigma = once(lambda: baseline(stats))
     remark = f"sigma {fit().parameters['sigma'].estimate:.2f} and {sigma:.2f}"
     yield Timing("POPRES fit, with the defaults", warm(fit), "20 ms")
-    alone = warm(lambda: fit(starts=1, intervals="none"))
-    yield Timing("POPRES fit, one start, no intervals", alone, "1,000x", "baseline", theirs, remark)
+    alone = warm(lambda: fit(intervals="none"))
+    yield Timing("POPRES fit, without intervals", alone, "1,000x", "baseline", theirs, remark)
     yield Timing(
         "1,000 bootstrap refits of POPRES", warm(lambda: fit(intervals="bootstrap")), "3 s"
     )
@@ -94,7 +97,35 @@ def biobank(folder, samples=100_000, segments=10_000_000):
     return Timing(job, stats[0] + fit[0], "30 s, 2 GB", remark=remark)
 
 
+def simulator():
+    options = {"width": 180, "spacing": 1, "kernel": "laplace", "ploidy": 1, "generations": 200}
+    torus = partial(
+        ibd.simulate,
+        ibd.PowerLaw(sigma=2, density=1),
+        samples=625,
+        extent=50,
+        chromosomes_cm=[150],
+        seed=1,
+        **options,
+    )
+    yield Timing("IBD simulator, 625 samples, torus of 180, 200 generations", warm(torus), "0.2 s")
+    lengths = [180, 160, 150, 140, 120, 110, 100, 90, 80, 70]
+    design = {"side": 30, "sampled": 12, "diploids": 30}
+    theirs = once(lambda: stepping_stones.by_msprime(lengths, **design, seed=1))[0]
+    ours = warm(lambda: stepping_stones.by_coalscope(lengths, **design, seed=1))
+    remark = "msprime's trees alone, without finding the segments"
+    yield Timing(
+        "IBD simulator, 144 diploids, 12 Morgans, 30 x 30 demes",
+        ours,
+        "20x",
+        "msprime",
+        theirs,
+        remark,
+    )
+
+
 def run(folder):
     if OUTSIDE.is_dir():
         yield from popres()
+    yield from simulator()
     yield biobank(folder)

@@ -15,7 +15,7 @@ def run(folder):
     yield Timing("`coalscope demo`, first use", cold("demo", ["demo", "-o", folder]), "60 s")
     methods = {
         "ibd": [
-            "stats {0}/segments.ibd.gz --samples {0}/locations.tsv "
+            "stats {0}/segments.tsv.gz --samples {0}/locations.tsv "
             "--chromosomes {0}/chromosomes.tsv -o {0}/ibd.npz",
             "fit {0}/ibd.npz",
         ],

@@ -82,3 +82,8 @@ def test_a_pickle_in_a_stats_file_is_never_run(stats_file, tmp_path):
 def test_one_methods_stats_are_refused_by_another(stats_file):
     with pytest.raises(InputError, match="belongs to the ibd method"):
         ld.Stats.load(stats_file)
+
+
+def test_an_output_of_another_kind_is_not_replaced(result, stats_file):
+    with pytest.raises(InputError, match="another kind of output"):
+        result.save(stats_file)

@@ -1,7 +1,10 @@
 """Long simulations, each with a numeric pass mark: python -m verification [NAME ...]"""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
+
+OUTSIDE = Path(__file__).parents[2] / "shared" / "data"
 
 
 class Check(NamedTuple):

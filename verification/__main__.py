@@ -2,7 +2,15 @@ import importlib
 import logging
 import sys
 
-STUDIES = ("ibd_coverage", "ld_coverage", "ld_options", "sfs_coverage")
+STUDIES = (
+    "ibd_paper",
+    "ibd_models",
+    "ibd_screening",
+    "ibd_coverage",
+    "ld_coverage",
+    "ld_options",
+    "sfs_coverage",
+)
 
 logging.getLogger("coalscope").setLevel(logging.ERROR)
 failed = 0
@@ -11,5 +19,5 @@ for study in sys.argv[1:] or STUDIES:
         failed += not check.passed
         verdict = "pass" if check.passed else "FAIL"
         mark = f"{check.low:.3g} to {check.high:.3g}"
-        print(f"{verdict}  {study}: {check.name}: {check.value:.3f} (mark {mark})", flush=True)
+        print(f"{verdict}  {study}: {check.name}: {check.value:.4g} (mark {mark})", flush=True)
 sys.exit(bool(failed))

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import demes
 import msprime
-import numpy as np
+import pandas as pd
 
-from coalscope import demo
+from coalscope import demo, ibd
 from coalscope.ld.templates import Template
-from verification import landscapes
 
 FOLDER = Path(demo.__file__).parent / "data"
 
@@ -19,20 +18,15 @@ def write_gzip(name, text):
 
 
 def segments():
-    truth, cell_km, lengths = demo.TRUTH["ibd"], 10, [180, 160, 150, 140, 120, 100]
-    samples, found = landscapes.simulate(
-        landscapes.grid(12, 2),
-        np.full((200, 200), round(truth["density"] * cell_km**2)),
-        sigma=truth["sigma"],
-        cell_km=cell_km,
-        chromosomes_cm=lengths,
-        rng=np.random.default_rng(1),
+    model, lengths = ibd.PowerLaw(**demo.TRUTH["ibd"]), [180, 160, 150, 140, 120, 100]
+    tables = ibd.simulate(model, spacing=10, chromosomes_cm=lengths, seed=1).tables()
+    found, samples, chromosomes = (
+        pd.DataFrame(tables[f"{name}.tsv"].columns)
+        for name in ("segments", "samples", "chromosomes")
     )
-    found = found[found.id1 != found.id2].sort_values(["chrom", "id1", "id2"])
-    write_gzip("segments.ibd.gz", found.to_csv(sep="\t", header=False, index=False))
+    write_gzip("segments.tsv.gz", found.to_csv(sep="\t", index=False))
     samples.to_csv(FOLDER / "locations.tsv", sep="\t", index=False)
-    rows = "".join(f"{i}\t{cm}\n" for i, cm in enumerate(lengths, 1))
-    (FOLDER / "chromosomes.tsv").write_text("chrom\tlength_cm\n" + rows)
+    chromosomes.to_csv(FOLDER / "chromosomes.tsv", sep="\t", index=False)
 
 
 def genotypes(regions=60, length=500_000):

@@ -125,6 +125,8 @@ def run():
         for count in (100, 30):
             found = fits(name, count, replicates)
             yield from coverages(f"{name}, {count} regions", found, truth)
+            if len(samples) > 2:  # there the default is within-bin weights
+                continue
             plain = fits(name, count, replicates, covariance="within-bins", intervals="none")
             ratios = errors(found, truth) / errors(plain, truth)
             label = f"{name}, {count} regions: error over that of within-bin weights"

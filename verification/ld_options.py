@@ -62,11 +62,11 @@ def more_statistics():
     absolute = {"mutation_rate": regions.RATE, "callable_length": 100 * regions.LENGTH}
     found = fits("split", 100, REPLICATES, fit_rate=True, **absolute)
     yield from coverages("--fit-rate, 100 regions", found, truth | {"rate": regions.RATE})
-    drawn = (regions.draw(pool("split"), 100, rng) for _ in range(100))
+    drawn = (regions.draw(pool("split"), 30, rng) for _ in range(REPLICATES))
     found = [
         ld.fit(x, **model_of("split"), sfs_file=x.spectrum.sum(axis=0), starts=1) for x in drawn
     ]
-    yield from coverages("--sfs-file from the same genomes, 100 regions", found, truth, high=1)
+    yield from coverages("--sfs-file from the same genomes, 30 regions", found, truth, high=1)
 
 
 def tests():

@@ -33,6 +33,10 @@ def compare(*results: Result | FilePath) -> Comparison:
 def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectrum:
     """Open any stats, result or spectrum file. A spectrum takes the options of `sfs.fit`."""
     if (kind := storage.kind_of(path)) not in _CLASSES:
+        if str(path).lower().endswith((".json", ".npz", ".yaml", ".vcf", ".vcf.gz")):
+            raise InputError(
+                "not a stats, spectrum or result file.", "Those can be shown.", file=path
+            )
         return read_spectrum(path, **spectrum_options)
     if (method := storage.method_of(path, kind)) not in _CLASSES[kind]:
         raise InputError(f"unknown method '{method}'.", "Upgrade coalscope.", file=path)

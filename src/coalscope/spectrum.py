@@ -26,6 +26,7 @@ class Spectrum:
     counts: FloatArray
     masked: BoolArray  # the classes to ignore
     folded: bool = False
+    is_guess: bool = False  # whether only an empty upper half says that it is folded
 
     @classmethod
     def of(cls, counts: FloatArray, sample_size: int, *, folded: bool = False) -> Self:

@@ -19,10 +19,11 @@ FilePath = str | os.PathLike[str]
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-STATS, RESULT = "coalscope-stats", "coalscope-result"
+_KINDS = ("stats", "result", "spectrum", "page", "model", "simulation", "errors")
+STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS = (f"coalscope-{x}" for x in _KINDS)
 
 # Every output names its kind in its first bytes; an .npz does so as the name of its first member.
-_SIGNATURE = re.compile(rb"coalscope-(?:stats|result|spectrum|page|model|genotypes)")
+_SIGNATURE = re.compile(f"coalscope-(?:{'|'.join(_KINDS)})".encode())
 _REMAKE = "Make it again from its inputs."
 
 
@@ -57,7 +58,7 @@ def kind_of(path: FilePath) -> str | None:
     return found[0].decode() if found else None
 
 
-def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
+def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
     """Refuse an output that cannot be written, or whose writing would destroy something."""
     path, remedy = Path(path), "Choose another name for the output."
     if not path.parent.is_dir():
@@ -66,19 +67,20 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
         return
     if any(Path(other).exists() and path.samefile(other) for other in inputs):
         raise InputError("this is an input, so it will not be replaced.", remedy, file=path)
-    if not path.is_file() or (path.stat().st_size and not kind_of(path)):
-        cause = "this exists and coalscope did not write it, so it will not be replaced."
-        raise InputError(cause, remedy, file=path)
+    if not path.is_file() or (path.stat().st_size and kind_of(path) != kind):
+        is_ours = path.is_file() and kind_of(path)
+        why = "is another kind of output" if is_ours else "exists and coalscope did not write it"
+        raise InputError(f"this {why}, so it will not be replaced.", remedy, file=path)
 
 
 @contextmanager
-def replacing(path: FilePath, *, is_ours: bool = False) -> Iterator[IO[bytes]]:
+def replacing(path: FilePath, kind: str | None) -> Iterator[IO[bytes]]:
     """A file that takes the name `path` only once it is whole.
 
-    `is_ours` vouches for an earlier output whose layout has no room for a signature.
+    It replaces only an earlier output of its `kind`. With None, the caller has made sure.
     """
-    if not is_ours:
-        check_output(path)
+    if kind is not None:
+        check_output(path, kind)
     target = Path(path).resolve()
     partial = target.with_name(f".coalscope-{secrets.token_hex(6)}.partial")
     try:
@@ -92,6 +94,18 @@ def replacing(path: FilePath, *, is_ours: bool = False) -> Iterator[IO[bytes]]:
         raise InputError(cause, "Free some space, or choose another folder.", file=path) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def claim_folder(folder: FilePath, signed: str, unsigned: Iterable[str]) -> Path:
+    """A folder for files whose layouts have no room for a signature.
+
+    They count as coalscope's where the file `signed` is, which is written with them.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in [signed] if (folder / signed).exists() else unsigned:
+        check_output(folder / name, SIMULATION)
+    return folder
 
 
 class _Envelope(msgspec.Struct):
@@ -157,7 +171,7 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         arrays = {name: fields.pop(name) for name, x in list(fields.items()) if _is_array(x)}
         header = to_document(STATS, {"method": self.method, **fields})
         members: dict[str, Any] = {STATS: np.frombuffer(header, np.uint8), **arrays}
-        with replacing(path) as file:
+        with replacing(path, STATS) as file:
             np.savez(file, allow_pickle=False, **members)
 
     @classmethod

@@ -91,7 +91,7 @@ def test_a_simulated_spectrum_is_read_back(cli, tmp_path):
     made = cli.json(*command.split(), "-o", tmp_path / "x.fs")
     assert cli.json("show", tmp_path / "x.fs") == made
     assert (made["sample_size"], made["folded"], sum(made["counts"])) == (9, True, 50)
-    assert table(cli.run(*command.split(), "--replicates", 3)).shape == (3, 5)
+    assert table(cli.run(*command.split(), "--replicates", 3)).shape == (3, 4)
 
 
 def test_remarks_go_to_standard_error_and_quiet_silences_them(cli, demo):

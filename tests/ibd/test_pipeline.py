@@ -27,7 +27,7 @@ def test_the_landscapes_truth_is_recovered(cli, tmp_path, model):
         density["estimate"] == pytest.approx(0.3, 0.06)
         and density["lower"] < 0.3 < density["upper"]
     )
-    assert found["converged"] and not found["warnings"]
+    assert found["converged"] and not any(found["left_out"][x] for x in ("samples", "regions"))
 
 
 @pytest.mark.parametrize("method", ["godambe", "jackknife", "bootstrap", "profile"])
@@ -49,7 +49,9 @@ def test_segments_by_population_fit_like_segments_by_sample():
         "pop2": SEGMENTS.id2.map(names),
         "cM": SEGMENTS.length_cm,
     }
-    assert estimates(pd.DataFrame(pooled), places) == pytest.approx(estimates(samples=places), 1e-5)
+    assert estimates(pd.DataFrame(pooled), places) == pytest.approx(
+        estimates(samples=places, screen=False), 1e-5
+    )
 
 
 def test_units_of_distance_and_ploidy_scale_the_estimates():
@@ -66,7 +68,7 @@ def test_degrees_across_the_date_line_give_the_same_fit():
 
 def test_a_chromosome_that_was_never_searched_does_not_change_the_fit(caplog):
     assert estimates(chromosomes=GENOME | {"X": 180}) == pytest.approx(estimates(), 1e-6)
-    assert "Left out chromosome x" in caplog.text
+    assert "never searched: x." in caplog.text
 
 
 def test_pairs_closer_than_sigma_are_left_out():
@@ -77,9 +79,9 @@ def test_pairs_closer_than_sigma_are_left_out():
         for b in ("", "t")
     ]
     close = pd.DataFrame({"id1": SAMPLES.id, "id2": twins.id, "chrom": "1", "length_cm": 15.0})
-    both = pd.concat([*copies, *[close] * 30]), pd.concat([SAMPLES, twins])
-    assert estimates(*both) == pytest.approx(estimates(), 1e-3)
-    assert estimates(*both, min_distance=0) != pytest.approx(estimates(), 0.05)
+    both = pd.concat([*copies, *[close] * 30]).dropna(axis=1), pd.concat([SAMPLES, twins])
+    assert estimates(*both, screen=False) == pytest.approx(estimates(), 1e-3)
+    assert estimates(*both, screen=False, min_distance=0) != pytest.approx(estimates(), 0.05)
 
 
 def test_a_map_gives_the_chromosomes_lengths(write):
@@ -91,7 +93,7 @@ def test_with_too_few_places_there_is_no_default_interval():
     places = SAMPLES.assign(x=SAMPLES.x // 60 * 60, y=SAMPLES.y // 60 * 60)
     found = ibd.fit(ibd.stats(SEGMENTS, samples=places, chromosomes=GENOME), model="constant")
     assert found.parameters["sigma"].lower is None
-    assert "4 places, and 5 are needed" in found.warnings[0]
+    assert "4 places, and 5 are needed" in found.warnings[-1]
 
 
 @pytest.mark.parametrize(

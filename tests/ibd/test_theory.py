@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
-from coalscope.ibd import calling, geography
+from coalscope.ibd import calling, geography, theory
 from tests.helpers import DATA
 from tests.reference import ibd as slow
 
@@ -50,7 +50,7 @@ def test_impossible_arguments_are_refused(change):
 @pytest.mark.parametrize("shortest", [0.014, 1])
 def test_called_segments_match_nested_quadrature(shortest):
     t, edges = np.array([1.0, 20, 300]), np.array([4, 4.1, 9, 20])
-    found = calling.FastIbd(shortest).called(t, edges, np.array([25.0]))
+    found = calling.FastIbd(shortest).called(t, edges, theory.Genome.whole([25]))
     wanted = [[slow.called_in_bin(x, a, b, 25, shortest) for a, b in it.pairwise(edges)] for x in t]
     assert found == pytest.approx(np.array(wanted), rel=1e-3)
 
@@ -60,13 +60,63 @@ def test_pairs_are_all_counted_at_their_distances(seed, count, geographic):
     rng = np.random.default_rng(seed)
     coordinates = rng.uniform([-80, -180], [80, 180], (count, 2))[rng.integers(count, size=count)]
     ends = np.array(list(it.combinations(range(count), 2)), np.int32)
-    found = geography.survey(coordinates, geographic, ends)
+    found = geography.survey(coordinates, geographic)
+    link, row = found.locate(ends)
     exact = slow.all_distances(coordinates, geographic)
     # Near the antipodes a chord says little of the arc, so compare chords there.
     chord = (lambda d: np.sin(np.array(d) / 2 / 6371.0088)) if geographic else np.array
-    assert chord(found.distances_km[found.group]) == pytest.approx(
-        chord(exact), rel=0.032, abs=1e-9
-    )
+    assert chord(found.distances_km[row]) == pytest.approx(chord(exact), rel=0.032, abs=1e-9)
     counted = np.zeros_like(found.pairs)
-    np.add.at(counted, (found.link, found.group), 1)
+    np.add.at(counted, (link, row), 1)
     assert (counted == found.pairs).all()
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        ibd.Exponential(sigma=3, density=5, growth=0.08, growth_start=27),
+        ibd.Epochs(sigma=3, densities=[4, 0.2, 1], times=[8, 31]),
+        ibd.PowerSum(sigma=3, densities=[1, 300], betas=[0, 2]),
+        ibd.PowerLaw(sigma=3, density=1, sigma_past=1, sigma_change=12),
+    ],
+)
+def test_any_history_matches_nested_quadrature(history):
+    found = ibd.expected(history, distances=[15], length_edges_cm=[4, 7, 50], chromosomes_cm=[40])
+    assert found[0] == pytest.approx(
+        [slow.by_ages(history, 15, *x, 40) for x in ((4, 7), (7, 50))], 1e-6
+    )
+
+
+@pytest.mark.parametrize("ends", [0, 1])
+def test_a_stretch_beside_a_mask_lacks_the_segments_that_reach_it(ends):
+    history, (t, widths) = ibd.PowerLaw(sigma=3, density=1), theory.ages(1e-3, 2000, (), 0.5, 6)
+    segments = theory.segments(
+        t, np.array([4, 7, 50.0]), theory.Genome(np.array([12.0]), np.array([ends]))
+    )
+    found = widths * theory.coalescence(np.array([225]), 9 * t, t**0)[0] @ segments
+    assert found == pytest.approx(
+        [slow.by_ages(history, 15, *x, 12, ends) for x in ((4, 7), (7, 50))], 1e-6
+    )
+
+
+def test_dispersal_along_the_major_axis_is_that_of_a_larger_sigma():
+    options = {"distances": [20], "length_edges_cm": [4, 6], "chromosomes_cm": [100]}
+    stretched = ibd.PowerLaw(sigma=2, density=1, stretch_ne=np.log(4))
+    for bearing, sigma in ((45, 4), (135, 1)):
+        alike = ibd.PowerLaw(sigma=sigma, density=4 / sigma**2)
+        assert ibd.expected(stretched, bearing=bearing, **options) == pytest.approx(
+            ibd.expected(alike, **options)
+        )
+
+
+@pytest.mark.parametrize("variance", [20, 300])
+def test_mirror_images_add_up_to_diffusion_in_a_rectangle(variance):
+    size = np.array([40.0, 30])
+    xy = np.random.default_rng(1).random((25, 2)) * size
+    found = geography.with_coasts(geography.survey(xy, False), xy, size)
+    ends = np.array(list(it.combinations(range(25), 2)))
+    direct = theory.coalescence(np.square(slow.all_distances(xy, False)), np.array([variance]), 0.5)
+    mirrored = [slow.reflected(*xy[x], size, variance) for x in ends] - direct[:, 0]
+    wanted = np.bincount(found.locate(ends)[1], mirrored)
+    images = found.images[1] @ theory.coalescence(found.images[0], np.array([variance]), 0.5)[:, 0]
+    assert found.pairs.sum(axis=0) * images == pytest.approx(wanted, 0.03, 1e-3 * wanted.max())

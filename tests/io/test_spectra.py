@@ -72,3 +72,12 @@ def test_a_masked_spectrum_survives_writing(tmp_path, folded):
     write_dadi(spectrum, tmp_path / "out.fs", "two\nlines")
     assert read_spectrum(tmp_path / "out.fs").summary() == spectrum.summary()
     assert spectrum.summary()["masked_classes"] == [1]
+
+
+def test_an_empty_upper_half_is_folded_only_where_nothing_says_otherwise(write):
+    path = write("x.sfs", "0 50 20 10 0 0 0\n")
+    assert read_spectrum(path).folded
+    for spectrum in (read_spectrum(path, folded=False), read_spectrum([50, 20, 10, 0, 0])):
+        assert (spectrum.folded, spectrum.counts.tolist()) == (False, [50, 20, 10, 0, 0])
+    with pytest.raises(InputError, match="cannot be fitted as unfolded"):
+        read_spectrum(write("y.fs", "7 folded\n0 50 20 10 0 0 0\n"), folded=False)

@@ -127,7 +127,7 @@ def test_a_bad_map_is_refused(write, text, message):
     ("rows", "message"),
     [
         ("chr1 5\n1 6", "listed twice"),
-        ("1 248956422", "not lengths in bases"),
+        ("1 248956422", "--rate for lengths in bases"),
         ("1 5\nTotal 5", "sum"),
     ],
 )

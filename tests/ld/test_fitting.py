@@ -190,3 +190,8 @@ def test_compare_refuses_fits_that_it_cannot_test(stats):
         api.compare(
             ld.fit(stats, **MODEL, fix={"m": 0}), ld.fit(stats, **MODEL, intervals="fisher")
         )
+
+
+def test_a_gross_misfit_is_reported(stats):
+    found = ld.fit(stats, **MODEL, mutation_rate=5e-9, callable_length=1e6)
+    assert "fits poorly" in found.warnings[0]

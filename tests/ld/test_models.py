@@ -108,7 +108,7 @@ def test_a_function_in_a_file_takes_a_dictionary_and_limits_from_a_parameter_fil
         ("x = 1\ny = z", "model.py, line 2: NameError"),
         ("def other(): pass", "no function named m"),
         ("def m(N): pass", "N of .* has no starting value"),
-        ("def m(N=5): return 3", "must return a Demes graph, not int"),
+        ("def m(N=5): return 3", "must be a Demes graph, not int"),
         ("def m(N=5): return 1 / 0", "ZeroDivisionError"),
     ],
 )
@@ -167,3 +167,11 @@ def test_eight_demes_can_be_computed_and_alike_demes_look_alike():
     found = ld.expected(graph, samples=[f"pop{i}" for i in range(8)])
     between = [found[f"DD_{i}_{j}"] for i, j in it.combinations(range(8), 2)]
     assert np.allclose(between, between[0], rtol=1e-9)
+
+
+def test_a_built_in_model_takes_a_sample_older_than_its_usual_start():
+    truth = {"Na": 10_000, "T": 9000, "N0": 4000, "N1": 10_000, "m": 5e-5}
+    graph, samples = models.build("split_mig", None, truth, ["A", ("A", 6000), "B"])
+    data = exact_means(graph, samples) | {"pops": ["A", "old", "B"]}
+    found = ld.fit(data, model="split_mig", sampled={"old": ("A", 6000)}, intervals="none")
+    assert estimates(found, truth) == pytest.approx(truth, 1e-3)

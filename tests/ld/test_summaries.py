@@ -237,3 +237,10 @@ def test_spacing_is_the_product_of_heterozygosities_by_distance(tmp_path):
     r = 1e-8 * (positions[t] - positions[s])
     wanted = [np.histogram(r + 1e-14, found.fine_bins, weights=h[s] * h[t] * x)[0] for x in (1, r)]
     assert pytest.approx(np.array(wanted), abs=1e-12) == found.spacing.sum(axis=0)[0].T
+
+
+def test_a_tree_sequences_ancient_samples_are_a_population_of_their_own():
+    sets = [msprime.SampleSet(4), msprime.SampleSet(4, time=2000)]
+    trees = msprime.sim_ancestry(sets, population_size=1e4, sequence_length=1e4, random_seed=1)
+    found = ld.stats(msprime.sim_mutations(trees, rate=1e-7, random_seed=1), rate=1e-8)
+    assert found.populations == ["pop_0", "pop_0_2000"]

@@ -55,3 +55,41 @@ def distance(a, b, geographic):
 
 def all_distances(coordinates, geographic):
     return [distance(a, b, geographic) for a, b in it.combinations(coordinates, 2)]
+
+
+def by_ages(history, r, low, high, chromosome_cm, ends=2):
+    """Segments in a length bin, by nested quadrature over age and length, for any history."""
+
+    def at_age(t):
+        variance, density = (f(np.array([t]))[0] for f in (history.variance_at, history.density_at))
+        chance = math.exp(-(r**2) / 4 / variance) / (8 * math.pi * variance * density)
+        genome, top = chromosome_cm / 100, min(high, chromosome_cm) / 100
+        segments = quad(
+            lambda x: (2 * ends * t + 4 * (genome - x) * t * t) * math.exp(-2 * x * t),
+            low / 100,
+            top,
+        )[0]
+        return chance * (
+            segments + (ends == 2 and high > chromosome_cm) * math.exp(-2 * genome * t)
+        )
+
+    return quad(at_age, 1e-3, 2000, points=[1, 10, 100, *history.breaks], limit=200, epsabs=0)[0]
+
+
+def reflected(a, b, size, variance):
+    """The density of two lineages' meeting in a rectangle, by its cosine series."""
+    k = np.arange(1, 400)[:, None] * np.pi / size
+    return np.prod(
+        (1 + 2 * (np.exp(-(k**2) * variance) * np.cos(k * a) * np.cos(k * b)).sum(axis=0)) / size
+    )
+
+
+def one_generation(chromosome_cm, size, rng):
+    """Lengths shared by two genomes with parents among `size` diploids, marker by marker."""
+    markers = int(10 * chromosome_cm)
+    sources = [
+        2 * rng.integers(size) + (rng.integers(2) + np.cumsum(rng.random(markers) < 1e-3)) % 2
+        for _ in range(2)
+    ]
+    runs = it.groupby(zip(*sources))
+    return [len(list(run)) / 10 for (a, b), run in runs if a == b]

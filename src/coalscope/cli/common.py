@@ -76,7 +76,7 @@ genetic_map = click.option(
     "--map", metavar="FILE", multiple=True, help="A genetic map. Repeat for one per chromosome."
 )
 spectrum_options = options(
-    click.option("--folded", is_flag=True, help="Fold the spectrum."),
+    click.option("--folded/--unfolded", default=None, help="Fold it; or, say that it is not."),
     click.option("--sample-size", type=int, help="Genomes sampled, where the file does not say."),
     click.option("--format", metavar="NAME", help="dadi, angsd, fastsimcoal or plain."),
     click.option("--rows", metavar="KIND", help="What several rows are: blocks or replicates."),
@@ -154,8 +154,10 @@ def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
     if len({os.path.realpath(path) for path in outputs.values()}) < len(outputs):
         raise click.UsageError("two outputs have the same name.")
     given = [x for value in (source, *arguments.values()) for x in _several(value)]
-    for path in outputs.values():
-        storage.check_output(path, [x for x in given if isinstance(x, str)])
+    kinds = {"stats": storage.STATS, "fit": storage.RESULT, "errors": storage.ERRORS}
+    for method, path in outputs.items():
+        kind = kinds[function.__name__] if method == "save" else storage.MODEL
+        storage.check_output(path, kind, [x for x in given if isinstance(x, str)])
     made = function(source, **arguments)
     for method, path in outputs.items():
         getattr(made, method)(path)

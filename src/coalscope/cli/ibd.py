@@ -7,8 +7,24 @@ import click
 from coalscope.cli import common
 from coalscope.cli.common import NUMBERS, Columns, reporting, saved
 
-_model = click.option("--model", metavar="NAME", help="power or constant.  [default: power]")
+_model = click.option(
+    "--model",
+    metavar="NAME|FILE.py:NAME",
+    help="power, constant, power-sum, exponential, epochs, or a function.  [default: power]",
+)
 _chromosomes = click.option("--chromosomes", metavar="FILE", help="A table of chrom and length_cm.")
+_lengths = click.option("--chromosomes-cm", type=NUMBERS, help="Each chromosome's length.")
+_errors = click.option(
+    "--errors", metavar="NAME|FILE", help="none, fastibd, or a table from `ibd errors`."
+)
+_ploidy = click.option("--ploidy", type=int, help="1 or 2.  [default: 2]")
+_segment_files = common.options(
+    click.option("--samples", metavar="FILE", required=True, help="The table of locations."),
+    _chromosomes,
+    common.genetic_map,
+    click.option("--rate", type=float, help="Recombination per base, in place of a map."),
+    click.option("--format", metavar="NAME", help="The caller, such as hap-ibd; else recognised."),
+)
 
 
 @click.group("ibd")
@@ -18,12 +34,10 @@ def group() -> None:
 
 @group.command()
 @click.argument("segments", nargs=-1, required=True)
-@click.option("--samples", metavar="FILE", required=True, help="The table of locations.")
-@_chromosomes
-@common.genetic_map
-@click.option("--format", metavar="NAME", help="plain or hap-ibd; by default, recognised.")
+@_segment_files
 @click.option("--lengths-cm", metavar="FROM:TO:STEP", help="Length bins.  [default: 4:20:0.1]")
-@click.option("--ploidy", type=int, help="1 or 2.  [default: 2]")
+@click.option("--mask", metavar="BED", help="Leave out these regions.")
+@_ploidy
 @common.output("OUT.npz", required=True)
 @reporting
 def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
@@ -42,13 +56,21 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
 @group.command()
 @click.argument("stats")
 @_model
-@click.option("--errors", metavar="NAME", help="none or fastibd.  [default: none]")
+@click.option("--epochs", type=int, help="How many, for that model.  [default: 3]")
+@click.option("--dispersal", metavar="KIND", help="constant, directional or changing.")
+@click.option("--habitat", type=NUMBERS, metavar="WEST,EAST,SOUTH,NORTH", help="Reflecting coasts.")
+@_errors
 @click.option("--shortest-true-cm", type=float, help="For the error model.  [default: 1]")
 @click.option(
     "--min-distance",
     metavar="KM",
     help="Leave out closer pairs.  [default: auto, the fitted sigma]",
 )
+@click.option(
+    "--screen/--no-screen", default=None, help="For pile-ups, relatives, unsearched data."
+)
+@click.option("--resample", metavar="UNIT", help="For the bootstrap: places or segments.")
+@click.option("--generation-time", type=float, metavar="YEARS", help="To give times in years too.")
 @common.fit_options
 @reporting
 def fit(stats: str, **arguments: Any) -> Any:
@@ -69,7 +91,8 @@ def fit(stats: str, **arguments: Any) -> Any:
 @click.option("--distances", type=NUMBERS, required=True, help="In km.")
 @click.option("--lengths-cm", metavar="EDGES", default="4:20:2", show_default=True, help="Bins.")
 @_chromosomes
-@click.option("--chromosomes-cm", type=NUMBERS, help="Their lengths, in place of a table.")
+@_lengths
+@click.option("--bearing", type=float, default=0.0, help="Of the distances, east of north.")
 @click.option("--edge-effects/--no-edge-effects", default=True, help="Of chromosome ends.")
 @reporting
 def expected(
@@ -77,6 +100,7 @@ def expected(
     distances: list[float],
     lengths_cm: str,
     edge_effects: bool,
+    bearing: float,
     model: str = "power",
     chromosomes: str | None = None,
     chromosomes_cm: list[float] | None = None,
@@ -88,18 +112,19 @@ def expected(
       coalscope ibd expected --set sigma=2 --set density=1 \\
           --distances 5,10,20 --chromosomes-cm 150,120
     """
-    from coalscope.ibd import models, summaries, theory
+    from coalscope.ibd import catalogue, summaries, theory
     from coalscope.io.maps import read_chromosome_lengths
 
     if (chromosomes is None) == (chromosomes_cm is None):
         raise click.UsageError("give either --chromosomes or --chromosomes-cm.")
     edges = summaries.length_edges(lengths_cm)
     table = theory.expected(
-        models.build(model, values),
+        catalogue.build(model, values),
         distances=distances,
         length_edges_cm=edges,
         chromosomes_cm=chromosomes_cm or [*read_chromosome_lengths(chromosomes).values()],
         edge_effects=edge_effects,
+        bearing=bearing,
     )
     return Columns(
         {
@@ -109,3 +134,57 @@ def expected(
             "expected": table.ravel(),
         }
     )
+
+
+@group.command()
+@click.argument("true", nargs=-1, required=True)
+@click.option("--called", metavar="FILE", multiple=True, required=True, help="Repeatable.")
+@_segment_files
+@common.output("ERRORS.tsv")
+@reporting
+def errors(true: tuple[str, ...], **arguments: Any) -> Any:
+    """Measure a caller's errors against the true segments, for `fit --errors`.
+
+    \b
+    Example:
+      coalscope ibd errors true.tsv --called calls.ibd --samples samples.tsv \\
+          --chromosomes chromosomes.tsv -o errors.tsv
+    """
+    from coalscope import ibd
+
+    return saved(ibd.errors, true, arguments)
+
+
+@group.command()
+@_model
+@common.set_values
+@click.option("--samples", type=int, help="How many.  [default: 144]")
+@click.option("--layout", metavar="KIND", help="regular, random or clumped.")
+@click.option("--extent", type=float, metavar="KM", help="Side of the sampled square.")
+@click.option("--width", type=float, metavar="KM", help="Side of the habitat.")
+@click.option("--edges", metavar="KIND", help="torus or reflecting.")
+@click.option(
+    "--kernel", metavar="NAME", help="gaussian, laplace, uniform, stepping-stone, fleming-viot."
+)
+@click.option("--spacing", type=float, metavar="KM", help="Between demes.")
+@_lengths
+@_ploidy
+@click.option("--shortest-cm", type=float, help="Of the segments written.  [default: 4]")
+@click.option("--generations", type=int, help="How far back to trace.")
+@click.option("--detectable", is_flag=True, help="Join segments that touch, as a caller would.")
+@_errors
+@common.random_seed
+@click.option("-o", "--output", metavar="DIR", required=True, help="Folder to write.")
+@reporting
+def simulate(output: str, **arguments: Any) -> Any:
+    """Simulate segments, with their sample and chromosome tables.
+
+    \b
+    Example:
+      coalscope ibd simulate --set sigma=10 --set density=0.2 --seed 1 -o simulated
+    """
+    from coalscope import ibd
+
+    made = ibd.simulate(**arguments)
+    made.save(output)
+    return made

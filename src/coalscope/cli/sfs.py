@@ -90,8 +90,7 @@ def simulate(
     seed = arguments.setdefault("seed", secrets.randbits(32))
     rows = simulation.simulate(models.build(model, values), **arguments)
     if not is_spectrum:
-        by_class = {f"class_{i}": column for i, column in enumerate(rows.T, 1)}
-        return Columns({"replicate": range(1, len(rows) + 1), **by_class})
+        return Columns({f"class_{i}": column for i, column in enumerate(rows.T, 1)})
     spectrum = Spectrum.of(rows[0], arguments["sample_size"], folded=arguments["folded"])
     if output:
         write_dadi(spectrum, output, f"{click.get_current_context().meta['command']} (seed {seed})")

@@ -22,7 +22,12 @@ TRUTH = {
     "sfs": {"alpha": 1.4, "misorientation": 0.03},
 }
 RECOMBINATION_RATE = 1e-8
-_OUTPUTS = ("ibd.npz", "ld.npz", "spectrum.fs", "ibd.json", "ld.json", "sfs.json", "report.html")
+_OUTPUTS = {
+    **dict.fromkeys(["ibd.npz", "ld.npz"], storage.STATS),
+    **dict.fromkeys(["ibd.json", "ld.json", "sfs.json"], storage.RESULT),
+    "spectrum.fs": storage.SPECTRUM,
+    "report.html": storage.PAGE,
+}
 
 
 @dataclass(frozen=True)
@@ -66,21 +71,21 @@ def _lay_out(out: Path) -> None:
     """Copy the inputs, unless that or any output would replace a file of the user's."""
     inputs = {out / x.name: x.read_bytes() for x in (resources.files(__name__) / "data").iterdir()}
     out.mkdir(parents=True, exist_ok=True)
-    for name in _OUTPUTS:
-        storage.check_output(out / name)
+    for name, kind in _OUTPUTS.items():
+        storage.check_output(out / name, kind)
     for path, content in inputs.items():
         if path.exists() and path.read_bytes() != content:
             cause = "this differs from the demo's file of that name, so it will not be replaced."
             raise InputError(cause, "Choose another folder with -o.", file=path)
     for path, content in inputs.items():
         if not path.exists():
-            with storage.replacing(path) as file:
+            with storage.replacing(path, None) as file:
                 file.write(content)
 
 
 def _ibd(out: Path) -> ibd.Result:
     ibd.stats(
-        out / "segments.ibd.gz", samples=out / "locations.tsv", chromosomes=out / "chromosomes.tsv"
+        out / "segments.tsv.gz", samples=out / "locations.tsv", chromosomes=out / "chromosomes.tsv"
     ).save(out / "ibd.npz")
     return ibd.fit(out / "ibd.npz", model="constant")
 

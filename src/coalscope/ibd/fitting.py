@@ -1,91 +1,170 @@
 """`ibd fit`: dispersal and density from a table of segments."""
 
-import itertools as it
 import logging
-from typing import TYPE_CHECKING, ClassVar, Unpack
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 
-from coalscope import plotting, provenance
-from coalscope.errors import InputError, check_range, choose, listing
-from coalscope.ibd import calling, geography, models
-from coalscope.ibd.likelihood import Segments, SharingProblem
+from coalscope import provenance
+from coalscope.errors import InputError, check_positive, check_range, choose
+from coalscope.ibd import calling, catalogue, geography, results
+from coalscope.ibd.catalogue import Guess
+from coalscope.ibd.likelihood import RESAMPLED, SharingProblem
+from coalscope.ibd.preparation import prepare
+from coalscope.ibd.results import Result, distance_holding
 from coalscope.ibd.summaries import Stats
-from coalscope.inference import results
 from coalscope.inference.engine import FitOptions, Settings, conclude
-from coalscope.inference.optimise import Optimum, climb
-from coalscope.inference.parameters import Space, Values
+from coalscope.inference.optimise import climb
+from coalscope.inference.parameters import Values
+from coalscope.io.functions import file_of
 from coalscope.storage import FilePath
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 log = logging.getLogger(__name__)
-
-_SURELY_SEEN = 20  # where this many segments are expected, finding none is no accident
-
-
-class Result(results.Result, frozen=True, kw_only=True):
-    method: ClassVar[str] = "ibd"
-
-    min_distance_km: float  # closer pairs were left out
-    segments: int  # those that were fitted
-
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Sharing against distance, for each class of length."""
-        lowest = min(y for series in self.series for y in series.observed if y > 0)
-        axes = plotting.data_and_fit(
-            axes,
-            self.series,
-            xlabel="distance between samples (km)",
-            ylabel="segments shared by a pair",
-            yscale="log",
-        )
-        axes.set_ylim(bottom=lowest / 5)
-        return axes
 
 
 def fit(
     stats: Stats | FilePath,
     *,
-    model: str = "power",
-    errors: str = "none",
+    model: Any = "power",
+    epochs: int = 3,
+    dispersal: str = "constant",
+    habitat: Sequence[float] | None = None,
+    errors: Any = "none",
     shortest_true_cm: float = 1.0,
     min_distance: float | str = "auto",
+    screen: bool = True,
+    resample: str = "places",
+    generation_time: float | None = None,
     **options: Unpack[FitOptions],
 ) -> Result:
-    """Fit dispersal and a density history: "power" or "constant".
+    """Fit dispersal and a history of density.
 
-    `errors` is "none" or "fastibd". Pairs closer than `min_distance` km are left out; "auto" is the
-    fitted sigma, within which dispersal is not yet like diffusion.
+    `model` is "power", "constant", "power-sum", "exponential", "epochs", or a function of time and
+    its own parameters. `dispersal` is "constant", "directional" or "changing". `habitat` is a
+    rectangle with reflecting edges: west, east, south, north. `errors` is "none", "fastibd" or a
+    table. Pairs closer than `min_distance` km are left out; "auto" is sigma, within which dispersal
+    is not yet like diffusion. `screen` leaves out pile-ups, relatives and what was never searched.
     """
-    settings, source = Settings(**options), stats
-    stats = stats if isinstance(stats, Stats) else Stats.load(stats)
-    model, caller = choose("model", model, models.MODELS), calling.caller(errors, shortest_true_cm)
-    data, remarks = _segments(stats, caller)
-    everything = SharingProblem.of(data)
-    cutoff = np.finfo(float).tiny if min_distance == "auto" else _kilometres(min_distance)
-    problem = _beyond(everything, cutoff)
-    space = settings.apply(models.parameters(model, **_guess(problem)))
+    source, stats = stats, stats if isinstance(stats, Stats) else Stats.load(stats)
+    dispersal = choose("kind of dispersal", dispersal, catalogue.DISPERSALS)
+    if habitat is not None and (len(habitat) != 4 or dispersal == "directional"):
+        raise InputError(
+            "a habitat is WEST,EAST,SOUTH,NORTH, and needs dispersal without direction."
+        )
+    check_positive("the generation time", 1 if generation_time is None else generation_time)
+    given = {**options.get("start", {}), **options.get("fix", {})}
+    family = partial(catalogue.family, model, given=given, dispersal=dispersal, epochs=epochs)
+    # The power law's likelihood has one peak.
+    has_one_peak = family(Guess()).name in ("power", "constant") and dispersal != "changing"
+    settings = Settings(**{"starts": 1 if has_one_peak else 4, **options})  # type: ignore[arg-type]
+    caller = calling.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
+
+    data, left_out = prepare(
+        stats, screen=screen, directional=dispersal == "directional", habitat=habitat
+    )
+    pilot = SharingProblem.of(
+        data,
+        caller,
+        catalogue.family("power", Guess(), {}),
+        choose("unit to resample", resample, RESAMPLED),
+    )
+    pilot, values, cutoff = _pilot(pilot, min_distance)
+    chosen = family(_guess_from(pilot, values))
+    problem, space = replace(pilot, family=chosen), chosen.space
+    space = settings.apply(space.starting_at(values) if chosen.name == "power" else space)
     optimum = settings.optimise(problem, space)
-    if min_distance == "auto":
-        problem, optimum, cutoff = _beyond_sigma(problem, space, optimum)
+
+    values = space.values(optimum.point)
+    ages = results.ages(problem, values)
+    derived = partial(catalogue.derived, chosen, ages["50"], generation_time)
+    rectangle = (
+        None
+        if habitat is None
+        else geography.in_habitat(stats.coordinates, stats.geographic, habitat)
+    )
+    conditions = results.conditions(problem, values["sigma"], derived(values)[1].start, rectangle)
+    places, links, overdispersion = results.places_and_links(stats, problem, space, optimum.point)
     segments = int(problem.counts.sum())
-    described = f"{segments:,} segments among {len(stats.ids):,} samples"
-    if segments < len(stats.length_cm):
-        closer = len(stats.length_cm) - segments
+    if closer := len(data.row) - segments:
         log.info("Left out %d segments of pairs closer than %.4g km.", closer, cutoff)
-    chosen = {"errors": errors, "shortest_true_cm": shortest_true_cm, "min_distance": min_distance}
+    request = {
+        "dispersal": dispersal,
+        "habitat": habitat,
+        "errors": str(errors) if isinstance(errors, str | Path) else "a table",
+        "shortest_true_cm": shortest_true_cm,
+        "min_distance": min_distance,
+        "screen": screen,
+    }
+    inputs = [
+        source,
+        *(x for x in (file_of(model), errors) if isinstance(x, str | Path) and Path(x).is_file()),
+    ]
+    warnings = [*left_out.warnings(), *_doubts(conditions, rectangle is not None)]
     return Result(
-        model=model,
-        **conclude(problem, space, optimum, settings, warnings=remarks),
-        data=described,
+        model=chosen.name,
+        **conclude(problem, space, optimum, settings, warnings=warnings, derived=derived),
+        data=f"{segments:,} segments among {len(data.samples):,} samples",
         data_hash=provenance.data_hash(problem.distances_km, problem.pairs, problem.counts),
-        series=_series(problem, space.values(optimum.point)),
+        series=results.sharing_curves(problem, values),
         min_distance_km=float(cutoff),
         segments=segments,
-        provenance=provenance.record("ibd.fit", [source], {**chosen, **options}, settings.seed),
+        left_out=left_out,
+        diagnosis=results.Diagnosis(
+            places=places,
+            links=links,
+            overdispersion=overdispersion,
+            ages=ages,
+            ages_years={k: x * generation_time for k, x in ages.items()}
+            if generation_time
+            else None,
+            conditions=conditions,
+        ),
+        provenance=provenance.record("ibd.fit", inputs, request | options, settings.seed),
     )
+
+
+def _doubts(conditions: results.Conditions, has_habitat: bool) -> list[str]:
+    doubts = []
+    if not conditions.neighbourhood_over_15:
+        doubts.append(
+            "The neighbourhood size is under 15, where callers join neighbouring segments, "
+            "and sigma then comes out too high."
+        )
+    if not has_habitat and not conditions.habitat_over_10_sigma:
+        doubts.append(
+            "The samples span under 10 sigma. If the habitat is as small, its edges bias both "
+            "estimates: give them with --habitat."
+        )
+    return doubts
+
+
+def _pilot(
+    problem: SharingProblem, min_distance: float | str
+) -> tuple[SharingProblem, Values, float]:
+    """The pairs to keep, a power law fitted to them, and the distance that they lie beyond.
+
+    For "auto", pairs closer than sigma go and the power law is refitted, until none is left. Every
+    model thus sees the same data, as a comparison needs.
+    """
+    is_auto = min_distance == "auto"
+    cutoff = float(np.finfo(float).tiny) if is_auto else _kilometres(min_distance)
+    problem = _beyond(problem, cutoff)
+    space = catalogue.family("power", _first_guess(problem), {}).space
+    point = space.start
+    while True:
+        point = climb(problem, space, point).point
+        values = space.values(point)
+        if is_auto:
+            cutoff = max(cutoff, values["sigma"])
+        if problem.distances_km[0] >= cutoff:
+            return problem, values, cutoff
+        # A poor first fit can put sigma far too high, so go a little of the way at a time.
+        cutoff = min(cutoff, distance_holding(problem, 0.1))
+        problem = _beyond(problem, cutoff)
 
 
 def _kilometres(distance: float | str) -> float:
@@ -95,34 +174,6 @@ def _kilometres(distance: float | str) -> float:
         raise InputError(f"--min-distance must be auto or a number, not '{distance}'.") from error
     check_range("--min-distance", kilometres, 0, 1e9)
     return kilometres
-
-
-def _segments(stats: Stats, caller: calling.Caller) -> tuple[Segments, list[str]]:
-    edges, lengths = stats.length_edges_cm, np.array(list(stats.chromosomes_cm.values()))
-    chromosome, remarks = None, []
-    if (stats.chromosome >= 0).all():
-        room = np.maximum(lengths - edges[0], 0)
-        unseen = np.bincount(stats.chromosome, None, len(lengths)) == 0
-        uncalled = unseen & (len(stats.length_cm) * room > _SURELY_SEEN * room.sum())
-        chromosome, lengths = np.cumsum(~uncalled)[stats.chromosome] - 1, lengths[~uncalled]
-        if uncalled.any():
-            names = listing(np.array(list(stats.chromosomes_cm))[uncalled])
-            remarks.append(f"Left out chromosome {names}: with no segment, it was never searched.")
-    if stats.length_cm.max() > lengths.max() * 1.05 + 1:
-        cause = f"a segment of {stats.length_cm.max():g} cM is longer than every chromosome."
-        raise InputError(cause, "Check the chromosomes' lengths.")
-    # A caller's map may run slightly past the user's lengths; no bin there can be reached.
-    length_cm = np.clip(stats.length_cm, None, max(lengths.max(), edges[0]))
-    data = Segments(
-        geography=geography.survey(stats.coordinates, stats.geographic, stats.ends),
-        length_bin=np.searchsorted(edges, length_cm, side="right").astype(np.int32) - 1,
-        chromosome=chromosome,
-        edges_cm=edges,
-        chromosomes_cm=lengths,
-        ploidy=stats.ploidy,
-        caller=caller,
-    )
-    return data, remarks
 
 
 def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
@@ -138,55 +189,16 @@ def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
     return problem
 
 
-def _beyond_sigma(
-    problem: SharingProblem, space: Space, optimum: Optimum
-) -> tuple[SharingProblem, Optimum, float]:
-    """Leave out pairs closer than sigma and refit, until no such pair is left."""
-    cutoff = 0.0
-    while True:
-        cutoff = max(cutoff, space.values(optimum.point)["sigma"])
-        if problem.distances_km[0] >= cutoff:
-            return problem, optimum, cutoff
-        # A poor first fit can put sigma far too high, so go a little of the way at a time.
-        cutoff = min(cutoff, _distance_holding(problem, 0.1))
-        problem = _beyond(problem, cutoff)
-        optimum = climb(problem, space, optimum.point)
-
-
-def _distance_holding(problem: SharingProblem, share: float) -> float:
-    """Just past the distance within which `share` of the segments lie."""
-    within = np.cumsum(problem.counts.sum(axis=1))
-    return problem.distances_km[np.searchsorted(within, share * within[-1])] * (1 + 1e-9)
-
-
-def _guess(problem: SharingProblem) -> dict[str, float]:
+def _first_guess(problem: SharingProblem) -> Guess:
     """Sigma from how far segments reach, and density from their number."""
-    reach = _distance_holding(problem, 0.5) or problem.distances_km[-1] or 1.0
-    sigma = reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2
-    true_at_unit_density = problem.rates({"sigma": sigma, "density": 1.0}) - problem.weights[-1]
-    density = (problem.pairs @ true_at_unit_density).sum() / problem.counts.sum()
-    return {"sigma": float(sigma), "density": float(max(density, 1e-12))}
+    reach = distance_holding(problem, 0.5) or problem.distances_km[-1] or 1.0
+    sigma = float(reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2)
+    true = problem.rates({"sigma": sigma, "density": 1.0}) - problem.lengths.by_bin(())[-1]
+    return Guess(
+        sigma=sigma, density=float(max((problem.pairs @ true).sum() / problem.counts.sum(), 1e-12))
+    )
 
 
-def _series(problem: SharingProblem, values: Values) -> list[results.Series]:
-    """Sharing in up to four classes of length and twelve of distance."""
-    distances, edges = problem.distances_km, problem.data.edges_cm
-    reach = max(_distance_holding(problem, 0.998), 1e-9)
-    ring = np.floor(12 * distances / reach)
-    rings = (ring == np.unique(ring[ring < 12])[:, None]).astype(float)
-    pairs = rings @ problem.pairs
-    expected = problem.pairs[:, None] * problem.rates(values)
-    cuts = np.searchsorted(edges[:-1], edges[0] * np.array([1, 1.5, 2, 3, np.inf]) - 1e-9)
-    series = []
-    for low, high in it.pairwise(cuts):
-        observed, fitted = (rings @ x[:, low:high].sum(axis=1) for x in (problem.counts, expected))
-        if observed.any():
-            found = results.Series(
-                label=f"{edges[low]:g} to {edges[high]:g} cM",
-                x=(rings @ (problem.pairs * distances) / pairs).tolist(),
-                observed=(observed / pairs).tolist(),
-                error=(np.sqrt(observed) / pairs).tolist(),
-                fitted=(fitted / pairs).tolist(),
-            )
-            series.append(found)
-    return series
+def _guess_from(pilot: SharingProblem, values: Values) -> Guess:
+    age = float(np.clip(results.ages(pilot, values)["50"], 4, 500))
+    return Guess(sigma=values["sigma"], density=values["density"] * age ** -values["beta"], age=age)

@@ -1,68 +1,158 @@
-"""The layouts of segment files."""
+"""The layouts in which callers write segments."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coalscope.errors import InputError, choose
-from coalscope.io.tables import CHROMOSOME, Layout, Sheet, Table, TableSource, is_number
+from coalscope.errors import InputError, choose, listing
+from coalscope.io.tables import CHROMOSOME, Aliases, Layout, Sheet, Table, TableSource, is_number
 
-FORMATS = ("auto", "plain", "hap-ibd")
-
-_PLAIN = {
+_ENDS = {
     "sample 1": ("id1", "sample1", "iid1", "ind1"),
     "sample 2": ("id2", "sample2", "iid2", "ind2"),
-    "population 1": ("pop1", "population1"),
-    "population 2": ("pop2", "population2"),
-    "chromosome": CHROMOSOME,
-    "length": ("lengthcm", "cm"),
 }
-_HAP_IBD = {"sample 1": 0, "sample 2": 2, "chromosome": 4, "length": 7}
+_CHROMOSOME = {"chromosome": CHROMOSOME}
+# What a column of a file without a header looks like.
+_CELLS: dict[str, Callable[[str], object]] = {
+    "s": bool,
+    "n": lambda cell: is_number(cell) or cell.lower().lstrip("-") == "nan",
+    "i": str.isdecimal,
+    "h": ("1", "2").__contains__,
+    "z": ("0", "1").__contains__,
+    "u": lambda cell: cell.upper() in ("CM", "MB"),
+    "t": ("IBD1", "IBD2").__contains__,
+}
 
 
-def read_segments(source: TableSource, format: str) -> Iterator[Table]:
-    """Chunks with a length in cM, two samples or two populations, and perhaps a chromosome."""
-    format = choose("format", format, FORMATS)
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """Roles are `sample 1`, `sample 2`, `chromosome`, `start` and `end` in bases, and `length`."""
+
+    patterns: tuple[str, ...] = ()  # one letter of `_CELLS` for each column
+    columns: Mapping[str, int] | None = None
+    headings: Aliases | None = None
+    needs: tuple[set[str], ...] = ()
+    affix: str = ""  # what the caller adds to a sample's name
+    always_affixed: bool = False
+    cm_per_unit: float = 1.0
+
+    def matches(self, cells: list[str]) -> bool:
+        return any(
+            len(x) == len(cells) and all(_CELLS[k](c) for k, c in zip(x, cells))
+            for x in self.patterns
+        )
+
+    def layout(self, sheet: Sheet) -> Layout | None:
+        if self.headings:
+            return sheet.header(self.headings, *self.needs)
+        return sheet.headerless(self.columns or {}, self.matches)
+
+    def names(self, written: str) -> list[str]:
+        """What a name in the file may stand for, the likeliest first."""
+        names = [written, re.sub(self.affix, "", written, count=1)]
+        return names[::-1] if self.always_affixed else names
+
+
+def _columns(
+    first: int, second: int, chromosome: int | None, start: int, **more: int
+) -> dict[str, int]:
+    found = {"sample 1": first, "sample 2": second, "start": start, "end": start + 1, **more}
+    return found if chromosome is None else found | {"chromosome": chromosome}
+
+
+FORMATS = {
+    "ancibd": Format(
+        headings=_ENDS
+        | {"chromosome": ["ch"], "length": ["lengthm"], "start": ["startbp"], "end": ["endbp"]},
+        needs=({*_ENDS, "chromosome", "length"},),
+        cm_per_unit=100,
+    ),
+    # Its start and end count markers, not bases.
+    "phasedibd": Format(
+        headings=_ENDS | _CHROMOSOME | {"start cM": ["startcm"], "end cM": ["endcm"]},
+        needs=({*_ENDS, "chromosome", "start cM", "end cM"},),
+    ),
+    "plain": Format(
+        headings={
+            **_ENDS,
+            **_CHROMOSOME,
+            "population 1": ("pop1", "population1"),
+            "population 2": ("pop2", "population2"),
+            "length": ("lengthcm", "cm"),
+            "start": ("start", "startbp"),
+            "end": ("end", "endbp"),
+        },
+        needs=(
+            {*_ENDS, "length"},
+            {"population 1", "population 2", "length"},
+            {*_ENDS, "chromosome", "start", "end"},
+        ),
+    ),
+    "hap-ibd": Format(patterns=("shshsiin",), columns=_columns(0, 2, 4, 5, length=7)),
+    "beagle4": Format(patterns=("shshsiin",), columns=_columns(0, 2, 4, 5)),  # the last is a LOD
+    "refined-ibd": Format(patterns=("shshsiinn",), columns=_columns(0, 2, 4, 5, length=8)),
+    "germline": Format(
+        patterns=("sssssiissinuizz",),
+        columns=_columns(1, 3, 4, 5, length=10, unit=11),
+        affix=r"\.[01]$",
+    ),
+    "germline2": Format(
+        patterns=("ssiini", "ssiinii"), columns=_columns(0, 1, None, 2, length=4), affix=r"\.[01]$"
+    ),
+    "ilash": Format(
+        patterns=("sssssiissnn",),
+        columns=_columns(1, 3, 4, 5, length=9),
+        affix="_[01]$",
+        always_affixed=True,
+    ),
+    "rapid": Format(patterns=("ssszziinii",), columns=_columns(1, 2, 0, 5, length=7)),
+    "ibis": Format(
+        patterns=("sssiitnnninn",), columns=_columns(0, 1, 2, 3, length=8, type=5), affix="^[^:]*:"
+    ),
+}
+
+
+def read_segments(source: TableSource, format: str) -> Iterator[tuple[Format, Table]]:
+    """A file's segments in chunks. "auto" recognises the format, or asks."""
+    name = choose("format", format, ["auto", *FORMATS])
     with Sheet(source) as sheet:
-        layout = None
-        if format != "hap-ibd":
-            pairs = ({f"{kind} 1", f"{kind} 2", "length"} for kind in ("sample", "population"))
-            layout = sheet.header(_PLAIN, *pairs)
-        if layout is None and format != "plain":
-            layout = _hap_ibd(sheet, is_stated=format == "hap-ibd")
-        if layout is None:
+        if name not in ("plain", "ancibd", "phasedibd"):
+            sheet.split_on_blanks_if(FORMATS["germline"].matches)  # it mixes tabs and spaces
+        names = [x for x in FORMATS if x != "beagle4"] if name == "auto" else [name]
+        found = ((FORMATS[x], FORMATS[x].layout(sheet)) for x in names)
+        kind, layout = next((pair for pair in found if pair[1]), (None, None))
+        if kind is None or layout is None:
             raise InputError(
-                "not segments in a known layout.",
-                "Use hap-ibd's output, or name the columns id1, id2 and length_cm "
-                "(or pop1, pop2 and length_cm).",
+                "not segments in a known layout." if name == "auto" else f"not in {name}'s layout.",
+                f"--format takes {listing(FORMATS)}. Plain columns are id1, id2 and length_cm.",
                 file=sheet.name,
             )
-        yield from sheet.chunks(layout)
+        if name == "auto" and kind is FORMATS["hap-ibd"]:
+            _check_last_column(sheet, kind)
+        if "unit" in layout.columns and _in_megabases(sheet, kind):
+            layout = replace(
+                layout, columns={k: i for k, i in layout.columns.items() if k != "length"}
+            )
+        yield from ((kind, chunk) for chunk in sheet.chunks(layout))
 
 
-def _is_hap_ibd(cells: list[str]) -> bool:
-    return (
-        len(cells) == 8
-        and {cells[1], cells[3]} <= {"1", "2"}
-        and all(map(is_number, cells[5:]))
-        and cells[5].isdecimal()
-        and cells[6].isdecimal()
-    )
+def _in_megabases(sheet: Sheet, kind: Format) -> bool:
+    return any(row.cells[11].upper() == "MB" for row in sheet.head if kind.matches(row.cells))
 
 
-def _hap_ibd(sheet: Sheet, *, is_stated: bool) -> Layout | None:
-    layout = sheet.headerless(_HAP_IBD, _is_hap_ibd)
-    rows = [row.cells for row in sheet.head if _is_hap_ibd(row.cells)]
-    if layout is None or is_stated or len(rows) < 30:
-        return layout
-    # Beagle 4.1 writes the same first seven columns, and then a LOD score.
-    spans = np.array([float(cells[6]) - float(cells[5]) for cells in rows])
-    last = Table(sheet, [layout.first_line] * len(rows), {"length": [c[7] for c in rows]})
-    ranks = [np.argsort(np.argsort(x, kind="stable")) for x in (spans, last.numbers("length"))]
-    if np.corrcoef(np.array(ranks, float))[0, 1] < 0.1:
+def _check_last_column(sheet: Sheet, kind: Format) -> None:
+    """Beagle 4.1 writes hap-ibd's first seven columns, and then a LOD score."""
+    rows = [row for row in sheet.head if kind.matches(row.cells)]
+    spans = np.array([float(row.cells[6]) - float(row.cells[5]) for row in rows])
+    column = Table(sheet, [row.line for row in rows], {"length": [row.cells[7] for row in rows]})
+    last = column.numbers("length")
+    # Chance gives a few rows any order, and rates differ among chromosomes.
+    ranks = np.array([np.argsort(np.argsort(x, kind="stable")) for x in (spans, last)], float)
+    if len(rows) >= 10 and np.corrcoef(ranks)[0, 1] < 0.5:
         raise InputError(
-            "the last column does not grow with the span in bases, so it may be a LOD score.",
-            "If it is the length in cM, give --format hap-ibd.",
+            "the last column does not follow the span in bases, so it may be Beagle's LOD score.",
+            "Give --format hap-ibd if it is the length in cM; else --format beagle4, with --map.",
             file=sheet.name,
         )
-    return layout

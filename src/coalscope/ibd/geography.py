@@ -1,70 +1,109 @@
-"""Pairs of samples, grouped by distance and by the places that they join."""
+"""Pairs of samples, in rows of like distance, and by the places that they join."""
 
 import itertools as it
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
+from coalscope.errors import InputError
 
 EARTH_RADIUS_KM = 6371.0088
 MOST_PLACES = 16
+_MOST_IMAGED = 500  # samples whose mirror images stand for those of all
+_EXPOSURES = 4  # classes of link, by nearness to the coasts
 
 
 @dataclass(frozen=True, kw_only=True)
 class Geography:
-    """A link is a pair of places, or a place paired with itself."""
+    """A link is a pair of places, or a place paired with itself. Rows rise in distance."""
 
-    distances_km: FloatArray  # of each group, rising
-    centres: FloatArray  # [place, axis], in km
+    distances_km: FloatArray  # [row]
+    directions: FloatArray  # [row, (cos 2a, sin 2a)] for the angle a from east; 0 unless asked for
+    images: tuple[FloatArray, FloatArray] | None = (
+        None  # squared distances, and counts [row, those]
+    )
     links: IntArray  # [link, 2]: its places
-    pairs: FloatArray  # [link, group]: pairs of samples
-    link: IntArray  # of each segment
-    group: IntArray  # of each segment
+    pairs: FloatArray  # [link, row]: pairs of samples
+    centres: FloatArray  # [place, axis], in km
+    place_of: IntArray  # [sample]
+    # What `locate` needs.
+    points: FloatArray
+    point_of: IntArray
+    sectors: int
+    row_of: IntArray  # [link, the kernel's group]
+
+    def locate(self, ends: IntArray) -> tuple[IntArray, IntArray]:
+        """The link and the row of each pair of samples."""
+        from coalscope.ibd import _kernels
+
+        groups = np.empty(len(ends), np.int32)
+        _kernels.group_of(self.points, self.point_of[ends], self.sectors, groups)
+        link_of = np.zeros((len(self.centres),) * 2, np.int32)
+        link_of[tuple(self.links.T)] = link_of[tuple(self.links.T[::-1])] = range(len(self.links))
+        links = link_of[self.place_of[ends[:, 0]], self.place_of[ends[:, 1]]]
+        return links, self.row_of[links, groups]
+
+    def without(self, ends: IntArray) -> Self:
+        """Less these pairs of samples."""
+        pairs = self.pairs.copy()
+        np.subtract.at(pairs, self.locate(ends), 1)
+        return replace(self, pairs=pairs)
 
 
-def survey(coordinates: FloatArray, geographic: bool, ends: IntArray) -> Geography:
-    """Count all pairs of samples, and find where each segment's `ends` fall among them."""
-    from coalscope.ibd import _kernels as kernels
+def survey(coordinates: FloatArray, geographic: bool, *, directional: bool = False) -> Geography:
+    """Count all the pairs of samples."""
+    from coalscope.ibd import _kernels
 
     located = _on_sphere(coordinates) if geographic else np.pad(coordinates, ((0, 0), (0, 1)))
-    points, point_of, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
-    places = _places(points, sizes)
+    points, inverse, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
+    places, sectors = _places(points, sizes), _kernels.SECTORS if directional else 1
     order, centres = np.concatenate(places), np.array([points[x].mean(axis=0) for x in places])
     points, sizes = np.ascontiguousarray(points[order].T), sizes[order].astype(float)
-    ends = np.argsort(order).astype(np.int32)[point_of][ends]
-    starts = np.cumsum([0, *map(len, places)])
+    point_of, starts = (
+        np.argsort(order).astype(np.int32)[inverse],
+        np.cumsum([0, *map(len, places)]),
+    )
 
     links = np.array(list(it.combinations_with_replacement(range(len(places)), 2)))
-    totals = np.zeros((len(links), kernels.GROUPS, 2))
+    totals = np.zeros((len(links), *((1024 * sectors, 4) if directional else (4096, 2))))
     for (a, b), total in zip(links, totals):
-        kernels.count_pairs(points, sizes, starts[a : a + 2], starts[b : b + 2], total)
-    used = totals[:, :, 0].any(axis=0)
-    pairs, squares = np.moveaxis(totals[:, used], 2, 0)
-    distances = np.sqrt(squares.sum(axis=0) / pairs.sum(axis=0))
+        _kernels.count_pairs(points, sizes, starts[a : a + 2], starts[b : b + 2], sectors, total)
+    used = np.flatnonzero(totals[:, :, 0].any(axis=0))
+    pairs, squares, *moments = totals[:, used].sum(axis=0).T
+    rising = np.argsort(squares / pairs, kind="stable")
+    distances = np.sqrt(squares / pairs)[rising]
     if geographic:  # from chords to great circles
         distances = 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(distances / 2 / EARTH_RADIUS_KM, 1))
-
-    groups = np.empty(len(ends), np.int32)
-    kernels.group_of(points, ends, groups)
-    place_of = np.repeat(np.arange(len(places), dtype=np.int32), np.diff(starts))
-    link_of = np.zeros((len(places),) * 2, np.int32)
-    link_of[links[:, 0], links[:, 1]] = link_of[links[:, 1], links[:, 0]] = range(len(links))
+    row_of = np.zeros(totals.shape[1], np.int32)
+    row_of[used[rising]] = range(len(used))
     return Geography(
         distances_km=distances,
-        centres=centres,
+        directions=(np.array(moments or np.zeros((2, 1))) / (squares + 1e-300)).T[rising],
         links=links,
-        pairs=pairs,
-        link=link_of[place_of[ends[:, 0]], place_of[ends[:, 1]]],
-        group=(np.cumsum(used, dtype=np.int32) - 1)[groups],
+        pairs=totals[:, used[rising], 0],
+        centres=centres,
+        place_of=np.repeat(np.arange(len(places), dtype=np.int32), np.diff(starts))[point_of],
+        points=points,
+        point_of=point_of,
+        sectors=sectors,
+        row_of=np.broadcast_to(row_of, totals.shape[:2]),
     )
 
 
 def _on_sphere(degrees: FloatArray) -> FloatArray:
+    """Positions in km, along the axes east, north and up at the samples' centre."""
     latitude, longitude = np.radians(degrees).T
     ring = np.cos(latitude)
     unit = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-    return EARTH_RADIUS_KM * unit
+    x, y, z = unit.mean(axis=0)
+    lon, lat = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
+    east = np.array([-np.sin(lon), np.cos(lon), 0])
+    up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    # One sum for each axis, not a matrix product, so that equal positions stay exactly equal.
+    return EARTH_RADIUS_KM * (unit[:, None] * [east, np.cross(up, east), up]).sum(axis=2)
 
 
 def _places(points: FloatArray, sizes: IntArray) -> list[IntArray]:
@@ -83,3 +122,66 @@ def _places(points: FloatArray, sizes: IntArray) -> list[IntArray]:
         cuts.sort(key=lambda found: found[0])
         cuts += map(cut, cuts.pop()[1:])
     return [np.concatenate(halves) for _, *halves in cuts]
+
+
+def in_habitat(
+    coordinates: FloatArray, geographic: bool, habitat: Sequence[float]
+) -> tuple[FloatArray, FloatArray]:
+    """Each sample's km east and north of a rectangle's corner, and the rectangle's size.
+
+    `habitat` is (west, east, south, north), in the units of the coordinates.
+    """
+    west, east, south, north = habitat
+    xy, size = coordinates - [west, south], np.array([east - west, north - south], float)
+    if geographic:
+        scale = np.radians(EARTH_RADIUS_KM) * np.array([np.cos(np.radians(south + north) / 2), 1])
+        xy, size = (coordinates[:, ::-1] - [west, south]) % 360 * scale, size * scale
+    if not ((size > 0).all() and np.isfinite(size).all() and ((xy >= 0) & (xy <= size)).all()):
+        remedy = "Give it as WEST,EAST,SOUTH,NORTH, in the units of the samples' coordinates."
+        raise InputError("the habitat does not hold all the samples.", remedy)
+    return xy, size
+
+
+def with_coasts(geography: Geography, xy: FloatArray, size: FloatArray) -> Geography:
+    """Reflecting edges, by the method of images: a pair also shares as if with each mirror image.
+
+    Rows are divided by how near their links lie to the coasts, and each gets the mean number of
+    images at each distance.
+    """
+    nearness = (1 / (np.minimum(xy, size - xy) + 0.02 * size)).sum(axis=1)
+    by_place = np.bincount(geography.place_of, nearness) / np.bincount(geography.place_of)
+    rank = np.argsort(np.argsort(by_place[geography.links].sum(axis=1)))
+    exposure, rows = rank * _EXPOSURES // len(rank), len(geography.distances_km)
+    pairs = (geography.pairs[:, :, None] * np.eye(_EXPOSURES)[exposure][:, None]).reshape(
+        len(rank), -1
+    )
+    used = pairs.any(axis=0)
+    renumbered = (np.cumsum(used) - 1).reshape(rows, _EXPOSURES)
+    divided = replace(
+        geography,
+        distances_km=geography.distances_km.repeat(_EXPOSURES)[used],
+        directions=geography.directions.repeat(_EXPOSURES, axis=0)[used],
+        pairs=pairs[:, used],
+        row_of=renumbered[geography.row_of, exposure[:, None]],
+    )
+
+    chosen = np.random.default_rng(0).permutation(len(xy))[:_MOST_IMAGED]
+    ends = chosen[np.transpose(np.triu_indices(len(chosen), 1))]
+    row, (first, second) = divided.locate(ends)[1], xy[ends.T]
+    shifts = 2 * size * np.array([0, -1, 1, -2, 2])[:, None, None]
+    offsets = np.concatenate([first - second + shifts, first + second + shifts]) ** 2
+    cells, smallest = 700, 1e-7 * size.max() ** 2  # each 1.5% wide in distance
+    counts, sums = np.zeros((used.sum(), cells)), np.zeros(cells)
+    for east, north in it.islice(it.product(offsets[:, :, 0], offsets[:, :, 1]), 1, None):
+        cell = np.minimum(np.log((east + north) / smallest + 1) / 0.03, cells - 1).astype(int)
+        counts += np.bincount(row * cells + cell, None, counts.size).reshape(counts.shape)
+        sums += np.bincount(cell, east + north, cells)
+    # A row with few of the chosen pairs borrows from the rows near it in distance, of its class.
+    classes, logs = np.tile(range(_EXPOSURES), rows)[used], np.log(divided.distances_km + 1e-9)
+    borrowing = np.exp(-np.minimum(np.abs(logs[:, None] - logs) / 0.1, 500)) * (
+        1e-6 + (classes[:, None] == classes)
+    )
+    mixing = np.eye(len(logs)) + (len(xy) > _MOST_IMAGED) * borrowing
+    occurs = counts.any(axis=0)
+    per_pair = mixing @ counts[:, occurs] / (mixing @ np.bincount(row, None, len(logs)))[:, None]
+    return replace(divided, images=(sums[occurs] / counts.sum(axis=0)[occurs], per_pair))

@@ -1,20 +1,26 @@
 """The Poisson likelihood of segment counts by distance and length, and its uncertainty."""
 
+import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
+from coalscope.errors import InputError
 from coalscope.ibd import theory
 from coalscope.ibd.calling import Caller
-from coalscope.ibd.geography import Geography
-from coalscope.ibd.models import PowerLaw
+from coalscope.ibd.catalogue import Family
+from coalscope.ibd.models import History
+from coalscope.ibd.preparation import Segments
+from coalscope.ibd.theory import Genome
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Problem, Quadratic, Spread, linearise
+from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
+
+RESAMPLED = ("places", "segments")
 
 _FEWEST_PLACES = 5
 _FEWEST_CHROMOSOMES = 3
@@ -22,61 +28,89 @@ _MOST_CHROMOSOME_GROUPS = 40  # a draft genome's scaffolds are pooled into this 
 _TINY = 1e-200  # keeps the logarithm finite for a segment that the model cannot explain
 
 
-@dataclass(frozen=True, kw_only=True)
-class Segments:
-    """The data in the form that a fit needs, and all that does not depend on the parameters."""
+@dataclass(frozen=True)
+class Lengths:
+    """The part of the expectation that knows nothing of space: recombination and the caller."""
 
-    geography: Geography
-    length_bin: IntArray
-    chromosome: IntArray | None
-    edges_cm: FloatArray
-    chromosomes_cm: FloatArray
-    ploidy: int
-    caller: Caller
+    data: Segments
+    caller: Caller | None
+    _known: dict[Any, Any] = field(default_factory=dict)
 
-    @cached_property
-    def t(self) -> FloatArray:
-        return theory.log_grid(1e-4, 100 / (2 * self.caller.shortest_cm(self.edges_cm) / 100))
+    def nodes(self, breaks: tuple[float, ...]) -> tuple[FloatArray, FloatArray]:
+        shortest = self.caller.shortest_true_cm if self.caller else self.data.edges_cm[0]
+        return self._cached(
+            ("t", breaks), lambda: theory.ages(1e-4, 100 / (2 * shortest / 100), breaks, 1.0, 5)
+        )
 
-    def weights(self, edges_cm: FloatArray, chromosomes_cm: FloatArray) -> FloatArray:
-        """[t, bin] to multiply by the chance of coalescing; a last row has the false positives."""
-        true = theory.STEP * self.t[:, None] * self.caller.called(self.t, edges_cm, chromosomes_cm)
-        false = chromosomes_cm.sum() * self.caller.false_positives(edges_cm)
-        weights = self.ploidy**2 * np.vstack([true, false])
-        return np.where(weights > 1e-100, weights, 0)  # subnormal products are slow
+    def by_bin(self, breaks: tuple[float, ...]) -> FloatArray:
+        """[t, bin], to multiply by the chance of coalescing. A last row has the false positives."""
+        return self._cached(
+            ("bin", breaks), lambda: self._weights(breaks, self.data.edges_cm, self.data.genome)
+        )
 
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        return len(self.geography.distances_km), len(self.edges_cm) - 1
+    def by_part(self, breaks: tuple[float, ...], parts: list[Genome]) -> FloatArray:
+        """The same [t, part of the genome], summed over bins."""
+        span = self.data.edges_cm[[0, -1]]
+        return self._cached(
+            ("part", breaks), lambda: np.hstack([self._weights(breaks, span, x) for x in parts])
+        )
 
-    @cached_property
-    def cell(self) -> IntArray:
-        """Each segment's index in the flattened table [distance group, length bin]."""
-        return self.geography.group * self.shape[1] + self.length_bin
+    def _weights(
+        self, breaks: tuple[float, ...], edges_cm: FloatArray, genome: Genome
+    ) -> FloatArray:
+        t, widths = self.nodes(breaks)
+        weights = np.zeros((len(t) + 1, len(edges_cm) - 1))
+        weights[:-1] = widths[:, None] * (self.caller.called if self.caller else theory.segments)(
+            t, edges_cm, genome
+        )
+        if self.caller:
+            weights[-1] = genome.lengths_cm.sum() * self.caller.false_positives(edges_cm)
+        return self.data.ploidy**2 * np.where(weights > 1e-100, weights, 0)  # subnormals are slow
 
-    @cached_property
-    def tally(self) -> tuple[IntArray, IntArray, IntArray]:
-        """The link, cell and count of each combination that occurs."""
-        size = np.int64(np.prod(self.shape))
-        keys, counts = np.unique(self.geography.link * size + self.cell, return_counts=True)
-        return *np.divmod(keys, size), counts
+    def _cached(self, key: Any, compute: Any) -> Any:
+        if key not in self._known:
+            if len(self._known) > 50:  # a time that is being fitted never comes again
+                self._known.clear()
+            self._known[key] = compute()
+        return self._known[key]
+
+
+class ByLink(NamedTuple):
+    """Each link that has pairs."""
+
+    places: IntArray  # [link, 2]
+    observed: FloatArray
+    expected: FloatArray
+    scores: FloatArray  # [link, parameter]
+    informations: FloatArray
+
+    def without_each_place(self) -> tuple[FloatArray, FloatArray]:
+        """What each place adds to the score, and the information that is left without it."""
+        touches = (np.unique(self.places)[:, None, None] == self.places).any(axis=2).astype(float)
+        return touches @ self.scores, np.tensordot(1 - touches, self.informations, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SharingProblem(Problem):
-    """The likelihood over distance groups `first` and beyond."""
+    """The likelihood over rows `first` and beyond."""
 
-    data: Segments
-    first: int
-    weights: FloatArray
-    pairs: FloatArray  # [group]
-    counts: FloatArray  # [group, bin]
+    lengths: Lengths
+    family: Family
+    resample: str
+    first: int = 0
+    pairs: FloatArray  # [row]
+    counts: FloatArray  # [row, bin]
 
     @classmethod
-    def of(cls, data: Segments) -> Self:
-        weights = data.weights(data.edges_cm, data.chromosomes_cm)
-        pairs, counts = _totals(data, np.ones(len(data.geography.links)))
-        return cls(data=data, first=0, weights=weights, pairs=pairs, counts=counts)
+    def of(cls, data: Segments, caller: Caller | None, family: Family, resample: str) -> Self:
+        pairs, counts = data.totals(np.ones(len(data.geography.links)))
+        return cls(
+            lengths=Lengths(data, caller),
+            family=family,
+            resample=resample,
+            pairs=pairs,
+            counts=counts,
+        )
 
     def beyond(self, first: int) -> Self:
         skip = first - self.first
@@ -87,31 +121,43 @@ class SharingProblem(Problem):
         return ("godambe", "fisher", "jackknife", "bootstrap", "profile")
 
     @property
+    def data(self) -> Segments:
+        return self.lengths.data
+
+    @property
     def distances_km(self) -> FloatArray:
         return self.data.geography.distances_km[self.first :]
 
-    def _history(self, values: Values) -> FloatArray:
-        model = PowerLaw(**values)
-        return np.log([model.variance_at(self.data.t), model.density_at(self.data.t)]).ravel()
-
-    def _chance(self, history: FloatArray) -> FloatArray:
-        """The chance of coalescing [group, t], and a column of ones for the false positives."""
-        chance = np.ones((len(self.pairs), len(self.weights)))
-        chance[:, :-1] = theory.coalescence(self.distances_km, *np.exp(history).reshape(2, -1))
+    def chance(self, values: Values) -> tuple[History, FloatArray]:
+        """The chance of coalescing [row, t], and a column of ones for the false positives."""
+        try:
+            history = self.family.history(values)
+            t = self.lengths.nodes(history.breaks)[0]
+            variance, density = history.variance_at(t), history.density_at(t)
+        except InputError as error:
+            raise Infeasible(str(error).splitlines()[0]) from error
+        geography, squares = self.data.geography, self.distances_km**2
+        if geography.sectors > 1:
+            squares = squares * theory.stretch(history, geography.directions[self.first :])
+        chance = np.ones((len(squares), len(t) + 1))
+        chance[:, :-1] = theory.coalescence(squares, variance, density)
+        if geography.images:
+            mirrored, counts = geography.images
+            chance[:, :-1] += counts[self.first :] @ (
+                theory.coalescence(mirrored, variance, density) + 1e-150
+            )
         chance[chance < 1e-100] = 0
-        return chance
+        return history, chance
 
     def rates(self, values: Values) -> FloatArray:
-        """Expected segments [group, bin] for one pair of samples."""
-        return self._chance(self._history(values)) @ self.weights + _TINY
+        """Expected segments [row, bin] for one pair of samples."""
+        history, chance = self.chance(values)
+        return chance @ self.lengths.by_bin(history.breaks) + _TINY
 
-    def _gradient(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The rates, and the derivative [parameter, group, t] of the chance of coalescing."""
-        history, jacobian = linearise(self._history, space, point)
-        chance, times = self._chance(history), len(self.data.t)
-        spread = np.outer(self.distances_km**2, 0.25 / np.exp(history[:times])) - 1
-        slopes = chance[:, :-1] * (spread * jacobian[:, None, :times] - jacobian[:, None, times:])
-        return chance @ self.weights + _TINY, slopes
+    def _relative_slopes(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The rates [cell], and the derivatives [parameter, cell] of their logarithms."""
+        rates, slopes = linearise(lambda values: self.rates(values).ravel(), space, point)
+        return rates, slopes / rates
 
     @cached_property
     def _seen(self) -> tuple[IntArray, FloatArray, float]:
@@ -125,113 +171,121 @@ class SharingProblem(Problem):
 
     def _log_likelihood(self, rates: FloatArray) -> float:
         cells, counts, constant = self._seen
-        return float(counts @ np.log(rates.take(cells)) - (self.pairs @ rates).sum() + constant)
+        expected = (self.pairs @ rates.reshape(self.counts.shape)).sum()
+        return float(counts @ np.log(rates.take(cells)) - expected + constant)
 
     def log_likelihood(self, values: Values) -> float:
         return self._log_likelihood(self.rates(values))
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
-        rates, slopes = self._gradient(space, point)
-        slopes = (slopes @ self.weights[:-1]).reshape(len(point), rates.size)
-        expected = (self.pairs[:, None] * rates).ravel()
-        relative = slopes / rates.ravel()
+        rates, relative = self._relative_slopes(space, point)
+        expected = self.pairs.repeat(self.counts.shape[1]) * rates
         score = relative @ (self.counts.ravel() - expected)
         return Quadratic(self._log_likelihood(rates), score, (relative * expected) @ relative.T)
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
-        """Links drawn with replacement, as in the paper's bootstrap over pairs of countries."""
-        links = self._used_links()
+        """Links, or segments, drawn anew, as in the paper's two bootstraps."""
+        if self.resample == "segments":
+            yield from (replace(self, counts=1.0 * rng.poisson(self.counts)) for _ in range(count))
+            return
+        links = self._used_links(_FEWEST_PLACES)
         for _ in range(count):
             drawn = np.bincount(rng.choice(links, len(links)), None, len(self.data.geography.links))
-            pairs, counts = _totals(self.data, drawn)
+            pairs, counts = self.data.totals(drawn)
             yield replace(self, pairs=pairs[self.first :], counts=counts[self.first :])
 
-    def _used_links(self) -> IntArray:
+    def _used_links(self, fewest_places: int) -> IntArray:
         geography = self.data.geography
         used = np.flatnonzero(geography.pairs[:, self.first :].any(axis=1))
-        if (places := len(np.unique(geography.links[used]))) < _FEWEST_PLACES:
+        if (places := len(np.unique(geography.links[used]))) < fewest_places:
             raise uncertainty.TooFewUnits(
-                f"the samples come from {places} places, and {_FEWEST_PLACES} are needed to "
+                f"the samples come from {places} places, and {fewest_places} are needed to "
                 "measure how places differ.",
                 "--intervals jackknife allows for linkage alone.",
             )
         return used
 
-    def _by_cell(
-        self, space: Space, point: FloatArray
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """A segment's score [parameter, cell], a pair's information [group, parameter, parameter],
-        and the derivative of the chance of coalescing.
-        """
-        rates, slopes = self._gradient(space, point)
-        relative = slopes @ self.weights[:-1] / rates
-        information = np.einsum("igb,jgb->gij", relative * rates, relative)
-        padded = np.pad(relative, ((0, 0), (self.first, 0), (0, 0)))
-        return padded.reshape(len(point), -1), information, slopes
+    def _observed_scores(
+        self, relative: FloatArray, unit: IntArray, cell: IntArray, count: Any, units: int
+    ) -> FloatArray:
+        """Each unit's sum [unit, parameter] of `relative` over its segments."""
+        padded = np.pad(relative, ((0, 0), (self.first * self.counts.shape[1], 0)))
+        return np.reshape(
+            [np.bincount(unit, count * x[cell], units) for x in padded], (-1, units)
+        ).T.astype(float)
+
+    def by_link(self, space: Space, point: FloatArray) -> ByLink:
+        rates, relative = self._relative_slopes(space, point)
+        used, pairs = self._used_links(0), self.data.geography.pairs[:, self.first :]
+        with_total = np.vstack([np.ones(len(rates)), relative])
+        observed = self._observed_scores(with_total, *self.data.tally, len(pairs))[used]
+        table = with_total.reshape(-1, *self.counts.shape).transpose(1, 0, 2)
+        products = np.tensordot(
+            pairs[used], table * rates.reshape(len(table), 1, -1) @ table.transpose(0, 2, 1), 1
+        )
+        scores = observed[:, 1:] - products[:, 0, 1:]
+        return ByLink(
+            self.data.geography.links[used],
+            observed[:, 0],
+            products[:, 0, 0],
+            scores,
+            products[:, 1:, 1:],
+        )
+
+    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray:
+        return self.by_link(space, point).scores
 
     def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
         return (self._godambe if method == "godambe" else self._jackknife)(space, point)
 
-    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray:
-        return self._by_link(space, point)[0]
-
-    def _by_link(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Each link's score and information."""
-        segment_scores, information, slopes = self._by_cell(space, point)
-        link, cell, count = self.data.tally
-        pairs = self.data.geography.pairs[:, self.first :]
-        scores = np.array([np.bincount(link, count * s[cell], len(pairs)) for s in segment_scores])
-        expected = slopes @ self.weights[:-1].sum(axis=1) @ pairs.T
-        return (scores - expected).T, np.tensordot(pairs, information, 1)
-
     def _jackknife(self, space: Space, point: FloatArray) -> Spread:
         """Over chromosomes."""
         data = self.data
-        if data.chromosome is None or len(data.chromosomes_cm) < _FEWEST_CHROMOSOMES:
+        present, owner = np.unique(data.owners, return_inverse=True)
+        if data.chromosome is None or len(present) < _FEWEST_CHROMOSOMES:
             raise uncertainty.TooFewUnits(
                 f"the jackknife needs segments that name {_FEWEST_CHROMOSOMES} chromosomes or more."
             )
-        segment_scores, information, slopes = self._by_cell(space, point)
-        unit_of = np.argsort(np.argsort(data.chromosomes_cm)) % _MOST_CHROMOSOME_GROUPS
-        units = unit_of[data.chromosome]
-        lengths = [data.chromosomes_cm[unit_of == unit] for unit in range(unit_of.max() + 1)]
-        weights = np.hstack([data.weights(data.edges_cm[[0, -1]], cm)[:-1] for cm in lengths])
-        scores = np.array([np.bincount(units, s[data.cell], len(lengths)) for s in segment_scores])
-        errors = scores - self.pairs @ slopes @ weights
-        kept = 1 - np.array([cm.sum() for cm in lengths]) / data.chromosomes_cm.sum()
-        total = np.tensordot(self.pairs, information, 1)
-        return uncertainty.jackknife(uncertainty.leave_out(errors.T, kept[:, None, None] * total))
+        unit_of = (
+            np.argsort(np.argsort(np.bincount(owner, data.genome.lengths_cm)))
+            % _MOST_CHROMOSOME_GROUPS
+        )
+        parts = [
+            Genome._make(x[unit_of[owner] == unit] for x in data.genome)
+            for unit in range(unit_of.max() + 1)
+        ]
+
+        def expected(values: Values) -> FloatArray:
+            history, chance = self.chance(values)
+            return self.pairs @ chance @ self.lengths.by_part(history.breaks, parts)
+
+        rates, relative = self._relative_slopes(space, point)
+        units = unit_of[np.minimum(present.searchsorted(data.chromosome), len(present) - 1)]
+        totals, slopes = linearise(expected, space, point)
+        scores = self._observed_scores(relative, units, data.cell, 1, len(parts)) - slopes.T
+        information = (relative * self.pairs.repeat(self.counts.shape[1]) * rates) @ relative.T
+        kept = 1 - totals / totals.sum()
+        return uncertainty.jackknife(
+            uncertainty.leave_out(scores, kept[:, None, None] * information)
+        )
 
     def _godambe(self, space: Space, point: FloatArray) -> Spread:
         """Allows for dependence among links that share a place, and along the genome."""
-        geography, used = self.data.geography, self._used_links()
-        scores, informations = (x[used] for x in self._by_link(space, point))
-        total, links = informations.sum(axis=0), geography.links[used]
-        touches = (np.unique(links)[:, None, None] == links).any(axis=2).astype(float)
-        by_link = uncertainty.leave_out(scores, total - informations)
-        by_place = touches @ scores, total - np.tensordot(touches, informations, 1)
+        self._used_links(_FEWEST_PLACES)
+        links = self.by_link(space, point)
+        total, by_place = links.informations.sum(axis=0), links.without_each_place()
+        shifts = uncertainty.leave_out(links.scores, total - links.informations)
         places = uncertainty.jackknife(uncertainty.leave_out(*by_place))
         # Leaving out each place leaves out a link between two places twice.
-        between = by_link[links[:, 0] != links[:, 1]]
-        candidates = [places.covariance - between.T @ between, by_link.T @ by_link]
-        if (
-            self.data.chromosome is not None
-            and len(self.data.chromosomes_cm) >= _FEWEST_CHROMOSOMES
-        ):
+        between = shifts[links.places[:, 0] != links.places[:, 1]]
+        candidates = [places.covariance - between.T @ between, shifts.T @ shifts]
+        with contextlib.suppress(uncertainty.TooFewUnits):
             candidates.append(self._jackknife(space, point).covariance)
         covariance = uncertainty.widest(total, candidates)
-        if "density" in space.names:
-            # Places near each other draw on the same ancestors, so a patch moves all their totals.
-            d = space.names.index("density")
-            levels = by_place[0][:, d] / by_place[1][:, d, d]
-            covariance[d, d] += uncertainty.among_neighbours(
-                levels, geography.centres[np.unique(links)]
-            )
+        # Places near each other draw on the same ancestors, so a patch moves all their totals.
+        level = np.array([name.startswith("density") for name in space.names], float)
+        if level.any():
+            levels = by_place[0] @ level / (by_place[1] @ level @ level)
+            centres = self.data.geography.centres[np.unique(links.places)]
+            covariance += uncertainty.among_neighbours(levels, centres) * np.outer(level, level)
         return Spread(covariance, places.degrees_of_freedom)
-
-
-def _totals(data: Segments, times: FloatArray | IntArray) -> tuple[FloatArray, FloatArray]:
-    """Pairs [group] and segments [group, bin], with each link counted some number of `times`."""
-    link, cell, count = data.tally
-    counts = np.bincount(cell, count * times[link], int(np.prod(data.shape)))
-    return times @ data.geography.pairs, counts.reshape(data.shape).astype(float)

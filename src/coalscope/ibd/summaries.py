@@ -1,28 +1,31 @@
 """`ibd stats`: from segment files to a compact table."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coalscope import provenance
-from coalscope.arrays import IntArray, bin_edges
-from coalscope.errors import InputError, check_range, listing
-from coalscope.genome import chromosome_key
-from coalscope.ibd.formats import read_segments
+from coalscope.arrays import BoolArray, FloatArray, bin_edges
+from coalscope.errors import InputError, check_range
+from coalscope.genome import GeneticMap, Intervals, chromosome_key
+from coalscope.ibd import positions
+from coalscope.ibd.reading import Calls, Reader, tree_chromosome
 from coalscope.ibd.theory import MOST_BINS
-from coalscope.io.maps import read_chromosome_lengths, read_maps
+from coalscope.io import trees
+from coalscope.io.bed import read_bed
+from coalscope.io.maps import LONGEST_CHROMOSOME_CM, genetic_map, read_chromosome_lengths
 from coalscope.io.samples import read_locations
-from coalscope.io.tables import Table, TableSource
+from coalscope.io.tables import TableSource
 from coalscope.samples import Samples
 from coalscope.storage import StatsFile, each_once
 from coalscope.text import aligned
 
 
 class Stats(StatsFile, frozen=True, kw_only=True):
-    """The sample table, and one row for each segment."""
+    """The sample table, and one row for each segment. Those too long to fit reveal relatives."""
 
     method: ClassVar[str] = "ibd"
 
@@ -39,17 +42,23 @@ class Stats(StatsFile, frozen=True, kw_only=True):
     ends: np.ndarray  # [segment, 2], as rows of the sample table
     chromosome: np.ndarray  # index into `chromosomes_cm`, or -1 where the file gave none
     length_cm: np.ndarray
+    start_cm: np.ndarray  # NaN where the file gave no position
+    masks: np.ndarray  # [mask, (chromosome, from cM, to cM)]
     dropped: dict[str, int]
     provenance: provenance.Provenance
+
+    @property
+    def lengths_cm(self) -> FloatArray:
+        return np.array(list(self.chromosomes_cm.values()))
 
     def summary(self) -> dict[str, Any]:
         return {
             "method": self.method,
             "samples": len(self.ids),
-            "segments": len(self.length_cm),
+            "segments": int(np.count_nonzero(self.length_cm < self.length_edges_cm[-1])),
             "locations": len(np.unique(self.coordinates, axis=0)),
             "chromosomes": len(self.chromosomes_cm),
-            "genome_cm": sum(self.chromosomes_cm.values()),
+            "genome_cm": float(positions.unmasked(self.lengths_cm, self.masks)[0].lengths_cm.sum()),
             "lengths_cm": self.length_edges_cm[[0, -1]].tolist(),
             "dropped": self.dropped,
         }
@@ -81,65 +90,144 @@ def length_edges(lengths_cm: str | ArrayLike) -> np.ndarray:
 
 
 def stats(
-    segments: TableSource | Sequence[TableSource],
+    segments: Any,
     *,
     samples: TableSource,
     chromosomes: TableSource | Mapping[str, float] | None = None,
     map: TableSource | Sequence[TableSource] | None = None,
+    rate: float | None = None,
     format: str = "auto",
     lengths_cm: str | ArrayLike = "4:20:0.1",
+    mask: TableSource | None = None,
     ploidy: int = 2,
 ) -> Stats:
-    """Gather the segments whose lengths lie within `lengths_cm`.
+    """Gather segments from callers' files, data frames or tree sequences.
 
     `samples` must list everyone who was searched for segments, since pairs that share nothing are
-    most of the evidence. The genome's lengths come from `chromosomes` or from `map`.
+    most of the evidence. The genome's lengths come from `chromosomes`, or else from `map`. A
+    segment that meets the BED file `mask` is left out, and the model allows for that.
     """
     edges, sources, maps = length_edges(lengths_cm), each_once(segments), each_once(map)
     check_range("ploidy", ploidy, 1, 2)
-    table, genome = read_locations(samples), _genome(chromosomes, maps)
-    collector = _Collector(table, genome, edges)
-    for source in sources:
-        for chunk in read_segments(source, format):
-            collector.add(chunk)
-    if not any(len(part[0]) for part in collector.parts):
+    reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
+    bed = None if mask is None else read_bed(mask)
+    dropped, parts = {"within one sample": 0, "too short": 0}, []
+    for number, source in enumerate(sources, 1):
+        for calls in reader.read(source, number):
+            within_one = (calls.ends[:, 0] == calls.ends[:, 1]) & (reader.kind == "sample")
+            short = ~within_one & (calls.length_cm < edges[0])
+            dropped["within one sample"] += int(within_one.sum())
+            dropped["too short"] += int(short.sum())
+            parts.append(calls.where(~(within_one | short)))
+    if not any((part.length_cm < edges[-1]).any() for part in parts):
         cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
         raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
-    ends, chromosome, length_cm = (np.concatenate(column) for column in zip(*collector.parts))
+    calls, parts = Calls.joined(parts), []
+    start_cm, masks, masked = _locate(calls, reader, bed)
+    dropped["masked"], kept, table = int(masked.sum()), ~masked, reader.samples
+    dropped["too long to fit"] = int((calls.length_cm[kept] >= edges[-1]).sum())
     assert table.coordinates is not None
     return Stats(
         ids=table.ids,
         populations=table.populations,
-        coordinates=_centres(table) if collector.kind == "population" else table.coordinates,
+        coordinates=_centres(table) if reader.kind == "population" else table.coordinates,
         geographic=table.geographic,
         ploidy=ploidy,
-        chromosomes_cm=genome,
+        chromosomes_cm=reader.genome,
         length_edges_cm=edges,
-        by_population=collector.kind == "population",
-        ends=ends,
-        chromosome=chromosome,
-        length_cm=length_cm,
-        dropped=dict(+collector.dropped),
+        by_population=reader.kind == "population",
+        ends=calls.ends[kept],
+        chromosome=calls.chromosome[kept],
+        length_cm=calls.length_cm[kept],
+        start_cm=start_cm[kept],
+        masks=masks,
+        dropped={why: count for why, count in dropped.items() if count},
         provenance=provenance.record(
-            "ibd.stats", [*sources, samples, chromosomes, *maps], {"format": format}
+            "ibd.stats",
+            [*sources, samples, chromosomes, *maps, mask],
+            {"format": format, "rate": rate},
         ),
     )
 
 
-def _genome(chromosomes: Any, maps: list[TableSource]) -> dict[str, float]:
-    if (chromosomes is None) == (not maps):
-        raise InputError("give the genome's lengths with either --chromosomes or --map.")
+def open_reader(
+    sources: list[Any],
+    samples: TableSource,
+    chromosomes: Any,
+    maps: list[TableSource],
+    rate: float | None,
+    format: str,
+    shortest_cm: float,
+) -> Reader:
+    table, distances = read_locations(samples), genetic_map(maps, rate)
+    genome = _genome(sources, chromosomes, distances, rate)
+    for name, length in genome.items():
+        check_range(f"the length of chromosome {name} in cM", length, 1e-9, LONGEST_CHROMOSOME_CM)
+    return Reader(table, genome, distances, format, shortest_cm)
+
+
+def _genome(
+    sources: list[Any], chromosomes: Any, distances: GeneticMap | None, rate: float | None
+) -> dict[str, float]:
     if isinstance(chromosomes, Mapping):
-        for name, length in chromosomes.items():
-            check_range(f"the length of chromosome {name}", length, 1e-6, 1e4)
         return {chromosome_key(str(name)): float(cm) for name, cm in chromosomes.items()}
     if chromosomes is not None:
-        return read_chromosome_lengths(chromosomes)
-    if not (named := read_maps(maps).named):
-        raise InputError(
-            "the map names no chromosome.", "Add a column chrom, or use --chromosomes."
-        )
-    return {key: found.length_cm for key, found in named.items() if found.length_cm > 0}
+        return read_chromosome_lengths(chromosomes, rate)
+    if distances and distances.named:
+        return {key: found.length_cm for key, found in distances.named.items() if found.length_cm}
+    if distances and distances.unnamed and all(map(trees.is_trees, sources)):
+        own = distances.unnamed
+        return {
+            tree_chromosome(x, i): float(
+                np.ptp(
+                    np.interp(
+                        [0, trees.load(x).sequence_length], own.positions_bp, own.positions_cm
+                    )
+                )
+            )
+            for i, x in enumerate(sources, 1)
+        }
+    raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")
+
+
+def _locate(
+    calls: Calls, reader: Reader, bed: Intervals | None
+) -> tuple[FloatArray, FloatArray, BoolArray]:
+    """Each segment's start in cM, the masks in cM, and the segments that meet them."""
+    start_cm, masked = calls.start_cm.astype(np.float32), np.zeros(len(calls.length_cm), bool)
+    has_bases, masks = ~np.isnan(calls.span_bp[:, 0]), [np.empty((0, 3))]
+    by_map = reader.genetic_map is not None
+    if bed and not ((calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))).all():
+        remedy = "Segments placed in cM, as phasedibd's are, need --map as well."
+        raise InputError("--mask needs segments with a chromosome, a start and an end.", remedy)
+    if bed and not bed.bounds.keys() & reader.genome.keys():
+        raise InputError("the mask names none of the chromosomes.", "Check its first column.")
+    order = np.argsort(calls.chromosome, kind="stable")
+    bounds = calls.chromosome[order].searchsorted(np.arange(len(reader.genome) + 1))
+    for i, (key, length) in enumerate(reader.genome.items()):
+        rows = order[bounds[i] : bounds[i + 1]]
+        based, others = rows[has_bases[rows]], rows[~has_bases[rows]]
+        to_cm: Any = partial(reader.on_map, i)
+        if not by_map and len(based):
+            to_cm = positions.implied_map(calls.span_bp[based], calls.length_cm[based], length)
+        if len(based):
+            start_cm[based] = to_cm(calls.span_bp[based, 0])
+        if len(others):  # the caller's map may not start at 0
+            start_cm[others] -= max((start_cm[others] + calls.length_cm[others]).max() - length, 0)
+        if bed and key in bed.bounds:
+            lows, highs = bed.bounds[key]
+            # With nothing to place it by, a mask takes the whole of a chromosome without segments.
+            cm = (
+                (to_cm(lows), to_cm(highs))
+                if by_map or len(based)
+                else (0 * lows, 0 * lows + length)
+            )
+            masks.append(np.column_stack([np.full(len(lows), i), *cm]))
+            first, last = calls.span_bp[based].T
+            masked[based] = positions.overlapping(first - 1, last, lows, highs)
+            stops = start_cm[others] + calls.length_cm[others]
+            masked[others] = positions.overlapping(start_cm[others], stops, *cm)
+    return start_cm, np.concatenate(masks), masked
 
 
 def _centres(samples: Samples) -> np.ndarray:
@@ -152,54 +240,3 @@ def _centres(samples: Samples) -> np.ndarray:
         offsets = (offsets + 180) % 360 - 180  # a population may straddle the date line
     means = [np.bincount(group, offset) / np.bincount(group) for offset in offsets.T]
     return origin + np.column_stack(means)[group]
-
-
-class _Chromosomes(dict[str, int]):
-    """Indices by key, which learns each file's own spelling when it first meets it."""
-
-    def __missing__(self, name: str) -> int:
-        if (key := chromosome_key(name)) not in self:
-            raise KeyError(name)
-        return self.setdefault(name, self[key])
-
-
-class _Collector:
-    """Checks chunks of segments against the samples and the genome, and keeps the wanted rows."""
-
-    def __init__(self, samples: Samples, genome: dict[str, float], edges: np.ndarray) -> None:
-        self.edges, self.genome = edges, genome
-        self.chromosomes = _Chromosomes({key: i for i, key in enumerate(genome)})
-        self.rows = {
-            kind: {name: row for row, name in reversed(list(enumerate(names or [])))}
-            for kind, names in (("sample", samples.ids), ("population", samples.populations))
-        }
-        self.kind: str | None = None
-        self.parts: list[tuple[IntArray, IntArray, np.ndarray]] = []
-        self.dropped: Counter[str] = Counter()
-
-    def add(self, chunk: Table) -> None:
-        kind = "sample" if "sample 1" in chunk and "sample 2" in chunk else "population"
-        if self.kind not in (None, kind):
-            raise chunk.error(0, f"segments by {kind} follow segments by {self.kind}.", "Use one.")
-        self.kind, known = kind, self.rows[kind]
-        remedy = (
-            f"It has {listing(reversed(known), 4)}." if known else "Give everyone a population."
-        )
-        ends = np.column_stack(
-            [chunk.codes(f"{kind} {i}", known, "is not in the sample table.", remedy) for i in "12"]
-        )
-        length = chunk.numbers("length")
-        chromosome: IntArray = np.full(len(length), -1, np.int32)
-        if "chromosome" in chunk:
-            remedy = f"Give its length, or remove its segments. Known: {listing(self.genome)}."
-            chromosome = chunk.codes("chromosome", self.chromosomes, "has no length.", remedy)
-        # A caller's map may be a little longer than the user's table, but not twice as long.
-        possible = (length >= 0) & (length <= 2 * max(self.genome.values()))
-        cause = "is negative or far longer than any chromosome."
-        chunk.require("length", possible, cause, "Give both segments and chromosomes in cM.")
-        within_one = (ends[:, 0] == ends[:, 1]) & (kind == "sample")
-        in_range = (length >= self.edges[0]) & (length < self.edges[-1])
-        self.dropped["within one sample"] += int(within_one.sum())
-        self.dropped["too short or too long"] += int((~within_one & ~in_range).sum())
-        keep = in_range & ~within_one
-        self.parts.append((ends[keep], chromosome[keep], length[keep]))

@@ -90,7 +90,11 @@ def conclude(
             method = "none"
             doubts.append("There are no intervals: " + str(error).replace("\n", " "))
     values, spread = space.values(optimum.point), intervals.spread if intervals else None
-    flat = uncertainty.unidentified(optimum.quadratic.information)
+    flat = np.any(
+        [uncertainty.unidentified(x.quadratic.information) for x in (peak, optimum)], axis=0
+    )
+    if spread is not None:
+        flat |= np.diag(spread.covariance) <= 0  # the direction was flat once a unit was left out
     estimates = {
         name: Estimate(estimate=values[name], unit=p.unit, fixed=True)
         for name, p in space.parameters.items()

@@ -33,6 +33,16 @@ class Parameter:
     fixed: bool = False
     domain: tuple[float, float] = (0.0, math.inf)  # where the model is defined; bounds lie within
 
+    @classmethod
+    def around(cls, name: str, start: float) -> Self:
+        """A parameter of which only the start is known. If that is positive, so it stays."""
+        if start > 0:
+            return cls(name=name, start=start, lower=start / 1e6, upper=start * 1e6)
+        reach, anywhere = 10 * max(-start, 1), (-math.inf, math.inf)
+        return cls(
+            name=name, start=start, lower=-reach, upper=reach, log_offset=None, domain=anywhere
+        )
+
     def to_coordinate(self, value: float) -> float:
         return value if self.log_offset is None else math.log(value + self.log_offset)
 
@@ -55,6 +65,8 @@ class Parameter:
         self, fix: float | None, start: float | None, bounds: tuple[float, float] | None
     ) -> Self:
         """This parameter with a user's choices applied and checked."""
+        if bounds is not None and None in bounds:  # that end stays as it is
+            bounds = (self.lower if bounds[0] is None else bounds[0], bounds[1] or self.upper)
         for value in (fix, start, *(bounds or ())):
             if value is not None and not self.domain[0] <= value <= self.domain[1]:
                 allowed = f"{self.domain[0]:g}..{self.domain[1]:g}"
@@ -121,8 +133,10 @@ class Space:
         }
         for smaller, larger in self.orders:
             if not adjusted[smaller].start < adjusted[larger].start:
-                cause = f"{smaller} must be less than {larger}, and its starting value is not."
-                raise InputError(cause, "Change one with --start.")
+                cause = (
+                    f"{smaller} must be less than {larger}, which is {adjusted[larger].start:g}."
+                )
+                raise InputError(cause, "Give both their values.")
         return Space(adjusted.values(), self.orders)
 
     def starting_at(self, values: Values, **changes: Any) -> "Space":

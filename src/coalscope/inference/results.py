@@ -91,7 +91,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return storage.to_document(storage.RESULT, self.summary())
 
     def save(self, path: storage.FilePath) -> None:
-        with storage.replacing(path) as file:
+        with storage.replacing(path, storage.RESULT) as file:
             file.write(self.to_json())
 
     @classmethod

@@ -5,7 +5,7 @@ from typing import Any
 
 from coalscope.errors import InputError
 from coalscope.io.tables import read_lines
-from coalscope.storage import FilePath, existing, replacing
+from coalscope.storage import MODEL, FilePath, existing, replacing
 
 LARGEST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
@@ -50,9 +50,9 @@ def _has_parts(value: object) -> bool:
     return isinstance(value, Mapping | list)
 
 
-def write_model(document: Mapping[str, Any], path: FilePath, *, is_ours: bool = False) -> None:
+def write_model(document: Mapping[str, Any], path: FilePath) -> None:
     """A Demes model as YAML."""
     import demes
 
-    with replacing(path, is_ours=is_ours) as file:
+    with replacing(path, MODEL) as file:
         file.write(b"# coalscope-model\n" + demes.dumps(demes.Graph.fromdict(document)).encode())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from coalscope.arrays import IntArray
-from coalscope.errors import InputError
+from coalscope.errors import InputError, check_range
 from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
 from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource, is_number
 
@@ -78,21 +78,36 @@ def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]
     return maps
 
 
-def read_chromosome_lengths(source: TableSource) -> dict[str, float]:
-    """Lengths in cM, by `chromosome_key`."""
-    aliases = {"chromosome": (*CHROMOSOME, "name"), "length": ("lengthcm", "cm", "geneticlength")}
+def genetic_map(maps: Sequence[TableSource], rate: float | None) -> GeneticMap | None:
+    """From map files, or from a uniform rate per base and generation."""
+    if rate is None:
+        return read_maps(maps) if maps else None
+    if maps:
+        raise InputError("give either --map or --rate, not both.")
+    check_range("--rate, which is per base and generation,", rate, 1e-15, 1e-3)
+    return GeneticMap({}, ChromosomeMap.uniform(rate))
+
+
+def read_chromosome_lengths(source: TableSource, rate: float | None = None) -> dict[str, float]:
+    """Lengths in cM, by `chromosome_key`. With a `rate`, they may be in bases, as in a .fai."""
+    aliases = {
+        "chromosome": (*CHROMOSOME, "name"),
+        "length": ("lengthcm", "cm", "geneticlength", "lengthbp", "bp", "length", "size"),
+    }
     with Sheet(source) as sheet:
         layout = sheet.header(aliases, {"chromosome", "length"}) or sheet.headerless(
-            {"chromosome": 0, "length": 1}, lambda cells: len(cells) == 2 and is_number(cells[1])
+            {"chromosome": 0, "length": 1}, lambda c: len(c) in (2, 5) and is_number(c[1])
         )
         if layout is None:
             remedy = "Name two columns chrom and length_cm."
             raise InputError("found no chromosome lengths.", remedy, file=sheet.name)
         table = sheet.read(layout)
     lengths = table.numbers("length")
+    if rate and lengths.max() > LONGEST_CHROMOSOME_CM:
+        lengths = 100 * rate * lengths
     plausible = (lengths > 0) & (lengths <= LONGEST_CHROMOSOME_CM)
     cause = f"is not between 0 and {LONGEST_CHROMOSOME_CM:,} cM."
-    table.require("length", plausible, cause, "Give genetic lengths in cM, not lengths in bases.")
+    table.require("length", plausible, cause, "Give cM, or --rate for lengths in bases.")
     keys = [chromosome_key(name) for name in table.text("chromosome")]
     rows = {key: row for row, key in reversed(list(enumerate(keys)))}
     is_first = [rows[key] == row for row, key in enumerate(keys)]

@@ -33,12 +33,13 @@ def read_spectrum(
     *,
     format: str = "auto",
     sample_size: int | None = None,
-    folded: bool = False,
+    folded: bool | None = None,
     rows: str | None = None,
 ) -> Spectrum:
     """A spectrum from a file, a data frame, an array of classes 1..n-1, or dadi's masked array.
 
-    With `folded`, an unfolded one is folded. `rows` says whether several rows of counts are
+    With `folded`, an unfolded one is folded; with `folded=False`, an empty upper half is chance.
+    `rows` says whether several rows of counts are
     "blocks", which are added, or "replicates", which are averaged.
     """
     name = None
@@ -47,14 +48,31 @@ def read_spectrum(
     elif isinstance(source, str | PathLike) or hasattr(source, "itertuples"):
         with Sheet(source) as sheet:
             name, format = sheet.name, choose("format", format, FORMATS)
-            spectrum = _from_sheet(sheet, format, sample_size, folded, rows)
+            spectrum = _from_sheet(sheet, format, sample_size, bool(folded), rows)
     else:
         spectrum = _from_array(source, sample_size)
     if sample_size not in (None, spectrum.sample_size):
         cause = f"the spectrum is of {spectrum.sample_size} genomes, not {sample_size}."
         raise InputError(cause, "--sample-size counts genomes: two for each diploid.", file=name)
+    if folded is False and spectrum.folded:
+        if not spectrum.is_guess:
+            raise InputError(
+                "the spectrum is folded, so it cannot be fitted as unfolded.", file=name
+            )
+        upper = (0, spectrum.sample_size - 1 - len(spectrum.counts))
+        spectrum = replace(
+            spectrum,
+            counts=np.pad(spectrum.counts, upper),
+            masked=np.pad(spectrum.masked, upper),
+            folded=False,
+        )
     spectrum = spectrum.fold() if folded else spectrum
-    log.info("Read the %s.", spectrum.describe())
+    guessed = " It is taken as folded since its upper half is empty; else give --unfolded."
+    log.info(
+        "Read the %s.%s",
+        spectrum.describe(),
+        guessed * (spectrum.folded and spectrum.is_guess and not folded),
+    )
     return spectrum
 
 
@@ -64,7 +82,9 @@ def _from_array(source: Any, sample_size: int | None) -> Spectrum:
         raise InputError("a spectrum must be one row of counts, none negative or missing.")
     if np.ma.isMaskedArray(source):
         return _whole(counts, getattr(source, "folded", None), np.ma.getmaskarray(source), None)
-    return _bare_row(counts, sample_size or len(counts) + 1, None)
+    if sample_size in (None, len(counts) + 1):
+        return _whole(np.pad(counts, 1), False, None, None)
+    return _bare_row(counts, sample_size or 0, None)
 
 
 def _from_sheet(
@@ -239,9 +259,15 @@ def _whole(
     if folded and has_upper_half:
         cause = "the spectrum is marked as folded, but has sites in its upper half."
         raise InputError(cause, "Mark it as unfolded, and use --folded to fold it.", file=name)
-    folded = not has_upper_half if folded is None else folded
+    is_guess, folded = folded is None, not has_upper_half if folded is None else folded
     classes = slice(1, n // 2 + 1 if folded else n)
-    return Spectrum(sample_size=n, counts=counts[classes], masked=masked[classes], folded=folded)
+    return Spectrum(
+        sample_size=n,
+        counts=counts[classes],
+        masked=masked[classes],
+        folded=folded,
+        is_guess=is_guess,
+    )
 
 
 def _check_size(n: int, name: str | None) -> None:
@@ -260,5 +286,5 @@ def write_dadi(spectrum: Spectrum, path: storage.FilePath, comment: str) -> None
         f"{' '.join(f'{count:.15g}' for count in counts)}\n"
         f"{' '.join(str(int(masked)) for masked in mask)}\n"
     )
-    with storage.replacing(path) as file:
+    with storage.replacing(path, storage.SPECTRUM) as file:
         file.write(text.encode())

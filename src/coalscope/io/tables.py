@@ -10,7 +10,7 @@ import itertools as it
 import re
 import unicodedata
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading
 CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
 
 _HEAD = 100  # lines searched for the separator and the header
-_CHUNK = 4096  # rows; small enough to stay in the processor's cache
+_CHUNK = 2048  # rows; small enough to stay in the processor's cache
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
@@ -50,6 +50,16 @@ class Layout:
 
     def allowing_more_columns(self) -> Self:
         return replace(self, is_ragged=True)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """As much of a data frame as a `Sheet` needs; `pandas.DataFrame(x.columns)` is a real one."""
+
+    columns: Mapping[str, np.ndarray]
+
+    def itertuples(self, index: bool = False) -> Iterator[tuple[Any, ...]]:
+        return zip(*(column.tolist() for column in self.columns.values()))
 
 
 def heading(cell: str) -> str:
@@ -84,12 +94,15 @@ class Sheet:
     """One pass over a table's rows, with a look at the first of them. Use it in a `with`."""
 
     def __init__(self, source: TableSource) -> None:
-        self.separator = ""
+        self.separator, self._line = "", 0
+        self._lines: Iterator[str] = iter(())
+        self._put_back: deque[str] = deque()
         if not isinstance(source, str | PathLike):
             if not hasattr(source, "itertuples"):
                 raise InputError(f"expected a path or a data frame, not {type(source).__name__}.")
             self.name = "data frame"
-            frame = source.reset_index() if source.index.name else source
+            has_named_index = not isinstance(source, Frame) and source.index.name
+            frame = source.reset_index() if has_named_index else source
             self._rows = _numbered(it.chain([frame.columns], frame.itertuples(index=False)))
         elif Path(source).suffix.lower() in (".xlsx", ".xls", ".ods"):
             self.name, self._rows = str(source), _numbered(_workbook(source))
@@ -109,17 +122,27 @@ class Sheet:
     def _split(self, path: FilePath) -> Generator[tuple[int, list[str]]]:
         with closing(read_lines(path)) as remaining:
             first = list(it.islice(remaining, 10 * _HEAD))
-            self.separator = _separator(first)
-            lines: Iterable[str] = it.chain(first, remaining)
-            if self.separator == " ":
-                lines = (line.replace("\t", " ").strip() for line in lines)
-            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+            self.separator, self._lines = _separator(first), it.chain(first, remaining)
+            reader = csv.reader(
+                self._feed(), delimiter=self.separator, skipinitialspace=True, strict=True
+            )
             try:
                 for cells in reader:
-                    yield reader.line_num, cells
+                    yield self._line, cells
             except csv.Error as error:
                 cause, remedy = f"not a table ({error}).", "Look for a stray quotation mark."
-                raise InputError(cause, remedy, file=path, line=reader.line_num) from error
+                raise InputError(cause, remedy, file=path, line=self._line) from error
+
+    def _feed(self) -> Iterator[str]:
+        while line := self._put_back.popleft() if self._put_back else next(self._lines, ""):
+            self._line += 1
+            yield line.replace("\t", " ").strip() if self.separator == " " else line
+
+    def split_on_blanks_if(self, fits: Callable[[list[str]], bool]) -> None:
+        """For a layout that mixes tabs and spaces: split on both, if the last row then fits."""
+        if self.separator == "\t" and fits(" ".join(self.head[-1].cells).split()):
+            self.head = [Row(line, " ".join(cells).split()) for line, cells in self.head]
+            self._lines = ("\t".join(line.split()) + "\n" for line in self._lines)
 
     def rows(self) -> Iterator[Row]:
         """Every row but the empty ones and the comments."""
@@ -164,17 +187,40 @@ class Sheet:
         return None
 
     def chunks(self, layout: Layout) -> Iterator["Table"]:
-        rows = it.chain((row for row in self.head if row.line >= layout.first_line), self._rows)
-        while chunk := list(it.islice(rows, _CHUNK)):
-            if table := self._table(chunk, layout):
+        rows: Sequence[tuple[int, list[str]]] = [
+            x for x in self.head if x.line >= layout.first_line
+        ]
+        while True:
+            if table := self._table(rows, layout):
                 yield table
+            while (lines := list(it.islice(self._lines, _CHUNK))) and (
+                table := self._tidy(lines, layout)
+            ):
+                yield table
+            self._put_back.extend(lines)
+            if not (rows := list(it.islice(self._rows, len(lines) or _CHUNK))):
+                return
+
+    def _tidy(self, lines: list[str], layout: Layout) -> "Table | None":
+        """Lines that are all plain data can be split in one call, three times as fast."""
+        separator, stride, text = self.separator, layout.width + 1, "".join(lines)
+        text = text.replace("\t", " ") if separator == " " else text
+        if '"' in text or "#" in text or (separator == " " and "  " in text):
+            return None
+        cells = text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
+        is_even = len(cells) == stride * len(lines) and set(cells[layout.width :: stride]) == {"\n"}
+        if not is_even or not {"", *layout.header[:1]}.isdisjoint(cells[::stride]):
+            return None
+        self._line += len(lines)
+        columns = {role: cells[i::stride] for role, i in layout.columns.items()}
+        return Table(self, range(self._line + 1 - len(lines), self._line + 1), columns)
 
     def read(self, layout: Layout) -> "Table":
         tables = list(self.chunks(layout))
         if not tables:
             raise InputError("the table has no rows.", "Check the file.", file=self.name)
-        columns = {role: [c for t in tables for c in t.columns[role]] for role in layout.columns}
-        return Table(self, [line for table in tables for line in table.lines], columns)
+        columns = {role: [*it.chain(*(t.columns[role] for t in tables))] for role in layout.columns}
+        return Table(self, [*it.chain(*(table.lines for table in tables))], columns)
 
     def _table(self, rows: Sequence[tuple[int, list[str]]], layout: Layout) -> "Table | None":
         width, suspect = layout.width, {"", "#"}

@@ -33,7 +33,7 @@ def load(source: Any) -> Any:
         ) from error
 
 
-def _individuals(trees: Any) -> dict[str, list[int]]:
+def individuals_of(trees: Any) -> dict[str, list[int]]:
     """Sample nodes by individual, named as tskit names them in a VCF. A lone node is a haploid."""
     nodes, owners = trees.samples().tolist(), trees.nodes_individual[trees.samples()].tolist()
     found: dict[int, list[int]] = {}
@@ -45,14 +45,15 @@ def _individuals(trees: Any) -> dict[str, list[int]]:
 def own_samples(trees: Any) -> Samples:
     """The sampled individuals, in the populations that the tree sequence records."""
 
-    def name(population: int) -> str:
+    def name(node: int) -> str:
+        """Ancient samples are a population of their own, as `ld simulate` names it."""
+        population, time = trees.nodes_population[node], trees.nodes_time[node]
         metadata = trees.population(population).metadata if population >= 0 else None
         known = isinstance(metadata, dict) and metadata.get("name")
-        return str(known or f"pop_{max(population, 0)}")
+        return str(known or f"pop_{max(population, 0)}") + (f"_{time:g}" if time else "")
 
-    individuals = _individuals(trees)
-    populations = [name(trees.nodes_population[nodes[0]]) for nodes in individuals.values()]
-    return Samples(ids=list(individuals), populations=populations)
+    individuals = individuals_of(trees)
+    return Samples(ids=list(individuals), populations=[name(x[0]) for x in individuals.values()])
 
 
 class TreeReader(SiteReader):
@@ -62,7 +63,7 @@ class TreeReader(SiteReader):
         name = str(source) if isinstance(source, str | PathLike) else "tree sequence"
         self._trees = load(source)
         self._chromosome = chromosome_in(name) or "1"
-        individuals = _individuals(self._trees)
+        individuals = individuals_of(self._trees)
         super().__init__(name, list(individuals), samples, region)
         self._nodes = [individuals[name] for name in self.kept]
         if max(map(len, self._nodes)) > 2:

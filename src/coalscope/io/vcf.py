@@ -113,7 +113,7 @@ def write_vcf(
     """Phased diploid calls, on chromosomes of these lengths."""
     header = [
         "##fileformat=VCFv4.2",
-        "##source=coalscope-genotypes",
+        "##source=coalscope-simulation",
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
         *(f"##contig=<ID={name},length={length}>" for name, length in lengths.items()),
         "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]),

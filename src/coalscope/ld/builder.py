@@ -10,7 +10,7 @@ from coalscope.demography import Graph
 from coalscope.errors import InputError, check_positive, check_range
 from coalscope.ld.templates import resolve
 
-Sizes = Sequence[float | tuple[float, float]]
+Sizes = float | Sequence[float | tuple[float, float]]
 
 
 class Builder:
@@ -111,6 +111,7 @@ class Builder:
 
     def _run(self, sizes: Sizes, migration: Any, selfing: float) -> Self:
         count, step = len(self._origins), len(self._spans)
+        sizes = [sizes] * count if isinstance(sizes, float | int) else sizes
         if len(sizes) != count:
             raise InputError(f"there are {count} populations, and {len(sizes)} sizes.")
         demes = [self._deme_of(i) for i in range(count)]

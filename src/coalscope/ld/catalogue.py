@@ -110,9 +110,9 @@ def built_in(
     """A model whose sizes and times start `scale` times the typical, and rates as much lower."""
     counts, sketch = MODELS[name]
     if len(demes) not in counts:
-        wanted = f"{counts[0]} or more" if len(counts) > 1 else counts[0]
-        cause = f"the model {name} is for {wanted} populations, and there are {len(demes)}."
-        raise InputError(cause, "Choose with --populations, or write the model in Demes.")
+        wanted = f"{counts[0]} population{'s' * (counts[0] > 1)}{' or more' * (len(counts) > 1)}"
+        cause = f"the model {name} is for {wanted}, and there are {len(demes)}."
+        raise InputError(cause, "Choose them with `ld stats --populations`, or use another model.")
     parts, migrations, starts = sketch(demes)
     scaled = {key: x / scale if key[0] == "m" else x * scale for key, x in starts.items()}
     return _template(name, (parts, migrations, scaled), selfing)

@@ -1,6 +1,5 @@
 """From raw sums to observations, allowing for how real data depart from the theory."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,8 +11,6 @@ from coalscope.ld import basis, joint, observations
 from coalscope.ld.calls import is_pseudo_haploid
 from coalscope.ld.observations import Observations, Selection, Spacing
 from coalscope.ld.summaries import Stats
-
-log = logging.getLogger(__name__)
 
 _FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
 
@@ -30,7 +27,7 @@ def from_stats(
 ) -> Observations:
     """`mutations` is the number expected in a generation, over all the callable genome."""
     normaliser = observations.population_index(stats.populations, normalise_by) or 0
-    table, inbreeding = _haplotype_sums(stats, calls)
+    table, inbreeding, remarks = _haplotype_sums(stats, calls)
     columns = [table, (mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
     if spectrum_sizes:
         cells = joint.folded_cells(
@@ -47,7 +44,7 @@ def from_stats(
     if spectrum_sizes:
         selection = selection.with_spectrum(spectrum_sizes, cells.sum(axis=0))
     found = Observations.from_sums(selection, sums, covariance, stats.describe())
-    return replace(found, inbreeding=inbreeding, rate=stats.rate)
+    return replace(found, inbreeding=inbreeding, remarks=remarks, rate=stats.rate)
 
 
 def _spacing(stats: Stats, a: int) -> Spacing:
@@ -67,13 +64,13 @@ def _spacing(stats: Stats, a: int) -> Spacing:
     )
 
 
-def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float]]:
-    """The sums that haplotypes from different people would give, and each population's F.
+def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], list[str]]:
+    """The sums that haplotypes from different people would give, each population's F, and remarks.
 
     Under inbreeding the covariance of two genotypes is 1 + F times what outbred people show. A read
     drawn at random from a diploid shows half the covariance of a haplotype.
     """
-    count = len(stats.samples)
+    count, remarks = len(stats.samples), []
     factors, errors, inbreeding = (
         np.ones(count),
         np.zeros((len(stats.blocks), count)),
@@ -83,10 +80,10 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float]]:
         if calls == "outbred":
             continue
         if (stats.haploid[a] or f > 0.999) and _is_pseudo_haploid(stats, a, calls):
-            log.info("Allowing for pseudo-haploid calls in %s.", name)
+            remarks.append(f"Allowing for pseudo-haploid calls in {name}.")
             factors[a] = 2 if stats.haploid[a] else 1
         elif f:
-            log.info("Allowing for inbreeding in %s, where F = %.3f.", name, f)
+            remarks.append(f"Allowing for inbreeding in {name}, where F = {f:.3f}.")
             factors[a], errors[:, a], inbreeding[a] = 1 / (1 + f), -f_errors / (1 + f), f
     kinds = [x for x in basis.statistics(count) if x[0] != "H"]
     powers = np.array(
@@ -96,7 +93,7 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float]]:
     sums += sums.sum(axis=0) * (errors @ powers.T)[:, None]  # so that the jackknife sees F's error
     is_inbred = calls != "outbred" and any(f for f, _ in stats.inbreeding())
     h = stats.between_people if is_inbred else stats.heterozygosity
-    return observations.flat(sums, h), inbreeding
+    return observations.flat(sums, h), inbreeding, remarks
 
 
 def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:

@@ -12,14 +12,13 @@ import numpy as np
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.io.sites import Sites
 from coalscope.ld import _pairs as kernels
-from coalscope.ld import _sites, basis
+from coalscope.ld import _sites, basis, joint
 from coalscope.ld.calls import Counts
 
 Block = dict[str, Any]  # sums over one stretch of map, by name; a pair goes with its left site
 
 _BLOCK_IN_BINS = 4  # a block spans this many times the longest distance in a bin,
 _SHORTEST_BLOCK = 2e-3  # and at least this many Morgans
-_SPECTRUM_SAMPLE = {1: 16, 2: 8, 3: 4, 4: 2}  # from each population, by the number of them
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Layout:
     @functools.cached_property
     def spectrum_sizes(self) -> list[int]:
         """The sample that the spectrum is projected to. It leaves room for missing calls."""
-        most = _SPECTRUM_SAMPLE.get(len(self.people))
+        most = joint.SAMPLE_SIZES.get(len(self.people))
         return [min(most, max(int(0.8 * n), 2)) for n in self.people] if most else []
 
     @functools.cached_property

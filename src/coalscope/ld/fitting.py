@@ -1,5 +1,6 @@
 """`ld fit`: a demographic model from two-locus statistics."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from coalscope.errors import InputError, check_positive, check_range, choose
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible, Problem
+from coalscope.io.functions import file_of
 from coalscope.ld import catalogue, corrections, epochs, imports, joint, models, outside, theory
 from coalscope.ld.calls import KINDS
 from coalscope.ld.evolution import Plan
@@ -24,6 +26,8 @@ from coalscope.ld.observations import COVARIANCES, Observations
 from coalscope.ld.results import Result, decay_curves
 from coalscope.ld.summaries import Stats
 from coalscope.storage import FilePath
+
+log = logging.getLogger(__name__)
 
 _ROUGH_STEP = 0.02  # for derivatives, where the choice of optimiser says the model is not smooth
 
@@ -80,6 +84,8 @@ def fit(
     else:
         data = imports.read(source, **request)
 
+    for remark in data.remarks:
+        log.info(remark)
     study = _Study(data, settings, sampled or {}, fit_rate)
     chosen = study.model(model, parameters)
     problem, space = study.pose(chosen)
@@ -106,13 +112,16 @@ def fit(
         space,
         optimum,
         settings,
-        warnings=study.selfing_warnings(chosen),
+        warnings=[
+            *study.selfing_warnings(chosen),
+            *_doubts(problem, space.values(optimum.point), settings),
+        ],
         derived=partial(_scaled, chosen, space) if scaled else lambda _: [],
     )
     values = {name: p.estimate for name, p in found["parameters"].items()}
     hashed = [study.data.means, *study.data.covariances, *([] if sfs_file is None else [counts])]
     request |= {"calls": calls, "with_sfs": with_sfs, "mutations": mutations, "sampled": sampled}
-    inputs = [stats, models.model_file(model), parameters, sfs_file]
+    inputs = [stats, None if models.built_in_name(model) else file_of(model), parameters, sfs_file]
     return Result(
         model=chosen.name,
         **found,
@@ -125,6 +134,19 @@ def fit(
         demes=_plain(chosen.document(values)),
         provenance=provenance.record("ld.fit", inputs, request | options, settings.seed),
     )
+
+
+def _doubts(problem: MomentsProblem, values: Values, settings: Settings) -> list[str]:
+    doubts, entries = [], len(problem.data.means)
+    misfit = -2 * problem.log_likelihood(values) / entries
+    if misfit > 3 + 20 / entries:
+        doubts.append(
+            f"The model fits poorly: its misfit is {misfit:.0f} times what noise would give, "
+            "and the intervals do not allow for a wrong model."
+        )
+    if problem.data.blocks is not None and settings.intervals.lower() == "godambe":
+        doubts.append("Godambe intervals miss the noise in the weights, so they are too narrow.")
+    return doubts
 
 
 def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> float | None:
@@ -209,14 +231,17 @@ class _Study:
 
     def model(self, source: Any, parameters: models.ParameterSource) -> Model:
         """A built-in model starts at the scale that suits the data."""
-        name, populations = models.built_in_name(source), self.data.selection.populations
+        name = models.built_in_name(source)
         load = partial(
-            models.load, "snm" if name == "epochs" else source, None, populations, self.given
+            models.load,
+            "snm" if name == "epochs" else source,
+            populations=self.demes,
+            given=self.given,
         )
+        scale = self._scale(load(parameters=None)) if name else 1.0
         if name == "epochs":
-            return self._steps(catalogue.TYPICAL_SIZE * self._scale(load()), parameters)
-        scale = self._scale(load()) if name else 1.0
-        found = models.load(source, parameters, populations, self.given, scale)
+            return self._steps(catalogue.TYPICAL_SIZE * scale, parameters)
+        found = load(parameters=parameters, scale=scale)
         if not found.space.parameters and parameters is None and not self.fit_rate:
             raise InputError(
                 "the model has nothing to fit.",
@@ -224,20 +249,30 @@ class _Study:
             )
         return found
 
+    @property
+    def demes(self) -> list[str]:
+        """What a built-in model is to call its demes: several populations may share one."""
+        samples = [self.sampled.get(name, name) for name in self.data.selection.populations]
+        return list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples))
+
     def _scale(self, model: Model) -> float:
         problem = MomentsProblem(replace(self, fit_rate=False).predictor(model), self.data)
         powers = {"diploids": 1, "generations": 1, "per generation": -1}
         starts = [(p.name, p.start, powers.get(p.unit, 0)) for p in model.space.free]
 
         def log_likelihood(scale: float) -> float:
-            return problem.log_likelihood({name: x * scale**power for name, x, power in starts})
+            try:
+                return problem.log_likelihood({name: x * scale**power for name, x, power in starts})
+            except Infeasible:  # a deme would begin after its ancient sample
+                return -math.inf
 
         # Climb from a typical size: the largest are slow to compute, and seldom needed.
-        scale, best = 1.0, log_likelihood(1.0)
+        scale = next((x for x in 2.0 ** np.arange(14) if log_likelihood(x) > -math.inf), 1.0)
+        best = log_likelihood(scale)
         for factor in (2, 0.5):
             while 2e-3 < scale * factor < 1e4 and (found := log_likelihood(scale * factor)) > best:
                 scale, best = scale * factor, found
-        return scale
+        return float(scale)
 
     def _steps(self, size: float, parameters: models.ParameterSource) -> Model:
         named = {*self.given, *self.settings.bounds} - {"selfing", RATE}
@@ -245,7 +280,7 @@ class _Study:
             raise InputError(
                 "`epochs` chooses its own parameters, so they cannot be set or bounded."
             )
-        deme = models.deme_names(self.data.selection.populations)[0]
+        deme = models.deme_names(self.demes)[0]
         steps = partial(catalogue.steps, deme, selfing="selfing" in self.given)
         return steps(*epochs.choose(lambda history: self.pose(steps(*history)), size))
 

@@ -19,11 +19,13 @@ from coalscope.errors import InputError
 from coalscope.ld import basis, evolution
 
 MOST_STATES = 10_000
+# From each population, by the number of them: more cells would make their covariance too noisy.
+SAMPLE_SIZES = {1: 16, 2: 8, 3: 4, 4: 2}
 
 
 def fitting_sizes(sizes: Sequence[int], demes: int) -> list[int]:
     """The sample sizes, reduced until a model with this many demes at once is within the limit."""
-    found = [min(size, 16) for size in sizes]
+    found = [min(size, SAMPLE_SIZES.get(len(sizes), 1)) for size in sizes]
     while math.comb(sum(found) + 2 * demes - 1, 2 * demes - 1) > MOST_STATES:
         if max(found) == 1:
             cause = f"the joint spectrum of {demes} demes needs over {MOST_STATES:,} states."

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from coalscope.demography import Graph, Sample
 from coalscope.errors import InputError, check_parameters, listing
 from coalscope.inference.parameters import Space, Values
+from coalscope.io.functions import function_of
 from coalscope.ld import catalogue, functions, templates
 from coalscope.storage import FilePath
 
@@ -57,12 +57,8 @@ def load(
             raise InputError("`epochs` takes its steps from data, so it can only be fitted.")
         names = deme_names(populations or [f"pop{i}" for i in range(catalogue.MODELS[name][0][0])])
         found = catalogue.built_in(name, names, scale=scale, selfing="selfing" in given)
-    elif callable(model):
-        found = functions.FunctionModel(model, getattr(model, "__name__", "a function"), given)
-    elif isinstance(model, str | PathLike) and re.search(r"\.py(:\w+)?$", reference := str(model)):
-        if reference.endswith(".py"):
-            raise InputError("name the function too.", f"Write {reference}:NAME.", file=reference)
-        found = functions.FunctionModel(functions.load_function(reference), reference, given)
+    elif function := function_of(model):
+        found = functions.FunctionModel(*function, given)
     else:
         return templates.Template(model, {"parameters": []} if parameters is None else parameters)
     if (
@@ -79,13 +75,6 @@ def load(
     return found
 
 
-def model_file(model: Any) -> Any:
-    """The file that a model was read from, if any, for the record of inputs."""
-    if built_in_name(model):
-        return None
-    return re.sub(r"(?<=\.py):\w+$", "", model) if isinstance(model, str) else model
-
-
 def build(
     model: Any, parameters: ParameterSource, values: Values, samples: Sequence[Sample] | None
 ) -> tuple[Graph, list[Sample]]:
@@ -93,7 +82,9 @@ def build(
     names = [x if isinstance(x, str) else x[0] for x in samples or ()]
     found = load(model, parameters, list(dict.fromkeys(names)), values)
     space = found.space.adjusted(values, {}, {})
-    graph = templates.resolve(found.document(space.values(space.start)))
+    graph = templates.resolve(
+        found.document({name: p.start for name, p in space.parameters.items()})
+    )
     living = graph.metadata.get("populations") or [x.name for x in graph.demes if x.end_time == 0]
     return graph, list(samples or living)
 

@@ -13,7 +13,9 @@ from coalscope.ld import basis
 
 FEWEST_BLOCKS = 10
 MOST_BLOCKS = 200  # more are pooled with their neighbours
-MOST_JOINT_ENTRIES = 500  # three populations; beyond that the jackknife takes many seconds
+# By default, weights span the bins only up to here: with three populations some estimates were no
+# sharper, and with more entries the jackknife takes many seconds.
+MOST_JOINT_POPULATIONS, MOST_JOINT_ENTRIES = 2, 500
 COVARIANCES = ("auto", "between-bins", "within-bins")
 
 
@@ -155,6 +157,7 @@ class Observations:
     blocks: Blocks | None = None
     bootstrap_sets: FloatArray | None = None  # [set, entry]
     inbreeding: Sequence[float] = ()  # what was allowed for, in each population
+    remarks: Sequence[str] = ()
     rate: float | None = None  # per base, where it stood in for a map
 
     @classmethod
@@ -162,7 +165,10 @@ class Observations:
         cls, selection: Selection, sums: FloatArray, covariance: str, description: str
     ) -> Self:
         """From each block's flat vector of quantities."""
-        is_small = len(selection.run) <= MOST_JOINT_ENTRIES
+        is_small = (
+            len(selection.populations) <= MOST_JOINT_POPULATIONS
+            and len(selection.run) <= MOST_JOINT_ENTRIES
+        )
         between_bins = covariance == "between-bins" or (covariance == "auto" and is_small)
         blocks = Blocks(
             numerators=sums[:, selection.top],

@@ -17,7 +17,7 @@ from coalscope.ld import joint, simulation, theory
 from coalscope.ld.likelihood import MomentsProblem, Predictor
 from coalscope.ld.observations import Observations
 
-_REGIONS = 200
+_REGIONS = 250  # for the weights, and as many again for the intervals
 
 
 def read(source: Any, populations: list[str]) -> FloatArray:
@@ -43,12 +43,14 @@ def spectrum_problem(
     sizes = joint.fitting_sizes(np.subtract(counts.shape, 1).tolist(), demes)
     cells = joint.folded_cells(joint.project(counts, sizes), len(sizes))
     simulated = simulation.spectra(
-        graph, samples, np.subtract(counts.shape, 1), sizes, sites_per_morgan, _REGIONS, seed
+        graph, samples, np.subtract(counts.shape, 1), sizes, sites_per_morgan, 2 * _REGIONS, seed
     )
     regions = joint.folded_cells(simulated, len(sizes))
 
     table = predict.selection
-    both = table.with_spectrum(sizes, cells * (regions.sum(axis=0) > 0))
+    both = table.with_spectrum(
+        sizes, cells * (np.reshape(regions, (2, _REGIONS, -1)).any(axis=1).all(axis=0))
+    )
     added = slice(len(table.top), None)
     selection = replace(both, top=both.top[added], bottom=both.bottom[added], run=both.run[added])
 
@@ -57,10 +59,13 @@ def spectrum_problem(
             [np.zeros((len(x), table.table_size + 1)), x, x.sum(axis=1, keepdims=True)]
         )
 
-    noise = Observations.from_sums(selection, flat(regions), "within-bins", "")
-    assert noise.blocks is not None
-    scale, observed = regions.sum() / cells.sum(), flat(cells[None])[0]
-    errors = noise.blocks.influences(np.ones(_REGIONS)) * np.sqrt(scale)
+    # Regions that chose the weights would understate the noise under those weights.
+    noise, fresh = (
+        Observations.from_sums(selection, flat(x), "within-bins", "") for x in np.split(regions, 2)
+    )
+    assert fresh.blocks is not None
+    scale, observed = regions.sum() / 2 / cells.sum(), flat(cells[None])[0]
+    errors = fresh.blocks.influences(np.ones(_REGIONS)) * np.sqrt(scale)
     data = replace(
         noise,
         means=observed[selection.top] / observed[selection.bottom],
@@ -87,6 +92,9 @@ class Together(Problem):
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         columns = zip(*(part.quadratic(space, point) for part in self.parts))
         return Quadratic._make(np.sum(column, axis=0) for column in columns)
+
+    def debiased(self, space: Space, point: FloatArray) -> "Together":
+        return Together(*(part.debiased(space, point) or part for part in self.parts))
 
     def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
         """Their correlation is unknown, so the two standard errors add, as they would at worst."""

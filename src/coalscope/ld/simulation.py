@@ -78,10 +78,10 @@ def simulate(
         model=folder / "truth.yaml",
         seed=secrets.randbits(32) if seed is None else seed,
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    storage.check_output(made.model, [x for x in (model, parameters) if isinstance(x, str | Path)])
-    for path in [made.vcf] if made.vcf.exists() else [made.map, made.samples]:
-        storage.check_output(path)
+    storage.claim_folder(folder, made.vcf.name, [made.map.name, made.samples.name])
+    storage.check_output(
+        made.model, storage.MODEL, [x for x in (model, parameters) if isinstance(x, str | Path)]
+    )
 
     labels = [x if isinstance(x, str) else f"{x[0]}_{x[1]:g}" for x in samples]
     people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
@@ -93,14 +93,14 @@ def simulate(
         history.sites(name, sample_size, int(length), rate, mutation_rate, rng)
         for name, rng in zip(lengths, rngs)
     )
-    with storage.replacing(made.vcf) as file:
+    with storage.replacing(made.vcf, storage.SIMULATION) as file:
         write_vcf(file, list(people), lengths, sites)
     points = [f"{name}\t{x}\t{100 * rate * x:.12g}" for name in lengths for x in (0, int(length))]
     for path, lines in (
         (made.map, ["Chromosome\tPosition(bp)\tMap(cM)", *points]),
         (made.samples, ["sample\tpop", *map("\t".join, people.items())]),
     ):
-        with storage.replacing(path, is_ours=True) as file:
+        with storage.replacing(path, None) as file:
             file.write("\n".join([*lines, ""]).encode())
     write_model(graph.asdict_simplified(), made.model)
     return made

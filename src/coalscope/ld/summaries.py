@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from coalscope import provenance
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_range, listing
-from coalscope.genome import ChromosomeMap, GeneticMap, Region
+from coalscope.genome import Region
 from coalscope.io import trees
 from coalscope.io.bed import read_bed
-from coalscope.io.maps import read_maps
+from coalscope.io.maps import genetic_map
 from coalscope.io.samples import read_populations
 from coalscope.io.tables import TableSource
 from coalscope.ld import basis, calls
@@ -133,7 +133,7 @@ class Stats(StatsFile, frozen=True, kw_only=True):
             f"{self.describe()}; {'phased' if self.phased else 'unphased'}",
             aligned([("index", "population", "samples", "inbreeding"), *populations]),
             aligned([("records left out", ""), *self.dropped.items()]) if self.dropped else "",
-            "Normalised by pi2_0_0_0_0:\n" + aligned(by_bin),
+            "Normalised by pi2_0_0_0_0 (nan or inf where that is 0):\n" + aligned(by_bin),
             aligned([("", "sum over sites", "over H_0_0", "standard error of the sum"), *by_site]),
         ]
         return "\n\n".join(filter(None, parts))
@@ -164,9 +164,11 @@ def stats(
 
     sources, maps, edges = each_once(genotypes), each_once(map), basis.checked_edges(bins)
     members = _members(sources, samples, populations)
+    if (distances := genetic_map(maps, rate)) is None:
+        raise InputError("give genetic distances with either --map or --rate.")
     choice = Choice(
-        genetic_map=_genetic_map(maps, rate),
-        region=Region.parse(region) if region else None,
+        genetic_map=distances,
+        region=Region.parse(str(region)) if region else None,
         keep=None if keep is None else read_bed(keep),
         mask=None if mask is None else read_bed(mask),
     )
@@ -194,6 +196,11 @@ def _collect(survey: Any, rate: float | None, record: provenance.Provenance) -> 
     from coalscope.ld.estimators import recipe
 
     blocks = list(survey.blocks.values())
+    if not blocks and not +survey.dropped:
+        where = " in the region" if survey.choice.region else ""
+        raise InputError(
+            f"there are no records{where}.", "Check the chromosome's name, and the file."
+        )
     if not any(block["terms"][:, 0].any() for block in blocks):
         reasons = listing(f"{count:,} {why}" for why, count in (+survey.dropped).items())
         raise InputError(
@@ -238,12 +245,3 @@ def _members(
     for name, found in members.items():
         check_range(f"the number of samples in population {name}", len(found), 2, MOST_SAMPLES)
     return members
-
-
-def _genetic_map(maps: list[TableSource], rate: float | None) -> GeneticMap:
-    if (rate is None) == (not maps):
-        raise InputError("give genetic distances with either --map or --rate.")
-    if rate is None:
-        return read_maps(maps)
-    check_range("--rate, which is per base and generation,", rate, 1e-15, 1e-3)
-    return GeneticMap({}, ChromosomeMap.uniform(rate))

@@ -139,6 +139,10 @@ class Survey:
                 "is haploid among diploids, or diploid among haploids.",
                 "Use --phased, or leave out the sex chromosomes with --keep.",
             )
+        for (name, people), ploidy in zip(self.members.items(), self.ploidies):
+            if len(people) * (2 if self.layout.phased else 1) < 4:
+                cause = f"population {name} has {len(people)} samples, and the estimators need 4."
+                raise InputError(cause, "Two diploids do, with --phased." if ploidy == 2 else "")
         if unfit.any():
             cause = f"a call at {sites.chromosome}:{sites.positions[unfit][0]:.0f} {problem[0]}"
             raise InputError(cause, problem[1], file=source)

@@ -76,9 +76,15 @@ def resolve(document: Document, file: str | None = None) -> Graph:
         raise InputError(cause, "See the Demes specification.", file=file) from error
 
 
-def read_graph(source: ModelSource) -> Graph:
-    is_graph = hasattr(source, "demes")
-    return source if is_graph else resolve(_document(source), _name(source))
+def read_graph(source: Any) -> Graph:
+    """From a graph, a builder (ours or Demes' own), a file or a document."""
+    if isinstance(source, str | PathLike | Mapping):
+        return resolve(_document(source), _name(source))
+    if hasattr(source, "demes"):
+        return source
+    if not hasattr(source, "graph") and not hasattr(source, "resolve"):
+        raise InputError(f"a model must be a Demes graph, not {type(source).__name__}.")
+    return source.graph() if hasattr(source, "graph") else source.resolve()
 
 
 def read_parameter_file(source: FilePath | Mapping[str, Any]) -> ParameterFile:

@@ -26,7 +26,7 @@ def write_page(path: storage.FilePath, title: str, sections: Sequence[Section]) 
     environment.filters.update(number=number, figure=_figure)
     template = environment.get_template("page.html")
     page = template.render(title=title, sections=sections, version=coalscope.__version__)
-    with storage.replacing(path) as file:
+    with storage.replacing(path, storage.PAGE) as file:
         file.write(page.encode())
 
 

@@ -42,7 +42,7 @@ def fit(
     *,
     model: str,
     growth: bool = False,
-    folded: bool = False,
+    folded: bool | None = None,
     sample_size: int | None = None,
     format: str = "auto",
     rows: str | None = None,

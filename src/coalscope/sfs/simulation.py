@@ -5,7 +5,7 @@ import numpy as np
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_positive, check_range
 from coalscope.sfs.models import Coalescent
-from coalscope.sfs.theory import check_sample_size
+from coalscope.sfs.theory import check_model, check_sample_size
 from coalscope.spectrum import fold
 
 MOST_ENTRIES = 200_000_000  # replicates x classes
@@ -29,6 +29,7 @@ def simulate(
     """
     from coalscope.sfs import _kernels
 
+    check_model(model)
     check_sample_size(sample_size, growing=False)
     check_range("replicates", replicates, 1, MOST_ENTRIES // sample_size)
     check_range("misorientation", misorientation, 0, 1)

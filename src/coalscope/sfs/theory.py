@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.errors import check_range
+from coalscope.errors import InputError, check_range
 from coalscope.io.spectra import LARGEST_SAMPLE
 from coalscope.sfs.models import Coalescent
 from coalscope.spectrum import fold
@@ -30,12 +30,20 @@ def expected(model: Coalescent, *, sample_size: int, folded: bool = False) -> Fl
 
     The expected number of sites in class i is theta / 2 times E[B_i].
     """
+    check_model(model)
     check_sample_size(sample_size, growing=model.growth > 0)
     lengths = with_growth(model.without_growth(), sample_size, [model.growth])[0]
     return fold(lengths) if folded else lengths
 
 
+def check_model(model: object) -> None:
+    if not isinstance(model, Coalescent):
+        raise InputError(f"{model!r} is not a coalescent.", "Use one such as sfs.Beta(alpha=1.5).")
+
+
 def check_sample_size(sample_size: int, *, growing: bool) -> None:
+    if not isinstance(sample_size, int | np.integer):
+        raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
     largest = LARGEST_GROWING_SAMPLE if growing else LARGEST_SAMPLE
     check_range("the sample size" + growing * " under growth", sample_size, 2, largest)
 

@@ -1,0 +1,207 @@
+"""Pieces of sampled genomes, traced back through meioses.
+
+A piece is a row (sampled genome, start, end), in cM along all the chromosomes laid end to end.
+Pieces shorter than the shortest segment of interest are forgotten, so the tracing ends by itself.
+"""
+
+import numpy as np
+
+from coalscope.arrays import FloatArray, IntArray
+from coalscope.compiling import kernel
+
+Found = list[tuple[float, float, float, float]]  # two sampled genomes, start, end
+
+
+@kernel
+def _meiosis(bounds: FloatArray, rng: np.random.Generator, cuts: FloatArray) -> int:
+    """Fill `cuts` with where the parental strand switches, and last the genome's end."""
+    count = 0
+    for c in range(len(bounds) - 1):
+        x = bounds[c] if rng.random() < 0.5 else bounds[c] + 100 * rng.standard_exponential()
+        while x < bounds[c + 1] and count < len(cuts) - 1:
+            cuts[count] = x
+            count += 1
+            x += 100 * rng.standard_exponential()
+    cuts[count] = bounds[-1]
+    return count + 1
+
+
+@kernel
+def _room_for_cuts(bounds: FloatArray) -> FloatArray:
+    return np.empty(int(bounds[-1] / 50) + len(bounds) + 60)
+
+
+@kernel
+def _note_overlap(pieces: FloatArray, i: int, j: int, shortest: float, found: Found) -> None:
+    start, end = max(pieces[i, 1], pieces[j, 1]), min(pieces[i, 2], pieces[j, 2])
+    if end - start >= shortest:
+        found.append((pieces[i, 0], pieces[j, 0], start, end))
+
+
+@kernel
+def inherit(
+    pieces: FloatArray,
+    firsts: IntArray,
+    bounds: FloatArray,
+    shortest: float,
+    rng: np.random.Generator,
+    out: FloatArray,
+    origins: IntArray,
+) -> int:
+    """Split the pieces firsts[g]..firsts[g + 1] of each genome g between its parent's two.
+
+    origins[new piece] becomes 2 g + strand. Returns their number, which may exceed the room.
+    """
+    cuts, count = _room_for_cuts(bounds), 0
+    for g in range(len(firsts) - 1):
+        last = _meiosis(bounds, rng, cuts)
+        for i in range(firsts[g], firsts[g + 1]):
+            start, end = pieces[i, 1], pieces[i, 2]
+            for k in range(last):
+                if cuts[k] > start:
+                    stop = min(cuts[k], end)
+                    if stop - start >= shortest:
+                        if count < len(out):
+                            out[count, 0], out[count, 1], out[count, 2] = pieces[i, 0], start, stop
+                            origins[count] = 2 * g + k % 2
+                        count += 1
+                    if stop == end:
+                        break
+                    start = stop
+    return count
+
+
+@kernel
+def overlaps(pieces: FloatArray, keys: IntArray, origins: IntArray, shortest: float) -> Found:
+    """The segments made where pieces from different children meet. `keys` are sorted genomes,
+    and within each of them `origins` are sorted.
+    """
+    found, first, run = [(0.0, 0.0, 0.0, 0.0)][:0], 0, 0
+    for i in range(len(keys)):
+        first = first if keys[i] == keys[first] else i
+        run = run if origins[i] == origins[run] and run >= first else i
+        for j in range(first, run):
+            _note_overlap(pieces, i, j, shortest, found)
+    return found
+
+
+@kernel
+def _move(
+    at: FloatArray, i: int, axis: int, centre: float, step: float, width: float, wraps: bool
+) -> None:
+    x = (centre + step) % (width if wraps else 2 * width)
+    at[i, axis] = min(x, 2 * width - x)
+
+
+@kernel
+def _cell(at: FloatArray, i: int, side: int, width: float) -> int:
+    return min(int(at[i, 0] / width * side), side - 1) * side + min(
+        int(at[i, 1] / width * side), side - 1
+    )
+
+
+@kernel
+def fleming_viot(
+    homes: FloatArray,
+    bounds: FloatArray,
+    width: float,
+    wraps: bool,
+    radius: float,
+    impacts: FloatArray,
+    shortest: float,
+    room: int,
+    rng: np.random.Generator,
+) -> Found:
+    """The disc process with two parents, for len(impacts) generations. Each of the sampled genomes
+    at `homes` is hit by an event once a generation, and there are never over `room` pieces.
+
+    An event is centred near a random lineage, and kept with chance 1 / (lineages hit), since any
+    of those could have proposed it. Lineages and pieces are linked lists in arrays.
+    """
+    found, cuts = [(0.0, 0.0, 0.0, 0.0)][:0], _room_for_cuts(bounds)
+    side = max(int(width / radius), 3)
+    pieces, next_piece = np.empty((room, 3)), np.arange(1, room + 1)
+    at, first_piece = np.empty((room + 2, 2)), np.full(room + 2, -1)
+    first_in, next_in = np.full(side * side, -1), np.empty(room + 2, np.int64)
+    alive, place = np.arange(room + 2), np.arange(room + 2)  # the first `count` of `alive` are
+    hit, centre = np.empty(room, np.int64), np.empty((1, 2))
+    count, spare = len(homes), 0
+    for i in range(count):
+        at[i, 0], at[i, 1] = homes[i, 0], homes[i, 1]
+        next_in[i], first_in[_cell(at, i, side, width)] = first_in[_cell(at, i, side, width)], i
+        for c in range(len(bounds) - 1):
+            pieces[spare, 0], pieces[spare, 1], pieces[spare, 2] = i, bounds[c], bounds[c + 1]
+            next_piece[spare], first_piece[i] = first_piece[i], spare
+            spare += 1
+    t = rng.standard_exponential() / count
+    while t < len(impacts):
+        chosen = alive[int(rng.random() * count)]
+        reach, angle = radius * np.sqrt(rng.random()), 2 * np.pi * rng.random()
+        _move(centre, 0, 0, at[chosen, 0], reach * np.cos(angle), width, wraps)
+        _move(centre, 0, 1, at[chosen, 1], reach * np.sin(angle), width, wraps)
+        hit[0], hits, home = chosen, 1, _cell(centre, 0, side, width)
+        for near in range(9):
+            i = first_in[
+                (home // side + near // 3 - 1) % side * side + (home + near % 3 - 1) % side
+            ]
+            while i >= 0:
+                dx, dy = abs(at[i, 0] - centre[0, 0]), abs(at[i, 1] - centre[0, 1])
+                if wraps:
+                    dx, dy = min(dx, width - dx), min(dy, width - dy)
+                if i != chosen and dx * dx + dy * dy < radius**2 and rng.random() < impacts[int(t)]:
+                    hit[hits] = i
+                    hits += 1
+                i = next_in[i]
+        if rng.random() * hits < 1:
+            parents = alive[count], alive[count + 1]
+            count += 2
+            for i in hit[:hits]:
+                last, earlier = (
+                    _meiosis(bounds, rng, cuts),
+                    (first_piece[parents[0]], first_piece[parents[1]]),
+                )
+                while first_piece[i] >= 0:
+                    p = first_piece[i]
+                    genome, start, end = pieces[p, 0], pieces[p, 1], pieces[p, 2]
+                    first_piece[i], next_piece[p], spare = next_piece[p], spare, p
+                    for k in range(last):
+                        stop = min(cuts[k], end)
+                        if stop - start >= shortest:
+                            new, spare, parent = spare, next_piece[spare], parents[k % 2]
+                            pieces[new, 0], pieces[new, 1], pieces[new, 2] = genome, start, stop
+                            next_piece[new], first_piece[parent] = first_piece[parent], new
+                            other = earlier[k % 2]
+                            while other >= 0:
+                                _note_overlap(pieces, new, other, shortest, found)
+                                other = next_piece[other]
+                        start = max(start, stop)
+                cell = _cell(at, i, side, width)
+                if first_in[cell] == i:
+                    first_in[cell] = next_in[i]
+                else:
+                    before = first_in[cell]
+                    while next_in[before] != i:
+                        before = next_in[before]
+                    next_in[before] = next_in[i]
+                count = _retire(alive, place, count, i)
+            for i in parents:
+                if first_piece[i] < 0:
+                    count = _retire(alive, place, count, i)
+                    continue
+                reach, angle = radius * np.sqrt(rng.random()), 2 * np.pi * rng.random()
+                _move(at, i, 0, centre[0, 0], reach * np.cos(angle), width, wraps)
+                _move(at, i, 1, centre[0, 1], reach * np.sin(angle), width, wraps)
+                next_in[i], first_in[_cell(at, i, side, width)] = (
+                    first_in[_cell(at, i, side, width)],
+                    i,
+                )
+        t += rng.standard_exponential() / count if count else np.inf
+    return found
+
+
+@kernel
+def _retire(alive: IntArray, place: IntArray, count: int, i: int) -> int:
+    last = alive[count - 1]
+    alive[place[i]], alive[count - 1] = last, i
+    place[last], place[i] = place[i], count - 1
+    return count - 1

@@ -1,0 +1,166 @@
+"""From a stats file to the segments that a fit uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from coalscope.arrays import BoolArray, FloatArray, IntArray
+from coalscope.errors import InputError, listing
+from coalscope.ibd import geography, positions, screening
+from coalscope.ibd.geography import Geography
+from coalscope.ibd.summaries import Stats
+from coalscope.ibd.theory import Genome
+
+
+class LeftOut(msgspec.Struct, kw_only=True):
+    """What the screening removed."""
+
+    chromosomes: list[str] = []  # never searched
+    samples: list[str] = []  # never searched
+    regions: list[tuple[str, float, float]] = []  # pile-ups: chromosome, from and to in cM
+    relatives: list[tuple[str, str]] = []
+
+    def warnings(self) -> list[str]:
+        regions = [f"{name}:{low:g}-{high:g} cM" for name, low, high in self.regions]
+        found = {
+            "chromosomes with no segment, which were never searched": self.chromosomes,
+            "samples with no segment, which were never searched": self.samples,
+            "regions with a pile-up of segments": regions,
+            "pairs of close relatives": [f"{a} and {b}" for a, b in self.relatives],
+        }
+        return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segments:
+    """The data in the form that a fit needs."""
+
+    geography: Geography
+    samples: IntArray  # rows of the sample table
+    link: IntArray  # of each segment
+    row: IntArray
+    length_bin: IntArray
+    chromosome: IntArray | None
+    edges_cm: FloatArray
+    genome: Genome
+    owners: IntArray  # the chromosome of each stretch of `genome`
+    ploidy: int
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return len(self.geography.distances_km), len(self.edges_cm) - 1
+
+    @cached_property
+    def cell(self) -> IntArray:
+        """Each segment's index in the flattened table [row, length bin]."""
+        return self.row * self.shape[1] + self.length_bin
+
+    @cached_property
+    def tally(self) -> tuple[IntArray, IntArray, IntArray]:
+        """The link, cell and count of each combination that occurs."""
+        size = np.int64(np.prod(self.shape))
+        keys, counts = np.unique(self.link * size + self.cell, return_counts=True)
+        return *np.divmod(keys, size), counts
+
+    def totals(self, times: FloatArray | IntArray) -> tuple[FloatArray, FloatArray]:
+        """Pairs [row] and segments [row, bin], with each link counted some number of `times`."""
+        link, cell, count = self.tally
+        counts = np.bincount(cell, count * times[link], int(np.prod(self.shape)))
+        return times @ self.geography.pairs, counts.reshape(self.shape).astype(float)
+
+
+def prepare(
+    stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None
+) -> tuple[Segments, LeftOut]:
+    edges, left_out = stats.length_edges_cm, LeftOut()
+    by_sample, has_chromosomes = not stats.by_population, bool((stats.chromosome >= 0).all())
+
+    def survey(samples: IntArray) -> Geography:
+        found = geography.survey(
+            stats.coordinates[samples], stats.geographic, directional=directional
+        )
+        if habitat is None:
+            return found
+        return geography.with_coasts(
+            found, *geography.in_habitat(stats.coordinates[samples], stats.geographic, habitat)
+        )
+
+    samples, ends = np.arange(len(stats.ids)), stats.ends
+    places = survey(samples)
+    link, row = places.locate(ends)
+    masks, keep = stats.masks, np.ones(len(ends), bool)
+    if screen and has_chromosomes:
+        masks, keep = _screen_genome(stats, places.distances_km[row], left_out)
+    genome, owners = positions.unmasked(stats.lengths_cm, masks)
+    if screen and by_sample:
+        sharing = screening.sharing_by_row(places, row[keep])
+        uncalled = screening.uncalled_samples(places, ends[keep], sharing)
+        if len(uncalled):
+            left_out.samples, keep = (
+                [stats.ids[i] for i in uncalled],
+                keep & ~np.isin(ends, uncalled).any(axis=1),
+            )
+            samples = np.setdiff1d(samples, uncalled)
+            ends, places = np.minimum(samples.searchsorted(ends), len(samples) - 1), survey(samples)
+            link, row = places.locate(ends)
+            sharing = screening.sharing_by_row(places, row[keep])
+        pair_cm = stats.ploidy**2 * genome.lengths_cm.sum()
+        related = screening.relatives(places, ends[keep], stats.length_cm[keep], sharing, pair_cm)
+        if len(related):
+            left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in samples[related]]
+            code = np.array([len(samples), 1], np.int64)
+            places, keep = (
+                places.without(related),
+                keep & ~np.isin(np.sort(ends) @ code, related @ code),
+            )
+    keep &= stats.length_cm < edges[-1]
+    if not keep.any():
+        raise InputError("no segment is left to fit.", "Check the mask, or try --no-screen.")
+    longest = genome.lengths_cm.max()
+    if stats.length_cm[keep].max() > stats.lengths_cm.max() * 1.05 + 1:
+        cause = f"a segment of {stats.length_cm[keep].max():g} cM is longer than every chromosome."
+        raise InputError(cause, "Check the chromosomes' lengths.")
+    # A caller's map may run slightly past the user's lengths, where no bin can be reached.
+    length_cm = np.minimum(stats.length_cm[keep], max(longest * (1 - 1e-9), edges[0]))
+    found = Segments(
+        geography=places,
+        samples=samples,
+        link=link[keep],
+        row=row[keep],
+        length_bin=edges.searchsorted(length_cm, side="right").astype(np.int32) - 1,
+        chromosome=stats.chromosome[keep] if has_chromosomes else None,
+        edges_cm=edges,
+        genome=genome,
+        owners=owners,
+        ploidy=stats.ploidy,
+    )
+    return found, left_out
+
+
+def _screen_genome(
+    stats: Stats, distance_km: FloatArray, left_out: LeftOut
+) -> tuple[FloatArray, BoolArray]:
+    """The masks, with unsearched chromosomes and pile-ups added, and the segments clear of them."""
+    lengths, names = stats.lengths_cm, list(stats.chromosomes_cm)
+    columns = stats.ends, stats.chromosome, stats.start_cm, stats.length_cm, distance_km
+
+    def uncalled(masks: FloatArray, chromosome: IntArray) -> FloatArray:
+        genome, owners = positions.unmasked(lengths, masks)
+        room = np.bincount(
+            owners, np.maximum(genome.lengths_cm - stats.length_edges_cm[0], 0), len(lengths)
+        )
+        found = np.flatnonzero(screening.uncalled_chromosomes(chromosome, room.astype(float)))
+        left_out.chromosomes = [names[i] for i in found]
+        return np.column_stack([found, 0 * found, lengths[found]])
+
+    masks = np.concatenate([stats.masks, uncalled(stats.masks, stats.chromosome)])
+    piles = screening.pile_ups(screening.Placed(*columns), lengths, masks)
+    keep = np.ones(len(distance_km), bool)
+    for owner, low, high in piles.tolist():
+        left_out.regions.append((names[int(owner)], low, min(high, lengths[int(owner)].item())))
+        is_clear = (stats.start_cm >= high) | (stats.start_cm + stats.length_cm <= low)
+        keep &= (stats.chromosome != owner) | is_clear
+    return np.concatenate([masks, piles]), keep

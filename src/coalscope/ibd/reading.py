@@ -1,0 +1,188 @@
+"""Segments from files and tree sequences, checked against the samples and the genome."""
+
+import itertools as it
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coalscope.arrays import BoolArray, FloatArray, IntArray
+from coalscope.errors import InputError, listing
+from coalscope.genome import GeneticMap, chromosome_in, chromosome_key
+from coalscope.ibd.formats import Format, read_segments
+from coalscope.io import trees
+from coalscope.io.tables import Table
+from coalscope.samples import Samples
+
+_OLDEST = 20  # over the shortest length in Morgans: a segment is almost never older than that
+
+
+class Calls(NamedTuple):
+    """One row for each segment."""
+
+    ends: IntArray  # [segment, 2], as rows of the sample table
+    chromosome: IntArray  # -1 where the file names none
+    length_cm: FloatArray
+    span_bp: FloatArray  # [segment, 2]; NaN where unknown
+    start_cm: FloatArray  # on the caller's map; NaN where unknown
+
+    def where(self, keep: BoolArray | IntArray) -> "Calls":
+        return Calls._make(column[keep] for column in self)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Calls"]) -> "Calls":
+        return cls._make(map(np.concatenate, zip(*parts)))
+
+
+class _Index(dict[str, int]):
+    """Numbers by name. It learns a file's own spelling of a name when it first meets it."""
+
+    def __init__(self, known: Mapping[str, int], spellings: Callable[[str], list[str]]) -> None:
+        self._known, self._spellings = known, spellings
+
+    def __missing__(self, written: str) -> int:
+        for name in self._spellings(written):
+            if name in self._known:
+                return self.setdefault(written, self._known[name])
+        raise KeyError(written)
+
+
+@dataclass
+class Reader:
+    samples: Samples
+    genome: dict[str, float]  # lengths in cM
+    genetic_map: GeneticMap | None
+    format: str
+    shortest_cm: float
+    kind: str | None = None  # whether segments name samples or populations
+
+    def __post_init__(self) -> None:
+        self._rows = {
+            kind: {name: row for row, name in reversed(list(enumerate(names or [])))}
+            for kind, names in (
+                ("sample", self.samples.ids),
+                ("population", self.samples.populations),
+            )
+        }
+        self._keys = list(self.genome)
+        self._chromosomes = _Index(
+            {key: i for i, key in enumerate(self._keys)}, lambda x: [chromosome_key(x)]
+        )
+
+    def read(self, source: Any, number: int) -> Iterator[Calls]:
+        """`number` is the source's place among all, from 1."""
+        if trees.is_trees(source):
+            yield self._from_trees(trees.load(source), tree_chromosome(source, number))
+            return
+        index = None
+        for format, chunk in read_segments(source, self.format):
+            kind = "sample" if "sample 1" in chunk and "sample 2" in chunk else "population"
+            if self.kind not in (None, kind):
+                raise chunk.error(
+                    0, f"segments by {kind} follow segments by {self.kind}.", "Use one."
+                )
+            self.kind, index = kind, index or _Index(self._rows[kind], format.names)
+            yield self._from_table(chunk, format, index)
+
+    def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:
+        known = self._rows[self.kind or ""]
+        remedy = (
+            f"It has {listing(it.islice(reversed(known), 4))}, ..."
+            if known
+            else "Give everyone a population."
+        )
+        cause, count = "is not in the sample table.", len(chunk.lines)
+        ends = np.column_stack(
+            [chunk.codes(f"{self.kind} {i}", index, cause, remedy) for i in "12"]
+        )
+        chromosome = self._chromosome_of(chunk)
+        span: FloatArray = np.full((count, 2), np.nan)
+        start: FloatArray = np.full(count, np.nan)
+        if "start" in chunk and "end" in chunk:
+            span = np.column_stack([chunk.numbers("start"), chunk.numbers("end")])
+            chunk.require("end", span[:, 1] >= span[:, 0], "is before the start.", "Mend the row.")
+        length: FloatArray
+        if "start cM" in chunk:
+            start = chunk.numbers("start cM")
+            role, length = "end cM", (chunk.numbers("end cM") - start).round(9)
+        elif "length" in chunk:
+            role, length = "length", (format.cm_per_unit * chunk.numbers("length")).round(9)
+        elif self.genetic_map is None:
+            raise chunk.error(0, "these segments have no length in cM.", "Give --map or --rate.")
+        else:
+            role, length = "end", self._lengths(chromosome, span)
+        # A caller's map may be a little longer than the user's table, but not twice as long.
+        possible = (length >= 0) & (length <= 2 * max(self.genome.values()))
+        cause = "makes a segment that is negative, or far longer than any chromosome."
+        chunk.require(role, possible, cause, "Give both segments and chromosomes in cM.")
+        calls = Calls(ends, chromosome, length, span, start)
+        if "type" in chunk:  # IBD2 is two segments
+            return calls.where(np.arange(count).repeat([int(x[-1]) for x in chunk.text("type")]))
+        return calls
+
+    def _chromosome_of(self, chunk: Table) -> IntArray:
+        if "chromosome" in chunk:
+            remedy = f"Give its length, or remove its segments. Known: {listing(self._keys[:12])}."
+            return chunk.codes("chromosome", self._chromosomes, "has no length.", remedy)
+        key = self._keys[0] if len(self._keys) == 1 else chromosome_in(chunk.sheet.name)
+        return np.full(
+            len(chunk.lines), self._keys.index(key) if key in self._keys else -1, np.int32
+        )
+
+    def on_map(self, chromosome: int, positions_bp: FloatArray) -> FloatArray:
+        """cM from the first point of the user's map. A position beyond the map is at its end."""
+        assert self.genetic_map is not None
+        own = self.genetic_map.of(self._keys[chromosome], is_first=len(self._keys) == 1)
+        return np.interp(positions_bp, own.positions_bp, own.positions_cm) - own.positions_cm[0]
+
+    def _lengths(self, chromosome: IntArray, span_bp: FloatArray) -> FloatArray:
+        lengths = np.full(len(span_bp), np.nan)
+        for i in np.unique(chromosome[chromosome >= 0]).tolist():
+            lengths[chromosome == i] = np.diff(self.on_map(i, span_bp[chromosome == i]))[:, 0]
+        return lengths.round(9)
+
+    def _from_trees(self, sequence: Any, key: str) -> Calls:
+        """tskit cuts a segment where its path changes, so join neighbours with one ancestor."""
+        if self.genetic_map is None or key not in self._keys:
+            cause = f"a tree sequence needs --map or --rate, and a length for chromosome {key}."
+            raise InputError(cause, "With several, put chr1, chr2 and so on in their names.")
+        if sequence.time_units not in ("generations", "unknown"):
+            raise InputError(
+                f"the trees' times are in {sequence.time_units}.", "Date them in generations."
+            )
+        people = trees.individuals_of(sequence)
+        if absent := [name for name in self.samples.ids if name not in people]:
+            raise InputError(
+                f"the trees have no individual {listing(absent)}.",
+                f"They have {listing(people, 4)}.",
+            )
+        row_of = {node: row for row, name in enumerate(self.samples.ids) for node in people[name]}
+        shared = sequence.ibd_segments(
+            within=list(row_of), max_time=_OLDEST * 100 / self.shortest_cm, store_segments=True
+        )
+        ends, spans = [np.empty((0, 2), np.int32)], [np.empty((0, 2))]
+        for (a, b), pieces in shared.items():
+            order = np.argsort(pieces.left)
+            left, right, node = pieces.left[order], pieces.right[order], pieces.node[order]
+            begins = np.append(True, (left[1:] != right[:-1]) | (node[1:] != node[:-1]))
+            spans.append(np.column_stack([left[begins], right[np.roll(begins, -1)]]))
+            ends.append(np.full(spans[-1].shape, (row_of[a], row_of[b]), np.int32))
+        span, self.kind = np.concatenate(spans), "sample"
+        chromosome = np.full(len(span), self._keys.index(key), np.int32)
+        calls = Calls(
+            np.concatenate(ends),
+            chromosome,
+            self._lengths(chromosome, span),
+            span,
+            np.full(len(span), np.nan),
+        )
+        return calls.where(calls.length_cm >= self.shortest_cm)
+
+
+def tree_chromosome(source: Any, number: int) -> str:
+    """A tree sequence's chromosome is in its file's name, or else is its place among the inputs."""
+    return (chromosome_in(str(source)) if isinstance(source, str | PathLike) else None) or str(
+        number
+    )

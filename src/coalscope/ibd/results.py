@@ -1,0 +1,202 @@
+"""The result of an ibd fit, with what is needed to judge it."""
+
+import itertools as it
+from typing import TYPE_CHECKING, ClassVar
+
+import msgspec
+import numpy as np
+
+from coalscope import plotting
+from coalscope.arrays import FloatArray
+from coalscope.ibd.likelihood import SharingProblem
+from coalscope.ibd.preparation import LeftOut
+from coalscope.ibd.summaries import Stats
+from coalscope.inference import results, uncertainty
+from coalscope.inference.parameters import Space, Values
+from coalscope.text import aligned, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Place(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    coordinates: tuple[float, float]  # of the sample nearest its centre
+    samples: int
+    sigma_without: float | None  # the estimate with this place left out, by one scoring step
+
+
+class Link(msgspec.Struct, frozen=True, kw_only=True):
+    places: tuple[int, int]
+    observed: int
+    expected: float
+    residual: float  # 2 (sqrt(observed) - sqrt(expected)): about standard normal, if Poisson
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """Ringbauer et al.'s conditions. One is None where the data cannot tell, without a habitat."""
+
+    habitat_over_10_sigma: bool | None
+    samples_over_sigma_from_edge: bool | None
+    neighbourhood_over_15: bool
+
+
+class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
+    places: list[Place]
+    links: list[Link]
+    overdispersion: float | None  # the variance of the links' totals, over Poisson's
+    ages: dict[str, float]  # generations, by percentile of the fitted segments
+    ages_years: dict[str, float] | None
+    conditions: Conditions
+
+    def __str__(self) -> str:
+        ages, unit = (self.ages_years, "years") if self.ages_years else (self.ages, "generations")
+        span = f"{number(ages['50'])} {unit}; 90% from {number(ages['5'])} to {number(ages['95'])}"
+        rows = [("median age of segments", span)]
+        if self.overdispersion is not None:
+            rows.append(("overdispersion among places", f"{self.overdispersion:.1f} times Poisson"))
+        if without := sorted((x.sigma_without, x.name) for x in self.places if x.sigma_without):
+            ends = [f"{number(sigma)} ({name})" for sigma, name in (without[0], without[-1])]
+            rows.append(("sigma without one place", " to ".join(ends)))
+        return aligned(rows)
+
+
+class Result(results.Result, frozen=True, kw_only=True):
+    method: ClassVar[str] = "ibd"
+
+    min_distance_km: float  # closer pairs were left out
+    segments: int  # those that were fitted
+    left_out: LeftOut
+    diagnosis: Diagnosis
+
+    def __str__(self) -> str:
+        return f"{results.Result.__str__(self)}\n\n{self.diagnosis}"
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Sharing against distance, for each class of length."""
+        lowest = min(y for series in self.series for y in series.observed if y > 0)
+        axes = plotting.data_and_fit(
+            axes,
+            self.series,
+            xlabel="distance between samples (km)",
+            ylabel="segments shared by a pair",
+            yscale="log",
+        )
+        axes.set_ylim(bottom=lowest / 5)
+        return axes
+
+
+def ages(problem: SharingProblem, values: Values) -> dict[str, float]:
+    """Percentiles of the age of the fitted segments, in generations."""
+    history, chance = problem.chance(values)
+    weights = ((problem.pairs @ chance) * problem.lengths.by_bin(history.breaks).sum(axis=1))[:-1]
+    below = (np.cumsum(weights) - weights / 2) / weights.sum()
+    logs = np.log(problem.lengths.nodes(history.breaks)[0])
+    return {str(x): float(np.exp(np.interp(x / 100, below, logs))) for x in (5, 25, 50, 75, 95)}
+
+
+def conditions(
+    problem: SharingProblem,
+    sigma: float,
+    neighbourhood: float,
+    habitat: tuple[FloatArray, FloatArray] | None,
+) -> Conditions:
+    if habitat is None:  # it is at least as wide as the samples
+        wide, inland = (True if problem.distances_km[-1] > 10 * sigma else None), None
+    else:
+        xy, size = habitat
+        wide, inland = (
+            bool(size.min() > 10 * sigma),
+            bool(np.mean(np.minimum(xy, size - xy).min(axis=1) > sigma) > 0.5),
+        )
+    return Conditions(
+        habitat_over_10_sigma=wide,
+        samples_over_sigma_from_edge=inland,
+        neighbourhood_over_15=bool(neighbourhood >= 15),
+    )
+
+
+def places_and_links(
+    stats: Stats, problem: SharingProblem, space: Space, point: FloatArray
+) -> tuple[list[Place], list[Link], float | None]:
+    """Also the overdispersion."""
+    geography, found = problem.data.geography, problem.by_link(space, point)
+    without = {}
+    if "sigma" in space.names and len(np.unique(found.places)) > 2:
+        shifts = uncertainty.leave_out(*found.without_each_place())[
+            :, (i := space.names.index("sigma"))
+        ]
+        without = dict(
+            zip(
+                np.unique(found.places).tolist(),
+                map(space.free[i].to_value, (point[i] - shifts).tolist()),
+            )
+        )
+    places = []
+    for place, centre in enumerate(geography.centres):
+        members = np.flatnonzero(geography.place_of == place)
+        nearest = members[
+            np.linalg.norm(
+                geography.points.T[geography.point_of[members]] - centre, axis=1
+            ).argmin()
+        ]
+        row = problem.data.samples[nearest]
+        names = (
+            {stats.populations[i] for i in problem.data.samples[members]}
+            if stats.populations
+            else set()
+        )
+        name = " + ".join(sorted(names)) if 0 < len(names) < 4 else f"around {stats.ids[row]}"
+        at = stats.coordinates[row].tolist()
+        places.append(
+            Place(
+                name=name,
+                coordinates=tuple(at),
+                samples=len(members),
+                sigma_without=without.get(place),
+            )
+        )
+    links = [
+        Link(
+            places=tuple(ends),
+            observed=round(seen),
+            expected=due,
+            residual=2 * (seen**0.5 - due**0.5),
+        )
+        for ends, seen, due in zip(
+            found.places.tolist(), found.observed.tolist(), found.expected.tolist()
+        )
+    ]
+    usable = found.expected >= 1
+    pearson = ((found.observed - found.expected)[usable] ** 2 / found.expected[usable]).sum()
+    freedom = usable.sum() - len(point)
+    return places, links, float(pearson / freedom) if freedom > 0 else None
+
+
+def distance_holding(problem: SharingProblem, share: float) -> float:
+    """Just past the distance within which `share` of the segments lie."""
+    within = np.cumsum(problem.counts.sum(axis=1))
+    return problem.distances_km[np.searchsorted(within, share * within[-1])] * (1 + 1e-9)
+
+
+def sharing_curves(problem: SharingProblem, values: Values) -> list[results.Series]:
+    """Sharing in up to four classes of length and twelve of distance."""
+    distances, edges = problem.distances_km, problem.data.edges_cm
+    ring = np.floor(12 * distances / max(distance_holding(problem, 0.998), 1e-9))
+    rings = (ring == np.unique(ring[(ring < 12) & (problem.pairs > 0)])[:, None]).astype(float)
+    pairs = rings @ problem.pairs
+    expected = problem.pairs[:, None] * problem.rates(values)
+    cuts = np.searchsorted(edges[:-1], edges[0] * np.array([1, 1.5, 2, 3, np.inf]) - 1e-9)
+    series = []
+    for low, high in it.pairwise(cuts):
+        observed, fitted = (rings @ x[:, low:high].sum(axis=1) for x in (problem.counts, expected))
+        if observed.any():
+            found = results.Series(
+                label=f"{edges[low]:g} to {edges[high]:g} cM",
+                x=(rings @ (problem.pairs * distances) / pairs).tolist(),
+                observed=(observed / pairs).tolist(),
+                error=(np.sqrt(observed) / pairs).tolist(),
+                fitted=(fitted / pairs).tolist(),
+            )
+            series.append(found)
+    return series
