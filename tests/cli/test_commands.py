@@ -104,7 +104,7 @@ def test_remarks_go_to_standard_error_and_quiet_silences_them(cli, demo):
 def test_bad_input_leaves_the_earlier_output_whole(cli, demo, write):
     before = (output := demo[0] / "ibd.npz").read_bytes()
     tables = ["--samples", demo[0] / "locations.tsv", "--chromosomes", demo[0] / "chromosomes.tsv"]
-    segments = write("x.txt", "id1 id2 cM\ns000 \x1b[2Jwho 5\n")
+    segments = write("x.txt", "id1 id2 cM\ns1 \x1b[2Jwho 5\n")
     message = cli.error("ibd", "stats", segments, *tables, "-o", output)
     assert "x.txt, line 2" in message and r"\x1b[2Jwho" in message
     assert output.read_bytes() == before

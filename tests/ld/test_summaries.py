@@ -123,7 +123,7 @@ def test_one_chromosomes_map_is_not_used_for_another(tmp_path, write):
     [
         ("0/1", {"phased": True}, "1:9 is unphased"),
         ("1", {}, "1:9 is haploid"),
-        ("0|1", {"region": "2"}, "no usable pair"),
+        ("0|1", {"region": "2"}, "no records in the region"),
         ("0|1", {"populations": ["B"]}, "no population B"),
         ("0|1", {"rate": 1.2}, "per base"),
         ("0|1", {"bins": [0, 1000]}, "not in bases"),

@@ -170,10 +170,10 @@ def with_coasts(geography: Geography, xy: FloatArray, size: FloatArray) -> Geogr
     row, (first, second) = divided.locate(ends)[1], xy[ends.T]
     shifts = 2 * size * np.array([0, -1, 1, -2, 2])[:, None, None]
     offsets = np.concatenate([first - second + shifts, first + second + shifts]) ** 2
-    cells, smallest = 700, 1e-7 * size.max() ** 2  # each 1.5% wide in distance
+    cells, smallest = 1400, 1e-7 * size.max() ** 2  # each 0.75% wide in distance
     counts, sums = np.zeros((used.sum(), cells)), np.zeros(cells)
     for east, north in it.islice(it.product(offsets[:, :, 0], offsets[:, :, 1]), 1, None):
-        cell = np.minimum(np.log((east + north) / smallest + 1) / 0.03, cells - 1).astype(int)
+        cell = np.minimum(np.log((east + north) / smallest + 1) / 0.015, cells - 1).astype(int)
         counts += np.bincount(row * cells + cell, None, counts.size).reshape(counts.shape)
         sums += np.bincount(cell, east + north, cells)
     # A row with few of the chosen pairs borrows from the rows near it in distance, of its class.
