@@ -7,7 +7,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/ibd.md", "docs/ld.md", "docs/moments.md", "docs/sfs.md", "docs/fitting.md"]
+PAGES = [
+    "README.md",
+    "docs/ibd.md",
+    "docs/ld.md",
+    "docs/moments.md",
+    "docs/sfs.md",
+    "docs/fitting.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -53,6 +53,20 @@ def unseen_chromosome(data, _):
     return data | {"chromosomes": pd.concat([data["chromosomes"], extra])}
 
 
+def unseen_arm(data, _):
+    """A caller cuts segments short where its markers end."""
+    found = data["segments"]
+    end = found.end.where(found.chrom > 2, np.minimum(found.end, 60_000_000))
+    cut = found.assign(end=end, length_cm=(end - found.start + 1) / 1e6)
+    return data | {"segments": cut[cut.length_cm >= 4]}
+
+
+def misplaced(data, rng, km=300):
+    moved = data["samples"].copy()
+    moved.loc[rng.choice(len(moved), 2, replace=False), "x"] += km
+    return data | {"samples": moved}
+
+
 FAULTS = {
     "a pile-up of 20% more segments": pile_up,
     "a pile-up of 2% more segments": lambda *x: pile_up(*x, share=0.02),
@@ -64,6 +78,8 @@ FAULTS = {
     ),
     "30 samples never searched": unseen_samples,
     "a chromosome never searched": unseen_chromosome,
+    "two arms never searched": unseen_arm,
+    "two samples put 300 km away": misplaced,
 }
 
 

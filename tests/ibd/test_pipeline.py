@@ -93,7 +93,7 @@ def test_with_too_few_places_there_is_no_default_interval():
     places = SAMPLES.assign(x=SAMPLES.x // 60 * 60, y=SAMPLES.y // 60 * 60)
     found = ibd.fit(ibd.stats(SEGMENTS, samples=places, chromosomes=GENOME), model="constant")
     assert found.parameters["sigma"].lower is None
-    assert "4 places, and 5 are needed" in found.warnings[-1]
+    assert "the samples come from 4" in found.warnings[-1]
 
 
 @pytest.mark.parametrize(

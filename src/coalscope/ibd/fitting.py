@@ -20,6 +20,7 @@ from coalscope.ibd.summaries import Stats
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Values
+from coalscope.inference.uncertainty import unidentified
 from coalscope.io.functions import file_of
 from coalscope.storage import FilePath
 
@@ -75,8 +76,13 @@ def fit(
     pilot, values, cutoff = _pilot(pilot, min_distance)
     chosen = family(_guess_from(pilot, values))
     problem, space = replace(pilot, family=chosen), chosen.space
-    space = settings.apply(space.starting_at(values) if chosen.name == "power" else space)
+    guessed = space.starting_at(values) if chosen.name == "power" else space
+    space = settings.apply(guessed)
     optimum = settings.optimise(problem, space)
+    if settings.start and unidentified(optimum.quadratic.information).any():
+        # Where sigma is far too small nothing is shared, and the likelihood is flat.
+        again = settings.optimise(problem, replace(settings, start={}).apply(guessed))
+        optimum = max(optimum, again, key=lambda x: x.log_likelihood)
 
     values = space.values(optimum.point)
     ages = results.ages(problem, values)
@@ -103,7 +109,7 @@ def fit(
         source,
         *(x for x in (file_of(model), errors) if isinstance(x, str | Path) and Path(x).is_file()),
     ]
-    warnings = [*left_out.warnings(), *_doubts(conditions, rectangle is not None)]
+    warnings = [*left_out.warnings(), *_doubts(conditions, rectangle is not None, segments)]
     return Result(
         model=chosen.name,
         **conclude(problem, space, optimum, settings, warnings=warnings, derived=derived),
@@ -127,8 +133,10 @@ def fit(
     )
 
 
-def _doubts(conditions: results.Conditions, has_habitat: bool) -> list[str]:
+def _doubts(conditions: results.Conditions, has_habitat: bool, segments: int) -> list[str]:
     doubts = []
+    if segments < 30:
+        doubts.append(f"Too few segments were fitted ({segments}) for the intervals to be trusted.")
     if not conditions.neighbourhood_over_15:
         doubts.append(
             "The neighbourhood size is under 15, where callers join neighbouring segments, "

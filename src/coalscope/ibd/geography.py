@@ -135,6 +135,7 @@ def in_habitat(
     xy, size = coordinates - [west, south], np.array([east - west, north - south], float)
     if geographic:
         scale = np.radians(EARTH_RADIUS_KM) * np.array([np.cos(np.radians(south + north) / 2), 1])
+        size[0] += 360 * (west > 0 > east)  # across the date line
         xy, size = (coordinates[:, ::-1] - [west, south]) % 360 * scale, size * scale
     if not ((size > 0).all() and np.isfinite(size).all() and ((xy >= 0) & (xy <= size)).all()):
         remedy = "Give it as WEST,EAST,SOUTH,NORTH, in the units of the samples' coordinates."

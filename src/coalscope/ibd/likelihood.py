@@ -199,8 +199,8 @@ class SharingProblem(Problem):
         used = np.flatnonzero(geography.pairs[:, self.first :].any(axis=1))
         if (places := len(np.unique(geography.links[used]))) < fewest_places:
             raise uncertainty.TooFewUnits(
-                f"the samples come from {places} places, and {fewest_places} are needed to "
-                "measure how places differ.",
+                f"{fewest_places} places are needed to measure how places differ, "
+                f"and the samples come from {places}.",
                 "--intervals jackknife allows for linkage alone.",
             )
         return used
@@ -274,6 +274,9 @@ class SharingProblem(Problem):
         self._used_links(_FEWEST_PLACES)
         links = self.by_link(space, point)
         total, by_place = links.informations.sum(axis=0), links.without_each_place()
+        if not by_place[1].any(axis=(1, 2)).all():
+            remedy = "Check its coordinates."
+            raise uncertainty.TooFewUnits("one place is in every pair that is fitted.", remedy)
         shifts = uncertainty.leave_out(links.scores, total - links.informations)
         places = uncertainty.jackknife(uncertainty.leave_out(*by_place))
         # Leaving out each place leaves out a link between two places twice.

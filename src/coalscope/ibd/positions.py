@@ -34,7 +34,10 @@ def implied_map(
         covered.T @ covered + 1e-2 * np.eye(_KNOTS),
         covered.T @ (lengths - mean * covered.sum(axis=1)),
     )
-    cm = np.cumulative_sum(np.maximum(mean + excess, 0), include_initial=True)
+    steps, unseen = np.maximum(mean + excess, 0), ~covered.any(axis=0)
+    # Bases that no segment spans, as at a centromere, get no more than the cM left over.
+    steps[unseen] *= np.clip((chromosome_cm - steps[~unseen].sum()) / (steps @ unseen + 1e-9), 0, 1)
+    cm = np.cumulative_sum(steps, include_initial=True)
     # Whatever the segments leave uncovered lies before the first, as far as its bases allow.
     rate, spare = mean / (knots[1] - knots[0]), chromosome_cm - cm[-1]
     cm = cm + min(max(spare, 0), low * rate) if spare >= 0 else cm * chromosome_cm / cm[-1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.errors import InputError, listing
-from coalscope.ibd import geography, positions, screening
+from coalscope.ibd import depth, geography, positions, screening
 from coalscope.ibd.geography import Geography
 from coalscope.ibd.summaries import Stats
 from coalscope.ibd.theory import Genome
@@ -19,16 +19,23 @@ class LeftOut(msgspec.Struct, kw_only=True):
     """What the screening removed."""
 
     chromosomes: list[str] = []  # never searched
+    gaps: list[tuple[str, float, float]] = []  # never searched: chromosome, from and to in cM
+    regions: list[tuple[str, float, float]] = []  # pile-ups
     samples: list[str] = []  # never searched
-    regions: list[tuple[str, float, float]] = []  # pile-ups: chromosome, from and to in cM
+    misplaced: list[str] = []
     relatives: list[tuple[str, str]] = []
 
     def warnings(self) -> list[str]:
-        regions = [f"{name}:{low:g}-{high:g} cM" for name, low, high in self.regions]
+        gaps, regions = (
+            [f"{name}:{low:g}-{high:g} cM" for name, low, high in x]
+            for x in (self.gaps, self.regions)
+        )
         found = {
             "chromosomes with no segment, which were never searched": self.chromosomes,
-            "samples with no segment, which were never searched": self.samples,
+            "regions with no segment, which were never searched": gaps,
             "regions with a pile-up of segments": regions,
+            "samples with no segment, which were never searched": self.samples,
+            "samples who share with others far from their coordinates": self.misplaced,
             "pairs of close relatives": [f"{a} and {b}" for a, b in self.relatives],
         }
         return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
@@ -95,15 +102,22 @@ def prepare(
     if screen and has_chromosomes:
         masks, keep = _screen_genome(stats, places.distances_km[row], left_out)
     genome, owners = positions.unmasked(stats.lengths_cm, masks)
-    if screen and by_sample:
-        sharing = screening.sharing_by_row(places, row[keep])
-        uncalled = screening.uncalled_samples(places, ends[keep], sharing)
-        if len(uncalled):
-            left_out.samples, keep = (
-                [stats.ids[i] for i in uncalled],
-                keep & ~np.isin(ends, uncalled).any(axis=1),
+    if screen and by_sample and keep.any():
+        kept = places, ends[keep], row[keep]
+        if len(apart := screening.separate_batches(*kept)):
+            raise InputError(
+                "the samples fall into groups that live near each other but share no segment, "
+                f"such as those of {' and '.join(stats.ids[i] for i in apart)}.",
+                "Call segments on all samples together, or fit each group with its own table.",
             )
-            samples = np.setdiff1d(samples, uncalled)
+        sharing = screening.sharing_by_row(places, kept[2])
+        uncalled = screening.uncalled_samples(places, kept[1], sharing)
+        misplaced = screening.misplaced_samples(*kept)
+        left_out.samples, left_out.misplaced = (
+            [stats.ids[i] for i in x] for x in (uncalled, misplaced)
+        )
+        if len(gone := np.append(uncalled, misplaced)):
+            samples, keep = np.setdiff1d(samples, gone), keep & ~np.isin(ends, gone).any(axis=1)
             ends, places = np.minimum(samples.searchsorted(ends), len(samples) - 1), survey(samples)
             link, row = places.locate(ends)
             sharing = screening.sharing_by_row(places, row[keep])
@@ -118,7 +132,7 @@ def prepare(
             )
     keep &= stats.length_cm < edges[-1]
     if not keep.any():
-        raise InputError("no segment is left to fit.", "Check the mask, or try --no-screen.")
+        raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
     longest = genome.lengths_cm.max()
     if stats.length_cm[keep].max() > stats.lengths_cm.max() * 1.05 + 1:
         cause = f"a segment of {stats.length_cm[keep].max():g} cM is longer than every chromosome."
@@ -143,24 +157,29 @@ def prepare(
 def _screen_genome(
     stats: Stats, distance_km: FloatArray, left_out: LeftOut
 ) -> tuple[FloatArray, BoolArray]:
-    """The masks, with unsearched chromosomes and pile-ups added, and the segments clear of them."""
+    """The masks, with unsearched parts and pile-ups added, and the segments clear of them."""
     lengths, names = stats.lengths_cm, list(stats.chromosomes_cm)
-    columns = stats.ends, stats.chromosome, stats.start_cm, stats.length_cm, distance_km
+    genome, owners = positions.unmasked(lengths, stats.masks)
+    room = np.maximum(genome.lengths_cm - stats.length_edges_cm[0], 0)
+    room = np.bincount(owners, room, len(lengths)).astype(float)
+    uncalled = np.flatnonzero(depth.uncalled_chromosomes(stats.chromosome, room))
+    left_out.chromosomes = [names[i] for i in uncalled]
+    masks = np.vstack([stats.masks, np.column_stack([uncalled, 0 * uncalled, lengths[uncalled]])])
 
-    def uncalled(masks: FloatArray, chromosome: IntArray) -> FloatArray:
-        genome, owners = positions.unmasked(lengths, masks)
-        room = np.bincount(
-            owners, np.maximum(genome.lengths_cm - stats.length_edges_cm[0], 0), len(lengths)
-        )
-        found = np.flatnonzero(screening.uncalled_chromosomes(chromosome, room.astype(float)))
-        left_out.chromosomes = [names[i] for i in found]
-        return np.column_stack([found, 0 * found, lengths[found]])
-
-    masks = np.concatenate([stats.masks, uncalled(stats.masks, stats.chromosome)])
-    piles = screening.pile_ups(screening.Placed(*columns), lengths, masks)
-    keep = np.ones(len(distance_km), bool)
-    for owner, low, high in piles.tolist():
-        left_out.regions.append((names[int(owner)], low, min(high, lengths[int(owner)].item())))
-        is_clear = (stats.start_cm >= high) | (stats.start_cm + stats.length_cm <= low)
-        keep &= (stats.chromosome != owner) | is_clear
-    return np.concatenate([masks, piles]), keep
+    if np.isnan(stats.start_cm).any():
+        gaps, piles = masks[:0], depth.crowded_chromosomes(stats.chromosome, lengths)
+    else:
+        track = depth.Depth(lengths, stats.chromosome, stats.start_cm, stats.length_cm)
+        gaps = track.gaps(masks)
+        piles = track.pile_ups(np.vstack([masks, gaps]), stats.ends, distance_km)
+    left_out.gaps, left_out.regions = (
+        [(names[int(i)], low, min(high, lengths[int(i)].item())) for i, low, high in x.tolist()]
+        for x in (gaps, piles)
+    )
+    found, keep = np.vstack([gaps, piles]), np.ones(len(distance_km), bool)
+    for owner in np.unique(found[:, 0]):
+        own = stats.chromosome == owner
+        starts, lows, highs = stats.start_cm[own], *found[found[:, 0] == owner, 1:].T
+        meets = positions.overlapping(starts, starts + stats.length_cm[own], lows, highs)
+        keep[own] = ~(meets | np.isnan(starts))
+    return np.vstack([masks, found]), keep

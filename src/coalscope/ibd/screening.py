@@ -1,20 +1,11 @@
-"""What real calls hold that the model does not: unsearched parts, pile-ups and close relatives."""
-
-from dataclasses import dataclass
+"""Samples that the model does not explain: unsearched, misplaced, or closely related."""
 
 import numpy as np
 
-from coalscope.arrays import BoolArray, FloatArray, IntArray
+from coalscope.arrays import FloatArray, IntArray
 from coalscope.ibd.geography import Geography
 
-_SURELY_SEEN = 20  # where this many segments are expected on a chromosome, none is no accident
-_STEP_CM = 0.5
-
-
-def uncalled_chromosomes(chromosome: IntArray, room_cm: FloatArray) -> BoolArray:
-    """`room_cm` is how much of each chromosome a segment could start in."""
-    unseen = np.bincount(chromosome, None, len(room_cm)) == 0
-    return unseen & (len(chromosome) * room_cm > _SURELY_SEEN * room_cm.sum())
+_MOST_PARTNERS = 3000  # who stand for all the samples
 
 
 def sharing_by_row(geography: Geography, row: IntArray) -> FloatArray:
@@ -31,12 +22,10 @@ def uncalled_samples(geography: Geography, ends: IntArray, sharing: FloatArray) 
     silent = np.flatnonzero(np.bincount(ends.ravel(), None, count) == 0)
     if not len(silent) or 2 * len(ends) < 3 * count:
         return silent[:0]
-    partners, typical = rng.permutation(count)[:3000], rng.permutation(count)[:300]
+    partners, typical = rng.permutation(count)[:_MOST_PARTNERS], rng.permutation(count)[:300]
 
     def expected(sample: int) -> float:
-        others = partners[partners != sample]
-        rows = geography.locate(np.column_stack([np.full(len(others), sample), others]))[1]
-        return (count - 1) * sharing[rows].mean()
+        return (count - 1) * sharing[_rows_with_others(geography, sample, partners)].mean()
 
     own, usual = (np.array([expected(sample) for sample in x]) for x in (silent, typical))
     order = np.argsort(-own)
@@ -46,77 +35,59 @@ def uncalled_samples(geography: Geography, ends: IntArray, sharing: FloatArray) 
     return np.sort(silent[order[: np.flatnonzero(is_sure).max(initial=-1) + 1]])
 
 
-@dataclass(frozen=True)
-class Placed:
-    """Segments along the genome."""
-
-    ends: IntArray
-    chromosome: IntArray
-    start_cm: FloatArray
-    length_cm: FloatArray
-    distance_km: FloatArray
+def _rows_with_others(geography: Geography, sample: int, partners: IntArray) -> IntArray:
+    others = partners[partners != sample]
+    return geography.locate(np.column_stack([np.full(len(others), sample), others]))[1]
 
 
-def pile_ups(segments: Placed, lengths_cm: FloatArray, masks: FloatArray) -> FloatArray:
-    """Masks [mask, (chromosome, from, to)] over regions with far more segments than the rest.
+def misplaced_samples(geography: Geography, ends: IntArray, row: IntArray) -> IntArray:
+    """Samples who share mostly with distant ones, and far more than that distance allows."""
+    from scipy.special import pdtrc
 
-    False segments ignore distance, so a pile-up too small to see among all segments can still
-    dominate the farthest tenth, and through them sigma. Both are examined.
-    """
-    if np.isnan(segments.start_cm).any():
-        return _crowded_chromosomes(segments.chromosome, lengths_cm)
-    offsets = np.cumulative_sum(
-        np.ceil(lengths_cm / _STEP_CM).astype(int) + 1, include_initial=True
+    count, pairs = len(geography.place_of), geography.pairs.sum(axis=0)
+    segments = np.bincount(row, None, len(pairs))
+    nearer = np.cumsum(segments) - segments
+    total, far = (
+        np.bincount(x.ravel(), None, count) for x in (ends, ends[nearer[row] > 0.75 * len(row)])
     )
+    is_suspect = (total >= 10) & (far > 0.75 * total)
+    # Sharing cannot rise with distance, so the suspects' own rows do not vouch for them.
+    pool = np.unique(nearer // max(len(row) / 500, 30), return_inverse=True)[1]
+    most = np.minimum.accumulate(
+        np.maximum(np.bincount(pool, segments), 30) / np.bincount(pool, pairs)
+    )[pool]
+    theirs = is_suspect[ends].any(axis=1)
+    ends, row = ends[theirs], row[theirs]
+    partners = np.random.default_rng(0).permutation(count)[:_MOST_PARTNERS]
 
-    def cell(chromosome: IntArray, cm: FloatArray) -> IntArray:
-        return offsets[chromosome] + (np.clip(cm, 0, lengths_cm[chromosome]) / _STEP_CM).astype(int)
+    def chance(sample: int) -> float:
+        own = row[(ends == sample).any(axis=1)]
+        rows, nearest = _rows_with_others(geography, sample, partners), np.quantile(own, 0.25)
+        due = (count - 1) * np.mean(most[rows] * (rows >= nearest))
+        return pdtrc(np.count_nonzero(own >= nearest) - 1, 3 * due)
 
-    def coverage(first: IntArray, last: IntArray, weights: FloatArray | None = None) -> FloatArray:
-        steps = np.bincount(first, weights, offsets[-1] + 1) - np.bincount(
-            last + 1, weights, offsets[-1] + 1
-        )
-        return np.cumsum(steps)[:-1].astype(float)
-
-    first, last = (
-        cell(segments.chromosome, x)
-        for x in (segments.start_cm, segments.start_cm + segments.length_cm)
-    )
-    owners = masks[:, 0].astype(int)
-    is_open = coverage(cell(owners, masks[:, 1]), cell(owners, masks[:, 2])) == 0
-    is_open &= np.repeat(lengths_cm > 2 * np.median(segments.length_cm), np.diff(offsets))
-    far = np.flatnonzero(segments.distance_km > np.quantile(segments.distance_km, 0.9))
-    piled = np.zeros(offsets[-1], bool)
-    for track, factor in (
-        (coverage(first, last), 4.0),
-        (coverage(first[far], last[far], _independence(segments.ends[far], first[far])), 2.5),
-    ):
-        usual = np.median(track[is_open]) if is_open.any() else np.inf
-        noise = np.sqrt(usual + 1)
-        raised = track > max(1.5 * usual, usual + 3 * noise)
-        run = np.cumsum(~raised)
-        piled |= raised & np.isin(run, run[track > max(factor * usual, usual + 8 * noise)])
-    piled[offsets[1:] - 1] = False  # the spare cell keeps two chromosomes' runs apart
-    begins, stops = np.flatnonzero(np.diff(piled, prepend=False, append=False)).reshape(-1, 2).T
-    owners = offsets.searchsorted(begins, side="right") - 1
-    return np.column_stack(
-        [owners, (begins - offsets[owners]) * _STEP_CM, (stops - offsets[owners]) * _STEP_CM]
-    )
+    suspects = np.flatnonzero(is_suspect)
+    return suspects[[chance(x) * count < 1e-4 for x in suspects.tolist()]]
 
 
-def _independence(ends: IntArray, cell: IntArray) -> FloatArray:
-    """Weights under which a haplotype with many carriers counts little more than once."""
-    keys = ends + (ends.max(initial=0) + 1) * (cell[:, None] // 20).astype(np.int64)
-    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return 1 / counts[inverse].max(axis=1, initial=1)
+def separate_batches(geography: Geography, ends: IntArray, row: IntArray) -> IntArray:
+    """A sample from each of two groups with no segment between them, where a hundred are due."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-
-def _crowded_chromosomes(chromosome: IntArray, lengths_cm: FloatArray) -> FloatArray:
-    counts = np.bincount(chromosome, None, len(lengths_cm))
-    long = lengths_cm >= np.median(lengths_cm)
-    usual = np.median(counts[long] / lengths_cm[long]) * lengths_cm
-    crowded = np.flatnonzero((counts > 2 * usual + 10 * np.sqrt(usual + 1)) & (len(counts) > 2))
-    return np.column_stack([crowded, 0 * crowded, lengths_cm[crowded]])
+    count, rng = len(geography.place_of), np.random.default_rng(0)
+    graph = coo_array((np.ones(len(ends), bool), tuple(ends.T)), shape=(count, count))
+    group = connected_components(graph, directed=False)[1]
+    segments = np.bincount(group[ends[:, 0]])
+    largest = np.argsort(-segments)[:2]
+    if len(largest) < 2 or segments[largest[1]] < 30:
+        return ends[0, :0]
+    members = [np.flatnonzero(group == x) for x in largest]
+    across = geography.locate(np.column_stack([rng.choice(x, _MOST_PARTNERS) for x in members]))[1]
+    pairs = geography.pairs.sum(axis=0)
+    sharing = np.bincount(row, None, len(pairs))[across] / pairs[across]
+    due = sharing.mean() * len(members[0]) * len(members[1])
+    return np.array([x[0] for x in members if due > 100], int)
 
 
 def relatives(

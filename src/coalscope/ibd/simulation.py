@@ -84,9 +84,11 @@ class Simulated:
 
     def save(self, folder: storage.FilePath) -> None:
         tables = self.tables()
-        folder = storage.claim_folder(folder, "simulation.json", tables)
+        folder = storage.claim_folder(folder, "simulation.json", [*tables, "true_segments.tsv"])
         with storage.replacing(folder / "simulation.json", storage.SIMULATION) as file:
             file.write(storage.to_document(storage.SIMULATION, self.summary()))
+        if "true_segments.tsv" not in tables:  # it would not match the new segments
+            (folder / "true_segments.tsv").unlink(missing_ok=True)
         for name, table in tables.items():
             with storage.replacing(folder / name, None) as file:
                 file.writelines(

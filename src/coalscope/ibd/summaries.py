@@ -1,5 +1,6 @@
 """`ibd stats`: from segment files to a compact table."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -22,6 +23,8 @@ from coalscope.io.tables import TableSource
 from coalscope.samples import Samples
 from coalscope.storage import StatsFile, each_once
 from coalscope.text import aligned
+
+log = logging.getLogger(__name__)
 
 
 class Stats(StatsFile, frozen=True, kw_only=True):
@@ -123,8 +126,12 @@ def stats(
         cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
         raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
     calls, parts = Calls.joined(parts), []
+    edges, repeated = _from_threshold(edges, calls.length_cm), _listed_twice(calls)
     start_cm, masks, masked = _locate(calls, reader, bed)
-    dropped["masked"], kept, table = int(masked.sum()), ~masked, reader.samples
+    dropped["listed twice"], dropped["masked"] = int(repeated.sum()), int(masked[~repeated].sum())
+    kept, table = ~(masked | repeated), reader.samples
+    if not kept.any():
+        raise InputError("every segment meets the mask.", "It lists the regions to leave out.")
     dropped["too long to fit"] = int((calls.length_cm[kept] >= edges[-1]).sum())
     assert table.coordinates is not None
     return Stats(
@@ -148,6 +155,33 @@ def stats(
             {"format": format, "rate": rate},
         ),
     )
+
+
+def _from_threshold(edges: FloatArray, length_cm: FloatArray) -> FloatArray:
+    """Start the bins at the caller's own threshold, if the lack of shorter ones is no accident."""
+    shortest = length_cm.min()
+    if np.log(shortest / edges[0]) < max(15 / len(length_cm), 0.002):
+        return edges
+    log.info("No segment is shorter than %g cM, so the bins start there.", shortest)
+    return np.append(shortest, edges[edges > shortest])
+
+
+def _listed_twice(calls: Calls) -> BoolArray:
+    """The second copies, on chromosomes where every segment has one.
+
+    Other repeats are real: both haplotypes of a homozygous sample share the same stretch.
+    """
+    first, second = calls.ends.astype(np.int64).T
+    keys = (first * second + (first + second << 40)) * 0x1E3779B97F4A7C15  # the same either way
+    keys ^= calls.length_cm.view(np.int64)
+    owner, repeated = calls.chromosome + 1, np.zeros(len(keys), bool)
+    unpaired = np.zeros(owner.max() + 1, np.int64)
+    np.bitwise_xor.at(unpaired, owner, keys)
+    for i in np.flatnonzero((unpaired == 0) & (np.bincount(owner) >= 40)):
+        rows = np.flatnonzero(owner == i)
+        if len(np.unique(keys[rows])) > 0.4 * len(rows):  # inbred lines have four of each
+            repeated[rows[np.argsort(keys[rows])[1::2]]] = True
+    return repeated
 
 
 def open_reader(

@@ -67,7 +67,10 @@ def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
 def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
     small, large = null.curvature, larger.curvature
     if (null.method, null.data_hash) != (larger.method, larger.data_hash):
-        remedy = "Fit both to one stats file, with the same choice of data and weights."
+        remedy = (
+            "Fit both to one stats file, with the same choice of data, weights, habitat and "
+            "directions. To nest a model, --fix parameters of the larger one."
+        )
         raise InputError(f"{null_name} and {name} are fits to different data.", remedy)
     if len(small.bias) == len(large.bias):
         raise InputError(f"{null_name} and {name} have equally many parameters, so are not nested.")
