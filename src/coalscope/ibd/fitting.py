@@ -20,7 +20,6 @@ from coalscope.ibd.summaries import Stats
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Values
-from coalscope.inference.uncertainty import unidentified
 from coalscope.io.functions import file_of
 from coalscope.storage import FilePath
 
@@ -79,7 +78,7 @@ def fit(
     guessed = space.starting_at(values) if chosen.name == "power" else space
     space = settings.apply(guessed)
     optimum = settings.optimise(problem, space)
-    if settings.start and unidentified(optimum.quadratic.information).any():
+    if "sigma" in settings.start:
         # Where sigma is far too small nothing is shared, and the likelihood is flat.
         again = settings.optimise(problem, replace(settings, start={}).apply(guessed))
         optimum = max(optimum, again, key=lambda x: x.log_likelihood)
