@@ -134,3 +134,9 @@ def test_a_bad_map_is_refused(write, text, message):
 def test_bad_chromosome_lengths_are_refused(write, rows, message):
     with pytest.raises(InputError, match=message):
         read_chromosome_lengths(write("lengths.txt", f"chrom length_cm\n{rows}\n"))
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "#DIV/0!", "#NAME?"])
+def test_a_spreadsheet_error_in_the_first_column_is_not_taken_for_a_comment(write, cell):
+    with pytest.raises(InputError, match=r"line 3: .* is not a number"):
+        read_locations(write("samples.csv", f"x,y,id\n1,2,a\n{cell},3,b\n# a note\n4,5,c\n"))

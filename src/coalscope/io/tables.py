@@ -28,6 +28,7 @@ from coalscope.storage import FilePath, existing
 TableSource = FilePath | Any  # a path or a data frame
 Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
 
+_is_comment = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsheet's #N/A or #REF!
 CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
 
 _HEAD = 100  # lines searched for the separator and the header
@@ -147,7 +148,7 @@ class Sheet:
     def rows(self) -> Iterator[Row]:
         """Every row but the empty ones and the comments."""
         for line, cells in it.chain(self.head, self._rows):
-            if (cells := _trimmed(cells)) and not cells[0].startswith("#"):
+            if (cells := _trimmed(cells)) and not _is_comment(cells[0]):
                 yield Row(line, cells)
 
     def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
@@ -173,7 +174,7 @@ class Sheet:
         self, columns: Mapping[str, int], is_data: Callable[[list[str]], bool]
     ) -> Layout | None:
         """The layout from the first row that looks like data, if most of the rest do too."""
-        rows = [row for row in self.head if not row.cells[0].startswith("#")]
+        rows = [row for row in self.head if not _is_comment(row.cells[0])]
         for i, (line, cells) in enumerate(rows):
             if is_data(cells):
                 alike = sum(is_data(row.cells) for row in rows[i:])
@@ -229,7 +230,7 @@ class Sheet:
         for line, cells in rows:
             if len(cells) != width or cells[0][:1] in suspect or cells[0] == first:
                 cells = _trimmed(cells)
-                if not cells or cells[0].startswith("#") or cells == layout.header:
+                if not cells or _is_comment(cells[0]) or cells == layout.header:
                     continue
                 if len(cells) > width and not layout.is_ragged:
                     cause = f"{len(cells)} values where {width} were expected."
