@@ -117,11 +117,11 @@ def table_1():
         found = ibd.fit(
             stats, errors="fastibd", shortest_true_cm=0.014, intervals="bootstrap", **options
         ).parameters
-        ours = np.log([(found[name].lower, found[name].upper) for name in intervals])
-        worst = np.abs((ours - np.log(list(intervals.values()))) / np.diff(ours) * 3.92).max()
-        yield Check(
-            f"Table 1, model {row}: standard errors between bootstrap ends", worst, 0, 3 * 0.27
-        )
+        for name, theirs in intervals.items():
+            ours = np.log([found[name].lower, found[name].upper])
+            worst = np.abs((ours - np.log(theirs)) / np.diff(ours) * 3.92).max()
+            label = f"Table 1, model {row}, {name}: standard errors between bootstrap ends"
+            yield Check(label, worst, 0, 3 * 0.27)
 
 
 def run():
