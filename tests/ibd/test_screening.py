@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
-from coalscope.ibd import positions
+from coalscope.ibd import positions, preparation
 from verification import ibd_screening as faults
 
 
@@ -106,6 +106,15 @@ def test_bases_that_no_segment_spans_take_no_more_than_the_length_left_over():
     spans = np.vstack([np.column_stack([starts, starts + 5e6]) + x for x in (0, 80e6)])
     found = positions.implied_map(spans, np.full(400, 5.0), 100)
     assert found([25e6, 50e6, 80e6, 105e6]) == pytest.approx([25, 50, 50, 75], abs=1)
+
+
+def test_screening_from_estimated_pair_counts_leaves_the_fit_exact(monkeypatch):
+    data = faults.misplaced(faults.clean(1, layout="random", samples=400), np.random.default_rng(1))
+    wanted = faults.fit(data)
+    monkeypatch.setattr(preparation, "_MOST_COUNTED_TWICE", 100)
+    found = faults.fit(data)
+    assert found.left_out == wanted.left_out and len(found.left_out.misplaced) == 2
+    assert found.log_likelihood == wanted.log_likelihood
 
 
 def test_masking_a_third_of_the_genome_in_patches_biases_nothing(clean):

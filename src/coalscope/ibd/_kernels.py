@@ -50,19 +50,20 @@ def count_pairs(
     """Add to totals[group] the pairs of samples between two ranges of points, their squared
     distances, and with sectors their east² - north² and 2 east north.
 
-    A point holds sizes[point] samples, and `left` is `right` or lies wholly before it.
+    A point holds sizes[point] samples, and `left`, which has a step, is `right` or lies before it.
     """
     squares, groups = (
         np.empty(right[1] - right[0], np.float32),
         np.empty(right[1] - right[0], np.uint32),
     )
-    for i in range(left[0], left[1]):
+    for i in range(left[0], left[1], left[2]):
         first = max(right[0], i + 1)
         groups_from(points, i, first, right[1], sectors, squares, groups)
         size, others = sizes[i], sizes[first : right[1]]
         for j in range(len(others)):
-            totals[groups[j], 0] += size * others[j]
-            totals[groups[j], 1] += size * others[j] * squares[j]
+            group, pairs, square = groups[j], size * others[j], squares[j]
+            totals[group, 0] += pairs
+            totals[group, 1] += pairs * square
         for j in range(len(others) if sectors > 1 else 0):
             east, north = points[0, first + j] - points[0, i], points[1, first + j] - points[1, i]
             totals[groups[j], 2] += size * others[j] * (east * east - north * north)

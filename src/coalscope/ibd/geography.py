@@ -53,8 +53,10 @@ class Geography:
         return replace(self, pairs=pairs)
 
 
-def survey(coordinates: FloatArray, geographic: bool, *, directional: bool = False) -> Geography:
-    """Count all the pairs of samples."""
+def survey(
+    coordinates: FloatArray, geographic: bool, *, directional: bool = False, every: int = 1
+) -> Geography:
+    """Count all the pairs of samples, or estimate them from those of `every` so many points."""
     from coalscope.ibd import _kernels
 
     located = _on_sphere(coordinates) if geographic else np.pad(coordinates, ((0, 0), (0, 1)))
@@ -70,20 +72,21 @@ def survey(coordinates: FloatArray, geographic: bool, *, directional: bool = Fal
     links = np.array(list(it.combinations_with_replacement(range(len(places)), 2)))
     totals = np.zeros((len(links), *((1024 * sectors, 4) if directional else (4096, 2))))
     for (a, b), total in zip(links, totals):
-        _kernels.count_pairs(points, sizes, starts[a : a + 2], starts[b : b + 2], sectors, total)
+        left, right = np.append(starts[a : a + 2], every), starts[b : b + 2]
+        _kernels.count_pairs(points, sizes, left, right, sectors, total)
     used = np.flatnonzero(totals[:, :, 0].any(axis=0))
     pairs, squares, *moments = totals[:, used].sum(axis=0).T
     rising = np.argsort(squares / pairs, kind="stable")
     distances = np.sqrt(squares / pairs)[rising]
     if geographic:  # from chords to great circles
         distances = 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(distances / 2 / EARTH_RADIUS_KM, 1))
-    row_of = np.zeros(totals.shape[1], np.int32)
-    row_of[used[rising]] = range(len(used))
+    nearest = np.minimum(used.searchsorted(np.arange(totals.shape[1])), len(used) - 1)
+    row_of = np.argsort(rising).astype(np.int32)[nearest]
     return Geography(
         distances_km=distances,
         directions=(np.array(moments or np.zeros((2, 1))) / (squares + 1e-300)).T[rising],
         links=links,
-        pairs=totals[:, used[rising], 0],
+        pairs=every * totals[:, used[rising], 0],
         centres=centres,
         place_of=np.repeat(np.arange(len(places), dtype=np.int32), np.diff(starts))[point_of],
         points=points,

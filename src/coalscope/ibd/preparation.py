@@ -14,6 +14,8 @@ from coalscope.ibd.geography import Geography
 from coalscope.ibd.summaries import Stats
 from coalscope.ibd.theory import Genome
 
+_MOST_COUNTED_TWICE = 20_000  # samples
+
 
 class LeftOut(msgspec.Struct, kw_only=True):
     """What the screening removed."""
@@ -85,9 +87,9 @@ def prepare(
     edges, left_out = stats.length_edges_cm, LeftOut()
     by_sample, has_chromosomes = not stats.by_population, bool((stats.chromosome >= 0).all())
 
-    def survey(samples: IntArray) -> Geography:
+    def survey(samples: IntArray, every: int = 1) -> Geography:
         found = geography.survey(
-            stats.coordinates[samples], stats.geographic, directional=directional
+            stats.coordinates[samples], stats.geographic, directional=directional, every=every
         )
         if habitat is None:
             return found
@@ -96,7 +98,10 @@ def prepare(
         )
 
     samples, ends = np.arange(len(stats.ids)), stats.ends
-    places = survey(samples)
+    # Counting a biobank's pairs takes seconds, so the screening makes do with an estimate.
+    is_large = screen and by_sample and len(samples) > _MOST_COUNTED_TWICE
+    every = 10 if is_large and len(np.unique(stats.coordinates[:, 0])) > len(samples) / 2 else 1
+    places = survey(samples, every)
     link, row = places.locate(ends)
     masks, keep = stats.masks, np.ones(len(ends), bool)
     if screen and has_chromosomes:
@@ -116,9 +121,13 @@ def prepare(
         left_out.samples, left_out.misplaced = (
             [stats.ids[i] for i in x] for x in (uncalled, misplaced)
         )
-        if len(gone := np.append(uncalled, misplaced)):
-            samples, keep = np.setdiff1d(samples, gone), keep & ~np.isin(ends, gone).any(axis=1)
-            ends, places = np.minimum(samples.searchsorted(ends), len(samples) - 1), survey(samples)
+        if len(gone := np.append(uncalled, misplaced)) or every > 1:
+            stays = ~np.isin(samples, gone)
+            samples, keep = samples[stays], keep & stays[ends[:, 0]] & stays[ends[:, 1]]
+            ends, places = (
+                np.maximum(np.cumsum(stays, dtype=np.int32) - 1, 0)[ends],
+                survey(samples),
+            )
             link, row = places.locate(ends)
             sharing = screening.sharing_by_row(places, row[keep])
         pair_cm = stats.ploidy**2 * genome.lengths_cm.sum()

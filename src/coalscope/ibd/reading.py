@@ -66,6 +66,7 @@ class Reader:
                 ("population", self.samples.populations),
             )
         }
+        self._indexes: dict[str, _Index] = {}  # for each way in which callers mark names
         self._keys = list(self.genome)
         self._chromosomes = _Index(
             {key: i for i, key in enumerate(self._keys)}, lambda x: [chromosome_key(x)]
@@ -76,14 +77,14 @@ class Reader:
         if trees.is_trees(source):
             yield self._from_trees(trees.load(source), tree_chromosome(source, number))
             return
-        index = None
         for format, chunk in read_segments(source, self.format):
             kind = "sample" if "sample 1" in chunk and "sample 2" in chunk else "population"
             if self.kind not in (None, kind):
                 raise chunk.error(
                     0, f"segments by {kind} follow segments by {self.kind}.", "Use one."
                 )
-            self.kind, index = kind, index or _Index(self._rows[kind], format.names)
+            fresh = _Index(self._rows[kind], format.names)
+            self.kind, index = kind, self._indexes.setdefault(format.affix, fresh)
             yield self._from_table(chunk, format, index)
 
     def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:

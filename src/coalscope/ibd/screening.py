@@ -56,7 +56,7 @@ def misplaced_samples(geography: Geography, ends: IntArray, row: IntArray) -> In
     most = np.minimum.accumulate(
         np.maximum(np.bincount(pool, segments), 30) / np.bincount(pool, pairs)
     )[pool]
-    theirs = is_suspect[ends].any(axis=1)
+    theirs = is_suspect[ends[:, 0]] | is_suspect[ends[:, 1]]
     ends, row = ends[theirs], row[theirs]
     partners = np.random.default_rng(0).permutation(count)[:_MOST_PARTNERS]
 
@@ -100,7 +100,7 @@ def relatives(
     from scipy.special import pdtrc
 
     count = np.int64(len(geography.place_of))
-    keys = ends.min(axis=1) * count + ends.max(axis=1)
+    keys = np.minimum(*ends.T) * count + np.maximum(*ends.T)
     order = np.argsort(keys)
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     segments = np.diff(firsts, append=len(keys))
