@@ -151,8 +151,18 @@ class SharingProblem(Problem):
 
     def rates(self, values: Values) -> FloatArray:
         """Expected segments [row, bin] for one pair of samples."""
-        history, chance = self.chance(values)
-        return chance @ self.lengths.by_bin(history.breaks) + _TINY
+        key = tuple(values.items())
+        if key not in self._recent:
+            if len(self._recent) > len(values) + 1:
+                del self._recent[next(iter(self._recent))]
+            history, chance = self.chance(values)
+            self._recent[key] = chance @ self.lengths.by_bin(history.breaks) + _TINY
+        return self._recent[key]
+
+    @cached_property
+    def _recent(self) -> dict[Any, FloatArray]:
+        """The rates round the last point, which the search and the diagnosis ask for again."""
+        return {}
 
     def _relative_slopes(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The rates [cell], and the derivatives [parameter, cell] of their logarithms."""

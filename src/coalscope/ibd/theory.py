@@ -120,7 +120,9 @@ def stretch(model: History, directions: FloatArray) -> FloatArray:
 
 def coalescence(squares: FloatArray, variance: FloatArray, density: FloatArray) -> FloatArray:
     """The chance [squared distance, t] that two lineages coalesce in a generation."""
-    return np.exp(-np.outer(squares, 0.25 / variance) - np.log(8 * np.pi * variance * density))
+    exponent = squares[:, None] * (-0.25 / variance)
+    exponent -= np.log(8 * np.pi * variance * density)
+    return np.exp(np.maximum(exponent, -700, out=exponent), out=exponent)  # underflow is slow
 
 
 def segments(
