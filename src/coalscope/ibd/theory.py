@@ -120,9 +120,7 @@ def stretch(model: History, directions: FloatArray) -> FloatArray:
 
 def coalescence(squares: FloatArray, variance: FloatArray, density: FloatArray) -> FloatArray:
     """The chance [squared distance, t] that two lineages coalesce in a generation."""
-    exponent = squares[:, None] * (-0.25 / variance)
-    exponent -= np.log(8 * np.pi * variance * density)
-    return np.exp(np.maximum(exponent, -700, out=exponent), out=exponent)  # underflow is slow
+    return np.exp(-np.outer(squares, 0.25 / variance) - np.log(8 * np.pi * variance * density))
 
 
 def segments(
