@@ -134,11 +134,9 @@ def prepare(
         related = screening.relatives(places, ends[keep], stats.length_cm[keep], sharing, pair_cm)
         if len(related):
             left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in samples[related]]
-            code = np.array([len(samples), 1], np.int64)
-            places, keep = (
-                places.without(related),
-                keep & ~np.isin(np.sort(ends) @ code, related @ code),
-            )
+            places = places.without(related)
+            every_pair, kin = (screening.pair_keys(x, len(samples)) for x in (ends, related))
+            keep &= ~np.isin(every_pair, kin)
     keep &= stats.length_cm < edges[-1]
     if not keep.any():
         raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))

@@ -90,6 +90,11 @@ def separate_batches(geography: Geography, ends: IntArray, row: IntArray) -> Int
     return np.array([x[0] for x in members if due > 100], int)
 
 
+def pair_keys(ends: IntArray, samples: int) -> IntArray:
+    """One number for each pair of samples, the same in either order."""
+    return np.minimum(*ends.T) * np.int64(samples) + np.maximum(*ends.T)
+
+
 def relatives(
     geography: Geography, ends: IntArray, length_cm: FloatArray, sharing: FloatArray, pair_cm: float
 ) -> IntArray:
@@ -99,8 +104,8 @@ def relatives(
     """
     from scipy.special import pdtrc
 
-    count = np.int64(len(geography.place_of))
-    keys = np.minimum(*ends.T) * count + np.maximum(*ends.T)
+    count = len(geography.place_of)
+    keys = pair_keys(ends, count)
     order = np.argsort(keys)
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     segments = np.diff(firsts, append=len(keys))
