@@ -27,6 +27,7 @@ class Spectrum:
     masked: BoolArray  # the classes to ignore
     folded: bool = False
     is_guess: bool = False  # whether only an empty upper half says that it is folded
+    by_locus: FloatArray | None = None  # [unlinked locus, class], which add up to `counts`
 
     @classmethod
     def of(cls, counts: FloatArray, sample_size: int, *, folded: bool = False) -> Self:
@@ -41,7 +42,8 @@ class Spectrum:
         if self.folded:
             return self
         masked = fold(self.masked.astype(float)) > 0
-        return replace(self, counts=fold(self.counts), masked=masked, folded=True)
+        loci = None if self.by_locus is None else fold(self.by_locus)
+        return replace(self, counts=fold(self.counts), masked=masked, folded=True, by_locus=loci)
 
     def describe(self) -> str:
         kind = "folded" if self.folded else "unfolded"
