@@ -15,6 +15,7 @@ import numpy as np
 
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
+from coalscope.frames import Columns, Tabular, by_column
 from coalscope.inference.results import Result
 from coalscope.text import aligned
 
@@ -31,13 +32,22 @@ class Test(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabular):
+    """Each model against the one with the next fewest parameters."""
+
     tests: list[Test]
 
     @property
     def p_value(self) -> float:
         """That of the last test."""
         return self.tests[-1].p_value
+
+    def columns(self) -> Columns:
+        rows = [(*msgspec.structs.astuple(x)[:-1], ", ".join(x.on_boundary)) for x in self.tests]
+        return by_column(Test.__struct_fields__, rows)
+
+    def caption(self) -> str:
+        return "Tests of nested models, allowing for the composite likelihood"
 
     def summary(self) -> dict[str, Any]:
         tests = msgspec.to_builtins(self.tests)
@@ -52,8 +62,7 @@ class Comparison:
             "p",
             "null on a boundary of",
         )
-        rows = [(*msgspec.structs.astuple(x)[:-1], ", ".join(x.on_boundary)) for x in self.tests]
-        return aligned([header, *rows])
+        return aligned([header, *zip(*self.columns().values())])
 
 
 def compare(results: Sequence[tuple[str, Result]]) -> Comparison:

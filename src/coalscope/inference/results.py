@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import msgspec
 
 from coalscope import storage
+from coalscope.frames import Columns, Tabular, by_column
 from coalscope.provenance import Provenance
 from coalscope.text import aligned, number, printable
 
@@ -62,7 +63,7 @@ class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     scores: list[list[float]] | None  # of each part of the data
 
 
-class Result(msgspec.Struct, frozen=True, kw_only=True):
+class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
     """A fitted model. Each method's subclass knows how to plot it."""
 
     method: ClassVar[str]
@@ -84,6 +85,29 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         """Draw the data and the fit."""
         raise NotImplementedError
 
+    def columns(self) -> Columns:
+        """A row for each parameter, and for each quantity derived from them."""
+        rows = [
+            (name, *msgspec.structs.astuple(found), name in self.derived)
+            for name, found in (self.parameters | self.derived).items()
+        ]
+        return by_column(("parameter", *Estimate.__struct_fields__, "derived"), rows)
+
+    def caption(self) -> str:
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join([self._heading, self._status, *warnings])
+
+    @property
+    def _heading(self) -> str:
+        return f"{self.method} fit of {printable(self.model)} to {printable(self.data)}"
+
+    @property
+    def _status(self) -> str:
+        status = "converged" if self.converged else "DID NOT CONVERGE"
+        return (
+            f"log-likelihood {self.log_likelihood:.2f}; {status}; intervals: {self.interval_method}"
+        )
+
     def summary(self) -> dict[str, Any]:
         return {"method": self.method, **msgspec.to_builtins(self)}
 
@@ -104,9 +128,4 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
             (name, p.estimate, p.interval, p.unit, p.note)
             for name, p in (self.parameters | self.derived).items()
         ]
-        status = "converged" if self.converged else "DID NOT CONVERGE"
-        return (
-            f"{self.method} fit of {printable(self.model)} to {printable(self.data)}\n\n"
-            f"{aligned([header, *rows])}\n\n"
-            f"log-likelihood {self.log_likelihood:.2f}; {status}; intervals: {self.interval_method}"
-        )
+        return f"{self._heading}\n\n{aligned([header, *rows])}\n\n{self._status}"
