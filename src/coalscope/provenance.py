@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,27 +29,37 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     options: dict[str, Any]
     inputs: list[Source]
     seed: int | None = None
+    earlier: list[str] = []  # the commands that made the files of a merge
 
 
 def record(
-    function: str, inputs: Iterable[object], options: Mapping[str, Any], seed: int | None = None
+    function: str,
+    inputs: Iterable[object],
+    options: Mapping[str, Any],
+    seed: int | None = None,
+    *,
+    hashed: Container[Path] | None = None,
 ) -> Provenance:
-    """Describe a call. Those of its `inputs` that are files are named and hashed."""
+    """Describe a call. Those of its `inputs` that are files are named, and by default `hashed`."""
+    paths = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
+    options = {name: x for name, x in options.items() if name not in ("jobs", "scheduler")}
     return Provenance(
         version=coalscope.__version__,
         command=command_line.get() or f"coalscope.{function}()",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        options=msgspec.to_builtins(dict(options), enc_hook=lambda x: np.asarray(x).tolist()),
-        inputs=[_source(Path(path)) for path in inputs if isinstance(path, str | os.PathLike)],
+        options=msgspec.to_builtins(options, enc_hook=lambda x: np.asarray(x).tolist()),
+        inputs=[
+            Source(str(x), _sha256(x) if hashed is None or x in hashed else None) for x in paths
+        ],
         seed=None if seed is None else int(seed),
     )
 
 
-def _source(path: Path) -> Source:
+def _sha256(path: Path) -> str | None:
     if not path.is_file():
-        return Source(str(path), None)
+        return None
     with path.open("rb") as file:
-        return Source(str(path), hashlib.file_digest(file, "sha256").hexdigest())
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def data_hash(*arrays: ArrayLike) -> str:

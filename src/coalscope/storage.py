@@ -19,8 +19,10 @@ FilePath = str | os.PathLike[str]
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-_KINDS = ("stats", "result", "spectrum", "page", "model", "simulation", "errors")
-STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS = (f"coalscope-{x}" for x in _KINDS)
+_KINDS = ("stats", "result", "spectrum", "page", "model", "simulation", "errors", "figure")
+STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE = (
+    f"coalscope-{x}" for x in _KINDS
+)
 
 # Every output names its kind in its first bytes; an .npz does so as the name of its first member.
 _SIGNATURE = re.compile(f"coalscope-(?:{'|'.join(_KINDS)})".encode())

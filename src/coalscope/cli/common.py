@@ -75,6 +75,19 @@ random_seed = click.option("--seed", type=int, help="[default: random]")
 genetic_map = click.option(
     "--map", metavar="FILE", multiple=True, help="A genetic map. Repeat for one per chromosome."
 )
+workers = options(
+    click.option("--jobs", type=int, help="Cores to use.  [default: all that are allowed]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster."),
+)
+scattering = options(
+    click.option("--part", metavar="I/N", help="Do one of N shares of the work, for `merge`."),
+    click.option(
+        "--checkpoints",
+        metavar="DIR",
+        help="Where a long run keeps finished work until it ends.  [default: OUT.npz.resume]",
+    ),
+    workers,
+)
 spectrum_options = options(
     click.option("--folded/--unfolded", default=None, help="Fold it; or, say that it is not."),
     click.option("--sample-size", type=int, help="Genomes sampled, where the file does not say."),
@@ -99,6 +112,7 @@ fit_options = options(
     ),
     click.option("--replicates", type=int, help="For bootstrap and simulation.  [default: 1000]"),
     click.option("--seed", type=int, help="For starts and replicates.  [default: 1]"),
+    workers,
     output("RESULT.json"),
 )
 
@@ -122,7 +136,7 @@ def reporting(command: Command) -> Command:
     def run(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         import msgspec
 
-        from coalscope import provenance
+        from coalscope import progress, provenance
 
         context, logger, handler = (
             click.get_current_context(),
@@ -133,7 +147,8 @@ def reporting(command: Command) -> Command:
         logger.addHandler(handler)
         token = provenance.command_line.set(context.meta["command"])
         try:
-            shown = command(**{k: v for k, v in arguments.items() if v is not None and v != ()})
+            with progress.hidden(quiet), progress.bar("Working"):
+                shown = command(**{k: v for k, v in arguments.items() if v not in (None, ())})
         finally:
             logger.removeHandler(handler)
             provenance.command_line.reset(token)
@@ -147,7 +162,7 @@ def reporting(command: Command) -> Command:
 
 def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
     """Call a function, and save what it returns. Outputs are checked before the work begins."""
-    from coalscope import storage
+    from coalscope import checkpoints, storage
 
     flags = {"output": "save", "save_model": "save_model"}
     outputs = {method: arguments.pop(flag) for flag, method in flags.items() if flag in arguments}
@@ -158,9 +173,13 @@ def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
     for method, path in outputs.items():
         kind = kinds[function.__name__] if method == "save" else storage.MODEL
         storage.check_output(path, kind, [x for x in given if isinstance(x, str)])
+    if "checkpoints" in click.get_current_context().params:
+        arguments.setdefault("checkpoints", f"{outputs['save']}.resume")
     made = function(source, **arguments)
     for method, path in outputs.items():
         getattr(made, method)(path)
+    if "checkpoints" in arguments:
+        checkpoints.clear(arguments["checkpoints"])
     return made
 
 

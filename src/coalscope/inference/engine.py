@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 import numpy as np
 
+from coalscope import parallel
 from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import check_range, choose, listing
 from coalscope.inference import calibration, uncertainty
@@ -30,6 +32,8 @@ class FitOptions(TypedDict, total=False):
     intervals: str
     replicates: int
     seed: int
+    jobs: int | None
+    scheduler: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,8 @@ class Settings:
     intervals: str = "auto"
     replicates: int = 1000  # for bootstrap and simulation intervals
     seed: int = 1
+    jobs: int | None = None  # cores to use; by default, all that are allowed
+    scheduler: Any = None  # a Dask scheduler's address, or a Client
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "optimiser", choose("optimiser", self.optimiser, OPTIMISERS))
@@ -49,13 +55,18 @@ class Settings:
         check_range("replicates", self.replicates, 20, 100_000)
         check_range("seed", self.seed, 0, 2**63 - 1)
 
+    def workers(self) -> AbstractContextManager[None]:
+        """Puts `jobs` and `scheduler` in force, as `optimise` and `conclude` do themselves."""
+        return parallel.workers(self.jobs, self.scheduler)
+
     def apply(self, space: Space) -> Space:
         return space.adjusted(self.fix, self.start, self.bounds)
 
     def optimise(self, problem: Problem, space: Space) -> Optimum:
         self.interval_method(problem)  # refuse an invalid one before the work, not after
         rng = np.random.default_rng([self.seed, 0])
-        return maximise(problem, space, self.starts, rng, self.optimiser)
+        with self.workers():
+            return maximise(problem, space, self.starts, rng, self.optimiser)
 
     def interval_method(self, problem: Problem) -> str:
         choices = dict.fromkeys(["auto", *problem.interval_methods, "none"])
@@ -83,7 +94,8 @@ def conclude(
         problem, optimum = debiased, OPTIMISERS[settings.optimiser](debiased, space, peak.point)
     if space.free and method != "none":
         try:
-            intervals = _intervals(method, problem, space, optimum, settings)
+            with settings.workers():
+                intervals = _intervals(method, problem, space, optimum, settings)
         except uncertainty.TooFewUnits as error:
             if settings.intervals != "auto":
                 raise
