@@ -99,3 +99,24 @@ def test_a_bad_record_is_named(write, lines, message):
 def test_an_absent_sample_is_named(write):
     with pytest.raises(InputError, match="no sample named c"):
         read(write("x.vcf", vcf_text(["a", "b", "z"], [GOOD])))
+
+
+@pytest.mark.parametrize(
+    ("tag", "ancestral"),
+    [("A", 0), ("c", 1), ("C|||", 1), ("G", sites.THIRD)]
+    + [(tag, sites.UNKNOWN) for tag in (".", "N", "-", ".|||", "?", "p.G12D")],
+)
+def test_the_ancestral_allele_is_read_in_its_real_spellings(write, tag, ancestral):
+    path = write("x.vcf", vcf_text(NAMES, [GOOD]).replace(".\tGT\t", f"AA={tag}\tGT\t"))
+    assert next(iter(vcf.VcfReader(path, NAMES, None, ()))).ancestral.tolist() == [ancestral]
+
+
+def test_an_outgroup_gives_the_ancestral_allele_and_is_no_part_of_the_sample(write):
+    calls = ["0/0 0/1 0/0", "1/1 0/1 0/0", "2/2 0/1 0/0", "0/1 0/1 0/0", "./. 0/1 0/0"]
+    calls += ["2/2 1/2 1/1", "1/1 0/0 0/0", "0/0 0/0 0/0"]
+    lines = [f"1 {i} A C,G . {row}" for i, row in enumerate(calls, 1)]
+    reader = vcf.VcfReader(write("x.vcf", vcf_text(NAMES, lines)), None, None, ["a"])
+    (found,) = reader
+    assert found.ancestral.tolist() == [0, 1, sites.THIRD, sites.UNKNOWN, sites.UNKNOWN, 1]
+    assert found.alleles.tolist() == [[0, 1, 0, 0]] * 6
+    assert +reader.dropped == {"fixed for a derived allele": 1, "not variable": 1}

@@ -12,6 +12,7 @@ from coalscope.errors import InputError, listing
 from coalscope.genome import Region
 
 BATCH_CALLS = 1 << 18  # small enough for a batch to stay in the processor's cache
+UNKNOWN, THIRD = -1, -2  # an ancestral allele that is not known, or is not one of the site's two
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,23 @@ class Sites:
     positions: np.ndarray
     alleles: IntArray  # [site, 2 x sample]: 0 or 1, -1 if missing, -2 after a haploid call
     unphased: BoolArray  # whether the site has a heterozygous call without phase
+    ancestral: IntArray | None = None  # 0, 1, UNKNOWN or THIRD, where it was asked for
 
     def where(self, keep: BoolArray) -> Self:
         if keep.all():
             return self
-        arrays = {name: getattr(self, name)[keep] for name in ("positions", "alleles", "unphased")}
+        arrays: dict[str, Any] = {
+            name: x[keep] for name, x in vars(self).items() if isinstance(x, np.ndarray)
+        }
         return replace(self, **arrays)
 
 
 class SiteReader:
-    """The chosen samples of one source. `dropped` counts the records left out, by reason."""
+    """The chosen samples of one source. `dropped` counts the records left out, by reason.
+
+    With an `outgroup`, sites come with their ancestral allele: the one that those samples share, or
+    if it names none, the one that the source itself states.
+    """
 
     can_reopen = True
 
@@ -41,19 +49,26 @@ class SiteReader:
         present: Sequence[str],
         samples: Sequence[str] | None,
         region: Region | None,
+        outgroup: Sequence[str] | None = None,
     ) -> None:
-        self.name, self.region = name, region
+        self.name, self.region, self.outgroup = name, region, outgroup
         self.dropped: Counter[str] = Counter()
-        wanted = set(present if samples is None else samples)
-        if absent := wanted.difference(present):
-            names = listing(name for name in samples or () if name in absent)
+        outside = set(outgroup or ())
+        samples = [name for name in present if name not in outside] if samples is None else samples
+        wanted = set(samples)
+        if absent := (wanted | outside).difference(present):
+            names = listing(name for name in (*samples, *(outgroup or ())) if name in absent)
             cause = f"no sample named {names}; it has {listing(present, 4)}."
             raise InputError(cause, "Mend the sample table, or choose --populations.", file=name)
         self.kept = [name for name in present if name in wanted]  # batches keep the source's order
-        self.has_others = len(self.kept) < len(present)
+        if not self.kept:
+            raise InputError("it has no samples to use.", "Use a file of genotypes.", file=name)
+        self.loaded = [name for name in present if name in wanted or name in outside]
+        self._is_kept = np.repeat([name in wanted for name in self.loaded], 2)
+        self.has_others = len(self.loaded) < len(present)
         index = {name: i for i, name in enumerate(self.kept)}
-        self.columns = np.array([index[name] for name in samples or present], int)
-        self.batch_size = max(BATCH_CALLS // max(len(self.kept), 1), 64)
+        self.columns = np.array([index[name] for name in samples], int)
+        self.batch_size = max(BATCH_CALLS // len(self.loaded), 64)
 
     def __iter__(self) -> Iterator[Sites]:
         return (sites for sites in self._read() if len(sites.positions))
@@ -62,14 +77,23 @@ class SiteReader:
         raise NotImplementedError
 
     def _biallelic(
-        self, chromosome: str, positions: Any, bases: IntArray, codes: IntArray
+        self,
+        chromosome: str,
+        positions: Any,
+        bases: IntArray,
+        codes: IntArray,
+        stated: IntArray | None = None,
     ) -> Sites:
-        """The usable sites among records with BCF's codes [record, 2 x sample].
+        """The usable sites among records with BCF's codes [record, 2 x loaded sample].
 
         Bit i of `bases` is set if allele i is one base, and one more bit marks the alleles' end.
+        `stated` is the number of the allele that the source calls ancestral, or UNKNOWN or THIRD.
         """
         from coalscope.io import _site_kernels as kernels
 
+        if self.outgroup:
+            stated = _shared_allele((codes[:, ~self._is_kept] >> 1) - 1)
+            codes = codes.compress(self._is_kept, axis=1)
         alleles, facts = np.empty(codes.shape, np.int8), np.empty((len(codes), 4), np.int64)
         kernels.classify(codes, alleles, facts)
         low, high, shown, unphased = facts.T
@@ -78,11 +102,25 @@ class SiteReader:
             raise InputError(cause, "Mend or remove the record.", file=self.name)
         two = shown == kernels.TWO
         keep = two & ((bases >> np.clip(low, 0, 63)) & (bases >> np.clip(high, 0, 63)) & 1 == 1)
-        self.dropped["not variable"] += int((shown == kernels.FEWER).sum())
+        constant, ancestral = shown == kernels.FEWER, None
+        if self.outgroup is not None and stated is not None:
+            cases = [stated == UNKNOWN, stated == low, stated == high]
+            ancestral = np.select(cases, [UNKNOWN, 0, 1], THIRD)
+            fixed = constant & (ancestral == THIRD) & (high >= 0)
+            self.dropped["fixed for a derived allele"] += int(fixed.sum())
+            constant &= ~fixed
+        self.dropped["not variable"] += int(constant.sum())
         self.dropped["not single bases"] += int((two & ~keep).sum())
         # Two sites at one position are one site with three alleles.
         same = np.diff(positions[keep], prepend=-1, append=-1) == 0
         repeated = same[:-1] | same[1:]
         self.dropped["over two alleles"] += int((shown == kernels.MORE).sum() + repeated.sum())
         keep[keep] = ~repeated
-        return Sites(chromosome, positions, alleles, unphased == 1).where(keep)
+        return Sites(chromosome, positions, alleles, unphased == 1, ancestral).where(keep)
+
+
+def _shared_allele(alleles: IntArray) -> IntArray:
+    """For each row, the allele that all its calls show, or else UNKNOWN."""
+    highest = alleles.max(axis=1)
+    agree = ((alleles == highest[:, None]) | (alleles < 0)).all(axis=1)
+    return np.where(agree & (highest >= 0), highest, UNKNOWN)

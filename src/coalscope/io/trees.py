@@ -59,13 +59,19 @@ def own_samples(trees: Any) -> Samples:
 class TreeReader(SiteReader):
     """One chromosome, named "1" as in tskit's VCFs, unless the file's name holds another."""
 
-    def __init__(self, source: Any, samples: Sequence[str] | None, region: Region | None) -> None:
+    def __init__(
+        self,
+        source: Any,
+        samples: Sequence[str] | None,
+        region: Region | None,
+        outgroup: Sequence[str] | None = None,
+    ) -> None:
         name = str(source) if isinstance(source, str | PathLike) else "tree sequence"
         self._trees = load(source)
         self._chromosome = chromosome_in(name) or "1"
         individuals = individuals_of(self._trees)
-        super().__init__(name, list(individuals), samples, region)
-        self._nodes = [individuals[name] for name in self.kept]
+        super().__init__(name, list(individuals), samples, region, outgroup)
+        self._nodes = [individuals[name] for name in self.loaded]
         if max(map(len, self._nodes)) > 2:
             raise InputError("only haploids and diploids can be used.", file=name)
 
@@ -88,4 +94,5 @@ class TreeReader(SiteReader):
             codes[:, present] = (genotypes + 1) << 1 | 1
             # Simulators name alleles freely, so each counts as one base.
             bases = np.full(len(batch), 2**63 - 1)
-            yield self._biallelic(self._chromosome, positions[batch], bases, codes)
+            stated = np.zeros(len(batch), int)  # tskit numbers the ancestral state 0
+            yield self._biallelic(self._chromosome, positions[batch], bases, codes, stated)

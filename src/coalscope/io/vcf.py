@@ -10,7 +10,7 @@ import numpy as np
 from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
-from coalscope.io.sites import SiteReader, Sites
+from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
 from coalscope.io.tables import plain_name
 from coalscope.storage import FilePath, existing
 
@@ -23,31 +23,44 @@ def _single_bases(*alleles: str) -> int:
     return sum(bit << i for i, bit in enumerate([*is_base, True]))
 
 
+@functools.lru_cache(4096)
+def _stated_allele(tag: object, *alleles: str) -> int:
+    """The allele that an AA tag names. The 1000 Genomes write `A|||`, and `a` where less sure."""
+    base, spelled = str(tag).split("|")[0].upper(), [allele.upper() for allele in alleles]
+    if base not in ("A", "C", "G", "T"):
+        return UNKNOWN
+    return spelled.index(base) if base in spelled else THIRD
+
+
 class VcfReader(SiteReader):
     def __init__(
-        self, path: FilePath, samples: Sequence[str] | None, region: Region | None
+        self,
+        path: FilePath,
+        samples: Sequence[str] | None,
+        region: Region | None,
+        outgroup: Sequence[str] | None = None,
     ) -> None:
         self._vcf = _open(path)
         spelled = {plain_name(name): name for name in self._vcf.samples}
-        super().__init__(str(path), list(spelled), samples, region)
+        super().__init__(str(path), list(spelled), samples, region, outgroup)
         self.can_reopen = existing(path).is_file()
         if self.has_others:
-            self._vcf.set_samples([spelled[name] for name in self.kept])
+            self._vcf.set_samples([spelled[name] for name in self.loaded])
 
     def _read(self) -> Iterator[Sites]:
         with closing(self._vcf):
             for chromosome, records in self._batches():
-                positions, bases = (np.array([record[i] for record in records]) for i in (0, 1))
+                positions, bases, stated = (np.array([x[i] for x in records]) for i in (0, 1, 2))
                 pairs = [
                     gt if gt is not None and gt.shape[1] == 2 else self._paired(chromosome, at, gt)
-                    for at, _, gt in records
+                    for at, _, _, gt in records
                 ]
                 codes = np.concatenate(pairs).reshape(len(records), -1)
-                yield self._biallelic(chromosome, positions, bases, codes)
+                yield self._biallelic(chromosome, positions, bases, codes, stated)
 
     def _batches(self) -> Iterator[tuple[str, list[Any]]]:
         """Records that pass their filters, cut between chromosomes and never within a position."""
-        size = self.batch_size
+        size, reads_tag = self.batch_size, self.outgroup is not None and not self.outgroup
         first, last = (self.region.first, self.region.last) if self.region else (0, 2**62)
         chromosome, previous, wanted, done = "", 0, False, set[str]()
         batch: list[Any] = []
@@ -76,7 +89,9 @@ class VcfReader(SiteReader):
                 continue
             # Undocumented, and a third faster than `genotype.array()`: BCF's raw codes.
             codes = variant.format("GT", int)
-            batch.append((position, _single_bases(variant.REF, *variant.ALT), codes))
+            alleles = variant.REF, *variant.ALT
+            stated = _stated_allele(variant.INFO.get("AA"), *alleles) if reads_tag else UNKNOWN
+            batch.append((position, _single_bases(*alleles), stated, codes))
         if batch:
             yield chromosome, batch
 

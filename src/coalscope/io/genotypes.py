@@ -1,0 +1,113 @@
+"""What every `stats` command that reads genotypes shares: sources, samples and choice of sites."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from coalscope.arrays import BoolArray, IntArray
+from coalscope.errors import InputError
+from coalscope.genome import Intervals, Region, chromosome_key
+from coalscope.io import trees
+from coalscope.io.bed import read_bed
+from coalscope.io.counts import MOST_CARRIERS, Counts, lacks_rare_alleles
+from coalscope.io.fasta import FastaReader, is_fasta
+from coalscope.io.samples import read_populations
+from coalscope.io.sites import SiteReader, Sites
+from coalscope.io.tables import TableSource
+from coalscope.io.vcf import VcfReader
+from coalscope.samples import Samples
+
+log = logging.getLogger(__name__)
+
+_GLANCE = 3000  # sites read with every sample in a file, to look for a frequency filter
+
+
+def open_sites(
+    source: Any,
+    samples: Sequence[str] | None,
+    region: Region | None,
+    outgroup: Sequence[str] | None = None,
+) -> SiteReader:
+    """The reader for a VCF, a BCF, a tree sequence or a FASTA alignment."""
+    if trees.is_trees(source):
+        return trees.TreeReader(source, samples, region, outgroup)
+    return (FastaReader if is_fasta(source) else VcfReader)(source, samples, region, outgroup)
+
+
+def sample_table(sources: Sequence[Any], samples: TableSource | None) -> Samples | None:
+    """The table of populations; or without one, those that a tree sequence records."""
+    if samples is not None:
+        return read_populations(samples)
+    has_own = sources and trees.is_trees(sources[0])
+    return trees.own_samples(trees.load(sources[0])) if has_own else None
+
+
+@dataclass(frozen=True)
+class SiteChoice:
+    """--region, --keep and --mask. Readers apply the region themselves."""
+
+    region: Region | None
+    keep: Intervals | None
+    mask: Intervals | None
+
+    @classmethod
+    def read(cls, region: str | None, keep: TableSource | None, mask: TableSource | None) -> Self:
+        beds = (None if bed is None else read_bed(bed) for bed in (keep, mask))
+        return cls(Region.parse(str(region)) if region else None, *beds)
+
+    def wanted(self, sites: Sites, dropped: Counter[str]) -> BoolArray:
+        """Which sites to use. The others are counted in `dropped`."""
+        key, wanted = chromosome_key(sites.chromosome), np.ones(len(sites.positions), bool)
+        if self.keep is not None:
+            wanted = self.keep.holds(key, sites.positions)
+            dropped["outside --keep"] += int((~wanted).sum())
+        if self.mask is not None:
+            masked = wanted & self.mask.holds(key, sites.positions)
+            dropped["masked"] += int(masked.sum())
+            wanted &= ~masked
+        return wanted
+
+    def check_mask(self, chromosome_keys: Collection[str]) -> None:
+        if self.mask and chromosome_keys and self.mask.bounds.keys().isdisjoint(chromosome_keys):
+            log.warning("The mask names none of the data's chromosomes, so it removed nothing.")
+
+
+class Cohort(NamedTuple):
+    """The first sites of a source, among all its samples.
+
+    A filter on a whole cohort hides among the sampling noise of a few of its members.
+    """
+
+    people: int
+    genomes: int
+    carriers: IntArray  # see `Counts.carriers`
+    rarest: float  # the minor allele frequency that all but a stray hundredth of sites reach
+
+    @property
+    def is_filtered(self) -> bool:
+        return lacks_rare_alleles(self.carriers, self.people, 0.2)
+
+
+def glance(source: Any) -> Cohort | None:
+    """None if there are no sites, or a fault among samples that may not be the chosen ones."""
+    reader = open_sites(source, None, None)
+    reader.batch_size = 500
+    carriers, copies = np.zeros(MOST_CARRIERS + 1, int), np.empty((0, 2))
+    try:
+        for sites in reader:
+            counts = Counts.of(sites.alleles, [reader.columns])
+            carriers += counts.carriers()
+            copies = np.concatenate([copies, counts.copies[:, 0]])
+            if len(copies) >= _GLANCE or carriers[1] > carriers[2:].max() + 30:
+                break
+    except InputError:
+        return None
+    if not len(copies):
+        return None
+    called = copies.sum(axis=1)
+    rarest = float(np.quantile(copies.min(axis=1) / called, 0.01, method="higher"))
+    return Cohort(len(reader.columns), int(called.max()), carriers, rarest)
