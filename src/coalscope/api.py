@@ -3,7 +3,7 @@
 import importlib
 from typing import Any, cast
 
-from coalscope import storage
+from coalscope import parts, storage
 from coalscope.errors import InputError
 from coalscope.inference import compare as testing
 from coalscope.inference.compare import Comparison
@@ -13,7 +13,7 @@ from coalscope.spectrum import Spectrum
 from coalscope.storage import FilePath, StatsFile
 
 _CLASSES = {
-    storage.STATS: {"ibd": "Stats", "ld": "Stats"},
+    storage.STATS: {"ibd": "Stats", "ld": "Stats", "sfs": "Stats"},
     storage.RESULT: {"ibd": "Result", "ld": "Result", "sfs": "Result"},
 }
 
@@ -28,6 +28,30 @@ def compare(*results: Result | FilePath) -> Comparison:
             storage.method_of(source, storage.RESULT)
             named.append((str(source), cast(Result, load(source))))
     return testing.compare(named)
+
+
+def merge(*stats: parts.Mergeable | FilePath, output: FilePath | None = None) -> Any:
+    """Join the parts of a `stats` run, or runs on different chromosomes or regions, in any order.
+
+    Files that overlap, that differ in their samples or options, or that lack a part, are refused.
+    """
+    sources = storage.each_once(stats[0] if len(stats) == 1 else stats)
+    if not sources:
+        raise InputError("give the stats files to merge.")
+    named = []
+    for number, source in enumerate(sources, 1):
+        if isinstance(source, parts.Mergeable):
+            named.append((f"stats {number}", source))
+        else:
+            storage.method_of(source, storage.STATS)
+            named.append((str(source), cast(parts.Mergeable, load(source))))
+    if output is not None:
+        files = [x for x in sources if not isinstance(x, parts.Mergeable)]
+        storage.check_output(output, storage.STATS, files)
+    merged = parts.merge(named)
+    if output is not None:
+        merged.save(output)
+    return merged
 
 
 def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectrum:

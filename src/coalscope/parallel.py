@@ -179,7 +179,12 @@ class _Shift:
 
     def run(self) -> list[Any]:
         if self._chosen.jobs != 1 and self._total != 1:
-            threading.Thread(target=self._recruit, daemon=True).start()
+            try:
+                # Now, since a function that is running may be halfway through changing a cache.
+                self._packed = b"" if self._threads else _worker.pack(self._function)
+                threading.Thread(target=self._recruit, daemon=True).start()
+            except Exception as error:
+                log.debug("Going on without workers (%r).", error)
         try:
             self._work(self._inline)
             return [outcome.result().delivered() for outcome in self._outcomes]
@@ -241,12 +246,11 @@ class _Shift:
                 raise InputError("a worker process was killed.", remedy) from error
 
         try:
-            packed = _worker.pack(self._function)
             with self._hiring:
                 if self._over.is_set():
                     return
                 self._busy.append(executor := self._chosen.process())
-                kept = executor.submit(_worker.keep, packed)
+                kept = executor.submit(_worker.keep, self._packed)
             kept.result()
         except Exception as error:
             return log.debug("Going on without a worker (%r).", error)
@@ -255,6 +259,14 @@ class _Shift:
             if not self._is_closed:
                 self._busy.remove(executor)
                 self._chosen.idle.append(executor)
+
+
+def capacity() -> int:
+    """How many tasks can run at once. It may size tasks only where no result could tell."""
+    chosen = _workers.get()
+    if chosen and chosen.scheduler is not None and not _worker.is_busy.get():
+        return max(sum(chosen.client.nthreads().values()), 1)
+    return 1 if _worker.is_busy.get() else (chosen and chosen.jobs) or cores()
 
 
 @functools.cache

@@ -92,7 +92,7 @@ class Run:
         checkpoints: FilePath | None = None,
     ) -> None:
         self._function, self._inputs, self._options = function, inputs, options
-        self._folder = checkpoints
+        self._folder, self._plan = checkpoints, list[str]()
         self._files = [Path(x) for x in inputs if isinstance(x, str | os.PathLike)]
         self.index, self.count = (1, 1) if part is None else _parsed(part)
 
@@ -103,7 +103,9 @@ class Run:
 
     @property
     def part(self) -> Part | None:
-        return Part(self.index, self.count, self._fingerprint) if self.count > 1 else None
+        if self.count == 1:
+            return None
+        return Part(self.index, self.count, _digest(self._fingerprint, self._plan))
 
     def record(self) -> provenance.Provenance:
         """Each part hashes only its share of the files, and `merge` puts the hashes together."""
@@ -111,7 +113,11 @@ class Run:
         return provenance.record(self._function, self._files, self._options, hashed=mine)
 
     def share(self, tasks: Sequence[T]) -> Sequence[T]:
-        """This part's tasks: a stretch of the list, perhaps an empty one."""
+        """This part's tasks: a stretch of the list, perhaps an empty one.
+
+        Parts merge only if each was given the same list, as the tasks' `repr` shows it.
+        """
+        self._plan = [*map(repr, tasks)]
         first, last = (-(-i * len(tasks) // self.count) for i in (self.index - 1, self.index))
         return tasks[first:last]
 

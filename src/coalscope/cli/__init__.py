@@ -46,5 +46,13 @@ def main() -> None:
     """
 
 
-for _command in (general.compare, general.demo, general.show, ibd.group, ld.group, sfs.group):
+for _command in (
+    general.compare,
+    general.demo,
+    general.merge,
+    general.show,
+    ibd.group,
+    ld.group,
+    sfs.group,
+):
     main.add_command(_command)

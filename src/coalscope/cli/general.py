@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from coalscope.cli.common import reporting, spectrum_options
+from coalscope.cli.common import output, reporting, spectrum_options
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,22 @@ def compare(results: tuple[str, ...]) -> Any:
     from coalscope import api
 
     return api.compare(*results)
+
+
+@click.command()
+@click.argument("stats", metavar="STATS...", nargs=-1, required=True)
+@output("OUT.npz", required=True)
+@reporting
+def merge(stats: tuple[str, ...], output: str) -> Any:
+    """Join the parts of a stats run, or runs on different chromosomes.
+
+    \b
+    Example:
+      coalscope merge part-*.npz -o ld.npz
+    """
+    from coalscope import api
+
+    return api.merge(*stats, output=output)
 
 
 @click.command()

@@ -45,6 +45,7 @@ def group() -> None:
 @click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
 @click.option("--keep", metavar="BED", help="Use only the sites inside.")
 @click.option("--mask", metavar="BED", help="Leave out the sites inside.")
+@common.scattering
 @common.output("OUT.npz", required=True)
 @reporting
 def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:

@@ -65,9 +65,11 @@ class TreeReader(SiteReader):
         samples: Sequence[str] | None,
         region: Region | None,
         outgroup: Sequence[str] | None = None,
+        sites: range | None = None,
     ) -> None:
         name = str(source) if isinstance(source, str | PathLike) else "tree sequence"
         self._trees = load(source)
+        self._sites = range(self._trees.num_sites) if sites is None else sites
         self._chromosome = chromosome_in(name) or "1"
         individuals = individuals_of(self._trees)
         super().__init__(name, list(individuals), samples, region, outgroup)
@@ -79,9 +81,9 @@ class TreeReader(SiteReader):
         import tskit
 
         positions = self._trees.sites_position
-        wanted = np.arange(len(positions))
+        wanted = np.arange(self._sites.start, self._sites.stop)
         if self.region is not None:
-            wanted = wanted[self.region.holds(self._chromosome, positions)]
+            wanted = wanted[self.region.holds(self._chromosome, positions[wanted])]
         present = np.array([[True, len(nodes) == 2] for nodes in self._nodes]).ravel()
         variant = tskit.Variant(self._trees, samples=np.concatenate(self._nodes))
         for first in range(0, len(wanted), self.batch_size):

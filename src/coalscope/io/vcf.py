@@ -1,8 +1,10 @@
 """Biallelic single-base sites from a VCF or BCF file, in batches, through htslib."""
 
 import functools
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -10,11 +12,10 @@ import numpy as np
 from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
+from coalscope.io import bgzf, slices
 from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
 from coalscope.io.tables import plain_name
 from coalscope.storage import FilePath, existing
-
-_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 @functools.lru_cache(4096)
@@ -39,13 +40,13 @@ class VcfReader(SiteReader):
         samples: Sequence[str] | None,
         region: Region | None,
         outgroup: Sequence[str] | None = None,
+        share: slices.Slice | None = None,
     ) -> None:
-        self._vcf = _open(path)
+        self._vcf, self._path, self._share = _open(path), Path(path), share
         spelled = {plain_name(name): name for name in self._vcf.samples}
         super().__init__(str(path), list(spelled), samples, region, outgroup)
         self.can_reopen = existing(path).is_file()
-        if self.has_others:
-            self._vcf.set_samples([spelled[name] for name in self.loaded])
+        self._spelled = [spelled[name] for name in self.loaded]
 
     def _read(self) -> Iterator[Sites]:
         with closing(self._vcf):
@@ -98,12 +99,29 @@ class VcfReader(SiteReader):
     def _variants(self) -> Iterator[Any]:
         variant = None
         try:
-            for variant in self._vcf:
-                yield variant
+            for vcf in self._portions(self._share) if self._share else [self._vcf]:
+                if self.has_others:
+                    vcf.set_samples(self._spelled)
+                for variant in vcf:
+                    yield variant
+        except (InputError, MemoryError):
+            raise
         except Exception as error:  # cyvcf2 raises nothing more specific
-            where = f"record after {variant.CHROM}:{variant.POS}" if variant else "first record"
+            where = "first record"
+            if variant:
+                where = f"record after {variant.CHROM}:{variant.POS}"
+            elif self._share and self._share.start.chromosome:
+                where = f"record at {self._share.start.chromosome}:{self._share.start.position}"
             cause = f"the {where} is malformed or cut short."
             raise InputError(cause, "Check it with `bcftools view`.", file=self.name) from error
+
+    def _portions(self, share: slices.Slice) -> Iterator[Any]:
+        """Each is a small file of its own, since cyvcf2 can neither seek nor read from memory."""
+        from cyvcf2 import VCF
+
+        for portion in share.portions(self._path):
+            with _scratch(portion) as file, closing(VCF(f"/dev/fd/{file.fileno()}")) as vcf:
+                yield vcf
 
     def _unsorted(self, chromosome: str, position: int) -> InputError:
         cause = f"the record at {chromosome}:{position} is out of order."
@@ -143,6 +161,21 @@ def write_vcf(
         )
 
 
+@contextmanager
+def _scratch(contents: Iterable[bytes | memoryview]) -> Iterator[IO[bytes]]:
+    """A file without a name, which nothing outlives."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        try:
+            with open(file.fileno(), "wb", closefd=False) as writer:
+                writer.writelines(contents)
+        except OSError as error:
+            cause = f"a few megabytes could not be written here: {error.strerror}."
+            remedy = "Free some space, or set TMPDIR to another folder."
+            raise InputError(cause, remedy, file=tempfile.gettempdir()) from error
+        file.seek(0)
+        yield file
+
+
 def _open(path: FilePath) -> Any:
     from cyvcf2 import VCF
     from cyvcf2.cyvcf2 import set_htslib_log_level
@@ -150,9 +183,9 @@ def _open(path: FilePath) -> Any:
     if (file := existing(path)).is_file():
         with file.open("rb") as raw:
             start = raw.read(16)
-            raw.seek(max(file.stat().st_size - len(_BGZF_END), 0))
+            raw.seek(max(file.stat().st_size - len(bgzf.END), 0))
             # Cut between two blocks, such a file would read as a whole and shorter one.
-            if start[:4] == _BGZF_END[:4] and start[12:14] == b"BC" and raw.read() != _BGZF_END:
+            if bgzf.is_blocked(start) and raw.read() != bgzf.END:
                 raise InputError("the file is cut short.", "Copy or make it again.", file=path)
     set_htslib_log_level(0)
     try:

@@ -7,18 +7,6 @@ from coalscope.compiling import kernel
 
 
 @kernel
-def count_calls(alleles: IntArray, samples: IntArray, starts: IntArray, counts: IntArray) -> None:
-    """Add to counts[site, population, 4 (x + 2) + y + 2] each sample's pair of alleles x, y."""
-    for s in range(len(alleles)):
-        row = alleles[s]
-        for a in range(len(starts) - 1):
-            found = counts[s, a]
-            for i in range(starts[a], starts[a + 1]):
-                column = uint64(2 * samples[uint64(i)])
-                found[uint64(4 * row[column] + row[column + uint64(1)] + 10)] += 1
-
-
-@kernel
 def project(genotypes: IntArray, choose: FloatArray, out: FloatArray) -> None:
     """out[site, k] becomes the chance of k derived alleles, on drawing one from each of m people.
 

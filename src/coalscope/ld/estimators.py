@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
+from coalscope.io.counts import Counts
 from coalscope.io.sites import Sites
 from coalscope.ld import _pairs as kernels
 from coalscope.ld import _sites, basis, joint
-from coalscope.ld.calls import Counts
 
 Block = dict[str, Any]  # sums over one stretch of map, by name; a pair goes with its left site
 
@@ -45,6 +45,25 @@ class Layout:
         """The sample that the spectrum is projected to. It leaves room for missing calls."""
         most = joint.SAMPLE_SIZES.get(len(self.people))
         return [min(most, max(int(0.8 * n), 2)) for n in self.people] if most else []
+
+    def no_blocks(self) -> dict[str, np.ndarray]:
+        """The arrays of `Stats`, without any rows."""
+        count, bins = len(self.people), len(self.edges) - 1
+        two_locus, one_locus = map(len, basis.names(count))
+        shapes = {
+            "sites": (),
+            "bases": (),
+            "pairs": (bins,),
+            "spacing": (count, len(self.fine_edges) - 1, 2),
+            "sums": (bins, two_locus),
+            "heterozygosity": (one_locus,),
+            "between_people": (one_locus,),
+            "within_people": (count,),
+            "spectrum": [m + 1 for m in self.spectrum_sizes] or (0,),
+        }
+        return {
+            x: np.zeros((0, *shapes[x]), int if x in ("sites", "pairs") else float) for x in shapes
+        }
 
     @functools.cached_property
     def choose(self) -> FloatArray:
@@ -112,14 +131,14 @@ def _on_cache_line(length: int, dtype: type) -> Any:
 class Scanner:
     """Takes a chromosome's sites in order, and sums them by block, counting from map zero."""
 
-    def __init__(self, layout: Layout, ploidies: tuple[int, ...], *, is_uniform: bool) -> None:
-        self._layout, self._ploidies = layout, ploidies
+    def __init__(self, layout: Layout, *, is_uniform: bool) -> None:
+        self._layout, self._partners = layout, 0
         units = np.multiply(layout.people, 2 if layout.phased else 1)
         self._starts, self._words = np.cumsum([0, *units]), np.cumsum([0, *-(-units // 64)])
         # Under a uniform rate many pairs lie exactly on an edge, and rounding must not pick a side.
         self._cuts = layout.fine_edges - 1e-14 * is_uniform
         self._bins = layout.fine_edges.searchsorted(layout.edges)
-        self._terms = recipe(ploidies)[0]
+        self._terms = recipe((1,) * len(units))[0]  # the products are the same at any ploidy
         self._counts = _on_cache_line(3 * len(units) * kernels.ROW, np.int64)
         self._table = _on_cache_line((1 + len(units) * kernels.PIECES) * kernels.TILE, float)
         self._own = np.flatnonzero(np.equal(*np.triu_indices(len(units))))  # each H_a_a
@@ -127,8 +146,8 @@ class Scanner:
         self._planes = np.zeros((self._words[-1], 3, kernels.PAD), np.int64)
         self._blocks: dict[int, Block] = defaultdict(lambda: defaultdict(int))
 
-    def add(self, sites: Sites, r: FloatArray, counts: Counts, columns: Sequence[IntArray]) -> None:
-        """Add sites at map positions r. `columns` holds each population's samples."""
+    def add(self, sites: Sites, r: FloatArray, counts: Counts, units: IntArray) -> None:
+        """Add sites at map positions r. `units` is as in `_pairs.pack`."""
         previous = sites.positions[0] - 1 if self._last_position is None else self._last_position
         self._last_position = sites.positions[-1]
         by_site = {
@@ -143,24 +162,29 @@ class Scanner:
             for name, values in by_site.items():
                 block[name] += values[run].sum(axis=0)
             block["spectrum"] += _joint([x[run] for x in projected])
-        planes = np.zeros((self._words[-1], 3, len(r) + kernels.PAD), np.int64)
-        kernels.pack(sites.alleles, self._units(columns), self._starts, planes)
-        self._planes = np.concatenate([self._planes[:, :, : len(self._r)], planes], axis=2)
-        self._r = np.concatenate([self._r, r])
-        self._h = np.concatenate([self._h, by_site["heterozygosity"].take(self._own, axis=1)])
+        self._hold(sites, r, by_site["heterozygosity"], units)
         # A site is done once the window holds a site beyond its last bin.
         self._pair_up(int(np.count_nonzero(r[-1] - self._r >= self._cuts[-1])))
 
+    def add_partners(self, sites: Sites, r: FloatArray, counts: Counts, units: IntArray) -> None:
+        """After the last `add`: sites that count only as the right one of a pair."""
+        self._hold(sites, r, counts.heterozygosity(), units)
+        self._partners += len(r)
+
+    def reaches(self, r: float) -> bool:
+        """Whether a site at r could pair with the last one added."""
+        return bool(r - self._r[-1 - self._partners] < self._cuts[-1])
+
     def finish(self) -> dict[int, Block]:
-        self._pair_up(len(self._r))
+        self._pair_up(len(self._r) - self._partners)
         return dict(self._blocks)
 
-    def _units(self, columns: Sequence[IntArray]) -> IntArray:
-        if self._layout.phased:
-            return (2 * np.concatenate(columns)[:, None] + [0, 0, 1, 1]).reshape(-1, 2)
-        return np.concatenate(
-            [2 * x[:, None] + [0, c - 1] for x, c in zip(columns, self._ploidies)]
-        )
+    def _hold(self, sites: Sites, r: FloatArray, h: FloatArray, units: IntArray) -> None:
+        planes = np.zeros((self._words[-1], 3, len(r) + kernels.PAD), np.int64)
+        kernels.pack(sites.alleles, units, self._starts, planes)
+        self._planes = np.concatenate([self._planes[:, :, : len(self._r)], planes], axis=2)
+        self._r = np.concatenate([self._r, r])
+        self._h = np.concatenate([self._h, h.take(self._own, axis=1)])
 
     def _projected(self, counts: Counts) -> list[FloatArray]:
         found = [np.zeros((len(counts.genotypes), m + 1)) for m in self._layout.spectrum_sizes]

@@ -3,22 +3,25 @@
 import itertools as it
 import logging
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from coalscope import provenance
+from coalscope import frames, parts
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_range, listing
-from coalscope.genome import Region
-from coalscope.io import trees
-from coalscope.io.bed import read_bed
+from coalscope.io import counts, pieces
+from coalscope.io.fasta import is_fasta
+from coalscope.io.genotypes import SiteChoice, sample_table
 from coalscope.io.maps import genetic_map
-from coalscope.io.samples import read_populations
 from coalscope.io.tables import TableSource
-from coalscope.ld import basis, calls
-from coalscope.storage import StatsFile, each_once
+from coalscope.ld import basis, tallies
+from coalscope.ld.tallies import Stretch, Tally
+from coalscope.provenance import Provenance
+from coalscope.storage import FilePath, each_once
 from coalscope.text import aligned
 
 log = logging.getLogger(__name__)
@@ -26,7 +29,25 @@ log = logging.getLogger(__name__)
 MOST_SAMPLES = 1_000_000  # in one population: the kernel packs three counts into 64 bits
 
 
-class Stats(StatsFile, frozen=True, kw_only=True):
+_BY_BLOCK = (
+    *("sites", "bases", "pairs", "spacing", "sums", "spectrum"),
+    *("heterozygosity", "between_people", "within_people"),
+)
+_INBRED = "he samples are inbred, so their haplotypes are not independent"
+
+
+class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
+    """What a part keeps of its `Tally`, for the steps that need the whole run."""
+
+    stretches: list[tuple[pieces.Extent, int]]  # with the number of blocks in each
+    calls: list[list[int]]
+    carriers: list[int]
+    mapped: list[str]
+    masked: list[str] | None  # None without a mask
+    map_is_for_one: bool  # whether it names no chromosome and is not uniform
+
+
+class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     """Raw sums for each block. A pair of sites belongs to the block of its left site."""
 
     method: ClassVar[str] = "ld"
@@ -51,7 +72,9 @@ class Stats(StatsFile, frozen=True, kw_only=True):
     matches: np.ndarray  # [population, 2]: see `calls.matches`
     frequency_filtered: bool
     dropped: dict[str, int]  # records, by reason
-    provenance: provenance.Provenance
+    provenance: Provenance
+    covered: list[parts.Span] = msgspec.field(default_factory=list)
+    unfinished: Unfinished | None = None
 
     @property
     def populations(self) -> list[str]:
@@ -61,7 +84,7 @@ class Stats(StatsFile, frozen=True, kw_only=True):
         """Each population's F, and what each block adds to its error."""
         a, b = np.triu_indices(len(self.samples))
         between = self.between_people.T[a == b] * ~np.c_[self.haploid]  # haploids have no F
-        return list(map(calls.inbreeding, self.within_people.T, between))
+        return list(map(counts.inbreeding, self.within_people.T, between))
 
     def f_statistics(self) -> dict[str, tuple[float, float | None]]:
         """f2, f3 and f4 summed over sites, as H is, each with its standard error."""
@@ -86,6 +109,111 @@ class Stats(StatsFile, frozen=True, kw_only=True):
             found[name] = float(by_block.sum()), error
         return found
 
+    def settings(self) -> dict[str, Any]:
+        return {
+            "populations": self.populations,
+            "samples": [sorted(members) for members in self.samples.values()],
+            "bins": self.bins,
+            "units (haplotypes with --phased, else genotypes)": self.phased,
+            "genetic distances (--map or --rate)": self.rate,
+        }
+
+    def spans(self) -> list[parts.Span]:
+        """Where a file does not say what it covers, it has the whole of its chromosomes."""
+        return self.covered or [*map(parts.Span, {x.partition("#")[0] for x, _ in self.blocks})]
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        if any(run.haploid != runs[0].haploid for run in runs) and not runs[0].phased:
+            raise InputError("some of these files have haploid calls where others have diploid.")
+        tables = [{name: getattr(run, name) for name in _BY_BLOCK} for run in runs]
+        rows, arrays = tallies.pooled([run.blocks for run in runs], tables)
+        merged = replace(
+            runs[0],
+            blocks=list(rows),
+            **arrays,
+            matches=sum(run.matches for run in runs),
+            frequency_filtered=any(run.frequency_filtered for run in runs),
+            dropped=tallies.all_dropped(run.dropped for run in runs),
+            covered=[span for run in runs for span in run.spans()],
+            provenance=record,
+        )
+        return merged._vetted()
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
+        total = Tally.total([part._tally() for part in parts])
+        return replace(parts[0], provenance=record)._finished(total)._vetted()
+
+    def _holding(self, tally: Tally) -> Self:
+        """The part that keeps this tally."""
+        assert self.unfinished is not None
+        tables = [{x: getattr(self, x) for x in _BY_BLOCK}, *(x.arrays for x in tally.stretches)]
+        rest = replace(
+            self.unfinished,
+            stretches=[(x.extent, len(x.blocks)) for x in tally.stretches],
+            calls=tally.calls.tolist(),
+            carriers=tally.carriers.tolist(),
+            mapped=sorted(tally.mapped),
+            masked=None if self.unfinished.masked is None else sorted(tally.masked),
+        )
+        return replace(
+            self,
+            haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
+            blocks=[(x.extent.key, i) for x in tally.stretches for i in x.blocks],
+            **{name: np.concatenate([table[name] for table in tables]) for name in _BY_BLOCK},
+            matches=tally.matches,
+            frequency_filtered=tally.file_is_filtered,
+            dropped=tally.dropped,
+            unfinished=rest,
+        )
+
+    def _tally(self) -> Tally:
+        rest, stretches, first = self.unfinished, [], 0
+        assert rest is not None
+        for extent, count in rest.stretches:
+            rows = slice(first, first := first + count)
+            arrays = {name: getattr(self, name)[rows] for name in _BY_BLOCK}
+            stretches.append(Stretch(extent, [i for _, i in self.blocks[rows]], arrays))
+        return Tally(
+            stretches=stretches,
+            dropped=self.dropped,
+            calls=np.array(rest.calls),
+            carriers=np.array(rest.carriers),
+            matches=self.matches,
+            file_is_filtered=self.frequency_filtered,
+            mapped=set(rest.mapped),
+            masked=set(rest.masked or ()),
+        )
+
+    def _finished(self, tally: Tally) -> Self:
+        """The stats of a whole run, from its tally."""
+        _check(tally, self)
+        blocks, arrays, chromosomes = tally.chromosomes()
+        people = sum(map(len, self.samples.values()))
+        lacks_rare = counts.lacks_rare_alleles(tally.carriers, people, 0.6)
+        return replace(
+            self,
+            haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
+            blocks=blocks,
+            **arrays,
+            matches=tally.matches,
+            frequency_filtered=lacks_rare or tally.file_is_filtered,
+            dropped=tally.dropped,
+            covered=[parts.Span(x.key, x.first, x.last) for x in chromosomes],
+            unfinished=None,
+        )
+
+    def _has_false_phase(self) -> bool:
+        return self.phased and any(f for f, _ in self.inbreeding())
+
+    def _vetted(self) -> Self:
+        if self._has_false_phase():
+            raise InputError(f"t{_INBRED}.", "Make these files again without --phased.")
+        if self.frequency_filtered:
+            log.warning("Rare alleles are missing, as after a frequency filter. A fit needs them.")
+        return self
+
     def summary(self) -> dict[str, Any]:
         two_locus, one_locus = basis.names(len(self.samples))
         sums = dict(zip(two_locus, self.sums.sum(axis=0).T))
@@ -96,6 +224,7 @@ class Stats(StatsFile, frozen=True, kw_only=True):
         f_statistics = self.f_statistics()
         return {
             "method": self.method,
+            "part": self.part and [self.part.index, self.part.count],
             "populations": self.populations,
             "samples": [len(members) for members in self.samples.values()],
             "inbreeding": [f for f, _ in self.inbreeding()],
@@ -112,8 +241,26 @@ class Stats(StatsFile, frozen=True, kw_only=True):
             "f_standard_errors": {name: x for name, (_, x) in f_statistics.items()},
         }
 
+    def columns(self) -> frames.Columns:
+        """A row for each statistic and bin. H and the f statistics have no bin."""
+        facts, rows = self.summary(), list[tuple[Any, ...]]()
+        bins = list(zip(facts["bins"], facts["bins"][1:], facts["pairs"]))
+        h = facts["sums"]["H_0_0"] or np.nan
+        for name, x in (facts["sums"] | facts["f_statistics"]).items():
+            kind, *numbers = name.split("_")
+            about = name, kind, ",".join(self.populations[int(i)] for i in numbers)
+            if isinstance(x, list):
+                rows += [(*about, *b, *y) for b, *y in zip(bins, x, facts["normalised"][name])]
+            else:
+                rows.append((*about, None, None, None, x, x / h))
+        header = "statistic", "kind", "populations", "r_from", "r_to", "pairs", "sum", "normalised"
+        return frames.by_column(header, rows)
+
+    def caption(self) -> str:
+        return f"Two-locus statistics of {listing(self.populations)}: {self.describe()}"
+
     def describe(self) -> str:
-        return (
+        return (f"{self.part}: " if self.part else "") + (
             f"{self.sites.sum():,} sites and {self.pairs.sum():,} pairs "
             f"in {len(self.blocks):,} blocks"
         )
@@ -151,6 +298,10 @@ def stats(
     region: str | None = None,
     keep: TableSource | None = None,
     mask: TableSource | None = None,
+    part: str | tuple[int, int] | None = None,
+    checkpoints: FilePath | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
 ) -> Stats:
     """Sum the unbiased statistics over the pairs of sites in each bin of genetic distance.
 
@@ -158,86 +309,111 @@ def stats(
     `samples`. Distances come from a genetic `map`, or from a uniform `rate` per base and
     generation. `bins` are edges in Morgans. `region` is CHROM or CHROM:FROM-TO, 1-based and
     inclusive; `keep` and `mask` are BED files.
+
+    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
+    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
+    default all that are allowed, or else the Dask `scheduler`.
     """
     from coalscope.ld.estimators import Layout
-    from coalscope.ld.survey import Choice, Survey
+    from coalscope.ld.survey import Survey
 
     sources, maps, edges = each_once(genotypes), each_once(map), basis.checked_edges(bins)
     members = _members(sources, samples, populations)
     if (distances := genetic_map(maps, rate)) is None:
         raise InputError("give genetic distances with either --map or --rate.")
-    choice = Choice(
-        genetic_map=distances,
-        region=Region.parse(str(region)) if region else None,
-        keep=None if keep is None else read_bed(keep),
-        mask=None if mask is None else read_bed(mask),
+    choice = SiteChoice.read(region, keep, mask)
+    inputs = [*sources, samples, *maps, keep, mask]
+    options = {"rate": rate, "region": region, "populations": list(members), "bins": edges}
+    has_pipe = any(pieces.is_pipe(source) for source in sources)
+    unfinished = Unfinished(
+        stretches=[],
+        calls=[],
+        carriers=[],
+        mapped=[],
+        masked=[] if choice.mask else None,
+        map_is_for_one=distances.unnamed is not None and not distances.unnamed.is_uniform,
     )
-    inputs, options = [*sources, samples, *maps, keep, mask], {"rate": rate, "region": region}
 
     def survey(phased: bool) -> Stats:
-        done = Survey(
-            members, Layout(tuple(len(x) for x in members.values()), edges, phased), choice
+        run = parts.Run(
+            "ld.stats", inputs, options | {"phased": phased}, part=part, checkpoints=checkpoints
         )
-        done.run(sources)
-        return _collect(done, rate, provenance.record("ld.stats", inputs, options))
-
-    found = survey(phased)
-    if phased and any(f for f, _ in found.inbreeding()):
-        log.warning(
-            "The samples are inbred, so their haplotypes are not independent: using genotypes."
+        layout = Layout(tuple(len(x) for x in members.values()), edges, phased)
+        job = Survey(
+            members=members,
+            layout=layout,
+            choice=choice,
+            genetic_map=distances,
+            pieces=pieces.plan(sources, choice.region, run.count),
         )
-        found = survey(False)
-    if found.frequency_filtered:
-        log.warning("Rare alleles are missing, as after a frequency filter. A fit needs them.")
-    return found
+        found = run.map(job, run.share(job.tasks(in_one=has_pipe)), Tally, "Summing pairs of sites")
+        tally = Tally.total([Tally.empty(len(members)), *found])
+        blank = Stats(
+            samples=members,
+            phased=phased,
+            haploid=[],
+            rate=rate,
+            bins=edges,
+            fine_bins=layout.fine_edges,
+            block_width=layout.block_width,
+            blocks=[],
+            **layout.no_blocks(),  # type: ignore[arg-type]
+            matches=tally.matches,
+            frequency_filtered=False,
+            dropped={},
+            provenance=run.record(),
+            part=run.part,
+            unfinished=unfinished,
+        )
+        return blank._holding(tally) if run.part else blank._finished(tally)
+
+    with pieces.workers(sources, jobs, scheduler):
+        found = survey(phased)
+        if found.part:
+            return found
+        if found._has_false_phase() and not has_pipe:
+            log.warning(f"T{_INBRED}: using genotypes.")
+            found = survey(False)
+    return found._vetted()
 
 
-def _collect(survey: Any, rate: float | None, record: provenance.Provenance) -> Stats:
-    from coalscope.ld.estimators import recipe
-
-    blocks = list(survey.blocks.values())
-    if not blocks and not +survey.dropped:
-        where = " in the region" if survey.choice.region else ""
+def _check(tally: Tally, about: Stats) -> None:
+    """What no task can tell from its own piece."""
+    assert about.unfinished is not None
+    if about.unfinished.map_is_for_one and len(tally.mapped) > 1:
         raise InputError(
-            f"there are no records{where}.", "Check the chromosome's name, and the file."
+            f"the map names no chromosome, and the data have {listing(sorted(tally.mapped))}.",
+            "Use a map with a chromosome column, or choose a chromosome with --region.",
         )
-    if not any(block["terms"][:, 0].any() for block in blocks):
-        reasons = listing(f"{count:,} {why}" for why, count in (+survey.dropped).items())
+    if not tally.stretches and not tally.dropped:
+        where = " in the region" if about.provenance.options.get("region") else ""
+        remedy = "Check the chromosome's name, and the file."
+        raise InputError(f"there are no records{where}.", remedy)
+    if not about.phased and (mixed := tally.calls.all(axis=1)).any():
+        cause, remedy = tallies.MIXED_PLOIDY
+        raise InputError(
+            f"a call in population {about.populations[mixed.argmax()]} {cause}", remedy
+        )
+    if not any(x.arrays["pairs"].any() for x in tally.stretches):
+        reasons = listing(f"{count:,} {why}" for why, count in tally.dropped.items())
         raise InputError(
             f"found no usable pair of sites within the bins (left out: {reasons or 'nothing'}).",
             "Check the region, the map's positions and --bins. A pair needs 4 called diploids, "
             "or with --phased 4 haplotypes, in every population.",
         )
-    arrays = {name: np.array([block[name] for block in blocks]) for name in blocks[0]}
-    terms, layout = arrays.pop("terms"), survey.layout
-    lacks_rare = calls.lacks_rare_alleles(survey.carriers, sum(layout.people), 0.6)
-    return Stats(
-        samples=survey.members,
-        phased=layout.phased,
-        haploid=(survey.calls[:, 0] > survey.calls[:, 1]).tolist(),
-        rate=rate,
-        bins=layout.edges,
-        fine_bins=layout.fine_edges,
-        block_width=layout.block_width,
-        blocks=list(survey.blocks),
-        pairs=terms[:, :, 0].astype(np.int64),
-        sums=terms @ recipe(survey.ploidies)[1],
-        **arrays,
-        matches=survey.matches,
-        frequency_filtered=lacks_rare or survey.file_is_filtered,
-        dropped=dict(+survey.dropped),
-        provenance=record,
-    )
+    if about.unfinished.masked is not None and not tally.masked:
+        log.warning("The mask names none of the data's chromosomes, so it removed nothing.")
 
 
 def _members(
     sources: list[Any], samples: TableSource | None, populations: Sequence[str] | None
 ) -> dict[str, list[str]]:
-    if samples is None and not (sources and trees.is_trees(sources[0])):
+    if not sources:
+        raise InputError("give a VCF, a BCF or a tree sequence.")
+    for source in filter(is_fasta, sources):
+        raise InputError("an alignment has no genetic distances.", "Use a VCF.", file=source)
+    if (table := sample_table(sources, samples)) is None:
         raise InputError("give --samples, the table of each sample's population.")
-    table = (
-        trees.own_samples(trees.load(sources[0])) if samples is None else read_populations(samples)
-    )
     members = table.members(populations.split(",") if isinstance(populations, str) else populations)
     if len(members) > basis.MOST_POPULATIONS:
         cause = f"there are {len(members)} populations; the limit is {basis.MOST_POPULATIONS}."

@@ -1,0 +1,113 @@
+"""However a file is stored and cut, its pieces hold each record once."""
+
+import gzip
+import os
+import shutil
+
+import numpy as np
+import pysam
+import pysam.bcftools
+import pytest
+
+from coalscope import InputError
+from coalscope.genome import Region
+from coalscope.io import pieces
+from tests.helpers import genotype_records, vcf_text
+
+PEOPLE = [f"s{i}" for i in range(30)]
+KINDS = ["x.vcf", "gzip.vcf.gz", "bgzip.vcf.gz", "indexed.vcf.gz", "x.bcf", "indexed.bcf"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, rng, records = tmp_path_factory.mktemp("pieces"), np.random.default_rng(1), []
+    lengths = {"chr2": 3000, "scaffold": 3, "chr1": 2000}
+    for name, count in lengths.items():
+        positions = np.cumsum(rng.integers(0, 4, count) * 300) + 1  # a quarter are repeats
+        records += genotype_records(positions, rng.integers(2, size=(count, 30, 2)), name)
+    contigs = "".join(f"##contig=<ID={name}>\n" for name in sorted(lengths))
+    text = vcf_text(PEOPLE, records).replace("#CHROM", contigs + "#CHROM").encode()
+    (folder / "x.vcf").write_bytes(text)
+    (folder / "gzip.vcf.gz").write_bytes(gzip.compress(text))
+    pysam.tabix_compress(str(folder / "x.vcf"), str(folder / "bgzip.vcf.gz"))
+    shutil.copy(folder / "bgzip.vcf.gz", folder / "indexed.vcf.gz")
+    pysam.tabix_index(str(folder / "indexed.vcf.gz"), preset="vcf")
+    (folder / "x.bcf").write_bytes(pysam.bcftools.view("-Ob", str(folder / "x.vcf")))
+    shutil.copy(folder / "x.bcf", folder / "indexed.bcf")
+    pysam.bcftools.index(str(folder / "indexed.bcf"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def small_slices(monkeypatch):
+    for name, value in (("SLICE_BYTES", 70_000), ("SLICE_BASES", 1), ("_PORTION", 16_000)):
+        monkeypatch.setattr(f"coalscope.io.slices.{name}", value)
+
+
+def read(plan):
+    return [
+        (sites.chromosome, position, row.tobytes())
+        for piece in plan
+        for sites in piece.open(PEOPLE[3:])
+        for position, row in zip(sites.positions, sites.alleles)
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("region", [None, "1", "chr2:400001-900001", "scaffold", "absent"])
+def test_pieces_hold_what_the_whole_file_does(folder, kind, region):
+    region = region and Region.parse(region)
+    wanted = read([pieces.Piece(folder / "x.vcf", 0, region)])
+    for parts in (1, 7):
+        assert read(pieces.plan([folder / kind], region, parts)) == wanted
+
+
+@pytest.mark.parametrize("kind", [x for x in KINDS if x != "x.bcf"])
+def test_there_is_a_piece_for_every_part(folder, kind):
+    assert len(pieces.plan([folder / kind], None, 7)) >= 7
+
+
+@pytest.mark.parametrize("kind", ["indexed.vcf.gz", "indexed.bcf"])
+def test_with_an_index_a_region_needs_little_of_the_file(folder, kind):
+    plan = pieces.plan([folder / kind], Region("1", 1000, 50_000))
+    unbounded = [pieces.Piece(x.source, 0, None, x.share) for x in plan]
+    assert len(read(plan)) <= len(read(unbounded)) < 600
+
+
+@pytest.mark.parametrize("kind", ["indexed.vcf.gz", "indexed.bcf"])
+def test_an_index_of_another_file_loses_nothing(folder, tmp_path, kind):
+    path = shutil.copy(folder / kind, tmp_path / kind)
+    few = tmp_path / "few.bcf"
+    few.write_bytes(pysam.bcftools.view("-Ob", "-s", "s1", str(folder / "x.vcf")))
+    pysam.bcftools.index(str(few))
+    shutil.copy(f"{few}.csi", f"{path}.csi")
+    for region in (None, Region("1")):
+        assert read(pieces.plan([path], region)) == read([pieces.Piece(path, 0, region)])
+
+
+@pytest.mark.parametrize("kind", ["indexed.vcf.gz", "indexed.bcf"])
+def test_a_damaged_block_is_refused(folder, tmp_path, kind):
+    for path in folder.glob(f"{kind}*"):
+        shutil.copy(path, tmp_path)
+    content = bytearray((folder / kind).read_bytes())
+    content[len(content) * 2 // 3] ^= 0xFF
+    (tmp_path / kind).write_bytes(content)
+    with pytest.raises(InputError, match="malformed or cut short"):
+        read(pieces.plan([tmp_path / kind], None))
+
+
+def test_disorder_is_refused_wherever_the_cuts_fall(write):
+    alleles = np.random.default_rng(2).integers(2, size=(12, 30, 2))
+    for swap in range(11):
+        positions = np.arange(1, 13)
+        positions[[swap, swap + 1]] = positions[[swap + 1, swap]]
+        path = write("x.vcf", vcf_text(PEOPLE, genotype_records(positions, alleles)))
+        with pytest.raises(InputError, match="out of order"):
+            read(pieces.plan([path], None, 12))
+
+
+def test_reading_leaves_no_file_open(folder):
+    read(pieces.plan([folder / "x.vcf"], None))
+    before = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    read(pieces.plan([folder / "x.vcf"], None))
+    assert len(os.listdir("/dev/fd")) == before  # noqa: PTH208
