@@ -1,7 +1,7 @@
 """What a method hands the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +62,10 @@ class Problem(ABC):
     ) -> Iterator["Problem"]:
         """The same problem on `count` bootstrap data sets."""
         raise NotImplementedError
+
+    def given_resamples(self) -> "Sequence[Problem] | None":
+        """Bootstrap data sets that came with the data, in place of drawn ones."""
+        return None
 
 
 class Simulable(Problem):
