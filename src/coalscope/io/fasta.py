@@ -35,6 +35,10 @@ def is_fasta(source: Any) -> bool:
     return isinstance(source, str | PathLike) and bool(_SUFFIX.search(Path(source).name))
 
 
+def locus_of(path: FilePath) -> str:
+    return _SUFFIX.sub("", Path(path).name)
+
+
 def names_in(path: FilePath) -> list[str]:
     return _names([(line, title) for line, title, _ in _records(path)], path)
 
@@ -54,7 +58,7 @@ class FastaReader(SiteReader):
         region: Region | None,
         outgroup: Sequence[str] | None = None,
     ) -> None:
-        self._path, self._locus = path, _SUFFIX.sub("", Path(path).name)
+        self._path, self._locus = path, locus_of(path)
         titles = []
         self._shown: IntArray = np.zeros(0, np.uint8)  # the bases in each column
         for line, title, sets in _records(path):

@@ -16,10 +16,12 @@ from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import InputError, choose
 from coalscope.io.tables import Layout, Row, Sheet, Table, is_number
 from coalscope.spectrum import Spectrum
+from coalscope.text import printable
 
 log = logging.getLogger(__name__)
 
 FORMATS = ("auto", "dadi", "angsd", "fastsimcoal", "plain")
+ROWS = ("blocks", "replicates", "loci")
 LARGEST_SAMPLE = 10_000
 
 _COLUMNS = {
@@ -39,10 +41,10 @@ def read_spectrum(
     """A spectrum from a file, a data frame, an array of classes 1..n-1, or dadi's masked array.
 
     With `folded`, an unfolded one is folded; with `folded=False`, an empty upper half is chance.
-    `rows` says whether several rows of counts are
-    "blocks", which are added, or "replicates", which are averaged.
+    `rows` says what several rows of counts are: "blocks", which are added, "replicates", which are
+    averaged, or unlinked "loci", which are added and kept apart too. An array's are loci.
     """
-    name = None
+    name, rows = None, rows and choose("kind of row", rows, ROWS)
     if isinstance(source, Spectrum):
         spectrum = source
     elif isinstance(source, str | PathLike) or hasattr(source, "itertuples"):
@@ -50,7 +52,7 @@ def read_spectrum(
             name, format = sheet.name, choose("format", format, FORMATS)
             spectrum = _from_sheet(sheet, format, sample_size, bool(folded), rows)
     else:
-        spectrum = _from_array(source, sample_size)
+        spectrum = _from_array(source, sample_size, rows)
     if sample_size not in (None, spectrum.sample_size):
         cause = f"the spectrum is of {spectrum.sample_size} genomes, not {sample_size}."
         raise InputError(cause, "--sample-size counts genomes: two for each diploid.", file=name)
@@ -60,9 +62,11 @@ def read_spectrum(
                 "the spectrum is folded, so it cannot be fitted as unfolded.", file=name
             )
         upper = (0, spectrum.sample_size - 1 - len(spectrum.counts))
+        loci = spectrum.by_locus
         spectrum = replace(
             spectrum,
             counts=np.pad(spectrum.counts, upper),
+            by_locus=None if loci is None else np.pad(loci, [(0, 0), upper]),
             masked=np.pad(spectrum.masked, upper),
             folded=False,
         )
@@ -76,14 +80,20 @@ def read_spectrum(
     return spectrum
 
 
-def _from_array(source: Any, sample_size: int | None) -> Spectrum:
-    counts = np.array(np.ma.getdata(source), float)
-    if counts.ndim != 1 or not (counts >= 0).all() or not np.isfinite(counts).all():
-        raise InputError("a spectrum must be one row of counts, none negative or missing.")
+def _from_array(source: Any, sample_size: int | None, rows_are: str | None) -> Spectrum:
+    try:
+        counts = np.array(np.ma.getdata(source), float)
+    except (TypeError, ValueError):
+        counts = np.array(np.nan)
+    if counts.ndim not in (1, 2) or not ((counts >= 0) & (counts < 1e15)).all():
+        raise InputError("a spectrum must be rows of counts, none negative or missing.")
     if np.ma.isMaskedArray(source):
+        if counts.ndim > 1:
+            raise InputError("this is a joint spectrum.", "Give the spectrum of one population.")
         return _whole(counts, getattr(source, "folded", None), np.ma.getmaskarray(source), None)
-    if sample_size in (None, len(counts) + 1):
-        return _whole(np.pad(counts, 1), False, None, None)
+    counts = _combined(np.atleast_2d(counts), rows_are or "loci", None)
+    if sample_size in (None, counts.shape[1] + 1):
+        return _whole(np.pad(counts, [(0, 0), (1, 1)]), False, None, None)
     return _bare_row(counts, sample_size or 0, None)
 
 
@@ -100,17 +110,18 @@ def _from_sheet(
         remedy = "Use dadi's layout, ANGSD's, or two columns: derived count and sites."
         raise InputError("found no spectrum.", remedy, file=sheet.name)
     header, rows = rows[first - 1].cells if first else [], rows[first:]
-    counts = _combined(sheet, rows, rows_are)
+    counts = np.array([_row_counts(sheet, row, len(rows[0].cells)) for row in rows])
+    counts = _combined(counts.T if counts.shape[1] == 1 else counts, rows_are, sheet.name)
+    total, m = counts.sum(axis=0), counts.shape[1]
     if format == "fastsimcoal" or header[:1] == ["d0_0"]:
         return _whole(counts, "_MAFpop" in Path(sheet.name).name or None, None, sheet.name)
     has_decimals = any("." in cell for row in rows for cell in row.cells)
-    like_angsd = has_decimals or counts[0] == 0 or counts[0] > 10 * counts[1:].sum()
+    like_angsd = has_decimals or total[0] == 0 or total[0] > 10 * total[1:].sum()
     if sample_size is None and not (format == "angsd" or (format == "auto" and like_angsd)):
-        m = len(counts)
         cause = f"these {m} counts may be classes 1..{m} or 0..{m - 1}."
         remedy = f"Give --sample-size: {m + 1} for the first, or {m - 1} for the second."
         raise InputError(cause, remedy, file=sheet.name, line=rows[0].line)
-    return _bare_row(counts, sample_size or len(counts) - 1, sheet.name)
+    return _bare_row(counts, sample_size or m - 1, sheet.name)
 
 
 def _counts(table: Table, role: str) -> FloatArray:
@@ -131,16 +142,14 @@ def _row_counts(sheet: Sheet, row: Row, width: int) -> FloatArray:
     return _counts(Table(sheet, [row.line] * width, {"count": row.cells}), "count")
 
 
-def _combined(sheet: Sheet, rows: list[Row], rows_are: str | None) -> FloatArray:
-    """One row of counts from one row, one column, or several rows."""
-    counts = np.array([_row_counts(sheet, row, len(rows[0].cells)) for row in rows])
-    if 1 in counts.shape:
-        return counts.ravel()
+def _combined(counts: FloatArray, rows_are: str | None, name: str | None) -> FloatArray:
+    """A row for each locus, or one for all."""
+    if len(counts) == 1 or rows_are == "loci":
+        return counts
     if rows_are is None:
-        cause = f"the {len(rows)} rows may be blocks of the genome or bootstrap replicates."
-        raise InputError(cause, "Give --rows blocks or --rows replicates.", file=sheet.name)
-    is_blocks = choose("kind of row", rows_are, ("blocks", "replicates")) == "blocks"
-    return counts.sum(axis=0) if is_blocks else counts.mean(axis=0)
+        cause = f"the {len(counts)} rows may be blocks of the genome, unlinked loci or replicates."
+        raise InputError(cause, "Give --rows blocks, --rows loci or --rows replicates.", file=name)
+    return counts.sum(axis=0, keepdims=True) / (1 if rows_are == "blocks" else len(counts))
 
 
 def _dadi(sheet: Sheet, rows: list[Row]) -> Spectrum | None:
@@ -240,19 +249,23 @@ def _two_columns(table: Table, layout: Layout, sample_size: int | None, folded: 
 
 def _bare_row(counts: FloatArray, n: int, name: str | None) -> Spectrum:
     _check_size(n, name)
-    if len(counts) == n + 1:
+    if (m := counts.shape[1]) == n + 1:
         return _whole(counts, None, None, name)
-    if len(counts) not in (n - 1, n // 2):
-        cause = f"{len(counts)} counts do not fit a sample of {n} genomes."
+    if m not in (n - 1, n // 2):
+        cause = f"{m} counts do not fit a sample of {n} genomes."
         raise InputError(cause, f"Give {n - 1}, {n + 1}, or {n // 2} when folded.", file=name)
-    return _whole(np.pad(counts, (1, n - len(counts))), None, None, name)
+    return _whole(np.pad(counts, [(0, 0), (1, n - m)]), None, None, name)
 
 
 def _whole(
     counts: FloatArray, folded: bool | None, masked: BoolArray | None, name: str | None
 ) -> Spectrum:
-    """From classes 0..n. Where nothing says whether it is folded, an empty upper half does."""
-    n = len(counts) - 1
+    """From classes 0..n, perhaps with a row for each locus.
+
+    Where nothing says whether it is folded, an empty upper half does.
+    """
+    loci = np.atleast_2d(counts)
+    counts, n = loci.sum(axis=0), loci.shape[1] - 1
     _check_size(n, name)
     masked = np.zeros(n + 1, bool) if masked is None else masked
     has_upper_half = bool(np.where(masked, 0, counts)[n // 2 + 1 : n].any())
@@ -267,6 +280,7 @@ def _whole(
         masked=masked[classes],
         folded=folded,
         is_guess=is_guess,
+        by_locus=loci[loci[:, classes].any(axis=1), classes] if len(loci) > 1 else None,
     )
 
 
@@ -276,15 +290,25 @@ def _check_size(n: int, name: str | None) -> None:
         raise InputError(cause, "Check the file, or project the spectrum down.", file=name)
 
 
-def write_dadi(spectrum: Spectrum, path: storage.FilePath, comment: str) -> None:
-    n, padding = spectrum.sample_size, (1, spectrum.sample_size - len(spectrum.counts))
-    counts = np.pad(spectrum.counts, padding)
+def write_dadi(
+    spectrum: Spectrum, path: storage.FilePath, comment: str, population: str | None = None
+) -> None:
+    padding = 1, spectrum.sample_size - len(spectrum.counts)
     mask = np.pad(spectrum.masked, padding, constant_values=True)
-    text = (
-        f"# coalscope-spectrum {' '.join(comment.split())}\n"
-        f"{n + 1} {'folded' if spectrum.folded else 'unfolded'}\n"
-        f"{' '.join(f'{count:.15g}' for count in counts)}\n"
-        f"{' '.join(str(int(masked)) for masked in mask)}\n"
-    )
+    counts = np.ma.MaskedArray(np.pad(spectrum.counts, padding), mask)
+    write_joint(counts, spectrum.folded, [population] if population else [], path, comment)
+
+
+def write_joint(
+    counts: np.ma.MaskedArray, folded: bool, names: list[str], path: storage.FilePath, comment: str
+) -> None:
+    """dadi's layout, with an axis for each population."""
+    quoted = ['"' + printable(name).replace('"', "'") + '"' for name in names]
+    lines = [
+        ["# coalscope-spectrum", printable(comment)],
+        [*map(str, counts.shape), "folded" if folded else "unfolded", *quoted],
+        [f"{count:.15g}" for count in counts.data.ravel().tolist()],
+        np.where(np.ma.getmaskarray(counts), "1", "0").ravel().tolist(),
+    ]
     with storage.replacing(path, storage.SPECTRUM) as file:
-        file.write(text.encode())
+        file.writelines(f"{' '.join(words)}\n".encode() for words in lines)

@@ -1,0 +1,90 @@
+"""`coalscope sfs stats` and `coalscope sfs export`."""
+
+from typing import Any
+
+import click
+
+from coalscope.cli import common
+from coalscope.cli.common import NAMES, reporting, saved
+
+_folded = click.option(
+    "--folded/--unfolded", default=None, help="[default: unfolded if most sites can be]"
+)
+
+
+def _sizes(_: Any, __: Any, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(size) for size in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"'{text}' is not of the form N or N,N,...") from None
+
+
+@click.command()
+@click.argument("genotypes", metavar="VCF|FASTA|TREES...", nargs=-1, required=True)
+@click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
+@click.option("--populations", type=NAMES, help="Which to use, in order.  [default: all]")
+@click.option(
+    "--sample-size",
+    metavar="N[,N...]",
+    callback=_sizes,
+    help="Genomes to project to.  [default: the number that keeps most sites]",
+)
+@click.option("--outgroup", type=NAMES, help="Samples or a population, in place of AA tags.")
+@_folded
+@click.option("--calls", metavar="KIND", help="outbred, inbred or haploid; else recognised.")
+@click.option("--joint", is_flag=True, help="Count the populations' joint spectrum too.")
+@click.option("--pair-distance", type=int, help="Count pairs of sites within so many bases too.")
+@click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
+@click.option("--keep", metavar="BED", help="Use only the sites inside.")
+@click.option("--mask", metavar="BED", help="Leave out the sites inside.")
+@common.scattering
+@common.output("OUT.npz|OUT.fs", required=True)
+@reporting
+def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
+    """Count frequency spectra, locus by locus. OUT.fs is written in dadi's layout.
+
+    \b
+    Examples:
+      coalscope sfs stats calls.vcf.gz --samples pops.txt -o sfs.npz
+      coalscope sfs stats genes/*.fasta --outgroup haddock -o sfs.npz
+    """
+    from coalscope import checkpoints, storage
+    from coalscope.sfs import summaries
+
+    if not arguments["output"].lower().endswith((".fs", ".sfs")):
+        return saved(summaries.stats, genotypes, arguments)
+    if "part" in arguments or "pair_distance" in arguments:
+        raise click.UsageError("dadi's layout holds no parts and no pairs: write OUT.npz.")
+    output = arguments.pop("output")
+    inputs = [*genotypes, *(x for x in arguments.values() if isinstance(x, str))]
+    storage.check_output(output, storage.SPECTRUM, inputs)
+    arguments = {"checkpoints": f"{output}.resume", **arguments, "joint": True}
+    found = summaries.stats(genotypes, **arguments)
+    found.write_dadi(output)
+    checkpoints.clear(arguments["checkpoints"])
+    return found
+
+
+@click.command()
+@click.argument("stats")
+@click.option("--population", metavar="NAME", help="[default: the joint spectrum of all]")
+@click.option("--sample-size", type=int, help="Genomes to project to.")
+@_folded
+@common.output("OUT.fs", required=True)
+@reporting
+def export(stats: str, output: str, **arguments: Any) -> Any:
+    """Write a spectrum from a stats file in dadi's layout, which moments reads too.
+
+    \b
+    Example:
+      coalscope sfs export sfs.npz --population north -o north.fs
+    """
+    from coalscope.sfs.summaries import Stats
+
+    found = Stats.load(stats)
+    found.write_dadi(output, **arguments)
+    return (
+        found
+        if len(found.samples) > 1 and "population" not in arguments
+        else found.spectrum(**arguments)
+    )
