@@ -1,7 +1,8 @@
 """What spans the methods."""
 
 import importlib
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 from coalscope import parts, storage
 from coalscope.errors import InputError
@@ -9,8 +10,13 @@ from coalscope.inference import compare as testing
 from coalscope.inference.compare import Comparison
 from coalscope.inference.results import Result
 from coalscope.io.spectra import read_spectrum
+from coalscope.plotting import files
+from coalscope.plotting.figures import Drawable
 from coalscope.spectrum import Spectrum
 from coalscope.storage import FilePath, StatsFile
+
+if TYPE_CHECKING:
+    from coalscope.report import Page
 
 _CLASSES = {
     storage.STATS: {"ibd": "Stats", "ld": "Stats", "sfs": "Stats"},
@@ -67,3 +73,25 @@ def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectr
     return getattr(importlib.import_module(f"coalscope.{method}"), _CLASSES[kind][method]).load(
         path
     )
+
+
+def report(
+    *results: Result | FilePath | Mapping[str, Result | FilePath],
+    output: FilePath,
+    title: str | None = None,
+) -> "Page":
+    """Write one HTML page. Results are named by their files or models, or by a dictionary."""
+    from coalscope.report import write
+
+    return write(results, load, output, title)
+
+
+def plot(
+    source: Drawable | FilePath,
+    *,
+    output: FilePath | None = None,
+    figure: str | None = None,
+    format: str | None = None,
+) -> files.Gallery:
+    """Write a `figure` as .svg, .pdf or .png, or all into a folder. Without `output`, list them."""
+    return files.write(source, load, output, figure, format)

@@ -1,6 +1,9 @@
-"""Numbers and tables as text for a terminal."""
+"""Numbers and tables as text, for a terminal or a page."""
 
+import math
 from collections.abc import Iterable, Sequence
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def number(value: float) -> str:
@@ -21,3 +24,27 @@ def aligned(rows: Iterable[Sequence[object]]) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def power_of_ten(value: float, digits: int = 3) -> str:
+    """Scientific notation as a journal prints it."""
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    factor = f"{float(mantissa):g}\N{MULTIPLICATION SIGN}" * (float(mantissa) != 1)
+    return f"{factor}10{str(int(exponent)).translate(_RAISED)}" if value else "0"
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """A number for a reader: some significant figures, with thousands set apart."""
+    if not math.isfinite(value) or not value:
+        text = f"{value:g}".replace("inf", "∞")
+    elif 1e-3 <= abs(value := float(f"{value:.{digits}g}")) < 1e9:
+        text = f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    else:
+        text = power_of_ten(value, digits)
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def joined(items: Iterable[str]) -> str:
+    """A, B and C."""
+    *others, last = list(items) or [""]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import coalscope
-from coalscope.cli import general, ibd, ld, sfs
+from coalscope.cli import general, ibd, ld, report, sfs
 from coalscope.errors import InputError
 from coalscope.text import printable
 
@@ -56,3 +56,5 @@ for _command in (
     sfs.group,
 ):
     main.add_command(_command)
+main.add_command(report.report)
+main.add_command(report.plot)

@@ -4,6 +4,7 @@ The segments and genotypes in `data/` come from `verification/demo_data.py`.
 """
 
 import logging
+import shlex
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -22,6 +23,10 @@ TRUTH = {
     "sfs": {"alpha": 1.4, "misorientation": 0.03},
 }
 RECOMBINATION_RATE = 1e-8
+_STATS = {
+    "ibd": "segments.tsv.gz --samples locations.tsv --chromosomes chromosomes.tsv -o ibd.npz",
+    "ld": f"genotypes.vcf.gz --samples pops.tsv --rate {RECOMBINATION_RATE} -o ld.npz",
+}
 _OUTPUTS = {
     **dict.fromkeys(["ibd.npz", "ld.npz"], storage.STATS),
     **dict.fromkeys(["ibd.json", "ld.json", "sfs.json"], storage.RESULT),
@@ -32,28 +37,28 @@ _OUTPUTS = {
 
 @dataclass(frozen=True)
 class Outcome:
-    sections: list[report.Section]
+    analyses: list[report.Analysis]
     page: Path
 
     def summary(self) -> dict[str, Any]:
-        results = {s.result.method: s.result.summary() | {"truth": s.truth} for s in self.sections}
+        results = {s.result.method: s.result.summary() | {"truth": s.truth} for s in self.analyses}
         return {"report": str(self.page), **results}
 
     def __str__(self) -> str:
         rows = [
             (s.result.method, name, s.truth[name], p.estimate, p.interval, p.unit)
-            for s in self.sections
+            for s in self.analyses
             for name, p in s.result.parameters.items()
         ]
         header = ("method", "parameter", "truth", "estimate", "95% interval", "unit")
-        return f"{aligned([header, *rows])}\n\nFigures: {printable(str(self.page))}"
+        return f"{aligned([header, *rows])}\n\nReport: {printable(str(self.page))}"
 
 
 def run(folder: storage.FilePath) -> Outcome:
     """Write the inputs, stats, results and a page of figures into `folder`."""
     out = Path(folder)
     _lay_out(out)
-    sections = []
+    analyses = []
     for title, analyse in (
         ("Dispersal and density, from shared segments", _ibd),
         ("A split with migration, from two-locus statistics", _ld),
@@ -61,10 +66,17 @@ def run(folder: storage.FilePath) -> Outcome:
     ):
         log.info("%s ...", title)
         result = analyse(out)
-        result.save(out / f"{result.method}.json")
-        sections.append(report.Section(title, result, TRUTH[result.method]))
-    report.write_page(out / "report.html", "coalscope demo", sections)
-    return Outcome(sections, out / "report.html")
+        result.save(out / f"{(method := result.method)}.json")
+        analyses.append(report.Analysis(method, result, TRUTH[method], _stats_command(method, out)))
+    title = "Three analyses of simulated data, beside the truth"
+    return Outcome(analyses, report.write_page(out / "report.html", analyses, title).path)
+
+
+def _stats_command(method: str, out: Path) -> str | None:
+    if method not in _STATS:
+        return None
+    words = [str(out / x) if x[0].isalpha() else x for x in _STATS[method].split()]
+    return shlex.join(["coalscope", method, "stats", *words])
 
 
 def _lay_out(out: Path) -> None:

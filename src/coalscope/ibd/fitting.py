@@ -11,7 +11,7 @@ import numpy as np
 
 from coalscope import provenance
 from coalscope.errors import InputError, check_positive, check_range, choose
-from coalscope.ibd import calling, catalogue, geography, results
+from coalscope.ibd import calling, catalogue, geography, models, pooling, results
 from coalscope.ibd.catalogue import Guess
 from coalscope.ibd.likelihood import RESAMPLED, SharingProblem
 from coalscope.ibd.preparation import prepare
@@ -20,6 +20,7 @@ from coalscope.ibd.summaries import Stats
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Values
+from coalscope.inference.results import given
 from coalscope.io.functions import file_of
 from coalscope.storage import FilePath
 
@@ -56,8 +57,8 @@ def fit(
             "a habitat is WEST,EAST,SOUTH,NORTH, and needs dispersal without direction."
         )
     check_positive("the generation time", 1 if generation_time is None else generation_time)
-    given = {**options.get("start", {}), **options.get("fix", {})}
-    family = partial(catalogue.family, model, given=given, dispersal=dispersal, epochs=epochs)
+    own = {**options.get("start", {}), **options.get("fix", {})}
+    family = partial(catalogue.family, model, given=own, dispersal=dispersal, epochs=epochs)
     # The power law's likelihood has one peak.
     has_one_peak = family(Guess()).name in ("power", "constant") and dispersal != "changing"
     settings = Settings(**{"starts": 1 if has_one_peak else 4, **options})  # type: ignore[arg-type]
@@ -84,7 +85,7 @@ def fit(
         optimum = max(optimum, again, key=lambda x: x.log_likelihood)
 
     values = space.values(optimum.point)
-    ages = results.ages(problem, values)
+    ages, history = results.ages(problem, values), chosen.history(values)
     derived = partial(catalogue.derived, chosen, ages["50"], generation_time)
     rectangle = (
         None
@@ -97,12 +98,17 @@ def fit(
     if closer := len(data.row) - segments:
         log.info("Left out %d segments of pairs closer than %.4g km.", closer, cutoff)
     request = {
+        "stats": given(source),
+        "model": given(model),
+        "epochs": epochs,
         "dispersal": dispersal,
         "habitat": habitat,
-        "errors": str(errors) if isinstance(errors, str | Path) else "a table",
+        "errors": given(errors),
         "shortest_true_cm": shortest_true_cm,
         "min_distance": min_distance,
         "screen": screen,
+        "resample": resample,
+        "generation_time": generation_time,
     }
     inputs = [
         source,
@@ -128,6 +134,13 @@ def fit(
             else None,
             conditions=conditions,
         ),
+        pooled=pooling.Pooled.of(problem, history),
+        sample_grid=pooling.SampleGrid.of(stats.coordinates[data.samples], stats.geographic),
+        own_density=results.own_density(problem, space, values)
+        if isinstance(history, models.Custom)
+        else None,
+        genome_cm=float(data.genome.lengths_cm.sum()),
+        stats_provenance=stats.provenance,
         provenance=provenance.record("ibd.fit", inputs, request | options, settings.seed),
     )
 

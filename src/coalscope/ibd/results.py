@@ -1,22 +1,23 @@
 """The result of an ibd fit, with what is needed to judge it."""
 
 import itertools as it
-from typing import TYPE_CHECKING, ClassVar
+from functools import partial
+from typing import ClassVar
 
 import msgspec
 import numpy as np
 
-from coalscope import plotting
 from coalscope.arrays import FloatArray
+from coalscope.errors import choose
+from coalscope.ibd import catalogue, plots, pooling
 from coalscope.ibd.likelihood import SharingProblem
+from coalscope.ibd.models import History, PowerLaw
 from coalscope.ibd.preparation import LeftOut
 from coalscope.ibd.summaries import Stats
 from coalscope.inference import results, uncertainty
 from coalscope.inference.parameters import Space, Values
+from coalscope.plotting.figures import Drawable, Figure
 from coalscope.text import aligned, number
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Place(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,6 +25,11 @@ class Place(msgspec.Struct, frozen=True, kw_only=True):
     coordinates: tuple[float, float]  # of the sample nearest its centre
     samples: int
     sigma_without: float | None  # the estimate with this place left out, by one scoring step
+
+    @property
+    def is_cluster(self) -> bool:
+        """Whether it is named after a sample, for want of a population."""
+        return self.name.startswith("around ")
 
 
 class Link(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,29 +67,55 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
         return aligned(rows)
 
 
-class Result(results.Result, frozen=True, kw_only=True):
+class Result(results.Result, Drawable, frozen=True, kw_only=True):
+    """Fitted dispersal and density."""
+
     method: ClassVar[str] = "ibd"
 
     min_distance_km: float  # closer pairs were left out
     segments: int  # those that were fitted
     left_out: LeftOut
     diagnosis: Diagnosis
+    genome_cm: float | None = None  # what was left after masks and screening
+    pooled: pooling.Pooled | None = None
+    sample_grid: pooling.SampleGrid | None = None
+    own_density: pooling.Course | None = None  # where the model is the user's function
 
     def __str__(self) -> str:
         return f"{results.Result.__str__(self)}\n\n{self.diagnosis}"
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Sharing against distance, for each class of length."""
-        lowest = min(y for series in self.series for y in series.observed if y > 0)
-        axes = plotting.data_and_fit(
-            axes,
-            self.series,
-            xlabel="distance between samples (km)",
-            ylabel="segments shared by a pair",
-            yscale="log",
+    def figures(self) -> dict[str, Figure]:
+        return plots.figures(self)
+
+    @property
+    def has_course(self) -> bool:
+        return self.own_density is not None or self.model in catalogue.MODELS
+
+    def course(self, t: FloatArray) -> pooling.Linear:
+        """The fitted history at these times. A model of the user's is never run again."""
+
+        def variance(values: Values) -> FloatArray:
+            dispersal = {
+                name: x for name, x in values.items() if name in History.__dataclass_fields__
+            }
+            return PowerLaw(density=1, **dispersal).variance_at(t)
+
+        def density(values: Values) -> FloatArray:
+            return catalogue.build(
+                choose("model", self.model, catalogue.MODELS), values
+            ).density_at(t)
+
+        logs = partial(pooling.logs_and_slopes, values=self.values, free=self.free)
+        return pooling.Linear(
+            logs(variance), logs(density) if self.own_density is None else self.own_density.at(t)
         )
-        axes.set_ylim(bottom=lowest / 5)
-        return axes
+
+
+def own_density(problem: SharingProblem, space: Space, values: Values) -> pooling.Course:
+    history = problem.family.history
+    t = problem.lengths.nodes(history(values).breaks)[0]
+    logs = pooling.logs_and_slopes(lambda x: history(x).density_at(t), values, space.names)
+    return pooling.Course(times=t.tolist(), log_density=logs.tolist())
 
 
 def ages(problem: SharingProblem, values: Values) -> dict[str, float]:
@@ -132,27 +164,20 @@ def places_and_links(
                 map(space.free[i].to_value, (point[i] - shifts).tolist()),
             )
         )
+    offsets = geography.points.T[geography.point_of] - geography.centres[geography.place_of]
+    inward = np.lexsort((np.linalg.norm(offsets, axis=1), geography.place_of))
+    rows, ends = problem.data.samples[inward].tolist(), np.bincount(geography.place_of).cumsum()
     places = []
-    for place, centre in enumerate(geography.centres):
-        members = np.flatnonzero(geography.place_of == place)
-        nearest = members[
-            np.linalg.norm(
-                geography.points.T[geography.point_of[members]] - centre, axis=1
-            ).argmin()
-        ]
-        row = problem.data.samples[nearest]
-        names = (
-            {stats.populations[i] for i in problem.data.samples[members]}
-            if stats.populations
-            else set()
-        )
-        name = " + ".join(sorted(names)) if 0 < len(names) < 4 else f"around {stats.ids[row]}"
-        at = stats.coordinates[row].tolist()
+    for place, (first, last) in enumerate(it.pairwise([0, *ends.tolist()])):
+        names = {stats.populations[i] for i in rows[first:last]} if stats.populations else set()
+        row = rows[first]
         places.append(
             Place(
-                name=name,
-                coordinates=tuple(at),
-                samples=len(members),
+                name=" + ".join(sorted(names))
+                if 0 < len(names) < 4
+                else f"around {stats.ids[row]}",
+                coordinates=tuple(stats.coordinates[row].tolist()),
+                samples=last - first,
                 sigma_without=without.get(place),
             )
         )
@@ -186,13 +211,13 @@ def sharing_curves(problem: SharingProblem, values: Values) -> list[results.Seri
     rings = (ring == np.unique(ring[(ring < 12) & (problem.pairs > 0)])[:, None]).astype(float)
     pairs = rings @ problem.pairs
     expected = problem.pairs[:, None] * problem.rates(values)
-    cuts = np.searchsorted(edges[:-1], edges[0] * np.array([1, 1.5, 2, 3, np.inf]) - 1e-9)
+    cuts = pooling.class_cuts(edges, pooling.CLASSES)
     series = []
     for low, high in it.pairwise(cuts):
         observed, fitted = (rings @ x[:, low:high].sum(axis=1) for x in (problem.counts, expected))
         if observed.any():
             found = results.Series(
-                label=f"{edges[low]:g} to {edges[high]:g} cM",
+                label=pooling.class_name(edges[low], edges[high]),
                 x=(rings @ (problem.pairs * distances) / pairs).tolist(),
                 observed=(observed / pairs).tolist(),
                 error=(np.sqrt(observed) / pairs).tolist(),

@@ -1,16 +1,25 @@
 """The outcome of a fit, as every method reports and stores it."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from os import PathLike
+from typing import Any, ClassVar, Self
 
 import msgspec
+import numpy as np
 
 from coalscope import storage
+from coalscope.arrays import FloatArray
 from coalscope.frames import Columns, Tabular, by_column
 from coalscope.provenance import Provenance
 from coalscope.text import aligned, number, printable
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+IN_MEMORY = "<in memory>"
+
+
+def given(argument: object) -> str | None:
+    """How provenance records an argument that may be a name, a file or an object."""
+    if isinstance(argument, str | PathLike):
+        return str(argument)
+    return None if argument is None else IN_MEMORY
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,6 +59,10 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
     fitted: list[float]
     error: list[float] | None = None  # one standard error of each observed value
 
+    def residuals(self) -> FloatArray:
+        """Data less fit, in standard errors."""
+        return np.subtract(self.observed, self.fitted) / np.array(self.error, float)
+
 
 class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     """The likelihood near its peak. All runs over the free parameters, in physical units."""
@@ -64,7 +77,7 @@ class Curvature(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
-    """A fitted model. Each method's subclass knows how to plot it."""
+    """A fitted model. Each method's subclass gives its figures."""
 
     method: ClassVar[str]
 
@@ -80,10 +93,26 @@ class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
     curvature: Curvature
     series: list[Series]
     provenance: Provenance
+    stats_provenance: Provenance | None = None  # of the stats that were fitted
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Draw the data and the fit."""
-        raise NotImplementedError
+    @property
+    def values(self) -> dict[str, float]:
+        """Each parameter's estimate."""
+        return {name: found.estimate for name, found in self.parameters.items()}
+
+    @property
+    def free(self) -> list[str]:
+        """The names of the parameters that were fitted, in the order of `curvature`."""
+        return [name for name, found in self.parameters.items() if not found.fixed]
+
+    def correlations(self) -> FloatArray | None:
+        """Between the estimates of the `free` parameters. NaN for one that is not identified."""
+        if self.curvature.covariance is None:
+            return None
+        covariance = np.reshape(self.curvature.covariance, (len(self.free),) * 2)
+        known = [self.parameters[name].identified for name in self.free] & (np.diag(covariance) > 0)
+        errors = np.sqrt(np.where(known, np.diag(covariance), np.nan))
+        return covariance / np.outer(errors, errors)
 
     def columns(self) -> Columns:
         """A row for each parameter, and for each quantity derived from them."""
@@ -109,12 +138,14 @@ class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
         )
 
     def summary(self) -> dict[str, Any]:
+        """What --json prints."""
         return {"method": self.method, **msgspec.to_builtins(self)}
 
     def to_json(self) -> bytes:
         return storage.to_document(storage.RESULT, self.summary())
 
     def save(self, path: storage.FilePath) -> None:
+        """Write JSON, which is enough to redraw every figure and to `compare`."""
         with storage.replacing(path, storage.RESULT) as file:
             file.write(self.to_json())
 

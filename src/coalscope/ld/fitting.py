@@ -16,6 +16,7 @@ from coalscope.errors import InputError, check_positive, check_range, choose
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible, Problem
+from coalscope.inference.results import given
 from coalscope.io.functions import file_of
 from coalscope.ld import catalogue, corrections, epochs, imports, joint, models, outside, theory
 from coalscope.ld.calls import KINDS
@@ -23,7 +24,7 @@ from coalscope.ld.evolution import Plan
 from coalscope.ld.likelihood import RATE, MomentsProblem, Predictor
 from coalscope.ld.models import Model
 from coalscope.ld.observations import COVARIANCES, Observations
-from coalscope.ld.results import Result, decay_curves
+from coalscope.ld.results import Design, Entries, Result
 from coalscope.ld.summaries import Stats
 from coalscope.storage import FilePath
 
@@ -72,7 +73,7 @@ def fit(
     mutations = _mutations(mutation_rate, callable_length, fit_rate)
     with_blocks = with_sfs and sfs_file is None
     if isinstance(source, Stats):
-        _check_stats(source, allow_filtered, with_blocks)
+        _check_stats(source.whole(), allow_filtered, with_blocks)
         kind = choose("kind of calls", calls, KINDS)
         observe = partial(
             corrections.from_stats, source, **request, calls=kind, mutations=mutations
@@ -120,14 +121,31 @@ def fit(
     )
     values = {name: p.estimate for name, p in found["parameters"].items()}
     hashed = [study.data.means, *study.data.covariances, *([] if sfs_file is None else [counts])]
-    request |= {"calls": calls, "with_sfs": with_sfs, "mutations": mutations, "sampled": sampled}
+    request |= {
+        "stats": given(stats),
+        "model": given(model),
+        "parameters": given(parameters),
+        "sampled": sampled,
+        "calls": calls,
+        "allow_filtered": allow_filtered,
+        "with_sfs": with_sfs,
+        "sfs_file": given(sfs_file),
+        "mutation_rate": mutation_rate,
+        "callable_length": callable_length,
+        "fit_rate": fit_rate,
+        "scaled": scaled,
+    }
+    entries = Entries.of(study.data, problem.predict(values))
     inputs = [stats, None if models.built_in_name(model) else file_of(model), parameters, sfs_file]
     return Result(
         model=chosen.name,
         **found,
         data=data.description + (", with a spectrum" if with_sfs or sfs_file is not None else ""),
         data_hash=provenance.data_hash(*hashed),
-        series=decay_curves(study.data, problem.predict(values)),
+        series=entries.decay_curves(data.selection.populations),
+        entries=entries,
+        design=_design(study.data, source),
+        stats_provenance=source.provenance if isinstance(source, Stats) else None,
         populations=data.selection.populations,
         normalised_by=data.selection.populations[data.selection.normaliser],
         inbreeding=list(data.inbreeding),
@@ -136,9 +154,23 @@ def fit(
     )
 
 
+def _design(data: Observations, source: Any) -> Design:
+    weights = partial(
+        Design, between_bins=bool(data.blocks and data.blocks.between_bins), remarks=[*data.remarks]
+    )
+    if not isinstance(source, Stats):
+        return weights()
+    samples = [len(members) for members in source.samples.values()]
+    return weights(samples=samples, phased=source.phased, rate=source.rate)
+
+
 def _doubts(problem: MomentsProblem, values: Values, settings: Settings) -> list[str]:
     doubts, entries = [], len(problem.data.means)
     misfit = -2 * problem.log_likelihood(values) / entries
+    if (blocks := problem.data.blocks) and len(blocks) < np.bincount(blocks.run).max():
+        # With fewer blocks than statistics in a bin, the weights make much of plain noise.
+        variances = np.concatenate([c.diagonal() for c in problem.data.covariances])
+        misfit = float(np.mean((problem.data.means - problem.predict(values)) ** 2 / variances))
     if misfit > 3 + 20 / entries:
         doubts.append(
             f"The model fits poorly: its misfit is {misfit:.0f} times what noise would give, "

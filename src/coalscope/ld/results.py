@@ -1,29 +1,83 @@
 """The result of an ld fit."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 
-from coalscope import plotting
 from coalscope.arrays import FloatArray
 from coalscope.demography import Graph
 from coalscope.inference import results
+from coalscope.inference.results import Series
 from coalscope.io.documents import write_model
-from coalscope.ld import basis, templates
+from coalscope.ld import basis, models, plots, templates
 from coalscope.ld.observations import Observations
+from coalscope.plotting.figures import Drawable, Figure
 from coalscope.storage import FilePath
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+
+class Entries(msgspec.Struct, frozen=True, kw_only=True):
+    """Every two-locus statistic and heterozygosity that was fitted."""
+
+    bins: list[float]  # edges, in Morgans
+    cells: list[int]  # each entry's place in the flattened table [statistic, bin]
+    observed: list[float]
+    error: list[float]
+    fitted: list[float]
+
+    @classmethod
+    def of(cls, data: Observations, predicted: FloatArray) -> Self:
+        selection = data.selection
+        kept = selection.top < selection.table_size
+        errors = np.sqrt(np.concatenate([c.diagonal() for c in data.covariances]))
+        return cls(
+            bins=selection.edges.tolist(),
+            cells=selection.top[kept].tolist(),
+            observed=data.means[kept].tolist(),
+            error=errors[kept].tolist(),
+            fitted=predicted[kept].tolist(),
+        )
+
+    def series(self, statistic: int, label: str) -> Series:
+        """One statistic, by its index among all; empty if it was not fitted."""
+        bins, count = self.bins, len(self.bins) - 1
+        own = {i: x % count for i, x in enumerate(self.cells) if x // count == statistic}
+        return Series(
+            label=label,
+            x=[(bins[b] + bins[b + 1]) / 2 for b in own.values()],
+            observed=[self.observed[i] for i in own],
+            error=[self.error[i] for i in own],
+            fitted=[self.fitted[i] for i in own],
+        )
+
+    def decay_curves(self, populations: list[str]) -> list[Series]:
+        """D² in each population."""
+        names = basis.names(len(populations))[0]
+        found = (self.series(names.index(f"DD_{i}_{i}"), x) for i, x in enumerate(populations))
+        return [series for series in found if series.x]
 
 
-class Result(results.Result, frozen=True, kw_only=True):
+class Design(msgspec.Struct, frozen=True, kw_only=True):
+    """What a methods paragraph needs. Imported summaries do not tell what is None."""
+
+    between_bins: bool  # whether the weights held the covariance between bins
+    remarks: list[str]
+    samples: list[int] | None = None
+    phased: bool | None = None
+    rate: float | None = None  # per base, where it stood in for a map
+
+
+class Result(results.Result, Drawable, frozen=True, kw_only=True):
+    """A fitted demographic model."""
+
     method: ClassVar[str] = "ld"
 
     populations: list[str]
     normalised_by: str
     inbreeding: list[float]  # what was allowed for
     demes: dict[str, Any]  # the fitted model
+    entries: Entries | None = None
+    design: Design | None = None
 
     def graph(self) -> Graph:
         """The fitted model, as a `demes.Graph`."""
@@ -33,32 +87,20 @@ class Result(results.Result, frozen=True, kw_only=True):
         """Write the fitted model as Demes YAML."""
         write_model(self.graph().asdict_simplified(), path)
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """The decay of D² in each population."""
-        return plotting.data_and_fit(
-            axes,
-            self.series,
-            xlabel="distance between sites (Morgans)",
-            ylabel="D² / π₂",
-            xscale="log",
-            yscale="log",
-        )
+    def figures(self) -> dict[str, Figure]:
+        return plots.of_result(self)
 
+    def statistics(self) -> dict[str, Series]:
+        """The data and the fit for each statistic, by its name."""
+        if self.entries is None:
+            return {"DD_{0}_{0}".format(self.populations.index(x.label)): x for x in self.series}
+        names = basis.all_names(len(self.populations))
+        present = sorted({cell // (len(self.entries.bins) - 1) for cell in self.entries.cells})
+        return {names[i]: self.entries.series(i, names[i]) for i in present}
 
-def decay_curves(data: Observations, predicted: FloatArray) -> list[results.Series]:
-    selection, series = data.selection, []
-    errors = np.sqrt(np.concatenate([np.diag(c) for c in data.covariances]))
-    middles = (selection.edges[1:] + selection.edges[:-1]) / 2
-    statistic, bins = np.divmod(selection.top, len(middles))
-    names = basis.names(len(selection.populations))[0]
-    for i, population in enumerate(selection.populations):
-        if (entries := statistic == names.index(f"DD_{i}_{i}")).any():
-            found = results.Series(
-                label=population,
-                x=middles[bins[entries]].tolist(),
-                observed=data.means[entries].tolist(),
-                error=errors[entries].tolist(),
-                fitted=predicted[entries].tolist(),
-            )
-            series.append(found)
-    return series
+    def deme_labels(self) -> dict[str, str]:
+        """For each deme, the population that it is named after, or else its own name."""
+        graph, sampled = self.graph(), self.provenance.options.get("sampled") or {}
+        samples = models.samples_of(graph, self.populations, sampled)
+        named = {x: name for x, name in zip(samples, self.populations) if isinstance(x, str)}
+        return {deme.name: named.get(deme.name, deme.name) for deme in graph.demes}

@@ -18,8 +18,9 @@ from coalscope.io.fasta import is_fasta
 from coalscope.io.genotypes import SiteChoice, sample_table
 from coalscope.io.maps import genetic_map
 from coalscope.io.tables import TableSource
-from coalscope.ld import basis, tallies
+from coalscope.ld import basis, plots, tallies
 from coalscope.ld.tallies import Stretch, Tally
+from coalscope.plotting.figures import Drawable, Figure
 from coalscope.provenance import Provenance
 from coalscope.storage import FilePath, each_once
 from coalscope.text import aligned
@@ -47,7 +48,7 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     map_is_for_one: bool  # whether it names no chromosome and is not uniform
 
 
-class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
+class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True):
     """Raw sums for each block. A pair of sites belongs to the block of its left site."""
 
     method: ClassVar[str] = "ld"
@@ -258,6 +259,9 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
 
     def caption(self) -> str:
         return f"Two-locus statistics of {listing(self.populations)}: {self.describe()}"
+
+    def figures(self) -> dict[str, Figure]:
+        return plots.of_stats(self)
 
     def describe(self) -> str:
         return (f"{self.part}: " if self.part else "") + (

@@ -1,35 +1,216 @@
 """One self-contained HTML page from results."""
 
 import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import importlib
+import itertools as it
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import coalscope
-from coalscope import plotting, storage
-from coalscope.inference.results import Result
-from coalscope.text import number
+from coalscope import progress, storage
+from coalscope.errors import InputError
+from coalscope.inference.results import Estimate, Result
+from coalscope.plotting.figures import WIDTH_INCHES, Figure
+from coalscope.provenance import Source
+from coalscope.report import account, commands
+from coalscope.report.account import Account
+from coalscope.report.citations import cited
+from coalscope.text import printable, rounded
+
+MOST_RESULTS = 12
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A result, as a page presents it."""
+
+    name: str
+    result: Result
+    truth: Mapping[str, float] = field(default_factory=dict)
+    stats_command: str | None = None  # where the result does not hold it
+
+    @cached_property
+    def account(self) -> Account:
+        found = importlib.import_module(f"{__name__}.{self.result.method}").describe(self.result)
+        if self.result.converged:
+            return found
+        stopped = [f"Where the search stopped: {found.answer}", *found.details]
+        return replace(
+            found, answer="The fit did not converge, so it has no answer.", details=stopped
+        )
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        if hasattr(self.result, "figures"):
+            return self.result.figures()
+        draw = self.result.plot  # type: ignore[attr-defined]
+        return {"spectrum": Figure("Spectrum", "Points are the data, and the line the fit.", draw)}
+
+    @property
+    def basis(self) -> str:
+        ranges = " Ranges are 95% intervals." * (self.result.interval_method != "none")
+        return f"From the model {self.result.model}, fitted to {self.result.data}.{ranges}"
+
+    @property
+    def commands(self) -> list[str]:
+        result = self.result
+        fit = importlib.import_module(f"coalscope.{result.method}").fit
+        made = commands.for_stats(result.stats_provenance)
+        fitted = commands.for_call(result.provenance, f"{result.method} fit", fit)
+        return [*([self.stats_command] if self.stats_command else made), *fitted]
+
+    @property
+    def inputs(self) -> list[Source]:
+        records = filter(None, [self.result.stats_provenance, self.result.provenance])
+        return [source for record in records for source in record.inputs]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A parameter, across the results of a section."""
+
+    name: str
+    unit: str
+    meaning: str
+    truth: float | None
+    estimates: list[Estimate | None]
 
 
 @dataclass(frozen=True)
 class Section:
-    title: str
-    result: Result
-    truth: Mapping[str, float]
+    """Results of one kind, side by side."""
+
+    subject: str
+    analyses: list[Analysis]
+
+    @property
+    def rows(self) -> list[Row]:
+        """Parameters share a row only if they share a unit too."""
+        tables = [
+            {(name, p.unit): p for name, p in (x.result.parameters | x.result.derived).items()}
+            for x in self.analyses
+        ]
+        fitted = {name for x in self.analyses for name in x.result.parameters}
+        keys = dict.fromkeys(key for table in tables for key in table)
+        rows = []
+        for name, unit in sorted(keys, key=lambda key: key[0] not in fitted):
+            meanings = {x.account.meanings.get(name) for x in self.analyses} - {None}
+            meaning = meanings.pop() if len(meanings) == 1 else None
+            estimates = [table.get((name, unit)) for table in tables]
+            rows.append(Row(name, unit, meaning or "", self.analyses[0].truth.get(name), estimates))
+        return rows
+
+    @property
+    def figures(self) -> dict[str, list[Figure]]:
+        found: dict[str, list[Figure]] = {}
+        for analysis in self.analyses:
+            for name, figure in analysis.figures.items():
+                found.setdefault(name, []).append(figure)
+        return found
+
+    @property
+    def share_data(self) -> bool:
+        return len({x.result.data_hash for x in self.analyses}) == 1
 
 
-def write_page(path: storage.FilePath, title: str, sections: Sequence[Section]) -> None:
+@dataclass(frozen=True)
+class Page:
+    """A report that has been written."""
+
+    path: Path
+    analyses: Sequence[Analysis]
+
+    def summary(self) -> dict[str, Any]:
+        told = [
+            {
+                "name": x.name,
+                "answer": x.account.answer,
+                "details": x.account.details,
+                "doubts": x.account.doubts,
+                "methods": x.account.methods,
+                "citations": [vars(paper) for paper in cited(x.account.methods)],
+                "commands": x.commands,
+            }
+            for x in self.analyses
+        ]
+        return {"report": str(self.path), "results": told}
+
+    def __str__(self) -> str:
+        lines = [f"{x.name}: {x.account.answer}" for x in self.analyses]
+        return "\n".join(map(printable, [*lines, f"Wrote {self.path}."]))
+
+
+def write(
+    sources: Iterable[Any],
+    load: Callable[[storage.FilePath], Any],
+    output: storage.FilePath,
+    title: str | None,
+) -> Page:
+    """`sources` are results, their files, or dictionaries of either by name."""
+    named = [
+        pair
+        for source in sources
+        for pair in (source.items() if isinstance(source, Mapping) else [(None, source)])
+    ]
+    if not 0 < len(named) <= MOST_RESULTS:
+        cause = f"a report takes 1 to {MOST_RESULTS} results, not {len(named):,}."
+        raise InputError(cause, "For a table of many, join what `coalscope show --tsv` prints.")
+    paths = [x for _, x in named if isinstance(x, str | PathLike)]
+    storage.check_output(output, storage.PAGE, storage.each_once(paths))
+    is_unique = len({Path(path).stem for path in paths}) == len(paths)
+    analyses: dict[str, Analysis] = {}
+    for name, source in named:
+        if isinstance(source, str | PathLike):
+            storage.method_of(source, storage.RESULT)
+            name, source = name or (Path(source).stem if is_unique else source), load(source)
+        if not isinstance(source, Result):
+            cause = f"a report needs results, not {type(source).__name__}."
+            raise InputError(cause, "Give what `fit` returns, or its saved file.")
+        name = str(name or source.model)
+        name = next(
+            x for x in it.chain([name], (f"{name} ({i})" for i in it.count(2))) if x not in analyses
+        )
+        analyses[name] = Analysis(name, source)
+    return write_page(output, list(analyses.values()), title)
+
+
+def write_page(
+    path: storage.FilePath, analyses: Sequence[Analysis], title: str | None = None
+) -> Page:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
+    subjects = dict.fromkeys(x.account.subject for x in analyses)
+    sections = [Section(s, [x for x in analyses if x.account.subject == s]) for s in subjects]
+    drawn = [figure for x in analyses for figure in x.figures.values()]
+    images = {}
+    with progress.bar("Drawing figures", len(drawn)) as advance:
+        for figure in drawn:
+            images[id(figure)] = base64.b64encode(figure.render("svg")).decode()
+            advance()
     environment = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda x: printable(x) if type(x) is str else x,
     )
-    environment.filters.update(number=number, figure=_figure)
-    template = environment.get_template("page.html")
-    page = template.render(title=title, sections=sections, version=coalscope.__version__)
+    environment.filters.update(
+        rounded=rounded,
+        digits=account.digits,
+        interval=account.interval,
+        cited=cited,
+        asides=re.compile(r"(\([^()]*\))").split,
+        image=lambda figure: images[id(figure)],
+    )
+    page = environment.get_template("page.html").render(
+        title=title, sections=sections, version=coalscope.__version__, width_inches=WIDTH_INCHES
+    )
     with storage.replacing(path, storage.PAGE) as file:
         file.write(page.encode())
-
-
-def _figure(result: Result) -> str:
-    svg = plotting.to_svg(result.plot(plotting.new_axes()))
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    return Page(Path(path), analyses)

@@ -1,0 +1,109 @@
+"""A result in words, and the phrases that all methods share."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from coalscope.inference.results import Estimate, Result
+from coalscope.text import joined, rounded
+
+_WIDE = 10  # the ratio of an interval's ends
+_TIED = 0.97  # the correlation of two estimates
+_INTERVALS = {
+    "fisher": "come from the Fisher information, which takes linked data as independent",
+    "profile": "come from the profile likelihood, scaled to a variance that allows for linkage",
+}
+_OPTIMISERS = {
+    "gauss-newton": "damped Fisher scoring",
+    "nelder-mead": "the Nelder-Mead method",
+    "powell": "Powell's method",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    subject: str  # the heading, which results of one kind share
+    answer: str  # one plain sentence
+    details: list[str] = field(default_factory=list)
+    meanings: Mapping[str, str] = field(default_factory=dict)  # of parameters
+    doubts: list[str]
+    assumptions: str
+    methods: str
+
+
+def digits(found: Estimate, fewest: int = 3) -> int:
+    """Enough significant figures to tell the ends of the interval apart."""
+    if found.lower is None or found.upper is None or found.lower >= found.upper:
+        return 3
+    ratio = abs(found.estimate) / (found.upper - found.lower)
+    return min(max(math.ceil(math.log10(max(ratio, 1e-9)) + 1.4), fewest), 7)
+
+
+def interval(found: Estimate, fewest: int = 3) -> str:
+    if found.lower is None or found.upper is None or found.lower == found.upper:
+        return ""
+    return " to ".join(rounded(x, digits(found, fewest)) for x in (found.lower, found.upper))
+
+
+def amount(found: Estimate, unit: str = "") -> str:
+    """An estimate within a sentence, never without what qualifies it."""
+    value = f"{rounded(found.estimate, digits(found, 2))} {unit}".strip()
+    if found.fixed:
+        return f"{found.estimate:,.10g} {unit}".strip() + " (fixed)"
+    if not found.identified:
+        return f"{value} (not determined by these data)"
+    notes = ["at a bound"] * found.on_bound + [*filter(None, [interval(found, 2)])]
+    return f"{value} ({'; '.join(notes)})" if notes else value
+
+
+def side_of(found: Estimate, value: float) -> int | None:
+    """1 or -1 if the interval lies above or below a value, 0 if it holds it; None if unknown."""
+    if found.lower is None or found.upper is None:
+        return None
+    return (found.lower > value) - (found.upper < value) if found.identified else 0
+
+
+def doubts(result: Result) -> list[str]:
+    """The fit's own warnings, and what its intervals show."""
+    found, free = list(result.warnings), {name: result.parameters[name] for name in result.free}
+    if free and result.interval_method == "none" and "no intervals" not in " ".join(found):
+        found.append("No intervals were computed, so nothing shows how precise the estimates are.")
+    if wide := [
+        name
+        for name, p in free.items()
+        if p.identified and p.lower and p.upper and p.lower > 0 and p.upper > _WIDE * p.lower
+        if p.unit
+    ]:
+        found.append(
+            f"The data say little about the parameter{'s' * (len(wide) > 1)} {joined(wide)}: "
+            f"{'its' if len(wide) == 1 else 'each'} interval spans over a factor of {_WIDE}."
+        )
+    if (table := result.correlations()) is not None and (
+        tied := [
+            f"{a} with {b}"
+            for i, a in enumerate(free)
+            for j, b in enumerate(free)
+            if i < j and abs(table[i, j]) > _TIED
+        ]
+    ):
+        found.append(
+            f"Some estimates move together, with a correlation beyond {_TIED}: {joined(tied)}. "
+            "Quote neither of a pair without the other."
+        )
+    return found
+
+
+def fitting(result: Result, intervals: Mapping[str, str]) -> str:
+    """The end of a methods paragraph. `intervals` says what each kind is, for this method."""
+    options, sentences = result.provenance.options, []
+    if fixed := [f"{k} at {p.estimate:,.6g}" for k, p in result.parameters.items() if p.fixed]:
+        sentences.append(f"We held {joined(fixed)}.")
+    if result.free:
+        way = _OPTIMISERS.get(str(options.get("optimiser") or "gauss-newton").lower())
+        starts = f" from {options['starts']} starts" if (options.get("starts") or 1) > 1 else ""
+        by = f" by {way}" if way else ""
+        sentences.append(f"The likelihood was maximised over {joined(result.free)}{by}{starts}.")
+    if result.free and (how := (_INTERVALS | dict(intervals)).get(result.interval_method)):
+        replicates = f"{options.get('replicates') or 1000:,}"
+        sentences.append(f"The 95% intervals {how.replace('REPLICATES', replicates)}.")
+    return " ".join([*sentences, f"The analysis used coalscope {result.provenance.version}."])

@@ -1,0 +1,61 @@
+"""The commands that repeat an analysis."""
+
+import inspect
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from coalscope.inference.results import IN_MEMORY
+from coalscope.provenance import Provenance
+from coalscope.text import joined
+
+_FILES = ("stats",)  # the recorded keywords that a command takes without an option
+_OFF = {"screen": "--no-screen", "folded": "--unfolded"}
+
+
+def for_stats(record: Provenance | None) -> list[str]:
+    if record is None:
+        return []
+    found = [x for x in (*record.earlier, record.command) if x.startswith("coalscope ")]
+    found = [x for x in found if not x.startswith("coalscope demo")]
+    if len(found) > 6:  # the parts of a cluster run
+        found[3:-2] = [f"# and {len(found) - 5:,} more"]
+    return found or ["# The stats were made from Python."]
+
+
+def for_call(record: Provenance, words: str, function: Callable[..., Any]) -> list[str]:
+    """The command as it was typed, or else the one that matches a call from Python."""
+    if record.command.startswith(f"coalscope {words} "):
+        return [record.command]
+    options = dict(record.options)
+    defaults = {name: x.default for name, x in inspect.signature(function).parameters.items()}
+    if "model" in defaults and "model" not in options:
+        return ["# This was run from Python, and the result does not hold the whole call."]
+    files = [options.pop(name) for name in _FILES if name in options]
+    if not files and next(iter(defaults)) in ("spectrum", "spectra"):
+        files = [x.name for x in record.inputs] or [IN_MEMORY]
+    changed = {k: x for k, x in options.items() if x is not None and x != defaults.get(k)}
+    arguments = [f"./{x}" if x.startswith("-") else x for x in files]
+    arguments += [word for name, x in changed.items() for word in _option(name, x)]
+    stand_ins = ["DATA"] * (IN_MEMORY in files)
+    stand_ins += [name.upper() for name, x in changed.items() if x == IN_MEMORY]
+    names = iter(stand_ins)
+    line = shlex.join(next(names) if x == IN_MEMORY else x for x in arguments)
+    note = f"# Python held {joined(stand_ins)} in memory; give a file in its place."
+    return [note] * bool(stand_ins) + [f"coalscope {words} {line}".strip()]
+
+
+def _option(name: str, value: Any) -> Iterator[str]:
+    flag = "--" + name.replace("_", "-")
+    if isinstance(value, bool):
+        yield from [flag] if value else filter(None, [_OFF.get(name)])
+    elif isinstance(value, Mapping):
+        between = "@" if name == "sampled" else ":"
+        for key, x in value.items():
+            yield from (flag, f"{key}={_text(x, between)}")
+    else:
+        yield from (flag, _text(value, ","))
+
+
+def _text(value: Any, between: str) -> str:
+    return between.join(map(str, value)) if isinstance(value, list | tuple) else str(value)

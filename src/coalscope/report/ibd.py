@@ -1,0 +1,175 @@
+"""An ibd result in words."""
+
+from collections.abc import Sized
+
+from coalscope.ibd.results import Result
+from coalscope.report import account
+from coalscope.report.account import Account, amount, side_of
+from coalscope.report.citations import GODAMBE, RALPH_COOP, RINGBAUER
+from coalscope.text import joined, rounded
+
+_OVERDISPERSED = 2.0
+_MEANINGS = {
+    "sigma": "spread of offspring round their parents, along one axis",
+    "density": "effective density",
+    "beta": "above 0, density rose toward the present",
+    "growth": "rate of growth in density",
+    "growth_start": "when growth began",
+    "sigma_past": "sigma before the change",
+    "sigma_change": "when sigma changed",
+    "stretch_ew": "log ratio of sigma east-west to north-south",
+    "stretch_ne": "log ratio of sigma north-east to north-west",
+    "density_at_median_age": "density when the typical segment's ancestor lived",
+    "neighbourhood_size": "4π density sigma², at that time",
+}
+_HISTORIES = {
+    "constant": "a constant density",
+    "power": "a density that follows a power of time",
+    "power-sum": "a density whose inverse is the sum of two powers of time",
+    "exponential": "a density that was constant and then changed exponentially",
+    "epochs": "a density that changes in steps",
+}
+
+
+def describe(result: Result) -> Account:
+    ages, years = result.diagnosis.ages, result.diagnosis.ages_years
+    density = result.derived["density_at_median_age"]
+    is_constant = result.model == "constant" and result.own_density is None
+    when = "" if is_constant else f" some {rounded(ages['50'], 2)} generations ago"
+    period = f"{rounded(ages['5'], 2)} to {rounded(ages['95'], 2)} generations"
+    if years:
+        period += f" ({rounded(years['5'], 2)} to {rounded(years['95'], 2)} years)"
+    return Account(
+        subject="Dispersal and density, from shared segments",
+        answer=f"Dispersal is {amount(result.parameters['sigma'], 'km')} in a generation, along "
+        "each axis, and the effective density "
+        f"{'is' if is_constant else 'was'} "
+        f"{amount(result.parameters['density'] if is_constant else density, 'diploids per km²')}"
+        f"{when}.",
+        details=[*_changes(result), f"Nine in ten segments come from ancestors {period} ago."],
+        meanings=_MEANINGS if result.model in _HISTORIES else _own_meanings(),
+        doubts=account.doubts(result) + _doubts(result),
+        assumptions="The method assumes one neutral population that is evenly spread, in which "
+        "lineages diffuse. Barriers, patches and long jumps are not modelled, and effective "
+        "density is often far below a census.",
+        methods=_methods(result),
+    )
+
+
+def _own_meanings() -> dict[str, str]:
+    """A user's function may mean something else by these names."""
+    taken = ("density", "beta", "growth", "growth_start")
+    return {name: text for name, text in _MEANINGS.items() if name not in taken}
+
+
+def _changes(result: Result) -> list[str]:
+    found, own = [], result.parameters
+    name = {"power": "beta", "exponential": "growth"}.get(result.model)
+    if name in own and (side := side_of(own[name], 0)) is not None:
+        verdicts = [
+            "The data do not show that density changed",
+            "Density rose toward the present",
+            "Density fell toward the present",
+        ]
+        found.append(f"{verdicts[side]}: {name} is {amount(own[name])}.")
+    if "sigma_past" in own:
+        found.append(
+            f"Until {amount(own['sigma_change'], 'generations ago')}, dispersal was "
+            f"{amount(own['sigma_past'], 'km')}."
+        )
+    if "sigma_major" in result.derived:
+        major, minor = (amount(result.derived[f"sigma_{x}"], "km") for x in ("major", "minor"))
+        bearing = amount(result.derived["bearing"], "degrees east of north")
+        found.append(f"By direction it is {major} along {bearing}, and {minor} across that.")
+    return found
+
+
+def _doubts(result: Result) -> list[str]:
+    found, diagnosis, sigma = [], result.diagnosis, result.parameters["sigma"]
+    if (excess := diagnosis.overdispersion or 0) > _OVERDISPERSED:
+        allowed = " The intervals allow for that." * (result.interval_method == "godambe")
+        found.append(
+            f"Places differ more than an even landscape explains: sharing between them varies "
+            f"{rounded(excess, 2)} times as much as chance would make it.{allowed}"
+        )
+    shifts = [
+        (abs(x.sigma_without / sigma.estimate - 1), x) for x in diagnosis.places if x.sigma_without
+    ]
+    shift, place = max(shifts, key=lambda x: x[0], default=(0, None))
+    if place and place.sigma_without and shift > 0.15:
+        name = f"place {diagnosis.places.index(place) + 1}" if place.is_cluster else place.name
+        found.append(
+            f"One place weighs heavily. Without the samples of {name}, sigma would be about "
+            f"{rounded(place.sigma_without, 2)} km, not {rounded(sigma.estimate, 2)}."
+        )
+    if diagnosis.conditions.habitat_over_10_sigma is False:
+        found.append("The habitat is under 10 sigma wide, so the estimates lean on its edges.")
+    if diagnosis.conditions.samples_over_sigma_from_edge is False:
+        found.append("Most samples lie within sigma of the habitat's edge.")
+    return found
+
+
+def _methods(result: Result) -> str:
+    options, pooled = result.provenance.options, result.pooled
+    lengths = genome = ""
+    if pooled and result.genome_cm:
+        low, high = pooled.edges_cm[0], pooled.edges_cm[-1]
+        lengths = f" of {low:g} to {high:g} cM" if high < 1e9 else f" of {low:g} cM or more"
+        genome = f", in {result.genome_cm:,.0f} cM of genome"
+    dispersal = {"directional": "differs by direction", "changing": "changed once"}.get(
+        str(options.get("dispersal")), "is constant and alike in all directions"
+    )
+    history = _HISTORIES.get(result.model, f"a density given by the function {result.model}")
+    sentences = [
+        "We estimated dispersal and density from the fall in the sharing of identity-by-descent "
+        f"segments with distance ({RINGBAUER}), using "
+        f"{result.data.replace(' among', lengths + ' among', 1)}{genome}.",
+        f"Lineages were taken to diffuse, with dispersal that {dispersal} and {history}.",
+        "Counts of segments by distance and length were treated as independent Poisson variables, "
+        "allowing for the ends of chromosomes.",
+    ]
+    if habitat := options.get("habitat"):
+        sentences.append(
+            "The habitat was a rectangle with reflecting edges, from {:g} to {:g} west to east and "
+            "from {:g} to {:g} south to north.".format(*habitat)
+        )
+    if result.min_distance_km > 1e-9:
+        sentences.append(f"Pairs closer than {rounded(result.min_distance_km)} km were left out.")
+    sentences += [_errors(result), _screening(result)]
+    places = len(result.diagnosis.places)
+    unit = "segments" if options.get("resample") == "segments" else "pairs of places"
+    intervals = {
+        "godambe": f"allow for the composite likelihood ({GODAMBE}), using the widest of the "
+        f"covariances from leaving out each of {places} places, each pair of places and, where "
+        "segments name them, each chromosome",
+        "jackknife": "come from a jackknife over chromosomes",
+        "bootstrap": f"come from REPLICATES bootstrap replicates over {unit}",
+    }
+    return " ".join([*sentences, account.fitting(result, intervals)])
+
+
+def _errors(result: Result) -> str:
+    options = result.provenance.options
+    if (errors := str(options.get("errors")).lower()) == "none":
+        return "Segments were taken to be called without error."
+    source = f"the model for fastIBD ({RALPH_COOP})" if errors == "fastibd" else "a table of them"
+    return (
+        f"Calling errors were allowed for by {source}, with true segments of "
+        f"{options.get('shortest_true_cm')} cM or more."
+    )
+
+
+def _screening(result: Result) -> str:
+    if not result.provenance.options.get("screen"):
+        return "The calls were not screened."
+    gone = result.left_out
+    kinds: list[tuple[Sized, str, str]] = [
+        (gone.chromosomes, "unsearched chromosome", "unsearched chromosomes"),
+        (gone.gaps, "unsearched region", "unsearched regions"),
+        (gone.regions, "region with a pile-up", "regions with pile-ups"),
+        (gone.samples, "unsearched sample", "unsearched samples"),
+        (gone.misplaced, "misplaced sample", "misplaced samples"),
+        (gone.relatives, "pair of relatives", "pairs of relatives"),
+    ]
+    found = [f"{len(x):,} {one if len(x) == 1 else many}" for x, one, many in kinds if x]
+    return f"Screening of the calls removed {joined(found) or 'nothing'}."

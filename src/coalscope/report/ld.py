@@ -1,0 +1,258 @@
+"""An ld result in words. They come from the fitted graph, and so suit any model."""
+
+import itertools as it
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from coalscope.inference.results import Estimate
+from coalscope.ld.results import Result
+from coalscope.report import account
+from coalscope.report.account import Account, amount, side_of
+from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
+from coalscope.text import joined, rounded
+
+_ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
+_MOST_TOLD = 3  # events, or rates of migration; the table has the rest
+
+
+def describe(result: Result) -> Account:
+    story = _Story(result)
+    answer, *details = story.sentences()
+    return Account(
+        subject="Population history, from two-locus statistics",
+        answer=answer,
+        details=details,
+        meanings=story.meanings(),
+        doubts=account.doubts(result) + _few_blocks(result) + _misses(result),
+        assumptions="The method assumes neutrality and the right model. Sizes and times scale "
+        "inversely with the recombination rate, whose own error is not in the intervals.",
+        methods=_methods(result),
+    )
+
+
+class _Story:
+    def __init__(self, result: Result) -> None:
+        self.graph, self.names = result.graph(), result.deme_labels()
+        self.parameters, self.time_unit = result.parameters, self.graph.time_units
+        for deme in reversed(self.graph.demes):  # one that merely goes on takes its heir's name
+            heirs = [x.name for x in self.graph.demes if self._ended_into(x) == [deme.name]]
+            if len(heirs) == 1 and self.names[deme.name] not in result.populations:
+                self.names[deme.name] = self.names[heirs[0]]
+
+    def _ended_into(self, deme: Any) -> list[str]:
+        return [name for name in deme.ancestors if self.graph[name].end_time == deme.start_time]
+
+    def _amount(self, value: float, unit: str = "") -> str:
+        """A number of the graph, with the interval of the parameter that set it."""
+        found = self._source(value)
+        return amount(found, unit) if found else f"{rounded(value)} {unit}".strip()
+
+    def _source(self, value: float) -> Estimate | None:
+        matches = {p for p in self.parameters.values() if p.estimate == value}
+        return matches.pop() if len(matches) == 1 else None
+
+    def _ago(self, time: float) -> str:
+        return self._amount(time, f"{self.time_unit} ago")
+
+    def _listed(self, demes: Any) -> str:
+        return joined(dict.fromkeys(self.names[name] for name in demes))
+
+    def sentences(self) -> list[str]:
+        if len(self.graph.demes) == 1:
+            return self._sizes_through_time(self.graph.demes[0])
+        events = [text for _, text in sorted(self._events(), key=lambda event: -event[0])]
+        if len(events) > _MOST_TOLD + 1:
+            events[_MOST_TOLD:] = [f"There were {len(events) - _MOST_TOLD} later events."]
+        sizes = [
+            f"{self._amount(x.epochs[-1].end_size)} in {self.names[x.name]}"
+            for x in self.graph.demes
+            if x.end_time == 0
+        ]
+        today = [f"The effective number of diploids today is {joined(sizes)}."] * bool(sizes)
+        return [*events, *today, *self._migration()] or ["The model has no event to report."]
+
+    def _sizes_through_time(self, deme: Any) -> list[str]:
+        oldest, *later = deme.epochs
+        name, size = self.names[deme.name], self._amount(oldest.end_size, "diploids")
+        if not later:
+            return [f"The effective size of {name}, taken as constant, is {size}."]
+        steps = []
+        for before, epoch in it.pairwise(deme.epochs):
+            when = self._ago(epoch.start_time)
+            if epoch.start_size == epoch.end_size:
+                steps.append(f"became {self._amount(epoch.start_size)} about {when}")
+                continue
+            is_joined = epoch.start_size == before.end_size
+            start = "" if is_joined else f" from {self._amount(epoch.start_size)}"
+            end = self._amount(epoch.end_size)
+            steps.append(f"changed steadily{start} to {end}, beginning {when}")
+        return [f"The effective size of {name} was {size}, and {', and then '.join(steps)}."]
+
+    def _events(self) -> Iterator[tuple[float, str]]:
+        births: dict[Any, list[str]] = {}
+        for deme in (x for x in self.graph.demes if x.ancestors):
+            births.setdefault((deme.start_time, *deme.ancestors), []).append(deme.name)
+        for (time, *parents), children in births.items():
+            who, when = self._listed(children), self._ago(time)
+            noun = "population" + "s" * (len(children) > 1)
+            if len(parents) > 1 and who in map(self.names.get, parents):
+                yield self._pulse(time, children[0], parents, self.graph[children[0]].proportions)
+            elif len(parents) > 1:
+                share = self._amount(self.graph[children[0]].proportions[0])
+                yield (
+                    time,
+                    (
+                        f"The {noun} {who} formed from {self._listed(parents)} {when}, "
+                        f"with a share of {share} from the first."
+                    ),
+                )
+            elif self.graph[parents[0]].end_time < time:
+                yield time, f"The {noun} {who} split from {self._listed(parents)} {when}."
+            elif len(children) > 1:
+                yield time, f"The populations {who} split {when}."
+        for pulse in self.graph.pulses:
+            yield self._pulse(pulse.time, pulse.dest, pulse.sources, pulse.proportions)
+
+    def _pulse(self, time: float, dest: str, sources: Any, shares: Any) -> tuple[float, str]:
+        parts = (
+            f"{self._amount(share)} of its ancestry from {self.names[source]}"
+            for source, share in zip(sources, shares)
+            if self.names[source] != self.names[dest]
+        )
+        return time, f"A pulse {self._ago(time)} gave {self.names[dest]} {joined(parts)}."
+
+    def _flows(self) -> Iterator[tuple[float, str]]:
+        by_rate: dict[float, set[tuple[str, str]]] = {}
+        for x in self.graph.migrations:
+            by_rate.setdefault(x.rate, set()).add((x.source, x.dest))
+        for rate, pairs in by_rate.items():
+            demes = [x.name for x in self.graph.demes if any(x.name in pair for pair in pairs)]
+            if pairs == set(it.permutations(demes, 2)):
+                among = f"among {self._listed(demes)}"
+                among = "among all" if len(demes) == len(self.graph.demes) else among
+                yield rate, f"between {self._listed(demes)}" if len(demes) == 2 else among
+            else:
+                yield (
+                    rate,
+                    joined(f"from {self.names[a]} to {self.names[b]}" for a, b in sorted(pairs)),
+                )
+
+    def _migration(self) -> list[str]:
+        sentences = []
+        for rate, where in (flows := list(self._flows())):
+            found = self._source(rate)
+            doubt = ", so it may be absent" * bool(found and side_of(found, 0) == 0)
+            sentences.append(f"Migration {where} is {self._amount(rate, 'per generation')}{doubt}.")
+        return sentences if len(flows) <= _MOST_TOLD else []
+
+    def _roles(self) -> Iterator[tuple[float, str]]:
+        for deme in self.graph.demes:
+            name, is_plain = self.names[deme.name], len(deme.epochs) == 1
+            if deme.ancestors and name not in map(self.names.get, deme.ancestors):
+                yield deme.start_time, f"when {name} began"
+            elif len(deme.ancestors) > 1:
+                yield deme.start_time, f"time of the pulse into {name}"
+            if len(deme.ancestors) > 1:
+                for source, share in zip(deme.ancestors, deme.proportions):
+                    yield share, f"share of {name} from {self.names[source]}"
+            for i, epoch in enumerate(deme.epochs):
+                period = "" if is_plain else f" in epoch {i + 1} of {len(deme.epochs)}"
+                if epoch.start_size == epoch.end_size:
+                    yield epoch.start_size, f"size of {name}{period}"
+                else:
+                    yield epoch.start_size, f"first size of {name}{period}"
+                    yield epoch.end_size, f"last size of {name}{period}"
+                if i:
+                    yield epoch.start_time, f"when epoch {i + 1} of {name} began"
+        for pulse in self.graph.pulses:
+            yield pulse.time, f"time of the pulse into {self.names[pulse.dest]}"
+            for source, share in zip(pulse.sources, pulse.proportions):
+                yield share, f"share of {self.names[pulse.dest]} from {self.names[source]}"
+        yield from ((rate, f"migration {where}") for rate, where in self._flows())
+
+    def meanings(self) -> dict[str, str]:
+        """What each parameter sets, where its value tells."""
+        roles, found = list(self._roles()), {}
+        for name, p in self.parameters.items():
+            own = [role for value, role in roles if value == p.estimate]
+            if own and self._source(p.estimate):
+                births = [role[5:-6] for role in own if role.startswith("when ")]
+                found[name] = f"when {joined(births)} began" if births else "; ".join(own[:2])
+        return found
+
+
+def _few_blocks(result: Result) -> list[str]:
+    if not 0 < (blocks := len(result.curvature.scores or ())) < _ENOUGH_BLOCKS:
+        return []
+    return [f"The noise was measured from only {blocks} parts of the data, so intervals are rough."]
+
+
+def _misses(result: Result) -> list[str]:
+    statistics = result.statistics()
+    worst = {name: np.abs(x.residuals()).max() for name, x in statistics.items()}
+    count = sum(len(x.x) for x in statistics.values())
+    # Well past the largest that normal noise would give, since these errors have longer tails.
+    limit = 1.5 * math.sqrt(2 * math.log(200 * max(count, 1)))
+    if not (missed := sorted((x for x in worst if worst[x] > limit), key=lambda x: -worst[x])):
+        return []
+    names = joined([*missed[:3], *[f"{len(missed) - 3} more"] * (len(missed) > 3)])
+    return [
+        f"The fit misses {names} by up to {worst[missed[0]]:.0f} standard errors: see the "
+        "residuals. The model may lack something."
+    ]
+
+
+def _methods(result: Result) -> str:
+    options, design, entries = result.provenance.options, result.design, result.entries
+    whom = result.populations
+    if design and design.samples:
+        whom = [f"{name} ({count:,} samples)" for name, count in zip(whom, design.samples)]
+    chosen = joined(options.get("statistics") or ["D²", "Dz", "π₂", "heterozygosity"])
+    sentences = [
+        f"We fitted the model {result.model}, expressed in Demes ({DEMES}), to the two-locus "
+        f"statistics ({TWO_LOCUS}) of {joined(whom)}, using {result.data}.",
+        f"The statistics were {chosen}, normalised by π₂ and heterozygosity in "
+        f"{result.normalised_by}.",
+    ]
+    if entries:
+        bins = entries.bins
+        source = ""
+        if design and design.samples:
+            rate = design.rate
+            source = f", at {rate:g} per base" if rate else ", by a genetic map"
+        sentences.append(
+            f"Pairs of sites fell into {len(bins) - 1} bins of distance from {bins[0]:g} to "
+            f"{bins[-1]:g} Morgans{source}."
+        )
+    if design:
+        if design.phased is not None:
+            sentences.append(
+                "The estimators used phased haplotypes."
+                if design.phased
+                else f"The estimators were those for unphased genotypes ({UNPHASED})."
+            )
+        sentences += [x.replace("Allowing", "We allowed", 1) for x in design.remarks]
+        span = "within and between" if design.between_bins else "within"
+        sentences.append(f"The composite likelihood was Gaussian, with the covariance {span} bins.")
+    if options.get("mutation_rate"):
+        sentences.append(
+            f"Absolute heterozygosity was fitted too, with a mutation rate of "
+            f"{options['mutation_rate']:g} per base over {options['callable_length']:,.0f} bases."
+        )
+    if any(result.curvature.bias):
+        sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
+    units = len(result.curvature.scores or ())
+    is_imported = result.data.startswith("imported")
+    parts = f"{units} bootstrap sets" if is_imported else f"{units} blocks of the genome"
+    intervals = {
+        "jackknife": f"come from a jackknife over {parts}",
+        "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}",
+        "bootstrap": "come from refits to the imported bootstrap sets"
+        if is_imported
+        else f"come from REPLICATES bootstrap replicates over {parts}",
+        "simulation": "allow for linkage, with the spectrum's noise simulated under the fit",
+    }
+    return " ".join([*sentences, account.fitting(result, intervals)])

@@ -1,0 +1,40 @@
+import pandas as pd
+import pytest
+
+from coalscope import ibd, ld
+from tests.helpers import DEMO
+from tests.report.pages import AWKWARD
+
+
+@pytest.fixture(scope="session")
+def ibd_stats():
+    """The demo's segments, in populations with awkward names."""
+    table = pd.read_csv(DEMO / "locations.tsv", sep="\t", comment="#")
+    column, row = (pd.qcut(table[axis], 3, labels=False) for axis in "xy")
+    names = [*AWKWARD, *"CDEFGHI"]
+    table["population"] = [names[i] for i in 3 * column + row]
+    return ibd.stats(DEMO / "segments.tsv.gz", samples=table, chromosomes=DEMO / "chromosomes.tsv")
+
+
+@pytest.fixture(scope="session")
+def ibd_result(ibd_stats):
+    return ibd.fit(ibd_stats)
+
+
+@pytest.fixture(scope="session")
+def ld_stats():
+    table = pd.read_csv(DEMO / "pops.tsv", sep="\t", header=0, names=["id", "population"])
+    table["population"] = table["population"].map(dict(zip(["north", "south"], AWKWARD)))
+    return ld.stats(DEMO / "genotypes.vcf.gz", samples=table, rate=1e-8)
+
+
+@pytest.fixture(scope="session")
+def ld_result(ld_stats):
+    return ld.fit(ld_stats, model="split-mig", starts=1)
+
+
+@pytest.fixture(scope="session")
+def demo(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a demo")
+    cli.run("demo", "-o", folder)
+    return folder

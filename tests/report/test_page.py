@@ -1,0 +1,191 @@
+import html
+import re
+import shlex
+
+import msgspec
+import pytest
+
+from coalscope import InputError, api, ibd, ld
+from coalscope.inference.results import Estimate
+from coalscope.report import Analysis, account
+from coalscope.text import rounded
+from tests.helpers import DATA, exact_means
+from tests.report.pages import AWKWARD, Page, svg_texts
+
+
+def told(result):
+    return Analysis("it", result)
+
+
+def test_a_page_runs_from_the_answer_to_the_command(ld_result, tmp_path):
+    written = api.report(ld_result, output=tmp_path / "page.html")
+    page, time = Page(written.path), ld_result.parameters["T"]
+    parts = [
+        f"The populations {AWKWARD[0]} and =1+1 split {rounded(time.estimate, 2)} generations ago",
+        f"T when {AWKWARD[0]} and =1+1 began generations {rounded(time.estimate)} "
+        f"{rounded(time.lower)} to {rounded(time.upper)}",
+        "Reasons for doubt",
+        "Decay of D²",
+        f"{AWKWARD[0]} (8 samples)",
+        "Unbiased estimation of linkage disequilibrium from unphased data",
+        "coalscope ld fit DATA --model split-mig --starts 1",
+    ]
+    places = [page.text.index(part) for part in parts]
+    assert places == sorted(places)
+    assert "<b>A" not in page.source and len(page.images) == 6
+
+
+def test_the_demos_page_shows_the_truth_and_needs_nothing_else(demo):
+    page = Page(demo / "report.html")
+    assert "truth estimate 95% interval" in page.text and "generations 1,500 " in page.text
+    assert len(page.images) > 12 and all(map(svg_texts, page.images))
+    assert all(link.startswith(("data:", "#")) for link in page.links)
+
+
+def test_the_commands_on_the_demos_page_repeat_its_fits(cli, demo):
+    text = Page(demo / "report.html").source
+    lines = re.findall("<div>(<span>coalscope.*?)</div>", text)
+    assert len(lines) == 4
+    for line in lines:
+        words = html.unescape(re.sub("<.*?>", "", line))
+        found = cli.json(*(words := shlex.split(words)[1:]))
+        if words[1] == "fit":
+            assert found["parameters"] == cli.json("show", demo / f"{words[0]}.json")["parameters"]
+
+
+def test_a_call_from_python_becomes_a_command_with_the_same_result(cli, demo):
+    for result in (
+        ibd.fit(
+            demo / "ibd.npz",
+            model="epochs",
+            epochs=2,
+            screen=False,
+            habitat=(-100, 2000, 0, 2000),
+            generation_time=25,
+            fix={"time_1": 20},
+            bounds={"sigma": (1, 9.5)},
+            starts=1,
+        ),
+        ld.fit(
+            demo / "ld.npz",
+            model="split-mig",
+            sampled={"north": ("north", 50)},
+            statistics=["DD_0_0", "DD_1_1", "DD_0_1"],
+            scaled=True,
+            fix={"m": 0},
+            starts=2,
+            seed=5,
+        ),
+    ):
+        found = cli.json(*shlex.split(told(result).commands[-1])[1:])
+        for key in ("parameters", "derived", "log_likelihood"):
+            assert found[key] == result.summary()[key]
+
+
+def test_a_typed_command_is_repeated_as_typed(cli, demo, tmp_path):
+    words = [
+        "ibd",
+        "fit",
+        str(demo / "ibd.npz"),
+        "--fix",
+        "beta=0",
+        "-o",
+        str(tmp_path / "$x.json"),
+    ]
+    cli.run(*words)
+    assert shlex.split(told(api.load(words[-1])).commands[-1])[1:] == words
+
+
+def test_results_of_one_method_share_a_table(ibd_stats, ibd_result, tmp_path):
+    results = {AWKWARD[0]: ibd_result, "flat": ibd.fit(ibd_stats, model="constant")}
+    page = Page(api.report(results, output=tmp_path / "page.html", title=AWKWARD[0]).path)
+    cells = [x.parameters["sigma"] for x in results.values()]
+    row = " ".join(f"{rounded(p.estimate)} {account.interval(p)}" for p in cells)
+    assert row in page.text and "<b>A" not in page.source
+    assert page.text.count("Estimates") == 1 and "do not rank them by AIC" in page.text
+
+
+def test_the_methods_follow_the_options(ibd_stats):
+    plain = told(ibd.fit(ibd_stats)).account.methods
+    options = {"errors": "fastibd", "intervals": "bootstrap", "replicates": 20, "fix": {"beta": 0}}
+    chosen = told(ibd.fit(ibd_stats, **options)).account.methods
+    for words in ("Ralph & Coop 2013", "20 bootstrap replicates over pairs", "held beta at 0"):
+        assert words in chosen and words not in plain
+    assert "Coffman" in plain and "Coffman" not in chosen
+
+
+def test_no_answer_is_stated_that_the_fit_does_not_support(ld_result):
+    replace = msgspec.structs.replace
+    assert "no answer" in told(replace(ld_result, converged=False)).account.answer
+    lost = ld_result.parameters | {"T": replace(ld_result.parameters["T"], identified=False)}
+    assert "not determined" in told(replace(ld_result, parameters=lost)).account.answer
+
+
+def test_a_wrong_model_is_doubted_and_a_right_one_is_not(ld_stats, ld_result):
+    wrong = ld.fit(
+        ld_stats, model="split-mig", fix={"N0": 20_000, "N1": 2000, "T": 1500, "m": 0}, starts=1
+    )
+    doubts = " ".join(told(wrong).account.doubts)
+    assert "fits poorly" in doubts and "The fit misses" in doubts
+    assert not told(ld_result).account.doubts
+
+
+def test_any_graph_is_told_in_words():
+    def model(N=4000.0, T=3000.0, f=0.3):
+        history = ld.Builder.steady_state(10_000).split(0).integrate([10_000, N], T)
+        return history.pulse(0, 1, f).integrate([10_000, N], 200)
+
+    means = exact_means(model(5000, 2500, 0.2).graph(["A", "B"]), ["A", "B"])
+    found = told(ld.fit(means, model=model, starts=1)).account
+    story = " ".join([found.answer, *found.details])
+    assert "B split from A 2,700 generations ago" in found.answer
+    assert "gave B 0.200 of its ancestry from A" in story and "5,000 in B" in story
+
+
+def test_results_of_the_first_release_make_a_page(cli, tmp_path):
+    files = sorted((DATA / "released_results").iterdir())
+    found = cli.json("report", *files, "-o", tmp_path / "old.html")["results"]
+    assert [x["name"] for x in found] == ["ibd", "ld", "sfs"]
+    assert (
+        "9.84 km (9.37 to 10.3)" in found[0]["answer"] and "1.5 (1.2 to 1.8)" in found[2]["answer"]
+    )
+    assert len(Page(tmp_path / "old.html").images) >= 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("ld.npz -o new.html", "not a coalscope result"),
+        ("ld.json ld.json -o new.html", "given twice"),
+        ("ld.json -o ld.json", "this is an input"),
+        ("ld.json -o pops.tsv", "did not write it"),
+        ("absent.json -o new.html", "no such file"),
+        ("ld.json " * 13 + "-o new.html", "1 to 12 results"),
+    ],
+)
+def test_report_and_its_call_refuse_alike(cli, demo, monkeypatch, arguments, words):
+    monkeypatch.chdir(demo)
+    *files, _, output = arguments.split()
+    with pytest.raises(InputError, match=words) as raised:
+        api.report(*files, output=output)
+    assert str(raised.value).splitlines()[0] in cli.error("report", *arguments.split())
+    assert not (demo / "new.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (1234.5, "1,230"),
+        (0.099996, "0.100"),
+        (-0.5, "\N{MINUS SIGN}0.500"),
+        (1e-5, "10⁻⁵"),
+        (0, "0"),
+    ],
+)
+def test_numbers_are_rounded_for_a_reader(value, text):
+    assert rounded(value) == text
+
+
+def test_a_narrow_interval_gets_the_figures_that_it_needs():
+    found = Estimate(estimate=3.00312, lower=3.00101, upper=3.00523)
+    assert account.amount(found, "km") == "3.0031 km (3.0010 to 3.0052)"
