@@ -13,7 +13,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
@@ -141,6 +148,10 @@ def map(
         assert chosen is not None
         if chosen.scheduler is not None:
             return _on_cluster(chosen.client, function, tasks, report)
+        if total == 1:  # its own maps may use the workers
+            results = [function(task) for task in tasks]
+            finished(0, results[0])
+            return results
         return _Shift(chosen, function, tasks, total, report, threads).run()
 
 
@@ -178,7 +189,7 @@ class _Shift:
         self._busy: list[Executor] = []
 
     def run(self) -> list[Any]:
-        if self._chosen.jobs != 1 and self._total != 1:
+        if self._chosen.jobs != 1:
             try:
                 # Now, since a function that is running may be halfway through changing a cache.
                 self._packed = b"" if self._threads else _worker.pack(self._function)
@@ -301,6 +312,11 @@ def _on_cluster(
                 return [future.result().delivered() for future in futures]
             for future in done:
                 report(pending.pop(future), future.result())
+    except CancelledError as error:
+        raise InputError("the Dask scheduler was lost.", "Start it, and run this again.") from error
+    except ModuleNotFoundError as error:
+        remedy = "Give the workers the same Python environment as this program."
+        raise InputError(f"a Dask worker cannot import {error.name or error}.", remedy) from error
     except KilledWorker as error:
         remedy = "They may have run out of memory: see the workers' logs."
         raise InputError("one task killed several Dask workers in turn.", remedy) from error

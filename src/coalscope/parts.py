@@ -144,6 +144,12 @@ class Run:
         return [results[i] for i in range(len(tasks))]
 
 
+def located(source: Any, folder: Path) -> Any:
+    """An input that was named in `folder`, by a name that holds in a worker elsewhere."""
+    is_elsewhere = isinstance(source, str | os.PathLike) and Path.cwd() != folder
+    return folder / source if is_elsewhere else source
+
+
 def _parsed(part: str | tuple[int, int]) -> tuple[int, int]:
     text = "/".join(map(str, part)) if isinstance(part, tuple) else str(part)
     found = re.fullmatch(r"\s*([0-9]{1,9})/([0-9]{1,9})\s*", text)

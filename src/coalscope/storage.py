@@ -4,7 +4,6 @@ import os
 import re
 import secrets
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,6 +64,8 @@ def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> 
     path, remedy = Path(path), "Choose another name for the output."
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist.", "Create it.", file=path)
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError("its folder cannot be written to.", remedy, file=path)
     if not path.exists():
         return
     if any(Path(other).exists() and path.samefile(other) for other in inputs):
@@ -110,8 +111,11 @@ def claim_folder(folder: FilePath, signed: str, unsigned: Iterable[str]) -> Path
     return folder
 
 
-class _Envelope(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     format_version: int
+
+
+class _Envelope(_Versioned):
     method: str
 
 
@@ -127,7 +131,9 @@ def _whole(path: FilePath) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:  # zipfile and numpy have a dozen ways to say so
         raise InputError(f"the file is damaged ({error}).", _REMAKE, file=path) from error
 
 
@@ -139,11 +145,11 @@ def _header(path: FilePath, kind: str) -> tuple[str, bytes]:
         raise InputError(f"not a coalscope {noun} file.", remedy, file=path)
     with _whole(path), Path(path).open("rb") as file:
         header = np.load(file)[STATS].tobytes() if kind == STATS else file.read()
-        envelope = msgspec.json.decode(header, type=_Envelope)
-    if envelope.format_version > FORMAT_VERSION:
-        cause = f"format version {envelope.format_version} is newer than this release can read."
-        raise InputError(cause, "Upgrade coalscope.", file=path)
-    return envelope.method, header
+        version = msgspec.json.decode(header, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            cause = f"format version {version} is newer than this release can read."
+            raise InputError(cause, "Upgrade coalscope.", file=path)
+        return msgspec.json.decode(header, type=_Envelope).method, header
 
 
 def method_of(path: FilePath, kind: str) -> str:
@@ -180,6 +186,9 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     def load(cls, path: FilePath) -> Self:
         header = _header_for(cls.method, path, STATS)
         with _whole(path), np.load(path, allow_pickle=False) as archive:
+            # numpy stops reading where an array's own header says, and so may miss the checksum.
+            if name := archive.zip.testzip():
+                raise zipfile.BadZipFile(f"{name} fails its checksum")
             fields = msgspec.json.decode(header) | dict(archive)
             return msgspec.convert(fields, cls, dec_hook=lambda _, array: array)
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import coalscope
-from coalscope.cli import general, ibd, ld, report, sfs
+from coalscope.cli import completion, general, ibd, interrupts, ld, report, sfs
 from coalscope.errors import InputError
 from coalscope.text import printable
 
@@ -22,13 +22,14 @@ class _Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with interrupts.handled():
+                return super().invoke(ctx)
         except InputError as error:
             lines = str(error).split("\n")
         except BrokenPipeError:
             raise
         except OSError as error:
-            lines = [f"{error.filename or 'a file'}: {error.strerror or error}."]
+            lines = [f"{error.filename or 'could not read or write'}: {error.strerror or error}."]
         except MemoryError:
             lines = [
                 "out of memory.",
@@ -43,6 +44,10 @@ def main() -> None:
     """A population's history from its genomes, with intervals that you can trust.
 
     Start with `coalscope demo`.
+
+    \b
+    For tab completion, add this to ~/.bashrc (for zsh, write zsh_source):
+      eval "$(_COALSCOPE_COMPLETE=bash_source coalscope)"
     """
 
 
@@ -53,8 +58,9 @@ for _command in (
     general.show,
     ibd.group,
     ld.group,
+    report.plot,
+    report.report,
     sfs.group,
 ):
+    completion.attach(_command, under=str(_command.name))
     main.add_command(_command)
-main.add_command(report.report)
-main.add_command(report.plot)

@@ -3,11 +3,12 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 
+from coalscope import frames
 from coalscope.text import printable
 
 Command = Callable[..., Any]
@@ -92,7 +93,9 @@ spectrum_options = options(
     click.option("--folded/--unfolded", default=None, help="Fold it; or, say that it is not."),
     click.option("--sample-size", type=int, help="Genomes sampled, where the file does not say."),
     click.option("--format", metavar="NAME", help="dadi, angsd, fastsimcoal or plain."),
-    click.option("--rows", metavar="KIND", help="What several rows are: blocks or replicates."),
+    click.option(
+        "--rows", metavar="KIND", help="What several rows are: blocks, loci or replicates."
+    ),
 )
 fit_options = options(
     by_name("--fix", help="Hold a parameter at a value. Repeatable."),
@@ -187,18 +190,20 @@ def _several(value: Any) -> Iterable[Any]:
     return value if isinstance(value, tuple) else [value]
 
 
-class Columns:
-    """Numbers by column: tab-separated text for other programs, or JSON."""
+class Columns(frames.Tabular):
+    """A table that is printed as tab-separated text for other programs, or as JSON."""
 
-    def __init__(self, columns: Mapping[str, Any]) -> None:
-        self._columns = {name: [*map(_plain, column)] for name, column in columns.items()}
+    def __init__(self, columns: frames.Columns) -> None:
+        self._columns = columns
 
-    def summary(self) -> dict[str, Any]:
+    def columns(self) -> frames.Columns:
         return self._columns
 
+    def summary(self) -> dict[str, Any]:
+        return {name: [*map(_plain, column)] for name, column in self._columns.items()}
+
     def __str__(self) -> str:
-        rows = ("\t".join(f"{x:.12g}" for x in row) for row in zip(*self._columns.values()))
-        return "\n".join(["\t".join(self._columns), *rows])
+        return self.to_tsv().removesuffix("\n")
 
 
 def _plain(number: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from coalscope.cli.common import output, reporting, spectrum_options
+from coalscope.cli.common import Columns, output, reporting, spectrum_options
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +19,10 @@ def demo(output: str) -> Any:
     """Fit all three methods to data with a known truth.
 
     Writes the inputs, the results and a page of figures, report.html.
+
+    \b
+    Example:
+      coalscope demo -o coalscope-demo
     """
     from coalscope.demo import run
 
@@ -59,17 +63,21 @@ def merge(stats: tuple[str, ...], output: str) -> Any:
 @click.command()
 @click.argument("file")
 @spectrum_options
+@click.option("--tsv", is_flag=True, help="Print a tidy table, for R, pandas or a spreadsheet.")
 @reporting
-def show(file: str, **arguments: Any) -> Any:
+def show(file: str, tsv: bool, **arguments: Any) -> Any:
     """Print a stats, spectrum or result file.
 
     \b
-    Example:
-      coalscope show result.json
+    Examples:
+      coalscope show ld.json
+      coalscope show ld.npz --tsv
     """
     from coalscope.api import load
 
-    found = load(file, **arguments)
+    if tsv and click.get_current_context().params["as_json"]:
+        raise click.UsageError("give either --tsv or --json.")
+    found: Any = load(file, **arguments)
     for warning in getattr(found, "warnings", []):
         log.warning(warning)
-    return found
+    return Columns(found.columns()) if tsv else found

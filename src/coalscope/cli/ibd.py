@@ -38,6 +38,7 @@ def group() -> None:
 @click.option("--lengths-cm", metavar="FROM:TO:STEP", help="Length bins.  [default: 4:20:0.1]")
 @click.option("--mask", metavar="BED", help="Leave out these regions.")
 @_ploidy
+@common.scattering
 @common.output("OUT.npz", required=True)
 @reporting
 def stats(segments: tuple[str, ...], **arguments: Any) -> Any:

@@ -128,6 +128,7 @@ def expected(
 @click.option("--rate", type=float, help="Recombination per base.  [default: 1e-8]")
 @click.option("--mutation-rate", type=float, help="Per base.  [default: 1e-8]")
 @common.random_seed
+@common.workers
 @click.option("-o", "--output", metavar="DIR", required=True, help="Folder to write.")
 @reporting
 def simulate(model: str, **arguments: Any) -> Any:

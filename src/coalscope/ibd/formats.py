@@ -114,7 +114,9 @@ FORMATS = {
 }
 
 
-def read_segments(source: TableSource, format: str) -> Iterator[tuple[Format, Table]]:
+def read_segments(
+    source: TableSource, format: str, lines: range | None = None
+) -> Iterator[tuple[Format, Table]]:
     """A file's segments in chunks. "auto" recognises the format, or asks."""
     name = choose("format", format, ["auto", *FORMATS])
     with Sheet(source) as sheet:
@@ -135,7 +137,7 @@ def read_segments(source: TableSource, format: str) -> Iterator[tuple[Format, Ta
             layout = replace(
                 layout, columns={k: i for k, i in layout.columns.items() if k != "length"}
             )
-        yield from ((kind, chunk) for chunk in sheet.chunks(layout))
+        yield from ((kind, chunk) for chunk in sheet.chunks(layout, lines))
 
 
 def _in_megabases(sheet: Sheet, kind: Format) -> bool:

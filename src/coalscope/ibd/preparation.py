@@ -84,7 +84,7 @@ class Segments:
 def prepare(
     stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None
 ) -> tuple[Segments, LeftOut]:
-    edges, left_out = stats.length_edges_cm, LeftOut()
+    edges, left_out = stats.whole().length_edges_cm, LeftOut()
     by_sample, has_chromosomes = not stats.by_population, bool((stats.chromosome >= 0).all())
 
     def survey(samples: IntArray, every: int = 1) -> Geography:

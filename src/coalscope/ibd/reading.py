@@ -31,6 +31,16 @@ class Calls(NamedTuple):
     def where(self, keep: BoolArray | IntArray) -> "Calls":
         return Calls._make(column[keep] for column in self)
 
+    def rows_by_chromosome(self, count: int) -> list[IntArray]:
+        order = np.argsort(self.chromosome, kind="stable")
+        bounds = self.chromosome[order].searchsorted(np.arange(count + 1))
+        return [order[first:last] for first, last in it.pairwise(bounds)]
+
+    @classmethod
+    def none(cls) -> "Calls":
+        rows, pairs = np.empty(0), np.empty((0, 2))
+        return cls(pairs.astype(np.int32), rows.astype(np.int32), rows, pairs, rows)
+
     @classmethod
     def joined(cls, parts: Iterable["Calls"]) -> "Calls":
         return cls._make(map(np.concatenate, zip(*parts)))
@@ -72,12 +82,12 @@ class Reader:
             {key: i for i, key in enumerate(self._keys)}, lambda x: [chromosome_key(x)]
         )
 
-    def read(self, source: Any, number: int) -> Iterator[Calls]:
+    def read(self, source: Any, number: int, lines: range | None = None) -> Iterator[Calls]:
         """`number` is the source's place among all, from 1."""
         if trees.is_trees(source):
             yield self._from_trees(trees.load(source), tree_chromosome(source, number))
             return
-        for format, chunk in read_segments(source, self.format):
+        for format, chunk in read_segments(source, self.format, lines):
             kind = "sample" if "sample 1" in chunk and "sample 2" in chunk else "population"
             if self.kind not in (None, kind):
                 raise chunk.error(

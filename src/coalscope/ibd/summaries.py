@@ -2,32 +2,40 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from coalscope import provenance
-from coalscope.arrays import BoolArray, FloatArray, bin_edges
+from coalscope import frames, parts
+from coalscope.arrays import BoolArray, FloatArray, IntArray, bin_edges
 from coalscope.errors import InputError, check_range
 from coalscope.genome import GeneticMap, Intervals, chromosome_key
-from coalscope.ibd import positions
+from coalscope.ibd import gathering, positions
 from coalscope.ibd.reading import Calls, Reader, tree_chromosome
 from coalscope.ibd.theory import MOST_BINS
-from coalscope.io import trees
+from coalscope.io import pieces, trees
 from coalscope.io.bed import read_bed
 from coalscope.io.maps import LONGEST_CHROMOSOME_CM, genetic_map, read_chromosome_lengths
 from coalscope.io.samples import read_locations
 from coalscope.io.tables import TableSource
-from coalscope.samples import Samples
-from coalscope.storage import StatsFile, each_once
+from coalscope.provenance import Provenance
+from coalscope.storage import FilePath, each_once
 from coalscope.text import aligned
 
 log = logging.getLogger(__name__)
 
 
-class Stats(StatsFile, frozen=True, kw_only=True):
+class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
+    """What a part keeps for the steps that need the whole run."""
+
+    by_population: set[bool]
+    by_map: bool
+
+
+class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     """The sample table, and one row for each segment. Those too long to fit reveal relatives."""
 
     method: ClassVar[str] = "ibd"
@@ -48,20 +56,158 @@ class Stats(StatsFile, frozen=True, kw_only=True):
     start_cm: np.ndarray  # NaN where the file gave no position
     masks: np.ndarray  # [mask, (chromosome, from cM, to cM)]
     dropped: dict[str, int]
-    provenance: provenance.Provenance
+    provenance: Provenance
+    # `length_edges_cm` start later where the shortest segment shows a caller's threshold.
+    asked_edges_cm: np.ndarray | None = None
+    shortest_cm: float | None = None
+    # Only in a part, whose masks are still [mask, (chromosome, from, to, from cM, to cM)].
+    unfinished: Unfinished | None = None
+    span_bp: np.ndarray | None = None
 
     @property
     def lengths_cm(self) -> FloatArray:
         return np.array(list(self.chromosomes_cm.values()))
 
+    def settings(self) -> dict[str, Any]:
+        return {
+            "samples": (self.ids, self.populations),
+            "ploidies": self.ploidy,
+            "length bins": self._asked_edges,
+            "kinds of coordinates": self.geographic,
+        }
+
+    @property
+    def _asked_edges(self) -> np.ndarray:
+        return self.length_edges_cm if self.asked_edges_cm is None else self.asked_edges_cm
+
+    def spans(self) -> list[parts.Span]:
+        """In cM. Segments without a chromosome could be anywhere."""
+        if (self.chromosome < 0).any():
+            return [*map(parts.Span, self.chromosomes_cm)]
+        spans, stops = [], self.start_cm + self.length_cm
+        for key, rows in zip(
+            self.chromosomes_cm, self._calls().rows_by_chromosome(len(self.lengths_cm))
+        ):
+            if len(rows):
+                ends = float(self.start_cm[rows].min()), float(stops[rows].max())
+                spans.append(parts.Span(key) if np.isnan(ends[0]) else parts.Span(key, *ends))
+        return spans
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        first, genome = runs[0], dict[str, float]()
+        for run in runs:
+            if run.by_population != first.by_population:
+                raise InputError("some segments are by sample, and others by population.")
+            if not np.array_equal(run.coordinates, first.coordinates):
+                raise InputError("the samples' locations differ between these files.")
+            for key, length in run.chromosomes_cm.items():
+                if genome.setdefault(key, length) != length:
+                    raise InputError(f"the length of chromosome {key} differs between these files.")
+        index = {key: i for i, key in enumerate(genome)}
+        numbers = [np.array([*map(index.get, x.chromosomes_cm), -1], np.int32) for x in runs]
+        reasons = dict.fromkeys(why for run in runs for why in run.dropped)
+        dropped = {why: sum(run.dropped.get(why, 0) for run in runs) for why in reasons}
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(run, name) for run in runs])
+            for name in ("ends", "length_cm", "start_cm")
+        }
+        shortest = min(run.shortest_cm or run.length_cm.min() for run in runs)
+        count = len(arrays["ends"]) + dropped.get("masked", 0) + dropped.get("listed twice", 0)
+        return replace(
+            first,
+            **arrays,
+            chromosomes_cm=genome,
+            chromosome=np.concatenate([new[x.chromosome] for x, new in zip(runs, numbers)]),
+            masks=_joined_masks(runs, numbers, list(genome)),
+            length_edges_cm=_from_threshold(first._asked_edges, shortest, count),
+            shortest_cm=float(shortest),
+            dropped=dropped,
+            provenance=record,
+        )
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
+        found = [
+            gathering.Found(x._calls()._asdict(), x.unfinished.by_population, x.dropped)
+            for x in parts
+            if x.unfinished
+        ]
+        return replace(parts[0], provenance=record)._holding(gathering.total(found))._finished()
+
+    def _calls(self) -> Calls:
+        span_bp = np.empty((0, 2)) if self.span_bp is None else self.span_bp
+        return Calls(self.ends, self.chromosome, self.length_cm, span_bp, self.start_cm)
+
+    def _holding(self, found: gathering.Found) -> Self:
+        assert self.unfinished is not None
+        rest = replace(self.unfinished, by_population=found.by_population)
+        dropped = {why: count for why, count in found.dropped.items() if count}
+        return replace(self, **found.calls, dropped=dropped, unfinished=rest)
+
+    def _finished(self) -> Self:
+        """The stats of a whole run, from all its segments."""
+        assert self.unfinished is not None
+        calls, edges = self._calls(), self.length_edges_cm
+        if not (calls.length_cm < edges[-1]).any():
+            cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
+            raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
+        shortest, repeated = float(calls.length_cm.min()), _listed_twice(calls)
+        start_cm, masks, masked = _locate(
+            calls, self.lengths_cm, self.masks, self.unfinished.by_map
+        )
+        if not (kept := ~(masked | repeated)).any():
+            raise InputError("every segment meets the mask.", "It lists the regions to leave out.")
+        dropped = self.dropped | {
+            "listed twice": int(repeated.sum()),
+            "masked": int(masked[~repeated].sum()),
+            "too long to fit": int((calls.length_cm[kept] >= edges[-1]).sum()),
+        }
+        by_population = True in self.unfinished.by_population
+        return replace(
+            self,
+            coordinates=_centres(self) if by_population else self.coordinates,
+            length_edges_cm=_from_threshold(edges, shortest, len(kept)),
+            by_population=by_population,
+            ends=calls.ends[kept],
+            chromosome=calls.chromosome[kept],
+            length_cm=calls.length_cm[kept],
+            start_cm=start_cm[kept],
+            masks=masks,
+            dropped={why: count for why, count in dropped.items() if count},
+            shortest_cm=shortest,
+            unfinished=None,
+            span_bp=None,
+        )
+
+    def columns(self) -> frames.Columns:
+        """A row for each segment."""
+        by_population = self.by_population or bool(
+            self.unfinished and True in self.unfinished.by_population
+        )
+        names = np.array(self.populations if by_population else self.ids, object)
+        kind = "pop" if by_population else "id"
+        return {
+            f"{kind}1": names[self.ends[:, 0]],
+            f"{kind}2": names[self.ends[:, 1]],
+            "chrom": np.array([*self.chromosomes_cm, None], object)[self.chromosome],
+            "start_cm": self.start_cm.astype(float).round(5),
+            "length_cm": self.length_cm,
+        }
+
+    def caption(self) -> str:
+        return f"{len(self.length_cm):,} segments shared among {len(self.ids):,} samples"
+
     def summary(self) -> dict[str, Any]:
+        masks = self.masks[:0, :3] if self.unfinished else self.masks
         return {
             "method": self.method,
+            "part": self.part and [self.part.index, self.part.count],
             "samples": len(self.ids),
             "segments": int(np.count_nonzero(self.length_cm < self.length_edges_cm[-1])),
             "locations": len(np.unique(self.coordinates, axis=0)),
             "chromosomes": len(self.chromosomes_cm),
-            "genome_cm": float(positions.unmasked(self.lengths_cm, self.masks)[0].lengths_cm.sum()),
+            "genome_cm": float(positions.unmasked(self.lengths_cm, masks)[0].lengths_cm.sum()),
             "lengths_cm": self.length_edges_cm[[0, -1]].tolist(),
             "dropped": self.dropped,
         }
@@ -69,6 +215,7 @@ class Stats(StatsFile, frozen=True, kw_only=True):
     def __str__(self) -> str:
         facts = self.summary()
         rows = [(name, facts[name]) for name in ("samples", "locations", "chromosomes")]
+        rows += [("part", f"{self.part.index} of {self.part.count}")] if self.part else []
         rows.append(("genome (cM)", facts["genome_cm"]))
         rows.append(("segments of {:g} to {:g} cM".format(*facts["lengths_cm"]), facts["segments"]))
         return aligned(rows + [(f"left out: {why}", n) for why, n in self.dropped.items()])
@@ -103,67 +250,61 @@ def stats(
     lengths_cm: str | ArrayLike = "4:20:0.1",
     mask: TableSource | None = None,
     ploidy: int = 2,
+    part: str | tuple[int, int] | None = None,
+    checkpoints: FilePath | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
 ) -> Stats:
     """Gather segments from callers' files, data frames or tree sequences.
 
     `samples` must list everyone who was searched for segments, since pairs that share nothing are
     most of the evidence. The genome's lengths come from `chromosomes`, or else from `map`. A
     segment that meets the BED file `mask` is left out, and the model allows for that.
+
+    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
+    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
+    default all that are allowed, or else the Dask `scheduler`.
     """
     edges, sources, maps = length_edges(lengths_cm), each_once(segments), each_once(map)
     check_range("ploidy", ploidy, 1, 2)
+    run = parts.Run(
+        "ibd.stats",
+        [*sources, samples, chromosomes, *maps, mask],
+        {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy},
+        part=part,
+        checkpoints=checkpoints,
+    )
     reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
-    bed = None if mask is None else read_bed(mask)
-    dropped, parts = {"within one sample": 0, "too short": 0}, []
-    for number, source in enumerate(sources, 1):
-        for calls in reader.read(source, number):
-            within_one = (calls.ends[:, 0] == calls.ends[:, 1]) & (reader.kind == "sample")
-            short = ~within_one & (calls.length_cm < edges[0])
-            dropped["within one sample"] += int(within_one.sum())
-            dropped["too short"] += int(short.sum())
-            parts.append(calls.where(~(within_one | short)))
-    if not any((part.length_cm < edges[-1]).any() for part in parts):
-        cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
-        raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
-    calls, parts = Calls.joined(parts), []
-    edges, repeated = _from_threshold(edges, calls.length_cm), _listed_twice(calls)
-    start_cm, masks, masked = _locate(calls, reader, bed)
-    dropped["listed twice"], dropped["masked"] = int(repeated.sum()), int(masked[~repeated].sum())
-    kept, table = ~(masked | repeated), reader.samples
-    if not kept.any():
-        raise InputError("every segment meets the mask.", "It lists the regions to leave out.")
-    dropped["too long to fit"] = int((calls.length_cm[kept] >= edges[-1]).sum())
+    table, masks = reader.samples, _masks(reader, None if mask is None else read_bed(mask))
     assert table.coordinates is not None
-    return Stats(
+    with pieces.workers(sources, jobs, scheduler):
+        found, record = gathering.read(run, reader, sources), run.record()
+    made = Stats(
         ids=table.ids,
         populations=table.populations,
-        coordinates=_centres(table) if reader.kind == "population" else table.coordinates,
+        coordinates=table.coordinates,
         geographic=table.geographic,
         ploidy=ploidy,
         chromosomes_cm=reader.genome,
         length_edges_cm=edges,
-        by_population=reader.kind == "population",
-        ends=calls.ends[kept],
-        chromosome=calls.chromosome[kept],
-        length_cm=calls.length_cm[kept],
-        start_cm=start_cm[kept],
+        by_population=False,
+        **Calls.none()._asdict(),
         masks=masks,
-        dropped={why: count for why, count in dropped.items() if count},
-        provenance=provenance.record(
-            "ibd.stats",
-            [*sources, samples, chromosomes, *maps, mask],
-            {"format": format, "rate": rate},
-        ),
-    )
+        dropped={},
+        provenance=record,
+        asked_edges_cm=edges,
+        part=run.part,
+        unfinished=Unfinished(by_population=set(), by_map=reader.genetic_map is not None),
+    )._holding(found)
+    return made if made.part else made._finished()
 
 
-def _from_threshold(edges: FloatArray, length_cm: FloatArray) -> FloatArray:
+def _from_threshold(edges: FloatArray, shortest_cm: float, segments: int) -> FloatArray:
     """Start the bins at the caller's own threshold, if the lack of shorter ones is no accident."""
-    shortest = length_cm.min()
-    if np.log(shortest / edges[0]) < max(15 / len(length_cm), 0.002):
+    if np.log(shortest_cm / edges[0]) < max(15 / segments, 0.002):
         return edges
-    log.info("No segment is shorter than %g cM, so the bins start there.", shortest)
-    return np.append(shortest, edges[edges > shortest])
+    log.info("No segment is shorter than %g cM, so the bins start there.", shortest_cm)
+    return np.append(shortest_cm, edges[edges > shortest_cm])
 
 
 def _listed_twice(calls: Calls) -> BoolArray:
@@ -224,49 +365,70 @@ def _genome(
     raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")
 
 
+def _masks(reader: Reader, bed: Intervals | None) -> FloatArray:
+    """[mask, (chromosome, from, to, from cM, to cM)]. Without a map the cM are not yet known."""
+    if bed and not bed.bounds.keys() & reader.genome.keys():
+        raise InputError("the mask names none of the chromosomes.", "Check its first column.")
+    masks = [np.empty((0, 5))]
+    for i, key in enumerate(reader.genome):
+        if bed and (bases := bed.bounds.get(key)):
+            cm = [reader.on_map(i, x) if reader.genetic_map else np.nan * x for x in bases]
+            masks.append(np.column_stack([np.full(len(bases[0]), i), *bases, *cm]))
+    return np.concatenate(masks)
+
+
 def _locate(
-    calls: Calls, reader: Reader, bed: Intervals | None
+    calls: Calls, lengths_cm: FloatArray, masks: FloatArray, by_map: bool
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
     """Each segment's start in cM, the masks in cM, and the segments that meet them."""
     start_cm, masked = calls.start_cm.astype(np.float32), np.zeros(len(calls.length_cm), bool)
-    has_bases, masks = ~np.isnan(calls.span_bp[:, 0]), [np.empty((0, 3))]
-    by_map = reader.genetic_map is not None
-    if bed and not ((calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))).all():
+    has_bases, placed = ~np.isnan(calls.span_bp[:, 0]), masks[:, [0, 3, 4]]
+    if (
+        len(masks)
+        and not ((calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))).all()
+    ):
         remedy = "Segments placed in cM, as phasedibd's are, need --map as well."
         raise InputError("--mask needs segments with a chromosome, a start and an end.", remedy)
-    if bed and not bed.bounds.keys() & reader.genome.keys():
-        raise InputError("the mask names none of the chromosomes.", "Check its first column.")
-    order = np.argsort(calls.chromosome, kind="stable")
-    bounds = calls.chromosome[order].searchsorted(np.arange(len(reader.genome) + 1))
-    for i, (key, length) in enumerate(reader.genome.items()):
-        rows = order[bounds[i] : bounds[i + 1]]
+    for i, (rows, length) in enumerate(zip(calls.rows_by_chromosome(len(lengths_cm)), lengths_cm)):
         based, others = rows[has_bases[rows]], rows[~has_bases[rows]]
-        to_cm: Any = partial(reader.on_map, i)
+        here = slice(*masks[:, 0].searchsorted([i, i + 1]))
         if not by_map and len(based):
             to_cm = positions.implied_map(calls.span_bp[based], calls.length_cm[based], length)
-        if len(based):
-            start_cm[based] = to_cm(calls.span_bp[based, 0])
+            start_cm[based], placed[here, 1:] = (
+                to_cm(calls.span_bp[based, 0]),
+                to_cm(masks[here, 1:3]),
+            )
+        elif not by_map:  # with nothing to place it by, a mask takes the whole chromosome
+            placed[here, 1:] = 0, length
         if len(others):  # the caller's map may not start at 0
             start_cm[others] -= max((start_cm[others] + calls.length_cm[others]).max() - length, 0)
-        if bed and key in bed.bounds:
-            lows, highs = bed.bounds[key]
-            # With nothing to place it by, a mask takes the whole of a chromosome without segments.
-            cm = (
-                (to_cm(lows), to_cm(highs))
-                if by_map or len(based)
-                else (0 * lows, 0 * lows + length)
-            )
-            masks.append(np.column_stack([np.full(len(lows), i), *cm]))
+        if len(masks[here]):
             first, last = calls.span_bp[based].T
-            masked[based] = positions.overlapping(first - 1, last, lows, highs)
+            masked[based] = positions.overlapping(first - 1, last, *masks[here, 1:3].T)
             stops = start_cm[others] + calls.length_cm[others]
-            masked[others] = positions.overlapping(start_cm[others], stops, *cm)
-    return start_cm, np.concatenate(masks), masked
+            masked[others] = positions.overlapping(start_cm[others], stops, *placed[here, 1:].T)
+    return start_cm, placed, masked
 
 
-def _centres(samples: Samples) -> np.ndarray:
+def _joined_masks(
+    runs: Sequence[Stats], numbers: Sequence[IntArray], keys: list[str]
+) -> FloatArray:
+    """A chromosome's masks come from the runs with segments on it, which could place them."""
+    found: dict[int, tuple[bool, FloatArray]] = {}
+    for run, new in zip(runs, numbers):
+        has_segments = np.bincount(run.chromosome + 1, minlength=len(new))[1:] > 0
+        for old, i in enumerate(new[:-1].tolist()):
+            own = run.masks[run.masks[:, 0] == old] * [0, 1, 1] + [i, 0, 0]
+            if i not in found or has_segments[old] > found[i][0]:
+                found[i] = bool(has_segments[old]), own
+            elif has_segments[old] and not np.array_equal(own, found[i][1]):
+                raise InputError(f"the masks on chromosome {keys[i]} differ between these files.")
+    return np.concatenate([masks for _, masks in found.values()])
+
+
+def _centres(samples: Stats) -> np.ndarray:
     """Each sample moved to the mean position of its population."""
-    assert samples.coordinates is not None and samples.populations is not None
+    assert samples.populations is not None
     _, first, group = np.unique(samples.populations, return_index=True, return_inverse=True)
     origin = samples.coordinates[first][group]
     offsets = samples.coordinates - origin

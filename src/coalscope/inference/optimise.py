@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from coalscope import parallel
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
 from coalscope.inference.parameters import Space
@@ -35,16 +36,19 @@ def maximise(
     problem: Problem, space: Space, starts: int, rng: np.random.Generator, optimiser: str
 ) -> Optimum:
     """The best optimum reached from the given start and from `starts` - 1 scattered ones."""
-    try:
-        optima = [OPTIMISERS[optimiser](problem, space, space.start)]
-    except Infeasible as error:
-        cause = f"the model cannot be computed at its starting values: {error}"
-        raise InputError(cause, "Change them with --start or --fix.") from error
-    for _ in range(starts - 1 if space.free else 0):
+    points = [space.start, *(space.scattered_start(rng) for _ in range(starts - 1) if space.free)]
+
+    def from_start(i: int) -> Optimum | None:
         try:
-            optima.append(OPTIMISERS[optimiser](problem, space, space.scattered_start(rng)))
-        except Infeasible:
+            return OPTIMISERS[optimiser](problem, space, points[i])
+        except Infeasible as error:
+            if i == 0:
+                cause = f"the model cannot be computed at its starting values: {error}"
+                raise InputError(cause, "Change them with --start or --fix.") from error
             log.debug("Skipped a start at which the model is not defined.")
+            return None
+
+    optima = [*filter(None, parallel.map(from_start, range(len(points)), label="Fitting"))]
     for i, optimum in enumerate(optima, 1):
         log.debug("Start %d reached log-likelihood %.4f.", i, optimum.log_likelihood)
     return max(optima, key=lambda optimum: optimum.log_likelihood - 1e-4 * bool(optimum.unsettled))

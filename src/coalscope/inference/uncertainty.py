@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coalscope import parallel
 from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import InputError
 from coalscope.inference.optimise import Optimum, climb
@@ -13,6 +14,7 @@ from coalscope.inference.problem import Infeasible, Problem, Spread
 
 LEVEL = 0.95
 _TAIL = (1 - LEVEL) / 2
+_BATCH = 20  # bootstrap replicates in a task
 _FLAT = 1e-9  # an eigenvalue of the scaled information below this is zero but for rounding
 
 
@@ -116,8 +118,18 @@ def bootstrap(
     problem: Problem, space: Space, point: FloatArray, replicates: int, rng: np.random.Generator
 ) -> Intervals:
     """Percentiles of the estimates refitted to resampled data."""
-    resamples = problem.resamples(space.values(point), replicates, rng)
-    refits = np.array([climb(resample, space, point).point for resample in resamples])
+    values, given = space.values(point), problem.given_resamples()
+    sizes = parallel.batches(min(replicates, len(given)) if given else replicates, _BATCH)
+
+    def refit(task: tuple[int, np.random.Generator]) -> list[FloatArray]:
+        i, rng = task
+        batch = (
+            given[i * _BATCH :][: sizes[i]] if given else problem.resamples(values, sizes[i], rng)
+        )
+        return [climb(resample, space, point).point for resample in batch]
+
+    tasks = list(enumerate(rng.spawn(len(sizes))))
+    refits = np.concatenate(parallel.map(refit, tasks, label="Refitting resampled data"))
     low, high = np.quantile(refits, [_TAIL, 1 - _TAIL], axis=0)
     return Intervals(low, high, Spread(np.atleast_2d(np.cov(refits, rowvar=False))))
 
@@ -131,10 +143,15 @@ def profile(problem: Problem, space: Space, optimum: Optimum, spread: Spread) ->
     reach = wald(optimum.point, spread).high - optimum.point
     fisher = np.diag(invert(optimum.quadratic.information))
     ends = np.array([space.low, space.high])
-    for i in np.flatnonzero((fisher > 0) & (reach > 0)):
+    tasks = [(side, int(i)) for i in np.flatnonzero((fisher > 0) & (reach > 0)) for side in (0, 1)]
+
+    def end(task: tuple[int, int]) -> float:
+        side, i = task
         cutoff = reach[i] / np.sqrt(fisher[i])
-        for side, sign in enumerate((-1, 1)):
-            ends[side, i] = _profile_end(problem, space, optimum, int(i), sign * reach[i], cutoff)
+        return _profile_end(problem, space, optimum, i, (2 * side - 1) * reach[i], cutoff)
+
+    for task, found in zip(tasks, parallel.map(end, tasks, label="Profiling the likelihood")):
+        ends[task] = found
     return Intervals(ends[0], ends[1], spread)
 
 

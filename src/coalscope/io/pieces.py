@@ -13,7 +13,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from coalscope import parallel
+from coalscope import parallel, parts
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
 from coalscope.io import slices, trees
@@ -39,9 +39,7 @@ class Piece:
     folder: Path = field(default_factory=Path.cwd, repr=False)
 
     def located(self) -> Any:
-        """The source, by a name that holds in a worker with another working folder."""
-        is_elsewhere = isinstance(self.source, str | PathLike) and Path.cwd() != self.folder
-        return self.folder / self.source if is_elsewhere else self.source
+        return parts.located(self.source, self.folder)
 
     def open(
         self, samples: Sequence[str] | None, outgroup: Sequence[str] | None = None

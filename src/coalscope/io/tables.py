@@ -4,6 +4,7 @@ A `Sheet` turns a file into rows of text. A reader finds its `Layout` among the 
 then takes the columns that it wants as one `Table`, or as a stream of them.
 """
 
+import bisect
 import csv
 import gzip
 import itertools as it
@@ -187,17 +188,33 @@ class Sheet:
                 return Layout(line, len(cells), columns) if 2 * alike >= len(rows[i:]) else None
         return None
 
-    def chunks(self, layout: Layout) -> Iterator["Table"]:
+    def chunks(self, layout: Layout, lines: range | None = None) -> Iterator["Table"]:
+        """The rows, or those of them whose line numbers are in `lines`."""
+        lines = range(2**62) if lines is None else lines
+        for table in self._chunks(layout, lines.start):
+            own = slice(*(bisect.bisect_left(table.lines, x) for x in (lines.start, lines.stop)))
+            if own.stop - own.start == len(table.lines):
+                yield table
+            elif own.start < own.stop:
+                yield Table(self, table.lines[own], {k: x[own] for k, x in table.columns.items()})
+            if own.stop < len(table.lines):
+                return
+
+    def _chunks(self, layout: Layout, first_line: int) -> Iterator["Table"]:
         rows: Sequence[tuple[int, list[str]]] = [
             x for x in self.head if x.line >= layout.first_line
         ]
         while True:
             if table := self._table(rows, layout):
                 yield table
-            while (lines := list(it.islice(self._lines, _CHUNK))) and (
-                table := self._tidy(lines, layout)
-            ):
-                yield table
+            while lines := list(it.islice(self._lines, _CHUNK)):
+                # A quoted cell may run over several lines.
+                if self._line + len(lines) < first_line and '"' not in "".join(lines):
+                    self._line += len(lines)
+                elif table := self._tidy(lines, layout):
+                    yield table
+                else:
+                    break
             self._put_back.extend(lines)
             if not (rows := list(it.islice(self._rows, len(lines) or _CHUNK))):
                 return

@@ -26,7 +26,7 @@ def from_stats(
     spectrum_sizes: Sequence[int],
 ) -> Observations:
     """`mutations` is the number expected in a generation, over all the callable genome."""
-    normaliser = observations.population_index(stats.populations, normalise_by) or 0
+    normaliser = observations.population_index(stats.whole().populations, normalise_by) or 0
     table, inbreeding, remarks = _haplotype_sums(stats, calls)
     columns = [table, (mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
     if spectrum_sizes:

@@ -178,13 +178,17 @@ class MomentsProblem(Problem):
         bias = (count - 1) * (steps[:-1].mean(axis=0) - steps[-1])
         return uncertainty.jackknife(steps[:-1], in_a_row=True), bias, jacobian
 
+    def given_resamples(self) -> list[Problem] | None:
+        if self.data.blocks is not None:
+            return None
+        if self._errors() is None:
+            raise _no_sets()
+        assert self.data.bootstrap_sets is not None
+        return [*map(self.with_means, self.data.bootstrap_sets)]
+
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Problem]:
-        if (blocks := self.data.blocks) is None:
-            if self._errors() is None:
-                raise _no_sets()
-            assert self.data.bootstrap_sets is not None
-            yield from map(self.with_means, self.data.bootstrap_sets[:count])
-            return
+        blocks = self.data.blocks
+        assert blocks is not None
         shift = self.data.means - blocks.means(np.ones(len(blocks)))  # from `debiased`
         # Weights in place of whole counts: no draw can then empty a sparse bin.
         for times in rng.exponential(size=(count, len(blocks))):

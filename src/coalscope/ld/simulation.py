@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from coalscope import demography, storage
+from coalscope import demography, parallel, storage
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.demography import Graph, Sample
 from coalscope.errors import InputError, check_range
@@ -53,6 +53,8 @@ def simulate(
     rate: float = 1e-8,
     mutation_rate: float = 1e-8,
     seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
 ) -> Simulated:
     """Write a VCF, a map, a sample table and the true model into the folder `output`.
 
@@ -89,9 +91,16 @@ def simulate(
         raise InputError("a population is given twice.")
     lengths = {str(i): int(length) for i in range(1, chromosomes + 1)}
     rngs = np.random.default_rng(made.seed).spawn(chromosomes)
+
+    def chromosome(rng: np.random.Generator) -> tuple[IntArray, np.ndarray]:
+        positions, alleles = history.sites(sample_size, int(length), rate, mutation_rate, rng)
+        return positions, np.packbits(alleles, axis=1)
+
+    with parallel.workers(jobs, scheduler):
+        found = parallel.map(chromosome, rngs, label="Simulating chromosomes")
     sites = (
-        history.sites(name, sample_size, int(length), rate, mutation_rate, rng)
-        for name, rng in zip(lengths, rngs)
+        Sites(name, x, np.unpackbits(bits, axis=1, count=2 * len(people)), np.zeros(len(x), bool))
+        for name, (x, bits) in zip(lengths, found)
     )
     with storage.replacing(made.vcf, storage.SIMULATION) as file:
         write_vcf(file, list(people), lengths, sites)
@@ -125,14 +134,12 @@ def spectra(
         4 * max(deme.epochs[0].start_size for deme in graph.demes if not deme.ancestors)
     )
     members = np.split(np.arange(genomes.sum()), np.cumsum(genomes)[:-1])
-    lengths = np.array(
-        [
-            history.ancestry(genomes, 1, 10**6, morgans / 1e6, rng).allele_frequency_spectrum(
-                members, mode="branch", polarised=True
-            )
-            for _ in range(regions)
-        ]
-    )
+
+    def branches(rng: np.random.Generator) -> FloatArray:
+        trees = history.ancestry(genomes, 1, 10**6, morgans / 1e6, rng)
+        return trees.allele_frequency_spectrum(members, mode="branch", polarised=True)
+
+    lengths = np.array(parallel.map(branches, rng.spawn(regions), label="Simulating spectra"))
     density = (
         sites_per_morgan / lengths.reshape(regions, -1).sum(axis=1).mean()
         if sites_per_morgan
@@ -204,13 +211,13 @@ class _History:
 
     def sites(
         self,
-        name: str,
         people: int,
         length: int,
         rate: float,
         mutation_rate: float,
         rng: np.random.Generator,
-    ) -> Sites:
+    ) -> tuple[IntArray, IntArray]:
+        """Positions, and alleles [site, 2 x sample]."""
         trees = self._msprime.sim_mutations(
             self.ancestry([people] * len(self._samples), 2, length, rate, rng),
             rate=mutation_rate,
@@ -228,4 +235,4 @@ class _History:
                 ]
                 strands = [(x.searchsorted(positions) + rng.integers(2)) % 2 for x in crossovers]
                 pair[:] = np.take_along_axis(pair, np.transpose(strands), axis=1)
-        return Sites(name, positions, alleles, np.zeros(len(positions), bool))
+        return positions, alleles

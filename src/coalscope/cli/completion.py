@@ -1,0 +1,60 @@
+"""What the shell offers for each option and argument: the library's own choices, or files."""
+
+import pkgutil
+import re
+from collections.abc import Iterable
+
+import click
+from click.shell_completion import CompletionItem
+
+# By command, method or neither, and then the option. A name is imported only when it is asked for.
+CHOICES: dict[str, str | tuple[str, ...]] = {
+    "ibd model": "coalscope.ibd.catalogue:MODELS",
+    "ibd dispersal": "coalscope.ibd.catalogue:DISPERSALS",
+    "ibd format": "coalscope.ibd.formats:FORMATS",
+    "ibd resample": "coalscope.ibd.fitting:RESAMPLED",
+    "ibd layout": "coalscope.ibd.simulation:LAYOUTS",
+    "ibd kernel": "coalscope.ibd.landscapes:KERNELS",
+    "ibd errors": ("none", "fastibd"),
+    "ibd edges": ("torus", "reflecting"),
+    "ld model": "coalscope.ld.catalogue:MODELS",
+    "ld covariance": "coalscope.ld.observations:COVARIANCES",
+    "ld calls": "coalscope.ld.calls:KINDS",
+    "sfs model": "coalscope.sfs.models:MODELS",
+    "sfs null": "coalscope.sfs.models:MODELS",
+    "sfs alternative": "coalscope.sfs.models:MODELS",
+    "sfs calls": ("outbred", "inbred", "haploid"),
+    "plot format": ("svg", "pdf", "png"),
+    "format": "coalscope.io.spectra:FORMATS",
+    "rows": ("blocks", "loci", "replicates"),
+    "optimiser": "coalscope.inference.optimise:OPTIMISERS",
+}
+_FILE = re.compile(r"FILE|BED|DIR|\w\.[a-z]")
+
+
+class _Completed(click.types.StringParamType):
+    def __init__(self, choices: str | tuple[str, ...], fallback: str | None) -> None:
+        self._choices, self._fallback = choices, fallback
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        found = [CompletionItem(x) for x in words(self._choices) if x.startswith(incomplete)]
+        return found or (
+            [CompletionItem(incomplete, type=self._fallback)] if self._fallback else []
+        )
+
+
+def words(choices: str | tuple[str, ...]) -> Iterable[str]:
+    return pkgutil.resolve_name(choices) if isinstance(choices, str) else choices
+
+
+def attach(command: click.Command, under: str) -> None:
+    """Give completions to the text parameters of a command, or of all those in a group."""
+    for inner in getattr(command, "commands", {}).values():
+        attach(inner, under)
+    for parameter in (x for x in command.params if x.type is click.STRING):
+        choices = CHOICES.get(f"{under} {parameter.name}") or CHOICES.get(f"{parameter.name}", ())
+        is_file = isinstance(parameter, click.Argument) or _FILE.search(parameter.metavar or "")
+        kind = "dir" if parameter.metavar == "DIR" else "file" if is_file else None
+        parameter.type = _Completed(choices, kind)
