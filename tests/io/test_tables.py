@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
+from coalscope.io.bed import read_bed
 from coalscope.io.maps import read_chromosome_lengths, read_maps
 from coalscope.io.samples import read_locations, read_populations
 
@@ -23,6 +24,11 @@ FORMS = {
     "header repeated": CLEAN.replace("12\t", CLEAN.split("\n")[0] + "\n12\t"),
     "other names and order": "Longitude,note,Sample,LATITUDE,Population\n"
     "-3.25,,007,41.5,NA\n14.5,x,12,50,Czech Republic",
+    "decimal commas between tabs": CLEAN.replace("41.5", "41,500").replace(".", ","),
+    "code fence": f"```\n{CLEAN}```\n",
+    "units": "Sample ID,Population code,Latitude (°N),decimalLongitude\n"
+    "007,NA,41.5°,-3.25°\n12,Czech Republic,50°,14.5°\n",
+    "field book": "id;pop;lat;lon\n007;NA;41°30'00\"N;3°15'W\n12;Czech Republic;N 50;14,5 E\n",
     "from R": '"id" "pop" "lat" "lon"\n'
     '"1" "007" "NA" 41.5 -3.25\n"2" "12" "Czech Republic" 50 14.5\n',
 }
@@ -48,7 +54,15 @@ def test_gzip_workbooks_and_frames_read_like_the_clean_one(write, tmp_path):
     assert_clean(read_locations(tmp_path / "samples.xlsx"))
 
 
-@pytest.mark.parametrize("text", ["a A\nb B\n", "Our samples\na\tA\nb\tB\n", "a\tA \n\nb\t\tB\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a A\nb B\n",
+        "Our samples\t\n\t\na\tA\nb\tB\n",
+        "Our samples\na\tA\nb\tB\n",
+        "a\tA \n\nb\t\tB\n",
+    ],
+)
 def test_two_bare_columns_are_id_and_population(write, text):
     assert read_populations(write("pops.txt", text)).members() == {"A": ["a"], "B": ["b"]}
 
@@ -58,6 +72,10 @@ def test_two_bare_columns_are_id_and_population(write, text):
     [
         (CLEAN.replace("50", "412.3"), r"line 3: latitude 412.3 is outside -90..90"),
         (CLEAN.replace("50", "north"), r"line 3: latitude north is not a number"),
+        (CLEAN.replace("50", "14°30'E"), r"line 3: latitude 14°30'E is not a number"),
+        (CLEAN.replace("50", "-50 S"), r"line 3: latitude -50 S is not a number"),
+        (CLEAN + "Total\tall\t60\t11\n", r"line 4: id Total names a sum"),
+        (CLEAN + "x\tCzech republic.\t1\t1\n", r"line 4: .* may be Czech Republic of line 3"),
         (CLEAN.replace("50", "nan"), r"line 3: latitude nan is not a number"),
         (CLEAN.replace("50", ""), r"line 3: no latitude"),
         (CLEAN.replace("50", "50,1"), r"line 3: .* decimals or thousands"),
@@ -140,3 +158,23 @@ def test_bad_chromosome_lengths_are_refused(write, rows, message):
 def test_a_spreadsheet_error_in_the_first_column_is_not_taken_for_a_comment(write, cell):
     with pytest.raises(InputError, match=r"line 3: .* is not a number"):
         read_locations(write("samples.csv", f"x,y,id\n1,2,a\n{cell},3,b\n# a note\n4,5,c\n"))
+
+
+def test_a_workbook_is_read_from_its_first_sheet_with_a_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "samples.xlsx") as book:
+        pd.DataFrame({"Read me": ["Exported today"]}).to_excel(book, sheet_name="a", index=False)
+        pd.DataFrame({"id": ["x"], "pop": ["A"]}).to_excel(book, sheet_name="b", index=False)
+    assert read_populations(tmp_path / "samples.xlsx").members() == {"A": ["x"]}
+
+
+@pytest.mark.parametrize("mark", ",. \xa0'")
+def test_thousands_are_read_where_they_can_be_nothing_else(write, mark):
+    text = "1;1_000_000;2_500_000\n1;3_000_000;3_000_100\n2;0;500\n".replace("_", mark)
+    starts, ends = read_bed(write("x.bed", text)).bounds["1"]
+    assert (starts.tolist(), ends.tolist()) == ([1e6, 3e6], [2.5e6, 3_000_100])
+
+
+@pytest.mark.parametrize("first", ["1 a 0.1", "1 a NA 50", "1 a 0.1 50 7"])
+def test_a_damaged_first_row_is_not_taken_for_a_title(write, first):
+    with pytest.raises(InputError, match="line 2"):
+        read_maps([write("x.map", f"Map of 2024\n{first}\n1 b 0.5 100\n1 c 1 200\n1 d 2 300\n")])

@@ -24,7 +24,7 @@ def read_bed(source: TableSource) -> Intervals:
         whole = (values >= 0) & (values == np.round(values))
         table.require(role, whole, "is not a position in bases.", "Mend the row.")
     table.require("end", ends >= starts, "is before the start.", "Mend the row.")
-    keys = np.array([chromosome_key(name) for name in table.text("chromosome")])
+    keys = np.array([chromosome_key(name) for name in table.names("chromosome")])
     order = np.argsort(keys, kind="stable")
     names, firsts = np.unique(keys[order], return_index=True)
     rows = np.split(order, firsts[1:])

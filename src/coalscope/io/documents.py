@@ -1,11 +1,12 @@
 """YAML documents: models and parameter files."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from coalscope.errors import InputError
-from coalscope.io.tables import read_lines
-from coalscope.storage import MODEL, FilePath, existing, replacing
+from coalscope.io.tables import open_text
+from coalscope.storage import MODEL, FilePath, replacing
 
 LARGEST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
@@ -17,18 +18,17 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
-    too_large = InputError(
-        f"the limits are {LARGEST_BYTES:,} bytes, {MOST_VALUES:,} values and {DEEPEST} levels.",
-        "Check that this is the right file.",
-        file=path,
-    )
-    if existing(path).stat().st_size > LARGEST_BYTES:
-        raise too_large
-    text = "".join(read_lines(path))
+    with open_text(path) as file:
+        text = file.read(LARGEST_BYTES + 1).replace("\xa0", " ")  # as pasted from a web page
     try:
+        if len(text) > LARGEST_BYTES or _is_too_large(YAML(typ="safe").parse(text)):
+            limits = f"{LARGEST_BYTES:,} bytes, {MOST_VALUES:,} values and {DEEPEST} levels"
+            raise InputError(
+                f"the limits are {limits}.", "Check that this is the right file.", file=path
+            )
         document = YAML(typ="safe").load(text)
-    except RecursionError:
-        raise too_large from None
+    except InputError:
+        raise
     except (YAMLError, ValueError, TypeError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         remedy = "Check the indentation, which must be spaces, and the brackets."
@@ -36,18 +36,26 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
         raise InputError(cause, remedy, file=path, line=line) from error
     if not isinstance(document, dict):
         raise InputError("expected YAML with `key: value` entries.", "Check the file.", file=path)
-    level: list[Any] = [document]
-    for _ in range(DEEPEST):
-        parents = [x.values() if isinstance(x, Mapping) else x for x in level if _has_parts(x)]
-        if sum(map(len, parents)) > MOST_VALUES:
-            break
-        if not (level := [child for children in parents for child in children]):
-            return document
-    raise too_large
+    return document
 
 
-def _has_parts(value: object) -> bool:
-    return isinstance(value, Mapping | list)
+def _is_too_large(events: Iterable[Any]) -> bool:
+    """Judged before anything is built, since aliases and merges can multiply a small file."""
+    from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
+
+    values, opened, anchored = 0.0, list[tuple[str, float]](), dict[str, float]()
+    for event in events:
+        if isinstance(event, CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = values - before
+        elif isinstance(event, CollectionStartEvent):
+            opened.append((event.anchor, values))
+            anchored[event.anchor] = math.inf  # until it ends: it may not hold itself
+        if isinstance(event, NodeEvent):
+            values += anchored.get(event.anchor, 1) if isinstance(event, AliasEvent) else 1
+        if values > MOST_VALUES or len(opened) > DEEPEST:
+            return True
+    return False
 
 
 def write_model(document: Mapping[str, Any], path: FilePath) -> None:

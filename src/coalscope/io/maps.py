@@ -25,7 +25,7 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
     for source in sources:
         table = _map_table(source)
         if "chromosome" in table:
-            spelling = {name: chromosome_key(name) for name in set(table.text("chromosome"))}
+            spelling = {name: chromosome_key(name) for name in set(table.names("chromosome"))}
             keys = np.array([spelling[name] for name in table.text("chromosome")])
         elif len(sources) == 1:
             keys = np.full(len(table.lines), "")
@@ -57,7 +57,7 @@ def _map_table(source: TableSource) -> Table:
 
 
 def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
-    bp, cm = table.numbers("position"), table.numbers("cM")
+    bp, cm = table.numbers("position"), table.numbers("cM", is_small=True)
     check_columns = "Check the order of the columns, or name them Position(bp) and Map(cM)."
     table.require("position", bp == np.round(bp), "is not a whole number of bases.", check_columns)
     order: IntArray = np.lexsort((cm, bp, keys))
@@ -108,10 +108,11 @@ def read_chromosome_lengths(source: TableSource, rate: float | None = None) -> d
     plausible = (lengths > 0) & (lengths <= LONGEST_CHROMOSOME_CM)
     cause = f"is not between 0 and {LONGEST_CHROMOSOME_CM:,} cM."
     table.require("length", plausible, cause, "Give cM, or --rate for lengths in bases.")
-    keys = [chromosome_key(name) for name in table.text("chromosome")]
+    keys = [chromosome_key(name) for name in table.names("chromosome")]
     rows = {key: row for row, key in reversed(list(enumerate(keys)))}
     is_first = [rows[key] == row for row, key in enumerate(keys)]
     table.require("chromosome", is_first, "is listed twice.", "Keep one of the two rows.")
-    is_chromosome = [key not in ("total", "sum", "genome") for key in keys]
-    table.require("chromosome", is_chromosome, "is a sum, not a chromosome.", "Remove the row.")
+    table.require(
+        "chromosome", [x not in ("sum", "genome") for x in keys], "names a sum.", "Remove the row."
+    )
     return dict(zip(keys, lengths.tolist()))

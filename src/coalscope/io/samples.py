@@ -1,20 +1,46 @@
 """Sample tables."""
 
+import re
+
 import numpy as np
 
+from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
 from coalscope.io.tables import Sheet, Table, TableSource, plain_name
 from coalscope.samples import Samples
 
+
+def _in_degrees(hemisphere: str, *names: str) -> list[str]:
+    """As in `Latitude (°N)`, `lat_dd` and Darwin Core's `decimalLatitude`."""
+    units = "", hemisphere, "dd", "deg", "degrees", "decimal", "decimaldegrees", "wgs84"
+    return [*(name + unit for unit in units for name in names), f"decimal{names[0]}"]
+
+
 _ALIASES = {
-    "id": ("id", "sample", "iid", "sampleid", "samplename", "individual", "ind", "indiv"),
-    "population": ("population", "pop", "popid", "populationid"),
-    "latitude": ("latitude", "lat"),
-    "longitude": ("longitude", "lon", "long", "lng"),
+    "id": (
+        *("id", "sample", "iid", "sampleid", "samplename", "individual", "ind", "indiv"),
+        *("individualid", "indid", "indv"),
+    ),
+    "population": (
+        "population",
+        "pop",
+        "popid",
+        "populationid",
+        "populationcode",
+        "populationname",
+    ),
+    "latitude": _in_degrees("n", "latitude", "lat"),
+    "longitude": _in_degrees("e", "longitude", "lon", "long", "lng"),
     "x": ("x", "xkm"),
     "y": ("y", "ykm"),
 }
 _IN_KM = "For coordinates in kilometres, name the columns x and y."
+_is_marked = re.compile(r"(?i)[°º:NSW]|^\s*E|E\s*$").search
+_PART = r"(\d+(?:[.,]\d+)?)"
+_ANGLE = re.compile(
+    rf"([-+NSEW]?) ?{_PART} ?(?:[°O:] ?(?:{_PART} ?(?:['\u2019\u2032:] ?(?:{_PART} ?)?)?)?)?"
+    r"['\"\u2019\u201d\u2032]* ?([NSEW]?)"
+)
 
 
 def read_populations(source: TableSource) -> Samples:
@@ -27,7 +53,7 @@ def read_populations(source: TableSource) -> Samples:
             remedy = "Name two columns id and population."
             raise InputError("found no samples and populations.", remedy, file=sheet.name)
         table = sheet.read(layout)
-    return Samples(ids=_ids(table), populations=table.text("population"))
+    return Samples(ids=_ids(table), populations=_populations(table))
 
 
 def read_locations(source: TableSource) -> Samples:
@@ -39,23 +65,59 @@ def read_locations(source: TableSource) -> Samples:
             raise InputError("found no samples with coordinates.", remedy, file=sheet.name)
         table = sheet.read(layout)
     geographic = "latitude" in table and "longitude" in table
-    first, second = map(table.numbers, ("latitude", "longitude") if geographic else ("x", "y"))
-    if geographic:
+    if not geographic:
+        first, second = table.numbers("x"), table.numbers("y")
+    else:
+        first, second = _degrees(table, "latitude", "NS"), _degrees(table, "longitude", "EW")
         table.require("latitude", np.abs(first) <= 90, "is outside -90..90.", _IN_KM)
         within = (second >= -180) & (second <= 360)
         table.require("longitude", within, "is outside -180..360.", _IN_KM)
-    populations = [plain_name(cell) for cell in table.columns.get("population", [""])]
+    has_populations = all(map(plain_name, table.columns.get("population", [""])))
     return Samples(
         ids=_ids(table),
-        populations=populations if all(populations) else None,
+        populations=_populations(table) if has_populations else None,
         coordinates=np.column_stack([first, second]),
         geographic=geographic,
     )
 
 
+def _degrees(table: Table, role: str, hemispheres: str) -> FloatArray:
+    """Decimal degrees; or as in a field book, 3.5 W or 55°15'30"N."""
+    if not any(map(_is_marked, table.columns[role])):
+        return table.numbers(role, is_small=True)
+    angles = np.array([_angle(cell, hemispheres) for cell in table.text(role)])
+    remedy = (
+        f"Write decimal degrees, or degrees, minutes and seconds with {' or '.join(hemispheres)}."
+    )
+    table.require(role, np.isfinite(angles), "is not a number.", remedy)
+    return angles
+
+
+def _angle(cell: str, hemispheres: str) -> float:
+    if not (found := _ANGLE.fullmatch(cell.upper().replace("\u2212", "-"))):
+        return np.nan
+    sign = found[1] + found[5]
+    degrees, *finer = (float((part or "0").replace(",", ".")) for part in found.groups()[1:4])
+    if sign not in ("", "+", "-", *hemispheres) or max(finer) >= 60:
+        return np.nan
+    return (degrees + finer[0] / 60 + finer[1] / 3600) * (-1 if sign in ("-", "S", "W") else 1)
+
+
+def _populations(table: Table) -> list[str]:
+    """A slip of the keyboard must not split a population in two."""
+    names, spelled = table.text("population"), dict[str, str]()
+    for row, name in enumerate(names):
+        if (
+            first := spelled.setdefault(" ".join(name.casefold().rstrip(".").split()), name)
+        ) != name:
+            cause = f"population {name} may be {first} of line {table.lines[names.index(first)]}."
+            raise table.error(row, cause, "Spell them alike if they are one; else rename one.")
+    return names
+
+
 def _ids(table: Table) -> list[str]:
     rows: dict[str, int] = {}
-    for row, name in enumerate(table.text("id")):
+    for row, name in enumerate(table.names("id")):
         if (first := rows.setdefault(name, row)) != row:
             cause = f"sample {name} is listed twice; it is also on line {table.lines[first]}."
             raise table.error(row, cause, "Keep one of the two rows.")

@@ -13,12 +13,12 @@ import unicodedata
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,12 +29,15 @@ from coalscope.storage import FilePath, existing
 TableSource = FilePath | Any  # a path or a data frame
 Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
 
-_is_comment = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsheet's #N/A or #REF!
+_is_comment = re.compile(r"```|#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsheet's #N/A or #REF!
 CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
 
 _HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
+_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_SPACED = re.compile(r"-?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d*)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
 
 
 class Row(NamedTuple):
@@ -75,15 +78,27 @@ def plain_name(cell: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", cell.strip()))
+    return bool(re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", _unspaced(cell)))
+
+
+def _unspaced(cell: str) -> str:
+    """A number without the spaces or apostrophes between its thousands."""
+    cell = plain_name(cell).replace("\u2212", "-")
+    return re.sub(r"[^-\d.,]", "", cell) if _SPACED.fullmatch(cell) else cell
 
 
 def read_lines(path: FilePath) -> Generator[str]:
-    """The lines of a UTF-8 file, gzipped if its name says so."""
+    with open_text(path) as file:
+        yield from file
+
+
+@contextmanager
+def open_text(path: FilePath) -> Iterator[IO[str]]:
+    """A UTF-8 file, gzipped if its name says so."""
     opener = gzip.open if existing(path).suffix.lower() in (".gz", ".bgz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield from file
+            yield file
     except UnicodeError as error:
         remedy = "Save it as UTF-8; if it is gzipped, end its name with .gz."
         raise InputError("this is not UTF-8 text.", remedy, file=path) from error
@@ -106,7 +121,7 @@ class Sheet:
             has_named_index = not isinstance(source, Frame) and source.index.name
             frame = source.reset_index() if has_named_index else source
             self._rows = _numbered(it.chain([frame.columns], frame.itertuples(index=False)))
-        elif Path(source).suffix.lower() in (".xlsx", ".xls", ".ods"):
+        elif Path(source).suffix.lower() in _WORKBOOKS:
             self.name, self._rows = str(source), _numbered(_workbook(source))
         else:
             self.name, self._rows = str(source), self._split(source)
@@ -176,16 +191,13 @@ class Sheet:
     ) -> Layout | None:
         """The layout from the first row that looks like data, if most of the rest do too."""
         rows = [row for row in self.head if not _is_comment(row.cells[0])]
-        for i, (line, cells) in enumerate(rows):
+        for i, (_, cells) in enumerate(rows):
             if is_data(cells):
                 alike = sum(is_data(row.cells) for row in rows[i:])
-                # A row of this width with a number in it is no title: let it fail as data.
-                while i and len(rows[i - 1].cells) == len(cells):
-                    if not any(map(is_number, rows[i - 1].cells)):
-                        break
-                    i -= 1
-                    line = rows[i].line
-                return Layout(line, len(cells), columns) if 2 * alike >= len(rows[i:]) else None
+                # What resembles a row is no title: let it fail as data, and not be lost.
+                first = next((j for j in range(i) if _resembles(rows[j].cells, cells)), i)
+                line = rows[first].line
+                return Layout(line, len(cells), columns) if 2 * alike >= len(rows[first:]) else None
         return None
 
     def chunks(self, layout: Layout, lines: range | None = None) -> Iterator["Table"]:
@@ -241,7 +253,7 @@ class Sheet:
         return Table(self, [*it.chain(*(table.lines for table in tables))], columns)
 
     def _table(self, rows: Sequence[tuple[int, list[str]]], layout: Layout) -> "Table | None":
-        width, suspect = layout.width, {"", "#"}
+        width, suspect = layout.width, {"", "#", "`"}
         first = layout.header[0] if layout.header else None
         lines, kept = [], []
         for line, cells in rows:
@@ -286,6 +298,13 @@ class Table:
             raise self.error(cells.index(""), f"no {role}.", "Fill it in, or remove the row.")
         return cells
 
+    def names(self, role: str) -> list[str]:
+        """`text`, for the column that names the rows, where a spreadsheet puts its last line."""
+        cells = self.text(role)
+        sums = {cell for cell in set(cells) if heading(cell) in ("total", "grandtotal")}
+        self.require(role, [x not in sums for x in cells], "names a sum.", "Remove the row.")
+        return cells
+
     def codes(self, role: str, known: Mapping[str, int], cause: str, remedy: str) -> IntArray:
         """Each cell's number in `known`; a cell that has none is refused with `cause`."""
         try:
@@ -295,25 +314,34 @@ class Table:
         self.require(role, codes >= 0, cause, remedy)
         return codes
 
-    def numbers(self, role: str) -> FloatArray:
+    def numbers(self, role: str, *, is_small: bool = False) -> FloatArray:
+        """In a column that `is_small`, under 1,000, a comma can only mark decimals."""
         try:
             values = np.fromiter(map(float, self.columns[role]), float)
         except ValueError:
-            values = self._numbers_with_commas(role)
+            values = self._marked_numbers(role, is_small)
         self.require(role, np.isfinite(values), "is not a number.", "Mend or remove the row.")
         return values
 
-    def _numbers_with_commas(self, role: str) -> FloatArray:
-        cells = [cell.replace("\u2212", "-") for cell in self.text(role)]
+    def _marked_numbers(self, role: str, is_small: bool) -> FloatArray:
+        cells = [_unspaced(cell) for cell in self.text(role)]
+        for form in (cells, [cell.translate(_SWAP_MARKS) for cell in cells]):
+            marked = [cell for cell in form if "," in cell]
+            is_certain = any(cell.count(",") > 1 or "." in cell for cell in marked)
+            if is_certain and all(map(_GROUPED.fullmatch, marked)):
+                return np.array([_float(cell.replace(",", "")) for cell in form])
         commas = np.array(["," in cell for cell in cells])
-        marked = list(it.compress(cells, commas))
-        could_group = all(map(_GROUPED.fullmatch, marked))
-        if could_group and any(cell.count(",") > 1 or "." in cell for cell in marked):
-            return np.array([_float(cell.replace(",", "")) for cell in cells])
-        if any("." in cell for cell in cells) or (could_group and self.sheet.separator != ";"):
+        could_group = all(map(_GROUPED.fullmatch, it.compress(cells, commas)))
+        is_unclear = could_group and not is_small and self.sheet.separator != ";"
+        if is_unclear or any("." in cell for cell in cells):
             cause = "has a comma that may mark decimals or thousands."
             self.require(role, ~commas, cause, "Use decimal points and no thousands separators.")
         return np.array([_float(cell.replace(",", ".")) for cell in cells])
+
+
+def _resembles(cells: list[str], data: list[str]) -> bool:
+    numbers, usual = (sum(map(is_number, x)) for x in (cells, data))
+    return numbers >= (1 if len(cells) == len(data) else max(usual - 1, 2))
 
 
 def _lookup(known: Mapping[str, int], key: str) -> int:
@@ -348,8 +376,10 @@ def _separator(lines: list[str]) -> str:
     for separator in "\t;,|":
         holding = [line for line in lines if separator in line]
         if holding and 2 * len(holding) >= len(lines):
-            by_separator = evenness(partial(str.split, sep=separator), holding)
-            return " " if evenness(str.split, holding) > by_separator else separator
+            inside = [line for line in holding if separator in line.strip(separator + " \n")]
+            by_separator = evenness(partial(str.split, sep=separator), inside)
+            is_blank = evenness(str.split, inside or holding) > by_separator
+            return " " if is_blank else separator
     return " "
 
 
@@ -365,11 +395,15 @@ def _cell(value: Any) -> str:
 
 
 def _workbook(path: FilePath) -> list[list[Any]]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    """The first sheet that holds a table, and not just notes."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with CalamineWorkbook.from_path(existing(path)) as workbook:
-            sheet = workbook.get_sheet_by_index(0, load_merged_cells=False)
+            shown = [x for x in workbook.sheets_metadata if x.visible == SheetVisibleEnum.Visible]
+            sheets = (workbook.get_sheet_by_name(x.name, load_merged_cells=False) for x in shown)
+            sheet = next((x for x in sheets if min(x.width, x.height) > 1), None)
+            sheet = sheet or workbook.get_sheet_by_index(0, load_merged_cells=False)
             return sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"not a workbook ({error}).", "Save it again.", file=path) from error
