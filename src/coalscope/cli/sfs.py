@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from coalscope.cli import common
+from coalscope.cli import common, sfs_stats
 from coalscope.cli.common import Columns, reporting, saved
 
 _model = click.option("--model", metavar="NAME", required=True, help="kingman, beta or dirac.")
@@ -19,6 +19,10 @@ _coalescent = common.options(
 @click.group("sfs")
 def group() -> None:
     """Growth or sweepstakes reproduction, from the frequency spectrum."""
+
+
+group.add_command(sfs_stats.stats)
+group.add_command(sfs_stats.export)
 
 
 @group.command()

@@ -3,7 +3,19 @@
 from coalscope.sfs.fitting import Result, fit
 from coalscope.sfs.models import Beta, Dirac, Kingman
 from coalscope.sfs.simulation import simulate
+from coalscope.sfs.summaries import Stats, stats
 from coalscope.sfs.theory import expected
 from coalscope.spectrum import Spectrum
 
-__all__ = ["Beta", "Dirac", "Kingman", "Result", "Spectrum", "expected", "fit", "simulate"]
+__all__ = [
+    "Beta",
+    "Dirac",
+    "Kingman",
+    "Result",
+    "Spectrum",
+    "Stats",
+    "expected",
+    "fit",
+    "simulate",
+    "stats",
+]
