@@ -72,6 +72,11 @@ def test_curves_from_stats_are_those_that_show_prints_and_a_fit_sees(ld_stats, l
     np.testing.assert_allclose(widths, 2 * 1.96 * np.array(errors), rtol=0.25)
 
 
+def test_the_history_has_arrows_only_where_there_is_migration(ld_stats, ld_result):
+    apart = ld.fit(ld_stats, model="split-mig", fix={"m": 0}, starts=1)
+    assert len(drawn(apart, "history").lines) == 1 < len(drawn(ld_result, "history").lines)
+
+
 def test_each_statistic_keeps_its_own_values():
     graph = ld.Builder.steady_state(5000).split(0).integrate([2000, 9000], 800).graph(["A", "B"])
     means = exact_means(graph, ["A", "B"])

@@ -142,6 +142,7 @@ class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
         return {"method": self.method, **msgspec.to_builtins(self)}
 
     def to_json(self) -> bytes:
+        """What `save` writes."""
         return storage.to_document(storage.RESULT, self.summary())
 
     def save(self, path: storage.FilePath) -> None:
@@ -151,6 +152,7 @@ class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
 
     @classmethod
     def load(cls, path: storage.FilePath) -> Self:
+        """Open what `save` or `fit -o` wrote."""
         return storage.read_result(path, cls.method, cls)
 
     def __str__(self) -> str:

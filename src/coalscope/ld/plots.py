@@ -171,6 +171,7 @@ def _history(result: "Result", axes: "Axes") -> None:
     import demesdraw
 
     graph = result.graph()
+    graph.migrations[:] = [x for x in graph.migrations if x.rate > 0]
     names = result.deme_labels()
     colours = {deme.name: "#8b949e" for deme in graph.demes} | {
         deme: plotting.colour(result.populations.index(name))

@@ -144,6 +144,9 @@ class _Story:
         sentences = []
         for rate, where in (flows := list(self._flows())):
             found = self._source(rate)
+            if not rate and (not found or found.fixed):
+                sentences.append(f"No migration was allowed {where}.")
+                continue
             doubt = ", so it may be absent" * bool(found and side_of(found, 0) == 0)
             sentences.append(f"Migration {where} is {self._amount(rate, 'per generation')}{doubt}.")
         return sentences if len(flows) <= _MOST_TOLD else []
@@ -246,7 +249,11 @@ def _methods(result: Result) -> str:
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
     units = len(result.curvature.scores or ())
     is_imported = result.data.startswith("imported")
-    parts = f"{units} bootstrap sets" if is_imported else f"{units} blocks of the genome"
+    parts = (
+        f"{units} bootstrap sets"
+        if is_imported
+        else f"{units} parts of the genome, of about equal size"
+    )
     intervals = {
         "jackknife": f"come from a jackknife over {parts}",
         "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}",
