@@ -1,33 +1,53 @@
-"""The manual's examples run as they are written."""
+"""The manual's examples run as they are written, and give the answers that it quotes."""
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    "docs/ibd.md",
-    "docs/ld.md",
-    "docs/moments.md",
-    "docs/sfs.md",
-    "docs/fitting.md",
-]
+PAGES = [str(x.relative_to(ROOT)) for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))]
+AFTER_THE_DEMO = ["README.md", "docs/fitting.md", "docs/python.md", "docs/reports.md"]
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_every_example_runs(cli, page, tmp_path, monkeypatch):
+def examples(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def demo(cli, tmp_path_factory):
+    cli.run("demo", "-o", folder := tmp_path_factory.mktemp("demo"))
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
+def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page in ("README.md", "docs/fitting.md"):
-        cli.run("demo", "-o", ".")
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    for language, code in blocks:
+    if page in AFTER_THE_DEMO:
+        shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
+    printed, names = [], {}
+    for language, code in examples(page):
         if language == "python":
-            exec(code, {})
+            exec(code, names)
+            pyplot.close("all")
             continue
         for line in code.replace("\\\n", " ").splitlines():
             if line.startswith("coalscope "):
-                assert cli.run(*shlex.split(line)[1:]).stdout
+                printed.append(cli.run(*shlex.split(line, comments=True)[1:]).stdout)
+    assert all(printed)
+    for quotation in re.findall(r"^> (.*)", (ROOT / page).read_text(), re.MULTILINE):
+        assert quotation in "".join(printed)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_to_a_file(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text())
+    assert [x for x in targets if not ((ROOT / page).parent / x).exists()] == []
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in PAGES[1:] if f"({page})" not in readme] == []

@@ -26,11 +26,12 @@ def aligned(rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def power_of_ten(value: float, digits: int = 3) -> str:
-    """Scientific notation as a journal prints it."""
-    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-    factor = f"{float(mantissa):g}\N{MULTIPLICATION SIGN}" * (float(mantissa) != 1)
-    return f"{factor}10{str(int(exponent)).translate(_RAISED)}" if value else "0"
+def power_of_ten(value: float, digits: int | None = None) -> str:
+    """Scientific notation as a journal prints it. Without `digits`, as short as it can be."""
+    factor, exponent = f"{value:.{(digits or 3) - 1}e}".split("e")
+    factor = factor if digits else f"{float(factor):g}"
+    power = f"10{str(int(exponent)).translate(_RAISED)}"
+    return power if factor == "1" else f"{factor}\N{MULTIPLICATION SIGN}{power}"
 
 
 def rounded(value: float, digits: int = 3) -> str:

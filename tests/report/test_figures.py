@@ -119,7 +119,7 @@ def test_the_pooled_surface_follows_the_exact_profile_likelihood(ibd_stats, opti
 def test_the_ages_drawn_have_the_percentiles_that_the_fit_reports(ibd_result):
     pooled = ibd_result.pooled
     t, widths = np.array(pooled.times), np.array(pooled.widths)
-    shares = sum(pooled.ages(*(x[0] for x in ibd_result.course(t))).values())
+    shares = sum(pooled.ages(ibd_result.course(t)).values())
     shares = shares * widths / t / np.log(10)
     assert shares.sum() == pytest.approx(1)
     for percent, age in ibd_result.diagnosis.ages.items():

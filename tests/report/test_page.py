@@ -3,6 +3,7 @@ import re
 import shlex
 
 import msgspec
+import numpy as np
 import pytest
 
 from coalscope import InputError, api, ibd, ld
@@ -130,6 +131,16 @@ def test_a_wrong_model_is_doubted_and_a_right_one_is_not(ld_stats, ld_result):
     assert not told(ld_result).account.doubts
 
 
+def test_a_wrong_history_of_density_is_doubted(ibd_stats, ibd_result):
+    assert (
+        "misses the segments' lengths"
+        in told(ibd.fit(ibd_stats, fix={"beta": 1})).account.doubts[0]
+    )
+    assert not any("misses" in doubt for doubt in told(ibd_result).account.doubts)
+    totals = ibd_result.pooled.totals(ibd_result.course(np.array(ibd_result.pooled.times)))
+    assert sum(totals.values()) == pytest.approx(ibd_result.segments, rel=0.005)
+
+
 def test_any_graph_is_told_in_words():
     def model(N=4000.0, T=3000.0, f=0.3):
         history = ld.Builder.steady_state(10_000).split(0).integrate([10_000, N], T)
@@ -178,7 +189,7 @@ def test_report_and_its_call_refuse_alike(cli, demo, monkeypatch, arguments, wor
         (1234.5, "1,230"),
         (0.099996, "0.100"),
         (-0.5, "\N{MINUS SIGN}0.500"),
-        (1e-5, "10⁻⁵"),
+        (1e-5, "1.00\N{MULTIPLICATION SIGN}10⁻⁵"),
         (0, "0"),
     ],
 )

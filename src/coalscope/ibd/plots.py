@@ -41,9 +41,9 @@ def figures(result: "Result") -> dict[str, Figure]:
         )
     found["residuals"] = Figure(
         "Residuals between places",
-        "Segments shared, less those expected. Under the model 95% lie between -2 and 2; the rest "
-        "are written out. A row of one colour is a place that the model does not suit. Pairs "
-        "that were not fitted are blank.",
+        "Segments shared, less those expected. Counting noise alone keeps 95% between -2 and 2; "
+        "the rest are written out. A row of one colour is a place that the model does not suit. "
+        "Pairs that were not fitted are blank.",
         partial(_residuals, result),
         4.3,
     )
@@ -83,7 +83,7 @@ def _sharing(result: "Result", axes: "Axes") -> None:
         ylabel="segments shared by a pair",
         yscale="log",
     )
-    axes.set_xlim(left=0)
+    axes.set_xlim(left=min(axes.get_xlim()[0], 0))
 
 
 def _place_names(result: "Result") -> list[str]:
@@ -151,8 +151,8 @@ def _density(result: "Result", axes: "Axes") -> None:
     if curvature.covariance is not None:
         variance = np.einsum("it,ij,jt->t", logs[1:], curvature.covariance, logs[1:])
         reach = stdtrit(curvature.degrees_of_freedom or 1e9, 0.975) * np.sqrt(np.abs(variance))
-        # The covariance holds nothing of a parameter that the data do not identify.
-        lost = [not result.parameters[name].identified for name in result.free]
+        # The covariance holds nothing of a parameter along which the likelihood is flat.
+        lost = [result.parameters[name].standard_error is None for name in result.free]
         reach = np.where(logs[1:][lost].any(axis=0), 30, np.minimum(reach, 30))
         low, high = density * np.exp(-reach), density * np.exp(reach)
         handles.append(axes.fill_between(t, low, high, color=BLUE, alpha=0.18, linewidth=0))
@@ -178,7 +178,7 @@ def _ages(result: "Result", axes: "Axes") -> None:
 
     assert result.pooled is not None
     ages, nodes = result.diagnosis.ages, np.array(result.pooled.times)
-    classes = result.pooled.ages(*(x[0] for x in result.course(nodes)))
+    classes = result.pooled.ages(result.course(nodes))
     t = np.geomspace(max(ages["5"] / 8, nodes[0]), min(5 * ages["95"], nodes[-1]), 200)
     shares = Akima1DInterpolator(np.log(nodes), [*classes.values()], axis=1, method="makima")
     layers = axes.stackplot(

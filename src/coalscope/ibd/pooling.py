@@ -153,14 +153,26 @@ class Pooled(msgspec.Struct, frozen=True, kw_only=True):
         pairs = np.hstack([pairs, pairs @ self.images]) if self.mirrored_km else pairs
         return pairs @ chance, pairs @ (chance * (exponent - 1))
 
-    def ages(self, log_variance: FloatArray, log_density: FloatArray) -> dict[str, FloatArray]:
+    def ages(self, history: "Linear") -> dict[str, FloatArray]:
         """For each class of length, the share of all true segments in a tenfold range of age."""
-        segments = self.chance(log_variance, log_density)[0].sum(axis=0)[:, None] * self.kernel[:-1]
-        per_decade = segments.T * np.log(10) * self.times / self.widths / segments.sum()
-        cuts = class_cuts(np.array(self.edges_cm), CLASSES)
+        segments = self._by_age(history)
+        return self._by_class(segments.T * np.log(10) * self.times / self.widths / segments.sum())
+
+    def totals(self, history: "Linear") -> dict[str, FloatArray]:
+        """For each class of length, the segments observed and expected."""
+        expected = self._by_age(history).sum(axis=0) + sum(self.pairs) * np.array(self.kernel[-1])
+        return self._by_class(np.column_stack([np.sum(self.segments, axis=0), expected]))
+
+    def _by_age(self, history: "Linear") -> FloatArray:
+        """True segments [time, class]. The `history` is at the table's times."""
+        chance = self.chance(history.log_variance[0], history.log_density[0])[0]
+        return chance.sum(axis=0)[:, None] * self.kernel[:-1]
+
+    def _by_class(self, rows: FloatArray) -> dict[str, FloatArray]:
+        edges = self.edges_cm
         return {
-            class_name(self.edges_cm[low], self.edges_cm[high]): per_decade[low:high].sum(axis=0)
-            for low, high in it.pairwise(cuts)
+            class_name(edges[low], edges[high]): rows[low:high].sum(axis=0)
+            for low, high in it.pairwise(class_cuts(np.array(edges), CLASSES))
         }
 
 

@@ -42,7 +42,7 @@ def _moving(result: "Result") -> FloatArray:
     """
     diagonal = np.diag(result.curvature.information)
     moves = [
-        (p := result.parameters[name]).identified
+        ((p := result.parameters[name]).identified or p.standard_error is not None)
         and not p.on_bound
         and p.unit != "generations"
         and not name.startswith("stretch_")

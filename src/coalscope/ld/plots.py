@@ -164,6 +164,7 @@ def _residuals(curves: Mapping[str, Series], axes: "Axes") -> None:
     plotting.finish(axes, xlabel=_DISTANCE)
     axes.set_yticks(range(len(rows)), [names[i] for i in rows], size=SMALL)
     axes.tick_params("x", length=3)
+    axes.xaxis.set_visible(not names[0].startswith("H"))  # H comes last, and has no distance
     plotting.colour_bar(axes, scale, "residual (standard errors)", aspect=8 + len(rows))
 
 
@@ -178,20 +179,25 @@ def _history(result: "Result", axes: "Axes") -> None:
         for deme, name in names.items()
         if name in result.populations
     }
-    times = [x.end_time for deme in graph.demes for x in deme.epochs if x.end_time > 0]
-    is_log = bool(times) and min(times) > 3 and max(times) > 30 * min(times)
+    spans = [*graph.migrations, *(epoch for deme in graph.demes for epoch in deme.epochs)]
+    times = {t for x in spans for t in (x.start_time, x.end_time)} | {x.time for x in graph.pulses}
+    times -= {0, np.inf}
+    is_log = bool(times) and min(times) > 3 and max(times) > 25 * min(times)
+    recent = max(min(times) / 8, 1) if is_log else 0
     age = f"{plotting.literal(graph.time_units)} ago"
     if len(graph.demes) == 1:
         demesdraw.size_history(graph, axes, colours, log_time=is_log, inf_ratio=0.3)
+        axes.set_xlim(left=recent)
         axes.set_ylim(0, 1.08 * demesdraw.utils.size_max(graph))
         axes.yaxis.label.set(rotation=90, ha="center", va="bottom")
         plotting.finish(axes, xlabel=age, ylabel="effective size (diploids)")
         axes.locator_params("y" if is_log else "both", nbins=6)
     else:
         options: dict[str, Any] = {
-            "num_lines_per_migration": max(6 - len(graph.migrations) // 3, 1)
+            "num_lines_per_migration": max(6 - len(graph.migrations) // 2, 1)
         }
         demesdraw.tubes(graph, axes, colours, log_time=is_log, seed=1, **options)
+        axes.set_ylim(bottom=recent)
         for line in axes.lines:  # migration is drawn too faintly for print
             line.set(linewidth=max(line.get_linewidth(), 0.6), markersize=3.5, alpha=0.8)
         living = [plotting.literal(names[x.name], 16) for x in graph.demes if x.end_time == 0]

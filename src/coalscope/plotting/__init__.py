@@ -27,6 +27,7 @@ MARKERS = "os^DvPX<>"
 DASHES = ("-", "--", "-.", ":")
 SMALL = 8.5  # points
 BAND_ERRORS = 1.96  # standard errors on each side of a 95% band
+_STEPS = {2.9: (1,), 2.1: (1, 3), 0.9: (1, 2, 5)}  # ticks, by the tenfolds that an axis spans
 
 
 class Curve(Protocol):
@@ -78,7 +79,7 @@ def log_ticks(axis: "Axis") -> None:
 
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high / low)
-    steps = (1,) if decades > 2.2 else (1, 2, 5) if decades > 0.9 else (1, 1.5, 2, 3, 5, 7)
+    steps = next((x for least, x in _STEPS.items() if decades > least), (1, 1.5, 2, 3, 5, 7))
     locator = ticker.LogLocator(subs=steps, numticks=8)
     axis.set_major_locator(locator if decades > 0.55 else ticker.MaxNLocator(5))
     is_plain = low > 1e-4 and high < 1e6
@@ -135,7 +136,8 @@ def data_and_fit(
             else:
                 axes.vlines(x, y - reach, y + reach, color=shade, linewidth=0.8, alpha=0.45)
         has_fit = len(curve.fitted) > 0
-        lines = axes.plot(x, curve.fitted, color=shade, linewidth=1.4) if has_fit else []
+        style = "-" if len(x) > 1 else "_"
+        lines = axes.plot(x, curve.fitted, style, color=shade, lw=1.4, ms=16) if has_fit else []
         points = axes.plot(
             x, y, marker=marker(i), color=shade, ms=4, ls="none" if has_fit else ":", lw=1
         )
@@ -147,7 +149,8 @@ def data_and_fit(
         # A bar that reaches 0, or a fit far out in its tail, would squeeze the data flat.
         axes.set_yscale(settings.pop("yscale"))
         bottom, top = axes.get_ylim()
-        axes.set_ylim(max(bottom, positive.min() / 3), top)
+        highest = max([positive.max(), *(y for curve in curves for y in curve.fitted)])
+        axes.set_ylim(max(bottom, positive.min() / 3), min(top, 2 * highest))
     else:
         settings.pop("yscale", None)
     finish(axes, **settings)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sized
 
+import numpy as np
+
 from coalscope.ibd.results import Result
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
@@ -48,7 +50,7 @@ def describe(result: Result) -> Account:
         f"{when}.",
         details=[*_changes(result), f"Nine in ten segments come from ancestors {period} ago."],
         meanings=_MEANINGS if result.model in _HISTORIES else _own_meanings(),
-        doubts=account.doubts(result) + _doubts(result),
+        doubts=account.doubts(result) + _misses(result) + _doubts(result),
         assumptions="The method assumes one neutral population that is evenly spread, in which "
         "lineages diffuse. Barriers, patches and long jumps are not modelled, and effective "
         "density is often far below a census.",
@@ -82,6 +84,24 @@ def _changes(result: Result) -> list[str]:
         bearing = amount(result.derived["bearing"], "degrees east of north")
         found.append(f"By direction it is {major} along {bearing}, and {minor} across that.")
     return found
+
+
+def _misses(result: Result) -> list[str]:
+    """Classes of length whose totals are off by much, and by far more than chance."""
+    if result.pooled is None:
+        return []
+    totals = result.pooled.totals(result.course(np.array(result.pooled.times)))
+    missed = [
+        f"{seen:,.0f} segments of {name} where it expects {rounded(due, 2)}"
+        for name, (seen, due) in totals.items()
+        if abs(seen - due) > 0.15 * due and 2 * abs(seen**0.5 - due**0.5) > 5
+    ]
+    if not missed:
+        return []
+    return [
+        f"The model misses the segments' lengths: there are {joined(missed)}. "
+        "The history of density, or the model of calling errors, may be wrong."
+    ]
 
 
 def _doubts(result: Result) -> list[str]:

@@ -12,7 +12,7 @@ from coalscope.ld.results import Result
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
-from coalscope.text import joined, rounded
+from coalscope.text import joined
 
 _ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
 _MOST_TOLD = 3  # events, or rates of migration; the table has the rest
@@ -48,7 +48,7 @@ class _Story:
     def _amount(self, value: float, unit: str = "") -> str:
         """A number of the graph, with the interval of the parameter that set it."""
         found = self._source(value)
-        return amount(found, unit) if found else f"{rounded(value)} {unit}".strip()
+        return amount(found, unit) if found else f"{float(f'{value:.3g}'):,.10g} {unit}".strip()
 
     def _source(self, value: float) -> Estimate | None:
         matches = {p for p in self.parameters.values() if p.estimate == value}
