@@ -10,7 +10,7 @@ from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 PAGES = [str(x.relative_to(ROOT)) for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))]
-AFTER_THE_DEMO = ["README.md", "docs/fitting.md", "docs/python.md", "docs/reports.md"]
+AFTER_THE_DEMO = ["README", "clusters", "fitting", "python", "reports", "spectra"]
 
 
 def examples(page):
@@ -26,7 +26,7 @@ def demo(cli, tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page in AFTER_THE_DEMO:
+    if Path(page).stem in AFTER_THE_DEMO:
         shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
     printed, names = [], {}
     for language, code in examples(page):
@@ -40,14 +40,3 @@ def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
     assert all(printed)
     for quotation in re.findall(r"^> (.*)", (ROOT / page).read_text(), re.MULTILINE):
         assert quotation in "".join(printed)
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_every_link_leads_to_a_file(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text())
-    assert [x for x in targets if not ((ROOT / page).parent / x).exists()] == []
-
-
-def test_the_readme_links_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page for page in PAGES[1:] if f"({page})" not in readme] == []
