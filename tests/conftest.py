@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from coalscope import parallel
 from coalscope.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -49,3 +50,18 @@ def write(tmp_path):
         return tmp_path / name
 
     return to_file
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Workers start however little work there is."""
+    monkeypatch.setitem(parallel.START_SECONDS, "process", 0)
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """The address of a Dask scheduler with two workers."""
+    from tests.clusters import cluster
+
+    with cluster(tmp_path_factory.mktemp("dask"), workers=2) as (address, _):
+        yield address

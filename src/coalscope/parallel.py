@@ -36,7 +36,7 @@ _Report = Callable[[int, _worker.Outcome], None]
 log = logging.getLogger(__name__)
 
 MOST_JOBS = 4096
-START_SECONDS = {"process": 1.0, "thread": 0.02}  # the work left that makes one more worth starting
+START_SECONDS = {"process": 2.0, "thread": 0.02}  # the work left that makes one more worth starting
 CONNECT_SECONDS = 10
 _BLAS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -186,6 +186,7 @@ class _Shift:
         )
         self._context, self._is_closed = copy_context(), False
         self._lanes: list[threading.Thread] = []
+        self._working: list[threading.Thread] = []  # the caller, and the lanes that are ready
         self._busy: list[Executor] = []
 
     def run(self) -> list[Any]:
@@ -210,6 +211,7 @@ class _Shift:
         return self._context.copy().run(_worker.call, self._function, task)
 
     def _work(self, call: Callable[[Any], _worker.Outcome]) -> None:
+        self._working.append(threading.current_thread())
         while True:
             outcome: Future[_worker.Outcome] = Future()
             with self._taking:
@@ -232,14 +234,15 @@ class _Shift:
     def _recruit(self) -> None:
         cost = START_SECONDS["thread" if self._threads else "process"]
         cost, began = cost / 10 if self._chosen.idle else cost, time.monotonic()
-        while not self._over.wait(cost / 4):
+        while not self._over.wait(max(cost / 20, 0.005)):
             seconds, taken = time.monotonic() - began, max(len(self._outcomes), 1)
             left = taken if self._total is None else self._total - taken
             work = left * seconds * (len(self._lanes) + 1) / max(taken - 1, 1)
             if work < cost:
                 continue
             most = (self._chosen.jobs or cores()) - 1
-            while len(self._lanes) < min(most, left, work / max(cost, 1e-9) - 0.999):
+            needed = len(self._working) - 1 + left
+            while len(self._lanes) < min(most, needed, work / max(cost, 1e-9)):
                 lane = functools.partial(self._work, self._inline) if self._threads else self._lane
                 self._lanes.append(threading.Thread(target=lane, daemon=True))
                 self._lanes[-1].start()

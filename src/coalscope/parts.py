@@ -22,6 +22,8 @@ R = TypeVar("R")
 M = TypeVar("M", bound="Mergeable")
 
 MOST_PARTS = 10_000
+_HASHED_APART = 50 << 20  # bytes in a file whose hash is a task of its own
+_MOST_FOR_A_REGION = 1 << 30
 _SAMPLES, _SAMPLE_BYTES = 256, 2**16  # what is read of a large input, to recognise it
 
 
@@ -95,6 +97,13 @@ class Run:
         self._folder, self._plan = checkpoints, list[str]()
         self._files = [Path(x) for x in inputs if isinstance(x, str | os.PathLike)]
         self.index, self.count = (1, 1) if part is None else _parsed(part)
+        # Each part hashes its share of the files. A large one is not read whole for a region.
+        mine = set(self._files[self.index - 1 :: self.count])
+        self._hashes: dict[Path, str | None] = {
+            x: None
+            for x in self._files
+            if x not in mine or (options.get("region") and _size(x) > _MOST_FOR_A_REGION)
+        }
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -108,9 +117,7 @@ class Run:
         return Part(self.index, self.count, _digest(self._fingerprint, self._plan))
 
     def record(self) -> provenance.Provenance:
-        """Each part hashes only its share of the files, and `merge` puts the hashes together."""
-        mine = self._files[self.index - 1 :: self.count]
-        return provenance.record(self._function, self._files, self._options, hashed=mine)
+        return provenance.record(self._function, self._files, self._options, hashes=self._hashes)
 
     def share(self, tasks: Sequence[T]) -> Sequence[T]:
         """This part's tasks: a stretch of the list, perhaps an empty one.
@@ -126,22 +133,36 @@ class Run:
 
         `kind` is the results' type: any that msgspec decodes, with arrays as plain `np.ndarray`.
         """
+        kept = self._checkpoints(label, tasks)
+        results = kept.found(len(tasks), kind) if kept else {}
+        large = [x for x in self._files if x not in self._hashes and _size(x) > _HASHED_APART]
+        left, here = [i for i in range(len(tasks)) if i not in results], Path.cwd()
+
+        def work(task: Any) -> Any:
+            is_file, item = task
+            return provenance.sha256(located(item, here)) if is_file else function(item)
+
+        def finished(i: int, result: Any) -> None:
+            if kept and i >= len(large):
+                kept.add(left[i - len(large)], result)
+
+        every = [*((True, x) for x in large), *((False, tasks[i]) for i in left)]
+        fresh = parallel.map(work, every, label=label, finished=finished)
+        self._hashes |= zip(large, fresh)
+        results |= zip(left, fresh[len(large) :])
+        return [results[i] for i in range(len(tasks))]
+
+    def _checkpoints(self, label: str, tasks: Sequence[Any]) -> checkpoints.Checkpoints | None:
         if self._folder is None or not all(path.is_file() for path in self._files):
-            return parallel.map(function, tasks, label=label)
+            return None
         # A fingerprint reads only some of a large file, but any edit changes its times.
         times = [(x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, self._files)]
         key = _digest(self._fingerprint, times, label, [*map(repr, tasks)])
-        kept = checkpoints.Checkpoints(self._folder, key)
-        results = kept.found(len(tasks), kind)
-        left = [i for i in range(len(tasks)) if i not in results]
-        fresh = parallel.map(
-            function,
-            [tasks[i] for i in left],
-            label=label,
-            finished=lambda i, result: kept.add(left[i], result),
-        )
-        results |= zip(left, fresh)
-        return [results[i] for i in range(len(tasks))]
+        return checkpoints.Checkpoints(self._folder, key)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
 
 
 def located(source: Any, folder: Path) -> Any:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,9 +38,12 @@ def record(
     options: Mapping[str, Any],
     seed: int | None = None,
     *,
-    hashed: Container[Path] | None = None,
+    hashes: Mapping[Path, str | None] = {},
 ) -> Provenance:
-    """Describe a call. Those of its `inputs` that are files are named, and by default `hashed`."""
+    """Describe a call. Those of its `inputs` that are files are named and hashed.
+
+    `hashes` holds any that are known, or None for those not wanted.
+    """
     paths = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
     options = {name: x for name, x in options.items() if name not in ("jobs", "scheduler")}
     return Provenance(
@@ -48,14 +51,12 @@ def record(
         command=command_line.get() or f"coalscope.{function}()",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         options=msgspec.to_builtins(options, enc_hook=lambda x: np.asarray(x).tolist()),
-        inputs=[
-            Source(str(x), _sha256(x) if hashed is None or x in hashed else None) for x in paths
-        ],
+        inputs=[Source(str(x), hashes[x] if x in hashes else sha256(x)) for x in paths],
         seed=None if seed is None else int(seed),
     )
 
 
-def _sha256(path: Path) -> str | None:
+def sha256(path: Path) -> str | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:

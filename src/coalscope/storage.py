@@ -175,6 +175,7 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     method: ClassVar[str]
 
     def save(self, path: FilePath) -> None:
+        """Write an .npz file. It replaces only an earlier stats file."""
         fields = msgspec.structs.asdict(self)
         arrays = {name: fields.pop(name) for name, x in list(fields.items()) if _is_array(x)}
         header = to_document(STATS, {"method": self.method, **fields})
@@ -184,6 +185,7 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
+        """Open a file that this release, or an earlier one, wrote."""
         header = _header_for(cls.method, path, STATS)
         with _whole(path), np.load(path, allow_pickle=False) as archive:
             # numpy stops reading where an array's own header says, and so may miss the checksum.

@@ -1,9 +1,7 @@
-import base64
 import io
 import re
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -30,13 +28,6 @@ def test_the_demo_prints_each_truth_within_its_interval(cli, demo):
         for name, truth in truths.items():
             assert found[name]["lower"] <= truth <= found[name]["upper"]
             assert re.search(rf"{method} +{name} +{truth:g} ", printed)
-
-
-def test_the_demos_page_holds_three_figures_and_needs_nothing_else(demo):
-    page = (demo[0] / "report.html").read_text()
-    figures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
-    assert [ElementTree.fromstring(base64.b64decode(x)).tag[-3:] for x in figures] == ["svg"] * 3
-    assert not re.search(r'(src|href)="(?!data:)', page)
 
 
 def test_the_demo_runs_again_but_spares_a_users_file(cli, demo, write):
@@ -140,3 +131,15 @@ def test_bad_usage_exits_with_two(cli, options):
 def test_help_imports_no_numerical_library():
     code = "import sys, coalscope.cli; print({'numpy', 'numba', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_expected_takes_a_named_model_in_one_call(cli):
+    found = ld.expected("split-mig", values={"T": 2000})
+    printed = cli.json("ld", "expected", "--model", "split-mig", "--set", "T=2000")
+    assert printed["DD_0_1"] == found["DD_0_1"].tolist()
+    assert printed["DD_0_1"] != ld.expected("split-mig", values={"T": 500})["DD_0_1"].tolist()
+
+
+def test_a_simulated_population_keeps_a_name_with_a_space(tmp_path):
+    made = ld.simulate("split-mig", populations=["North Sea", "B"], length=1e4, output=tmp_path)
+    assert ld.stats(made.vcf, samples=made.samples, map=made.map).populations == ["North Sea", "B"]

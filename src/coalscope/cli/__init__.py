@@ -43,7 +43,7 @@ class _Program(click.Group):
 def main() -> None:
     """A population's history from its genomes, with intervals that you can trust.
 
-    Start with `coalscope demo`.
+    Start with `coalscope demo`. Each command's example runs in the folder that it writes.
 
     \b
     For tab completion, add this to ~/.bashrc (for zsh, write zsh_source):

@@ -37,7 +37,9 @@ def compare(results: tuple[str, ...]) -> Any:
 
     \b
     Example:
-      coalscope compare no-migration.json migration.json
+      coalscope ld fit ld.npz --model split-mig --fix m=0 -o isolation.json
+      coalscope ld fit ld.npz --model split-mig -o migration.json
+      coalscope compare isolation.json migration.json
     """
     from coalscope import api
 
@@ -53,7 +55,9 @@ def merge(stats: tuple[str, ...], output: str) -> Any:
 
     \b
     Example:
-      coalscope merge part-*.npz -o ld.npz
+      coalscope sfs stats genotypes.vcf.gz --part 1/2 -o part-1.npz
+      coalscope sfs stats genotypes.vcf.gz --part 2/2 -o part-2.npz
+      coalscope merge part-*.npz -o sfs.npz
     """
     from coalscope import api
 

@@ -46,7 +46,7 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
 
     \b
     Example:
-      coalscope ibd stats chr*.ibd.gz --samples samples.tsv \\
+      coalscope ibd stats segments.tsv.gz --samples locations.tsv \\
           --chromosomes chromosomes.tsv -o ibd.npz
     """
     from coalscope import ibd
@@ -113,14 +113,15 @@ def expected(
       coalscope ibd expected --set sigma=2 --set density=1 \\
           --distances 5,10,20 --chromosomes-cm 150,120
     """
-    from coalscope.ibd import catalogue, summaries, theory
+    from coalscope.ibd import summaries, theory
     from coalscope.io.maps import read_chromosome_lengths
 
     if (chromosomes is None) == (chromosomes_cm is None):
         raise click.UsageError("give either --chromosomes or --chromosomes-cm.")
     edges = summaries.length_edges(lengths_cm)
     table = theory.expected(
-        catalogue.build(model, values),
+        model,
+        values=values,
         distances=distances,
         length_edges_cm=edges,
         chromosomes_cm=chromosomes_cm or [*read_chromosome_lengths(chromosomes).values()],
@@ -148,8 +149,10 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 
     \b
     Example:
-      coalscope ibd errors true.tsv --called calls.ibd --samples samples.tsv \\
-          --chromosomes chromosomes.tsv -o errors.tsv
+      coalscope ibd simulate --set sigma=10 --set density=0.2 --errors fastibd \\
+          --seed 1 -o sim
+      coalscope ibd errors sim/true_segments.tsv --called sim/segments.tsv \\
+          --samples sim/samples.tsv --chromosomes sim/chromosomes.tsv -o errors.tsv
     """
     from coalscope import ibd
 

@@ -53,7 +53,7 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 
     \b
     Example:
-      coalscope ld stats chr*.vcf.gz --samples pops.txt --map genetic.map -o ld.npz
+      coalscope ld stats genotypes.vcf.gz --samples pops.tsv --rate 1e-8 -o ld.npz
     """
     from coalscope import ld
 
@@ -99,8 +99,6 @@ def fit(stats: str, **arguments: Any) -> Any:
 @reporting
 def expected(
     model: str,
-    values: dict[str, float],
-    parameters: str | None = None,
     populations: list[Any] | None = None,
     **arguments: Any,
 ) -> Columns:
@@ -110,10 +108,9 @@ def expected(
     Example:
       coalscope ld expected --model split-mig --set T=2000
     """
-    from coalscope.ld import basis, models, theory
+    from coalscope.ld import basis, theory
 
-    graph, samples = models.build(model, parameters, values, populations)
-    found = theory.expected(graph, samples=samples, **arguments)
+    found = theory.expected(model, samples=populations, **arguments)
     edges = arguments.get("bins", basis.DEFAULT_BINS)
     where = {"r": arguments["r"]} if "r" in arguments else {"r_from": edges[:-1], "r_to": edges[1:]}
     rows = len(found["DD_0_0"])
@@ -136,7 +133,7 @@ def simulate(model: str, **arguments: Any) -> Any:
 
     \b
     Example:
-      coalscope ld simulate --model split-mig --set T=2000 --seed 1 -o simulated
+      coalscope ld simulate --model split-mig --set T=2000 --chromosomes 3 -o genomes
     """
     from coalscope import ld
 

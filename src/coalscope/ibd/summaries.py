@@ -199,6 +199,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         return f"{len(self.length_cm):,} segments shared among {len(self.ids):,} samples"
 
     def summary(self) -> dict[str, Any]:
+        """The totals that `show --json` prints."""
         masks = self.masks[:0, :3] if self.unfinished else self.masks
         return {
             "method": self.method,

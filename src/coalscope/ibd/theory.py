@@ -7,8 +7,8 @@ integrand is smooth and bell-shaped:
 """
 
 import functools
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from coalscope.arrays import FloatArray, bin_edges
 from coalscope.errors import InputError
+from coalscope.ibd import catalogue
 from coalscope.ibd.models import History
 
 MOST_BINS = 2000
@@ -46,8 +47,9 @@ class Genome(NamedTuple):
 
 
 def expected(
-    model: History,
+    model: Any,
     *,
+    values: Mapping[str, float] | None = None,
     distances: ArrayLike,
     length_edges_cm: ArrayLike,
     chromosomes_cm: ArrayLike,
@@ -56,11 +58,13 @@ def expected(
 ) -> FloatArray:
     """Segments shared by a pair of haploid genomes, [distance, length bin].
 
+    `model` is a history such as `PowerLaw`, or any model that `fit` takes, with its `values`.
     Distances are in km, along a `bearing` in degrees east of north. Bins are [low, high), and the
     last edge may be infinite. Two diploids share four times as much. At distance 0 the number can
     be infinite, since the model lets ancestors be arbitrarily recent. Without `edge_effects`,
     segments never meet the end of a chromosome.
     """
+    model = catalogue.build(model, values or {})
     r, genome = np.atleast_1d(np.asarray(distances, float)), Genome.whole(chromosomes_cm)
     edges = bin_edges("length_edges_cm", length_edges_cm, most_bins=MOST_BINS)
     if not (np.isfinite(r) & (r >= 0)).all() or r.ndim > 1 or not r.size:

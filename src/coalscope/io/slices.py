@@ -146,7 +146,7 @@ class _Cutter:
 
     def _sized(self, start: Cut, stop: Cut, fewest: int) -> list[Cut]:
         size = (min(stop.offset, self._end) - start.offset) * self._bytes_per_offset
-        kept = [start]
+        kept, size = [start], size if size >= 4 * SLICE_BYTES else 0  # or no worker would start
         for later in self._between(start, stop, min(int(size // SLICE_BYTES), MOST_SLICES))[1:]:
             is_near = later.position - kept[-1].position < SLICE_BASES
             if later == stop or not (is_near and later.chromosome == kept[-1].chromosome):

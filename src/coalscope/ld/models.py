@@ -79,14 +79,19 @@ def build(
     model: Any, parameters: ParameterSource, values: Values, samples: Sequence[Sample] | None
 ) -> tuple[Graph, list[Sample]]:
     """A model's graph with some parameters set, and its samples: by default, all living demes."""
-    names = [x if isinstance(x, str) else x[0] for x in samples or ()]
-    found = load(model, parameters, list(dict.fromkeys(names)), values)
+    if samples is not None and (isinstance(samples, str) or not len(samples)):
+        raise InputError("samples must be a list of one or more demes.")
+    names = list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples or ()))
+    found = load(model, parameters, names, values)
     space = found.space.adjusted(values, {}, {})
     graph = templates.resolve(
         found.document({name: p.start for name, p in space.parameters.items()})
     )
     living = graph.metadata.get("populations") or [x.name for x in graph.demes if x.end_time == 0]
-    return graph, list(samples or living)
+    if samples is None:
+        return graph, list(living)
+    demes = dict(zip(names, deme_names(names) if built_in_name(model) else names))
+    return graph, [demes[x] if isinstance(x, str) else (demes[x[0]], x[1]) for x in samples]
 
 
 def samples_of(

@@ -85,7 +85,7 @@ def simulate(
         made.model, storage.MODEL, [x for x in (model, parameters) if isinstance(x, str | Path)]
     )
 
-    labels = [x if isinstance(x, str) else f"{x[0]}_{x[1]:g}" for x in samples]
+    labels = [x if isinstance(x, str) else f"{x[0]}_{x[1]:g}" for x in populations or samples]
     people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
     if len(set(labels)) < len(labels):
         raise InputError("a population is given twice.")
@@ -174,10 +174,7 @@ class _History:
         self._inbreeding = self._selfing / (2 - self._selfing)
         for deme in document["demes"]:
             deme["epochs"] = list(self._epochs(deme))
-        self._msprime, self._demography = (
-            msprime,
-            msprime.Demography.from_demes(templates.resolve(document)),
-        )
+        self._demography = msprime.Demography.from_demes(templates.resolve(document))
 
     def _epochs(self, deme: templates.Document) -> Iterator[templates.Document]:
         start = deme["start_time"]
@@ -197,11 +194,13 @@ class _History:
     def ancestry(
         self, counts: Any, ploidy: int, length: int, rate: float, rng: np.random.Generator
     ) -> Any:
+        import msprime
+
         sets = [
-            self._msprime.SampleSet(int(count), population=name, time=time, ploidy=ploidy)
+            msprime.SampleSet(int(count), population=name, time=time, ploidy=ploidy)
             for count, (name, time) in zip(counts, self._samples)
         ]
-        return self._msprime.sim_ancestry(
+        return msprime.sim_ancestry(
             sets,
             demography=self._demography,
             sequence_length=length,
@@ -218,7 +217,9 @@ class _History:
         rng: np.random.Generator,
     ) -> tuple[IntArray, IntArray]:
         """Positions, and alleles [site, 2 x sample]."""
-        trees = self._msprime.sim_mutations(
+        import msprime
+
+        trees = msprime.sim_mutations(
             self.ancestry([people] * len(self._samples), 2, length, rate, rng),
             rate=mutation_rate,
             model="binary",

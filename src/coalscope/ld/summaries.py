@@ -216,6 +216,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         return self
 
     def summary(self) -> dict[str, Any]:
+        """The totals that `show --json` prints."""
         two_locus, one_locus = basis.names(len(self.samples))
         sums = dict(zip(two_locus, self.sums.sum(axis=0).T))
         sums |= dict(zip(one_locus, self.heterozygosity.sum(axis=0)))
@@ -343,12 +344,14 @@ def stats(
             "ld.stats", inputs, options | {"phased": phased}, part=part, checkpoints=checkpoints
         )
         layout = Layout(tuple(len(x) for x in members.values()), edges, phased)
+        plan = pieces.plan(sources, choice.region, run.count)
         job = Survey(
             members=members,
             layout=layout,
             choice=choice,
             genetic_map=distances,
-            pieces=pieces.plan(sources, choice.region, run.count),
+            pieces=plan,
+            glanced=pieces.plan(sources, choice.region) if run.index == 1 < run.count else plan,
         )
         found = run.map(job, run.share(job.tasks(in_one=has_pipe)), Tally, "Summing pairs of sites")
         tally = Tally.total([Tally.empty(len(members)), *found])

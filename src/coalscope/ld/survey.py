@@ -41,6 +41,7 @@ class Survey:
     choice: SiteChoice
     genetic_map: GeneticMap
     pieces: Sequence[Piece]
+    glanced: Sequence[Piece]  # the same, but cut as for a run without parts
 
     def tasks(self, *, in_one: bool) -> list[Task]:
         """A single task glances as it sums, and so reads nothing twice."""
@@ -89,13 +90,14 @@ class _Walk:
             sites, r = self._chosen(batch.sites, self.dropped)
             if len(r):
                 self._add(batch._replace(sites=sites), r)
+        self._is_glancing = False
         if self._open:
             self._add_partners(self._open[0], self._survey.pieces[pieces.stop :])
         self._close()
 
     def glance(self) -> None:
         self._is_glancing = True
-        for batch in self._batches(self._survey.pieces, Counter()):
+        for batch in self._batches(self._survey.glanced, Counter()):
             sites, r = self._chosen(batch.sites, Counter())
             if len(r):
                 self._match(batch._replace(sites=sites), r, Counts.of(sites.alleles, batch.columns))
@@ -109,7 +111,7 @@ class _Walk:
         for piece in pieces:
             reader = piece.open([*it.chain(*members)])
             reader.batch_size = min(size or reader.batch_size, reader.batch_size)
-            if self._is_glancing and piece is self._survey.pieces[0] and reader.has_others:
+            if self._is_glancing and piece is pieces[0] and reader.has_others:
                 cohort = glance(piece.located()) if reader.can_reopen else None
                 self._is_filtered = bool(cohort and cohort.is_filtered)
             columns = np.split(reader.columns, np.cumsum([*map(len, members)])[:-1])

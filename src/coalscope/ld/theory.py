@@ -13,7 +13,7 @@ from coalscope import demography
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.demography import Graph, Interval, Sample, Shares, Size
 from coalscope.errors import InputError, check_positive
-from coalscope.ld import basis, evolution
+from coalscope.ld import basis, evolution, models
 from coalscope.ld.basis import LARGEST_R
 from coalscope.ld.evolution import Plan
 from coalscope.ld.templates import read_graph
@@ -23,30 +23,35 @@ _PANEL = 4.5  # the span of log(r + offset) that one set of Chebyshev nodes cove
 
 
 def expected(
-    graph: Graph | FilePath | Mapping[str, Any],
+    graph: Any,
     *,
-    samples: Sequence[Sample],
+    samples: Sequence[Sample] | None = None,
+    values: Mapping[str, float] | None = None,
+    parameters: FilePath | Mapping[str, Any] | None = None,
     bins: ArrayLike | None = None,
     r: ArrayLike | None = None,
     mutation_rate: float = 1.0,
 ) -> dict[str, Any]:
     """Each statistic by name, not normalised: an array for "DD_0_1", and a float for "H_0_1".
 
-    A sample is a deme, or a deme and a time in the graph's units. Values are averages over `bins`
-    (edges in Morgans), or are at the distances `r`.
+    `graph` is a Demes graph, or any model that `fit` takes, with `values` for its `parameters`.
+    A sample is a deme, or a deme and a time in the graph's units; by default, every living deme.
+    The statistics are averages over `bins` (edges in Morgans), or are at the distances `r`.
     """
     check_positive("the mutation rate", mutation_rate)
     if bins is not None and r is not None:
         raise InputError("give either bins or r, not both.")
+    if samples is None or values or parameters or isinstance(graph, str) or callable(graph):
+        graph, samples = models.build(graph, parameters, values or {}, samples)
     plan = make_plan(read_graph(graph), samples)
     if r is None:
         edges = basis.DEFAULT_BINS if bins is None else np.ravel(bins).tolist()
-        values = _uniform_bins(tuple(edges)).averages(plan)
+        table = _uniform_bins(tuple(edges)).averages(plan)
     else:
-        values = _at_points(plan, np.atleast_1d(np.asarray(r, float)))
+        table = _at_points(plan, np.atleast_1d(np.asarray(r, float)))
     two_locus, one_locus = basis.names(len(samples))
-    found: dict[str, Any] = dict(zip(two_locus, mutation_rate**2 * values))
-    found.update(zip(one_locus, (mutation_rate * values[len(two_locus) :, 0]).tolist()))
+    found: dict[str, Any] = dict(zip(two_locus, mutation_rate**2 * table))
+    found.update(zip(one_locus, (mutation_rate * table[len(two_locus) :, 0]).tolist()))
     return found
 
 

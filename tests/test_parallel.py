@@ -1,0 +1,148 @@
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+from coalscope import InputError, ibd, ld, parallel
+from tests.helpers import DEMO, landscape_arguments
+
+
+def away(tmp_path, action):
+    """A task that waits, in this process, until another process has run `action`."""
+    home, mark = os.getpid(), tmp_path / "mark"
+
+    def task(x):
+        if os.getpid() != home:
+            mark.touch()
+            return action(x)
+        for _ in range(3000):
+            if mark.exists():
+                return x
+            time.sleep(0.01)
+        raise TimeoutError
+
+    return task
+
+
+def test_results_keep_their_order_across_processes(eager, tmp_path):
+    finished = {}
+    with parallel.workers(2):
+        task = away(tmp_path, lambda x: -x)
+        found = parallel.map(task, iter(range(50)), finished=finished.__setitem__)
+    assert [abs(x) for x in found] == list(range(50))
+    assert min(found) < 0 and dict(enumerate(found)) == finished
+
+
+def test_a_short_map_starts_nothing(monkeypatch):
+    monkeypatch.setattr(parallel._Workers, "process", lambda _: pytest.fail("started"))
+    with parallel.workers(8):
+        assert (
+            parallel.map(lambda _: threading.get_ident(), range(4)) == [threading.get_ident()] * 4
+        )
+
+
+def test_threads_share_the_tasks():
+    barrier = threading.Barrier(3, timeout=30)
+    with parallel.workers(3):
+        assert sorted(parallel.map(lambda _: barrier.wait(), range(3), threads=True)) == [0, 1, 2]
+
+
+def test_a_nested_map_runs_inline_on_one_blas_thread(eager, tmp_path):
+    def inner(_):
+        blas = {x["num_threads"] for x in threadpoolctl.threadpool_info()}
+        return set(parallel.map(lambda _: os.getpid(), range(3))) == {os.getpid()}, blas <= {1}
+
+    with parallel.workers(2):
+        assert parallel.map(away(tmp_path, inner), range(2))[1] == (True, True)
+
+
+def test_a_function_that_cannot_be_pickled_still_runs(eager):
+    lock = threading.Lock()
+    with parallel.workers(2):
+        assert parallel.map(lambda x: lock and x, range(5)) == list(range(5))
+
+
+def test_a_workers_error_and_remarks_arrive_as_they_were(eager, tmp_path, caplog):
+    def refuse(x):
+        logging.getLogger("coalscope.test").warning("100% odd")
+        if x == 0:
+            return x
+        raise InputError("bad.", "Mend it.", file="x.vcf", line=x)
+
+    with parallel.workers(2):
+        parallel.map(away(tmp_path, refuse), [0, 0])
+        assert caplog.messages == ["100% odd"]
+        (tmp_path / "mark").unlink()
+        with pytest.raises(InputError, match=r"^x.vcf, line 1: bad.\nMend it.$"):
+            parallel.map(away(tmp_path, refuse), range(9))
+
+
+def test_a_killed_worker_is_one_message(eager, tmp_path):
+    with parallel.workers(2), pytest.raises(InputError, match="fewer --jobs"):
+        parallel.map(away(tmp_path, lambda _: os.kill(os.getpid(), signal.SIGKILL)), range(3))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="affinity is Linux's")
+def test_the_default_respects_affinity_and_a_script_needs_no_guard(write):
+    script = """
+import os, time
+from coalscope import parallel
+print("once")
+parallel.START_SECONDS["process"] = 0
+home, stop = os.getpid(), time.monotonic() + 30
+def task(_):
+    while os.getpid() == home and not os.path.exists("mark") and time.monotonic() < stop:
+        time.sleep(0.01)
+    open("mark", "w").close()
+    return os.getpid()
+with parallel.workers(2):
+    print(len(set(parallel.map(task, range(2)))))
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+print(parallel.capacity())
+"""
+    path = write("script.py", script)
+    done = subprocess.run([sys.executable, path], cwd=path.parent, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["once", "2", "1"], "")
+
+
+def numbers(result):
+    return [(x.estimate, x.lower, x.upper) for x in result.parameters.values()]
+
+
+@pytest.mark.parametrize("intervals", ["bootstrap", "profile"])
+def test_fits_do_not_depend_on_the_workers(scheduler, intervals):
+    segments, _, samples, _, chromosomes = landscape_arguments()
+    shared = ibd.stats(segments, samples=samples, chromosomes=chromosomes)
+    pairs = ld.stats(DEMO / "genotypes.vcf.gz", samples=DEMO / "pops.tsv", rate=1e-8)
+    options = {"starts": 3, "replicates": 50, "intervals": intervals}
+    for fit, data, model in ((ibd.fit, shared, "constant"), (ld.fit, pairs, "split-mig")):
+        alone = fit(data, model=model, jobs=1, **options)
+        spread = fit(data, model=model, scheduler=scheduler, **options)
+        assert numbers(spread) == numbers(alone)
+        assert "scheduler" not in spread.provenance.options
+
+
+def test_a_users_function_runs_on_the_workers(scheduler, write):
+    segments, _, samples, _, chromosomes = landscape_arguments()
+    shared = ibd.stats(segments, samples=samples, chromosomes=chromosomes)
+    path = write("mine.py", "def flat(t, level=0.3):\n    return level + 0 * t\n")
+    alone = ibd.fit(shared, model=f"{path}:flat", starts=2, jobs=1)
+    for model in (f"{path}:flat", lambda t, level=0.3: level + 0 * t):
+        assert numbers(ibd.fit(shared, model=model, starts=2, scheduler=scheduler)) == numbers(
+            alone
+        )
+
+
+def test_simulated_genotypes_do_not_depend_on_the_workers(scheduler, tmp_path):
+    options = {"chromosomes": 3, "length": 1e5, "seed": 1}
+    alone = ld.simulate("snm", output=tmp_path / "a", jobs=1, **options)
+    spread = ld.simulate("snm", output=tmp_path / "b", scheduler=scheduler, **options)
+    assert spread.vcf.read_bytes() == alone.vcf.read_bytes()
+    assert len(np.unique([x.split()[0] for x in alone.vcf.read_text().splitlines()[-900:]])) > 1
