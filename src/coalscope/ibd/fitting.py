@@ -75,7 +75,9 @@ def fit(
     )
     pilot, values, cutoff = _pilot(pilot, min_distance)
     chosen = family(_guess_from(pilot, values))
-    problem, space = replace(pilot, family=chosen), chosen.space
+    # The pilot has already computed much of what another power law needs.
+    problem = pilot if chosen.make is pilot.family.make else replace(pilot, family=chosen)
+    space = chosen.space
     guessed = space.starting_at(values) if chosen.name == "power" else space
     space = settings.apply(guessed)
     optimum = settings.optimise(problem, space)

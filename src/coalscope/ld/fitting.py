@@ -73,7 +73,7 @@ def fit(
     mutations = _mutations(mutation_rate, callable_length, fit_rate)
     with_blocks = with_sfs and sfs_file is None
     if isinstance(source, Stats):
-        _check_stats(source.whole(), allow_filtered, with_blocks)
+        _check_stats(source, allow_filtered, with_blocks)
         kind = choose("kind of calls", calls, KINDS)
         observe = partial(
             corrections.from_stats, source, **request, calls=kind, mutations=mutations
