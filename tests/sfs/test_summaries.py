@@ -12,6 +12,7 @@ from scipy.stats import hypergeom
 
 from coalscope import InputError, parts
 from coalscope.io import sites
+from coalscope.io.spectra import read_joint_spectrum, read_spectrum
 from coalscope.sfs import sampling, tallies
 from coalscope.sfs.summaries import Stats, stats
 from coalscope.spectrum import fold
@@ -101,6 +102,16 @@ def test_projection_stays_exact_in_large_samples(n, d, m):
     called, derived = np.array([[[n]], [[d]]])
     found = sampling.project(np.zeros(1, int), called, derived, 1, [m], np.zeros((1, m + 1)))
     np.testing.assert_allclose(found[0], hypergeom.pmf(range(m + 1), n, d, m), 1e-9, 1e-16)
+
+
+def test_ref_is_not_taken_as_ancestral(cli, write, tmp_path):
+    alleles = neutral(3, 200)
+    cli.run("sfs", "stats", write("x.vcf", text(1 - alleles)), "-o", tmp_path / "x.npz")
+    shown = cli.json("show", tmp_path / "x.npz")
+    wanted = {"sample_size": 6, "folded": True, "counts": fold(counted(alleles)).tolist()}
+    assert shown.items() >= wanted.items()
+    with pytest.raises(InputError, match="no site has an ancestral allele"):
+        Stats.load(tmp_path / "x.npz").spectrum(folded=False)
 
 
 @pytest.mark.parametrize(("known", "folded"), [(150, False), (40, True)])
@@ -299,6 +310,31 @@ def test_a_chromosome_may_continue_in_another_file_but_not_overlap(write):
     first, middle, last = (stats(path, region=f"1:{i}-{i + 299}") for i in (1, 301, 601))
     merged = parts.merge([("", parts.merge([("", first), ("", last)])), ("", middle)])
     assert merged.summary()["counts"] == stats(path).summary()["counts"]
+
+
+@pytest.mark.parametrize("ancestral", ["A", None])
+def test_dadis_layout_is_read_by_moments(cli, write, tmp_path, ancestral):
+    moments = pytest.importorskip("moments")
+    alleles = neutral(5, 400)
+    path, sheet = write("x.vcf", text(alleles, ancestral=ancestral)), tmp_path / "samples.csv"
+    table(3, 2).to_csv(sheet, index=False)
+    counts = np.zeros((7, 5))
+    np.add.at(counts, (alleles[:, :3].sum(axis=(1, 2)), alleles[:, 3:].sum(axis=(1, 2))), 1)
+    wanted = moments.Spectrum(counts) if ancestral else moments.Spectrum(counts).fold()
+    for _ in range(2):
+        cli.run("sfs", "stats", path, "--samples", sheet, "-o", tmp_path / "x.fs")
+    found = moments.Spectrum.from_file(str(tmp_path / "x.fs"))
+    assert (found.tolist(), found.folded, found.pop_ids) == (
+        wanted.tolist(),
+        not ancestral,
+        ["A", "B"],
+    )
+    assert read_joint_spectrum(tmp_path / "x.fs")[0].sum() == 400
+    cli.run("sfs", "stats", path, "--samples", sheet, "-o", tmp_path / "x.npz")
+    cli.run("sfs", "export", tmp_path / "x.npz", "--population", "B", "-o", tmp_path / "b.fs")
+    alone = moments.Spectrum.from_file(str(tmp_path / "b.fs"))
+    assert alone.tolist() == wanted.marginalize([0]).tolist()
+    assert read_spectrum(tmp_path / "b.fs").counts.tolist() == alone.compressed().tolist()
 
 
 def test_saved_stats_are_whole_and_make_a_frame(write, tmp_path):

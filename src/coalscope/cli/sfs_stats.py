@@ -45,8 +45,8 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 
     \b
     Examples:
-      coalscope sfs stats calls.vcf.gz --samples pops.txt -o sfs.npz
-      coalscope sfs stats genes/*.fasta --outgroup haddock -o sfs.npz
+      coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o sfs.npz
+      coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o joint.fs
     """
     from coalscope import checkpoints, storage
     from coalscope.sfs import summaries
@@ -77,6 +77,7 @@ def export(stats: str, output: str, **arguments: Any) -> Any:
 
     \b
     Example:
+      coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o sfs.npz
       coalscope sfs export sfs.npz --population north -o north.fs
     """
     from coalscope.sfs.summaries import Stats

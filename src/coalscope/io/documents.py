@@ -20,15 +20,21 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
 
     with open_text(path) as file:
         text = file.read(LARGEST_BYTES + 1).replace("\xa0", " ")  # as pasted from a web page
+    limits = f"the limits are {LARGEST_BYTES:,} bytes, {MOST_VALUES:,} values and {DEEPEST} levels."
+    too_large = InputError(limits, "Check that this is the right file.", file=path)
+    if len(text) > LARGEST_BYTES:
+        raise too_large
     try:
-        if len(text) > LARGEST_BYTES or _is_too_large(YAML(typ="safe").parse(text)):
-            limits = f"{LARGEST_BYTES:,} bytes, {MOST_VALUES:,} values and {DEEPEST} levels"
-            raise InputError(
-                f"the limits are {limits}.", "Check that this is the right file.", file=path
-            )
+        could_swell = len(text) > MOST_VALUES // 10 or "*" in text
+        if could_swell and _is_too_large(YAML(typ="safe").parse(text)):
+            raise too_large
         document = YAML(typ="safe").load(text)
+        if _depth(document) > DEEPEST:
+            raise too_large
     except InputError:
         raise
+    except RecursionError:
+        raise too_large from None
     except (YAMLError, ValueError, TypeError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         remedy = "Check the indentation, which must be spaces, and the brackets."
@@ -37,6 +43,11 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError("expected YAML with `key: value` entries.", "Check the file.", file=path)
     return document
+
+
+def _depth(value: Any) -> int:
+    parts = value.values() if isinstance(value, Mapping) else value
+    return 1 + max(map(_depth, parts), default=0) if isinstance(value, Mapping | list) else 0
 
 
 def _is_too_large(events: Iterable[Any]) -> bool:

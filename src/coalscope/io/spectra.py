@@ -170,7 +170,7 @@ class _Dadi(NamedTuple):
 
 def _dadi_table(sheet: Sheet, rows: list[Row]) -> _Dadi | None:
     for i, (line, cells) in enumerate(rows[:-1]):
-        shape = [int(cell) for cell in it.takewhile(str.isdecimal, cells)]
+        shape = [int(cell) for cell in it.takewhile(re.compile(r"\d{1,9}").fullmatch, cells)]
         stated, *names = cells[len(shape) :] or [""]
         folded = {"folded": True, "unfolded": False}.get(stated.lower())
         # Files from early versions of dadi give the shape alone.
