@@ -54,7 +54,7 @@ class Analysis:
     @property
     def basis(self) -> str:
         ranges = " Ranges are 95% intervals." * (self.result.interval_method != "none")
-        return f"From the model {self.result.model}, fitted to {self.result.data}.{ranges}"
+        return f"From {account.the_model(self.result)}, fitted to {self.result.data}.{ranges}"
 
     @property
     def commands(self) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from coalscope.inference.results import Estimate, Result
 from coalscope.text import joined, rounded
@@ -54,6 +55,12 @@ def amount(found: Estimate, unit: str = "") -> str:
         return f"{value} (not determined by these data)"
     notes = ["at a bound"] * found.on_bound + [*filter(None, [interval(found, 2)])]
     return f"{value} ({'; '.join(notes)})" if notes else value
+
+
+def the_model(result: Result) -> str:
+    """A model's name within a sentence, without the folder of its file."""
+    name = PurePath(result.model).name
+    return f"the model in {name}" if "." in name else f"the {name} model"
 
 
 def side_of(found: Estimate, value: float) -> int | None:

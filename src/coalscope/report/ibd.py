@@ -1,6 +1,7 @@
 """An ibd result in words."""
 
 from collections.abc import Sized
+from pathlib import PurePath
 
 import numpy as np
 
@@ -87,20 +88,21 @@ def _changes(result: Result) -> list[str]:
 
 
 def _misses(result: Result) -> list[str]:
-    """Classes of length whose totals are off by much, and by far more than chance."""
+    """The class of length whose total is worst, if it is off by much, and by far more than chance."""
     if result.pooled is None:
         return []
     totals = result.pooled.totals(result.course(np.array(result.pooled.times)))
-    missed = [
-        f"{seen:,.0f} segments of {name} where it expects {rounded(due, 2)}"
+    residuals = {
+        name: 2 * abs(seen**0.5 - due**0.5)
         for name, (seen, due) in totals.items()
-        if abs(seen - due) > 0.15 * due and 2 * abs(seen**0.5 - due**0.5) > 5
-    ]
-    if not missed:
+        if abs(seen - due) > 0.15 * due
+    }
+    if max(residuals.values(), default=0) < 5:
         return []
+    seen, due = totals[worst := max(residuals, key=lambda name: residuals[name])]
     return [
-        f"The model misses the segments' lengths: there are {joined(missed)}. "
-        "The history of density, or the model of calling errors, may be wrong."
+        f"The model misses the segments' lengths: {seen:,.0f} are {worst}, where it expects "
+        f"{rounded(due, 2)}. The history of density, or the model of calling errors, may be wrong."
     ]
 
 
@@ -109,8 +111,9 @@ def _doubts(result: Result) -> list[str]:
     if (excess := diagnosis.overdispersion or 0) > _OVERDISPERSED:
         allowed = " The intervals allow for that." * (result.interval_method == "godambe")
         found.append(
-            f"Places differ more than an even landscape explains: sharing between them varies "
-            f"{rounded(excess, 2)} times as much as chance would make it.{allowed}"
+            f"Sharing between places varies {rounded(excess, 2)} times as much as counting noise "
+            "would make it. An uneven landscape does that, as do the kin in a dense sample."
+            + allowed
         )
     shifts = [
         (abs(x.sigma_without / sigma.estimate - 1), x) for x in diagnosis.places if x.sigma_without
@@ -139,7 +142,9 @@ def _methods(result: Result) -> str:
     dispersal = {"directional": "differs by direction", "changing": "changed once"}.get(
         str(options.get("dispersal")), "is constant and alike in all directions"
     )
-    history = _HISTORIES.get(result.model, f"a density given by the function {result.model}")
+    history = _HISTORIES.get(
+        result.model, f"a density given by the function {PurePath(result.model).name}"
+    )
     sentences = [
         "We estimated dispersal and density from the fall in the sharing of identity-by-descent "
         f"segments with distance ({RINGBAUER}), using "

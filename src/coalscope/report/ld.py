@@ -215,7 +215,7 @@ def _methods(result: Result) -> str:
         whom = [f"{name} ({count:,} samples)" for name, count in zip(whom, design.samples)]
     chosen = joined(options.get("statistics") or ["D²", "Dz", "π₂", "heterozygosity"])
     sentences = [
-        f"We fitted the model {result.model}, expressed in Demes ({DEMES}), to the two-locus "
+        f"We fitted {account.the_model(result)}, expressed in Demes ({DEMES}), to the two-locus "
         f"statistics ({TWO_LOCUS}) of {joined(whom)}, using {result.data}.",
         f"The statistics were {chosen}, normalised by π₂ and heterozygosity in "
         f"{result.normalised_by}.",
