@@ -5,6 +5,7 @@ import hashlib
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import msgspec
 import numpy as np
 
 from coalscope import storage
+from coalscope.errors import InputError
 from coalscope.storage import FilePath
 
 log = logging.getLogger(__name__)
 
-AFTER_SECONDS = 10.0  # a shorter run writes none
+AFTER_SECONDS = 2.0  # a shorter run writes none
+_WORTH_KEEPING = 60.0  # seconds of work, in a run that ends on bad input
 _SUFFIX = ".coalscope-checkpoint"
 
 
@@ -51,6 +54,22 @@ class Checkpoints:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with storage.replacing(self._path(index), None) as file:
                     file.write(hashlib.sha256(content).digest() + content)
+
+
+@contextlib.contextmanager
+def until_saved(output: FilePath, within: FilePath | None) -> Iterator[Path]:
+    """The folder for one output's checkpoints, which goes once that output has been written."""
+    folder = Path(within or Path(output).parent) / f"{Path(output).name}.resume"
+    is_new, began = not folder.exists(), time.monotonic()
+    try:
+        yield folder
+    except BaseException as error:
+        if isinstance(error, InputError) and is_new and time.monotonic() - began < _WORTH_KEEPING:
+            clear(folder)
+        if folder.is_dir():
+            log.info("Finished work is kept in %s: the same command resumes from it.", folder)
+        raise
+    clear(folder)
 
 
 def clear(folder: FilePath) -> None:

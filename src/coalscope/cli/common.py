@@ -4,6 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import click
@@ -85,7 +86,7 @@ scattering = options(
     click.option(
         "--checkpoints",
         metavar="DIR",
-        help="Where a long run keeps finished work until it ends.  [default: OUT.npz.resume]",
+        help="Where a long run keeps finished work, to resume.  [default: beside the output]",
     ),
     workers,
 )
@@ -176,13 +177,13 @@ def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
     for method, path in outputs.items():
         kind = kinds[function.__name__] if method == "save" else storage.MODEL
         storage.check_output(path, kind, [x for x in given if isinstance(x, str)])
-    if "checkpoints" in click.get_current_context().params:
-        arguments.setdefault("checkpoints", f"{outputs['save']}.resume")
-    made = function(source, **arguments)
-    for method, path in outputs.items():
-        getattr(made, method)(path)
-    if "checkpoints" in arguments:
-        checkpoints.clear(arguments["checkpoints"])
+    with ExitStack() as stack:
+        if "checkpoints" in click.get_current_context().params:
+            folder = checkpoints.until_saved(outputs["save"], arguments.get("checkpoints"))
+            arguments["checkpoints"] = stack.enter_context(folder)
+        made = function(source, **arguments)
+        for method, path in outputs.items():
+            getattr(made, method)(path)
     return made
 
 

@@ -1,0 +1,122 @@
+"""What goes wrong around a command ends in one message, with no traceback and no partial output."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import coalscope
+from coalscope import InputError, ld, storage
+from tests.clusters import wait_for
+from tests.helpers import DEMO
+
+STATS = ["ld", "stats", DEMO / "genotypes.vcf.gz", "--samples", DEMO / "pops.tsv", "--rate", "1e-8"]
+SLOW_MODEL = """
+import os, pathlib, time
+from coalscope import parallel
+parallel.START_SECONDS["process"] = 0
+
+def slow(t, level=0.3):
+    if parallel._worker.is_busy.get():
+        pathlib.Path(f"{os.getpid()}.busy").touch()
+        time.sleep(60)
+    return level + 0 * t
+"""
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "coalscope", *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **pipes | options)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_the_workers_too(cli, write, tmp_path, number):
+    tables = ["--samples", DEMO / "locations.tsv", "--chromosomes", DEMO / "chromosomes.tsv"]
+    cli.run("ibd", "stats", DEMO / "segments.tsv.gz", *tables, "-o", tmp_path / "ibd.npz")
+    write("model.py", SLOW_MODEL)
+    (tmp_path / "out").mkdir()
+    command = "ibd fit ibd.npz --model model.py:slow --starts 2 --jobs 2 --quiet -o out/x.json"
+    with start(
+        *command.split(),
+        cwd=tmp_path,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_for(lambda: len([*tmp_path.glob("*.busy")]) == 2)
+        os.killpg(process.pid, number)  # as a terminal or a queue does
+        printed = process.communicate(timeout=30)
+    assert printed == ("", "\nInterrupted. No unfinished output was kept.\n")
+    assert process.returncode == 128 + number
+    assert not any(psutil.pid_exists(int(x.stem)) for x in tmp_path.glob("*.busy"))
+    assert not any((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("options", [[], ["--part", "1/2"]])
+def test_a_full_disk_keeps_the_earlier_output(cli, tmp_path, options):
+    cli.run(*STATS, "-o", output := tmp_path / "x.npz")
+    before = output.read_bytes()
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    with start(*STATS, *options, "-o", output, preexec_fn=limit) as process:
+        _, message = process.communicate()
+    assert (process.returncode, message.count("\n")) == (1, 2)
+    assert "could not be written" in message
+    assert [x.read_bytes() for x in tmp_path.iterdir()] == [before]
+
+
+def test_an_install_and_a_home_that_cannot_be_written_to_still_work(tmp_path):
+    """A file stands where each cache folder would be, which stops even the superuser."""
+    copy = tmp_path / "site" / "coalscope"
+    shutil.copytree(Path(coalscope.__file__).parent, copy, ignore=shutil.ignore_patterns("__pyc*"))
+    for folder in [x.parent for x in copy.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    environment = {"PYTHONPATH": str(copy.parent), "HOME": str(home), "PATH": os.environ["PATH"]}
+    command = "sfs", "stats", DEMO / "genotypes.vcf.gz", "-o", tmp_path / "x.npz"
+    with start(*command, env=environment, cwd=tmp_path) as process:
+        _, remarks = process.communicate()
+    assert process.returncode == 0 and "Compiling" in remarks
+    assert coalscope.load(tmp_path / "x.npz").samples
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "x.npz"
+    ld.stats(STATS[2], samples=STATS[4], rate=1e-8, region="1", bins=[0, 1e-4]).save(path)
+    return path
+
+
+def test_a_flipped_bit_in_a_stats_file_is_refused_or_changes_nothing(saved, write):
+    whole, wanted, refused = saved.read_bytes(), coalscope.load(saved).summary(), 0
+    rng = np.random.default_rng(1)
+    for place in rng.choice(len(whole), 400, replace=False):
+        content = bytearray(whole)
+        content[place] ^= 1 << rng.integers(8)
+        try:
+            assert coalscope.load(write("x.npz", bytes(content))).summary() == wanted
+        except InputError:
+            refused += 1
+    assert refused > 300
+
+
+def test_stats_of_a_newer_format_are_refused_whatever_their_layout(cli, tmp_path):
+    header = b'{"format_version": %d}' % (storage.FORMAT_VERSION + 1)
+    np.savez(path := tmp_path / "x.npz", **{storage.STATS: np.frombuffer(header, np.uint8)})
+    for command in (["show", path], ["merge", path, "-o", tmp_path / "y.npz"]):
+        assert "Upgrade coalscope" in cli.error(*command)
+
+
+def test_a_stats_file_that_lacks_an_array_is_damaged(cli, saved, tmp_path):
+    with np.load(saved) as archive:
+        np.savez(tmp_path / "x.npz", **{k: x for k, x in archive.items() if k != "sums"})
+    assert "damaged" in cli.error("show", tmp_path / "x.npz")

@@ -1,0 +1,137 @@
+"""Help, completion, tables and progress."""
+
+import io
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import pandas as pd
+import pytest
+from click.shell_completion import ShellComplete
+
+import coalscope
+from coalscope import ld
+from coalscope.cli import completion, main
+from tests.helpers import DEMO
+
+
+def commands(group=main, path=()):
+    for name, command in group.commands.items():
+        if isinstance(command, click.Group):
+            yield from commands(command, (*path, name))
+        else:
+            yield (*path, name)
+
+
+@pytest.fixture(scope="module")
+def demo(cli, tmp_path_factory):
+    cli.run("demo", "-o", folder := tmp_path_factory.mktemp("demo"))
+    return folder
+
+
+@pytest.mark.parametrize("command", [x for x in commands() if x[0] != "sfs"], ids=" ".join)
+def test_the_example_in_each_commands_help_runs(cli, demo, command, monkeypatch):
+    monkeypatch.chdir(demo)
+    text = cli.run(*command, "--help").stdout.replace("\\\n", " ")
+    lines = [shlex.split(x) for x in re.findall(r"(?m)^ +coalscope (.*)", text)]
+    assert any(tuple(words[: len(command)]) == command for words in lines)
+    for words in lines:
+        assert cli.run(*(x for w in words for x in (Path().glob(w) if "*" in w else [w]))).stdout
+
+
+def offered(line):
+    *words, last = line.split(" ")
+    found = ShellComplete(main, {}, "coalscope", "").get_completions(words, last)
+    return [x.value if x.type == "plain" else f"<{x.type}>" for x in found]
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("me", ["merge"]),
+        ("ld stats --sc", ["--scheduler"]),
+        ("ld stats ", ["<file>"]),
+        ("ld stats x.vcf --mask ", ["<file>"]),
+        ("ld stats x.vcf -o ", ["<file>"]),
+        ("ld stats x.vcf --region ", []),
+        ("ld simulate -o ", ["<dir>"]),
+        ("ld fit x --model sp", ["split-mig"]),
+        ("ld fit x --model my", ["<file>"]),
+        ("ibd fit x --model po", ["power", "power-sum"]),
+        ("ibd stats x --format ha", ["hap-ibd"]),
+        ("sfs fit x --model be", ["beta"]),
+        ("sfs fit x --intervals ja", ["jackknife"]),
+    ],
+)
+def test_completion_offers_choices_and_files(line, wanted):
+    assert offered(line) == wanted
+
+
+def test_every_list_of_choices_exists():
+    for choices in completion.CHOICES.values():
+        assert all(isinstance(word, str) for word in completion.words(choices))
+
+
+def tsv(cli, path):
+    return pd.read_csv(io.StringIO(cli.run("show", path, "--tsv").stdout), sep="\t")
+
+
+def test_tsv_holds_what_the_json_does(cli, demo):
+    pairs, facts = tsv(cli, demo / "ld.npz"), cli.json("show", demo / "ld.npz")
+    own = pairs[pairs.statistic == "Dz_0_1_1"]
+    assert own["sum"].tolist() == pytest.approx(facts["sums"]["Dz_0_1_1"], rel=1e-12)
+    assert (own.pairs.tolist(), *set(own.populations)) == (facts["pairs"], "north,south,south")
+    segments = tsv(cli, demo / "ibd.npz")
+    assert (segments.length_cm < 20).sum() == cli.json("show", demo / "ibd.npz")["segments"]
+    assert len(tsv(cli, demo / "ld.json")) >= len(cli.json("show", demo / "ld.json")["parameters"])
+    cli.run("show", demo / "ld.npz", "--tsv", "--json", status=2)
+
+
+def test_names_stay_text_in_tsv_and_in_a_notebook(cli, tmp_path):
+    table = pd.read_csv(DEMO / "pops.tsv", sep="\t").replace({"north": "=1+1", "south": "<b>A"})
+    stats = ld.stats(DEMO / "genotypes.vcf.gz", samples=table, rate=1e-8)
+    stats.save(tmp_path / "x.npz")
+    assert tsv(cli, tmp_path / "x.npz").populations[0] == "'=1+1,=1+1"
+    assert "<b>" not in stats._repr_html_() and "&lt;b&gt;A" in stats._repr_html_()
+
+
+def test_a_frame_of_segments_reads_back(demo):
+    stats = coalscope.load(demo / "ibd.npz")
+    tables = {"samples": demo / "locations.tsv", "chromosomes": demo / "chromosomes.tsv"}
+    again = coalscope.ibd.stats(stats.to_frame(), **tables)
+    assert (again.ends == stats.ends).all() and (again.length_cm == stats.length_cm).all()
+
+
+SLOW = """
+import sys, time, logging
+from coalscope import api, parallel, progress
+from coalscope.cli import main
+progress.DELAY = 0
+def load(_):
+    logging.getLogger("coalscope").warning("[b]Mind")
+    return parallel.map(time.sleep, [0.3] * 3, label="[b]Napping")
+api.load = load
+main(["show", "x", *sys.argv[1:]])
+"""
+
+
+@pytest.mark.parametrize(("at_terminal", "options"), [(True, []), (True, ["--quiet"]), (False, [])])
+def test_a_bar_is_drawn_only_on_a_terminals_standard_error(at_terminal, options):
+    ours, theirs = pty.openpty() if at_terminal else os.pipe()
+    command, drawn = [sys.executable, "-c", SLOW, *options], b""
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=environment) as done:
+        os.close(theirs)
+        with suppress(OSError):  # how a terminal says that it has closed
+            while more := os.read(ours, 4096):
+                drawn += more
+        os.close(ours)
+        assert done.stdout.read() == b"[None, None, None]\n"
+    assert b"Warning: [b]Mind" in drawn
+    assert (b"[b]Napping" in drawn) == (at_terminal and not options)
