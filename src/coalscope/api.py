@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 _CLASSES = {
     storage.STATS: {"ibd": "Stats", "ld": "Stats", "sfs": "Stats"},
-    storage.RESULT: {"ibd": "Result", "ld": "Result", "sfs": "Result"},
+    storage.RESULT: {
+        "ibd": "Result",
+        "ld": "Result",
+        "sfs": "Result",
+        "sfs-compare": "Comparison",
+        "sfs-power": "Power",
+    },
 }
 
 
@@ -31,7 +37,8 @@ def compare(*results: Result | FilePath) -> Comparison:
         if isinstance(source, Result):
             named.append((source.model, source))
         else:
-            storage.method_of(source, storage.RESULT)
+            if "-" in storage.method_of(source, storage.RESULT):
+                raise InputError("this is not the result of a fit.", file=source)
             named.append((str(source), cast(Result, load(source))))
     return testing.compare(named)
 
@@ -70,9 +77,8 @@ def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectr
         return read_spectrum(path, **spectrum_options)
     if (method := storage.method_of(path, kind)) not in _CLASSES[kind]:
         raise InputError(f"unknown method '{method}'.", "Upgrade coalscope.", file=path)
-    return getattr(importlib.import_module(f"coalscope.{method}"), _CLASSES[kind][method]).load(
-        path
-    )
+    package = importlib.import_module(f"coalscope.{method.partition('-')[0]}")
+    return getattr(package, _CLASSES[kind][method]).load(path)
 
 
 def report(

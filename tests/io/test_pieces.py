@@ -111,3 +111,19 @@ def test_reading_leaves_no_file_open(folder):
     before = len(os.listdir("/dev/fd"))  # noqa: PTH208
     read(pieces.plan([folder / "x.vcf"], None))
     assert len(os.listdir("/dev/fd")) == before  # noqa: PTH208
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n#CHROM", "\n\n#CHROM") + "\n",
+        lambda text: text.removesuffix("\n"),
+    ],
+)
+@pytest.mark.parametrize("parts", [1, 3])
+def test_line_ends_and_empty_lines_change_nothing(write, edit, parts):
+    alleles = np.random.default_rng(3).integers(2, size=(40, 30, 2))
+    text = vcf_text(PEOPLE, genotype_records(range(1, 41), alleles))
+    found = read(pieces.plan([write("edited.vcf", edit(text))], None, parts))
+    assert len(found) == 40 and found == read(pieces.plan([write("x.vcf", text)], None))

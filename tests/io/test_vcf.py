@@ -88,6 +88,8 @@ def test_a_region_is_inclusive_and_ignores_the_chr_prefix(write):
         ([GOOD, "2" + GOOD[1:], GOOD], "1:5 is out of order"),
         ([GOOD, "1 6 A C . 0/1"], "record after 1:5 is malformed"),
         (["1 5 A C . 0/1 0/0 1/1/1"], "more than two alleles"),
+        (["1 5 A C . 0/1 0/x 1/1"], "first record is malformed"),
+        ([GOOD, "#CHROM POS A C . a b c"], "begins '#CHROM' is not a whole record"),
         (["1 5 A C . 0/2 0/0 0/0"], "not in ALT"),
     ],
 )

@@ -47,10 +47,19 @@ def _sample(text: str) -> str | tuple[str, float]:
     return (name, float(time)) if at else name
 
 
+def _classes(text: str) -> list[int]:
+    spans = [[*map(int, x.split("-", 1))] for x in text.split(",") if x.lower() != "none"]
+    if any(not 0 <= span[-1] - span[0] <= 100_000 for span in spans):
+        raise ValueError
+    return [i for span in spans for i in range(span[0], span[-1] + 1)]
+
+
 NAMES = _Parsed("A,B", lambda text: [name.strip() for name in text.split(",")])
 NUMBERS = _Parsed("X,Y,...", lambda text: [float(x) for x in text.split(",")])
 SAMPLES = _Parsed("A,B@TIME", lambda text: [_sample(item) for item in text.split(",")])
 SAMPLED = _Parsed("POPULATION=DEME@TIME", _named(_sample))
+NAMED_NUMBERS = _Parsed("NAME=X[,Y...]", _named(lambda text: [float(x) for x in text.split(",")]))
+CLASSES = _Parsed("I,J,K-L", _classes)
 _VALUE = _Parsed("NAME=VALUE", _named(float))
 _BOUNDS = _Parsed("NAME=LOW:HIGH", _named(_range))
 
@@ -98,10 +107,13 @@ spectrum_options = options(
         "--rows", metavar="KIND", help="What several rows are: blocks, loci or replicates."
     ),
 )
-fit_options = options(
+limits = options(
     by_name("--fix", help="Hold a parameter at a value. Repeatable."),
-    by_name("--start", help="Where a parameter's search begins. Repeatable."),
     by_name("--bounds", kind=_BOUNDS, help="The range of a parameter's search. Repeatable."),
+)
+fit_options = options(
+    limits,
+    by_name("--start", help="Where a parameter's search begins. Repeatable."),
     click.option("--starts", type=int, help="Number of starting points."),
     click.option(
         "--optimiser",
@@ -174,6 +186,7 @@ def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
         raise click.UsageError("two outputs have the same name.")
     given = [x for value in (source, *arguments.values()) for x in _several(value)]
     kinds = {"stats": storage.STATS, "fit": storage.RESULT, "errors": storage.ERRORS}
+    kinds["compare"] = storage.RESULT
     for method, path in outputs.items():
         kind = kinds[function.__name__] if method == "save" else storage.MODEL
         storage.check_output(path, kind, [x for x in given if isinstance(x, str)])

@@ -18,7 +18,7 @@ _CHROMOSOME = {"chromosome": CHROMOSOME}
 _CELLS: dict[str, Callable[[str], object]] = {
     "s": bool,
     "n": lambda cell: is_number(cell) or cell.lower().lstrip("-") == "nan",
-    "i": str.isdecimal,
+    "i": re.compile(r"\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d+").fullmatch,  # pandas and R rewrite them
     "h": ("1", "2").__contains__,
     "z": ("0", "1").__contains__,
     "u": lambda cell: cell.upper() in ("CM", "MB"),
@@ -149,7 +149,7 @@ def _check_last_column(sheet: Sheet, kind: Format) -> None:
     rows = [row for row in sheet.head if kind.matches(row.cells)]
     spans = np.array([float(row.cells[6]) - float(row.cells[5]) for row in rows])
     column = Table(sheet, [row.line for row in rows], {"length": [row.cells[7] for row in rows]})
-    last = column.numbers("length")
+    last = column.numbers("length", is_small=True)
     # Chance gives a few rows any order, and rates differ among chromosomes.
     ranks = np.array([np.argsort(np.argsort(x, kind="stable")) for x in (spans, last)], float)
     if len(rows) >= 10 and np.corrcoef(ranks)[0, 1] < 0.5:

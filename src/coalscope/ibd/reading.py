@@ -119,7 +119,10 @@ class Reader:
             start = chunk.numbers("start cM")
             role, length = "end cM", (chunk.numbers("end cM") - start).round(9)
         elif "length" in chunk:
-            role, length = "length", (format.cm_per_unit * chunk.numbers("length")).round(9)
+            role, length = (
+                "length",
+                (format.cm_per_unit * chunk.numbers("length", is_small=True)).round(9),
+            )
         elif self.genetic_map is None:
             raise chunk.error(0, "these segments have no length in cM.", "Give --map or --rate.")
         else:
@@ -130,7 +133,10 @@ class Reader:
         chunk.require(role, possible, cause, "Give both segments and chromosomes in cM.")
         calls = Calls(ends, chromosome, length, span, start)
         if "type" in chunk:  # IBD2 is two segments
-            return calls.where(np.arange(count).repeat([int(x[-1]) for x in chunk.text("type")]))
+            times = chunk.codes(
+                "type", {"IBD1": 1, "IBD2": 2}, "is not IBD1 or IBD2.", "Mend the row."
+            )
+            return calls.where(np.arange(count).repeat(times))
         return calls
 
     def _chromosome_of(self, chunk: Table) -> IntArray:

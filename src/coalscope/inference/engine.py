@@ -82,11 +82,12 @@ def conclude(
     *,
     warnings: Sequence[str] = (),
     derived: Callable[[Values], list[Parameter]] = lambda _: [],
+    is_quiet: bool = False,
 ) -> dict[str, Any]:
     """The fields that every `Result` shares.
 
     `warnings` are the method's own. `derived` gives functions of the parameters, each as a
-    `Parameter` that starts at its value.
+    `Parameter` that starts at its value. With `is_quiet`, warnings are stored but not logged.
     """
     method, intervals, doubts = settings.interval_method(problem), None, list(warnings)
     optimum, scores = peak, problem.unit_scores(space, peak.point) if space.free else None
@@ -114,7 +115,7 @@ def conclude(
     doubts += _doubts(space, optimum, estimates)
     if method == "fisher":
         doubts.append("Fisher intervals take linked data as independent, so they are too narrow.")
-    for doubt in doubts:
+    for doubt in [] if is_quiet else doubts:
         log.warning(doubt)
     slopes = space.slopes(values)
     scale = np.outer(slopes, slopes)

@@ -29,6 +29,8 @@ DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 _PORTION = 4 << 20  # bytes handed to htslib at once
 _END = 2**62
 _BCF = b"BCF\2"
+_CHROMOSOMES = re.compile(rb"\n(\w[\w.:|+#*=/-]*)\t")
+_CONTIG = b"\n##contig="
 _BCF_RECORD = struct.Struct("<IIii12xI")  # two lengths, chromosome, position, and samples
 
 
@@ -57,9 +59,27 @@ class Slice:
             ):
                 records += more
                 if len(records) >= max(size, 8 * len(header)) and (end := whole(records)):
-                    yield header, memoryview(records)[:end]
+                    yield _declaring(header, records), memoryview(records)[:end]
                     records, size = records[end:], min(2 * size, _PORTION)
-            yield header, memoryview(records)
+            yield _declaring(header, records), memoryview(records)
+
+
+def _declaring(header: bytes, records: bytearray) -> bytes:
+    """cyvcf2 crashes on a malformed record of a chromosome that the header does not declare."""
+    if header.startswith(_BCF) or _CONTIG in header:
+        return header
+    names = dict.fromkeys(_CHROMOSOMES.findall(b"\n" + records))
+    above, mark, below = header.rpartition(b"#CHROM")
+    return above + b"".join(b"##contig=<ID=%s>\n" % name for name in names) + mark + below
+
+
+def if_undeclared(path: Path) -> Slice | None:
+    """The whole of a file whose header has no chromosomes, which only `portions` can add."""
+    with path.open("rb") as raw:
+        opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else _plain
+    with opener(path) as file:
+        header = _header(file)
+    return None if _CONTIG in header else Slice(Cut(len(header)), Cut(_END), opener)
 
 
 def _whole_records(records: bytearray) -> int:
@@ -79,8 +99,10 @@ def _header(file: Any) -> bytes:
         start = file.read(9)
         return start + file.read(int.from_bytes(start[5:], "little"))
     lines: list[bytes] = []
-    while file.peek(1).startswith(b"#") and not (lines and lines[-1].startswith(b"#CHROM")):
+    while file.peek(1).startswith((b"#", b"\n", b"\r")):
         lines.append(file.readline())
+        if lines[-1].startswith(b"#CHROM"):
+            break
     return b"".join(lines)
 
 
@@ -133,7 +155,7 @@ class _Cutter:
 
     def pairs(self, region: Region | None, fewest: int) -> list[tuple[Cut, Cut]]:
         self._file.seek(self._first)
-        ends = next(self._records(), Cut(self._first)), Cut(_END)
+        ends = next(self._records(), Cut(0))._replace(offset=self._first), Cut(_END)
         if isinstance(self._file, gzip.GzipFile):  # which reads from its start for every slice
             return list(it.pairwise(self._between(*ends, fewest)))
         if region is None or self._index is None:

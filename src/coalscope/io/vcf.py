@@ -43,13 +43,14 @@ class VcfReader(SiteReader):
         share: slices.Slice | None = None,
     ) -> None:
         self._vcf, self._path, self._share = _open(path), Path(path), share
-        spelled = {plain_name(name): name for name in self._vcf.samples}
+        with _as_text(path):
+            spelled = {plain_name(name): name for name in self._vcf.samples}
         super().__init__(str(path), list(spelled), samples, region, outgroup)
         self.can_reopen = existing(path).is_file()
         self._spelled = [spelled[name] for name in self.loaded]
 
     def _read(self) -> Iterator[Sites]:
-        with closing(self._vcf):
+        with closing(self._vcf), _as_text(self.name):
             for chromosome, records in self._batches():
                 positions, bases, stated = (np.array([x[i] for x in records]) for i in (0, 1, 2))
                 pairs = [
@@ -67,9 +68,12 @@ class VcfReader(SiteReader):
         batch: list[Any] = []
         for variant in self._variants():
             position = variant.POS
-            if chromosome != variant.CHROM:
-                if not variant.CHROM:  # htslib makes a record of an empty line
+            # htslib gives what it could parse of a bad line, if the header lacks its chromosome.
+            if variant.end < position:
+                if not variant.CHROM:  # an empty line
                     continue
+                raise self._unparsed(variant.CHROM)
+            if chromosome != variant.CHROM:
                 if batch:
                     yield chromosome, batch
                 chromosome, previous, batch = variant.CHROM, 0, []
@@ -99,6 +103,8 @@ class VcfReader(SiteReader):
     def _variants(self) -> Iterator[Any]:
         variant = None
         try:
+            if self.can_reopen and not self._share:
+                self._share = slices.if_undeclared(self._path)
             for vcf in self._portions(self._share) if self._share else [self._vcf]:
                 if self.has_others:
                     vcf.set_samples(self._spelled)
@@ -122,6 +128,11 @@ class VcfReader(SiteReader):
         for portion in share.portions(self._path):
             with _scratch(portion) as file, closing(VCF(f"/dev/fd/{file.fileno()}")) as vcf:
                 yield vcf
+
+    def _unparsed(self, start: str) -> InputError:
+        cause = f"a line that begins '{start:.40}' is not a whole record."
+        remedy = "Mend or remove it. Join files with `bcftools concat`, or give them all."
+        return InputError(cause, remedy, file=self.name)
 
     def _unsorted(self, chromosome: str, position: int) -> InputError:
         cause = f"the record at {chromosome}:{position} is out of order."
@@ -159,6 +170,15 @@ def write_vcf(
         file.writelines(
             line % (x, row.tobytes()) for x, row in zip(batch.positions.tolist(), calls)
         )
+
+
+@contextmanager
+def _as_text(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        cause = f"{error.object[:40]!r} is not UTF-8 text."
+        raise InputError(cause, "Convert the file with `iconv -t UTF-8`.", file=path) from error
 
 
 @contextmanager
