@@ -1,0 +1,86 @@
+"""Files that any release wrote still open, whole, and can be used."""
+
+import json
+
+import msgspec
+import numpy as np
+import pytest
+
+from coalscope import api, sfs, storage
+from tests.helpers import DATA
+
+FILES = sorted(x for x in DATA.glob("released/[0-9]*/*") if ".shown" not in x.name)
+FITS = {
+    "ibd.npz": "ibd --model constant",
+    "ld.npz": "ld --model split-mig",
+    "spectrum.fs": "sfs --model beta",
+}
+
+
+def each(*suffixes):
+    files = [x for x in FILES if x.suffix in suffixes]
+    return pytest.mark.parametrize("path", files, ids=lambda x: f"{x.parent.name}/{x.name}")
+
+
+def assert_holds(new, old, place=""):
+    """Later releases may add keys."""
+    if isinstance(old, dict):
+        for key in old:
+            assert key in new, f"{place}/{key}"
+            assert_holds(new[key], old[key], f"{place}/{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), place
+        for pair in zip(new, old):
+            assert_holds(*pair, place)
+    else:
+        assert new == (pytest.approx(old, rel=1e-9) if isinstance(old, float) else old), place
+
+
+def test_every_method_has_released_files():
+    assert {x.name for x in FILES} >= {"ibd.npz", "ld.npz", "ibd.json", "ld.json", "sfs.json"}
+
+
+@each(".npz", ".fs")
+def test_a_file_shows_what_it_showed(cli, path):
+    shown = json.loads(path.with_name(f"{path.name}.shown.json").read_text())
+    assert_holds(cli.json("show", path), shown)
+    assert cli.run("show", path).stdout.strip()
+
+
+@each(".npz")
+def test_nothing_in_a_stats_file_is_lost(path):
+    fields = msgspec.structs.asdict(api.load(path))
+    with np.load(path) as archive:
+        header = json.loads(archive[storage.STATS].tobytes())
+        for name in set(archive) - {storage.STATS}:
+            np.testing.assert_array_equal(fields.pop(name), archive[name])
+    for name in header.keys() - {"format", "format_version", "method"}:
+        assert_holds(json.loads(msgspec.json.encode(fields[name])), header[name], name)
+
+
+@each(".json")
+def test_a_result_is_saved_again_whole_and_is_drawn(cli, path, tmp_path):
+    result, old = api.load(path), json.loads(path.read_text())
+    result.save(tmp_path / "again.json")
+    del old["format_version"]
+    assert_holds(json.loads((tmp_path / "again.json").read_text()), old)
+    assert all(name in cli.run("show", path).stdout for name in old["parameters"])
+    assert result.plot().has_data()
+
+
+@each(".npz", ".fs")
+def test_data_fit_to_the_estimates_that_they_had(cli, path):
+    if path.name == "sfs.npz":
+        assert sfs.fit(api.load(path).spectrum("north"), model="beta", intervals="none").converged
+        return
+    method, *options = FITS[path.name].split()
+    found = cli.json(method, "fit", path, *options, "--intervals", "none")["parameters"]
+    for name, old in api.load(path.with_name(f"{method}.json")).parameters.items():
+        assert old.lower <= found[name]["estimate"] <= old.upper
+
+
+@pytest.mark.parametrize("folder", sorted({x.parent for x in FILES}), ids=lambda x: x.name)
+def test_results_are_compared(folder):
+    null, alternative = (api.load(folder / name) for name in ("ibd.json", "ibd-power.json"))
+    ratio = api.compare(null, alternative).summary()["likelihood_ratio"]
+    assert ratio == pytest.approx(2 * (alternative.log_likelihood - null.log_likelihood))
