@@ -266,7 +266,7 @@ def test_gaps_and_absent_sequences_are_missing_calls(write):
         (">a\nACGT\n>b\n", "sequence b is empty"),
         ("CLUSTAL W\n\na ACGT\n", "line 1: not a FASTA file"),
         ("\n", "no sequences"),
-        (">a\nACGT\n>b\nACGT\n", "no site varies"),
+        (">a\nACGT\n>b\nACGT\n", "no variable sites"),
     ],
 )
 def test_a_bad_alignment_is_refused(write, content, message):

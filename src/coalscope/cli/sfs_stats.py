@@ -58,10 +58,9 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
     output = arguments.pop("output")
     inputs = [*genotypes, *(x for x in arguments.values() if isinstance(x, str))]
     storage.check_output(output, storage.SPECTRUM, inputs)
-    arguments = {"checkpoints": f"{output}.resume", **arguments, "joint": True}
-    found = summaries.stats(genotypes, **arguments)
-    found.write_dadi(output)
-    checkpoints.clear(arguments["checkpoints"])
+    with checkpoints.until_saved(output, arguments.get("checkpoints")) as folder:
+        found = summaries.stats(genotypes, **arguments | {"checkpoints": folder, "joint": True})
+        found.write_dadi(output)
     return found
 
 

@@ -293,6 +293,8 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         self._check_overlap()
         if not (found := self._spectra()):
             self._folding(self.folded)
+            if not (self.dropped or self.loci):
+                raise InputError("found no variable sites.", "Check the file, and any --region.")
             reasons = listing(f"{count:,} {why}" for why, count in self.dropped.items())
             remedy = "Check the samples, the chromosomes' names and the region."
             cause = f"no site varies within a population (left out: {reasons or 'nothing'})."
