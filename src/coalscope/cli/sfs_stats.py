@@ -59,7 +59,8 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
     inputs = [*genotypes, *(x for x in arguments.values() if isinstance(x, str))]
     storage.check_output(output, storage.SPECTRUM, inputs)
     with checkpoints.until_saved(output, arguments.get("checkpoints")) as folder:
-        found = summaries.stats(genotypes, **arguments | {"checkpoints": folder, "joint": True})
+        arguments |= {"checkpoints": folder, "joint": True}
+        found = summaries.stats(genotypes, **arguments)
         found.write_dadi(output)
     return found
 
