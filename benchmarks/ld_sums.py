@@ -54,7 +54,7 @@ def thousand_genomes(folder):
     )
 
     def sums():
-        return ld.stats(vcf, samples=table, map=genetic_map, populations=populations)
+        return ld.stats(vcf, samples=table, map=genetic_map, populations=populations, jobs=1)
 
     ours, job = warm(sums, 3), "LD sums, 3 Mb of 1000 Genomes, 3 x 100"
     scaled = theirs * sums().pairs.sum() / pairs
@@ -78,13 +78,17 @@ def fifty_megabases(folder):
     chromosome = positions, np.concatenate([haplotypes for _, haplotypes in pieces])
     regions.write_vcf(vcf, [chromosome], regions.sample_table(table, samples))
     arguments = ["--samples", table, "--rate", 1e-8, "-o", folder / "long.npz"]
-    seconds, gigabytes = command("ld", "stats", vcf, *arguments)
+    runs = [
+        [command("ld", "stats", vcf, *arguments, "--jobs", n) for n in (1, 2)] for _ in range(3)
+    ]
+    (one, gigabytes), (two, _) = map(min, zip(*runs))
     remark = f"{gigabytes:.2f} GB; {ld.Stats.load(folder / 'long.npz').describe()}"
-    return Timing("LD sums, 50 Mb, 3 x 100, command line", seconds, "12 s, 1 GB", remark=remark)
+    yield Timing("LD sums, 50 Mb, 3 x 100, command line", one, "12 s, 1 GB", remark=remark)
+    yield Timing("The same with --jobs 2", two, "1.7x", "--jobs 1", one, "each the best of three")
 
 
 def run(folder):
     yield megabase(folder)
     if OUTSIDE.is_dir():
         yield from thousand_genomes(folder)
-    yield fifty_megabases(folder)
+    yield from fifty_megabases(folder)
