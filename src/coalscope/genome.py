@@ -84,7 +84,12 @@ class ChromosomeMap:
         return bool(np.allclose(line, self.positions_cm, rtol=0, atol=1e-6 * self.length_cm))
 
     def morgans(self, positions_bp: np.ndarray) -> FloatArray:
-        """NaN beyond the map's ends: clamping would put unlinked sites at distance zero."""
+        """NaN beyond the map's ends: clamping would put unlinked sites at distance zero.
+
+        So would a map that is flat throughout.
+        """
+        if self.length_cm == 0:
+            return np.full(len(positions_bp), np.nan)
         cm = np.interp(positions_bp, self.positions_bp, self.positions_cm, np.nan, np.nan)
         return cm / 100
 

@@ -1,13 +1,16 @@
 """Genetic maps, and tables of chromosome lengths."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 
 from coalscope.arrays import IntArray
-from coalscope.errors import InputError, check_range
+from coalscope.errors import InputError, check_range, listing
 from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
 from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource, is_number
+
+log = logging.getLogger(__name__)
 
 LONGEST_CHROMOSOME_CM = 10_000
 
@@ -23,7 +26,7 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
     """Maps in the PLINK, HapMap, SHAPEIT, IMPUTE or moments layout, from one file or several."""
     named: dict[str, ChromosomeMap] = {}
     for source in sources:
-        table = _map_table(source)
+        table, is_named = _map_table(source)
         if "chromosome" in table:
             spelling = {name: chromosome_key(name) for name in set(table.names("chromosome"))}
             keys = np.array([spelling[name] for name in table.text("chromosome")])
@@ -34,14 +37,18 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
         else:
             remedy = "Add a chromosome column, or put chr1, chr2 and so on in the files' names."
             raise InputError("this map names no chromosome.", remedy, file=table.sheet.name)
-        for key, found in _chromosome_maps(table, keys).items():
+        maps = _chromosome_maps(table, keys)
+        if not is_named:
+            _check_unit(table, list(maps.values()))
+        for key, found in maps.items():
             if named.setdefault(key, found) is not found:
                 cause = f"chromosome {key} is in an earlier map too."
                 raise InputError(cause, "Give each chromosome once.", file=table.sheet.name)
     return GeneticMap({}, named[""]) if "" in named else GeneticMap(named)
 
 
-def _map_table(source: TableSource) -> Table:
+def _map_table(source: TableSource) -> tuple[Table, bool]:
+    """The table, and whether it has a header."""
     with Sheet(source) as sheet:
         layout = (
             sheet.header(_MAP_ALIASES, {"position", "cM"})
@@ -53,7 +60,18 @@ def _map_table(source: TableSource) -> Table:
         if layout is None:
             remedy = "Name the columns Position(bp) and Map(cM), or use PLINK's: chrom id cM bp."
             raise InputError("not a genetic map in a known layout.", remedy, file=sheet.name)
-        return sheet.read(layout)
+        return sheet.read(layout), bool(layout.header)
+
+
+def _check_unit(table: Table, maps: list[ChromosomeMap]) -> None:
+    """PLINK allows Morgans too. No genome has 10 Mb and more at so low a rate, under 10 cM."""
+    cm, mb = np.transpose([(x.length_cm, np.ptp(x.positions_bp) / 1e6) for x in maps])
+    if mb.max() >= 10 and cm.max() < 10 and cm.sum() < 0.06 * mb.sum():
+        raise InputError(
+            f"the map rises {cm.sum() / mb.sum():.2g} a megabase, so it may be in Morgans.",
+            "Multiply it by 100; or if it is in cM, name the columns chr, id, cM and bp.",
+            file=table.sheet.name,
+        )
 
 
 def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
@@ -75,6 +93,8 @@ def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]
     if all(found.length_cm == 0 for found in maps.values()):
         remedy = "Use a map whose cM column is filled in, or give a uniform --rate."
         raise InputError("the map's cM never changes.", remedy, file=table.sheet.name)
+    if flat := [key for key, x in maps.items() if x.length_cm == 0 and np.ptp(x.positions_bp)]:
+        log.warning("The map's cM never changes on %s, so it counts as unmapped.", listing(flat))
     return maps
 
 

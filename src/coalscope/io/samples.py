@@ -1,5 +1,6 @@
 """Sample tables."""
 
+import logging
 import re
 
 import numpy as np
@@ -8,6 +9,8 @@ from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
 from coalscope.io.tables import Sheet, Table, TableSource, plain_name
 from coalscope.samples import Samples
+
+log = logging.getLogger(__name__)
 
 
 def _in_degrees(hemisphere: str, *names: str) -> list[str]:
@@ -65,20 +68,35 @@ def read_locations(source: TableSource) -> Samples:
             raise InputError("found no samples with coordinates.", remedy, file=sheet.name)
         table = sheet.read(layout)
     geographic = "latitude" in table and "longitude" in table
-    if not geographic:
-        first, second = table.numbers("x"), table.numbers("y")
-    else:
-        first, second = _degrees(table, "latitude", "NS"), _degrees(table, "longitude", "EW")
-        table.require("latitude", np.abs(first) <= 90, "is outside -90..90.", _IN_KM)
-        within = (second >= -180) & (second <= 360)
-        table.require("longitude", within, "is outside -180..360.", _IN_KM)
     has_populations = all(map(plain_name, table.columns.get("population", [""])))
     return Samples(
         ids=_ids(table),
         populations=_populations(table) if has_populations else None,
-        coordinates=np.column_stack([first, second]),
+        coordinates=_on_globe(table) if geographic else _on_plane(table),
         geographic=geographic,
     )
+
+
+def _on_plane(table: Table) -> FloatArray:
+    km = np.column_stack([table.numbers("x"), table.numbers("y")])
+    for role, column in zip("xy", km.T):
+        table.require(role, np.abs(column) <= 1e9, "is too large.", "Give kilometres.")
+    if np.abs(km).max() > 40_075:
+        log.warning("x and y exceed the Earth's girth. If they are metres, so is each km reported.")
+    return km
+
+
+def _on_globe(table: Table) -> FloatArray:
+    north, east = _degrees(table, "latitude", "NS"), _degrees(table, "longitude", "EW")
+    could_swap = np.abs(north).max() <= 360 and np.abs(east).max() <= 90
+    remedy = "Latitude and longitude may be swapped. " * bool(could_swap) + _IN_KM
+    table.require("latitude", np.abs(north) <= 90, "is outside -90..90.", remedy)
+    table.require("longitude", (east >= -180) & (east <= 360), "is outside -180..360.", _IN_KM)
+    from_zero = np.hypot(north, east)
+    if from_zero.any() and from_zero[from_zero > 0].min() > 4:  # the nearest land is 5° away
+        cause = "and longitude 0, far from the other samples, may stand for an unknown place."
+        table.require("latitude", from_zero > 0, cause, "Remove the row; or write 0.001.")
+    return np.column_stack([north, east])
 
 
 def _degrees(table: Table, role: str, hemispheres: str) -> FloatArray:

@@ -102,7 +102,7 @@ def _from_sheet(
 ) -> Spectrum:
     if format in ("auto", "plain") and (layout := _table_layout(sheet)):
         return _two_columns(sheet.read(layout), layout, sample_size, folded)
-    rows = list(sheet.rows())
+    rows = _rows(sheet)
     if format in ("auto", "dadi") and (spectrum := _dadi(sheet, rows)):
         return spectrum
     first = next((i for i, row in enumerate(rows) if all(map(is_number, row.cells))), None)
@@ -122,6 +122,12 @@ def _from_sheet(
         remedy = f"Give --sample-size: {m + 1} for the first, or {m - 1} for the second."
         raise InputError(cause, remedy, file=sheet.name, line=rows[0].line)
     return _bare_row(counts, sample_size or m - 1, sheet.name)
+
+
+def _rows(sheet: Sheet) -> list[Row]:
+    """No rows from a file that opens with no row of numbers, which may be a whole genome."""
+    has_numbers = any(all(map(is_number, row.cells)) for row in sheet.head)
+    return list(sheet.rows()) if has_numbers else []
 
 
 def _counts(table: Table, role: str) -> FloatArray:
@@ -194,7 +200,7 @@ def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
     name, found = None, None
     if isinstance(source, str | PathLike):
         with Sheet(source) as sheet:
-            name, found = sheet.name, _dadi_table(sheet, list(sheet.rows()))
+            name, found = sheet.name, _dadi_table(sheet, _rows(sheet))
     elif not isinstance(source, Spectrum):
         counts = np.array(np.ma.getdata(source), float)
         found = _Dadi(

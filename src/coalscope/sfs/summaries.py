@@ -65,8 +65,9 @@ def stats(
     if is_alignment:
         _check_names(sources, [*it.chain(*(members or {}).values()), *outside])
     named = members or {EVERYONE: _everyone(sources[0], outside)}
+    is_known = members is not None or not (is_alignment or pieces.is_pipe(sources[0]))
     asked_calls = None if calls in (None, "auto") else choose("calls", str(calls), tallies.CALLS)
-    asked_sizes = None if sample_size is None else _sizes(sample_size, named, members is not None)
+    asked_sizes = None if sample_size is None else _sizes(sample_size, named, is_known)
     choice, joint = SiteChoice.read(region, keep, mask), joint and len(named) > 1
     options: dict[str, Any] = {
         "populations": list(named),
@@ -199,14 +200,14 @@ def _check_names(alignments: list[Any], names: list[str]) -> None:
 def _sizes(asked: int | Sequence[int], members: dict[str, list[str]], known: bool) -> list[int]:
     sizes = np.ravel(asked).tolist()
     if len(sizes) not in (1, len(members)) or not all(isinstance(n, int) for n in sizes):
-        cause = f"--sample-size must be one whole number, or one for each of {listing(members)}."
-        raise InputError(cause)
+        cause = "--sample-size must be one whole number, or one for each population."
+        raise InputError(cause, f"The populations are: {listing(members)}.")
     sizes *= len(members) // len(sizes)
     for n, (name, found) in zip(sizes, members.items()):
         check_range("--sample-size", n, 2, LARGEST_SAMPLE)
         if known and n > 2 * len(found):
             cause = f"population {name} has {len(found):,} samples, too few for {n:,} genomes."
-            raise InputError(cause, "Give a smaller --sample-size, or one for each population.")
+            raise InputError(cause, f"Give --sample-size {2 * len(found)} or less for it.")
     return sizes
 
 
