@@ -32,6 +32,8 @@ Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading
 _is_comment = re.compile(r"```|#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsheet's #N/A or #REF!
 CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
 
+LONGEST_LINE = 250_000_000  # a joint spectrum is one line
+
 _HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
 _WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
@@ -87,8 +89,19 @@ def _unspaced(cell: str) -> str:
     return re.sub(r"[^-\d.,]", "", cell) if _SPACED.fullmatch(cell) else cell
 
 
-def read_lines(path: FilePath) -> Generator[str]:
+def read_lines(path: FilePath, longest: int = -1) -> Generator[str]:
+    """With `longest`, a file is refused if one of its first lines has that many characters."""
     with open_text(path) as file:
+        for number, line in enumerate(
+            it.islice(iter(partial(file.readline, longest), ""), _HEAD), 1
+        ):
+            if len(line) == longest:
+                cause, remedy = (
+                    f"over {longest:,} characters.",
+                    "Check that this is the right file.",
+                )
+                raise InputError(cause, remedy, file=path, line=number)
+            yield line
         yield from file
 
 
@@ -137,7 +150,7 @@ class Sheet:
         self._rows.close()
 
     def _split(self, path: FilePath) -> Generator[tuple[int, list[str]]]:
-        with closing(read_lines(path)) as remaining:
+        with closing(read_lines(path, LONGEST_LINE)) as remaining:
             first = list(it.islice(remaining, 10 * _HEAD))
             self.separator, self._lines = _separator(first), it.chain(first, remaining)
             reader = csv.reader(

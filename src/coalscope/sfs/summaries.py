@@ -177,6 +177,7 @@ def _members(
         cause = f"population {listing(chosen.keys() - members.keys())} is the outgroup."
         raise InputError(cause, "Choose other --populations.")
     check_range("the number of populations", len(members), 1, tallies.MOST_POPULATIONS)
+    check_range("the number of samples", sum(map(len, members.values())), 1, tallies.MOST_SAMPLES)
     return members, list(outside)
 
 
