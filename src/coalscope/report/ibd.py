@@ -88,7 +88,7 @@ def _changes(result: Result) -> list[str]:
 
 
 def _misses(result: Result) -> list[str]:
-    """The class of length whose total is worst, if it is off by much, and by far more than chance."""
+    """The worst class of length, if its total is off by much and by far more than chance."""
     if result.pooled is None:
         return []
     totals = result.pooled.totals(result.course(np.array(result.pooled.times)))
