@@ -38,7 +38,7 @@ class Checkpoints:
         """Results by task. A damaged file counts as none."""
         results = {}
         for index in (i for i in range(count) if self._path(i).is_file()):
-            content = self._path(index).read_bytes()
+            content = memoryview(self._path(index).read_bytes())
             if hashlib.sha256(content[32:]).digest() == content[:32]:
                 results[index] = msgspec.msgpack.decode(content[32:], type=kind, dec_hook=_array)
         if results:
@@ -53,7 +53,7 @@ class Checkpoints:
                 content = msgspec.msgpack.encode(result, enc_hook=plain)
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with storage.replacing(self._path(index), None) as file:
-                    file.write(hashlib.sha256(content).digest() + content)
+                    file.writelines([hashlib.sha256(content).digest(), content])
 
 
 @contextlib.contextmanager
@@ -84,7 +84,9 @@ def plain(array: Any) -> Any:
     """An array or one of numpy's numbers, in a form that msgpack holds."""
     if isinstance(array, np.generic):
         return array.item()
-    return array.dtype.str, array.shape, array.tobytes()
+    if array.dtype == object:
+        return array.tolist()
+    return array.dtype.str, array.shape, array.ravel().view(np.uint8).data
 
 
 def _array(_: type, stored: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -298,7 +299,9 @@ def _on_cluster(
 
     executor: Executor = client.get_executor(pure=False)
     # As a task's result, not scattered data, it is made again if the worker holding it dies.
-    packed = client.submit(bytes, _worker.pack(function), pure=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # a genetic map, once
+        packed = client.submit(bytes, _worker.pack(function), pure=False)
     futures: list[Future[_worker.Outcome]] = []
     pending: dict[Future[_worker.Outcome], int] = {}
     if not (slots := sum(client.nthreads().values())):

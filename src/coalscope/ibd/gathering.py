@@ -19,6 +19,7 @@ from coalscope.io import trees
 from coalscope.io.slices import DAMAGE
 
 FEWEST_LINES = 500_000  # in a task of its own: about a second of work
+_MOST_LINES = 5_000_000  # so that even on one core there is something to resume from
 _MOST_SHARES = 8  # of one file, since each must pass over the lines before its own
 _END = 2**62
 
@@ -63,7 +64,7 @@ class _Job:
             dropped["within one sample"] += int(within_one.sum())
             dropped["too short"] += int(short.sum())
             kept.append(calls.where(~(within_one | short)))
-        calls = Calls.joined(kept)
+        calls, kept = Calls.joined(kept), []
         if reader.genetic_map is not None:
             has_bases = ~np.isnan(calls.span_bp[:, 0])
             for i, rows in enumerate(calls.rows_by_chromosome(len(reader.genome))):
@@ -87,8 +88,8 @@ def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
     cores = parallel.capacity() if work >= 2 * FEWEST_LINES else 1
     for share in shares:
         size = share.stop - share.first
-        count = min(round(cores * size / work), size // FEWEST_LINES, _MOST_SHARES)
-        tasks += share.split(max(count, 1))
+        count = min(round(cores * size / work), size // FEWEST_LINES)
+        tasks += share.split(min(max(count, size // _MOST_LINES + 1), _MOST_SHARES))
     return total(run.map(_Job(reader, sources), tasks, Found, "Reading segments"))
 
 
@@ -97,6 +98,8 @@ def total(found: Sequence[Found]) -> Found:
     kinds = {kind for x in found for kind in x.by_population}
     if len(kinds) > 1:
         raise InputError("some segments are by sample, and others by population.", "Use one.")
+    if len(found) == 1:
+        return found[0]
     calls = {
         name: np.concatenate([empty, *(x.calls.pop(name) for x in found)])
         for name, empty in Calls.none()._asdict().items()
