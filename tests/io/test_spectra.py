@@ -74,6 +74,21 @@ def test_a_masked_spectrum_survives_writing(tmp_path, folded):
     assert spectrum.summary()["masked_classes"] == [1]
 
 
+def test_rows_of_loci_are_kept_apart_and_empty_ones_left_out(write):
+    loci = [[30, 5, 10, 0, 3], [0, 0, 0, 0, 0], [20, 15, 0, 5, 0]]
+    path = write("loci.sfs", "".join(f"9999 {' '.join(map(str, row))} 1\n" for row in loci))
+    for spectrum in (read_spectrum(path, rows="loci"), read_spectrum(np.array(loci))):
+        assert (spectrum.counts.tolist(), spectrum.by_locus.tolist()) == (UNFOLDED, loci[::2])
+    assert read_spectrum(loci, folded=True).by_locus.tolist() == [[33, 5, 10], [20, 20, 0]]
+    assert read_spectrum(loci, rows="blocks").by_locus is None
+
+
+def test_fastsimcoals_name_says_that_it_is_folded(write):
+    text = "1 observations\nd0_0\td0_1\td0_2\td0_3\td0_4\n900\t53\t25\t0\t0\n"
+    assert read_spectrum(write("x_MAFpop0.obs", text)).counts.tolist() == [53, 25]
+    assert read_spectrum(write("x_DAFpop0.obs", text)).counts.tolist() == [53, 25, 0]
+
+
 def test_an_empty_upper_half_is_folded_only_where_nothing_says_otherwise(write):
     path = write("x.sfs", "0 50 20 10 0 0 0\n")
     assert read_spectrum(path).folded

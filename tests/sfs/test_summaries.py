@@ -188,6 +188,14 @@ def test_classes_that_a_filter_spoiled_are_masked_although_a_subset_hides_it(wri
     assert np.flatnonzero(stats(path, folded=True).spectrum().masked).tolist() == [*range(5)]
 
 
+def test_a_filter_is_found_in_a_large_cohort_with_few_sites(write):
+    alleles = neutral(300, 1500)
+    common = alleles[np.abs(alleles.sum(axis=(1, 2)) - 300) <= 270]
+    assert stats(write("all.vcf", text(alleles)), samples=table(10)).filter is None
+    found = stats(write("common.vcf", text(common)), samples=table(10))
+    assert np.flatnonzero(found.spectrum().masked).tolist() == [0, 1, 2, 3]
+
+
 def test_pairs_match_a_plain_count_wherever_batches_end(write, monkeypatch):
     monkeypatch.setattr(sites, "BATCH_CALLS", 1)
     alleles, chromosomes = neutral(3, 300), [1] * 200 + [2] * 5 + [3] * 95

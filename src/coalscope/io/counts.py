@@ -91,8 +91,10 @@ def inbreeding(within: FloatArray, between: FloatArray) -> tuple[float, FloatArr
 def lacks_rare_alleles(carriers: IntArray, people: int, share: float) -> bool:
     """Whether alleles with one carrier are fewer than `share` of the commoner kinds.
 
-    Under any history of sizes, those with one carrier are the most numerous.
+    Under any history of sizes, those with one carrier are the most numerous. In a large cohort the
+    sites spread too thinly over the kinds for that to show, but next to none then have one carrier.
     """
     commoner = carriers[2 : max(min(people // 2, MOST_CARRIERS), 3)]
     expected = share * max(commoner[0], np.median(commoner))
-    return bool(people >= 4 and carriers[1] < expected - 3 * np.sqrt(expected))
+    fewest = max(expected - 3 * np.sqrt(expected), carriers[1:].sum() // 200)
+    return bool(people >= 4 and carriers[1] < fewest)

@@ -114,7 +114,8 @@ def _from_sheet(
     counts = _combined(counts.T if counts.shape[1] == 1 else counts, rows_are, sheet.name)
     total, m = counts.sum(axis=0), counts.shape[1]
     if format == "fastsimcoal" or header[:1] == ["d0_0"]:
-        return _whole(counts, "_MAFpop" in Path(sheet.name).name or None, None, sheet.name)
+        kind = re.search("_([MD])AFpop", Path(sheet.name).name)
+        return _whole(counts, kind[1] == "M" if kind else None, None, sheet.name)
     has_decimals = any("." in cell for row in rows for cell in row.cells)
     like_angsd = has_decimals or total[0] == 0 or total[0] > 10 * total[1:].sum()
     if sample_size is None and not (format == "angsd" or (format == "auto" and like_angsd)):

@@ -13,6 +13,7 @@ import numpy as np
 
 from coalscope import parts
 from coalscope.errors import InputError, check_range, choose, listing
+from coalscope.genome import chromosome_in, chromosome_key
 from coalscope.io import fasta, pieces, trees
 from coalscope.io.genotypes import SiteChoice, glance, open_sites, sample_table
 from coalscope.io.spectra import LARGEST_SAMPLE
@@ -118,8 +119,7 @@ def stats(
     )
     if run.part is not None:
         return msgspec.structs.replace(found, tables=guess)
-    if not any(_locus_names(sources)):
-        choice.check_mask(found.loci)
+    choice.check_mask({*map(chromosome_key, _chromosomes(sources, found.loci))})
     found = found.reviewed()
     if guess is None:
         return found
@@ -222,6 +222,13 @@ def _checked(tables: Tables) -> Tables:
             "Give a smaller --sample-size, or fewer --populations.",
         )
     return tables
+
+
+def _chromosomes(sources: list[Any], loci: list[str]) -> list[str]:
+    """The names that a BED file may use."""
+    stems = [fasta.locus_of(x) for x in sources if fasta.is_fasta(x)]
+    paths = [x if isinstance(x, str | PathLike) else "" for x in sources if trees.is_trees(x)]
+    return [*loci, *stems, *(chromosome_in(str(x)) or "1" for x in paths)]
 
 
 def _locus_names(sources: list[Any]) -> list[str | None]:

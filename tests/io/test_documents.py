@@ -1,0 +1,26 @@
+import gzip
+
+import pytest
+
+from coalscope import InputError
+from coalscope.io.documents import read_yaml
+
+
+def multiplying(form):
+    steps = (f"a{i}: &a{i} " + form % ",".join([f"*a{i - 1}"] * 9) for i in range(1, 15))
+    return "\n".join(["a0: &a0 {k: 1}", *steps])
+
+
+def test_aliases_merges_and_no_break_spaces_are_read(write):
+    text = "a:\xa0&a {k: 1}\nb: {<<: *a, j: 2}\n"
+    assert read_yaml(write("x.yaml", text)) == {"a": {"k": 1}, "b": {"k": 1, "j": 2}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [multiplying("{<<: [%s]}"), "a: &a [*a]", "a: " + "[" * 20 + "]" * 20, "#" * 2_000_000],
+    ids=["merges", "cycle", "depth", "size"],
+)
+def test_a_small_file_that_would_swell_is_refused(write, text):
+    with pytest.raises(InputError, match="the limits are"):
+        read_yaml(write("x.yaml.gz", gzip.compress(text.encode())))
