@@ -330,6 +330,10 @@ class TestDask:
             with pytest.raises(InputError, match="no Dask scheduler answers at tcp"):
                 runs["ld"](scheduler=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
 
+    def test_a_malformed_address_is_one_message(self, runs):
+        with pytest.raises(InputError, match="as in tcp://HOST:8786"):
+            runs["ld"](scheduler="bad://127.0.0.1")
+
     def test_a_killed_worker_loses_nothing_and_a_killed_scheduler_is_one_message(
         self, runs, tmp_path, small_tasks, monkeypatch
     ):

@@ -71,13 +71,16 @@ class _Workers:
         if hasattr(self.scheduler, "get_executor"):
             return self.scheduler
         try:
-            from distributed import Client
+            from distributed import Client, comm, utils
         except ImportError as error:
             remedy = "Install it with `pip install 'coalscope[cluster]'`."
             raise InputError("--scheduler needs Dask.", remedy) from error
+        # Dask logs tracebacks for faults that end here in one message.
+        self._stack.enter_context(utils.silence_logging_cmgr(logging.CRITICAL + 1))
         try:
+            comm.get_address_host_port(self.scheduler)
             client = Client(self.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
+        except (OSError, ValueError, TypeError, NotImplementedError) as error:
             remedy = "Give the address that `dask scheduler` prints, as in tcp://HOST:8786."
             raise InputError(f"no Dask scheduler answers at {self.scheduler}.", remedy) from error
         return self._stack.enter_context(closing(client))

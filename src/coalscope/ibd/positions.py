@@ -5,6 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from coalscope.arrays import BoolArray, FloatArray, IntArray
+from coalscope.errors import InputError
+from coalscope.genome import Intervals
+from coalscope.ibd.reading import Calls, Reader
 from coalscope.ibd.theory import Genome
 
 _KNOTS = 200
@@ -43,6 +46,51 @@ def implied_map(
     cm = cm + min(max(spare, 0), low * rate) if spare >= 0 else cm * chromosome_cm / cm[-1]
     bp = [knots[0] - cm[0] / rate - 1, *knots, knots[-1] + (chromosome_cm - cm[-1]) / rate + 1]
     return lambda x: np.interp(x, bp, [0, *cm, chromosome_cm])
+
+
+def mask_table(reader: Reader, bed: Intervals | None) -> FloatArray:
+    """[mask, (chromosome, from, to, from cM, to cM)]. Without a map the cM are not yet known."""
+    if bed and not bed.bounds.keys() & reader.genome.keys():
+        raise InputError("the mask names none of the chromosomes.", "Check its first column.")
+    masks = [np.empty((0, 5))]
+    for i, key in enumerate(reader.genome):
+        if bed and (bases := bed.bounds.get(key)):
+            cm = [reader.on_map(i, x) if reader.genetic_map else np.nan * x for x in bases]
+            masks.append(np.column_stack([np.full(len(bases[0]), i), *bases, *cm]))
+    return np.concatenate(masks)
+
+
+def locate(
+    calls: Calls, lengths_cm: FloatArray, masks: FloatArray, by_map: bool
+) -> tuple[FloatArray, FloatArray, BoolArray]:
+    """Each segment's start in cM, the masks in cM, and the segments that meet them."""
+    start_cm, masked = calls.start_cm.astype(np.float32), np.zeros(len(calls.length_cm), bool)
+    has_bases, placed = ~np.isnan(calls.span_bp[:, 0]), masks[:, [0, 3, 4]]
+    if (
+        len(masks)
+        and not ((calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))).all()
+    ):
+        remedy = "Segments placed in cM, as phasedibd's are, need --map as well."
+        raise InputError("--mask needs segments with a chromosome, a start and an end.", remedy)
+    for i, (rows, length) in enumerate(zip(calls.rows_by_chromosome(len(lengths_cm)), lengths_cm)):
+        based, others = rows[has_bases[rows]], rows[~has_bases[rows]]
+        here = slice(*masks[:, 0].searchsorted([i, i + 1]))
+        if not by_map and len(based):
+            to_cm = implied_map(calls.span_bp[based], calls.length_cm[based], length)
+            start_cm[based], placed[here, 1:] = (
+                to_cm(calls.span_bp[based, 0]),
+                to_cm(masks[here, 1:3]),
+            )
+        elif not by_map:  # with nothing to place it by, a mask takes the whole chromosome
+            placed[here, 1:] = 0, length
+        if len(others):  # the caller's map may not start at 0
+            start_cm[others] -= max((start_cm[others] + calls.length_cm[others]).max() - length, 0)
+        if len(masks[here]):
+            first, last = calls.span_bp[based].T
+            masked[based] = overlapping(first - 1, last, *masks[here, 1:3].T)
+            stops = start_cm[others] + calls.length_cm[others]
+            masked[others] = overlapping(start_cm[others], stops, *placed[here, 1:].T)
+    return start_cm, placed, masked
 
 
 def overlapping(

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from coalscope import frames, parts
 from coalscope.arrays import BoolArray, FloatArray, IntArray, bin_edges
 from coalscope.errors import InputError, check_range
-from coalscope.genome import GeneticMap, Intervals, chromosome_key
+from coalscope.genome import GeneticMap, chromosome_key
 from coalscope.ibd import gathering, positions
 from coalscope.ibd.reading import Calls, Reader, tree_chromosome
 from coalscope.ibd.theory import MOST_BINS
@@ -153,7 +153,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
             raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
         shortest, repeated = float(calls.length_cm.min()), _listed_twice(calls)
-        start_cm, masks, masked = _locate(
+        start_cm, masks, masked = positions.locate(
             calls, self.lengths_cm, self.masks, self.unfinished.by_map
         )
         if not (kept := ~(masked | repeated)).any():
@@ -276,7 +276,10 @@ def stats(
         checkpoints=checkpoints,
     )
     reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
-    table, masks = reader.samples, _masks(reader, None if mask is None else read_bed(mask))
+    table, masks = (
+        reader.samples,
+        positions.mask_table(reader, None if mask is None else read_bed(mask)),
+    )
     assert table.coordinates is not None
     with pieces.workers(sources, jobs, scheduler):
         found, record = gathering.read(run, reader, sources), run.record()
@@ -364,51 +367,6 @@ def _genome(
             for i, x in enumerate(sources, 1)
         }
     raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")
-
-
-def _masks(reader: Reader, bed: Intervals | None) -> FloatArray:
-    """[mask, (chromosome, from, to, from cM, to cM)]. Without a map the cM are not yet known."""
-    if bed and not bed.bounds.keys() & reader.genome.keys():
-        raise InputError("the mask names none of the chromosomes.", "Check its first column.")
-    masks = [np.empty((0, 5))]
-    for i, key in enumerate(reader.genome):
-        if bed and (bases := bed.bounds.get(key)):
-            cm = [reader.on_map(i, x) if reader.genetic_map else np.nan * x for x in bases]
-            masks.append(np.column_stack([np.full(len(bases[0]), i), *bases, *cm]))
-    return np.concatenate(masks)
-
-
-def _locate(
-    calls: Calls, lengths_cm: FloatArray, masks: FloatArray, by_map: bool
-) -> tuple[FloatArray, FloatArray, BoolArray]:
-    """Each segment's start in cM, the masks in cM, and the segments that meet them."""
-    start_cm, masked = calls.start_cm.astype(np.float32), np.zeros(len(calls.length_cm), bool)
-    has_bases, placed = ~np.isnan(calls.span_bp[:, 0]), masks[:, [0, 3, 4]]
-    if (
-        len(masks)
-        and not ((calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))).all()
-    ):
-        remedy = "Segments placed in cM, as phasedibd's are, need --map as well."
-        raise InputError("--mask needs segments with a chromosome, a start and an end.", remedy)
-    for i, (rows, length) in enumerate(zip(calls.rows_by_chromosome(len(lengths_cm)), lengths_cm)):
-        based, others = rows[has_bases[rows]], rows[~has_bases[rows]]
-        here = slice(*masks[:, 0].searchsorted([i, i + 1]))
-        if not by_map and len(based):
-            to_cm = positions.implied_map(calls.span_bp[based], calls.length_cm[based], length)
-            start_cm[based], placed[here, 1:] = (
-                to_cm(calls.span_bp[based, 0]),
-                to_cm(masks[here, 1:3]),
-            )
-        elif not by_map:  # with nothing to place it by, a mask takes the whole chromosome
-            placed[here, 1:] = 0, length
-        if len(others):  # the caller's map may not start at 0
-            start_cm[others] -= max((start_cm[others] + calls.length_cm[others]).max() - length, 0)
-        if len(masks[here]):
-            first, last = calls.span_bp[based].T
-            masked[based] = positions.overlapping(first - 1, last, *masks[here, 1:3].T)
-            stops = start_cm[others] + calls.length_cm[others]
-            masked[others] = positions.overlapping(start_cm[others], stops, *placed[here, 1:].T)
-    return start_cm, placed, masked
 
 
 def _joined_masks(
