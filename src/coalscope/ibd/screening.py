@@ -57,6 +57,9 @@ def misplaced_samples(geography: Geography, ends: IntArray, row: IntArray) -> In
         np.maximum(np.bincount(pool, segments), 30) / np.bincount(pool, pairs)
     )[pool]
     theirs = is_suspect[ends[:, 0]] | is_suspect[ends[:, 1]]
+    # Far beyond the distances that anyone else shares over, it must have fallen further.
+    reach = 2 * geography.distances_km[row[~theirs].max(initial=0)]
+    most = most * np.minimum(1, (reach + 1e-9) / (geography.distances_km + 1e-9))
     ends, row = ends[theirs], row[theirs]
     partners = np.random.default_rng(0).permutation(count)[:_MOST_PARTNERS]
 

@@ -53,6 +53,8 @@ class SiteReader:
     ) -> None:
         self.name, self.region, self.outgroup = name, region, outgroup
         self.dropped: Counter[str] = Counter()
+        if not present:
+            raise InputError("it has no samples.", "Use a file of genotypes.", file=name)
         outside = set(outgroup or ())
         samples = [name for name in present if name not in outside] if samples is None else samples
         wanted = set(samples)
@@ -62,7 +64,7 @@ class SiteReader:
             raise InputError(cause, "Mend the sample table, or choose --populations.", file=name)
         self.kept = [name for name in present if name in wanted]  # batches keep the source's order
         if not self.kept:
-            raise InputError("it has no samples to use.", "Use a file of genotypes.", file=name)
+            raise InputError("all its samples are the outgroup.", "Mend --outgroup.", file=name)
         self.loaded = [name for name in present if name in wanted or name in outside]
         self._is_kept = np.repeat([name in wanted for name in self.loaded], 2)
         self.has_others = len(self.loaded) < len(present)

@@ -27,7 +27,7 @@ def load(source: Any) -> Any:
 
     try:
         return tskit.load(existing(source))
-    except (tskit.TskitException, tskit.LibraryError, EOFError) as error:
+    except (tskit.TskitException, tskit.LibraryError, tskit.FileFormatError, EOFError) as error:
         raise InputError(
             f"not a tree sequence ({error}).", "Save it again.", file=source
         ) from error

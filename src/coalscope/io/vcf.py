@@ -212,4 +212,5 @@ def _open(path: FilePath) -> Any:
         return VCF(str(file.absolute()))
     except Exception as error:
         remedy = "Check it with `bcftools view --header-only`."
-        raise InputError("not a VCF or BCF file with a valid header.", remedy, file=path) from error
+        cause = "not a VCF or BCF file with a valid header, or one that is empty or cut short."
+        raise InputError(cause, remedy, file=path) from error
