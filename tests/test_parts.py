@@ -16,7 +16,7 @@ from coalscope import InputError, checkpoints, ibd, ld, parallel
 from coalscope.ld.survey import Survey
 from coalscope.sfs import summaries as sfs
 from tests.clusters import cluster, wait_for
-from tests.helpers import DEMO, genotype_records, landscape_arguments, vcf_text
+from tests.helpers import DATA, DEMO, genotype_records, landscape_arguments, vcf_text
 
 PEOPLE = [f"s{i}" for i in range(14)]
 TABLE = pd.DataFrame({"id": PEOPLE, "pop": ["A"] * 8 + ["B"] * 6})
@@ -54,6 +54,7 @@ def runs(tmp_path_factory):
 def small_tasks(monkeypatch):
     monkeypatch.setattr("coalscope.io.slices.SLICE_BYTES", 5000)
     monkeypatch.setattr("coalscope.io.slices.SLICE_BASES", 1)
+    monkeypatch.setattr("coalscope.io.slices._HEADERS", 1)
     monkeypatch.setattr("coalscope.ibd.gathering.FEWEST_LINES", 1000)
 
 
@@ -187,6 +188,17 @@ def test_segments_of_chromosomes_merge_to_one_run(runs, write, method):
         groups.setdefault(line.split()[4], []).append(line)
     files = [write(f"{name}.ibd", "".join(some)) for name, some in groups.items()]
     assert_same(coalscope.merge([runs[method](x) for x in files[::-1]]), runs[method](files))
+
+
+def test_a_file_that_does_not_say_what_it_covers_has_whole_chromosomes(runs):
+    old = [msgspec.structs.replace(runs["ld"](region=x), covered=[]) for x in ("1", "4:1-300000")]
+    assert coalscope.merge(old).sites.sum() == sum(x.sites.sum() for x in old)
+    with pytest.raises(InputError, match="on chromosome 4"):
+        coalscope.merge(old[1], runs["ld"](region="4:400000-900000"))
+    for name in ("ld.npz", "ibd.npz"):
+        released = DATA / "released" / "0.1.0" / name
+        with pytest.raises(InputError, match="overlaps"):
+            coalscope.merge(released, coalscope.load(released))
 
 
 def test_regions_that_meet_share_a_block(runs):

@@ -68,17 +68,35 @@ def merge(*stats: parts.Mergeable | FilePath, output: FilePath | None = None) ->
 
 
 def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectrum:
-    """Open any stats, result or spectrum file. A spectrum takes the options of `sfs.fit`."""
+    """Open any stats, result or spectrum file.
+
+    A spectrum takes the options of `sfs.fit`. With `population`, `sample_size` or `folded`, an
+    `sfs` stats file gives that spectrum.
+    """
     if (kind := storage.kind_of(path)) not in _CLASSES:
         if str(path).lower().endswith((".json", ".npz", ".yaml", ".vcf", ".vcf.gz")):
             raise InputError(
                 "not a stats, spectrum or result file.", "Those can be shown.", file=path
             )
+        _check_options(spectrum_options.keys() & {"population"}, path)
         return read_spectrum(path, **spectrum_options)
     if (method := storage.method_of(path, kind)) not in _CLASSES[kind]:
         raise InputError(f"unknown method '{method}'.", "Upgrade coalscope.", file=path)
     package = importlib.import_module(f"coalscope.{method.partition('-')[0]}")
-    return getattr(package, _CLASSES[kind][method]).load(path)
+    found = getattr(package, _CLASSES[kind][method]).load(path)
+    usable = (
+        {"population", "sample_size", "folded"}
+        if (kind, method) == (storage.STATS, "sfs")
+        else set()
+    )
+    _check_options(spectrum_options.keys() - usable, path)
+    return found.spectrum(**spectrum_options) if spectrum_options else found
+
+
+def _check_options(unusable: set[str], path: FilePath) -> None:
+    if unusable:
+        cause = f"--{min(unusable).replace('_', '-')} does not apply to this kind of file."
+        raise InputError(cause, "Leave it out.", file=path)
 
 
 def report(

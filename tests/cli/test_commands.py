@@ -143,3 +143,11 @@ def test_expected_takes_a_named_model_in_one_call(cli):
 def test_a_simulated_population_keeps_a_name_with_a_space(tmp_path):
     made = ld.simulate("split-mig", populations=["North Sea", "B"], length=1e4, output=tmp_path)
     assert ld.stats(made.vcf, samples=made.samples, map=made.map).populations == ["North Sea", "B"]
+
+
+def test_show_applies_a_spectrums_options_or_refuses_them(cli, demo, tmp_path):
+    files = DEMO / "genotypes.vcf.gz", "--samples", DEMO / "pops.tsv"
+    cli.run("sfs", "stats", *files, "-o", path := tmp_path / "sfs.npz")
+    assert cli.json("show", path, "--population", "south", "--sample-size", 6)["sample_size"] == 6
+    assert "--rows does not apply" in cli.error("show", path, "--rows", "blocks")
+    assert "--folded does not apply" in cli.error("show", demo[0] / "ld.npz", "--folded")

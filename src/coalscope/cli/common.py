@@ -134,7 +134,17 @@ fit_options = options(
 
 
 class _Remarks(logging.Handler):
+    """Each is printed once, however many tasks make it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno > logging.DEBUG:
+            if record.getMessage() in self._said:
+                return
+            self._said.add(record.getMessage())
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         click.echo(prefix + printable(record.getMessage()), err=True)
 

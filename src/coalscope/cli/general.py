@@ -67,6 +67,7 @@ def merge(stats: tuple[str, ...], output: str) -> Any:
 @click.command()
 @click.argument("file")
 @spectrum_options
+@click.option("--population", metavar="NAME", help="Whose spectrum, from sfs stats.")
 @click.option("--tsv", is_flag=True, help="Print a tidy table, for R, pandas or a spreadsheet.")
 @reporting
 def show(file: str, tsv: bool, **arguments: Any) -> Any:

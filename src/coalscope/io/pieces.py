@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from coalscope import parallel, parts
+from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
 from coalscope.io import slices, trees
@@ -145,20 +146,24 @@ def chain(extents: Iterable[Extent]) -> tuple[list[str], dict[str, Extent]]:
         labels.append(f"{extent.key}#{len(earlier) + 1}" if earlier else extent.key)
         earlier.append(labels[-1])
         whole[labels[-1]] = extent
-    for replicates in by_key.values():
-        for i, label in enumerate(replicates):
-            for other in replicates[max(i - 50, 0) : i]:
-                _check_distinct(whole[other], whole[label])
+    for replicates in (x for x in by_key.values() if len(x) > 1):
+        _check_distinct([whole[label] for label in replicates])
     if count := len(whole) - len(by_key):
         log.info("Took %d more chromosomes of the same name as unlinked replicates.", count)
     return labels, whole
 
 
-def _check_distinct(earlier: Extent, later: Extent) -> None:
-    for one, other in ((earlier, later), (later, earlier)):
-        known = np.unique(np.frombuffer(one.head + one.tail, "<f8"))
-        head = np.frombuffer(other.head, "<f8")
-        within = known[(known >= head[0]) & (known <= head[-1])]
-        if np.isin(within, head).sum() > max(len(within) / 2, min(len(head), 5) - 1):
-            cause = f"chromosome {later.key} has the same sites in {earlier.source}."
-            raise InputError(cause, "Give each stretch of genome once.", file=later.source)
+def _check_distinct(replicates: Sequence[Extent]) -> None:
+    heads = [np.frombuffer(x.head, "<f8") for x in replicates]
+    ends = [np.unique(np.frombuffer(x.head + x.tail, "<f8")) for x in replicates]
+
+    def repeats(head: FloatArray, known: FloatArray) -> bool:
+        within = known[known.searchsorted(head[0]) : known.searchsorted(head[-1], "right")]
+        shared = np.count_nonzero(head[head.searchsorted(within)] == within)
+        return bool(shared > max(len(within) / 2, min(len(head), 5) - 1))
+
+    for i, later in enumerate(replicates):
+        for j in range(max(i - 50, 0), i):
+            if repeats(heads[i], ends[j]) or repeats(heads[j], ends[i]):
+                cause = f"chromosome {later.key} has the same sites in {replicates[j].source}."
+                raise InputError(cause, "Give each stretch of genome once.", file=later.source)

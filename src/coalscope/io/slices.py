@@ -27,6 +27,7 @@ MOST_SLICES = 2048
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 
 _PORTION = 4 << 20  # bytes handed to htslib at once
+_HEADERS = 100  # how many times the size of the header a slice is, at the least
 _END = 2**62
 _BCF = b"BCF\2"
 _CHROMOSOMES = re.compile(rb"\n(\w[\w.:|+#*=/-]*)\t")
@@ -168,8 +169,10 @@ class _Cutter:
 
     def _sized(self, start: Cut, stop: Cut, fewest: int) -> list[Cut]:
         size = (min(stop.offset, self._end) - start.offset) * self._bytes_per_offset
-        kept, size = [start], size if size >= 4 * SLICE_BYTES else 0  # or no worker would start
-        for later in self._between(start, stop, min(int(size // SLICE_BYTES), MOST_SLICES))[1:]:
+        # Every slice parses the header afresh, and no worker would start for only a few.
+        count = int(size // max(SLICE_BYTES, _HEADERS * len(self._header)))
+        kept = [start]
+        for later in self._between(start, stop, min(count, MOST_SLICES) if count >= 4 else 1)[1:]:
             is_near = later.position - kept[-1].position < SLICE_BASES
             if later == stop or not (is_near and later.chromosome == kept[-1].chromosome):
                 kept.append(later)

@@ -135,11 +135,14 @@ def spectra(
     )
     members = np.split(np.arange(genomes.sum()), np.cumsum(genomes)[:-1])
 
-    def branches(rng: np.random.Generator) -> FloatArray:
-        trees = history.ancestry(genomes, 1, 10**6, morgans / 1e6, rng)
-        return trees.allele_frequency_spectrum(members, mode="branch", polarised=True)
+    def branches(task: tuple[int, np.random.Generator]) -> list[FloatArray]:
+        count, rng = task
+        trees = (history.ancestry(genomes, 1, 10**6, morgans / 1e6, rng) for _ in range(count))
+        return [x.allele_frequency_spectrum(members, mode="branch", polarised=True) for x in trees]
 
-    lengths = np.array(parallel.map(branches, rng.spawn(regions), label="Simulating spectra"))
+    counts = parallel.batches(regions, 25)
+    tasks = list(zip(counts, rng.spawn(len(counts))))
+    lengths = np.concatenate(parallel.map(branches, tasks, label="Simulating spectra"))
     density = (
         sites_per_morgan / lengths.reshape(regions, -1).sum(axis=1).mean()
         if sites_per_morgan
