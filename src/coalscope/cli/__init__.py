@@ -2,6 +2,8 @@
 that --help is instant.
 """
 
+import atexit
+import gc
 import shlex
 from typing import Any
 
@@ -15,6 +17,10 @@ from coalscope.text import printable
 
 class _Program(click.Group):
     """Ends every failure that a user can cause with one message and exit status 1."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        atexit.register(gc.freeze)  # collecting numba's objects would add 0.15 s to the exit
+        return super().__call__(*arguments, **options)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["command"] = shlex.join(["coalscope", *args])
