@@ -84,6 +84,11 @@ def test_a_workers_error_and_remarks_arrive_as_they_were(eager, tmp_path, caplog
             parallel.map(away(tmp_path, refuse), range(9))
 
 
+def test_a_task_that_exits_does_not_hang_the_map(eager, tmp_path):
+    with parallel.workers(2), pytest.raises(SystemExit):
+        parallel.map(away(tmp_path, sys.exit), range(3))
+
+
 def test_a_killed_worker_is_one_message(eager, tmp_path):
     with parallel.workers(2), pytest.raises(InputError, match="fewer --jobs"):
         parallel.map(away(tmp_path, lambda _: os.kill(os.getpid(), signal.SIGKILL)), range(3))

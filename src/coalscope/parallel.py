@@ -231,9 +231,11 @@ class _Shift:
             try:
                 self._report(index, found := call(taken.pop()))
                 outcome.set_result(found)
-            except Exception as error:
+            except BaseException as error:
                 self._over.set()
                 outcome.set_exception(error)
+                if call == self._inline and isinstance(error, KeyboardInterrupt):
+                    raise  # without waiting for earlier tasks
 
     def _recruit(self) -> None:
         cost = START_SECONDS["thread" if self._threads else "process"]
