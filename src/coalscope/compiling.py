@@ -33,6 +33,11 @@ def vector_kernel(function: F) -> F:
     return _compiler(fastmath={"contract", "reassoc", "nsz"})(function)
 
 
+def inlined(function: F) -> F:
+    """A step of other kernels. Written into its callers, it pays nothing to pass arrays."""
+    return numba.njit(error_model="numpy", inline="always")(function)
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Explains the wait, once in a process, and only when the cache has no compiled code."""
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from coalscope.arrays import BoolArray, FloatArray
+from coalscope.frames import Columns, Tabular
 from coalscope.text import aligned
 
 
@@ -19,7 +20,7 @@ def fold(spectra: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Spectrum:
+class Spectrum(Tabular):
     """Numbers of sites in classes 1..n-1, or in classes 1..n//2 when folded."""
 
     sample_size: int
@@ -48,6 +49,14 @@ class Spectrum:
     def describe(self) -> str:
         kind = "folded" if self.folded else "unfolded"
         return f"{kind} spectrum of {self.sample_size} genomes, {self.sites:,.0f} variable sites"
+
+    def caption(self) -> str:
+        return self.describe()
+
+    def columns(self) -> Columns:
+        name = "minor_count" if self.folded else "derived_count"
+        classes = np.arange(1, len(self.counts) + 1)
+        return {name: classes, "sites": self.counts, "masked": self.masked}
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -1,8 +1,17 @@
+import json
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binom
 
 from coalscope import InputError, sfs
-from coalscope.sfs import models
+from coalscope.inference.engine import Settings
+from coalscope.sfs import catalogue
+from coalscope.sfs.classes import Classes, masking
+from coalscope.sfs.surface import Surface
+from tests.reference import sfs as slow
 
 
 @pytest.mark.parametrize("folded", [False, True])
@@ -14,10 +23,16 @@ from coalscope.sfs import models
         ("beta", {"alpha": 1.6, "growth": 4}),
         ("dirac", {"psi": 0.3}),
         ("dirac", {"psi": 0.05, "growth": 2}),
+        ("eldon-wakeley", {"psi": 0.6}),
+        ("xi-beta", {"alpha": 1.3, "growth": 4}),
+        ("xi-dirac", {"psi": 0.5}),
+        ("poisson-dirichlet", {"concentration": 5}),
+        ("two-epoch", {"time": 0.05, "ancient_size": 0.1}),
+        ("three-epoch", {"time": 0.1, "middle_size": 0.1, "middle_drift": 0.6, "ancient_size": 2}),
     ],
 )
 def test_an_exact_spectrum_gives_back_its_parameters(model, truth, folded):
-    lengths = sfs.expected(models.build(model, truth), sample_size=60)
+    lengths = sfs.expected(catalogue.build(model, truth), sample_size=60)
     counts = 1e6 * (0.93 * lengths + 0.07 * lengths[::-1])
     found = sfs.fit(counts, model=model, growth="growth" in truth, folded=folded, intervals="none")
     wanted = truth if folded else truth | {"misorientation": 0.07}
@@ -68,6 +83,7 @@ def test_fits_that_make_no_sense_are_refused(counts, options, message):
     ("file", "model", "name", "wanted"),
     [
         ("cod.sfs", "beta", "alpha", 1.326),
+        ("cod.sfs", "xi-beta", "alpha", 1.086),
         ("sardine.tsv", "dirac", "psi", 0.457),
         ("sardine.tsv", "beta", "alpha", 1),
     ],
@@ -77,3 +93,159 @@ def test_real_spectra_give_the_known_estimates(cli, outside, file, model, name, 
     found = cli.json("sfs", "fit", path, "--model", model, "--fix", "misorientation=0")
     assert found["parameters"][name]["estimate"] == pytest.approx(wanted, abs=5e-4)
     assert found["parameters"][name]["on_bound"] == (wanted == 1)
+
+
+def beta_counts(sites, n=40):
+    lengths = sfs.expected(sfs.Beta(alpha=1.5), sample_size=n)
+    return sites * lengths / lengths.sum()
+
+
+@pytest.mark.parametrize("lump", [None, 6])
+@pytest.mark.parametrize("likelihood", ["fixed-s", "poisson", "distance"])
+def test_each_likelihood_peaks_at_the_truth(likelihood, lump):
+    options = {
+        "fix": {"misorientation": 0},
+        "likelihood": likelihood,
+        "lump": lump,
+        "replicates": 100,
+    }
+    found = sfs.fit(beta_counts(1e5), model="beta", **options)
+    assert found.parameters["alpha"].lower < found.values["alpha"] == pytest.approx(1.5, 1e-4)
+    theta = sfs.watterson(sfs.Beta(alpha=1.5), sample_size=40, sites=1e5)
+    assert found.derived["theta"].estimate == pytest.approx(theta, 1e-3)
+
+
+def test_the_monte_carlo_likelihood_is_the_chance_of_the_spectrum():
+    model, counts = sfs.Beta(alpha=1.4), [4, 1, 1]
+    chance = (
+        (sfs.simulate(model, sample_size=4, replicates=10**6, sites=6, seed=1) == counts)
+        .all(axis=1)
+        .mean()
+    )
+    options = {"likelihood": "monte-carlo", "lump": 3, "intervals": "none"}
+    found = sfs.fit(counts, model="beta", fix={"alpha": 1.4, "misorientation": 0}, **options)
+    assert 30 * np.exp(found.log_likelihood) == pytest.approx(chance, 0.03)
+    many = sfs.fit(
+        beta_counts(2000, 20), model="beta", folded=True, loci=10, likelihood="monte-carlo"
+    )
+    assert many.values["alpha"] == pytest.approx(1.5, abs=0.08)
+
+
+@given(st.integers(6, 40), st.booleans(), st.data())
+def test_cells_give_the_same_groups_as_classes_either_way_round(n, folded, data):
+    rng = np.random.default_rng(data.draw(st.integers(0, 100)))
+    lengths = rng.random(n - 1)
+    spectrum = sfs.Spectrum.of(lengths, n).fold() if folded else sfs.Spectrum.of(lengths, n)
+    spectrum.masked[1:] = rng.random(len(spectrum.counts) - 1) < 0.2
+    classes = Classes.of(spectrum, data.draw(st.integers(2, n // 2))).pooled()
+    cells, by_cell = classes.cells
+    for step in (1, -1):
+        wanted = classes.observe(lengths[::step])
+        assert by_cell.observe(np.bincount(cells, lengths)[::step]) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("model", "growth"), [("beta", True), ("xi-dirac", False), ("two-epoch", False)]
+)
+def test_the_interpolated_peaks_are_those_of_the_exact_likelihood(model, growth):
+    spectra = sfs.simulate(
+        sfs.Beta(alpha=1.6, growth=2), sample_size=30, replicates=4, loci=10, sites=900, seed=1
+    )
+    classes = Classes.of(sfs.Spectrum.of(np.ones(29), 30)).pooled()
+    family = catalogue.family(model, 30, Settings(), growth=growth, folded=False)
+    data = classes.add_up(spectra.sum(axis=1)).astype(float)
+    wanted = [slow.peak(family, classes, counts) for counts in data]
+    assert Surface(family, classes).peaks(data).heights == pytest.approx(wanted, 2e-3)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_classes_that_a_filter_emptied_are_masked(folded):
+    counts = beta_counts(5000).round()
+    counts[:3] = counts[-3:] = 0
+    found = sfs.fit(counts, model="beta", folded=folded, intervals="none")
+    assert found.masked_classes == [1, 2, 3] + [37, 38, 39] * (not folded)
+    assert found.values["alpha"] == pytest.approx(1.5, abs=0.02)
+    assert "frequency filter" in found.warnings[0]
+    assert not sfs.fit(counts, model="beta", mask_classes=[], intervals="none").masked_classes
+
+
+def test_clean_spectra_are_seldom_taken_for_filtered_ones():
+    for model, n in ((sfs.Kingman(), 20), (sfs.TwoEpoch(time=0.5, ancient_size=5), 100)):
+        spectra = sfs.simulate(model, sample_size=n, replicates=1000, sites=200, seed=1)
+        assert np.mean([masking(sfs.Spectrum.of(x, n), None).masked.any() for x in spectra]) < 0.005
+
+
+def test_more_loci_narrow_the_interval_and_a_spectrums_own_loci_count():
+    def width(spectrum, **options):
+        found = sfs.fit(spectrum, model="kingman", growth=True, folded=True, **options)
+        return np.log(
+            found.parameters["growth"].upper / found.parameters["growth"].lower
+        ), found.loci
+
+    counts = 1e5 * sfs.expected(sfs.Kingman(growth=20), sample_size=20)
+    (one, _), (twenty, _), (many, _) = (width(counts, loci=loci) for loci in (None, 20, 2000))
+    assert one > 3 * twenty > 15 * many
+    assert width(np.tile(counts / 20, (20, 1))) == pytest.approx((twenty, 20))
+
+
+def test_a_users_function_is_fitted_within_its_bounds(cli, write):
+    model = write(
+        "model.py",
+        "from coalscope import sfs\ndef mixed(x=0.2):\n    return sfs.Lambda(atoms={0: 1, x: 1})\n",
+    )
+    rows = cli.json(
+        "sfs", "expected", "--model", f"{model}:mixed", "--set", "x=0.4", "--sample-size", 20
+    )
+    spectrum = write("a.txt", " ".join(f"{1e4 * x:.0f}" for x in rows["expected"]))
+    options = ["--model", f"{model}:mixed", "--bounds", "x=0.01:0.9", "--sample-size", 20]
+    assert cli.json("sfs", "fit", spectrum, *options)["parameters"]["x"][
+        "estimate"
+    ] == pytest.approx(0.4, 1e-2)
+
+
+@pytest.fixture(scope="module")
+def species(outside):
+    return json.loads((outside / "spectra" / "freund2023.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("key", "model", "name"), [("beta", "beta", "alpha"), ("psi", "dirac", "psi")]
+)
+def test_freund_and_others_published_fits_are_matched_and_beaten(species, key, model, name):
+    published = [x for x in species if "published" in x]
+    assert len(published) == 30
+    for one in published:
+        theirs, counts, third = (
+            one["published"][key],
+            np.array(one["counts"]),
+            one["third_allele_sites"],
+        )
+        s, e, value = counts.sum(), theirs["e"], theirs["param"]
+        values = {
+            name: value,
+            "growth": theirs["g"] * (value if key == "beta" else 1.5 if value else 2),
+            "misorientation": e,
+        }
+        options = {"model": model, "likelihood": "poisson", "intervals": "none", "mask_classes": []}
+        at_theirs = sfs.fit(counts, fix=values, **options).log_likelihood
+        outgroup = binom.logpmf(third, s + third, 2 * e / (1 + 2 * e)) if e else 0
+        assert at_theirs + outgroup == pytest.approx(theirs["logL"], abs=1e-3, rel=1e-7), one["id"]
+        assert sfs.fit(counts, growth=True, **options).log_likelihood >= at_theirs - 1e-6, one["id"]
+
+
+def test_forty_five_files_fit_in_one_call(cli, species, write, tmp_path):
+    files = [
+        write(
+            f"{x['id']}.tsv",
+            "derived_count\tsites\n" + "".join(f"{i}\t{c}\n" for i, c in enumerate(x["counts"], 1)),
+        )
+        for x in species
+    ]
+    found = cli.json(
+        "sfs", "fit", *files, "--model", "beta", "--replicates", 100, "-o", tmp_path / "fits"
+    )
+    assert [(x["spectrum"], x["sample_size"]) for x in found] == [
+        (x["id"], x["sample_size"]) for x in species
+    ]
+    assert all(x["converged"] for x in found)
+    assert len(list((tmp_path / "fits").iterdir())) == 45

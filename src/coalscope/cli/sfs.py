@@ -1,18 +1,39 @@
-"""`coalscope sfs`."""
+"""`coalscope sfs`: the commands that fit and test."""
 
 from typing import Any
 
 import click
 
-from coalscope.cli import common, sfs_stats
-from coalscope.cli.common import Columns, reporting, saved
+from coalscope.cli import common, sfs_stats, sfs_theory
+from coalscope.cli.common import reporting, saved
 
-_model = click.option("--model", metavar="NAME", required=True, help="kingman, beta or dirac.")
-_coalescent = common.options(
-    _model,
-    common.set_values,
-    click.option("--sample-size", type=int, required=True, help="Genomes sampled."),
-    click.option("--folded", is_flag=True, help="Fold the spectrum."),
+_classes = common.options(
+    click.option(
+        "--lump", type=int, metavar="CLASS", help="Add together the classes from here up."
+    ),
+    click.option(
+        "--mask-classes",
+        type=common.CLASSES,
+        help="Leave these out, or none.  [default: any that a frequency filter emptied]",
+    ),
+)
+_data = common.options(
+    common.spectrum_options,
+    click.option("--population", metavar="NAME", help="Which of a stats file's."),
+    click.option(
+        "--loci", type=int, help="Unlinked loci that hold the sites.  [default: the file's, or 1]"
+    ),
+    _classes,
+)
+_hypotheses = common.options(
+    click.option(
+        "--null", metavar="MODEL[,MODEL]", help="[default: kingman,two-epoch,three-epoch]"
+    ),
+    click.option(
+        "--alternative", metavar="MODEL[,MODEL]", help="[default: xi-beta,beta,xi-dirac,dirac]"
+    ),
+    click.option("--growth", is_flag=True, help="Let multiple mergers grow; kingman always does."),
+    click.option("--tail-from", type=int, metavar="CLASS", help="For the singleton-tail test."),
 )
 
 
@@ -21,81 +42,91 @@ def group() -> None:
     """Growth or sweepstakes reproduction, from the frequency spectrum."""
 
 
-group.add_command(sfs_stats.stats)
-group.add_command(sfs_stats.export)
+for _command in (sfs_stats.stats, sfs_stats.export, sfs_theory.expected, sfs_theory.simulate):
+    group.add_command(_command)
+
+
+@group.command()
+@click.argument("spectra", metavar="SPECTRUM...", nargs=-1, required=True)
+@click.option("--model", metavar="NAME|FILE.py:NAME", required=True, help=sfs_theory.FITTED + ".")
+@click.option("--growth", is_flag=True, help="Fit exponential growth too.")
+@click.option(
+    "--likelihood",
+    metavar="NAME",
+    help="fixed-s, poisson, monte-carlo or distance.  [default: fixed-s]",
+)
+@_data
+@sfs_theory.real_time
+@common.fit_options
+@reporting
+def fit(spectra: tuple[str, ...], **arguments: Any) -> Any:
+    """Fit a coalescent to a spectrum or a stats file. For several, -o names a folder.
+
+    \b
+    Example:
+      coalscope sfs fit spectrum.fs --model beta --growth -o result.json
+    """
+    from coalscope import sfs
+
+    if len(spectra) == 1:
+        return saved(sfs.fit, spectra[0], arguments)
+    if folder := arguments.pop("output", None):
+        sfs.Results.paths(folder, sfs.fitting.names_of(spectra))
+    found = sfs.fit(spectra, **arguments)
+    if folder:
+        found.save(folder)
+    return found
 
 
 @group.command()
 @click.argument("spectrum")
-@_model
-@click.option("--growth", is_flag=True, help="Fit exponential growth too.")
-@common.spectrum_options
+@_hypotheses
+@_data
 @common.fit_options
 @reporting
-def fit(spectrum: str, **arguments: Any) -> Any:
-    """Fit a coalescent to a spectrum.
+def compare(spectrum: str, **arguments: Any) -> Any:
+    """Changing size, or multiple mergers? Rank the models, and test by simulation.
 
     \b
-    Example:
-      coalscope sfs fit cod.sfs --model beta --growth -o result.json
+    Examples:
+      coalscope sfs compare spectrum.fs -o comparison.json
+      coalscope sfs compare spectrum.fs --null beta --alternative xi-beta
     """
     from coalscope import sfs
 
-    return saved(sfs.fit, spectrum, arguments)
+    return saved(sfs.compare, spectrum, arguments)
 
 
 @group.command()
-@_coalescent
+@click.option("--sample-size", type=int, help="Genomes sampled.  [default: 100]")
+@click.option("--sites", type=int, help="Variable sites, over all loci.  [default: 50 for each]")
+@click.option("--loci", type=int, help="Unlinked loci.  [default: 1]")
+@click.option("--model", metavar="NAME", help="The truth.  [default: beta; for loci, xi-beta]")
+@common.by_name(
+    "--set", "values", kind=common.NAMED_NUMBERS, help="Its parameter's value, or several."
+)
+@_hypotheses
+@click.option("--folded", is_flag=True, help="Without ancestral alleles.")
+@_classes
+@click.option("--level", type=float, help="Of the tests.  [default: 0.05]")
+@common.limits
+@click.option("--replicates", type=int, help="Studies under each truth.  [default: 1000]")
+@click.option("--seed", type=int, help="[default: 1]")
+@common.workers
+@common.output("POWER.json")
 @reporting
-def expected(model: str, values: dict[str, float], **arguments: Any) -> Columns:
-    """Expected branch lengths, and their shares, in each class.
+def power(output: str | None = None, **arguments: Any) -> Any:
+    """How often `sfs compare` would detect multiple mergers in a study of this size.
 
     \b
     Example:
-      coalscope sfs expected --model beta --set alpha=1.5 --sample-size 20
+      coalscope sfs power --sample-size 500 --sites 50 --null kingman
     """
-    from coalscope.sfs import models, theory
+    from coalscope import sfs, storage
 
-    lengths = theory.expected(models.build(model, values), **arguments)
-    classes = range(1, len(lengths) + 1)
-    return Columns({"class": classes, "expected": lengths, "share": lengths / lengths.sum()})
-
-
-@group.command()
-@_coalescent
-@click.option("--sites", type=int, help="Number of variable sites.")
-@click.option("--theta", type=float, help="Scaled mutation rate, in place of --sites.")
-@click.option("--replicates", type=int, default=1, help="Several are printed, one to a row.")
-@common.random_seed
-@common.output("OUT.fs")
-@reporting
-def simulate(
-    model: str, values: dict[str, float], output: str | None = None, **arguments: Any
-) -> Any:
-    """Simulate the spectrum of one locus; -o writes it in dadi's layout.
-
-    \b
-    Example:
-      coalscope sfs simulate --model beta --set alpha=1.5 --sample-size 100 \\
-          --sites 500 --seed 1 -o beta.fs
-    """
-    import secrets
-
-    from coalscope.io.spectra import write_dadi
-    from coalscope.sfs import models, simulation
-    from coalscope.spectrum import Spectrum
-
-    is_spectrum = arguments["replicates"] == 1 and ("sites" in arguments or "theta" in arguments)
-    if output and not is_spectrum:
-        raise click.UsageError(
-            "-o writes one spectrum: give --sites or --theta, and one replicate."
-        )
-    arguments["misorientation"] = values.pop("misorientation", 0)
-    seed = arguments.setdefault("seed", secrets.randbits(32))
-    rows = simulation.simulate(models.build(model, values), **arguments)
-    if not is_spectrum:
-        return Columns({f"class_{i}": column for i, column in enumerate(rows.T, 1)})
-    spectrum = Spectrum.of(rows[0], arguments["sample_size"], folded=arguments["folded"])
     if output:
-        write_dadi(spectrum, output, f"{click.get_current_context().meta['command']} (seed {seed})")
-    return spectrum
+        storage.check_output(output, storage.RESULT)
+    found = sfs.power(**arguments)
+    if output:
+        found.save(output)
+    return found

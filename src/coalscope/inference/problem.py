@@ -68,8 +68,15 @@ class Problem(ABC):
         return None
 
 
+class Peaks(NamedTuple):
+    """For each of several data sets, the highest log-likelihood and the point that has it."""
+
+    heights: FloatArray
+    points: FloatArray
+
+
 class Simulable(Problem):
-    """A problem whose data are cheap to simulate, and can be scored on a lattice all at once."""
+    """A problem whose data are cheap to simulate, and can be fitted by the thousand."""
 
     @abstractmethod
     def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
@@ -80,11 +87,15 @@ class Simulable(Problem):
     def observed(self) -> FloatArray: ...
 
     @abstractmethod
-    def scorer(self, axes: dict[str, list[float]]) -> Callable[[FloatArray], FloatArray]:
-        """A function from data sets to log-likelihoods [replicate, *axes].
+    def peaks(
+        self,
+        data: FloatArray,
+        held: tuple[int, float] | None = None,
+        also_from: FloatArray | None = None,
+    ) -> Peaks:
+        """Fit each data set, perhaps with one free parameter `held` at a coordinate.
 
-        `axes` lists values for every parameter. A replicate's scores may share any constant, and
-        all scores any positive factor.
+        `also_from` gives each a second start. A data set's heights may share any constant.
         """
 
 

@@ -1,11 +1,12 @@
-"""The loops behind the expected spectrum and the simulator."""
+"""The loops behind the exact theory."""
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.compiling import kernel, vector_kernel
+from coalscope.compiling import inlined, vector_kernel
 
 _NEGLIGIBLE = 1e-150  # flushed to zero, because subnormal numbers are slow
+_UNLIKELY = 1e-22  # a chance below this is outside a distribution's window
 
 
 @vector_kernel
@@ -70,60 +71,127 @@ def shifted_solves(columns: FloatArray, shifts: FloatArray, out: FloatArray) -> 
         out[s, m - 1] = y
 
 
-@kernel
-def jump_table(rates: FloatArray, totals: FloatArray, cumulative: FloatArray) -> None:
-    """From the merger rates among n lineages to those among every m < n.
+@inlined
+def _trimmed(values: FloatArray, first: int, end: int, least: float) -> tuple[int, int]:
+    """The window first..end without the ends that are below `least`, which become zero."""
+    while first < end and values[first] < least:
+        values[first] = 0.0
+        first += 1
+    while first < end and values[end - 1] < least:
+        end -= 1
+        values[end] = 0.0
+    return first, end
 
-    Fills totals[m], and the distribution of a merger's size k at cumulative[offset(m) + k - 2].
-    A k-merger among m is a k- or (k + 1)-merger among m + 1.
+
+@vector_kernel
+def four_parents(events: FloatArray, out: FloatArray) -> None:
+    """Add to out[i - 1, j] the rate at which i mutants of n become j, for i = 1..len(out).
+
+    At rate events[k], k >= 4 individuals are replaced by copies of four of them. If p of those are
+    mutants, each copy is one with chance p / 4; Horner's rule adds the copies one at a time. Every
+    distribution is kept only within its window, which starts at index 1 so that 0 can be read.
     """
-    q = rates.copy()
-    for m in range(len(rates) + 1, 1, -1):
-        row, total = cumulative[(m - 1) * (m - 2) // 2 :], 0.0
-        for i in range(m - 1):
-            total += q[i]
-            row[i] = total
-        totals[m] = total
-        for i in range(m - 1):
-            row[i] /= total
-        row[m - 2] = 1.0
-        for i in range(m - 2):
-            rate = (q[i] * (m - i - 2) + q[i + 1] * (i + 3)) / m
-            q[i] = rate if rate > _NEGLIGIBLE else 0.0
+    n, least = len(events) - 1, _UNLIKELY * events.sum()
+    most = n
+    while most >= 4 and events[most] <= least:
+        most -= 1
+    counts = np.arange(n + 2.0)
+    left, windows = np.zeros((n + 1, n + 3)), np.zeros((n + 1, 2), np.int64)
+    sums, spare = np.zeros(n + 3), np.zeros(n + 3)
+    for i in range(1, len(out) + 1):
+        # left[m, 1 + b]: the chance of b mutants among the parents and the untouched, m in all
+        first, end = i + 1, i + 2
+        left[n, i], left[n, first], left[n, end] = 0.0, 1.0, 0.0
+        windows[n, 0], windows[n, 1] = first, end
+        for m in range(n - 1, n - most + 3, -1):
+            first, end = max(first - 1, 1), min(end, m + 2)
+            same, more, row = left[m + 1, first:], left[m + 1, first + 1 :], left[m, first:end]
+            b, scale = counts[first - 1 :], 1 / (m + 1)
+            for t in range(len(row)):
+                row[t] = (same[t] * (m + 1 - b[t]) + more[t] * (b[t] + 1)) * scale
+            left[m, first - 1], left[m, end] = 0.0, 0.0
+            first, end = _trimmed(left[m], first, end, _UNLIKELY)
+            windows[m, 0], windows[m, 1] = first, end
+        for p in range(5):
+            chance, ways = p / 4, 6.0 if p == 2 else 4.0 if p % 2 else 1.0
+            # Each parent in turn is a mutant, with weight b - so far, or not, with m - b - so far.
+            s0, s1, s2, s3 = (
+                (p > 0) * 2 - 1.0,
+                (p > 1) * 2 - 1.0,
+                (p > 2) * 2 - 1.0,
+                (p > 3) * 2 - 1.0,
+            )
+            low, high = n + 2, 0
+            for k in range(most, 0, -1):
+                m = n - k + 4
+                if k >= 4 and events[k] > least:
+                    first, end = max(windows[m, 0], p + 1), min(windows[m, 1], m + p - 2)
+                    if first < end:
+                        scale = events[k] * ways / (m * (m - 1.0) * (m - 2.0) * (m - 3.0))
+                        c0, c1 = 0 if p > 0 else m + p, -1 if p > 1 else m + p - 1
+                        c2, c3 = -2 if p > 2 else m + p - 2, -3 if p > 3 else m + p - 3
+                        source, row = left[m, first:end], sums[first - p :]
+                        b = counts[first - 1 :]
+                        for t in range(len(source)):
+                            weight = (s0 * b[t] + c0) * (s1 * b[t] + c1)
+                            weight *= (s2 * b[t] + c2) * (s3 * b[t] + c3)
+                            row[t] += scale * weight * source[t]
+                        low, high = min(low, first - p), max(high, end - p)
+                if p and low < high:
+                    high += 1
+                    same, fewer, row = sums[low:high], sums[low - 1 :], spare[low:high]
+                    for t in range(len(row)):
+                        row[t] = (1 - chance) * same[t] + chance * fewer[t]
+                    sums, spare = spare, sums
+                    for t in range(len(same)):
+                        same[t] = 0.0
+                    low, high = _trimmed(sums, low, high, least)
+            for t in range(low, high):
+                out[i - 1, t - 1] += sums[t]
+                sums[t] = 0.0
 
 
-@kernel
-def genealogies(
-    totals: FloatArray,
-    cumulative: FloatArray,
-    growth: float,
-    rng: np.random.Generator,
-    out: FloatArray,
-) -> None:
-    """Add to out[replicate, i - 1] the length of the branches above i leaves."""
+@vector_kernel
+def second_moments(chances: FloatArray, totals: FloatArray, out: FloatArray) -> None:
+    """out[i, j] = E[B_i B_j] for a Lambda-coalescent, by conditioning on the first merger.
+
+    Of a lineages, chances[a, m] is the chance that m remain, after a wait at rate totals[a]. Pairs
+    of branches lie `apart`, or are `nested`, the larger first; a branch with itself counts half.
+    """
     n = len(totals) - 1
-    leaves, born = np.empty(n, np.uint32), np.empty(n)
-    for replicate in range(len(out)):
-        lengths = out[replicate]
-        for j in range(n):
-            leaves[j], born[j] = 1, 0.0
-        m, clock = n, 0.0
-        while m > 1:
-            clock += rng.standard_exponential() / totals[m]
-            t = np.log1p(growth * clock) / growth if growth else clock
-            first, size = (m - 1) * (m - 2) // 2, 2
-            if cumulative[first] < 1:
-                u = rng.random()
-                while cumulative[first + size - 2] < u:
-                    size += 1
-            merged, u = 0, 0.0
-            for k in range(size):
-                # One draw has bits enough for two choices.
-                u = (rng.random() if k % 2 == 0 else u - int(u)) * m
-                j = np.uint32(u)
-                lengths[leaves[j] - np.uint32(1)] += t - born[j]
-                merged += leaves[j]
-                m -= 1
-                leaves[j], born[j] = leaves[np.uint32(m)], born[np.uint32(m)]
-            leaves[np.uint32(m)], born[np.uint32(m)] = merged, t
-            m += 1
+    mean = np.zeros((n + 1, n + 1))
+    apart, nested = np.zeros((n + 1, n + 1, n + 1)), np.zeros((n + 1, n + 1, n + 1))
+    for a in range(2, n + 1):
+        wait = 1 / totals[a]
+        mean[a, 1] = a * wait
+        for m in range(2, a):
+            d, p = a - m, chances[a, m] / m
+            if p < _NEGLIGIBLE:
+                continue
+            for b in range(1, m):
+                # The merged lineage lies under the first branch, the second, both or neither.
+                mean[a, b] += p * (m - b) * mean[m, b]
+                mean[a, b + d] += p * b * mean[m, b]
+                old = apart[m, b, : m - b + 1]
+                neither, first, second = apart[a, b], apart[a, b + d], apart[a, b, d:]
+                for c in range(len(old)):
+                    neither[c] += p * (m - b - c) * old[c]
+                for c in range(len(old)):
+                    first[c] += p * b * old[c]
+                for c in range(len(old)):
+                    second[c] += p * c * old[c]
+                old = nested[m, b, : b + 1]
+                neither, first, both = nested[a, b], nested[a, b + d], nested[a, b + d, d:]
+                for c in range(len(old)):
+                    neither[c] += p * (m - b) * old[c]
+                for c in range(len(old)):
+                    first[c] += p * (b - c) * old[c]
+                for c in range(len(old)):
+                    both[c] += p * c * old[c]
+        for b in range(1, a):  # the leaves' branches during the wait, with every other branch
+            apart[a, b, 1] += wait * (a - b) * mean[a, b]
+            apart[a, 1, b] += wait * (a - b) * mean[a, b]
+            nested[a, b, 1] += wait * b * mean[a, b]
+    for i in range(n + 1):
+        for j in range(n + 1):
+            out[i, j] = apart[n, i, j] + nested[n, i, j] + nested[n, j, i]

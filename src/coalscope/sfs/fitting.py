@@ -1,98 +1,272 @@
 """`sfs fit`: a coalescent from a frequency spectrum."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from coalscope import plotting, provenance
+from coalscope import parallel, provenance, storage
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, choose
-from coalscope.inference import calibration, results
+from coalscope.inference import results
 from coalscope.inference.engine import FitOptions, Settings, conclude
+from coalscope.inference.optimise import Optimum
+from coalscope.inference.parameters import Parameter, Values
+from coalscope.io import functions
 from coalscope.io.spectra import read_spectrum
-from coalscope.sfs import models, theory
-from coalscope.sfs.likelihood import SpectrumProblem
+from coalscope.sfs import catalogue, theory
+from coalscope.sfs.catalogue import Family
+from coalscope.sfs.classes import Classes, masking
+from coalscope.sfs.design import Design
+from coalscope.sfs.likelihood import LIKELIHOODS, FixedS, MonteCarlo
+from coalscope.sfs.observed import Stats
+from coalscope.sfs.results import Band, Profile, Result, Results
+from coalscope.sfs.scaling import Clock
 from coalscope.spectrum import Spectrum
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+log = logging.getLogger(__name__)
+
+REPLICATES_OF_LOCI = 400  # each costs more than one of a single locus, and has lighter tails
+_BAND_REPLICATES = 200
 
 
-class Result(results.Result, frozen=True, kw_only=True):
-    method: ClassVar[str] = "sfs"
+class DataOptions(TypedDict, total=False):
+    """How `fit` and `compare` read a spectrum. `Data` has the meanings and defaults."""
 
-    sample_size: int
-    folded: bool
-    sites: float
+    folded: bool | None
+    sample_size: int | None
+    format: str
+    rows: str | None
+    population: str | None
+    loci: int | None
+    lump: int | None
+    mask_classes: Sequence[int] | None
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """The spectrum, with neighbouring rare classes averaged."""
-        return plotting.data_and_fit(
-            axes,
-            self.series,
-            xlabel=f"copies of the {'minor' if self.folded else 'derived'} allele",
-            ylabel="sites in a class",
-            xscale="log",
-            yscale="log",
+
+class Options(DataOptions, FitOptions, total=False):
+    pass
+
+
+class Data:
+    """A spectrum, the classes of it that count, and the linkage among its sites.
+
+    `folded` folds it. `population` chooses from a stats file. `loci` is how many unlinked loci the
+    sites lie on; by default those of a stats file, or else one. Classes from `lump` up are added
+    together. `mask_classes` are left out; by default, any that a frequency filter emptied.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        folded: bool | None = None,
+        sample_size: int | None = None,
+        format: str = "auto",
+        rows: str | None = None,
+        population: str | None = None,
+        loci: int | None = None,
+        lump: int | None = None,
+        mask_classes: Sequence[int] | None = None,
+    ) -> None:
+        self.source, self.lump, self.stats_provenance = source, lump, None
+        file = source if isinstance(source, str | PathLike) else None
+        if file is not None and storage.kind_of(file) == storage.STATS:
+            source = Stats.load(file)
+        if isinstance(source, Stats):
+            self.stats_provenance = source.provenance
+            source = source.spectrum(population, sample_size=sample_size, folded=folded)
+        elif population is not None:
+            raise InputError(
+                "--population chooses from a stats file, and this is not one.", file=file
+            )
+        read = read_spectrum(
+            source, format=format, sample_size=sample_size, folded=folded, rows=rows
         )
+        self.spectrum = masking(read, mask_classes)
+        self.is_filtered = mask_classes is None and self.spectrum.masked[0] > read.masked[0]
+        self.classes = Classes.of(self.spectrum, lump)
+        if self.spectrum.sites < 1 or len(self.classes) < 2:
+            cause = "a fit needs variable sites, and two classes or more to compare."
+            raise InputError(cause, file=file)
+        self.design = Design.of(self.spectrum, self.classes.pooled(), loci)
+
+    def describe(self) -> str:
+        return f"the {self.spectrum.describe()} on {self.design.describe()}"
+
+    @property
+    def warnings(self) -> list[str]:
+        first = self.classes.firsts[0]
+        return bool(self.is_filtered) * [
+            f"The classes below {first} are left out, since a frequency filter seems to have "
+            "emptied them. To choose for yourself, give --mask-classes."
+        ]
+
+
+def split(options: Options) -> tuple[DataOptions, FitOptions]:
+    reading: Any = {k: x for k, x in options.items() if k in DataOptions.__annotations__}
+    return reading, {k: x for k, x in options.items() if k not in reading}  # type: ignore[return-value]
 
 
 def fit(
     spectrum: Any,
     *,
-    model: str,
+    model: Any,
     growth: bool = False,
-    folded: bool | None = None,
-    sample_size: int | None = None,
-    format: str = "auto",
-    rows: str | None = None,
-    **options: Unpack[FitOptions],
-) -> Result:
-    """Fit "kingman", "beta" or "dirac" to a spectrum: a file, or the counts in classes 1..n-1.
+    likelihood: str = "fixed-s",
+    mutation_rate: float | None = None,
+    callable_length: float | None = None,
+    generation_time: float | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Fit a model to a spectrum: a file, stats, or the counts in classes 1..n-1. Gives a `Result`.
 
-    `growth` fits exponential growth too. `folded` folds the spectrum first; otherwise, on an
-    unfolded spectrum, the share of sites with the wrong ancestral allele is fitted as well.
+    A list of files or spectra gives `Results`. `model` is a name, a coalescent, or a function that
+    returns one; `growth` fits exponential growth too. On an unfolded spectrum the share of sites
+    with the wrong ancestral allele is fitted as well. `likelihood` is "fixed-s", "poisson",
+    "monte-carlo" or "distance". With a `mutation_rate` per base and generation and a
+    `callable_length`, times are given in generations, and with a `generation_time` in years.
     """
-    settings = Settings(**{"starts": 1, **options})  # type: ignore[arg-type]
-    model = choose("model", model, models.MODELS)
-    data = read_spectrum(spectrum, format=format, sample_size=sample_size, folded=folded, rows=rows)
-    if data.sites < 1 or (~data.masked).sum() < 2:
-        raise InputError("a fit needs variable sites, and two classes or more to compare.")
-    named = {*settings.fix, *settings.start, *settings.bounds}
-    growth = growth or "growth" in named
-    theory.check_sample_size(data.sample_size, growing=growth)
-    space = settings.apply(
-        models.parameters(
-            model,
-            data.sample_size,
-            growth=growth,
-            misorientation=not data.folded or "misorientation" in settings.fix,
+    reading, fitting = split(options)
+    likelihood = choose("likelihood", likelihood, LIKELIHOODS)
+    real = {
+        "mutation_rate": mutation_rate,
+        "callable_length": callable_length,
+        "generation_time": generation_time,
+    }
+    clock, several = Clock(**real), names_of(spectrum)
+    chosen = {"model": results.given(model), "growth": growth, "likelihood": likelihood}
+    jobs = []
+    for source in spectrum if several else [spectrum]:  # every file is checked before any is fitted
+        data = Data(source, **reading)
+        replicates = 1000 if data.design.loci == 1 else REPLICATES_OF_LOCI
+        settings = Settings(**{"starts": 1, "replicates": replicates, **fitting})  # type: ignore[arg-type]
+        n, folded = data.spectrum.sample_size, data.spectrum.folded
+        family = catalogue.family(model, n, settings, growth=growth, folded=folded)
+        inputs = [source, functions.file_of(model) if str(model).count(".py:") else None]
+        record = provenance.record("sfs.fit", inputs, chosen | real | options, settings.seed)
+        jobs.append((data, family, settings, record))
+
+    def run(i: int) -> Result:
+        data, family, settings, record = jobs[i]
+        result = fitted(data, family, settings, record, likelihood, clock, is_quiet=bool(several))
+        for warning in result.warnings if several else []:
+            log.warning("%s: %s", several[i], warning)
+        return result
+
+    with jobs[0][2].workers():
+        if not several:
+            return run(0)
+        return Results(zip(several, parallel.map(run, range(len(jobs)), label="Fitting")))
+
+
+def names_of(spectra: Any) -> list[str]:
+    """What to call each of several spectra; nothing if there is just the one."""
+    kinds = str, PathLike, Spectrum, Stats
+    if not (isinstance(spectra, list | tuple) and spectra and isinstance(spectra[0], kinds)):
+        return []
+    stems = [
+        Path(Path(x).name.removesuffix(".gz")).stem if isinstance(x, str | PathLike) else "spectrum"
+        for x in storage.each_once(spectra)
+    ]
+    times = Counter(stem.lower() for stem in stems)
+    return [x if times[x.lower()] == 1 else f"{x}-{i}" for i, x in enumerate(stems, 1)]
+
+
+def fitted(
+    data: Data,
+    family: Family,
+    settings: Settings,
+    record: provenance.Provenance,
+    likelihood: str = "fixed-s",
+    clock: Clock | None = None,
+    *,
+    is_quiet: bool = False,
+) -> Result:
+    space, spectrum, warnings = family.space, data.spectrum, data.warnings
+    problem = LIKELIHOODS[likelihood](family, spectrum, data.classes, data.design)
+    settings.interval_method(problem)
+    if isinstance(problem, MonteCarlo):
+        classes = data.classes if data.lump else data.classes.pooled(2, width=1.2)
+        problem = replace(problem, classes=classes, seed=settings.seed)
+        point = problem.smoothed_peak() if space.free else space.start
+        optimum = Optimum(point, problem.quadratic(space, point), [])
+        if (count := problem.effective_genealogies(space.values(point))) < 5:
+            warnings.append(
+                f"The Monte Carlo likelihood rests on {count:.1f} genealogies in effect, so its "
+                "peak is unreliable. Use --lump, or the default likelihood."
+            )
+    else:
+        start = space.values(problem.best_start()) | dict(settings.start)
+        optimum = settings.optimise(problem, space.starting_at(start))
+    values = space.values(optimum.point)
+    common = conclude(problem, space, optimum, settings, warnings=warnings, is_quiet=is_quiet)
+    common["derived"] = _real_time(problem, values, clock or Clock())
+    series, band = _beside_fit(problem, values, settings.seed)
+    return Result(
+        model=family.name,
+        **common,
+        data=data.describe(),
+        data_hash=provenance.data_hash(spectrum.counts, spectrum.masked),
+        series=[series],
+        band=band,
+        profiles=_profiles(problem, common["parameters"]),
+        sample_size=spectrum.sample_size,
+        folded=spectrum.folded,
+        sites=spectrum.sites,
+        likelihood=likelihood,
+        loci=data.design.loci,
+        masked_classes=(np.flatnonzero(spectrum.masked) + 1).tolist(),
+        provenance=record,
+        stats_provenance=data.stats_provenance,
+    )
+
+
+def _real_time(problem: FixedS, values: Values, clock: Clock) -> dict[str, results.Estimate]:
+    model, n = problem.family.at(values), problem.spectrum.sample_size
+    if not (length := float(problem.classes.observe(problem.lengths(values)).sum())):
+        return {}
+    height = theory.height_of(theory.exact(model, n))
+    found = clock.read(model, 2 * problem.spectrum.sites / length, height)
+    return {name: results.Estimate(estimate=x, unit=unit) for name, (x, unit) in found.items()}
+
+
+def _beside_fit(problem: FixedS, values: Values, seed: int) -> tuple[results.Series, Band]:
+    pooled, sites = problem.design.classes, problem.spectrum.sites
+    widths = pooled.add_up(np.ones(len(pooled.group)))
+    expected = pooled.observe(problem.lengths(values)) + 1e-300
+    simulated = problem.simulate(values, _BAND_REPLICATES, np.random.default_rng([seed, 2]))
+    x, observed, fitted, low, high = (
+        (totals / widths).tolist()
+        for totals in (
+            pooled.add_up(np.arange(1.0, len(pooled.group) + 1)),
+            problem.observed,
+            sites * expected / expected.sum(),
+            *np.quantile(simulated, [0.025, 0.975], axis=0),
         )
     )
-    problem = SpectrumProblem(model, data)
-    scanned = calibration.scan(problem, space).starting_at(settings.start)
-    optimum = settings.optimise(problem, scanned)
-    chosen = {"growth": growth, "folded": folded, "rows": rows, **options}
-    return Result(
-        model=model,
-        **conclude(problem, space, optimum, settings),
-        data=f"the {data.describe()}",
-        data_hash=provenance.data_hash(data.counts, data.masked),
-        series=[_series(model, data, problem.shares(space.values(optimum.point)))],
-        sample_size=data.sample_size,
-        folded=data.folded,
-        sites=data.sites,
-        provenance=provenance.record("sfs.fit", [spectrum], chosen, settings.seed),
-    )
+    label = problem.family.label
+    return results.Series(label=label, x=x, observed=observed, fitted=fitted), Band(low, high)
 
 
-def _series(model: str, data: Spectrum, shares: FloatArray) -> results.Series:
-    """Classes are averaged in groups that widen toward the middle of the spectrum."""
-    classes = np.flatnonzero(~data.masked) + 1
-    logits = np.log(classes / (data.sample_size - classes))
-    group = np.unique(np.floor(logits / 0.3), return_inverse=True)[1]
-    x, observed, fitted = (
-        (np.bincount(group, values) / np.bincount(group)).tolist()
-        for values in (classes, data.counts[~data.masked], data.sites * shares)
-    )
-    return results.Series(label=model, x=x, observed=observed, fitted=fitted)
+def _profiles(problem: FixedS, estimates: dict[str, results.Estimate]) -> dict[str, Profile]:
+    """Over twice each interval, where there is one."""
+
+    def profile(i: int, p: Parameter, ends: FloatArray) -> Profile:
+        reach = np.clip(ends + np.diff(ends) * [-0.5, 0.5], *p.coordinate_bounds)
+        axis = np.union1d(
+            np.linspace(reach[0], reach[1], 24), p.to_coordinate(estimates[p.name].estimate)
+        )
+        heights = np.concatenate([problem.peaks(problem.observed[None], (i, x))[0] for x in axis])
+        return Profile([*map(p.to_value, axis.tolist())], (heights.max() - heights).tolist())
+
+    ends = {name: (x.lower, x.upper) for name, x in estimates.items() if x.lower is not None}
+    return {
+        p.name: profile(i, p, np.array([*map(p.to_coordinate, ends[p.name])]))  # type: ignore[arg-type]
+        for i, p in enumerate(problem.family.space.free)
+        if p.name in ends
+    }

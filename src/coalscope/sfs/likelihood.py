@@ -1,92 +1,198 @@
-"""The multinomial likelihood of a spectrum, given its number of sites."""
+"""The likelihoods of a spectrum: Birkner & Blath's section 2.2.2."""
 
-import itertools as it
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from coalscope import parallel
 from coalscope.arrays import FloatArray
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Quadratic, Simulable, linearise
-from coalscope.sfs import models, simulation, theory
-from coalscope.spectrum import Spectrum, fold
+from coalscope.inference.problem import Peaks, Quadratic, Simulable, linearise
+from coalscope.sfs import simulation, theory
+from coalscope.sfs.catalogue import Family
+from coalscope.sfs.classes import Classes
+from coalscope.sfs.design import Design
+from coalscope.sfs.surface import Surface
+from coalscope.spectrum import Spectrum
 
 _LEAST_SHARE = 1e-13  # below this, a class's computed share is rounding error
-_APPLIED_LATER = ("growth", "misorientation")
+_MONTE_CARLO_TREES = 10_000
 
 
-@dataclass(frozen=True)
-class SpectrumProblem(Simulable):
-    """Sites on one genealogy are far from independent, so only simulation gives valid intervals."""
+@dataclass(frozen=True, eq=False)
+class FixedS(Simulable):
+    """Multinomial in the expected shares, given the number of sites: their (2.11), less a constant.
 
-    model: str
+    Sites on one genealogy are far from independent, so only simulation gives valid intervals.
+    Whatever likelihood gives the estimate, they invert this one's test, on pooled classes.
+    """
+
+    family: Family
     spectrum: Spectrum
+    classes: Classes
+    design: Design  # of the pooled classes
 
     @property
     def interval_methods(self) -> tuple[str, ...]:
         return ("simulation", "bootstrap", "fisher")
 
-    @property
-    def observed(self) -> FloatArray:
-        return self.spectrum.counts[~self.spectrum.masked]
+    @cached_property
+    def counts(self) -> FloatArray:
+        return self.classes.add_up(self.spectrum.counts)
 
-    def _as_observed(self, lengths: FloatArray) -> FloatArray:
-        return (fold(lengths) if self.spectrum.folded else lengths)[..., ~self.spectrum.masked]
-
-    def _lattice_shares(self, axes: dict[str, list[float]]) -> Iterator[FloatArray]:
-        """Shares [growth x misorientation, class] for each value of the coalescent's own."""
-        own = {name: axis for name, axis in axes.items() if name not in _APPLIED_LATER}
-        growths, errors = (axes.get(name, [0.0]) for name in _APPLIED_LATER)
-        for values in it.product(*own.values()):
-            model = models.build(self.model, dict(zip(own, values)))
-            lengths = theory.with_growth(model, self.spectrum.sample_size, growths)[:, None]
-            lengths = self._as_observed(simulation.misoriented(lengths, np.c_[errors]))
-            lengths = lengths.reshape(-1, lengths.shape[-1]) + 1e-300
-            yield lengths / lengths.sum(axis=1, keepdims=True) + _LEAST_SHARE
+    def lengths(self, values: Values) -> FloatArray:
+        """Expected branch lengths in classes 1..n-1, as misorientation makes them seem."""
+        lengths = theory.exact(self.family.at(values), self.spectrum.sample_size)
+        return simulation.misoriented(lengths, values.get("misorientation", 0.0))
 
     def shares(self, values: Values) -> FloatArray:
-        """Each unmasked class's expected share of the sites."""
-        return next(self._lattice_shares({name: [x] for name, x in values.items()}))[0]
+        lengths = self.classes.observe(self.lengths(values)) + 1e-300
+        return lengths / lengths.sum() + _LEAST_SHARE
 
     def log_likelihood(self, values: Values) -> float:
-        return float(self.observed @ np.log(self.shares(values)))
+        return self._of_shares(self.shares(values))
+
+    def _of_shares(self, shares: FloatArray) -> float:
+        return float(self.counts @ np.log(shares))
+
+    def _weights(self, shares: FloatArray) -> FloatArray:
+        return 1 / shares
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         shares, jacobian = linearise(self.shares, space, point)
-        counts, relative = self.observed, jacobian / shares
-        # Shares add up to 1, so the second term is zero but for rounding, which it removes.
-        score = relative @ (counts - counts.sum() * shares)
-        return Quadratic(
-            float(counts @ np.log(shares)), score, counts.sum() * relative @ jacobian.T
-        )
+        sites, weighted = self.counts.sum(), jacobian * self._weights(shares)
+        score = weighted @ (self.counts - sites * shares)
+        return Quadratic(self._of_shares(shares), score, sites * weighted @ jacobian.T)
+
+    def best_start(self) -> FloatArray:
+        """The highest of what may be several peaks."""
+        starts = 40 if self.family.has_epochs else 8
+        return Surface(self.family, self.classes).peaks(self.counts[None], starts=starts).points[0]
+
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(self.family, self.design.classes)
+
+    @property
+    def observed(self) -> FloatArray:
+        return self.design.classes.add_up(self.spectrum.counts)
+
+    def peaks(
+        self,
+        data: FloatArray,
+        held: tuple[int, float] | None = None,
+        also_from: FloatArray | None = None,
+    ) -> Peaks:
+        return self.surface.peaks(data, held, also_from)
 
     def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
-        own = {name: x for name, x in values.items() if name != "misorientation"}
-        lengths = simulation.simulate(
-            models.build(self.model, own),
-            sample_size=self.spectrum.sample_size,
-            replicates=count,
-            misorientation=values.get("misorientation", 0.0),
-            seed=rng,
-        )
-        # A genealogy can have all its length in masked classes.
-        lengths = self._as_observed(lengths) + 1e-300
-        return simulation.scatter_sites(lengths, max(round(self.spectrum.sites), 1), rng)
+        return self._simulate(self.design, values, count, rng)
 
-    def scorer(self, axes: dict[str, list[float]]) -> Callable[[FloatArray], FloatArray]:
-        # Single precision halves the time, and is enough for differences from a typical spectrum.
-        typical = np.log((self.observed + 1) / (self.observed + 1).sum())
-        parts = [(np.log(x) - typical).astype(np.float32) for x in self._lattice_shares(axes)]
-        table = np.concatenate(parts).T
-        return lambda counts: (
-            (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32) @ table
-        )
+    def _simulate(
+        self, design: Design, values: Values, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        model, error = self.family.at(values), values.get("misorientation", 0.0)
+        return replace(design, by_locus=False).simulate(model, error, count, rng)[:, 0]
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
         """A parametric bootstrap: new genealogies under the fitted model."""
-        for drawn in self.simulate(values, count, rng):
+        for drawn in self._simulate(replace(self.design, classes=self.classes), values, count, rng):
             counts = np.zeros(len(self.spectrum.counts))
-            counts[~self.spectrum.masked] = drawn
+            counts[self.classes.firsts - 1] = drawn
             yield replace(self, spectrum=replace(self.spectrum, counts=counts))
+
+
+class Poisson(FixedS):
+    """Independent classes, at Watterson's theta: their (2.13). The peak is the same."""
+
+    def _of_shares(self, shares: FloatArray) -> float:
+        from scipy.special import gammaln
+
+        sites = self.counts.sum()
+        return float(self.counts @ np.log(sites * shares) - sites - gammaln(self.counts + 1).sum())
+
+
+class Distance(FixedS):
+    """Minus half the number of sites, times the squared distance between the spectra's shares."""
+
+    @property
+    def interval_methods(self) -> tuple[str, ...]:
+        return ("simulation", "bootstrap")
+
+    def _of_shares(self, shares: FloatArray) -> float:
+        sites = self.counts.sum()
+        return float(-((self.counts - sites * shares) ** 2).sum() / (2 * sites))
+
+    def _weights(self, shares: FloatArray) -> FloatArray:
+        return np.ones(len(shares))
+
+
+@dataclass(frozen=True, eq=False)
+class MonteCarlo(FixedS):
+    """The multinomial's mean over simulated genealogies: their (2.10), less the same constant."""
+
+    seed: int = 1
+
+    @property
+    def interval_methods(self) -> tuple[str, ...]:
+        return ("simulation",)
+
+    def by_genealogy(self, values: Values) -> FloatArray:
+        design = replace(self.design, classes=self.classes, by_locus=False)
+        count = max(_MONTE_CARLO_TREES // len(design.weights), 1000)
+        lengths = design.lengths(self.family.at(values), count, np.random.default_rng(self.seed))
+        seen = design.seen(lengths, values.get("misorientation", 0.0))[:, 0]
+        return np.log(seen / seen.sum(axis=1, keepdims=True) + _LEAST_SHARE) @ self.counts
+
+    def log_likelihood(self, values: Values) -> float:
+        terms = self.by_genealogy(values)
+        return float(terms.max() + np.log(np.exp(terms - terms.max()).mean()))
+
+    def smoothed_peak(self) -> FloatArray:
+        """The likelihood is noisy, so fit a quadratic to its best values in a shrinking box."""
+        from scipy.stats.qmc import Sobol
+
+        space = self.family.space
+        low, high, count = space.low, space.high, len(space.free)
+        scatter = Sobol(count, seed=self.seed)
+
+        def terms(points: FloatArray) -> FloatArray:
+            x, (i, j) = np.c_[np.ones(len(points)), points], np.triu_indices(count + 1)
+            return x[:, i] * x[:, j]
+
+        points, heights, size = np.empty((0, count)), np.empty(0), 8 << min(count, 3)
+        for _ in range(4):
+            fresh = low + (high - low) * scatter.random(size)
+            found = parallel.map(self.log_likelihood, [*map(space.values, fresh)], threads=True)
+            points, heights = np.r_[points, fresh], np.r_[heights, found]
+            best = np.argsort(-heights)[
+                : max(np.count_nonzero(heights > heights.max() - 2), size // 2)
+            ]
+            low, high = points[best].min(axis=0), points[best].max(axis=0)
+            margin = (high - low) / 8
+            low, high = np.maximum(low - margin, space.low), np.minimum(high + margin, space.high)
+        fitted = np.linalg.lstsq(terms(points[best]), heights[best])[0]
+        trials = np.clip(
+            low + (high - low) * (1.2 * Sobol(count, seed=1).random(2**14) - 0.1), low, high
+        )
+        return trials[(terms(trials) @ fitted).argmax()]
+
+    def effective_genealogies(self, values: Values) -> float:
+        terms = self.by_genealogy(values)
+        weights = np.exp(terms - terms.max())
+        return float(weights.sum() ** 2 / (weights @ weights))
+
+    def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
+        height = self.log_likelihood(space.values(point))
+        return super().quadratic(space, point)._replace(log_likelihood=height)
+
+
+LIKELIHOODS = {
+    "fixed-s": FixedS,
+    "poisson": Poisson,
+    "monte-carlo": MonteCarlo,
+    "distance": Distance,
+}

@@ -1,48 +1,178 @@
-"""Coalescents. Two lineages merge at rate 1 today, and `growth` multiplies every rate by
-exp(growth x t) at time t in the past.
+"""Coalescents in which one group of lineages merges at a time.
+
+Two lineages merge at rate 1 today, and `growth` multiplies every rate by exp(growth x t) at time t
+in the past.
 """
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.errors import check_parameters, check_range, choose
-from coalscope.inference.parameters import Parameter, Space, Values
+from coalscope.errors import InputError, check_range
 
 FASTEST_GROWTH = 1e6
+EPOCH_RANGE = (1e-9, 1e9)  # of sizes and times
+
+
+class Atoms(NamedTuple):
+    """A measure on 0..1, as points in rising order with weights that add up to 1."""
+
+    x: FloatArray
+    weights: FloatArray
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coalescent(ABC):
-    """A Lambda-coalescent: one group of lineages merges at a time."""
+class Coalescent:
+    """A law for genealogies."""
 
     growth: float = 0.0
 
     def __post_init__(self) -> None:
         check_range("growth", self.growth, 0, FASTEST_GROWTH)
 
-    @abstractmethod
-    def merger_rates(self, lineages: int) -> FloatArray:
-        """Total rate of k-mergers among `lineages`, for k = 2..lineages."""
+    @property
+    def epochs(self) -> list[tuple[float, float]]:
+        """For each change of size: the drift since the one before, and the size beyond it."""
+        return []
+
+    @property
+    def shares_events(self) -> bool:
+        """Whether unlinked loci take part in the same events, and so depend on each other."""
+        return True
 
     def without_growth(self) -> Self:
         return replace(self, growth=0.0) if self.growth else self
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kingman(Coalescent):
-    """Only pairs merge: no family is a noticeable part of the population."""
+class Tractable(Coalescent, ABC):
+    """A coalescent whose rates have a formula, and so whose theory is exact."""
 
-    def merger_rates(self, lineages: int) -> FloatArray:
-        return math.comb(lineages, 2) * np.eye(1, lineages - 1)[0]
+    largest_sample: ClassVar[int]
+
+    @abstractmethod
+    def rate(self, sizes: Sequence[int]) -> float:
+        """Today's rate at which given lineages merge into groups of these sizes, ones included."""
+
+    @abstractmethod
+    def block_rates(self, lineages: int) -> FloatArray:
+        """Today's total rate of going from `lineages` to m, for m = 1..lineages-1."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Beta(Coalescent):
+class LambdaCoalescent(Tractable):
+    """Events of size x come at rate Lambda(dx) / x², and take in each lineage with chance x."""
+
+    largest_sample: ClassVar[int] = 10_000
+
+    @abstractmethod
+    def merger_rates(self, lineages: int) -> FloatArray:
+        """Total rate of k-mergers among `lineages`, for k = 2..lineages."""
+
+    @abstractmethod
+    def measure(self, lineages: int) -> Atoms:
+        """Lambda, as finely as that many lineages can tell."""
+
+    @property
+    def shares_events(self) -> bool:
+        return bool(self.merger_rates(3)[1] > 0)
+
+    def rate(self, sizes: Sequence[int]) -> float:
+        n, k = sum(sizes), max(sizes)
+        is_one_merger = k > 1 and len(sizes) == n - k + 1
+        return self.merger_rates(n)[k - 2] / math.comb(n, k) if is_one_merger else 0.0
+
+    def block_rates(self, lineages: int) -> FloatArray:
+        return self.merger_rates(lineages)[::-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Atomic(LambdaCoalescent):
+    def merger_rates(self, lineages: int) -> FloatArray:
+        n, k = lineages, np.arange(2.0, lineages + 1)
+        log_choices = np.log((n + 1 - k) / k).cumsum() + math.log(n)
+        rates = np.zeros(n - 1)
+        for x, weight in zip(*self.measure(n)):
+            logs = (k - 2) * (math.log(x) if x else -1e4)
+            logs += (n - k) * (math.log1p(-x) if x < 1 else -1e4)
+            rates += weight * np.exp(log_choices + logs)
+        return rates
+
+
+def _atoms(*pairs: tuple[float, float]) -> Atoms:
+    x, weights = np.array(sorted(pairs), float).T
+    return Atoms(x, weights / weights.sum())
+
+
+def _points(lineages: int, widest_step: float) -> tuple[FloatArray, FloatArray, float]:
+    """The midpoint rule in logit x: its points, their widths, and the span left at each end."""
+    step = min(widest_step, 2 / math.sqrt(lineages))  # a binomial's narrowest peak
+    count = math.ceil(math.log(1e5 * lineages) / step)
+    x = 1 / (1 + np.exp(-step * (np.arange(-count, count) + 0.5)))
+    return x, step * x * (1 - x), 1 / (1 + math.exp(step * count))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kingman(_Atomic):
+    """Only pairs merge: no family is a noticeable part of the population."""
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((0, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Stepped(Kingman):
+    largest_sample: ClassVar[int] = 4000
+
+    def __post_init__(self) -> None:
+        if self.growth:
+            raise InputError("a model with epochs takes no growth.", "Use one or the other.")
+        for name, value in vars(self).items():
+            if name != "growth":
+                check_range(name, value, *EPOCH_RANGE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoEpoch(_Stepped):
+    """Kingman's coalescent in a population that was `ancient_size` times today's until `time`."""
+
+    time: float
+    ancient_size: float
+
+    @property
+    def epochs(self) -> list[tuple[float, float]]:
+        return [(self.time, self.ancient_size)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreeEpoch(_Stepped):
+    """The same with an epoch between, which lasted `middle_drift` x `middle_size` time units."""
+
+    time: float
+    middle_size: float
+    middle_drift: float
+    ancient_size: float
+
+    @property
+    def epochs(self) -> list[tuple[float, float]]:
+        return [(self.time, self.middle_size), (self.middle_drift, self.ancient_size)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Star(_Atomic):
+    """All lineages merge at once."""
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((1, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beta(LambdaCoalescent):
     """The Beta(2 - alpha, alpha) coalescent: the genealogy of sweepstakes reproduction.
 
     alpha = 2 is Kingman's coalescent, and alpha = 1 is Bolthausen and Sznitman's.
@@ -62,9 +192,24 @@ class Beta(Coalescent):
         ratios[1:] = (n - k) * (k - a) / ((k + 1) * (n - 1 + a - k))
         return ratios.cumprod()
 
+    def measure(self, lineages: int) -> Atoms:
+        if (a := self.alpha) == 2:
+            return _atoms((0, 1))
+        x, widths, end = _points(lineages, 0.1)
+        scale = 1 / (math.gamma(2 - a) * math.gamma(a))
+        inner, top = scale * x ** (1 - a) * (1 - x) ** (a - 1) * widths, scale * end**a / a
+        return Atoms(np.r_[0, x, 1], np.r_[max(1 - inner.sum() - top, 0), inner, top])
+
 
 @dataclass(frozen=True, kw_only=True)
-class Dirac(Coalescent):
+class BolthausenSznitman(Beta):
+    """Lambda is uniform: the genealogy of a population that adapts rapidly."""
+
+    alpha: float = field(default=1.0, init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dirac(_Atomic):
     """Each event takes in every lineage with chance `psi`. 0 is Kingman's, and 1 is the star."""
 
     psi: float
@@ -73,64 +218,60 @@ class Dirac(Coalescent):
         super().__post_init__()
         check_range("psi", self.psi, 0, 1)
 
-    def merger_rates(self, lineages: int) -> FloatArray:
-        from scipy.special import xlog1py, xlogy
-
-        n, k = lineages, np.arange(2.0, lineages + 1)
-        log_choices = np.log((n + 1 - k) / k).cumsum() + math.log(n)
-        return np.exp(log_choices + xlogy(k - 2, self.psi) + xlog1py(n - k, -self.psi))
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((self.psi, 1))
 
 
-MODELS: dict[str, type[Coalescent]] = {"kingman": Kingman, "beta": Beta, "dirac": Dirac}
+@dataclass(frozen=True, kw_only=True)
+class EldonWakeley(Dirac):
+    """Ordinary drift, and now and then one family that replaces a share `psi` of the population."""
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((0, 2), (self.psi, self.psi**2))
 
 
-def build(model: str, values: Values) -> Coalescent:
-    """A coalescent by name."""
-    kind = MODELS[choose("model", model, MODELS)]
-    known = [field.name for field in fields(kind)]
-    check_parameters(values, known, needed=set(known) - {"growth"})
-    return kind(**values)
+@dataclass(frozen=True, kw_only=True)
+class Lambda(_Atomic):
+    """Your own measure: `atoms` maps x to its mass, and `density` is a function of x on 0..1.
+
+    The two are added, and scaled so that a pair merges at rate 1.
+    """
+
+    atoms: Mapping[float, float] | Sequence[tuple[float, float]] = ()
+    density: Callable[[float], float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "atoms", tuple(dict(self.atoms).items()))
+        for x, _ in dict(self.atoms).items():
+            check_range("an atom's place", x, 0, 1)
+        check_masses([mass for _, mass in self._masses(2)])
+
+    def _masses(self, lineages: int) -> list[tuple[float, float]]:
+        pairs = list(dict(self.atoms).items())
+        if (density := self.density) is not None:
+            from scipy.integrate import quad
+
+            x, widths, end = _points(lineages, 0.02)
+            pairs += [(at, density(at) * width) for at, width in zip(x.tolist(), widths)]
+            pairs += [(0, quad(density, 0, end)[0]), (1, quad(density, 1 - end, 1)[0])]
+        return pairs
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms(*self._masses(lineages))
 
 
-def parameters(model: str, sample_size: int, *, growth: bool, misorientation: bool) -> Space:
-    """A fit's parameters: the coalescent's own, then growth, then misorientation."""
-    own = {
-        "kingman": [],
-        "beta": [
-            Parameter(name="alpha", start=1.5, lower=1, upper=2, log_offset=None, domain=(0.01, 2))
-        ],
-        "dirac": [
-            Parameter(
-                name="psi",
-                start=0.1,
-                lower=0,
-                upper=0.99,  # the star has singletons alone
-                log_offset=1 / sample_size,
-                domain=(0, 1),
-            )
-        ],
-    }
-    found: list[Parameter] = own[model]
-    if growth:
-        rate = Parameter(
-            name="growth",
-            start=1,
-            lower=0,
-            upper=1e4,
-            unit="per coalescent time unit",
-            log_offset=1,
-            domain=(0, FASTEST_GROWTH),
-        )
-        found.append(rate)
-    if misorientation:
-        share = Parameter(
-            name="misorientation",
-            start=0.01,
-            lower=0,
-            upper=0.5,
-            unit="fraction of sites",
-            log_offset=0.01,
-            domain=(0, 0.5),
-        )
-        found.append(share)
-    return Space(found)
+def check_masses(masses: Any) -> None:
+    if not (all(0 <= mass < math.inf for mass in masses) and any(masses)):
+        raise InputError("a measure needs some mass, and none that is negative or infinite.")
+
+
+def check_coalescent(model: object) -> None:
+    if not isinstance(model, Coalescent):
+        raise InputError(f"{model!r} is not a coalescent.", "Use one such as sfs.Beta(alpha=1.5).")
+
+
+def check_sample_size(sample_size: int, largest: int, why: str = "") -> None:
+    if not isinstance(sample_size, int | np.integer):
+        raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
+    check_range("the sample size" + why, sample_size, 2, largest)

@@ -1,54 +1,78 @@
-"""Spectra of simulated genealogies."""
+"""`sfs simulate`: spectra with a known truth."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from coalscope import parallel
 from coalscope.arrays import FloatArray
-from coalscope.errors import InputError, check_positive, check_range
-from coalscope.sfs.models import Coalescent
-from coalscope.sfs.theory import check_model, check_sample_size
+from coalscope.errors import check_range
+from coalscope.sfs import genealogies, models, trees
+from coalscope.sfs.models import Coalescent, LambdaCoalescent
+from coalscope.sfs.populations import Population
 from coalscope.spectrum import fold
 
-MOST_ENTRIES = 200_000_000  # replicates x classes
+MOST_ENTRIES = 200_000_000  # replicates x loci x classes
+_BATCH = 1_000_000  # entries for one worker at a time
 
 
 def simulate(
-    model: Coalescent,
+    model: Coalescent | Population,
     *,
     sample_size: int,
     replicates: int = 1,
+    loci: int | None = None,
+    recombination: float | Sequence[float] | None = None,
     sites: int | None = None,
     theta: float | None = None,
     misorientation: float = 0.0,
     folded: bool = False,
     seed: int | np.random.Generator | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
 ) -> FloatArray:
-    """Branch lengths B[replicate, class] at one locus, or with `sites` or `theta`, counts of sites.
+    """Branch lengths B[replicate, class], or with `sites` or `theta`, counts of sites.
 
-    `sites` fixes the number of mutations; `theta` drops them at rate theta / 2 along the branches.
-    Each site has its ancestral and derived alleles swapped with chance `misorientation`.
+    With `loci` the result is [replicate, locus, class]. Loci share their multiple mergers, and are
+    unlinked unless `recombination` gives the rate between neighbours, per lineage and time unit.
+    `sites` fixes the number of mutations over all loci; `theta` drops them at rate theta / 2 along
+    each locus's branches. A site has its two alleles swapped with chance `misorientation`.
     """
-    from coalscope.sfs import _kernels
-
-    check_model(model)
-    check_sample_size(sample_size, growing=False)
-    check_range("replicates", replicates, 1, MOST_ENTRIES // sample_size)
+    if not isinstance(model, Population):
+        models.check_coalescent(model)
+    models.check_sample_size(sample_size, LambdaCoalescent.largest_sample)
+    n, count = sample_size, 1 if loci is None else loci
+    check_range("loci", count, 1, MOST_ENTRIES // n)
+    check_range("replicates", replicates, 1, MOST_ENTRIES // (n * count))
     check_range("misorientation", misorientation, 0, 1)
-    if sites is not None and theta is not None:
-        raise InputError("give either sites or theta, not both.")
-    if isinstance(seed, int):
-        check_range("seed", seed, 0, 2**63 - 1)
-    rng, n = np.random.default_rng(seed), sample_size
-    totals, cumulative = np.empty(n + 1), np.empty(n * (n - 1) // 2)
-    _kernels.jump_table(model.merger_rates(n), totals, cumulative)
-    lengths: FloatArray = np.zeros((replicates, n - 1))
-    _kernels.genealogies(totals, cumulative, float(model.growth), rng, lengths)
-    lengths = misoriented(lengths, misorientation) if misorientation else lengths
-    lengths = fold(lengths) if folded else lengths
-    if theta is not None:
-        check_positive("theta", theta)
-        check_range("theta", theta, 0, 1e12)
-        return rng.poisson(theta / 2 * lengths)  # type: ignore[return-value]
-    return lengths if sites is None else scatter_sites(lengths, sites, rng)
+    trees.check_mutations(theta, sites)
+    places = None if recombination is None else trees.places(recombination, count)
+    if isinstance(model, Population):
+        model.check_work(n, replicates, count)
+
+    def batch(task: tuple[int, np.random.Generator]) -> FloatArray:
+        size, rng = task
+        if isinstance(model, Population):
+            lengths = model.lengths(n, size, count, places, rng)
+        elif places is None:
+            lengths = genealogies.unlinked(model, np.arange(n - 1), size, count, rng)
+        else:
+            lengths = trees.linked_lengths(model, n, size, places, rng)
+        lengths = misoriented(lengths, misorientation) if misorientation else lengths
+        lengths = fold(lengths) if folded else lengths
+        if theta is not None:
+            return rng.poisson(theta / 2 * lengths)  # type: ignore[return-value]
+        return lengths if sites is None else scatter_sites(lengths, sites, rng)
+
+    # A batch builds tables of n² entries, which a few hundred genealogies repay.
+    is_slow = isinstance(model, Population) or places is not None
+    sizes = parallel.batches(replicates, 250 if is_slow else max(_BATCH // n, 500) // count + 1)
+    tasks = list(zip(sizes, trees.generator(seed).spawn(len(sizes))))
+    with parallel.workers(jobs, scheduler):
+        parts = parallel.map(batch, tasks, label="Simulating", threads=places is None)
+    found = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return found[:, 0] if loci is None else found
 
 
 def misoriented(spectra: FloatArray, chance: float | FloatArray) -> FloatArray:
@@ -56,7 +80,8 @@ def misoriented(spectra: FloatArray, chance: float | FloatArray) -> FloatArray:
 
 
 def scatter_sites(lengths: FloatArray, sites: int, rng: np.random.Generator) -> FloatArray:
-    """Counts of a fixed number of sites, placed at random along the branches."""
+    """Counts of a fixed number of sites in each replicate, placed at random along its branches."""
     check_range("sites", sites, 1, 1e15)
-    shares = lengths / lengths.sum(axis=1, keepdims=True)
-    return rng.multinomial(sites, shares)  # type: ignore[return-value]
+    flat = lengths.reshape(len(lengths), -1)
+    counts = rng.multinomial(sites, flat / flat.sum(axis=1, keepdims=True))
+    return counts.reshape(lengths.shape)  # type: ignore[return-value]

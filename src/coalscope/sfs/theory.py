@@ -1,28 +1,22 @@
-"""The exact expected spectrum.
+"""`sfs expected`: the mean spectrum, and the other expectations of a genealogy."""
 
-A Moran population of exactly n, in which a random set of k is overwritten by one of its members at
-the rate of k-mergers, has the n-coalescent as its genealogy. So the expected branch lengths x
-solve x A = n e1, where A is minus the generator of a mutant's count. Under growth g,
-
-    x = integral over z of  n e1 (A + z)^-1 exp(-z / g) / g,
-
-and the same solves serve every g.
-"""
-
-import functools
-import math
+import logging
+from collections.abc import Iterator
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.errors import InputError, check_range
-from coalscope.io.spectra import LARGEST_SAMPLE
-from coalscope.sfs.models import Coalescent
+from coalscope.errors import InputError, check_positive, check_range
+from coalscope.sfs import models, moran, simulation
+from coalscope.sfs.models import Coalescent, Tractable
+from coalscope.sfs.scaling import Clock
 from coalscope.spectrum import fold
 
+log = logging.getLogger(__name__)
+
 LARGEST_GROWING_SAMPLE = 4000
-_STEP = 0.3  # of the trapezoid rule in log z, which is then exact to 1e-14
-_SMALLEST_SHIFT = 1e-9
+LARGEST_GREEN_SAMPLE = 2000
+SIMULATED = 100_000  # genealogies, where there is no exact answer
 
 
 def expected(model: Coalescent, *, sample_size: int, folded: bool = False) -> FloatArray:
@@ -30,81 +24,105 @@ def expected(model: Coalescent, *, sample_size: int, folded: bool = False) -> Fl
 
     The expected number of sites in class i is theta / 2 times E[B_i].
     """
-    check_model(model)
-    check_sample_size(sample_size, growing=model.growth > 0)
-    lengths = with_growth(model.without_growth(), sample_size, [model.growth])[0]
+    if isinstance(model, Tractable):
+        check_sample_size(model, sample_size, growing=model.growth > 0)
+        lengths = exact(model, sample_size)
+    else:
+        batches = simulated("mean", model, sample_size)
+        lengths = np.mean([batch.mean(axis=0) for batch in batches], axis=0)
     return fold(lengths) if folded else lengths
 
 
-def check_model(model: object) -> None:
-    if not isinstance(model, Coalescent):
-        raise InputError(f"{model!r} is not a coalescent.", "Use one such as sfs.Beta(alpha=1.5).")
+def exact(model: Tractable, n: int) -> FloatArray:
+    if not model.epochs:
+        return moran.with_growth(model.without_growth(), n, [model.growth])[0]
+    rates, weights = moran.kingman_modes(n)
+    drifts, sizes = np.transpose(model.epochs)
+    reached = np.exp(-np.outer(np.r_[0, drifts.cumsum()], rates))
+    reached[:-1] *= -np.expm1(-np.outer(drifts, rates))
+    return np.maximum(np.r_[1, sizes] @ reached / rates @ weights, 0)
 
 
-def check_sample_size(sample_size: int, *, growing: bool) -> None:
-    if not isinstance(sample_size, int | np.integer):
-        raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
-    largest = LARGEST_GROWING_SAMPLE if growing else LARGEST_SAMPLE
-    check_range("the sample size" + growing * " under growth", sample_size, 2, largest)
+def check_sample_size(model: Tractable, sample_size: int, *, growing: bool) -> None:
+    if growing and model.largest_sample > LARGEST_GROWING_SAMPLE:
+        models.check_sample_size(sample_size, LARGEST_GROWING_SAMPLE, " under growth")
+    models.check_sample_size(sample_size, model.largest_sample)
 
 
-def with_growth(model: Coalescent, n: int, growths: list[float]) -> FloatArray:
-    """The expected lengths [growth, class] of a model that has no growth of its own."""
-    if not any(growths):
-        return np.maximum(_solve(model, n, None), 0).repeat(len(growths), axis=0)
-    # Rounding the range up to a power of ten lets nearby rates share their solves.
-    shifts, solved = _resolvents(model, n, max(math.ceil(math.log10(max(growths))), 1))
-    with np.errstate(over="ignore"):
-        scaled = np.minimum(shifts[1:] / np.maximum(growths, 1e-300)[:, None], 300)
-    weights = _STEP * scaled * np.exp(-scaled)
-    at_zero = 1 - weights.sum(axis=1, keepdims=True)  # stands for all shifts below the smallest
-    return np.maximum(at_zero * solved[0] + weights @ solved[1:], 0)
+def simulated(what: str, model: Coalescent, n: int) -> Iterator[FloatArray]:
+    """Batches of branch lengths, from which to estimate what has no formula."""
+    rng, batch = np.random.default_rng(1), 2000
+    for i in range(SIMULATED // batch):
+        yield simulation.simulate(model, sample_size=n, replicates=batch, seed=rng)
+        if i == 0:
+            log.warning("This %s is not exact: it comes from %d genealogies.", what, SIMULATED)
 
 
-def _generator(model: Coalescent, n: int) -> FloatArray:
-    from coalscope.sfs import _kernels
-
-    matrix = np.zeros((n - 1, n - 1))
-    _kernels.moran(model.merger_rates(n), matrix)
-    return matrix
+def expected_length(model: Coalescent, *, sample_size: int) -> float:
+    """The expected sum of all the branches."""
+    return float(expected(model, sample_size=sample_size).sum())
 
 
-def _halves(matrix: FloatArray) -> list[tuple[int, FloatArray]]:
-    """A is unchanged by the mirror i <-> n - i, so it splits into an even and an odd half."""
-    halves = []
-    for sign, m in ((1, (len(matrix) + 1) // 2), (-1, len(matrix) // 2)):
-        half = (np.add if sign > 0 else np.subtract)(matrix[:m, :m], matrix[:m, ::-1][:, :m])
-        if 2 * m > len(matrix):  # the middle class is its own mirror image
-            half[:, -1] /= 2
-        halves += [(sign, half)] if m else []
-    return halves
+def expected_height(model: Coalescent, *, sample_size: int) -> float:
+    """The expected time to the sample's most recent common ancestor."""
+    return height_of(expected(model, sample_size=sample_size))
 
 
-@functools.lru_cache(4)
-def _resolvents(model: Coalescent, n: int, decades: int) -> tuple[FloatArray, FloatArray]:
-    """Shifts z, starting with 0, and n e1 (A + z)^-1 for each."""
-    logs = np.arange(math.log(_SMALLEST_SHIFT), math.log(45 * 10**decades), _STEP)
-    shifts = np.append(0, np.exp(logs))
-    return shifts, _solve(model, n, shifts)
+def watterson(model: Coalescent, *, sample_size: int, sites: float) -> float:
+    """The unbiased estimate of theta from a number of variable sites."""
+    check_range("sites", sites, 0, 1e15)
+    return 2 * sites / expected_length(model, sample_size=sample_size)
 
 
-def _solve(model: Coalescent, n: int, shifts: FloatArray | None) -> FloatArray:
-    """n e1 (A + z)^-1 for each shift z, or for z = 0 alone."""
-    from scipy.linalg import hessenberg, lapack
+def real_time(
+    model: Coalescent,
+    *,
+    sample_size: int,
+    sites: float,
+    mutation_rate: float | None = None,
+    callable_length: float | None = None,
+    generation_time: float | None = None,
+) -> dict[str, tuple[float, str]]:
+    """Watterson's theta, and from it the time unit, the height and the population's size.
 
-    from coalscope.sfs import _kernels
+    Each comes with its unit. The mutation rate is per base and generation, the length is in bases,
+    and the generation time in years.
+    """
+    clock = Clock(
+        mutation_rate=mutation_rate,
+        callable_length=callable_length,
+        generation_time=generation_time,
+    )
+    check_positive("sites", sites)
+    lengths = expected(model, sample_size=sample_size)
+    return clock.read(model, float(2 * sites / lengths.sum()), height_of(lengths))
 
-    solved = np.zeros((1 if shifts is None else len(shifts), n - 1))
-    for sign, half in _halves(_generator(model, n)):
-        m = len(half)
-        if shifts is None:
-            part = lapack.dgesv(half.T, np.eye(1, m)[0], overwrite_a=True)[2]
-        else:
-            # The reduction leaves e1 as it is, and each shift then costs m², not m³.
-            reduced, rotation = hessenberg(half.T, calc_q=True, check_finite=False)
-            part = np.empty((len(shifts), m))
-            _kernels.shifted_solves(np.ascontiguousarray(reduced.T), shifts, part)
-            part = part @ rotation.T
-        solved[:, :m] += part
-        solved[:, ::-1][:, :m] += sign * part
-    return solved * (n / 2 if n > 2 else 1)
+
+def height_of(lengths: FloatArray) -> float:
+    """A branch above i of n leaves lies on the path from i / n of them to the root."""
+    n = len(lengths) + 1
+    return float(np.arange(1, n) @ lengths / n)
+
+
+def green_function(model: Coalescent, *, sample_size: int) -> FloatArray:
+    """The expected time for which the sample has m ancestors, for m = 2..n."""
+    from scipy.linalg import expm, solve_triangular
+
+    models.check_coalescent(model)
+    if not isinstance(model, Tractable):
+        raise InputError("this model has no formula for its rates.", "Use `sfs simulate`.")
+    n = sample_size
+    models.check_sample_size(n, min(model.largest_sample, LARGEST_GREEN_SAMPLE))
+    leaving = np.zeros((n - 1, n - 1))  # minus the generator, transposed
+    for m in range(2, n + 1):
+        rates = model.block_rates(m)
+        leaving[: m - 1, m - 2] = np.r_[-rates[1:], rates.sum()]
+    state = start = np.eye(1, n - 1, n - 2)[0]
+    if model.growth:
+        shifts, weights = moran.growth_weights([model.growth])
+        return weights[0] @ [solve_triangular(leaving + z * np.eye(n - 1), start) for z in shifts]
+    size = 1.0
+    for drift, earlier in model.epochs:
+        state = expm(-drift * leaving) @ state
+        start, size = start + (earlier - size) * state, earlier
+    return solve_triangular(leaving, start)

@@ -1,0 +1,86 @@
+"""Simulated data as the files that `sfs stats` reads."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coalscope import storage
+from coalscope.errors import InputError
+from coalscope.sfs import trees
+from coalscope.sfs.models import Coalescent
+from coalscope.text import aligned
+
+_SPACING = 100  # bases between sites
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """The files that `simulate_files` wrote."""
+
+    vcf: Path
+    trees: Path
+    sites: int
+    seed: int
+
+    def summary(self) -> dict[str, Any]:
+        return {key: x if isinstance(x, int) else str(x) for key, x in vars(self).items()}
+
+    def __str__(self) -> str:
+        return aligned(self.summary().items())
+
+
+def simulate_files(
+    model: Coalescent,
+    *,
+    output: storage.FilePath,
+    sample_size: int,
+    theta: float | None = None,
+    sites: int | None = None,
+    loci: int = 1,
+    recombination: float | Sequence[float] | None = None,
+    misorientation: float = 0.0,
+    seed: int | None = None,
+) -> Simulated:
+    """Write genotypes.vcf and genealogies.trees into the folder `output`.
+
+    The samples are haploid. Unlinked loci are the VCF's chromosomes, and linked ones share one. Its
+    AA tags are wrong with chance `misorientation`. The other arguments are those of `simulate`.
+    """
+    if theta is None and sites is None:
+        raise InputError("genotypes need mutations.", "Give --theta or --sites.")
+    seed = secrets.randbits(32) if seed is None else seed
+    rng = trees.generator(seed)
+    options: Any = {"loci": loci, "recombination": recombination, "theta": theta, "sites": sites}
+    sequence = trees.simulate_trees(model, sample_size=sample_size, seed=rng, **options)
+    made = Simulated(
+        Path(output, "genotypes.vcf"), Path(output, "genealogies.trees"), sequence.num_sites, seed
+    )
+    storage.claim_folder(output, made.vcf.name, [made.trees.name])
+    chromosomes = sequence.sites_position.astype(int) * (recombination is None)
+    positions = _SPACING * (1 + np.arange(made.sites) - chromosomes.searchsorted(chromosomes))
+    ancestral = np.where(rng.random(made.sites) < misorientation, "G", "A")
+    header = [
+        "##fileformat=VCFv4.2",
+        f"##source={storage.SIMULATION}",
+        '##INFO=<ID=AA,Number=1,Type=String,Description="Ancestral allele">',
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        *(f"##contig=<ID=locus{i + 1}>" for i in np.unique(chromosomes)),
+        "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
+        + "".join(f"\tgenome{i + 1}" for i in range(sample_size)),
+    ]
+    calls = np.full((sample_size, 2), ord("\t"), np.uint8)
+    with storage.replacing(made.vcf, storage.SIMULATION) as file:
+        file.write("\n".join([*header, ""]).encode())
+        for variant, *site in zip(
+            sequence.variants(copy=False), chromosomes + 1, positions, ancestral
+        ):
+            calls[:, 1] = variant.genotypes + ord("0")
+            start = "locus{}\t{}\t.\tA\tG\t.\tPASS\tAA={}\tGT".format(*site)
+            file.write(start.encode() + calls.tobytes() + b"\n")
+    with storage.replacing(made.trees, None) as file:
+        sequence.dump(file)
+    return made

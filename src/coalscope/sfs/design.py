@@ -1,0 +1,79 @@
+"""What a study observes, and how to simulate one like it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from coalscope.arrays import FloatArray
+from coalscope.errors import check_range
+from coalscope.sfs import genealogies, simulation, theory
+from coalscope.sfs.classes import Classes
+from coalscope.sfs.models import Coalescent, Tractable
+from coalscope.spectrum import Spectrum
+
+MOST_SIMULATED_LOCI = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A number of sites, on unlinked loci that have one genealogy each."""
+
+    classes: Classes
+    sites: int
+    loci: int  # as many equal ones as would give the same noise, if they are too many to simulate
+    weights: FloatArray  # the simulated loci's mutation rates, in any unit
+    by_locus: bool  # whether each locus's own spectrum is seen
+
+    @classmethod
+    def equal(cls, classes: Classes, sites: float, loci: int, *, by_locus: bool) -> Self:
+        check_range("loci", loci, 1, 1e9)
+        weights = np.ones(min(loci, MOST_SIMULATED_LOCI))
+        return cls(classes, max(round(sites), 1), loci, weights, by_locus and len(weights) == loci)
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, classes: Classes, loci: int | None) -> Self:
+        """With the number of `loci` given, or else the spectrum's own, or else one."""
+        if loci is not None or spectrum.by_locus is None:
+            return cls.equal(classes, spectrum.sites, 1 if loci is None else loci, by_locus=False)
+        sites = classes.add_up(spectrum.by_locus).sum(axis=1)
+        sites = sites[sites > 0]
+        if len(sites) <= MOST_SIMULATED_LOCI:
+            return cls(classes, max(round(sites.sum()), 1), len(sites), sites, by_locus=True)
+        effective = sites.sum() ** 2 / max(sites @ (sites - 1), 1)  # by pairs of sites on one locus
+        return cls.equal(classes, sites.sum(), int(min(effective, len(sites))), by_locus=False)
+
+    def observed(self, spectrum: Spectrum) -> FloatArray:
+        """Counts [locus, group]; one row if the loci are not seen apart."""
+        if not self.by_locus or spectrum.by_locus is None:
+            return self.classes.add_up(spectrum.counts[None])
+        counts = self.classes.add_up(spectrum.by_locus)
+        return counts[counts.any(axis=1)]
+
+    def lengths(self, model: Coalescent, count: int, rng: np.random.Generator) -> FloatArray:
+        """Mutation rate times branch length [replicate, locus seen, cell]."""
+        cells, simulated = self.classes.cells[0], len(self.weights)
+        lengths = genealogies.unlinked(model, cells, count, simulated, rng)
+        if self.by_locus:
+            return lengths * self.weights[:, None]
+        lengths = (self.weights / self.weights.sum() @ lengths)[:, None]
+        # Shared events leave a noise that no number of loci removes, so their noise is left whole.
+        if self.loci > simulated and isinstance(model, Tractable) and not model.shares_events:
+            mean = np.bincount(cells, theory.exact(model, self.classes.sample_size))
+            return mean + (lengths - mean) * np.sqrt(simulated / self.loci)
+        return lengths
+
+    def seen(self, lengths: FloatArray, misorientation: float) -> FloatArray:
+        """From cells to groups. A genealogy can have all its length in masked classes."""
+        swapped = simulation.misoriented(lengths, misorientation) if misorientation else lengths
+        return self.classes.cells[1].observe(swapped) + 1e-300
+
+    def simulate(
+        self, model: Coalescent, misorientation: float, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Counts [replicate, locus seen, group]."""
+        seen = self.seen(self.lengths(model, count, rng), misorientation)
+        return simulation.scatter_sites(seen, self.sites, rng).astype(float)
+
+    def describe(self) -> str:
+        return "one locus" if self.loci == 1 else f"{self.loci:,} unlinked loci"

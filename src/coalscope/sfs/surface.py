@@ -1,0 +1,145 @@
+"""A model's likelihood over all its parameters, quick enough to fit thousands of spectra.
+
+Expected spectra are computed once, at a table's nodes, and interpolated between them.
+"""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from coalscope import parallel
+from coalscope.arrays import FloatArray
+from coalscope.inference.parameters import Parameter
+from coalscope.inference.problem import Peaks
+from coalscope.sfs import moran, theory
+from coalscope.sfs.catalogue import GROWTH, MISORIENTATION, Family
+from coalscope.sfs.classes import Classes
+from coalscope.sfs.models import Tractable
+
+_NODES = {"alpha": 17, "growth": 41}
+_OTHER_NODES = 41
+_DRIFT_STEP = 0.04  # in its logarithm
+_STARTS = {"alpha": 5, "growth": 7, "misorientation": 4}  # along each axis; else see `_starts`
+
+
+class Surface:
+    """Points are coordinates of the family's free parameters."""
+
+    def __init__(self, family: Family, classes: Classes) -> None:
+        self.family, self.groups = family, len(classes)
+        given = family.space.parameters
+        growth, error = (
+            given.get(p.name, replace(p, start=0, fixed=True)) for p in (GROWTH, MISORIENTATION)
+        )
+        if family.has_epochs:
+            self._slots = [*family.own, error]
+            lengths, grid = _by_drift(classes.sample_size, family.own[::2])
+        else:
+            idle = Parameter(name="", start=1, lower=1, upper=1, fixed=True)
+            self._slots = [next((p for p in family.own if not p.fixed), idle), growth, error]
+            lengths, grid = _by_parameters(family, classes.sample_size, *self._slots[:2])
+        both = [classes.observe(lengths), classes.observe(lengths[..., ::-1])]
+        self._table = np.ascontiguousarray(np.concatenate(both, axis=-1))
+        self._grid = np.array([*grid, (MISORIENTATION.log_offset, family.has_epochs)], float)
+        self._free = np.flatnonzero([not p.fixed for p in self._slots])
+        self._ends = np.transpose([_span(p) for p in self._slots]).copy()
+        self._lattice = self._starts(self._ends)
+
+    def shares(self, points: FloatArray) -> FloatArray:
+        """[point, group]."""
+        return self._shares(self._in_slots(points))
+
+    def peaks(
+        self,
+        data: FloatArray,
+        held: tuple[int, float] | None = None,
+        also_from: FloatArray | None = None,
+        starts: int = 1,
+    ) -> Peaks:
+        """Climb from the best `starts` points of a lattice. Heights are minus half the deviance."""
+        from coalscope.sfs import _surface
+
+        ends, (lattice, logs) = self._ends, self._lattice
+        if held is not None:
+            ends = ends.copy()
+            ends[:, self._free[held[0]]] = held[1]
+            lattice, logs = self._starts(ends)
+        scores = data @ logs
+        best = scores.argmax(axis=1)[None] if starts == 1 else (-scores).argsort()[:, :starts].T
+        points = lattice[best]
+        if also_from is not None:
+            points = np.concatenate([points, self._in_slots(also_from)[None]])
+        points, heights = np.ascontiguousarray(points), np.empty(points.shape[:2])
+        data = np.ascontiguousarray(data, float)
+        for own_points, own_heights in zip(points, heights):
+            _surface.climb(self._table, self._grid, ends[0], ends[1], data, own_points, own_heights)
+        winners = heights.argmax(axis=0), np.arange(len(data))
+        return Peaks(heights[winners], points[winners][:, self._free])
+
+    def _in_slots(self, points: FloatArray) -> FloatArray:
+        full = np.tile(self._ends[0], (len(points), 1))
+        full[:, self._free] = points
+        return full
+
+    def _shares(self, points: FloatArray) -> FloatArray:
+        from coalscope.sfs import _surface
+
+        out = np.empty((len(points), self.groups))
+        _surface.shares(self._table, self._grid, points, out)
+        return out
+
+    def _starts(self, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """A lattice of points, and their log shares [group, point]."""
+        usual = {2: 9, 4: 5}[len(self.family.own)] if self.family.has_epochs else _OTHER_NODES
+        axes = [
+            np.linspace(low, high, _STARTS.get(p.name, usual) if low < high else 1)
+            for p, low, high in zip(self._slots, *ends)
+        ]
+        points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
+        return points, np.log(self._shares(points)).T
+
+
+def _span(p: Parameter) -> tuple[float, float]:
+    return (p.to_coordinate(p.start),) * 2 if p.fixed else p.coordinate_bounds
+
+
+def _by_parameters(
+    family: Family, n: int, own: Parameter, growth: Parameter
+) -> tuple[FloatArray, list[tuple[float, float]]]:
+    axes, grid = [], []
+    for p in (own, growth):
+        nodes = np.linspace(*_span(p), _NODES.get(p.name, _OTHER_NODES), retstep=True)
+        axes.append([p.start] if p.fixed else [p.to_value(x) for x in nodes[0].tolist()])
+        grid.append((nodes[0][0], nodes[1] or 1.0))
+    fixed = {p.name: p.start for p in family.own}
+    models = [family.at(fixed | ({} if own.fixed else {own.name: x})) for x in axes[0]]
+    growths = tuple(axes[1]) if "growth" in family.space.parameters else None
+    return _table(tuple(models), n, growths), grid
+
+
+@functools.lru_cache(12)
+def _table(models: tuple[Tractable, ...], n: int, growths: tuple[float, ...] | None) -> FloatArray:
+    def row(model: Tractable) -> FloatArray:
+        if growths is None:
+            return theory.exact(model, n)[None]
+        return moran.with_growth(model.without_growth(), n, growths)
+
+    # Above this size each solve holds gigabytes, so they are taken in turn.
+    rows = (
+        parallel.map(row, models, label="Expected spectra", threads=True)
+        if 300 < n <= 4000
+        else map(row, models)
+    )
+    lengths = np.array([*rows])
+    return lengths / lengths.sum(axis=2, keepdims=True)
+
+
+def _by_drift(n: int, drifts: list[Parameter]) -> tuple[FloatArray, list[tuple[float, float]]]:
+    spans = np.array([_span(p) for p in drifts])
+    logs = np.arange(spans[0, 0], np.logaddexp.reduce(spans[:, 1]) + 4 * _DRIFT_STEP, _DRIFT_STEP)
+    rates, weights = moran.kingman_modes(n)
+    lengths = np.zeros((2, len(logs), n - 1))
+    lengths[0] = np.exp(-np.minimum(np.outer(np.exp(logs), rates), 300)) / rates @ weights
+    lengths[1, 0] = 1 / rates @ weights
+    return lengths, [(0.0, 1.0), (logs[0], _DRIFT_STEP)]
