@@ -71,7 +71,7 @@ def test_a_result_is_saved_again_whole_and_is_drawn(cli, path, tmp_path):
 @each(".npz", ".fs")
 def test_data_fit_to_the_estimates_that_they_had(cli, path):
     if path.name == "sfs.npz":
-        assert sfs.fit(api.load(path).spectrum("north"), model="beta", intervals="none").converged
+        assert sfs.fit(path, population="north", model="beta", intervals="none").converged
         return
     method, *options = FITS[path.name].split()
     found = cli.json(method, "fit", path, *options, "--intervals", "none")["parameters"]

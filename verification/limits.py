@@ -18,6 +18,7 @@ MEMORY_BYTES, SECONDS = 2 * 2**30, 10  # of address space, and of processor time
 LD = "ld stats genotypes.vcf.gz --rate 1e-8 -o out.npz --samples"
 IBD = "ibd stats segments.tsv.gz --samples locations.tsv -o out.npz --chromosomes"
 SFS = "sfs stats genotypes.vcf.gz -o out.npz"
+KINGMAN = "sfs expected --model kingman --sample-size 10000"
 YAML = "ld expected --model"
 # The command, and words that its message must hold.
 CASES = {
@@ -38,6 +39,12 @@ CASES = {
         "sfs expected --model beta --set alpha=1.5 --set growth=1 --sample-size 10000",
         "between",
     ),
+    "sfs: with epochs": ("sfs fit 5000.fs --model two-epoch", "4,000"),
+    "sfs: four-fold Xi": ("sfs fit 5000.fs --model xi-beta", "3,000"),
+    "sfs: Poisson-Dirichlet": ("sfs fit 5000.fs --model poisson-dirichlet", "800"),
+    "sfs: covariance": (f"{KINGMAN} --table covariance", "2,000"),
+    "sfs: pairs": (f"{KINGMAN} --table pairs", "2,000"),
+    "sfs: ancestors": (f"{KINGMAN} --table ancestors", "2,000"),
     "sfs: a spectrum's classes": ("sfs fit classes.tsv --model beta", "10,000"),
     "sfs: a spectrum's entries": ("sfs fit entries.fs --model beta", "10,000"),
     "sfs simulate: replicates": (
@@ -86,6 +93,7 @@ def _write_inputs(folder):
         "long.tsv": "chrom length_cm\n1 1e12\n",
         "classes.tsv": "1 5\n99999999999 1\n",
         "entries.fs": "1000001 unfolded\n" + "1 " * 1_000_001,
+        "5000.fs": "5001 unfolded\n" + " ".join(str(9999 // (i + 1)) for i in range(5001)),
         "wide.vcf": vcf_text([f"s{i}" for i in range(20_000)], []),
         "demes.yaml": json.dumps({"time_units": "generations", "demes": demes}),
         "large.yaml": "a: 1\n" * 10**7,
