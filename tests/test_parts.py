@@ -247,9 +247,12 @@ def test_the_merge_command_spares_its_inputs_and_mixes_no_methods(cli, runs, tmp
     )
 
 
-@pytest.mark.parametrize(("method", "model"), [("ld", "split-mig"), ("ibd", "power")])
+@pytest.mark.parametrize(
+    ("method", "model"), [("ld", "split-mig"), ("ibd", "power"), ("sfs", "beta")]
+)
 def test_a_part_cannot_be_fitted(cli, runs, tmp_path, method, model):
-    runs[method](part="1/2").save(tmp_path / "x.npz")
+    options = {"populations": ["A"]} if method == "sfs" else {}
+    runs[method](part="1/2", **options).save(tmp_path / "x.npz")
     assert "only part 1 of 2" in cli.error(method, "fit", tmp_path / "x.npz", "--model", model)
 
 

@@ -35,7 +35,7 @@ def demo(cli, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("command", [x for x in commands() if x[0] != "sfs"], ids=" ".join)
+@pytest.mark.parametrize("command", list(commands()), ids=" ".join)
 def test_the_example_in_each_commands_help_runs(cli, demo, command, monkeypatch):
     monkeypatch.chdir(demo)
     text = cli.run(*command, "--help").stdout.replace("\\\n", " ")

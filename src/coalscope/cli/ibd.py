@@ -150,7 +150,7 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
     \b
     Example:
       coalscope ibd simulate --set sigma=10 --set density=0.2 --errors fastibd \\
-          --seed 1 -o sim
+          --samples 36 --seed 1 -o sim
       coalscope ibd errors sim/true_segments.tsv --called sim/segments.tsv \\
           --samples sim/samples.tsv --chromosomes sim/chromosomes.tsv -o errors.tsv
     """
