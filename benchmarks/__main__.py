@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import OUTSIDE
 
-SUITES = ("ld_sums", "ld_fits", "ibd_fits", "sfs_theory", "start_up")
+SUITES = ("ld_sums", "ld_fits", "ibd_fits", "sfs_theory", "sfs_stats", "scaling", "start_up")
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
 logging.disable(logging.WARNING)

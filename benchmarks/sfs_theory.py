@@ -8,9 +8,10 @@ import phasegen
 
 from benchmarks import Timing, once, warm
 from coalscope import sfs
-from coalscope.sfs import theory
+from coalscope.sfs import moran, surface
+from verification.sfs_paper import powers_2_3
 
-BETA = sfs.Beta(alpha=1.5)
+BETA, XI_BETA = sfs.Beta(alpha=1.5), sfs.XiBeta(alpha=1.5)
 
 
 def by_phasegen(n):
@@ -25,8 +26,8 @@ def by_msprime(n, replicates):
 
 
 def growth_table():
-    theory._resolvents.cache_clear()
-    return theory.with_growth(BETA, 100, list(np.linspace(0, 1000, 110)))
+    moran._resolvents.cache_clear()
+    return moran.with_growth(BETA, 100, list(np.linspace(0, 1000, 110)))
 
 
 def run(_):
@@ -38,9 +39,29 @@ def run(_):
     yield Timing("Expected Beta spectrum, n = 10,000", largest, "5 s")
     yield Timing("Beta spectra at 110 growth rates, n = 100", warm(growth_table), "5 ms")
     for n in (100, 500):
-        ours = partial(sfs.simulate, BETA, sample_size=n, replicates=1000, seed=1)
+        ours = partial(sfs.simulate, BETA, sample_size=n, replicates=1000, seed=1, jobs=1)
         theirs = warm(partial(by_msprime, n, 1000))
         yield Timing(f"1,000 Beta genealogies, n = {n}", warm(ours), "100x", "msprime", theirs)
-    counts = sfs.simulate(BETA, sample_size=100, sites=1000, seed=1)[0]
-    calibrated = warm(lambda: sfs.fit(counts, model="beta", growth=True))
-    yield Timing("Beta fit with growth and simulated intervals, n = 100", calibrated, "1 s")
+    for n, goal in ((100, "16 ms"), (1278, "1 s")):
+        seconds = warm(partial(sfs.expected, XI_BETA, sample_size=n))
+        yield Timing(f"Expected four-fold Beta spectrum, n = {n:,}", seconds, goal)
+    for model, n in ((BETA, 200), (XI_BETA, 26)):
+        seconds = warm(partial(sfs.covariance, model, sample_size=n))
+        yield Timing(f"Exact covariance, {type(model).__name__}, n = {n}", seconds, "")
+    loci = partial(sfs.simulate, XI_BETA, sample_size=100, loci=23, seed=1, jobs=1)
+    seconds = warm(partial(loci, replicates=1000, theta=10))
+    yield Timing("1,000 four-fold data sets of 23 loci, n = 100, with mutations", seconds, "1 s")
+    yield Timing("Birkner & Blath's Figure 2.3", once(partial(powers_2_3, jobs=1))[0], "40 s")
+
+    def afresh(function, *arguments, **options):
+        """Without the expected spectra that the call before left behind."""
+        surface._table.cache_clear()
+        return function(*arguments, jobs=1, **options)
+
+    one, several = sfs.simulate(BETA, sample_size=100, sites=1000, seed=1), loci(sites=2000)[0]
+    for label, spectrum, model in (("one locus", one[0], "beta"), ("23 loci", several, "xi-beta")):
+        seconds = warm(partial(afresh, sfs.fit, spectrum, model=model))
+        yield Timing(f"`sfs.fit` of {model} with intervals, n = 100, {label}", seconds, "about 1 s")
+        yield Timing(
+            f"`sfs.compare`, n = 100, {label}", warm(partial(afresh, sfs.compare, spectrum)), ""
+        )

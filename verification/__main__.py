@@ -9,7 +9,12 @@ STUDIES = (
     "ibd_coverage",
     "ld_coverage",
     "ld_options",
+    "sfs_paper",
     "sfs_coverage",
+    "sfs_tests",
+    "sfs_calls",
+    "fuzz",
+    "limits",
 )
 
 logging.getLogger("coalscope").setLevel(logging.ERROR)

@@ -1,38 +1,43 @@
-"""Do the default intervals hold the truth, when all the sites lie on one genealogy?"""
+"""Do the default intervals hold the truth, on one locus and on many?"""
 
 from coalscope import sfs
-from coalscope.sfs import models
+from coalscope.sfs import catalogue
 from verification import coverage, covers
 
-CASES = [
-    ("beta", {"alpha": 1.5, "misorientation": 0.05}, 100, 50),
-    ("beta", {"alpha": 1.2, "misorientation": 0.02}, 100, 3000),
-    ("beta", {"alpha": 1.7}, 40, 300),
-    ("dirac", {"psi": 0.2, "misorientation": 0.05}, 60, 300),
-    ("kingman", {"growth": 20, "misorientation": 0.05}, 100, 300),
-    ("beta", {"alpha": 1.5, "growth": 5, "misorientation": 0.05}, 100, 1000),
+BOTTLENECK = {"time": 0.05, "middle_size": 0.02, "middle_drift": 0.7, "ancient_size": 1}
+CASES = [  # model, truth, genomes, sites, loci, fits; without misorientation, the spectrum is folded
+    ("beta", {"alpha": 1.5, "misorientation": 0.05}, 100, 50, 1, 500),
+    ("beta", {"alpha": 1.2, "misorientation": 0.02}, 100, 3000, 1, 500),
+    ("beta", {"alpha": 1.7}, 40, 300, 1, 500),
+    ("dirac", {"psi": 0.2, "misorientation": 0.05}, 60, 300, 1, 500),
+    ("kingman", {"growth": 20, "misorientation": 0.05}, 100, 300, 1, 500),
+    ("beta", {"alpha": 1.5, "growth": 5, "misorientation": 0.05}, 100, 1000, 1, 500),
+    ("xi-beta", {"alpha": 1.3, "misorientation": 0.03}, 60, 500, 1, 500),
+    ("poisson-dirichlet", {"concentration": 5}, 40, 300, 1, 300),
+    ("two-epoch", {"time": 0.05, "ancient_size": 0.1, "misorientation": 0.03}, 100, 500, 1, 500),
+    ("xi-beta", {"alpha": 1.5, "misorientation": 0.03}, 40, 2000, 23, 300),
+    ("dirac", {"psi": 0.2}, 40, 2000, 23, 300),
+    ("kingman", {"growth": 10, "misorientation": 0.03}, 40, 2000, 23, 300),
+    ("two-epoch", {"time": 0.05, "ancient_size": 0.1}, 30, 100_000, 1000, 300),
+    ("three-epoch", BOTTLENECK, 30, 20_000, 23, 200),
 ]
 
 
-def run(replicates=500):
-    for model, truth, n, sites in CASES:
+def run():
+    for model, truth, n, sites, loci, replicates in CASES:
         own = {name: x for name, x in truth.items() if name != "misorientation"}
         folded = "misorientation" not in truth
         spectra = sfs.simulate(
-            models.build(model, own),
+            catalogue.build(model, own),
             sample_size=n,
             replicates=replicates,
+            loci=loci,
             sites=sites,
             misorientation=truth.get("misorientation", 0),
-            folded=folded,
             seed=1,
         )
-        fits = [
-            sfs.fit(
-                sfs.Spectrum.of(x, n, folded=folded), model=model, growth="growth" in own, seed=i
-            )
-            for i, x in enumerate(spectra)
-        ]
+        options = {"model": model, "growth": "growth" in own, "folded": folded}
+        fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(spectra)]
         for name, value in truth.items():
-            label = f"{model}, n = {n}, {sites} sites{', folded' * folded}: {name} = {value}"
-            yield coverage(label, [covers(fit, name, value) for fit in fits])
+            label = f"{model}, n = {n}, {sites} sites, {loci} loci{', folded' * folded}"
+            yield coverage(f"{label}: {name} = {value}", [covers(fit, name, value) for fit in fits])

@@ -10,8 +10,8 @@ import numpy as np
 
 from coalscope.arrays import FloatArray
 from coalscope.compiling import inlined, kernel, vector_kernel
+from coalscope.sfs.surface import LEAST_SHARE
 
-LEAST_SHARE = 1e-13  # below this, a class's computed share is rounding error
 _STEP = 1e-5
 _MOST_STEPS = 40
 
@@ -149,7 +149,7 @@ def climb(
                 for p in range(size):
                     longest = max(longest, abs(system[p, size]) / 2)
                     promised += system[p, size] * normal[p, count] / 2
-                if promised < enough * (damping > 1e-5) * 1e-2 + enough * (damping <= 1e-5):
+                if promised < enough * (1 if damping < 2e-5 else 0.01):  # damping hides a ridge
                     break
                 for p in range(count):
                     trial[p] = x[p]

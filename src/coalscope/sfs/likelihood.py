@@ -15,10 +15,9 @@ from coalscope.sfs import simulation, theory
 from coalscope.sfs.catalogue import Family
 from coalscope.sfs.classes import Classes
 from coalscope.sfs.design import Design
-from coalscope.sfs.surface import Surface
+from coalscope.sfs.surface import LEAST_SHARE, Surface
 from coalscope.spectrum import Spectrum
 
-_LEAST_SHARE = 1e-13  # below this, a class's computed share is rounding error
 _MONTE_CARLO_TREES = 10_000
 
 
@@ -50,7 +49,7 @@ class FixedS(Simulable):
 
     def shares(self, values: Values) -> FloatArray:
         lengths = self.classes.observe(self.lengths(values)) + 1e-300
-        return lengths / lengths.sum() + _LEAST_SHARE
+        return lengths / lengths.sum() + LEAST_SHARE
 
     def log_likelihood(self, values: Values) -> float:
         return self._of_shares(self.shares(values))
@@ -145,7 +144,7 @@ class MonteCarlo(FixedS):
         count = max(_MONTE_CARLO_TREES // len(design.weights), 1000)
         lengths = design.lengths(self.family.at(values), count, np.random.default_rng(self.seed))
         seen = design.seen(lengths, values.get("misorientation", 0.0))[:, 0]
-        return np.log(seen / seen.sum(axis=1, keepdims=True) + _LEAST_SHARE) @ self.counts
+        return np.log(seen / seen.sum(axis=1, keepdims=True) + LEAST_SHARE) @ self.counts
 
     def log_likelihood(self, values: Values) -> float:
         terms = self.by_genealogy(values)

@@ -1,7 +1,8 @@
 """The singleton-tail statistic of several loci: Birkner & Blath's (3.7) to (3.11).
 
 A data set is reduced to two means over its loci: the share of singletons, and that of the tail.
-Their density under each model of a grid is Student's, with a simulated mean and covariance.
+Their density under each model of a grid is taken as normal, with a simulated mean and covariance.
+A hypothesis's densities are averaged, which gives more power than the review's maximum.
 """
 
 import itertools as it
@@ -19,10 +20,9 @@ from coalscope.sfs.design import Design
 from coalscope.sfs.results import Cloud
 from coalscope.text import number
 
-_REPLICATES = 250  # for each model
-_MODELS = 21  # of each hypothesis, at most
+_REPLICATES = 300  # for each model
+_MODELS = 25  # of each hypothesis, at most
 _MISORIENTATIONS = 7
-_FREEDOM = 6
 
 
 def start_of_tail(classes: Classes, asked: int | None) -> int | None:
@@ -59,9 +59,13 @@ class SingletonTail:
         return _mean_shares(counts, self._in_tail)
 
     def statistic(self, counts: FloatArray) -> FloatArray:
-        """Twice the log of the ratio of the two hypotheses' highest densities."""
+        """Twice the log of the ratio of the two hypotheses' mean densities."""
         logs = self._log_densities(self.summaries(counts))
-        return 2 * (logs[~self._is_null].max(axis=0) - logs[self._is_null].max(axis=0))
+        null, alternative = (
+            np.logaddexp.reduce(logs[side]) - np.log(side.sum())
+            for side in (self._is_null, ~self._is_null)
+        )
+        return 2 * (alternative - null)
 
     def likeliest(self, counts: FloatArray) -> list[Cloud]:
         """For one data set, the best model of each hypothesis."""
@@ -75,7 +79,7 @@ class SingletonTail:
     def _log_densities(self, points: FloatArray) -> FloatArray:
         squares = ((self._whitening @ (points.T - self._means[:, :, None])) ** 2).sum(axis=1)
         scales = np.log(self._whitening[:, 0, 0] * self._whitening[:, 1, 1])
-        return scales[:, None] - (_FREEDOM + 2) / 2 * np.log1p(squares / (_FREEDOM - 2))
+        return scales[:, None] - squares / 2
 
     def _clouds(self, task: tuple[Family, dict[str, float]]) -> dict[str, FloatArray]:
         """One set of genealogies serves every share of misoriented sites."""
@@ -98,7 +102,9 @@ def _mean_shares(counts: FloatArray, in_tail: np.ndarray) -> FloatArray:
 def _axis(family: Family, name: str, count: int) -> list[float]:
     if (p := family.space.parameters.get(name)) is None or p.fixed:
         return [p.start if p else 0.0]
-    return [p.to_value(x) for x in np.linspace(*p.coordinate_bounds, count).tolist()]
+    # Slow growth is the hardest to tell from multiple mergers, so the grid is finest there.
+    ways, (low, high) = np.linspace(0, 1, count) ** (1 + (name == "growth")), p.coordinate_bounds
+    return [p.to_value(x) for x in (low + (high - low) * ways).tolist()]
 
 
 def _grid(family: Family) -> list[dict[str, float]]:

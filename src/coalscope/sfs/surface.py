@@ -17,6 +17,7 @@ from coalscope.sfs.catalogue import GROWTH, MISORIENTATION, Family
 from coalscope.sfs.classes import Classes
 from coalscope.sfs.models import Tractable
 
+LEAST_SHARE = 1e-13  # below this, a class's computed share is rounding error
 _NODES = {"alpha": 17, "growth": 41}
 _OTHER_NODES = 41
 _DRIFT_STEP = 0.04  # in its logarithm
