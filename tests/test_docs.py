@@ -40,3 +40,9 @@ def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
     assert all(printed)
     for quotation in re.findall(r"^> (.*)", (ROOT / page).read_text(), re.MULTILINE):
         assert quotation in "".join(printed)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_to_a_file(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text())
+    assert [x for x in targets if not ((ROOT / page).parent / x).exists()] == []

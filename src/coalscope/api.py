@@ -100,7 +100,7 @@ def _check_options(unusable: set[str], path: FilePath) -> None:
 
 
 def report(
-    *results: Result | FilePath | Mapping[str, Result | FilePath],
+    *results: Drawable | FilePath | Mapping[str, Drawable | FilePath],
     output: FilePath,
     title: str | None = None,
 ) -> "Page":

@@ -1,9 +1,11 @@
 import pandas as pd
 import pytest
 
-from coalscope import ibd, ld
+from coalscope import ibd, ld, sfs
 from tests.helpers import DEMO
 from tests.report.pages import AWKWARD
+
+NARROW = {"null": "kingman", "alternative": ["xi-beta"], "fix": {"misorientation": 0}, "replicates": 60}
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +33,20 @@ def ld_stats():
 @pytest.fixture(scope="session")
 def ld_result(ld_stats):
     return ld.fit(ld_stats, model="split-mig", starts=1)
+
+
+@pytest.fixture(scope="session")
+def comparison(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("loci")
+    truth = "--model xi-beta --set alpha=1.1 --sample-size 40 --loci 12 --theta 20 --seed 1"
+    cli.run("sfs", "simulate", *truth.split(), "--genotypes", folder)
+    sfs.stats(folder / "genotypes.vcf").save(folder / "sfs.npz")
+    return sfs.compare(folder / "sfs.npz", **NARROW, mask_classes=[])
+
+
+@pytest.fixture(scope="session")
+def power():
+    return sfs.power(sample_size=20, sites=300, loci=4, values={"alpha": [1.9, 1.1]}, **NARROW)
 
 
 @pytest.fixture(scope="session")

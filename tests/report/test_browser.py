@@ -62,6 +62,11 @@ def test_awkward_names_with_one_population_and_five(browser, ld_result, tmp_path
     assert f"The effective size of {AWKWARD[0]}, taken as constant, is 10,000" in text
 
 
+def test_a_comparison_and_a_power_curve(browser, comparison, power, tmp_path):
+    text = opened(browser, api.report(comparison, power, output=tmp_path / "page.html").path)
+    assert "These data reject" in text and "the chance of rejecting the null" in text
+
+
 def test_published_data(browser, outside, tmp_path):
     popres, split = outside / "popres", outside / "split_mig"
     tables = {name: popres / f"{name}.tsv" for name in ("samples", "chromosomes")}

@@ -8,7 +8,7 @@ import pytest
 from matplotlib import image, pyplot
 from matplotlib.figure import Figure
 
-from coalscope import InputError, api, ibd, ld
+from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.ibd import pooling, surface
 from tests.helpers import DATA, exact_means
 from tests.report.pages import AWKWARD, svg_texts
@@ -168,6 +168,45 @@ def test_a_result_stays_small_however_many_the_samples(tmp_path):
     assert_fits_its_frame(result.figure("map"))
 
 
+def test_saved_sfs_outputs_redraw_every_figure(demo, comparison, power, tmp_path):
+    tests = ["null", "goodness", "singleton-tail"]
+    for found, names in (
+        (api.load(demo / "sfs.json"), ["profile-alpha", "profile-misorientation"]),
+        (comparison, [*tests, "model-1", "model-2"]),
+        (power, None),
+    ):
+        found.save(tmp_path / "saved.json")
+        figures = api.load(tmp_path / "saved.json").figures()
+        assert list(figures) == (["spectrum", "residuals", *names] if names else ["power"])
+        for name in figures.keys() - {"model-2", "goodness", "profile-alpha"}:
+            assert_fits_its_frame(figures[name])
+
+
+@pytest.mark.parametrize("options", [{}, {"folded": True}, {"mask_classes": [1]}])
+def test_a_constant_sizes_spectrum_lies_on_its_line(options):
+    counts = 2520.0 / np.arange(1, 5)
+    result = sfs.fit(counts, sample_size=5, model="kingman", fix={"misorientation": 0}, **options)
+    axes = drawn(result)
+    assert (axes.get_xscale(), axes.get_yscale()) == ("logit", "logit")
+    data, fit, constant = (line.get_xydata() for line in axes.lines)
+    np.testing.assert_allclose([fit, constant], [data, data])
+
+
+def test_the_null_figure_marks_the_share_that_is_the_p_value(comparison):
+    test = comparison.goodness_of_fit
+    below, beyond = (sum(x.datavalues) for x in drawn(comparison, "goodness").containers)
+    assert below + beyond == 60 and 0 < beyond < 60
+    assert (1 + beyond) / 61 == pytest.approx(test.p_value)
+
+
+def test_singleton_tail_contours_hold_their_share_of_the_simulations(comparison):
+    contours = drawn(comparison, "singleton-tail").collections
+    for cloud, contour in zip(comparison.singleton_tail.clouds, contours, strict=True):
+        points = np.column_stack([cloud.singletons, cloud.tail])
+        inside = [path.contains_points(points).mean() for path in contour.get_paths()]
+        assert inside == pytest.approx([0.95, 0.5], abs=0.03)
+
+
 def test_the_map_runs_across_the_date_line():
     grid = pooling.SampleGrid.of(np.array([[-17, 178.0], [-18, -179], [-16, 179]]), True)
     assert np.ptp(grid.centres()[0]) == pytest.approx(3)
@@ -177,6 +216,7 @@ def test_the_map_runs_across_the_date_line():
     ("method", "names"),
     [
         ("ibd", ["sharing", "residuals", "density"]),
+        ("sfs", ["spectrum", "residuals"]),
         ("ld", ["decay", "residuals", "history", "correlations"]),
     ],
 )

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from coalscope import InputError, api, ibd, ld
+from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.inference.results import Estimate
 from coalscope.report import Analysis, account
 from coalscope.text import rounded
@@ -46,7 +46,7 @@ def test_the_demos_page_shows_the_truth_and_needs_nothing_else(demo):
 def test_the_commands_on_the_demos_page_repeat_its_fits(cli, demo):
     text = Page(demo / "report.html").source
     lines = re.findall("<div>(<span>coalscope.*?)</div>", text)
-    assert len(lines) == 4
+    assert len(lines) == 5
     for line in lines:
         words = html.unescape(re.sub("<.*?>", "", line))
         found = cli.json(*(words := shlex.split(words)[1:]))
@@ -81,6 +81,18 @@ def test_a_call_from_python_becomes_a_command_with_the_same_result(cli, demo):
         found = cli.json(*shlex.split(told(result).commands[-1])[1:])
         for key in ("parameters", "derived", "log_likelihood"):
             assert found[key] == result.summary()[key]
+
+
+def test_the_command_for_a_comparison_or_a_power_curve_repeats_it(cli, comparison, power):
+    for found, key in ((comparison, "test"), (power, "likelihood_ratio")):
+        assert cli.json(*shlex.split(told(found).commands[-1])[1:])[key] == found.summary()[key]
+
+
+def test_an_sfs_page_claims_no_more_than_its_test_shows(comparison):
+    doubts = " ".join(told(comparison).account.doubts)
+    assert "The null held only kingman" in doubts and "were not fitted" in doubts
+    neutral = sfs.fit(2520.0 / np.arange(1, 11), sample_size=11, model="beta", replicates=100)
+    assert "do not show skewed reproduction" in told(neutral).account.answer
 
 
 def test_a_typed_command_is_repeated_as_typed(cli, demo, tmp_path):

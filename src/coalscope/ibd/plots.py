@@ -99,13 +99,20 @@ def _map(result: "Result", axes: "Axes") -> None:
     xy = pooling.east_north(coordinates, grid.geographic, near=cells[0].mean())
     if len(counts) > len(coordinates):
         sizes = 14 * counts / max(np.quantile(counts, 0.98), 1.5)
-        axes.scatter(cells[0], cells[1], s=np.clip(sizes, 1, 60), color="#b4bbc4", linewidths=0)
+        widths = np.round(2 * np.sqrt(np.clip(sizes, 1, 60))) / 2
+        for width in np.unique(widths):  # far smaller as SVG than dots of every size
+            axes.plot(*cells[:, widths == width], "o", ms=width, mew=0, color="#b4bbc4")
     scale = plotting.residual_scale([link.residual for link in diagnosis.links])
     odd = [x for x in diagnosis.links if abs(x.residual) > 2 and x.places[0] != x.places[1]]
     for link in sorted(odd, key=lambda x: abs(x.residual))[-_MOST_LINKS:]:
         width = 3 * min(abs(link.residual) / scale.get_clim()[1], 1)
         shade, dashes = (ORANGE, "-") if link.residual > 0 else (BLUE, (0, (2.5, 1.2)))
-        axes.plot(*xy[:, link.places], color=shade, linewidth=width, linestyle=dashes, alpha=0.85)
+        start, end = xy[:, link.places].T
+        # A bow keeps a line clear of the places that lie between its ends.
+        along = np.linspace(0, 1, 20)[:, None]
+        bow = 0.4 * along * (1 - along) * ((end - start)[::-1] * [-1, 1])
+        line = start + along * (end - start) + bow
+        axes.plot(*line.T, color=shade, linewidth=width, linestyle=dashes, alpha=0.85)
     axes.plot(*xy, "o", markersize=13, color="white", markeredgecolor=INK, markeredgewidth=0.8)
     for i, (x, y) in enumerate(xy.T, 1):
         axes.text(x, y, str(i), ha="center", va="center_baseline", size=7.5, color=INK)
@@ -218,9 +225,8 @@ def _surface(result: "Result", axes: "Axes") -> None:
     # Monotone between the points, so that no peak is made up.
     fall = pchip_interpolate(y, pchip_interpolate(x, fall, fine_x, axis=1), fine_y)
     grid = np.exp(fine_x), np.exp(fine_y), fall
-    levels = [0, 3, 10, 30, 100, 300, 1000]
-    while len(levels) > 4 and levels[-1] > fall.max():
-        levels.pop()
+    levels = [x for x in np.outer(10 ** np.arange(7), [1, 3]).ravel().tolist() if x < fall.max()]
+    levels = [0, *(levels[1 :: 1 + len(levels) // 9] or [3])]
     shades = colormaps["Blues"].resampled(256)(np.linspace(0.75, 0.02, len(levels)))
     filled = axes.contourf(*grid, levels, colors=shades, extend="max")
     axes.contour(*grid, [3], colors=INK, linewidths=0.9, linestyles="--")
@@ -238,5 +244,5 @@ def _surface(result: "Result", axes: "Axes") -> None:
         xlabel="sigma (km per √generation)",
         ylabel=f"density {result.diagnosis.ages['50']:,.0f} generations ago (per km²)",
     )
-    plotting.colour_bar(axes, filled, "fall in log-likelihood")
+    plotting.colour_bar(axes, filled, "fall in log-likelihood", format="{x:,.0f}")
     plotting.legend(axes, list(key.values()), list(key))

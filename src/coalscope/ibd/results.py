@@ -16,7 +16,7 @@ from coalscope.ibd.preparation import LeftOut
 from coalscope.ibd.summaries import Stats
 from coalscope.inference import results, uncertainty
 from coalscope.inference.parameters import Space, Values
-from coalscope.plotting.figures import Drawable, Figure
+from coalscope.plotting.figures import Figure
 from coalscope.text import aligned, number
 
 
@@ -67,7 +67,7 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
         return aligned(rows)
 
 
-class Result(results.Result, Drawable, frozen=True, kw_only=True):
+class Result(results.Result, frozen=True, kw_only=True):
     """Fitted dispersal and density."""
 
     method: ClassVar[str] = "ibd"

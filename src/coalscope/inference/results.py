@@ -9,6 +9,7 @@ import numpy as np
 from coalscope import storage
 from coalscope.arrays import FloatArray
 from coalscope.frames import Columns, Tabular, by_column
+from coalscope.plotting.figures import Drawable
 from coalscope.provenance import Provenance
 from coalscope.text import aligned, number, printable
 
@@ -76,7 +77,7 @@ class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     scores: list[list[float]] | None  # of each part of the data
 
 
-class Result(msgspec.Struct, Tabular, frozen=True, kw_only=True):
+class Result(msgspec.Struct, Tabular, Drawable, frozen=True, kw_only=True):
     """A fitted model. Each method's subclass gives its figures."""
 
     method: ClassVar[str]

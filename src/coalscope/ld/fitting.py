@@ -103,9 +103,10 @@ def fit(
     if sfs_file is not None:
         counts = outside.read(sfs_file, data.selection.populations)
         density = _sites_per_morgan(source) if isinstance(source, Stats) else None
-        extra = outside.spectrum_problem(
-            counts, study.predictor(chosen), first, density, settings.seed
-        )
+        with settings.workers():
+            extra = outside.spectrum_problem(
+                counts, study.predictor(chosen), first, density, settings.seed
+            )
         whole = outside.Together(problem, extra)
     optimum = settings.optimise(whole, space)
     found = conclude(

@@ -12,7 +12,7 @@ from coalscope.inference.results import Series
 from coalscope.io.documents import write_model
 from coalscope.ld import basis, models, plots, templates
 from coalscope.ld.observations import Observations
-from coalscope.plotting.figures import Drawable, Figure
+from coalscope.plotting.figures import Figure
 from coalscope.storage import FilePath
 
 
@@ -67,7 +67,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     rate: float | None = None  # per base, where it stood in for a map
 
 
-class Result(results.Result, Drawable, frozen=True, kw_only=True):
+class Result(results.Result, frozen=True, kw_only=True):
     """A fitted demographic model."""
 
     method: ClassVar[str] = "ld"

@@ -118,13 +118,9 @@ def note(axes: "Axes", text: str, x: float, height: float) -> None:
 
 
 def data_and_fit(
-    axes: "Axes | None", curves: Iterable[Curve], *, bands: bool = False, **settings: Any
-) -> "Axes":
+    axes: "Axes", curves: Iterable[Curve], *, bands: bool = False, **settings: Any
+) -> None:
     """Data as points, with 95% bars or `bands`, and the fit as lines where there is one."""
-    if axes is None:
-        from matplotlib import pyplot
-
-        axes = pyplot.subplots(layout="constrained")[1]
     handles, labels, shown, curves = [], [], [], list(curves)
     alpha = min(0.18, 0.4 / max(len(curves), 1))
     for i, curve in enumerate(curves):
@@ -155,7 +151,6 @@ def data_and_fit(
         settings.pop("yscale", None)
     finish(axes, **settings)
     legend(axes, handles, labels)
-    return axes
 
 
 def diverging(limit: float) -> "ScalarMappable":

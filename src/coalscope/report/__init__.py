@@ -15,8 +15,8 @@ import coalscope
 from coalscope import progress, storage
 from coalscope.errors import InputError
 from coalscope.inference.results import Estimate, Result
-from coalscope.plotting.figures import WIDTH_INCHES, Figure
-from coalscope.provenance import Source
+from coalscope.plotting.figures import WIDTH_INCHES, Drawable, Figure
+from coalscope.provenance import Provenance, Source
 from coalscope.report import account, commands
 from coalscope.report.account import Account
 from coalscope.report.citations import cited
@@ -30,14 +30,20 @@ class Analysis:
     """A result, as a page presents it."""
 
     name: str
-    result: Result
+    result: Any  # a fit, or the outcome of `sfs compare` or `sfs power`
     truth: Mapping[str, float] = field(default_factory=dict)
     stats_command: str | None = None  # where the result does not hold it
 
+    @property
+    def _call(self) -> tuple[str, str]:
+        """The method and the verb that made it."""
+        method, _, verb = self.result.method.partition("-")
+        return method, verb or "fit"
+
     @cached_property
     def account(self) -> Account:
-        found = importlib.import_module(f"{__name__}.{self.result.method}").describe(self.result)
-        if self.result.converged:
+        found = importlib.import_module(f"{__name__}.{self._call[0]}").describe(self.result)
+        if not isinstance(self.result, Result) or self.result.converged:
             return found
         stopped = [f"Where the search stopped: {found.answer}", *found.details]
         return replace(
@@ -46,27 +52,25 @@ class Analysis:
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
-        if hasattr(self.result, "figures"):
-            return self.result.figures()
-        draw = self.result.plot  # type: ignore[attr-defined]
-        return {"spectrum": Figure("Spectrum", "Points are the data, and the line the fit.", draw)}
+        return self.result.figures()
 
     @property
-    def basis(self) -> str:
-        ranges = " Ranges are 95% intervals." * (self.result.interval_method != "none")
-        return f"From {account.the_model(self.result)}, fitted to {self.result.data}.{ranges}"
+    def _stats_record(self) -> Provenance | None:
+        fit = getattr(self.result, "models", [self.result])[0]
+        return fit.stats_provenance if isinstance(fit, Result) else None
 
     @property
     def commands(self) -> list[str]:
-        result = self.result
-        fit = importlib.import_module(f"coalscope.{result.method}").fit
-        made = commands.for_stats(result.stats_provenance)
-        fitted = commands.for_call(result.provenance, f"{result.method} fit", fit)
-        return [*([self.stats_command] if self.stats_command else made), *fitted]
+        method, verb = self._call
+        function = getattr(importlib.import_module(f"coalscope.{method}"), verb)
+        made = (
+            [self.stats_command] if self.stats_command else commands.for_stats(self._stats_record)
+        )
+        return made + commands.for_call(self.result.provenance, f"{method} {verb}", function)
 
     @property
     def inputs(self) -> list[Source]:
-        records = filter(None, [self.result.stats_provenance, self.result.provenance])
+        records = filter(None, [self._stats_record, self.result.provenance])
         return [source for record in records for source in record.inputs]
 
 
@@ -91,6 +95,8 @@ class Section:
     @property
     def rows(self) -> list[Row]:
         """Parameters share a row only if they share a unit too."""
+        if not isinstance(self.analyses[0].result, Result):
+            return []
         tables = [
             {(name, p.unit): p for name, p in (x.result.parameters | x.result.derived).items()}
             for x in self.analyses
@@ -168,10 +174,10 @@ def write(
         if isinstance(source, str | PathLike):
             storage.method_of(source, storage.RESULT)
             name, source = name or (Path(source).stem if is_unique else source), load(source)
-        if not isinstance(source, Result):
+        if isinstance(source, storage.StatsFile) or not isinstance(source, Drawable):
             cause = f"a report needs results, not {type(source).__name__}."
             raise InputError(cause, "Give what `fit` returns, or its saved file.")
-        name = str(name or source.model)
+        name = str(name or getattr(source, "label", None) or getattr(source, "model", "comparison"))
         name = next(
             x for x in it.chain([name], (f"{name} ({i})" for i in it.count(2))) if x not in analyses
         )

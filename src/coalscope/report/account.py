@@ -1,11 +1,12 @@
 """A result in words, and the phrases that all methods share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from coalscope.inference.results import Estimate, Result
+from coalscope.provenance import Provenance
 from coalscope.text import joined, rounded
 
 _WIDE = 10  # the ratio of an interval's ends
@@ -21,11 +22,20 @@ _OPTIMISERS = {
 }
 
 
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]  # a name, a note under it, and the cells
+
+
 @dataclass(frozen=True, kw_only=True)
 class Account:
     subject: str  # the heading, which results of one kind share
     answer: str  # one plain sentence
     details: list[str] = field(default_factory=list)
+    basis: str  # what the answer rests on
+    tables: Sequence[Table] = ()  # for what is not a fit
     meanings: Mapping[str, str] = field(default_factory=dict)  # of parameters
     doubts: list[str]
     assumptions: str
@@ -61,6 +71,11 @@ def the_model(result: Result) -> str:
     """A model's name within a sentence, without the folder of its file."""
     name = PurePath(result.model).name
     return f"the model in {name}" if "." in name else f"the {name} model"
+
+
+def basis(result: Result) -> str:
+    ranges = " Ranges are 95% intervals." * (result.interval_method != "none")
+    return f"From {the_model(result)}, fitted to {result.data}.{ranges}"
 
 
 def side_of(found: Estimate, value: float) -> int | None:
@@ -100,12 +115,11 @@ def doubts(result: Result) -> list[str]:
     return found
 
 
-def fitting(result: Result, intervals: Mapping[str, str]) -> str:
+def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = True) -> str:
     """The end of a methods paragraph. `intervals` says what each kind is, for this method."""
-    options, sentences = result.provenance.options, []
-    if fixed := [f"{k} at {p.estimate:,.6g}" for k, p in result.parameters.items() if p.fixed]:
-        sentences.append(f"We held {joined(fixed)}.")
-    if result.free:
+    options = result.provenance.options
+    sentences = holding({name: p.estimate for name, p in result.parameters.items() if p.fixed})
+    if result.free and is_climbed:
         way = _OPTIMISERS.get(str(options.get("optimiser") or "gauss-newton").lower())
         starts = f" from {options['starts']} starts" if (options.get("starts") or 1) > 1 else ""
         by = f" by {way}" if way else ""
@@ -113,4 +127,12 @@ def fitting(result: Result, intervals: Mapping[str, str]) -> str:
     if result.free and (how := (_INTERVALS | dict(intervals)).get(result.interval_method)):
         replicates = f"{options.get('replicates') or 1000:,}"
         sentences.append(f"The 95% intervals {how.replace('REPLICATES', replicates)}.")
-    return " ".join([*sentences, f"The analysis used coalscope {result.provenance.version}."])
+    return " ".join([*sentences, version(result.provenance)])
+
+
+def holding(fixed: Mapping[str, float]) -> list[str]:
+    return [f"We held {joined(f'{name} at {x:,.6g}' for name, x in fixed.items())}."] * bool(fixed)
+
+
+def version(record: Provenance) -> str:
+    return f"The analysis used coalscope {record.version}."

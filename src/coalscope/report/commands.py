@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from coalscope.inference.results import IN_MEMORY
+from coalscope.io.functions import file_of
 from coalscope.provenance import Provenance
 from coalscope.text import joined
 
@@ -30,11 +31,17 @@ def for_call(record: Provenance, words: str, function: Callable[..., Any]) -> li
     options = dict(record.options)
     defaults = {name: x.default for name, x in inspect.signature(function).parameters.items()}
     if "model" in defaults and "model" not in options:
-        return ["# This was run from Python, and the result does not hold the whole call."]
+        lost = "# This was run from Python, and the result does not hold the whole call."
+        return [record.command if record.command.startswith("coalscope ") else lost]
     files = [options.pop(name) for name in _FILES if name in options]
-    if not files and next(iter(defaults)) in ("spectrum", "spectra"):
-        files = [x.name for x in record.inputs] or [IN_MEMORY]
-    changed = {k: x for k, x in options.items() if x is not None and x != defaults.get(k)}
+    if not files and next(iter(defaults)) == "spectrum":
+        named = [x.name for x in record.inputs if x.name != file_of(options.get("model"))]
+        files = named[:1] or [IN_MEMORY]
+    changed = {
+        name: IN_MEMORY if IN_MEMORY in str(x) else x
+        for name, x in options.items()
+        if x is not None and (tuple(x) if isinstance(x, list) else x) != defaults.get(name)
+    }
     arguments = [f"./{x}" if x.startswith("-") else x for x in files]
     arguments += [word for name, x in changed.items() for word in _option(name, x)]
     stand_ins = ["DATA"] * (IN_MEMORY in files)
@@ -46,15 +53,15 @@ def for_call(record: Provenance, words: str, function: Callable[..., Any]) -> li
 
 
 def _option(name: str, value: Any) -> Iterator[str]:
-    flag = "--" + name.replace("_", "-")
+    flag = "--set" if name == "values" else "--" + name.replace("_", "-")
     if isinstance(value, bool):
         yield from [flag] if value else filter(None, [_OFF.get(name)])
     elif isinstance(value, Mapping):
-        between = "@" if name == "sampled" else ":"
+        between = {"sampled": "@", "bounds": ":"}.get(name, ",")
         for key, x in value.items():
             yield from (flag, f"{key}={_text(x, between)}")
     else:
-        yield from (flag, _text(value, ","))
+        yield from (flag, _text(value, ",") or "none")
 
 
 def _text(value: Any, between: str) -> str:

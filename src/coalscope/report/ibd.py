@@ -50,6 +50,7 @@ def describe(result: Result) -> Account:
         f"{amount(result.parameters['density'] if is_constant else density, 'diploids per km²')}"
         f"{when}.",
         details=[*_changes(result), f"Nine in ten segments come from ancestors {period} ago."],
+        basis=account.basis(result),
         meanings=_MEANINGS if result.model in _HISTORIES else _own_meanings(),
         doubts=account.doubts(result) + _misses(result) + _doubts(result),
         assumptions="The method assumes one neutral population that is evenly spread, in which "

@@ -25,6 +25,7 @@ def describe(result: Result) -> Account:
         subject="Population history, from two-locus statistics",
         answer=answer,
         details=details,
+        basis=account.basis(result),
         meanings=story.meanings(),
         doubts=account.doubts(result) + _few_blocks(result) + _misses(result),
         assumptions="The method assumes neutrality and the right model. Sizes and times scale "

@@ -1,23 +1,299 @@
-"""An sfs result in words."""
+"""An sfs fit, comparison or power curve in words."""
+
+from collections.abc import Iterable
 
 from coalscope.report import account
-from coalscope.report.account import Account, amount
-from coalscope.report.citations import BIRKNER_BLATH
-from coalscope.sfs import Result
-from coalscope.text import joined
+from coalscope.report.account import Account, Table, amount, side_of
+from coalscope.report.citations import BIRKNER_BLATH, ELDON_WAKELEY, KOSKELA, SCHWEINSBERG
+from coalscope.sfs import Comparison, Power, Result
+from coalscope.sfs.contest import CHANGING_SIZE
+from coalscope.sfs.design import MOST_SIMULATED_LOCI
+from coalscope.sfs.fitting import REPLICATES_OF_LOCI
+from coalscope.sfs.results import LEVEL
+from coalscope.text import joined, rounded
+
+_ENOUGH_POWER = 0.8
+_MANY_SITES = 10_000  # more than one genealogy is likely to hold
+_NO_SKEW = {"alpha": 2, "psi": 0}
+_ASSUMED = (
+    "The method assumes one neutral population without structure, and no recombination within a "
+    "locus. Structure and selection can imitate multiple mergers."
+)
+_MODELS = {
+    "kingman": "Kingman's coalescent",
+    "two-epoch": "Kingman's coalescent with two epochs of size",
+    "three-epoch": "Kingman's coalescent with three epochs of size",
+    "beta": f"the Beta coalescent ({SCHWEINSBERG})",
+    "dirac": "the Dirac coalescent",
+    "eldon-wakeley": f"the Eldon-Wakeley coalescent ({ELDON_WAKELEY})",
+    "xi-beta": "the four-fold Beta coalescent",
+    "xi-dirac": "the four-fold Dirac coalescent",
+    "poisson-dirichlet": "the Poisson-Dirichlet coalescent",
+    "bolthausen-sznitman": "the Bolthausen-Sznitman coalescent",
+    "star": "the star coalescent",
+}
+_MEANINGS = {
+    "alpha": "2 is ordinary reproduction; lower is more skewed",
+    "psi": "the share of the population that one large family replaces",
+    "concentration": "lower is more skewed",
+    "growth": "rate of exponential growth",
+    "misorientation": "sites with the wrong ancestral allele",
+    "time": "when the size last changed",
+    "middle_size": "size in the middle epoch",
+    "middle_drift": "length of the middle epoch",
+    "ancient_size": "size in the oldest epoch",
+    "theta": "scaled mutation rate",
+    "time_unit": "one coalescent time unit",
+    "height": "expected age of the sample's common ancestor",
+}
+_LIKELIHOODS = {
+    "fixed-s": "The composite likelihood was multinomial, given the number of variable sites.",
+    "poisson": "The composite likelihood took the classes as independent Poisson counts.",
+    "monte-carlo": "The likelihood was averaged over simulated genealogies.",
+    "distance": "The criterion was the squared distance between observed and expected shares.",
+}
 
 
-def describe(result: Result) -> Account:
-    found = joined(f"{name} is {amount(p)}" for name, p in result.parameters.items())
+def describe(found: Result | Comparison | Power) -> Account:
+    if isinstance(found, Result):
+        return _fit(found)
+    return _comparison(found) if isinstance(found, Comparison) else _power(found)
+
+
+def _in_full(labels: Iterable[str]) -> str:
+    def one(label: str) -> str:
+        name = label.removesuffix(" with growth")
+        return _MODELS.get(name, f"the model {name}") + " with exponential growth" * (name != label)
+
+    return joined(map(one, labels))
+
+
+def _fit(result: Result) -> Account:
+    first, *rest = _findings(result) or ["there is no parameter of interest to fit"]
+    name = _in_full([result.model]).partition(" (")[0]
+    replicates = result.provenance.options.get("replicates") or (
+        1000 if result.loci == 1 else REPLICATES_OF_LOCI
+    )
+    simulated = f"{replicates:,} simulated data sets"
+    if result.loci > MOST_SIMULATED_LOCI:
+        simulated += f", with {MOST_SIMULATED_LOCI} loci standing for all"
     intervals = {
-        "simulation": "come from inverting a test, calibrated on REPLICATES simulated genealogies",
-        "bootstrap": "come from refits to REPLICATES simulated genealogies",
+        "simulation": "hold the values that a likelihood-ratio test does not reject, with the test "
+        f"calibrated on {simulated}",
+        "bootstrap": f"come from refits to {simulated}",
     }
+    methods = [
+        f"We fitted {_in_full([result.label])} to {result.data}, following {BIRKNER_BLATH}.",
+        *_handling(result),
+        _LIKELIHOODS[result.likelihood],
+        account.fitting(result, intervals, is_climbed=result.likelihood in ("fixed-s", "poisson")),
+    ]
     return Account(
         subject="Reproduction and growth, from the frequency spectrum",
-        answer=f"Under the {result.model} coalescent, {found or 'there is nothing to fit'}.",
-        doubts=account.doubts(result),
-        assumptions="The method assumes one neutral population without structure.",
-        methods=f"We fitted the {result.model} coalescent ({BIRKNER_BLATH}) to {result.data}. "
-        + account.fitting(result, intervals),
+        answer=f"Under {name}, {first}.",
+        details=[f"{text[0].upper()}{text[1:]}." for text in rest] + _real_time(result),
+        basis=account.basis(result),
+        meanings=_MEANINGS if result.model in _MODELS else {},
+        doubts=_doubts(result),
+        assumptions=_ASSUMED,
+        methods=" ".join(methods),
+    )
+
+
+def _findings(result: Result) -> list[str]:
+    own, found = result.parameters, []
+    for name, p in own.items():
+        if name in _NO_SKEW and result.model in _MODELS:
+            verdicts = {None: "", 0: "the data do not show skewed reproduction: "}
+            verdict = verdicts.get(side_of(p, _NO_SKEW[name]), "reproduction is skewed: ")
+            found.append(f"{verdict}{name} is {amount(p)}, where {_NO_SKEW[name]} is no skew")
+        elif name == "growth":
+            verdicts = {None: "", 0: "the data do not show growth: "}
+            verdict = verdicts.get(side_of(p, 0), "the population has grown: ")
+            found.append(f"{verdict}the rate of growth is {amount(p, p.unit)}")
+        elif name == "time" and result.model in CHANGING_SIZE:
+            size = amount(own.get("middle_size") or own["ancient_size"], "times today's")
+            found.append(f"the size was {size} until {amount(p, 'coalescent units ago')}")
+        elif name == "ancient_size" and result.model == "three-epoch":
+            found.append(f"before that epoch it was {amount(p, p.unit)}")
+        elif name != "misorientation" and result.model not in CHANGING_SIZE:
+            found.append(f"{name} is {amount(p, p.unit)}")
+    return found
+
+
+def _real_time(result: Result) -> list[str]:
+    unit = "_years" * ("height_years" in result.derived)
+    events = {
+        "last_change": "The size last changed",
+        "height": "The sample's common ancestor lived",
+    }
+    return [
+        f"{event} about {rounded(found.estimate, 2)} {found.unit} ago (no interval)."
+        for name, event in events.items()
+        if (found := result.derived.get(name + unit))
+    ]
+
+
+def _handling(result: Result) -> list[str]:
+    sentences, masked = [], [str(i) for i in result.masked_classes]
+    if population := result.provenance.options.get("population"):
+        sentences.append(f"The spectrum was that of {population}.")
+    if masked:
+        which = joined(masked) if len(masked) < 8 else f"{len(masked)} in all"
+        sentences.append(f"Some classes were left out: {which}.")
+    if lump := result.provenance.options.get("lump"):
+        sentences.append(f"Classes from {lump} up were added together.")
+    if "misorientation" in result.free:
+        sentences.append("A fitted share of sites was allowed to have the wrong ancestral allele.")
+    return sentences
+
+
+def _one_locus(loci: int, sites: float) -> list[str]:
+    return (loci == 1 and sites > _MANY_SITES) * [
+        f"All {sites:,.0f} sites were taken to share one genealogy. If they span a genome, that is "
+        "too cautious: give the number of unlinked --loci."
+    ]
+
+
+def _doubts(result: Result) -> list[str]:
+    # No misoriented site is as good an estimate as any.
+    found = [x for x in account.doubts(result) if "misorientation ended on its lower" not in x]
+    if result.band:
+        points = list(zip(result.band.low, result.series[0].observed, result.band.high))
+        if 3 * (outside := sum(not low <= x <= high for low, x, high in points)) > len(points):
+            found.append(
+                f"The spectrum leaves the model's 95% band at {outside} of {len(points)} points. "
+                "The model may be wrong, and the intervals do not allow for that."
+            )
+    if result.model not in CHANGING_SIZE:
+        found.append(
+            "A fit cannot show that multiple mergers occur, since changes of size give much the "
+            "same spectrum. The command sfs compare tests one against the other."
+        )
+    return found + _one_locus(result.loci, result.sites)
+
+
+def _test(found: Comparison | Power) -> str:
+    tail = (
+        f" A second test used the mean shares of singletons and of the tail over loci ({KOSKELA})."
+    )
+    return (
+        f"The null hypothesis held {_in_full(found.null)}. The alternative held "
+        f"{_in_full(found.alternative)}. The statistic was the ratio of the two sides' highest "
+        f"composite likelihoods, following {BIRKNER_BLATH}.{tail * bool(found.singleton_tail)}"
+    )
+
+
+def _comparison(found: Comparison) -> Account:
+    answer, _, rest = found.verdict.partition("). ")
+    best, doubts = found.models[0], list(found.warnings)
+    if found.p_value > LEVEL:
+        doubts.append(
+            "Not rejecting the null is no evidence for it: this test often has little power. "
+            "The command sfs power shows what a study of this size could detect."
+        )
+    elif (sizes := {x.model for x in found.models if x.label in found.null}) < set(CHANGING_SIZE):
+        doubts.append(
+            f"The null held only {joined(sorted(sizes))}. Another history of size might explain "
+            "these data: the default null tries three."
+        )
+    if found.p_value <= LEVEL and not found.folded and "misorientation" not in best.free:
+        doubts.append("Wrong ancestral alleles imitate multiple mergers, and were not fitted.")
+    if found.singleton_tail and (found.singleton_tail.p_value > LEVEL) != (found.p_value > LEVEL):
+        doubts.append(
+            f"The singleton-tail test disagrees (p = {found.singleton_tail.p_value:.2g}). It has "
+            "one family on each side, and sees only two numbers."
+        )
+    tests = [
+        ("likelihood ratio", found.test),
+        ("singleton-tail", found.singleton_tail),
+        ("fit of the best model", found.goodness_of_fit),
+    ]
+    outcomes = [
+        (name, f"simulated under {x.under}", rounded(x.statistic), f"{x.p_value:.2g}")
+        for name, x in tests
+        if x
+    ]
+    models = [
+        (
+            x.label,
+            ", ".join(f"{name} {amount(x.parameters[name])}" for name in x.free),
+            "null" if x.label in found.null else "alternative",
+            f"{best.log_likelihood - x.log_likelihood:,.1f}".replace("-", "\N{MINUS SIGN}"),
+        )
+        for x in found.models
+    ]
+    held = {k: p.estimate for x in found.models for k, p in x.parameters.items() if p.fixed}
+    methods = [
+        f"We compared coalescent models on {found.data}.",
+        *_handling(best),
+        _test(found),
+        *account.holding(held),
+        f"Null distributions came from {len(found.test.simulated):,} data sets simulated under "
+        "each fitted model of the null, and we report the largest p-value. The best model's fit "
+        "was tested in the same way, by its deviance.",
+        account.version(found.provenance),
+    ]
+    return Account(
+        subject="Changing size or multiple mergers, from the frequency spectrum",
+        answer=answer + ")." * bool(rest),
+        details=[rest],
+        basis=f"From {len(found.models)} models, fitted to {found.data}.",
+        tables=[
+            Table("Tests", ("test", "statistic", "p"), outcomes),
+            Table("Models, best first", ("model", "side", "log-likelihood behind"), models),
+        ],
+        doubts=doubts + _one_locus(found.loci, found.sites),
+        assumptions=_ASSUMED,
+        methods=" ".join(methods),
+    )
+
+
+def _power(found: Power) -> Account:
+    powers, loci = (
+        found.likelihood_ratio,
+        "one locus" if found.loci == 1 else f"{found.loci:,} loci",
+    )
+    study = f"{found.sample_size:,} genomes and {found.sites:,.0f} variable sites on {loci}"
+    truths = [", ".join(f"{k} {x:g}" for k, x in truth.items()) for truth in found.truths]
+    best = powers.index(max(powers))
+    at = f", at {truths[best]}" * bool(truths[best])
+    enough = [
+        f"{truth[found.varied]:g}"
+        for truth, x in zip(found.truths, powers)
+        if found.varied and x >= _ENOUGH_POWER
+    ]
+    detail = f"It reaches {_ENOUGH_POWER:.0%} " + (
+        f"where {found.varied} is {joined(enough)}." if enough else "at none of the values tried."
+    )
+    tests = {"likelihood ratio": powers, "singleton-tail": found.singleton_tail}
+    shown = {name: x for name, x in tests.items() if x}
+    rows = [
+        (truth or found.model, "", *(f"{x:.0%}" for x in shares))
+        for truth, *shares in zip(truths, *shown.values())
+    ]
+    methods = [
+        f"We simulated {found.replicates:,} studies of {study}, with "
+        f"{'a folded' if found.folded else 'an unfolded'} spectrum, under {_in_full([found.model])}"
+        + f" at each of {len(truths)} values of {found.varied}" * bool(found.varied)
+        + f", and tested each at the {100 * found.level:g}% level.",
+        _test(found),
+        *account.holding(found.provenance.options.get("fix") or {}),
+        "Null distributions were simulated at the fits to a subset of the studies, and each other "
+        "study used that of the nearest.",
+        account.version(found.provenance),
+    ]
+    return Account(
+        subject="What a study of the frequency spectrum could detect",
+        answer=f"With {study}, the chance of rejecting the null is "
+        f"{'at best ' * (len(powers) > 1)}{powers[best]:.0%}{at}.",
+        details=[detail] * (len(powers) > 1),
+        basis=f"By the likelihood ratio, if the truth is {found.model} and the null is "
+        f"{joined(found.null)}.",
+        tables=[Table("Power", ("truth", *shown), rows)],
+        doubts=(found.replicates < 400)
+        * [f"With {found.replicates} replicates, each figure is good to a few points only."],
+        assumptions="These chances hold if the truth is the model simulated, and the study is "
+        "analysed with the same options.",
+        methods=" ".join(methods),
     )

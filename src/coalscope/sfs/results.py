@@ -6,10 +6,12 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from coalscope import plotting, storage
+from coalscope import storage
 from coalscope.frames import Columns, Tabular, by_column
 from coalscope.inference import results
+from coalscope.plotting.figures import Drawable, Figure
 from coalscope.provenance import Provenance
+from coalscope.sfs import plots
 from coalscope.text import aligned, number, printable
 
 LEVEL = 0.05  # at which a verdict is given
@@ -30,7 +32,7 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 class Result(results.Result, frozen=True, kw_only=True):
-    """Its one series is the sites in a class, with neighbouring classes averaged."""
+    """A fitted coalescent. Its one series is the sites in a class, with neighbours averaged."""
 
     method: ClassVar[str] = "sfs"
 
@@ -47,16 +49,8 @@ class Result(results.Result, frozen=True, kw_only=True):
     def label(self) -> str:
         return self.model + " with growth" * ("growth" in self.free)
 
-    def plot(self, axes: Any = None) -> Any:
-        """The spectrum, with neighbouring rare classes averaged."""
-        return plotting.data_and_fit(
-            axes,
-            self.series,
-            xlabel=f"copies of the {'minor' if self.folded else 'derived'} allele",
-            ylabel="sites in a class",
-            xscale="log",
-            yscale="log",
-        )
+    def figures(self) -> dict[str, Figure]:
+        return plots.of_result(self)
 
 
 class Results(dict[str, Result], Tabular):
@@ -103,7 +97,7 @@ def _with_interval(result: Result, name: str) -> str:
     return number(found.estimate) + f" ({found.interval})" * (found.lower is not None)
 
 
-class _Document(msgspec.Struct, Tabular, frozen=True, kw_only=True):
+class _Document(msgspec.Struct, Tabular, Drawable, frozen=True, kw_only=True):
     method: ClassVar[str]
 
     null: list[str]  # the models of each hypothesis
@@ -176,6 +170,9 @@ class Comparison(_Document, frozen=True, kw_only=True):
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"models": [model.summary() for model in self.models]}
 
+    def figures(self) -> dict[str, Figure]:
+        return plots.of_comparison(self)
+
     def caption(self) -> str:
         return "\n".join([self.verdict, *(f"Warning: {warning}" for warning in self.warnings)])
 
@@ -225,6 +222,9 @@ class Power(_Document, frozen=True, kw_only=True):
     replicates: int
     likelihood_ratio: list[float]
     singleton_tail: list[float] | None
+
+    def figures(self) -> dict[str, Figure]:
+        return plots.of_power(self)
 
     def caption(self) -> str:
         loci = "one locus" if self.loci == 1 else f"{self.loci:,} loci"
