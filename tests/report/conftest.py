@@ -5,7 +5,12 @@ from coalscope import ibd, ld, sfs
 from tests.helpers import DEMO
 from tests.report.pages import AWKWARD
 
-NARROW = {"null": "kingman", "alternative": ["xi-beta"], "fix": {"misorientation": 0}, "replicates": 60}
+NARROW = {
+    "null": "kingman",
+    "alternative": ["xi-beta"],
+    "fix": {"misorientation": 0},
+    "replicates": 60,
+}
 
 
 @pytest.fixture(scope="session")
