@@ -5,7 +5,7 @@ from coalscope.sfs import catalogue
 from verification import coverage, covers
 
 BOTTLENECK = {"time": 0.05, "middle_size": 0.02, "middle_drift": 0.7, "ancient_size": 1}
-CASES = [  # model, truth, genomes, sites, loci, fits; without misorientation, the spectrum is folded
+CASES = [  # model, truth, genomes, sites, loci, fits; folded unless misorientation is given
     ("beta", {"alpha": 1.5, "misorientation": 0.05}, 100, 50, 1, 500),
     ("beta", {"alpha": 1.2, "misorientation": 0.02}, 100, 3000, 1, 500),
     ("beta", {"alpha": 1.7}, 40, 300, 1, 500),

@@ -86,9 +86,11 @@ def populations():
             200,
         ),
         (
-            lambda size: sfs.DiploidMoran(size=size, offspring={1: 0.99, size // 2: 0.01}),
-            sfs.XiDirac(psi=0.5),
-            1000,
+            lambda size: sfs.DiploidMoran(
+                size=size, offspring={1: 1, size // 4: 2e-4, size // 2: 2e-4}
+            ),
+            sfs.FourFold(of=sfs.Lambda(atoms={0: 4 / 300**2, 0.25: 2e-4 / 16, 0.5: 2e-4 / 4})),
+            300,
         ),
     ]
     for population, limit, size in cases:

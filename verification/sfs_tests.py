@@ -1,4 +1,4 @@
-"""How often does `sfs compare` reject a true Kingman coalescent, and does `sfs power` foresee it?"""
+"""How often does `sfs compare` reject a true null, and does `sfs power` foresee it?"""
 
 import math
 

@@ -54,10 +54,7 @@ def compare(
             nulls, others, data.design, data.classes, tail_from, settings.seed
         )
         surfaces = between.nulls + between.alternatives
-        fits = [
-            fitted(data, x.family, replace(settings, start={}), record, is_quiet=True)
-            for x in surfaces
-        ]
+        fits = [fitted(data, x.family, replace(settings, start={}), record) for x in surfaces]
         order = sorted(
             range(len(fits)), key=lambda i: 0.01 * len(fits[i].free) - fits[i].log_likelihood
         )
@@ -108,7 +105,7 @@ def _tests(
     p_values = contest.p_values(observed, simulated)
 
     def outcome(test: int) -> dict[str, Any]:
-        worst = p_values[:, test].argmax()
+        worst = (simulated[..., test] >= observed[test]).sum(axis=1).argmax()
         return {
             "statistic": float(observed[test]),
             "p_value": float(p_values[worst, test]),
@@ -131,7 +128,7 @@ def _tests(
 def _goodness_of_fit(
     between: Contest, surface: Surface, counts: FloatArray, settings: Settings
 ) -> Test:
-    family, (heights, points) = surface.family, surface.peaks(counts.sum(axis=0)[None], starts=4)
+    family, (heights, points) = surface.family, surface.peaks(counts.sum(axis=0)[None])
     values = family.space.values(points[0])
     data = between.simulate(family, values, settings.replicates, [settings.seed, 4]).sum(axis=1)
     observed, simulated = (

@@ -99,7 +99,7 @@ class Contest:
         """
         total = counts.sum(axis=1)
         null, alternative = (
-            np.max([surface.peaks(total).heights for surface in side], axis=0)
+            np.max([surface.peaks(total, starts=1).heights for surface in side], axis=0)
             for side in (self.nulls, self.alternatives)
         )
         ratio = 2 * (alternative - null)

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 REPLICATES_OF_LOCI = 400  # each costs more than one of a single locus, and has lighter tails
 _BAND_REPLICATES = 200
+_NO_DOUBT = "misorientation ended on its lower bound, 0."
 
 
 class DataOptions(TypedDict, total=False):
@@ -153,9 +154,9 @@ def fit(
 
     def run(i: int) -> Result:
         data, family, settings, record = jobs[i]
-        result = fitted(data, family, settings, record, likelihood, clock, is_quiet=bool(several))
-        for warning in result.warnings if several else []:
-            log.warning("%s: %s", several[i], warning)
+        result = fitted(data, family, settings, record, likelihood, clock)
+        for warning in result.warnings:
+            log.warning(f"{several[i]}: {warning}" if several else warning)
         return result
 
     with jobs[0][2].workers():
@@ -184,8 +185,6 @@ def fitted(
     record: provenance.Provenance,
     likelihood: str = "fixed-s",
     clock: Clock | None = None,
-    *,
-    is_quiet: bool = False,
 ) -> Result:
     space, spectrum, warnings = family.space, data.spectrum, data.warnings
     problem = LIKELIHOODS[likelihood](family, spectrum, data.classes, data.design)
@@ -204,7 +203,8 @@ def fitted(
         start = space.values(problem.best_start()) | dict(settings.start)
         optimum = settings.optimise(problem, space.starting_at(start))
     values = space.values(optimum.point)
-    common = conclude(problem, space, optimum, settings, warnings=warnings, is_quiet=is_quiet)
+    common = conclude(problem, space, optimum, settings, warnings=warnings, is_quiet=True)
+    common["warnings"] = [x for x in common["warnings"] if x != _NO_DOUBT]
     common["derived"] = _real_time(problem, values, clock or Clock())
     series, band = _beside_fit(problem, values, settings.seed)
     return Result(

@@ -68,8 +68,7 @@ class FixedS(Simulable):
 
     def best_start(self) -> FloatArray:
         """The highest of what may be several peaks."""
-        starts = 40 if self.family.has_epochs else 8
-        return Surface(self.family, self.classes).peaks(self.counts[None], starts=starts).points[0]
+        return Surface(self.family, self.classes).peaks(self.counts[None]).points[0]
 
     @cached_property
     def surface(self) -> Surface:

@@ -56,9 +56,12 @@ class Surface:
         data: FloatArray,
         held: tuple[int, float] | None = None,
         also_from: FloatArray | None = None,
-        starts: int = 1,
+        starts: int | None = None,
     ) -> Peaks:
-        """Climb from the best `starts` points of a lattice. Heights are minus half the deviance."""
+        """Climb from the best `starts` points of a lattice. Heights are minus half the deviance.
+
+        By default that is one for each of many data sets, and enough to be sure for a single one.
+        """
         from coalscope.sfs import _surface
 
         ends, (lattice, logs) = self._ends, self._lattice
@@ -67,14 +70,14 @@ class Surface:
             ends[:, self._free[held[0]]] = held[1]
             lattice, logs = self._starts(ends)
         scores = data @ logs
+        starts = starts or (1 if len(data) > 1 else 40 if self.family.has_epochs else 4)
         best = scores.argmax(axis=1)[None] if starts == 1 else (-scores).argsort()[:, :starts].T
         points = lattice[best]
         if also_from is not None:
             points = np.concatenate([points, self._in_slots(also_from)[None]])
         points, heights = np.ascontiguousarray(points), np.empty(points.shape[:2])
-        data = np.ascontiguousarray(data, float)
-        for own_points, own_heights in zip(points, heights):
-            _surface.climb(self._table, self._grid, ends[0], ends[1], data, own_points, own_heights)
+        each = np.tile(data.astype(float), (len(points), 1)), points.reshape(heights.size, -1)
+        _surface.climb(self._table, self._grid, ends[0], ends[1], *each, heights.ravel())
         winners = heights.argmax(axis=0), np.arange(len(data))
         return Peaks(heights[winners], points[winners][:, self._free])
 
