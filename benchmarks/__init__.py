@@ -1,4 +1,4 @@
-"""This package beside its peers, on one thread: python -m benchmarks [NAME ...]"""
+"""This package beside its peers, on one thread: python -m benchmarks [NAME ...] [--write]"""
 
 import subprocess
 import sys

@@ -1,4 +1,3 @@
-import importlib
 import logging
 import os
 import sys
@@ -6,29 +5,30 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import OUTSIDE
+from verification import page
 
-SUITES = ("ld_sums", "ld_fits", "ibd_fits", "sfs_theory", "sfs_stats", "scaling", "start_up")
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
-logging.disable(logging.WARNING)
-if not OUTSIDE.is_dir():
-    print(f"Skipping the rows that need the outside data in {OUTSIDE}.", file=sys.stderr)
+SUITES = (
+    "ld_sums",
+    "ld_fits",
+    "ibd_fits",
+    "sfs_theory",
+    "sfs_stats",
+    "start_up",
+    "untuned",
+    "scaling",
+    "portable",
+)
 
 
 def duration(seconds):
-    return (
-        f"{seconds:,.3g} s"
-        if 1 <= seconds < 1000
-        else f"{seconds:,.0f} s"
-        if seconds >= 1
-        else f"{1e3 * seconds:.3g} ms"
-    )
+    if seconds < 1:
+        return f"{1e3 * seconds:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
-print("| Job | coalscope | Peer | Ratio | Goal | Remark |\n|---|---|---|---|---|---|")
-for suite in sys.argv[1:] or SUITES:
+def rows(suite):
     with tempfile.TemporaryDirectory() as folder:
-        for row in importlib.import_module(f"benchmarks.{suite}").run(Path(folder)):
+        for row in suite.run(Path(folder)):
             peer = ratio = ""
             if row.peer_seconds:
                 peer, times = (
@@ -36,5 +36,13 @@ for suite in sys.argv[1:] or SUITES:
                     row.peer_seconds / row.seconds,
                 )
                 ratio = f"{times:,.0f}x" if times > 10 else f"{times:.2f}x"
-            cells = (row.job, duration(row.seconds), peer, ratio, row.goal, row.remark)
-            print("| " + " | ".join(cells) + " |", flush=True)
+            yield row.job, duration(row.seconds), peer, ratio, row.goal, row.remark
+
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+logging.disable(logging.WARNING)
+if not OUTSIDE.is_dir():
+    print(f"Skipping the rows that need the outside data in {OUTSIDE}.", file=sys.stderr)
+page.main(
+    "benchmarks", "benchmark", SUITES, ("Job", "coalscope", "Beside", "Ratio", "Goal", ""), rows
+)

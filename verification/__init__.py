@@ -1,4 +1,4 @@
-"""Long simulations, each with a numeric pass mark: python -m verification [NAME ...]"""
+"""Long simulations, each with a numeric pass mark: python -m verification [NAME ...] [--write]"""
 
 import math
 from pathlib import Path

@@ -1,6 +1,7 @@
-import importlib
 import logging
 import sys
+
+from verification import page
 
 STUDIES = (
     "ibd_paper",
@@ -16,13 +17,16 @@ STUDIES = (
     "fuzz",
     "limits",
 )
+failures = []
+
+
+def rows(study):
+    for check in study.run():
+        failures.extend([] if check.passed else [check])
+        mark = f"{check.low:.4g} to {check.high:.4g}"
+        yield check.name, f"{check.value:.4g}", mark, "" if check.passed else "**fails**"
+
 
 logging.getLogger("coalscope").setLevel(logging.ERROR)
-failed = 0
-for study in sys.argv[1:] or STUDIES:
-    for check in importlib.import_module(f"verification.{study}").run():
-        failed += not check.passed
-        verdict = "pass" if check.passed else "FAIL"
-        mark = f"{check.low:.3g} to {check.high:.3g}"
-        print(f"{verdict}  {study}: {check.name}: {check.value:.4g} (mark {mark})", flush=True)
-sys.exit(bool(failed))
+page.main("verification", "verify", STUDIES, ("Check", "Measured", "Pass mark", ""), rows)
+sys.exit(bool(failures))
