@@ -50,7 +50,7 @@ def popres():
     stats = ibd.stats(files[0], samples=files[1], chromosomes=files[2])
 
     def fit(**options):
-        return ibd.fit(stats, errors="fastibd", **options)
+        return ibd.fit(stats, errors="fastibd", jobs=1, **options)
 
     theirs, sigma = once(lambda: baseline(stats))
     remark = f"sigma {fit().parameters['sigma'].estimate:.2f} and {sigma:.2f}"
@@ -90,8 +90,10 @@ def biobank(folder, samples=100_000, segments=10_000_000):
         table = pd.DataFrame(dict(enumerate([*columns, length.round(3)])))
         table.to_csv(folder / f"{chromosome}.ibd", sep="\t", header=False, index=False)
     tables = ["--samples", folder / "samples.csv", "--chromosomes", folder / "genome.txt"]
-    stats = command("ibd", "stats", *folder.glob("*.ibd"), *tables, "-o", folder / "all.npz")
-    fit = command("ibd", "fit", folder / "all.npz")
+    stats = command(
+        "ibd", "stats", *folder.glob("*.ibd"), *tables, "--jobs", 1, "-o", folder / "all.npz"
+    )
+    fit = command("ibd", "fit", folder / "all.npz", "--jobs", 1)
     job = "IBD stats and fit, 100,000 samples, 10 million segments, command line"
     remark = f"{stats[0]:.1f} s + {fit[0]:.1f} s; {max(stats[1], fit[1]):.2f} GB"
     return Timing(job, stats[0] + fit[0], "30 s, 2 GB", remark=remark)

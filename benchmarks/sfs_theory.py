@@ -30,18 +30,22 @@ def growth_table():
     return moran.with_growth(BETA, 100, list(np.linspace(0, 1000, 110)))
 
 
-def run(_):
+def beside_peers():
     ours = partial(sfs.expected, BETA, sample_size=30)
     remark = f"spectra differ by {np.abs(by_phasegen(30) / ours() - 1).max():.0e}"
     theirs = warm(lambda: by_phasegen(30))
     yield Timing("Expected Beta spectrum, n = 30", warm(ours), "5,000x", "PhaseGen", theirs, remark)
-    largest = once(lambda: sfs.expected(BETA, sample_size=10_000))[0]
-    yield Timing("Expected Beta spectrum, n = 10,000", largest, "5 s")
-    yield Timing("Beta spectra at 110 growth rates, n = 100", warm(growth_table), "5 ms")
     for n in (100, 500):
         ours = partial(sfs.simulate, BETA, sample_size=n, replicates=1000, seed=1, jobs=1)
         theirs = warm(partial(by_msprime, n, 1000))
         yield Timing(f"1,000 Beta genealogies, n = {n}", warm(ours), "100x", "msprime", theirs)
+
+
+def run(_):
+    yield from beside_peers()
+    largest = once(lambda: sfs.expected(BETA, sample_size=10_000))[0]
+    yield Timing("Expected Beta spectrum, n = 10,000", largest, "5 s")
+    yield Timing("Beta spectra at 110 growth rates, n = 100", warm(growth_table), "5 ms")
     for n, goal in ((100, "16 ms"), (1278, "1 s")):
         seconds = warm(partial(sfs.expected, XI_BETA, sample_size=n))
         yield Timing(f"Expected four-fold Beta spectrum, n = {n:,}", seconds, goal)

@@ -17,7 +17,8 @@ from coalscope.inference.uncertainty import LEVEL, Intervals
 
 _WAYS = np.union1d(2.0 ** np.arange(-10, 0), np.linspace(0, 1, 9))  # shares of the way to a bound
 _ROUGH = 100  # replicates for a cutoff that only guides the search
-_MOST_TESTS = 5  # for each end
+_MOST_TESTS = 6  # for each end
+_CLOSE = 0.04  # about the Monte Carlo error of a cutoff
 
 
 @dataclass(frozen=True)
@@ -54,20 +55,28 @@ class _Test:
             cutoffs[1.0] = self.cutoff(observed[1.0][1][0], 1.0, _ROUGH)
             if furthest <= 0.6 * cutoffs[1.0]:
                 return self.bound
-        tested: list[float] = []
-        while True:
-            way = _last_crossing({way: x[0] for way, (x, _) in observed.items()}, cutoffs)
-            if len(tested) == _MOST_TESTS or any(abs(way - x) <= 0.08 * way for x in tested):
-                return self.at(way)
+        way = _last_crossing(observed, cutoffs)
+        for _ in range(_MOST_TESTS):
             observed[way] = self.evidence(self.problem.observed[None], way)
             cutoffs[way] = self.cutoff(observed[way][1][0], way, replicates)
-            tested.append(way)
+            is_close = abs(observed[way][0][0] - cutoffs[way]) <= _CLOSE * cutoffs[way]
+            way, before = _last_crossing(observed, cutoffs), way
+            if way == before or (is_close and abs(way - before) <= 0.2 * before):
+                break
+        return self.at(way)
 
 
-def _last_crossing(evidence: dict[float, float], cutoffs: dict[float, float]) -> float:
-    """The furthest way that is not rejected, with both curves linear between their points."""
-    ways, heights = np.transpose(sorted(evidence.items()))
-    margins = heights - np.interp(ways, *np.transpose(sorted(cutoffs.items())))
+def _last_crossing(
+    observed: dict[float, tuple[FloatArray, FloatArray]], cutoffs: dict[float, float]
+) -> float:
+    """The furthest way that is not rejected, with both curves linear between their points.
+
+    Past its last point the cutoff keeps its mean slope, if it rises, for half as far again.
+    """
+    ways, heights = np.transpose(sorted((way, x[0]) for way, (x, _) in observed.items()))
+    known, levels = np.transpose(sorted(cutoffs.items()))
+    further = 1.5 * known[-1] + 1e-9, levels[-1] + max(levels[-1] - levels[0], 0) / 2
+    margins = heights - np.interp(ways, np.r_[known, further[0]], np.r_[levels, further[1]])
     if not len(inside := np.flatnonzero(margins <= 1e-9)):
         return 0.0
     last = slice(inside[-1], inside[-1] + 2)
