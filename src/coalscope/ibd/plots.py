@@ -225,7 +225,8 @@ def _surface(result: "Result", axes: "Axes") -> None:
     # Monotone between the points, so that no peak is made up.
     fall = pchip_interpolate(y, pchip_interpolate(x, fall, fine_x, axis=1), fine_y)
     grid = np.exp(fine_x), np.exp(fine_y), fall
-    levels = [x for x in np.outer(10 ** np.arange(7), [1, 3]).ravel().tolist() if x < fall.max()]
+    highest = np.quantile(fall, 0.85)
+    levels = [x for x in np.outer(10 ** np.arange(7), [1, 3]).ravel().tolist() if x < highest]
     levels = [0, *(levels[1 :: 1 + len(levels) // 9] or [3])]
     shades = colormaps["Blues"].resampled(256)(np.linspace(0.75, 0.02, len(levels)))
     filled = axes.contourf(*grid, levels, colors=shades, extend="max")

@@ -69,7 +69,8 @@ def _in_full(labels: Iterable[str]) -> str:
 
 
 def _fit(result: Result) -> Account:
-    first, *rest = _findings(result) or ["there is no parameter of interest to fit"]
+    theta = [f"theta is {amount(p, p.unit)}" for k, p in result.derived.items() if k == "theta"]
+    first, *rest = _findings(result) or theta or ["there is nothing to estimate"]
     name = _in_full([result.model]).partition(" (")[0]
     replicates = result.provenance.options.get("replicates") or (
         1000 if result.loci == 1 else REPLICATES_OF_LOCI
@@ -256,7 +257,7 @@ def _power(found: Power) -> Account:
     )
     study = f"{found.sample_size:,} genomes and {found.sites:,.0f} variable sites on {loci}"
     truths = [", ".join(f"{k} {x:g}" for k, x in truth.items()) for truth in found.truths]
-    best = powers.index(max(powers))
+    best, noise = powers.index(max(powers)), 100 / found.replicates**0.5
     at = f", at {truths[best]}" * bool(truths[best])
     enough = [
         f"{truth[found.varied]:g}"
@@ -292,7 +293,7 @@ def _power(found: Power) -> Account:
         f"{joined(found.null)}.",
         tables=[Table("Power", ("truth", *shown), rows)],
         doubts=(found.replicates < 400)
-        * [f"With {found.replicates} replicates, each figure is good to a few points only."],
+        * [f"With {found.replicates} replicates, a chance can be off by {noise:.0f} points."],
         assumptions="These chances hold if the truth is the model simulated, and the study is "
         "analysed with the same options.",
         methods=" ".join(methods),

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _BAND = "The band holds 95% of spectra simulated from the fit, at each point."
 _CHI_SQUARE = 1.92  # the fall in log-likelihood at the ends of a textbook 95% interval
 _NO_EVIDENCE = 1e-3  # a statistic up to this has a p-value of 1
+_HIGHEST_SHARE = 0.99  # that is drawn, since 1 has no place on a logit axis
 _LOGIT_TICKS = [*(10.0**-i for i in range(9, 0, -1)), 0.5, *(1 - 10.0**-i for i in range(1, 6))]
 
 
@@ -114,7 +115,8 @@ def _logit_axis(axes: "Axes", axis: Any, values: FloatArray) -> None:
     low, high = expit(ends + np.array([-1, 1]) * max(0.05 * np.ptp(ends), 0.15))
     ticks = [x for x in _LOGIT_TICKS if low <= x <= high]
     if len(ticks) < 3:
-        ticks = sorted({float(f"{x:.2g}") for x in expit(np.linspace(ends[0], ends[1], 4))})
+        between = np.outer(10.0 ** np.arange(-9, 0), [1, 2, 5]).ravel().tolist()
+        ticks = [x for x in (*between, 0.7, 0.9) if low <= x <= high]
     name = axis.axis_name
     axes.set(**{f"{name}scale": "logit"})
     axis.set_ticks(ticks, [f"{x:g}" if x >= 1e-4 else power_of_ten(x) for x in ticks])
@@ -138,8 +140,8 @@ def _spectrum(results: Sequence["Result"], axes: "Axes") -> None:
     shown = np.concatenate(
         [seen, np.maximum(fits.ravel(), seen.min() / 10), [seen.min() / 2], highs]
     )
-    _logit_axis(axes, axes.yaxis, shown)
-    within = partial(np.clip, a_min=1e-15, a_max=1 - 1e-9)
+    _logit_axis(axes, axes.yaxis, np.minimum(shown, _HIGHEST_SHARE))
+    within = partial(np.clip, a_min=1e-15, a_max=_HIGHEST_SHARE)
     key: list[tuple[Any, ...]] = [
         ("data", *axes.plot(x[observed > 0], within(seen), "o", color=INK, ms=3.5, zorder=3))
     ]
@@ -261,13 +263,15 @@ def _singleton_tail(test: "TailTest", axes: "Axes") -> None:
         density = gaussian_kde(points, 0.55)
         reach = points.std(axis=1)
         sides = np.linspace(points.min(axis=1) - reach, points.max(axis=1) + reach, 70).T
-        grid = np.array(np.meshgrid(*np.maximum(sides, 0)))
+        grid = np.array(np.meshgrid(*np.clip(sides, 0, 1)))
         heights = density(grid.reshape(2, -1)).reshape(grid.shape[1:])
         levels = np.quantile(density(points), [0.05, 0.5])
         axes.contour(
             *grid, heights, levels, colors=shade, linewidths=[1, 1.8], linestyles=plotting.DASHES[i]
         )
-    handles += axes.plot(test.singletons, test.tail, "*", color=INK, mec="white", ms=15, zorder=4)
+    handles += axes.plot(
+        test.singletons, test.tail, "*", color=INK, mec="white", ms=15, zorder=4, clip_on=False
+    )
     plotting.finish(
         axes,
         xlabel="share of sites that are singletons",
@@ -279,6 +283,7 @@ def _singleton_tail(test: "TailTest", axes: "Axes") -> None:
 
 def _power(power: "Power", axes: "Axes") -> None:
     x = np.array([truth[power.varied] if power.varied else 0 for truth in power.truths])
+    only = ", ".join([power.model, *(f"{k} {x:g}" for k, x in power.truths[0].items())])
     order, key = np.argsort(x), dict[str, Any]()
     tests = {"likelihood ratio": power.likelihood_ratio, "singleton-tail": power.singleton_tail}
     for i, (name, shares) in enumerate((name, y) for name, y in tests.items() if y):
@@ -290,7 +295,7 @@ def _power(power: "Power", axes: "Axes") -> None:
     plotting.finish(
         axes,
         xscale="log" if x.min() > 0 and x.max() > 50 * x.min() else "linear",
-        xlabel=f"true {literal(power.varied)}" if power.varied else literal(power.model),
+        xlabel=f"true {literal(power.varied)}" if power.varied else literal(only, 50),
         ylabel="chance of rejecting the null",
         ylim=(0, 1.03),
     )
