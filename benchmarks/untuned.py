@@ -103,8 +103,8 @@ def calls(folder):
         "ibd.simulate, 900 samples": partial(
             ibd.simulate, ibd.PowerLaw(sigma=10, density=0.2), samples=900, seed=1
         ),
-        "ibd.simulate, detectable": partial(
-            ibd.simulate, ibd.PowerLaw(sigma=10, density=0.2), detectable=True, seed=1
+        "ibd.simulate, 49 samples, detectable": partial(
+            ibd.simulate, ibd.PowerLaw(sigma=10, density=0.2), samples=49, detectable=True, seed=1
         ),
         **{
             f"ibd.fit, 900 samples, {label}": partial(ibd.fit, sharing, jobs=1, **options)

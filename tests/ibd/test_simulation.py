@@ -43,25 +43,22 @@ def test_one_generation_matches_a_simulation_marker_by_marker():
 
 
 def test_stepping_stones_agree_with_msprime():
-    assert stepping_stones.ratios([60] * 3, 4, side=5, sampled=4, diploids=10) == pytest.approx(
+    assert stepping_stones.ratios([60] * 3, 20, side=5, sampled=4, diploids=10) == pytest.approx(
         1, abs=0.12
     )
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "fleming-viot"])
 def test_detectable_segments_are_longer_where_neighbourhoods_are_small(kernel):
-    options = {
-        "samples": 25,
-        "chromosomes_cm": [50],
-        "generations": 300,
-        "kernel": kernel,
-        "seed": 1,
-    }
-    true, joined = (
-        ibd.simulate(ibd.PowerLaw(sigma=1, density=0.3), detectable=x, **options)
-        for x in (False, True)
-    )
-    assert np.diff(joined.segments[:, 3:]).sum() > 1.1 * np.diff(true.segments[:, 3:]).sum()
+    def shared_cm(detectable, seed):
+        options = {"samples": 25, "chromosomes_cm": [50], "generations": 300, "kernel": kernel}
+        model = ibd.PowerLaw(sigma=1, density=0.3)
+        return np.diff(
+            ibd.simulate(model, detectable=detectable, seed=seed, **options).segments[:, 3:]
+        ).sum()
+
+    true, joined = (np.mean([shared_cm(x, seed) for seed in range(20)]) for x in (False, True))
+    assert joined > 1.1 * true
 
 
 def hump(t, density=1.0, rise=1.0):

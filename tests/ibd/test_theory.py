@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
-from coalscope.ibd import calling, geography, theory
+from coalscope.ibd import calling, catalogue, geography, preparation, theory
+from coalscope.ibd.likelihood import SharingProblem
+from coalscope.inference.problem import linearise
 from tests.helpers import DATA
 from tests.reference import ibd as slow
 
@@ -120,3 +122,15 @@ def test_mirror_images_add_up_to_diffusion_in_a_rectangle(variance):
     wanted = np.bincount(found.locate(ends)[1], mirrored)
     images = found.images[1] @ theory.coalescence(found.images[0], np.array([variance]), 0.5)[:, 0]
     assert found.pairs.sum(axis=0) * images == pytest.approx(wanted, 0.03, 1e-3 * wanted.max())
+
+
+@pytest.mark.parametrize("errors", ["none", "fastibd"])
+def test_the_power_laws_exact_slopes_match_finite_differences(errors):
+    stats = ibd.simulate(ibd.PowerLaw(sigma=5, density=0.3), samples=25, seed=1).stats()
+    data = preparation.prepare(stats, screen=False, directional=False, habitat=None)[0]
+    family = catalogue.family("power", catalogue.Guess(sigma=4, density=0.2), {})
+    problem = SharingProblem.of(data, calling.caller(errors, 1, 1500, 2), family, "places")
+    point = family.space.start + 0.3
+    rates, slopes = linearise(lambda x: problem.rates(x).ravel(), family.space, point, 1e-7)
+    found = problem._relative_slopes(family.space, point)[1]
+    assert found == pytest.approx(slopes / rates, rel=1e-4, abs=1e-5)

@@ -11,7 +11,15 @@ from coalscope import InputError
 from coalscope.inference import optimise, uncertainty
 from coalscope.inference.engine import Settings, conclude
 from coalscope.inference.parameters import Parameter, Space
-from coalscope.inference.problem import Infeasible, Problem, Quadratic, Simulable, Spread, linearise
+from coalscope.inference.problem import (
+    Infeasible,
+    Peaks,
+    Problem,
+    Quadratic,
+    Simulable,
+    Spread,
+    linearise,
+)
 
 
 @dataclass(frozen=True)
@@ -154,8 +162,9 @@ class Overdispersed(LeastSquares, Simulable):
     def simulate(self, values, count, rng):
         return rng.normal(values["a"], 2, (count, 1))
 
-    def scorer(self, axes):
-        return lambda data: -0.5 * (data - axes["a"]) ** 2
+    def peaks(self, data, held=None, also_from=None):
+        points = data if held is None else np.full_like(data, held[1])
+        return Peaks(-0.5 * (data - points)[:, 0] ** 2, points)
 
 
 def test_simulation_corrects_a_likelihood_that_is_too_confident():

@@ -7,22 +7,26 @@ Pieces shorter than the shortest segment of interest are forgotten, so the traci
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
-from coalscope.compiling import kernel
+from coalscope.compiling import inlined, kernel
 
 Found = list[tuple[float, float, float, float]]  # two sampled genomes, start, end
 
 
-@kernel
-def _meiosis(bounds: FloatArray, rng: np.random.Generator, cuts: FloatArray) -> int:
-    """Fill `cuts` with where the parental strand switches, and last the genome's end."""
+@inlined
+def _meiosis(
+    bounds: FloatArray, low: float, high: float, rng: np.random.Generator, cuts: FloatArray
+) -> int:
+    """Fill `cuts` with where the parental strand switches between low and high, and last high."""
     count = 0
     for c in range(len(bounds) - 1):
-        x = bounds[c] if rng.random() < 0.5 else bounds[c] + 100 * rng.standard_exponential()
-        while x < bounds[c + 1] and count < len(cuts) - 1:
+        x, end = max(bounds[c], low), min(bounds[c + 1], high)
+        if x < end and rng.random() < 0.5:
+            x += 100 * rng.standard_exponential()
+        while x < end and count < len(cuts) - 1:
             cuts[count] = x
             count += 1
             x += 100 * rng.standard_exponential()
-    cuts[count] = bounds[-1]
+    cuts[count] = high
     return count + 1
 
 
@@ -54,7 +58,10 @@ def inherit(
     """
     cuts, count = _room_for_cuts(bounds), 0
     for g in range(len(firsts) - 1):
-        last = _meiosis(bounds, rng, cuts)
+        low, high = np.inf, 0.0
+        for i in range(firsts[g], firsts[g + 1]):
+            low, high = min(low, pieces[i, 1]), max(high, pieces[i, 2])
+        last = _meiosis(bounds, low, high, rng, cuts)
         for i in range(firsts[g], firsts[g + 1]):
             start, end = pieces[i, 1], pieces[i, 2]
             for k in range(last):
@@ -156,10 +163,8 @@ def fleming_viot(
             parents = alive[count], alive[count + 1]
             count += 2
             for i in hit[:hits]:
-                last, earlier = (
-                    _meiosis(bounds, rng, cuts),
-                    (first_piece[parents[0]], first_piece[parents[1]]),
-                )
+                last = _meiosis(bounds, 0.0, bounds[-1], rng, cuts)
+                earlier = first_piece[parents[0]], first_piece[parents[1]]
                 while first_piece[i] >= 0:
                     p = first_piece[i]
                     genome, start, end = pieces[p, 0], pieces[p, 1], pieces[p, 2]

@@ -6,6 +6,7 @@ from coalscope.arrays import FloatArray, IntArray
 from coalscope.compiling import kernel
 
 SECTORS = 16  # of a half circle, where direction matters
+OCTAVES = 44  # of squared distance; pairs closer than 2e-7 of the samples' span share a group
 
 
 @kernel
@@ -15,6 +16,7 @@ def groups_from(
     first: int,
     last: int,
     sectors: int,
+    floor: int,
     squares: FloatArray,
     groups: IntArray,
 ) -> None:
@@ -22,6 +24,7 @@ def groups_from(
 
     A float32's exponent and first bits of mantissa name its group, with no root or logarithm. Four
     bits make groups of distance 1.6 to 3.1% wide. With sectors, two bits keep the groups few.
+    Groups count from the float whose bits are `floor`, and group 0 is distance 0.
     """
     x, y, z = points[0, first:last], points[1, first:last], points[2, first:last]
     x0, y0, z0, bits = points[0, i], points[1, i], points[2, i], squares.view(np.uint32)
@@ -29,7 +32,7 @@ def groups_from(
         squares[j] = (x[j] - x0) ** 2 + (y[j] - y0) ** 2 + (z[j] - z0) ** 2
     shift = 19 if sectors == 1 else 21
     for j in range(last - first):
-        groups[j] = bits[j] >> shift
+        groups[j] = max(np.int32(bits[j] - floor) >> shift, np.int32(bits[j] > 0))
     if sectors > 1:
         for j in range(last - first):
             # Sectors are centred on the axes and the diagonals, where a grid puts its pairs.
@@ -42,41 +45,44 @@ def groups_from(
 def count_pairs(
     points: FloatArray,
     sizes: FloatArray,
-    left: IntArray,
-    right: IntArray,
+    starts: IntArray,
+    links: IntArray,
+    every: int,
     sectors: int,
+    floor: int,
     totals: FloatArray,
 ) -> None:
-    """Add to totals[group] the pairs of samples between two ranges of points, their squared
+    """Add to totals[link, group] the pairs of samples between a link's two places, their squared
     distances, and with sectors their east² - north² and 2 east north.
 
-    A point holds sizes[point] samples, and `left`, which has a step, is `right` or lies before it.
+    Place p has the points from starts[p], and a point holds sizes[point] samples. Of the first
+    place, which is the second or lies before it, `every` so many points are taken.
     """
-    squares, groups = (
-        np.empty(right[1] - right[0], np.float32),
-        np.empty(right[1] - right[0], np.uint32),
-    )
-    for i in range(left[0], left[1], left[2]):
-        first = max(right[0], i + 1)
-        groups_from(points, i, first, right[1], sectors, squares, groups)
-        size, others = sizes[i], sizes[first : right[1]]
-        for j in range(len(others)):
-            group, pairs, square = groups[j], size * others[j], squares[j]
-            totals[group, 0] += pairs
-            totals[group, 1] += pairs * square
-        for j in range(len(others) if sectors > 1 else 0):
-            east, north = points[0, first + j] - points[0, i], points[1, first + j] - points[1, i]
-            totals[groups[j], 2] += size * others[j] * (east * east - north * north)
-            totals[groups[j], 3] += size * others[j] * 2 * east * north
-        if left[0] == right[0]:
-            totals[0, 0] += size * (size - 1) / 2
+    squares, groups = np.empty(len(sizes), np.float32), np.empty(len(sizes), np.uint32)
+    for link in range(len(links)):
+        a, b, total = links[link, 0], links[link, 1], totals[link]
+        for i in range(starts[a], starts[a + 1], every):
+            first = max(starts[b], i + 1)
+            groups_from(points, i, first, starts[b + 1], sectors, floor, squares, groups)
+            size, others = sizes[i], sizes[first : starts[b + 1]]
+            for j in range(len(others)):
+                group, pairs, square = groups[j], size * others[j], squares[j]
+                total[group, 0] += pairs
+                total[group, 1] += pairs * square
+            for j in range(len(others) if sectors > 1 else 0):
+                east = points[0, first + j] - points[0, i]
+                north = points[1, first + j] - points[1, i]
+                total[groups[j], 2] += size * others[j] * (east * east - north * north)
+                total[groups[j], 3] += size * others[j] * 2 * east * north
+            if a == b:
+                total[0, 0] += size * (size - 1) / 2
 
 
 @kernel
-def group_of(points: FloatArray, ends: IntArray, sectors: int, out: IntArray) -> None:
+def group_of(points: FloatArray, ends: IntArray, sectors: int, floor: int, out: IntArray) -> None:
     """The group that `count_pairs` gives each pair of points."""
     square, group = np.empty(1, np.float32), np.empty(1, np.uint32)
     for k in range(len(ends)):
         j = int(ends[k, 1])
-        groups_from(points, int(ends[k, 0]), j, j + 1, sectors, square, group)
+        groups_from(points, int(ends[k, 0]), j, j + 1, sectors, floor, square, group)
         out[k] = group[0]

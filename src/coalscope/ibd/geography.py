@@ -33,6 +33,7 @@ class Geography:
     points: FloatArray
     point_of: IntArray
     sectors: int
+    floor: int
     row_of: IntArray  # [link, the kernel's group]
 
     def locate(self, ends: IntArray) -> tuple[IntArray, IntArray]:
@@ -40,7 +41,7 @@ class Geography:
         from coalscope.ibd import _kernels
 
         groups = np.empty(len(ends), np.int32)
-        _kernels.group_of(self.points, self.point_of[ends], self.sectors, groups)
+        _kernels.group_of(self.points, self.point_of[ends], self.sectors, self.floor, groups)
         link_of = np.zeros((len(self.centres),) * 2, np.int32)
         link_of[tuple(self.links.T)] = link_of[tuple(self.links.T[::-1])] = range(len(self.links))
         links = link_of[self.place_of[ends[:, 0]], self.place_of[ends[:, 1]]]
@@ -64,16 +65,15 @@ def survey(
     places, sectors = _places(points, sizes), _kernels.SECTORS if directional else 1
     order, centres = np.concatenate(places), np.array([points[x].mean(axis=0) for x in places])
     points, sizes = np.ascontiguousarray(points[order].T), sizes[order].astype(float)
-    point_of, starts = (
-        np.argsort(order).astype(np.int32)[inverse],
-        np.cumsum([0, *map(len, places)]),
-    )
+    point_of = np.argsort(order).astype(np.int32)[inverse]
+    starts = np.cumsum([0, *map(len, places)])
 
     links = np.array(list(it.combinations_with_replacement(range(len(places)), 2)))
-    totals = np.zeros((len(links), *((1024 * sectors, 4) if directional else (4096, 2))))
-    for (a, b), total in zip(links, totals):
-        left, right = np.append(starts[a : a + 2], every), starts[b : b + 2]
-        _kernels.count_pairs(points, sizes, left, right, sectors, total)
+    widest = np.float32((np.ptp(points, axis=1) ** 2).sum())
+    floor = max((int(widest.view(np.uint32)) >> 23) + 2 - _kernels.OCTAVES, 0) << 23
+    per_octave, moment_count = (4 * sectors, 4) if directional else (16, 2)
+    totals = np.zeros((len(links), _kernels.OCTAVES * per_octave, moment_count))
+    _kernels.count_pairs(points, sizes, starts, links, every, sectors, floor, totals)
     used = np.flatnonzero(totals[:, :, 0].any(axis=0))
     pairs, squares, *moments = totals[:, used].sum(axis=0).T
     rising = np.argsort(squares / pairs, kind="stable")
@@ -92,6 +92,7 @@ def survey(
         points=points,
         point_of=point_of,
         sectors=sectors,
+        floor=floor,
         row_of=np.broadcast_to(row_of, totals.shape[:2]),
     )
 

@@ -1,10 +1,10 @@
 """The Poisson likelihood of segment counts by distance and length, and its uncertainty."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from coalscope.errors import InputError
 from coalscope.ibd import theory
 from coalscope.ibd.calling import Caller
 from coalscope.ibd.catalogue import Family
-from coalscope.ibd.models import History
+from coalscope.ibd.models import History, PowerLaw
 from coalscope.ibd.preparation import Segments
 from coalscope.ibd.theory import Genome
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
+
+T = TypeVar("T")
 
 RESAMPLED = ("places", "segments")
 
@@ -149,25 +151,59 @@ class SharingProblem(Problem):
         chance[chance < 1e-100] = 0
         return history, chance
 
+    def _sharing(self, values: Values) -> tuple[History, FloatArray, FloatArray]:
+        """`chance`, and the rates that follow."""
+
+        def compute() -> tuple[History, FloatArray, FloatArray]:
+            history, chance = self.chance(values)
+            return history, chance, chance @ self.lengths.by_bin(history.breaks) + _TINY
+
+        return self._last("rates", tuple(values.items()), compute)
+
     def rates(self, values: Values) -> FloatArray:
         """Expected segments [row, bin] for one pair of samples."""
-        key = tuple(values.items())
-        if key not in self._recent:
-            if len(self._recent) > len(values) + 1:
-                del self._recent[next(iter(self._recent))]
-            history, chance = self.chance(values)
-            self._recent[key] = chance @ self.lengths.by_bin(history.breaks) + _TINY
-        return self._recent[key]
+        return self._sharing(values)[2]
+
+    def _last(self, name: str, key: Any, compute: Callable[[], T]) -> T:
+        """The search and the diagnosis often ask again about the point before."""
+        if (known := self._recent.get(name)) is None or known[0] != key:
+            known = self._recent[name] = key, compute()
+        return known[1]
 
     @cached_property
-    def _recent(self) -> dict[Any, FloatArray]:
-        """The rates round the last point, which the search and the diagnosis ask for again."""
+    def _recent(self) -> dict[str, tuple[Any, Any]]:
         return {}
 
     def _relative_slopes(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The rates [cell], and the derivatives [parameter, cell] of their logarithms."""
-        rates, slopes = linearise(lambda values: self.rates(values).ravel(), space, point)
-        return rates, slopes / rates
+        values, geography = space.values(point), self.data.geography
+
+        def compute() -> tuple[FloatArray, FloatArray]:
+            history, chance, rates = self._sharing(values)
+            is_plain = geography.sectors == 1 and not geography.images and not history.breaks
+            if is_plain and isinstance(history, PowerLaw):
+                slopes = self._power_law_slopes(history, chance, rates, space.names)
+            else:
+                slopes = linearise(lambda x: self.rates(x).ravel(), space, point)[1]
+            return rates.ravel(), slopes / rates.ravel()
+
+        return self._last("slopes", (*values.items(), *space.names), compute)
+
+    def _power_law_slopes(
+        self, history: PowerLaw, chance: FloatArray, rates: FloatArray, names: list[str]
+    ) -> FloatArray:
+        """By log sigma, log density and beta. Every fit begins with this model."""
+        t, weights = self.lengths.nodes(())[0], self.lengths.by_bin(())
+        chance, slopes = chance[:, :-1], np.empty((len(names), *rates.shape))
+        for name, slope in zip(names, slopes):
+            if name == "density":
+                np.subtract(weights[-1] + _TINY, rates, out=slope)
+            elif name == "beta":
+                np.matmul(chance * np.log(t), weights[:-1], out=slope)
+            else:
+                spread = np.outer(self.distances_km**2, 0.5 / history.sigma**2 / t)
+                np.matmul(chance * (spread - 2), weights[:-1], out=slope)
+        return slopes.reshape(len(names), rates.size)
 
     @cached_property
     def _seen(self) -> tuple[IntArray, FloatArray, float]:
@@ -225,6 +261,10 @@ class SharingProblem(Problem):
         ).T.astype(float)
 
     def by_link(self, space: Space, point: FloatArray) -> ByLink:
+        key = (*space.values(point).items(), *space.names)
+        return self._last("links", key, lambda: self._by_link(space, point))
+
+    def _by_link(self, space: Space, point: FloatArray) -> ByLink:
         rates, relative = self._relative_slopes(space, point)
         used, pairs = self._used_links(0), self.data.geography.pairs[:, self.first :]
         with_total = np.vstack([np.ones(len(rates)), relative])

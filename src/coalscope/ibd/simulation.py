@@ -145,7 +145,7 @@ def simulate(
     )
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
     # Unless told otherwise, go on until no piece is long enough.
-    generations = generations or (1000 if detectable else int(1500 / true_cm))
+    generations = generations or int(min(1500 / true_cm, 1000 if detectable else np.inf))
     check_range("the number of generations", generations, 1, 100_000)
     count = samples if isinstance(samples, int) else len(np.asarray(samples))
     per_cm = generations / 100 if detectable else 1 / true_cm

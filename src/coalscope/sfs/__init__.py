@@ -1,5 +1,6 @@
 """Growth or sweepstakes reproduction from the frequency spectrum (Birkner & Blath 2021)."""
 
+from coalscope.io.spectra import write_dadi as write_spectrum
 from coalscope.sfs.comparing import compare
 from coalscope.sfs.datasets import simulate_files
 from coalscope.sfs.fitting import fit
@@ -93,4 +94,5 @@ __all__ = [
     "simulate_trees",
     "stats",
     "watterson",
+    "write_spectrum",
 ]

@@ -9,7 +9,7 @@ from coalscope.errors import InputError, check_parameters, choose, listing
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.io import functions
-from coalscope.sfs import models, populations, theory, xi
+from coalscope.sfs import models, populations, xi
 from coalscope.sfs.models import Coalescent, Tractable
 
 EXACT: dict[str, Any] = {
@@ -60,6 +60,8 @@ MISORIENTATION = Parameter(
 
 def build(model: Any, values: Values) -> Any:
     """A coalescent or a population, from a name, FILE.py:NAME or a function, and its values."""
+    if not values and isinstance(model, Coalescent | populations.Population):
+        return model
     make = _maker(model)[0]
     defaults = {k: x for k, x in functions.defaults_of(make).items() if k != "offspring"}
     needed = [name for name, default in defaults.items() if default is inspect.Parameter.empty]
@@ -84,7 +86,7 @@ def _made(make: Callable[..., Any], own: Values, growth: float | None) -> Any:
 
 def _maker(model: Any) -> tuple[Callable[..., Any], str]:
     if isinstance(model, Coalescent | populations.Population):
-        return lambda: model, type(model).__name__
+        return lambda: model, repr(model).replace("growth=0.0, ", "").replace("growth=0.0", "")
     if model in EXACT.values():
         model = next(name for name, kind in EXACT.items() if kind is model)
     if found := functions.function_of(model):
@@ -166,7 +168,7 @@ def family(
     first = made.at(made.space.values(made.space.start))
     if not isinstance(first, Tractable):
         raise InputError(f"{name} can only be simulated.", f"Fit one of {listing(EXACT)}.")
-    theory.check_sample_size(first, sample_size, growing=GROWTH in own or first.growth > 0)
+    models.check_exact_size(first, sample_size, growing=GROWTH in own or first.growth > 0)
     return made
 
 

@@ -16,6 +16,7 @@ from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_range
 
 FASTEST_GROWTH = 1e6
+LARGEST_GROWING_SAMPLE = 4000
 EPOCH_RANGE = (1e-9, 1e9)  # of sizes and times
 
 
@@ -127,7 +128,7 @@ class Kingman(_Atomic):
 
 @dataclass(frozen=True, kw_only=True)
 class _Stepped(Kingman):
-    largest_sample: ClassVar[int] = 4000
+    largest_sample: ClassVar[int] = LARGEST_GROWING_SAMPLE
 
     def __post_init__(self) -> None:
         if self.growth:
@@ -275,3 +276,9 @@ def check_sample_size(sample_size: int, largest: int, why: str = "") -> None:
     if not isinstance(sample_size, int | np.integer):
         raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
     check_range("the sample size" + why, sample_size, 2, largest)
+
+
+def check_exact_size(model: Tractable, sample_size: int, *, growing: bool) -> None:
+    if growing and model.largest_sample > LARGEST_GROWING_SAMPLE:
+        check_sample_size(sample_size, LARGEST_GROWING_SAMPLE, " under growth")
+    check_sample_size(sample_size, model.largest_sample)

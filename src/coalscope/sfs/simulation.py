@@ -8,8 +8,9 @@ import numpy as np
 from coalscope import parallel
 from coalscope.arrays import FloatArray
 from coalscope.errors import check_range
-from coalscope.sfs import genealogies, models, trees
-from coalscope.sfs.models import Coalescent, LambdaCoalescent
+from coalscope.inference.parameters import Values
+from coalscope.sfs import catalogue, genealogies, models, trees
+from coalscope.sfs.models import LambdaCoalescent
 from coalscope.sfs.populations import Population
 from coalscope.spectrum import fold
 
@@ -18,8 +19,9 @@ _BATCH = 1_000_000  # entries for one worker at a time
 
 
 def simulate(
-    model: Coalescent | Population,
+    model: Any,
     *,
+    values: Values | None = None,
     sample_size: int,
     replicates: int = 1,
     loci: int | None = None,
@@ -34,13 +36,14 @@ def simulate(
 ) -> FloatArray:
     """Branch lengths B[replicate, class], or with `sites` or `theta`, counts of sites.
 
+    `model` is a coalescent, a finite population, or a model's name with its `values`.
+
     With `loci` the result is [replicate, locus, class]. Loci share their multiple mergers, and are
     unlinked unless `recombination` gives the rate between neighbours, per lineage and time unit.
     `sites` fixes the number of mutations over all loci; `theta` drops them at rate theta / 2 along
     each locus's branches. A site has its two alleles swapped with chance `misorientation`.
     """
-    if not isinstance(model, Population):
-        models.check_coalescent(model)
+    model = catalogue.build(model, values or {})
     models.check_sample_size(sample_size, LambdaCoalescent.largest_sample)
     n, count = sample_size, 1 if loci is None else loci
     check_range("loci", count, 1, MOST_ENTRIES // n)

@@ -2,30 +2,35 @@
 
 import logging
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_positive, check_range
-from coalscope.sfs import models, moran, simulation
+from coalscope.inference.parameters import Values
+from coalscope.sfs import catalogue, models, moran, simulation
 from coalscope.sfs.models import Coalescent, Tractable
 from coalscope.sfs.scaling import Clock
 from coalscope.spectrum import fold
 
 log = logging.getLogger(__name__)
 
-LARGEST_GROWING_SAMPLE = 4000
 LARGEST_GREEN_SAMPLE = 2000
 SIMULATED = 100_000  # genealogies, where there is no exact answer
 
 
-def expected(model: Coalescent, *, sample_size: int, folded: bool = False) -> FloatArray:
+def expected(
+    model: Any, *, values: Values | None = None, sample_size: int, folded: bool = False
+) -> FloatArray:
     """E[B_1..B_n-1], where B_i is the length of the branches above i leaves.
 
-    The expected number of sites in class i is theta / 2 times E[B_i].
+    The expected number of sites in class i is theta / 2 times E[B_i]. `model` is a coalescent, or
+    a model's name with its `values`.
     """
+    models.check_coalescent(model := catalogue.build(model, values or {}))
     if isinstance(model, Tractable):
-        check_sample_size(model, sample_size, growing=model.growth > 0)
+        models.check_exact_size(model, sample_size, growing=model.growth > 0)
         lengths = exact(model, sample_size)
     else:
         batches = simulated("mean", model, sample_size)
@@ -41,12 +46,6 @@ def exact(model: Tractable, n: int) -> FloatArray:
     reached = np.exp(-np.outer(np.r_[0, drifts.cumsum()], rates))
     reached[:-1] *= -np.expm1(-np.outer(drifts, rates))
     return np.maximum(np.r_[1, sizes] @ reached / rates @ weights, 0)
-
-
-def check_sample_size(model: Tractable, sample_size: int, *, growing: bool) -> None:
-    if growing and model.largest_sample > LARGEST_GROWING_SAMPLE:
-        models.check_sample_size(sample_size, LARGEST_GROWING_SAMPLE, " under growth")
-    models.check_sample_size(sample_size, model.largest_sample)
 
 
 def simulated(what: str, model: Coalescent, n: int) -> Iterator[FloatArray]:
