@@ -55,7 +55,7 @@ def small_tasks(monkeypatch):
     monkeypatch.setattr("coalscope.io.slices.SLICE_BYTES", 5000)
     monkeypatch.setattr("coalscope.io.slices.SLICE_BASES", 1)
     monkeypatch.setattr("coalscope.io.slices._HEADERS", 1)
-    monkeypatch.setattr("coalscope.ibd.gathering.FEWEST_LINES", 1000)
+    monkeypatch.setattr("coalscope.ibd.survey.FEWEST_LINES", 1000)
 
 
 def assert_same(found, wanted, but=()):

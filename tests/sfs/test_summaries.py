@@ -13,8 +13,7 @@ from scipy.stats import hypergeom
 from coalscope import InputError, parts
 from coalscope.io import sites
 from coalscope.io.spectra import read_joint_spectrum, read_spectrum
-from coalscope.sfs import sampling, tallies
-from coalscope.sfs.summaries import Stats, stats
+from coalscope.sfs import Stats, sampling, stats, tallies
 from coalscope.spectrum import fold
 from tests.helpers import genotype_records, vcf_text
 from tests.reference import spectra as slow

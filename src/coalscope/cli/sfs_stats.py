@@ -80,7 +80,7 @@ def export(stats: str, output: str, **arguments: Any) -> Any:
       coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o sfs.npz
       coalscope sfs export sfs.npz --population north -o north.fs
     """
-    from coalscope.sfs.summaries import Stats
+    from coalscope.sfs.statsfile import Stats
 
     found = Stats.load(stats)
     found.write_dadi(output, **arguments)

@@ -5,7 +5,8 @@ from coalscope.ibd.fitting import fit
 from coalscope.ibd.models import Epochs, Exponential, PowerLaw, PowerSum
 from coalscope.ibd.results import Result
 from coalscope.ibd.simulation import simulate
-from coalscope.ibd.summaries import Stats, stats
+from coalscope.ibd.statsfile import Stats
+from coalscope.ibd.summaries import stats
 from coalscope.ibd.theory import expected
 
 __all__ = [

@@ -13,7 +13,8 @@ from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_range, choose
 from coalscope.ibd import theory
 from coalscope.ibd.theory import Genome
-from coalscope.io.tables import Sheet, heading
+from coalscope.io.cells import heading
+from coalscope.io.tables import Sheet
 from coalscope.text import aligned
 
 COLUMNS = ("length_cm", "power", "false_positives", "too_short", "short_by_cm", "long_by_cm")

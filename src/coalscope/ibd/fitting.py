@@ -16,7 +16,7 @@ from coalscope.ibd.catalogue import Guess
 from coalscope.ibd.likelihood import RESAMPLED, SharingProblem
 from coalscope.ibd.preparation import prepare
 from coalscope.ibd.results import Result, distance_holding
-from coalscope.ibd.summaries import Stats
+from coalscope.ibd.statsfile import Stats
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Values

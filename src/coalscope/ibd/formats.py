@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coalscope.errors import InputError, choose, listing
-from coalscope.io.tables import CHROMOSOME, Aliases, Layout, Sheet, Table, TableSource, is_number
+from coalscope.io.cells import is_number
+from coalscope.io.tables import CHROMOSOME, Aliases, Layout, Sheet, Table, TableSource
 
 _ENDS = {
     "sample 1": ("id1", "sample1", "iid1", "ind1"),

@@ -21,7 +21,7 @@ _AGE, _DENSITY = "generations ago", "density (diploids per km²)"
 _RESIDUAL = "residual (standard deviations)"
 
 
-def figures(result: "Result") -> dict[str, Figure]:
+def of_result(result: "Result") -> dict[str, Figure]:
     found = {}
     if result.series:
         found["sharing"] = Figure(

@@ -11,7 +11,7 @@ from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.errors import InputError, listing
 from coalscope.ibd import depth, geography, positions, screening
 from coalscope.ibd.geography import Geography
-from coalscope.ibd.summaries import Stats
+from coalscope.ibd.statsfile import Stats
 from coalscope.ibd.theory import Genome
 
 _MOST_COUNTED_TWICE = 20_000  # samples

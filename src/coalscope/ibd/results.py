@@ -13,7 +13,7 @@ from coalscope.ibd import catalogue, plots, pooling
 from coalscope.ibd.likelihood import SharingProblem
 from coalscope.ibd.models import History, PowerLaw
 from coalscope.ibd.preparation import LeftOut
-from coalscope.ibd.summaries import Stats
+from coalscope.ibd.statsfile import Stats
 from coalscope.inference import results, uncertainty
 from coalscope.inference.parameters import Space, Values
 from coalscope.plotting.figures import Figure
@@ -85,7 +85,7 @@ class Result(results.Result, frozen=True, kw_only=True):
         return f"{results.Result.__str__(self)}\n\n{self.diagnosis}"
 
     def figures(self) -> dict[str, Figure]:
-        return plots.figures(self)
+        return plots.of_result(self)
 
     @property
     def has_course(self) -> bool:

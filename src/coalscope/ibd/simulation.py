@@ -14,6 +14,7 @@ from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_positive, check_range, choose
 from coalscope.ibd import calling, catalogue, summaries
 from coalscope.ibd.landscapes import KERNELS, Landscape
+from coalscope.ibd.statsfile import Stats
 from coalscope.ibd.theory import Genome
 from coalscope.inference.parameters import Values
 from coalscope.io.tables import Frame
@@ -40,7 +41,7 @@ class Simulated:
     true_segments: FloatArray | None  # where calling errors were added
     seed: int
 
-    def stats(self, **options: Any) -> summaries.Stats:
+    def stats(self, **options: Any) -> Stats:
         """What `ibd.stats` makes of the files."""
         tables = self.tables()
         return summaries.stats(

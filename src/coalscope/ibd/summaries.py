@@ -1,225 +1,25 @@
 """`ibd stats`: from segment files to a compact table."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from coalscope import frames, parts
-from coalscope.arrays import BoolArray, FloatArray, IntArray, bin_edges
+from coalscope import parts
+from coalscope.arrays import bin_edges
 from coalscope.errors import InputError, check_range
 from coalscope.genome import GeneticMap, chromosome_key
-from coalscope.ibd import gathering, positions
+from coalscope.ibd import positions, survey
 from coalscope.ibd.reading import Calls, Reader, tree_chromosome
+from coalscope.ibd.statsfile import Stats, Unfinished
 from coalscope.ibd.theory import MOST_BINS
 from coalscope.io import pieces, trees
 from coalscope.io.bed import read_bed
 from coalscope.io.maps import LONGEST_CHROMOSOME_CM, genetic_map, read_chromosome_lengths
 from coalscope.io.samples import read_locations
 from coalscope.io.tables import TableSource
-from coalscope.provenance import Provenance
 from coalscope.storage import FilePath, each_once
-from coalscope.text import aligned
-
-log = logging.getLogger(__name__)
-
-
-class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
-    """What a part keeps for the steps that need the whole run."""
-
-    by_population: set[bool]
-    by_map: bool
-
-
-class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
-    """The sample table, and one row for each segment. Those too long to fit reveal relatives."""
-
-    method: ClassVar[str] = "ibd"
-
-    ids: list[str]
-    populations: list[str] | None
-    coordinates: np.ndarray  # [sample, 2]
-    geographic: bool
-    ploidy: int
-    chromosomes_cm: dict[str, float]
-    length_edges_cm: np.ndarray
-    # Where segments name populations, each end is the population's first sample, and all its
-    # samples stand at its centre.
-    by_population: bool
-    ends: np.ndarray  # [segment, 2], as rows of the sample table
-    chromosome: np.ndarray  # index into `chromosomes_cm`, or -1 where the file gave none
-    length_cm: np.ndarray
-    start_cm: np.ndarray  # NaN where the file gave no position
-    masks: np.ndarray  # [mask, (chromosome, from cM, to cM)]
-    dropped: dict[str, int]
-    provenance: Provenance
-    # `length_edges_cm` start later where the shortest segment shows a caller's threshold.
-    asked_edges_cm: np.ndarray | None = None
-    shortest_cm: float | None = None
-    # Only in a part, whose masks are still [mask, (chromosome, from, to, from cM, to cM)].
-    unfinished: Unfinished | None = None
-    span_bp: np.ndarray | None = None
-
-    @property
-    def lengths_cm(self) -> FloatArray:
-        return np.array(list(self.chromosomes_cm.values()))
-
-    def settings(self) -> dict[str, Any]:
-        return {
-            "samples": (self.ids, self.populations),
-            "ploidies": self.ploidy,
-            "length bins": self._asked_edges,
-            "kinds of coordinates": self.geographic,
-        }
-
-    @property
-    def _asked_edges(self) -> np.ndarray:
-        return self.length_edges_cm if self.asked_edges_cm is None else self.asked_edges_cm
-
-    def spans(self) -> list[parts.Span]:
-        """In cM. Segments without a chromosome could be anywhere."""
-        if (self.chromosome < 0).any():
-            return [*map(parts.Span, self.chromosomes_cm)]
-        spans, stops = [], self.start_cm + self.length_cm
-        for key, rows in zip(
-            self.chromosomes_cm, self._calls().rows_by_chromosome(len(self.lengths_cm))
-        ):
-            if len(rows):
-                ends = float(self.start_cm[rows].min()), float(stops[rows].max())
-                spans.append(parts.Span(key) if np.isnan(ends[0]) else parts.Span(key, *ends))
-        return spans
-
-    @classmethod
-    def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
-        first, genome = runs[0], dict[str, float]()
-        for run in runs:
-            if run.by_population != first.by_population:
-                raise InputError("some segments are by sample, and others by population.")
-            if not np.array_equal(run.coordinates, first.coordinates):
-                raise InputError("the samples' locations differ between these files.")
-            for key, length in run.chromosomes_cm.items():
-                if genome.setdefault(key, length) != length:
-                    raise InputError(f"the length of chromosome {key} differs between these files.")
-        index = {key: i for i, key in enumerate(genome)}
-        numbers = [np.array([*map(index.get, x.chromosomes_cm), -1], np.int32) for x in runs]
-        reasons = dict.fromkeys(why for run in runs for why in run.dropped)
-        dropped = {why: sum(run.dropped.get(why, 0) for run in runs) for why in reasons}
-        arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(run, name) for run in runs])
-            for name in ("ends", "length_cm", "start_cm")
-        }
-        shortest = min(run.shortest_cm or run.length_cm.min() for run in runs)
-        count = len(arrays["ends"]) + dropped.get("masked", 0) + dropped.get("listed twice", 0)
-        return replace(
-            first,
-            **arrays,
-            chromosomes_cm=genome,
-            chromosome=np.concatenate([new[x.chromosome] for x, new in zip(runs, numbers)]),
-            masks=_joined_masks(runs, numbers, list(genome)),
-            length_edges_cm=_from_threshold(first._asked_edges, shortest, count),
-            shortest_cm=float(shortest),
-            dropped=dropped,
-            provenance=record,
-        )
-
-    @classmethod
-    def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
-        found = [
-            gathering.Found(x._calls()._asdict(), x.unfinished.by_population, x.dropped)
-            for x in parts
-            if x.unfinished
-        ]
-        return replace(parts[0], provenance=record)._holding(gathering.total(found))._finished()
-
-    def _calls(self) -> Calls:
-        span_bp = np.empty((0, 2)) if self.span_bp is None else self.span_bp
-        return Calls(self.ends, self.chromosome, self.length_cm, span_bp, self.start_cm)
-
-    def _holding(self, found: gathering.Found) -> Self:
-        assert self.unfinished is not None
-        rest = replace(self.unfinished, by_population=found.by_population)
-        dropped = {why: count for why, count in found.dropped.items() if count}
-        return replace(self, **found.calls, dropped=dropped, unfinished=rest)
-
-    def _finished(self) -> Self:
-        """The stats of a whole run, from all its segments."""
-        assert self.unfinished is not None
-        calls, edges = self._calls(), self.length_edges_cm
-        if not (calls.length_cm < edges[-1]).any():
-            cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
-            raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
-        shortest, repeated = float(calls.length_cm.min()), _listed_twice(calls)
-        start_cm, masks, masked = positions.locate(
-            calls, self.lengths_cm, self.masks, self.unfinished.by_map
-        )
-        if not (kept := ~(masked | repeated)).any():
-            raise InputError("every segment meets the mask.", "It lists the regions to leave out.")
-        dropped = self.dropped | {
-            "listed twice": int(repeated.sum()),
-            "masked": int(masked[~repeated].sum()),
-            "too long to fit": int((calls.length_cm[kept] >= edges[-1]).sum()),
-        }
-        by_population = True in self.unfinished.by_population
-        return replace(
-            self,
-            coordinates=_centres(self) if by_population else self.coordinates,
-            length_edges_cm=_from_threshold(edges, shortest, len(kept)),
-            by_population=by_population,
-            ends=calls.ends[kept],
-            chromosome=calls.chromosome[kept],
-            length_cm=calls.length_cm[kept],
-            start_cm=start_cm[kept],
-            masks=masks,
-            dropped={why: count for why, count in dropped.items() if count},
-            shortest_cm=shortest,
-            unfinished=None,
-            span_bp=None,
-        )
-
-    def columns(self) -> frames.Columns:
-        """A row for each segment."""
-        by_population = self.by_population or bool(
-            self.unfinished and True in self.unfinished.by_population
-        )
-        names = np.array(self.populations if by_population else self.ids, object)
-        kind = "pop" if by_population else "id"
-        return {
-            f"{kind}1": names[self.ends[:, 0]],
-            f"{kind}2": names[self.ends[:, 1]],
-            "chrom": np.array([*self.chromosomes_cm, None], object)[self.chromosome],
-            "start_cm": self.start_cm.astype(float).round(5),
-            "length_cm": self.length_cm,
-        }
-
-    def caption(self) -> str:
-        return f"{len(self.length_cm):,} segments shared among {len(self.ids):,} samples"
-
-    def summary(self) -> dict[str, Any]:
-        """The totals that `show --json` prints."""
-        masks = self.masks[:0, :3] if self.unfinished else self.masks
-        return {
-            "method": self.method,
-            "part": self.part and [self.part.index, self.part.count],
-            "samples": len(self.ids),
-            "segments": int(np.count_nonzero(self.length_cm < self.length_edges_cm[-1])),
-            "locations": len(np.unique(self.coordinates, axis=0)),
-            "chromosomes": len(self.chromosomes_cm),
-            "genome_cm": float(positions.unmasked(self.lengths_cm, masks)[0].lengths_cm.sum()),
-            "lengths_cm": self.length_edges_cm[[0, -1]].tolist(),
-            "dropped": self.dropped,
-        }
-
-    def __str__(self) -> str:
-        facts = self.summary()
-        rows = [(name, facts[name]) for name in ("samples", "locations", "chromosomes")]
-        rows += [("part", f"{self.part.index} of {self.part.count}")] if self.part else []
-        rows.append(("genome (cM)", facts["genome_cm"]))
-        rows.append(("segments of {:g} to {:g} cM".format(*facts["lengths_cm"]), facts["segments"]))
-        return aligned(rows + [(f"left out: {why}", n) for why, n in self.dropped.items()])
 
 
 def length_edges(lengths_cm: str | ArrayLike) -> np.ndarray:
@@ -282,7 +82,7 @@ def stats(
     )
     assert table.coordinates is not None
     with pieces.workers(sources, jobs, scheduler):
-        found, record = gathering.read(run, reader, sources), run.record()
+        found, record = survey.read(run, reader, sources), run.record()
     made = Stats(
         ids=table.ids,
         populations=table.populations,
@@ -299,34 +99,8 @@ def stats(
         asked_edges_cm=edges,
         part=run.part,
         unfinished=Unfinished(by_population=set(), by_map=reader.genetic_map is not None),
-    )._holding(found)
-    return made if made.part else made._finished()
-
-
-def _from_threshold(edges: FloatArray, shortest_cm: float, segments: int) -> FloatArray:
-    """Start the bins at the caller's own threshold, if the lack of shorter ones is no accident."""
-    if np.log(shortest_cm / edges[0]) < max(15 / segments, 0.002):
-        return edges
-    log.info("No segment is shorter than %g cM, so the bins start there.", shortest_cm)
-    return np.append(shortest_cm, edges[edges > shortest_cm])
-
-
-def _listed_twice(calls: Calls) -> BoolArray:
-    """The second copies, on chromosomes where every segment has one.
-
-    Other repeats are real: both haplotypes of a homozygous sample share the same stretch.
-    """
-    first, second = calls.ends.astype(np.int64).T
-    keys = (first * second + (first + second << 40)) * 0x1E3779B97F4A7C15  # the same either way
-    keys ^= calls.length_cm.view(np.int64)
-    owner, repeated = calls.chromosome + 1, np.zeros(len(keys), bool)
-    unpaired = np.zeros(owner.max() + 1, np.int64)
-    np.bitwise_xor.at(unpaired, owner, keys)
-    for i in np.flatnonzero((unpaired == 0) & (np.bincount(owner) >= 40)):
-        rows = np.flatnonzero(owner == i)
-        if len(np.unique(keys[rows])) > 0.4 * len(rows):  # inbred lines have four of each
-            repeated[rows[np.argsort(keys[rows])[1::2]]] = True
-    return repeated
+    ).holding(found)
+    return made if made.part else made.finished()
 
 
 def open_reader(
@@ -367,31 +141,3 @@ def _genome(
             for i, x in enumerate(sources, 1)
         }
     raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")
-
-
-def _joined_masks(
-    runs: Sequence[Stats], numbers: Sequence[IntArray], keys: list[str]
-) -> FloatArray:
-    """A chromosome's masks come from the runs with segments on it, which could place them."""
-    found: dict[int, tuple[bool, FloatArray]] = {}
-    for run, new in zip(runs, numbers):
-        has_segments = np.bincount(run.chromosome + 1, minlength=len(new))[1:] > 0
-        for old, i in enumerate(new[:-1].tolist()):
-            own = run.masks[run.masks[:, 0] == old] * [0, 1, 1] + [i, 0, 0]
-            if i not in found or has_segments[old] > found[i][0]:
-                found[i] = bool(has_segments[old]), own
-            elif has_segments[old] and not np.array_equal(own, found[i][1]):
-                raise InputError(f"the masks on chromosome {keys[i]} differ between these files.")
-    return np.concatenate([masks for _, masks in found.values()])
-
-
-def _centres(samples: Stats) -> np.ndarray:
-    """Each sample moved to the mean position of its population."""
-    assert samples.populations is not None
-    _, first, group = np.unique(samples.populations, return_index=True, return_inverse=True)
-    origin = samples.coordinates[first][group]
-    offsets = samples.coordinates - origin
-    if samples.geographic:
-        offsets = (offsets + 180) % 360 - 180  # a population may straddle the date line
-    means = [np.bincount(group, offset) / np.bincount(group) for offset in offsets.T]
-    return origin + np.column_stack(means)[group]

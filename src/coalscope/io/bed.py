@@ -4,7 +4,8 @@ import numpy as np
 
 from coalscope.errors import InputError
 from coalscope.genome import Intervals, chromosome_key
-from coalscope.io.tables import CHROMOSOME, Sheet, TableSource, is_number
+from coalscope.io.cells import is_number
+from coalscope.io.tables import CHROMOSOME, Sheet, TableSource
 
 _ALIASES = {"chromosome": CHROMOSOME, "start": ("start", "chromstart"), "end": ("end", "chromend")}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from coalscope.errors import InputError
-from coalscope.io.tables import open_text
+from coalscope.io.files import open_text
 from coalscope.storage import MODEL, FilePath, replacing
 
 LARGEST_BYTES = 1_000_000

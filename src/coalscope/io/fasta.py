@@ -13,8 +13,9 @@ import numpy as np
 from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Region
+from coalscope.io.cells import plain_name
+from coalscope.io.files import read_lines
 from coalscope.io.sites import UNKNOWN, SiteReader, Sites
-from coalscope.io.tables import plain_name, read_lines
 from coalscope.storage import FilePath
 
 _SUFFIX = re.compile(r"(?i)\.(fa|fas|fasta|fna|fst|fsa|ffn|mfa|afa|aln)(\.b?gz)?$")

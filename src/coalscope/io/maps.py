@@ -8,7 +8,8 @@ import numpy as np
 from coalscope.arrays import IntArray
 from coalscope.errors import InputError, check_range, listing
 from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
-from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource, is_number
+from coalscope.io.cells import is_number
+from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError
-from coalscope.io.tables import Sheet, Table, TableSource, plain_name
+from coalscope.io.cells import plain_name
+from coalscope.io.tables import Sheet, Table, TableSource
 from coalscope.samples import Samples
 
 log = logging.getLogger(__name__)

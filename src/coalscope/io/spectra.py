@@ -14,7 +14,8 @@ import numpy as np
 from coalscope import storage
 from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import InputError, choose
-from coalscope.io.tables import Layout, Row, Sheet, Table, is_number
+from coalscope.io.cells import is_number
+from coalscope.io.tables import Layout, Row, Sheet, Table
 from coalscope.spectrum import Spectrum
 from coalscope.text import printable
 

@@ -6,25 +6,24 @@ then takes the columns that it wants as one `Table`, or as a stream of them.
 
 import bisect
 import csv
-import gzip
 import itertools as it
 import re
-import unicodedata
-import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
-from coalscope.storage import FilePath, existing
+from coalscope.io.cells import as_text, float_or_nan, heading, is_number, plain_name, unspaced
+from coalscope.io.files import WORKBOOKS, read_lines, read_workbook
+from coalscope.storage import FilePath
 
 TableSource = FilePath | Any  # a path or a data frame
 Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
@@ -36,9 +35,7 @@ LONGEST_LINE = 250_000_000  # a joint spectrum is one line
 
 _HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
-_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_SPACED = re.compile(r"-?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d*)?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -69,57 +66,6 @@ class Frame:
         return zip(*(column.tolist() for column in self.columns.values()))
 
 
-def heading(cell: str) -> str:
-    """A column's name without case, spaces or punctuation: `Length (cM)` is `lengthcm`."""
-    return re.sub(r"[\W_]", "", cell.lower())
-
-
-def plain_name(cell: str) -> str:
-    """A name without the differences that cannot be seen, such as no-break spaces."""
-    return unicodedata.normalize("NFKC", cell).strip()
-
-
-def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", _unspaced(cell)))
-
-
-def _unspaced(cell: str) -> str:
-    """A number without the spaces or apostrophes between its thousands."""
-    cell = plain_name(cell).replace("\u2212", "-")
-    return re.sub(r"[^-\d.,]", "", cell) if _SPACED.fullmatch(cell) else cell
-
-
-def read_lines(path: FilePath, longest: int = -1) -> Generator[str]:
-    """With `longest`, a file is refused if one of its first lines has that many characters."""
-    with open_text(path) as file:
-        for number, line in enumerate(
-            it.islice(iter(partial(file.readline, longest), ""), _HEAD), 1
-        ):
-            if len(line) == longest:
-                cause, remedy = (
-                    f"over {longest:,} characters.",
-                    "Check that this is the right file.",
-                )
-                raise InputError(cause, remedy, file=path, line=number)
-            yield line
-        yield from file
-
-
-@contextmanager
-def open_text(path: FilePath) -> Iterator[IO[str]]:
-    """A UTF-8 file, gzipped if its name says so."""
-    opener = gzip.open if existing(path).suffix.lower() in (".gz", ".bgz") else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeError as error:
-        remedy = "Save it as UTF-8; if it is gzipped, end its name with .gz."
-        raise InputError("this is not UTF-8 text.", remedy, file=path) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        cause = f"the compressed file is cut short or damaged ({error})."
-        raise InputError(cause, "Copy or make it again.", file=path) from error
-
-
 class Sheet:
     """One pass over a table's rows, with a look at the first of them. Use it in a `with`."""
 
@@ -134,8 +80,8 @@ class Sheet:
             has_named_index = not isinstance(source, Frame) and source.index.name
             frame = source.reset_index() if has_named_index else source
             self._rows = _numbered(it.chain([frame.columns], frame.itertuples(index=False)))
-        elif Path(source).suffix.lower() in _WORKBOOKS:
-            self.name, self._rows = str(source), _numbered(_workbook(source))
+        elif Path(source).suffix.lower() in WORKBOOKS:
+            self.name, self._rows = str(source), _numbered(read_workbook(source))
         else:
             self.name, self._rows = str(source), self._split(source)
         filled = (Row(*row) for row in self._rows if "".join(row[1]).strip())
@@ -337,19 +283,19 @@ class Table:
         return values
 
     def _marked_numbers(self, role: str, is_small: bool) -> FloatArray:
-        cells = [_unspaced(cell) for cell in self.text(role)]
+        cells = [unspaced(cell) for cell in self.text(role)]
         for form in (cells, [cell.translate(_SWAP_MARKS) for cell in cells]):
             marked = [cell for cell in form if "," in cell]
             is_certain = any(cell.count(",") > 1 or "." in cell for cell in marked)
             if is_certain and all(map(_GROUPED.fullmatch, marked)):
-                return np.array([_float(cell.replace(",", "")) for cell in form])
+                return np.array([float_or_nan(cell.replace(",", "")) for cell in form])
         commas = np.array(["," in cell for cell in cells])
         could_group = all(map(_GROUPED.fullmatch, it.compress(cells, commas)))
         is_unclear = could_group and not is_small and self.sheet.separator != ";"
         if is_unclear or any("." in cell for cell in cells):
             cause = "has a comma that may mark decimals or thousands."
             self.require(role, ~commas, cause, "Use decimal points and no thousands separators.")
-        return np.array([_float(cell.replace(",", ".")) for cell in cells])
+        return np.array([float_or_nan(cell.replace(",", ".")) for cell in cells])
 
 
 def _resembles(cells: list[str], data: list[str]) -> bool:
@@ -362,13 +308,6 @@ def _lookup(known: Mapping[str, int], key: str) -> int:
         return known[key]
     except KeyError:
         return -1
-
-
-def _float(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return np.nan
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -398,25 +337,4 @@ def _separator(lines: list[str]) -> str:
 
 def _numbered(rows: Iterable[Iterable[Any]]) -> Generator[tuple[int, list[str]]]:
     for line, values in enumerate(rows, 1):
-        yield line, [_cell(value) for value in values]
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):  # a workbook keeps the name 12 as 12.0, and a frame a gap as NaN
-        return "" if value != value else str(int(value)) if value.is_integer() else str(value)
-    return "" if value is None else str(value)
-
-
-def _workbook(path: FilePath) -> list[list[Any]]:
-    """The first sheet that holds a table, and not just notes."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        with CalamineWorkbook.from_path(existing(path)) as workbook:
-            shown = [x for x in workbook.sheets_metadata if x.visible == SheetVisibleEnum.Visible]
-            sheets = (workbook.get_sheet_by_name(x.name, load_merged_cells=False) for x in shown)
-            sheet = next((x for x in sheets if min(x.width, x.height) > 1), None)
-            sheet = sheet or workbook.get_sheet_by_index(0, load_merged_cells=False)
-            return sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(f"not a workbook ({error}).", "Save it again.", file=path) from error
+        yield line, [as_text(value) for value in values]

@@ -13,8 +13,8 @@ from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
 from coalscope.io import bgzf, slices
+from coalscope.io.cells import plain_name
 from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
-from coalscope.io.tables import plain_name
 from coalscope.storage import FilePath, existing
 
 

@@ -4,7 +4,8 @@ from coalscope.ld.builder import Builder
 from coalscope.ld.fitting import fit
 from coalscope.ld.results import Result
 from coalscope.ld.simulation import simulate
-from coalscope.ld.summaries import Stats, stats
+from coalscope.ld.statsfile import Stats
+from coalscope.ld.summaries import stats
 from coalscope.ld.theory import expected
 
 __all__ = ["Builder", "Result", "Stats", "expected", "fit", "simulate", "stats"]

@@ -10,7 +10,7 @@ from coalscope.errors import InputError
 from coalscope.ld import basis, joint, observations
 from coalscope.ld.calls import is_pseudo_haploid
 from coalscope.ld.observations import Observations, Selection, Spacing
-from coalscope.ld.summaries import Stats
+from coalscope.ld.statsfile import Stats
 
 _FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError, listing
-from coalscope.io.tables import read_lines
+from coalscope.io.files import read_lines
 from coalscope.ld import basis, observations
 from coalscope.ld.observations import Observations, Selection
 from coalscope.storage import FilePath

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from coalscope.ld.results import Result
-    from coalscope.ld.summaries import Stats
+    from coalscope.ld.statsfile import Stats
 
 _DISTANCE = "distance between sites (Morgans)"
 _MOST_PAIRS = 6

@@ -14,11 +14,9 @@ from coalscope.io.genotypes import SiteChoice, sample_table
 from coalscope.io.maps import genetic_map
 from coalscope.io.tables import TableSource
 from coalscope.ld import basis
-from coalscope.ld.sums import INBRED, Stats, Unfinished
+from coalscope.ld.statsfile import INBRED, Stats, Unfinished
 from coalscope.ld.tallies import Tally
 from coalscope.storage import FilePath, each_once
-
-__all__ = ["Stats", "stats"]
 
 log = logging.getLogger(__name__)
 

@@ -28,7 +28,8 @@ from coalscope.sfs.populations import (
 from coalscope.sfs.results import Comparison, Power, Result, Results
 from coalscope.sfs.scaling import generations_per_unit
 from coalscope.sfs.simulation import simulate
-from coalscope.sfs.summaries import Stats, stats
+from coalscope.sfs.statsfile import Stats
+from coalscope.sfs.summaries import stats
 from coalscope.sfs.theory import (
     expected,
     expected_height,

@@ -24,9 +24,9 @@ from coalscope.sfs.catalogue import Family
 from coalscope.sfs.classes import Classes, masking
 from coalscope.sfs.design import Design
 from coalscope.sfs.likelihood import LIKELIHOODS, FixedS, MonteCarlo
-from coalscope.sfs.observed import Stats
 from coalscope.sfs.results import Band, Profile, Result, Results
 from coalscope.sfs.scaling import Clock
+from coalscope.sfs.statsfile import Stats
 from coalscope.spectrum import Spectrum
 
 log = logging.getLogger(__name__)

@@ -19,11 +19,9 @@ from coalscope.io.genotypes import SiteChoice, glance, open_sites, sample_table
 from coalscope.io.spectra import LARGEST_SAMPLE
 from coalscope.io.tables import TableSource
 from coalscope.sfs import sampling, tallies
-from coalscope.sfs.observed import Stats
+from coalscope.sfs.statsfile import Stats
 from coalscope.sfs.survey import Survey, Tables
 from coalscope.storage import FilePath, each_once
-
-__all__ = ["Stats", "stats"]
 
 log = logging.getLogger(__name__)
 

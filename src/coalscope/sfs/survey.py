@@ -1,4 +1,4 @@
-"""One pass over some pieces of the genotypes, into tallies."""
+"""The tasks of `sfs stats`: each reads some pieces of the genotypes, and tallies their sites."""
 
 import itertools as it
 import math

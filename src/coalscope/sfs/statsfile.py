@@ -1,4 +1,4 @@
-"""The stats of the `sfs` method, and the spectra that they give."""
+"""The stats file of `sfs`: the spectra that its tallies give, and how files of them are merged."""
 
 import logging
 from collections.abc import Sequence

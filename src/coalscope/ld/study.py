@@ -1,0 +1,134 @@
+"""Posing a model as a problem: its starting scale, its samples and its parameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from coalscope import demography
+from coalscope.demography import Sample
+from coalscope.errors import InputError
+from coalscope.inference.engine import Settings
+from coalscope.inference.parameters import Parameter, Space, Values
+from coalscope.inference.problem import STEP, Infeasible
+from coalscope.ld import catalogue, epochs, models, theory
+from coalscope.ld.evolution import Plan
+from coalscope.ld.likelihood import RATE, MomentsProblem, Predictor
+from coalscope.ld.models import Model
+from coalscope.ld.observations import Observations
+
+_ROUGH_STEP = 0.02  # for derivatives, where the choice of optimiser says the model is not smooth
+
+
+@dataclass(frozen=True)
+class Study:
+    """The data and the user's choices, from which any model becomes a problem."""
+
+    data: Observations
+    settings: Settings
+    sampled: Mapping[str, Sample]
+    fit_rate: bool
+
+    @property
+    def given(self) -> Values:
+        return {**self.settings.start, **self.settings.fix}
+
+    def model(self, source: Any, parameters: models.ParameterSource) -> Model:
+        """A built-in model starts at the scale that suits the data."""
+        name = models.built_in_name(source)
+        load = partial(
+            models.load,
+            "snm" if name == "epochs" else source,
+            populations=self.demes,
+            given=self.given,
+        )
+        scale = self._scale(load(parameters=None)) if name else 1.0
+        if name == "epochs":
+            return self._steps(catalogue.TYPICAL_SIZE * scale, parameters)
+        found = load(parameters=parameters, scale=scale)
+        if not found.space.parameters and parameters is None and not self.fit_rate:
+            raise InputError(
+                "the model has nothing to fit.",
+                "A Demes file needs --parameters, and a function needs numbers as arguments.",
+            )
+        return found
+
+    @property
+    def demes(self) -> list[str]:
+        """What a built-in model is to call its demes: several populations may share one."""
+        samples = [self.sampled.get(name, name) for name in self.data.selection.populations]
+        return list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples))
+
+    def _scale(self, model: Model) -> float:
+        problem = MomentsProblem(replace(self, fit_rate=False).predictor(model), self.data)
+        powers = {"diploids": 1, "generations": 1, "per generation": -1}
+        starts = [(p.name, p.start, powers.get(p.unit, 0)) for p in model.space.free]
+
+        def log_likelihood(scale: float) -> float:
+            try:
+                return problem.log_likelihood({name: x * scale**power for name, x, power in starts})
+            except Infeasible:  # a deme would begin after its ancient sample
+                return -math.inf
+
+        # Climb from a typical size: the largest are slow to compute, and seldom needed.
+        scale = next((x for x in 2.0 ** np.arange(14) if log_likelihood(x) > -math.inf), 1.0)
+        best = log_likelihood(scale)
+        for factor in (2, 0.5):
+            while 2e-3 < scale * factor < 1e4 and (found := log_likelihood(scale * factor)) > best:
+                scale, best = scale * factor, found
+        return float(scale)
+
+    def _steps(self, size: float, parameters: models.ParameterSource) -> Model:
+        named = {*self.given, *self.settings.bounds} - {"selfing", RATE}
+        if named or parameters is not None:
+            raise InputError(
+                "`epochs` chooses its own parameters, so they cannot be set or bounded."
+            )
+        deme = models.deme_names(self.demes)[0]
+        steps = partial(catalogue.steps, deme, selfing="selfing" in self.given)
+        return steps(*epochs.choose(lambda history: self.pose(steps(*history)), size))
+
+    def samples(self, model: Model) -> list[Sample]:
+        graph = model.graph(model.space.values(model.space.start))
+        return models.samples_of(graph, self.data.selection.populations, self.sampled)
+
+    def plan(self, model: Model) -> Plan:
+        samples = self.samples(model)
+        return theory.make_plan(model.graph(model.space.values(model.space.start)), samples)
+
+    def predictor(self, model: Model) -> Predictor:
+        assumed = (self.data.rate or 1.0) if self.fit_rate else None
+        return Predictor(model, self.samples(model), self.data.selection, assumed)
+
+    def pose(self, model: Model) -> tuple[MomentsProblem, Space]:
+        try:
+            self.plan(model)  # says what is wrong with the model, where a fit would only fail
+        except Infeasible as error:
+            raise InputError(f"the model is not valid at its starting values: {error}") from error
+        parameters = list(model.space.parameters.values())
+        if self.fit_rate:
+            if RATE in model.space.parameters:
+                raise InputError(f"--fit-rate needs the name '{RATE}'.", "Rename that parameter.")
+            start, unit = self.data.rate or 1.0, "per base" if self.data.rate else "times the map"
+            parameters.append(
+                Parameter(name=RATE, start=start, lower=start / 1e3, upper=start * 1e3, unit=unit)
+            )
+        step = STEP if self.settings.optimiser == "gauss-newton" else _ROUGH_STEP
+        problem = MomentsProblem(self.predictor(model), self.data, step)
+        return problem, self.settings.apply(Space(parameters, model.space.orders))
+
+    def selfing_warnings(self, model: Model) -> list[str]:
+        """Inbreeding may be the history's or the laboratory's, and the statistics cannot tell."""
+        samples = self.samples(model)
+        graph = model.graph(model.space.values(model.space.start))
+        demes = [graph[name] for name, _ in demography.sample_times(graph, samples)]
+        return [
+            f"{name} is inbred (F = {f:.2f}), which is allowed for. If it selfs in nature, sizes "
+            f"and times are effective ones; for census values give the model a selfing_rate of "
+            f"{2 * f / (1 + f):.3f} (in a built-in model, --fix selfing={2 * f / (1 + f):.3f})."
+            for name, f, deme in zip(self.data.selection.populations, self.data.inbreeding, demes)
+            if f > 0.1 and not any(epoch.selfing_rate for epoch in deme.epochs)
+        ]
