@@ -82,7 +82,22 @@ def test_parts_merge_in_any_order_to_one_run(runs, tmp_path, method, count):
         assert str(coalscope.load(path)) and coalscope.load(path).to_tsv()
     merged = coalscope.merge(*np.random.default_rng(count).permutation(paths))
     assert_same(merged, whole)
-    assert set(merged.provenance.inputs) == set(whole.provenance.inputs)
+    assert merged.provenance.inputs == whole.provenance.inputs
+
+
+def test_chromosomes_can_be_numbers_in_a_part(runs):
+    lengths = dict.fromkeys(range(1, 11), 180)
+    merged = coalscope.merge([runs["ibd"](chromosomes=lengths, part=(i, 2)) for i in (1, 2)])
+    assert_same(merged, runs["ibd"](chromosomes=lengths))
+
+
+def test_a_fault_found_in_merging_names_the_files_that_have_it(write):
+    files = [
+        write(f"{name}.vcf", vcf_text(PEOPLE, records(1, chromosome)))
+        for name, chromosome in zip("abc", "122")
+    ]
+    with pytest.raises(InputError, match=r"b\.vcf and .*c\.vcf overlap"):
+        coalscope.merge([sfs.stats(files, part=(i, 2)) for i in (1, 2)])
 
 
 def test_each_part_does_about_its_share(runs):

@@ -87,3 +87,25 @@ def test_one_methods_stats_are_refused_by_another(stats_file):
 def test_an_output_of_another_kind_is_not_replaced(result, stats_file):
     with pytest.raises(InputError, match="another kind of output"):
         result.save(stats_file)
+
+
+SIMULATIONS = {
+    "ibd": lambda **x: ibd.simulate(ibd.PowerLaw(sigma=5, density=1), samples=np.int64(4), **x),
+    "ld": lambda **x: ld.simulate("snm", chromosomes=1, length=1e4, **x),
+    "sfs": lambda **x: sfs.simulate_files(sfs.Kingman(), sample_size=4, sites=9, **x),
+}
+
+
+@pytest.mark.parametrize("method", ["ibd", "ld"])
+def test_a_simulation_takes_numpys_integers(method, tmp_path):
+    made = SIMULATIONS[method](seed=np.int64(7), output=tmp_path)
+    assert json.loads(json.dumps(made.summary()))["seed"] == 7
+
+
+@pytest.mark.parametrize("method", ["ibd", "ld"])
+def test_a_users_table_beside_another_methods_simulation_is_not_replaced(method, write, tmp_path):
+    SIMULATIONS["sfs"](output=tmp_path)
+    mine = write("samples.tsv", "genome1 A\n")
+    with pytest.raises(InputError, match=r"samples\.tsv: .* will not be replaced"):
+        SIMULATIONS[method](output=tmp_path)
+    assert mine.read_text() == "genome1 A\n"

@@ -75,20 +75,16 @@ def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectr
     """
     if (kind := storage.kind_of(path)) not in _CLASSES:
         if str(path).lower().endswith((".json", ".npz", ".yaml", ".vcf", ".vcf.gz")):
-            raise InputError(
-                "not a stats, spectrum or result file.", "Those can be shown.", file=path
-            )
+            remedy = "Give the output of `stats` or `fit -o`, or a table of counts."
+            raise InputError("not a stats, spectrum or result file.", remedy, file=path)
         _check_options(spectrum_options.keys() & {"population"}, path)
         return read_spectrum(path, **spectrum_options)
     if (method := storage.method_of(path, kind)) not in _CLASSES[kind]:
         raise InputError(f"unknown method '{method}'.", "Upgrade coalscope.", file=path)
     package = importlib.import_module(f"coalscope.{method.partition('-')[0]}")
     found = getattr(package, _CLASSES[kind][method]).load(path)
-    usable = (
-        {"population", "sample_size", "folded"}
-        if (kind, method) == (storage.STATS, "sfs")
-        else set()
-    )
+    has_spectra = (kind, method) == (storage.STATS, "sfs")
+    usable = {"population", "sample_size", "folded"} if has_spectra else set()
     _check_options(spectrum_options.keys() - usable, path)
     return found.spectrum(**spectrum_options) if spectrum_options else found
 

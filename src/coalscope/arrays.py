@@ -1,7 +1,8 @@
-"""Array types, and the check on bin edges."""
+"""Array types, the check on bin edges, and arrays as plain data."""
 
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -20,3 +21,8 @@ def bin_edges(name: str, edges: ArrayLike, *, most_bins: int) -> FloatArray:
     if len(array) - 1 > most_bins:
         raise InputError(f"{name} makes {len(array) - 1:,} bins; the limit is {most_bins:,}.")
     return array
+
+
+def builtins(value: Any) -> Any:
+    """A value as JSON can hold it, with any arrays in it as lists."""
+    return msgspec.to_builtins(value, enc_hook=lambda x: np.asarray(x).tolist())

@@ -1,7 +1,9 @@
 """The error that bad input raises, and the checks that every method shares."""
 
+import importlib
 import os
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -56,3 +58,12 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 def check_positive(name: str, value: float) -> None:
     if not 0 < value < float("inf"):
         raise InputError(f"{name} must be a positive number, not {value:g}.")
+
+
+def optional(module: str, *, extra: str, purpose: str) -> Any:
+    """A library that comes only with one of the package's extras."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        remedy = f"Install it with `pip install {module}`, or with coalscope's extra `{extra}`."
+        raise InputError(f"{purpose} needs {module}.", remedy) from error

@@ -66,15 +66,16 @@ def by_column(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str,
 
 
 def _rows(columns: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
-    return zip(*map(_plain, columns), strict=True)
+    return zip(*map(plain, columns), strict=True)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Python's own list or number, in place of numpy's."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _field(value: Any) -> str:
-    value = _plain(value)
+    value = plain(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "NA"
     if isinstance(value, bool):

@@ -12,6 +12,8 @@ import numpy as np
 from coalscope.arrays import BoolArray, FloatArray
 from coalscope.errors import InputError, listing
 
+_NAMED = r"chr(?:om(?:osomes?)?)?+_?([a-z]*\d[0-9a-z]*|[ivx]+|mt|un|[a-z])(?![a-z])"
+
 
 def chromosome_key(name: str) -> str:
     """The form in which names are compared: `chr1`, `Chr1`, `1` and `1.0` are one chromosome."""
@@ -20,9 +22,11 @@ def chromosome_key(name: str) -> str:
 
 
 def chromosome_in(path: str) -> str | None:
-    """The chromosome that a file's name holds, as in plink.chr20.map."""
-    found = re.search(r"(?i)chr(?:om(?:osome)?)?_?([0-9a-z]+)", Path(path).name)
-    return found[1].lower() if found else None
+    """The chromosome that a file's name holds, as in plink.chr20.map or Oreochromis_chr1.map."""
+    name = Path(path).name.lower()
+    # One that begins a word is the likeliest.
+    found = re.search(f"(?<![a-z]){_NAMED}", name) or re.search(_NAMED, name)
+    return found[1] if found else None
 
 
 @dataclass(frozen=True)

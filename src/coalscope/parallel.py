@@ -29,7 +29,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from coalscope import _worker, progress
-from coalscope.errors import InputError, check_range
+from coalscope.errors import InputError, check_range, optional
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -70,16 +70,12 @@ class _Workers:
     def client(self) -> Any:
         if hasattr(self.scheduler, "get_executor"):
             return self.scheduler
-        try:
-            from distributed import Client, comm, utils
-        except ImportError as error:
-            remedy = "Install it with `pip install 'coalscope[cluster]'`."
-            raise InputError("--scheduler needs Dask.", remedy) from error
+        dask = optional("distributed", extra="cluster", purpose="--scheduler")
         # Dask logs tracebacks for faults that end here in one message.
-        self._stack.enter_context(utils.silence_logging_cmgr(logging.CRITICAL + 1))
+        self._stack.enter_context(dask.utils.silence_logging_cmgr(logging.CRITICAL + 1))
         try:
-            comm.get_address_host_port(self.scheduler)
-            client = Client(self.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+            dask.comm.get_address_host_port(self.scheduler)
+            client = dask.Client(self.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, NotImplementedError) as error:
             remedy = "Give the address that `dask scheduler` prints, as in tcp://HOST:8786."
             raise InputError(f"no Dask scheduler answers at {self.scheduler}.", remedy) from error

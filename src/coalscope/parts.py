@@ -4,7 +4,8 @@ import hashlib
 import itertools as it
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -108,6 +109,7 @@ class Run:
     @cached_property
     def _fingerprint(self) -> str:
         inputs = [Path(x) if isinstance(x, str | os.PathLike) else x for x in self._inputs]
+        inputs = [list(x.items()) if isinstance(x, Mapping) else x for x in inputs]  # any keys
         return _digest(coalscope.__version__, self._function, inputs, self._options)
 
     @property
@@ -280,12 +282,18 @@ def _check_overlap(runs: Sequence[tuple[str, Mergeable]]) -> None:
 
 
 def _record(files: Sequence[Any]) -> provenance.Provenance:
-    """The merged file names the original inputs, and the commands that read them."""
+    """The merged file names the original inputs in their order, and the commands that read them."""
     records = [stats.provenance for stats in files]
-    inputs = list(dict.fromkeys(source for record in records for source in record.inputs))
-    hashed = {source.name for source in inputs if source.sha256}
+    hashes: dict[str, list[str | None]] = {}  # each part hashes only its share of the inputs
+    for source in dict.fromkeys(source for record in records for source in record.inputs):
+        hashes.setdefault(source.name, []).extend(filter(None, [source.sha256]))
     return msgspec.structs.replace(
         provenance.record("merge", [], records[0].options),
-        inputs=[source for source in inputs if source.sha256 or source.name not in hashed],
+        inputs=[provenance.Source(name, x) for name in hashes for x in hashes[name] or [None]],
         earlier=[x for record in records for x in (*record.earlier, record.command)],
     )
+
+
+def all_dropped(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """The records that several tasks or runs left out, by reason."""
+    return dict(sorted(sum(map(Counter, counts), Counter[str]()).items()))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -13,6 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import coalscope
+from coalscope.arrays import builtins
+from coalscope.errors import check_range
 
 command_line: ContextVar[str | None] = ContextVar("command_line", default=None)
 
@@ -50,7 +53,7 @@ def record(
         version=coalscope.__version__,
         command=command_line.get() or f"coalscope.{function}()",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        options=msgspec.to_builtins(options, enc_hook=lambda x: np.asarray(x).tolist()),
+        options=builtins(options),
         inputs=[Source(str(x), hashes[x] if x in hashes else sha256(x)) for x in paths],
         seed=None if seed is None else int(seed),
     )
@@ -69,3 +72,10 @@ def data_hash(*arrays: ArrayLike) -> str:
     for array in arrays:
         digest.update(np.ascontiguousarray(array, dtype="<f8").tobytes())
     return digest.hexdigest()
+
+
+def checked_seed(seed: int | None) -> int:
+    """A simulation's seed as it is reported: the one given, or else a random one."""
+    seed = secrets.randbits(32) if seed is None else int(seed)
+    check_range("the seed", seed, 0, 2**63 - 1)
+    return seed

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self, TypeVar
+from typing import IO, Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -15,7 +15,6 @@ import numpy as np
 from coalscope.errors import InputError
 
 FilePath = str | os.PathLike[str]
-T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _KINDS = ("stats", "result", "spectrum", "page", "model", "simulation", "errors", "figure")
@@ -129,9 +128,7 @@ def to_document(kind: str, fields: dict[str, Any]) -> bytes:
 def _whole(path: FilePath) -> Iterator[None]:
     try:
         yield
-    except InputError:
-        raise
-    except (MemoryError, PermissionError):
+    except (InputError, MemoryError, PermissionError):
         raise
     except Exception as error:  # zipfile and numpy have a dozen ways to say so
         raise InputError(f"the file is damaged ({error}).", _REMAKE, file=path) from error
@@ -164,9 +161,29 @@ def _header_for(method: str, path: FilePath, kind: str) -> bytes:
     return header
 
 
-def read_result(path: FilePath, method: str, struct: type[T]) -> T:
-    with _whole(path):
-        return msgspec.json.decode(_header_for(method, path, RESULT), type=struct)
+class ResultFile(msgspec.Struct, frozen=True, kw_only=True):
+    """The outcome of a fit or a test, stored as JSON."""
+
+    method: ClassVar[str]
+
+    def summary(self) -> dict[str, Any]:
+        """What --json prints."""
+        return {"method": self.method, **msgspec.to_builtins(self)}
+
+    def to_json(self) -> bytes:
+        """What `save` writes."""
+        return to_document(RESULT, self.summary())
+
+    def save(self, path: FilePath) -> None:
+        """Write JSON, which is enough to redraw every figure. Only a result is ever replaced."""
+        with replacing(path, RESULT) as file:
+            file.write(self.to_json())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Open what `save` or a command's -o wrote, in this release or an earlier one."""
+        with _whole(path):
+            return msgspec.json.decode(_header_for(cls.method, path, RESULT), type=cls)
 
 
 class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
@@ -177,7 +194,7 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     def save(self, path: FilePath) -> None:
         """Write an .npz file. It replaces only an earlier stats file."""
         fields = msgspec.structs.asdict(self)
-        arrays = {name: fields.pop(name) for name, x in list(fields.items()) if _is_array(x)}
+        arrays = {k: fields.pop(k) for k, x in list(fields.items()) if isinstance(x, np.ndarray)}
         header = to_document(STATS, {"method": self.method, **fields})
         members: dict[str, Any] = {STATS: np.frombuffer(header, np.uint8), **arrays}
         with replacing(path, STATS) as file:
@@ -193,7 +210,3 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
                 raise zipfile.BadZipFile(f"{name} fails its checksum")
             fields = msgspec.json.decode(header) | dict(archive)
             return msgspec.convert(fields, cls, dec_hook=lambda _, array: array)
-
-
-def _is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray)

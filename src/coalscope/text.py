@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -49,3 +50,21 @@ def joined(items: Iterable[str]) -> str:
     """A, B and C."""
     *others, last = list(items) or [""]
     return f"{', '.join(others)} and {last}" if others else last
+
+
+class Facts:
+    """A mixin for a dataclass that prints as a few named values, such as the files it wrote."""
+
+    def summary(self) -> dict[str, Any]:
+        """What --json prints."""
+        return {name: x if isinstance(x, int) else str(x) for name, x in vars(self).items()}
+
+    def __str__(self) -> str:
+        return aligned(self.summary().items())
+
+
+def name_list(names: Sequence[str] | None) -> list[str]:
+    """Names from a list, or from "A,B" as the command line takes them."""
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",")]
+    return [] if names is None else list(names)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
+from coalscope.genome import chromosome_in
 from coalscope.io.bed import read_bed
 from coalscope.io.maps import read_chromosome_lengths, read_maps
 from coalscope.io.samples import read_locations, read_populations
@@ -178,3 +179,29 @@ def test_thousands_are_read_where_they_can_be_nothing_else(write, mark):
 def test_a_damaged_first_row_is_not_taken_for_a_title(write, first):
     with pytest.raises(InputError, match="line 2"):
         read_maps([write("x.map", f"Map of 2024\n{first}\n1 b 0.5 100\n1 c 1 200\n1 d 2 300\n")])
+
+
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+def test_a_gap_in_a_data_frame_is_not_a_name(kind):
+    frame = pd.DataFrame({"id": ["a", "b"], "pop": pd.Series(["A", None], dtype=kind)})
+    with pytest.raises(InputError, match="line 3: no population"):
+        read_populations(frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "chromosome"),
+    [
+        ("plink.chr20.GRCh38.map", "20"),
+        ("mapChromosome_2L.txt", "2l"),
+        ("chrXIV.trees", "xiv"),
+        ("chrLG7.map", "lg7"),
+        ("chrA.map", "a"),
+        ("Oreochromis_chr1.map", "1"),
+        ("Chrysemys_chr2.match", "2"),
+        ("ochre_chr3.map", "3"),
+        ("synchronised.trees", None),
+        ("all_chromosomes.match", None),
+    ],
+)
+def test_a_word_with_chr_in_it_is_not_a_files_chromosome(name, chromosome):
+    assert chromosome_in(name) == chromosome

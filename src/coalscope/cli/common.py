@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from coalscope import frames
-from coalscope.text import printable
+from coalscope.text import name_list, printable
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -54,8 +54,9 @@ def _classes(text: str) -> list[int]:
     return [i for span in spans for i in range(span[0], span[-1] + 1)]
 
 
-NAMES = _Parsed("A,B", lambda text: [name.strip() for name in text.split(",")])
+NAMES = _Parsed("A,B", name_list)
 NUMBERS = _Parsed("X,Y,...", lambda text: [float(x) for x in text.split(",")])
+SIZES = _Parsed("N[,N...]", lambda text: [int(x) for x in text.split(",")])
 SAMPLES = _Parsed("A,B@TIME", lambda text: [_sample(item) for item in text.split(",")])
 SAMPLED = _Parsed("POPULATION=DEME@TIME", _named(_sample))
 NAMED_NUMBERS = _Parsed("NAME=X[,Y...]", _named(lambda text: [float(x) for x in text.split(",")]))
@@ -85,6 +86,17 @@ set_values = by_name("--set", "values", help="A parameter's value. Repeatable.")
 random_seed = click.option("--seed", type=int, help="[default: random]")
 genetic_map = click.option(
     "--map", metavar="FILE", multiple=True, help="A genetic map. Repeat for one per chromosome."
+)
+output_folder = click.option(
+    "-o", "--output", metavar="DIR", required=True, help="Folder to write."
+)
+populations = click.option(
+    "--populations", type=NAMES, help="Which to use, in order.  [default: all]"
+)
+site_choice = options(
+    click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive."),
+    click.option("--keep", metavar="BED", help="Use only the sites inside."),
+    click.option("--mask", metavar="BED", help="Leave out the sites inside."),
 )
 workers = options(
     click.option("--jobs", type=int, help="Cores to use.  [default: all that are allowed]"),
@@ -186,25 +198,28 @@ def reporting(command: Command) -> Command:
     return run
 
 
-def saved(function: Command, source: Any, arguments: dict[str, Any]) -> Any:
-    """Call a function, and save what it returns. Outputs are checked before the work begins."""
+def saved(
+    function: Command, source: Any, arguments: dict[str, Any], *, writer: str = "save"
+) -> Any:
+    """Call a function on its `source`, if it has one, and write what it returns with the method
+    `writer`. Outputs are checked before the work begins.
+    """
     from coalscope import checkpoints, storage
 
-    flags = {"output": "save", "save_model": "save_model"}
+    flags = {"output": writer, "save_model": "save_model"}
     outputs = {method: arguments.pop(flag) for flag, method in flags.items() if flag in arguments}
     if len({os.path.realpath(path) for path in outputs.values()}) < len(outputs):
         raise click.UsageError("two outputs have the same name.")
     given = [x for value in (source, *arguments.values()) for x in _several(value)]
-    kinds = {"stats": storage.STATS, "fit": storage.RESULT, "errors": storage.ERRORS}
-    kinds["compare"] = storage.RESULT
+    own = {"stats": storage.STATS, "errors": storage.ERRORS}.get(function.__name__, storage.RESULT)
+    kinds = {"save": own, "save_model": storage.MODEL, "write_dadi": storage.SPECTRUM}
     for method, path in outputs.items():
-        kind = kinds[function.__name__] if method == "save" else storage.MODEL
-        storage.check_output(path, kind, [x for x in given if isinstance(x, str)])
+        storage.check_output(path, kinds[method], [x for x in given if isinstance(x, str)])
     with ExitStack() as stack:
         if "checkpoints" in click.get_current_context().params:
-            folder = checkpoints.until_saved(outputs["save"], arguments.get("checkpoints"))
+            folder = checkpoints.until_saved(outputs[writer], arguments.get("checkpoints"))
             arguments["checkpoints"] = stack.enter_context(folder)
-        made = function(source, **arguments)
+        made = function(**arguments) if source is None else function(source, **arguments)
         for method, path in outputs.items():
             getattr(made, method)(path)
     return made
@@ -224,11 +239,7 @@ class Columns(frames.Tabular):
         return self._columns
 
     def summary(self) -> dict[str, Any]:
-        return {name: [*map(_plain, column)] for name, column in self._columns.items()}
+        return {name: [*map(frames.plain, column)] for name, column in self._columns.items()}
 
     def __str__(self) -> str:
         return self.to_tsv().removesuffix("\n")
-
-
-def _plain(number: Any) -> Any:
-    return number.item() if hasattr(number, "item") else number

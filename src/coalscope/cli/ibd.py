@@ -178,9 +178,9 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--detectable", is_flag=True, help="Join segments that touch, as a caller would.")
 @_errors
 @common.random_seed
-@click.option("-o", "--output", metavar="DIR", required=True, help="Folder to write.")
+@common.output_folder
 @reporting
-def simulate(output: str, **arguments: Any) -> Any:
+def simulate(**arguments: Any) -> Any:
     """Simulate segments, with their sample and chromosome tables.
 
     \b
@@ -189,6 +189,4 @@ def simulate(output: str, **arguments: Any) -> Any:
     """
     from coalscope import ibd
 
-    made = ibd.simulate(**arguments)
-    made.save(output)
-    return made
+    return ibd.simulate(**arguments)

@@ -39,12 +39,10 @@ def group() -> None:
 @click.option("--samples", metavar="FILE", help="The table of populations. Trees need none.")
 @common.genetic_map
 @click.option("--rate", type=float, help="Recombination per base, in place of a map.")
-@click.option("--populations", type=NAMES, help="Which to use, in order.  [default: all]")
+@common.populations
 @_bins
 @click.option("--phased", is_flag=True, help="Use haplotypes, not genotypes.")
-@click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
-@click.option("--keep", metavar="BED", help="Use only the sites inside.")
-@click.option("--mask", metavar="BED", help="Leave out the sites inside.")
+@common.site_choice
 @common.scattering
 @common.output("OUT.npz", required=True)
 @reporting
@@ -126,7 +124,7 @@ def expected(
 @click.option("--mutation-rate", type=float, help="Per base.  [default: 1e-8]")
 @common.random_seed
 @common.workers
-@click.option("-o", "--output", metavar="DIR", required=True, help="Folder to write.")
+@common.output_folder
 @reporting
 def simulate(model: str, **arguments: Any) -> Any:
     """Simulate a VCF, a map and a sample table. Needs msprime.

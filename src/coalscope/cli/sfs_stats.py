@@ -12,21 +12,13 @@ _folded = click.option(
 )
 
 
-def _sizes(_: Any, __: Any, text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(size) for size in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"'{text}' is not of the form N or N,N,...") from None
-
-
 @click.command()
 @click.argument("genotypes", metavar="VCF|FASTA|TREES...", nargs=-1, required=True)
 @click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
-@click.option("--populations", type=NAMES, help="Which to use, in order.  [default: all]")
+@common.populations
 @click.option(
     "--sample-size",
-    metavar="N[,N...]",
-    callback=_sizes,
+    type=common.SIZES,
     help="Genomes to project to.  [default: the number that keeps most sites]",
 )
 @click.option("--outgroup", type=NAMES, help="Samples or a population, in place of AA tags.")
@@ -34,9 +26,7 @@ def _sizes(_: Any, __: Any, text: str | None) -> list[int] | None:
 @click.option("--calls", metavar="KIND", help="outbred, inbred or haploid; else recognised.")
 @click.option("--joint", is_flag=True, help="Count the populations' joint spectrum too.")
 @click.option("--pair-distance", type=int, help="Count pairs of sites within so many bases too.")
-@click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
-@click.option("--keep", metavar="BED", help="Use only the sites inside.")
-@click.option("--mask", metavar="BED", help="Leave out the sites inside.")
+@common.site_choice
 @common.scattering
 @common.output("OUT.npz|OUT.fs", required=True)
 @reporting
@@ -48,21 +38,13 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
       coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o sfs.npz
       coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o joint.fs
     """
-    from coalscope import checkpoints, storage
-    from coalscope.sfs import summaries
+    from coalscope import sfs
 
     if not arguments["output"].lower().endswith((".fs", ".sfs")):
-        return saved(summaries.stats, genotypes, arguments)
+        return saved(sfs.stats, genotypes, arguments)
     if "part" in arguments or "pair_distance" in arguments:
         raise click.UsageError("dadi's layout holds no parts and no pairs: write OUT.npz.")
-    output = arguments.pop("output")
-    inputs = [*genotypes, *(x for x in arguments.values() if isinstance(x, str))]
-    storage.check_output(output, storage.SPECTRUM, inputs)
-    with checkpoints.until_saved(output, arguments.get("checkpoints")) as folder:
-        arguments |= {"checkpoints": folder, "joint": True}
-        found = summaries.stats(genotypes, **arguments)
-        found.write_dadi(output)
-    return found
+    return saved(sfs.stats, genotypes, arguments | {"joint": True}, writer="write_dadi")
 
 
 @click.command()
@@ -80,12 +62,9 @@ def export(stats: str, output: str, **arguments: Any) -> Any:
       coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o sfs.npz
       coalscope sfs export sfs.npz --population north -o north.fs
     """
-    from coalscope.sfs.statsfile import Stats
+    from coalscope import sfs
 
-    found = Stats.load(stats)
+    found = sfs.Stats.load(stats)
     found.write_dadi(output, **arguments)
-    return (
-        found
-        if len(found.samples) > 1 and "population" not in arguments
-        else found.spectrum(**arguments)
-    )
+    is_joint = len(found.samples) > 1 and "population" not in arguments
+    return found if is_joint else found.spectrum(**arguments)

@@ -1,9 +1,9 @@
 """`ibd simulate`: shared segments with a known dispersal and density, traced backward in time."""
 
 import math
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,16 @@ from coalscope.ibd.statsfile import Stats
 from coalscope.ibd.theory import Genome
 from coalscope.inference.parameters import Values
 from coalscope.io.tables import Frame
-from coalscope.text import aligned
+from coalscope.provenance import checked_seed
+from coalscope.text import Facts
 
 LAYOUTS = ("regular", "random", "clumped")
-MOST_PIECES = (
-    50_000_000  # sampled genomes x the genome's length / the shortest piece that is traced
-)
+MOST_PIECES = 50_000_000  # genomes x the genome's length / the shortest piece that is traced
 _FINEST_CM = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Simulated:
+class Simulated(Facts):
     """Segments are rows (genome, genome, chromosome, start cM, end cM); sample i has the genomes
     from i x ploidy on.
     """
@@ -55,37 +54,27 @@ class Simulated:
     def tables(self) -> dict[str, Frame]:
         """By file name. Positions are at 1 cM to the megabase."""
         ids = np.array([f"s{i + 1}" for i in range(len(self.coordinates))])
+        (x, y), numbers = self.coordinates.T, 1 + np.arange(len(self.chromosomes_cm))
+
+        def segments(rows: FloatArray) -> Frame:
+            whole = (rows * [1, 1, 1, 1e6, 1e6]).round().astype(int)
+            first, second, chromosome, start, end = whole.T
+            people = {"id1": ids[first // self.ploidy], "id2": ids[second // self.ploidy]}
+            place = {"chrom": chromosome + 1, "start": start + 1, "end": end}
+            return Frame({**people, **place, "length_cm": (end - start) / 1e6})
+
         found = {
-            "samples.tsv": Frame(
-                {"id": ids, "x": self.coordinates[:, 0], "y": self.coordinates[:, 1]}
-            ),
-            "chromosomes.tsv": Frame(
-                {"chrom": 1 + np.arange(len(self.chromosomes_cm)), "length_cm": self.chromosomes_cm}
-            ),
+            "samples.tsv": Frame({"id": ids, "x": x, "y": y}),
+            "chromosomes.tsv": Frame({"chrom": numbers, "length_cm": self.chromosomes_cm}),
+            "segments.tsv": segments(self.segments),
         }
-        for name, rows in (
-            ("segments.tsv", self.segments),
-            ("true_segments.tsv", self.true_segments),
-        ):
-            if rows is not None:
-                first, second, chromosome, start, end = (
-                    (rows * [1, 1, 1, 1e6, 1e6]).round().astype(int).T
-                )
-                people = {"id1": ids[first // self.ploidy], "id2": ids[second // self.ploidy]}
-                found[name] = Frame(
-                    people
-                    | {
-                        "chrom": chromosome + 1,
-                        "start": start + 1,
-                        "end": end,
-                        "length_cm": (end - start) / 1e6,
-                    }
-                )
+        if self.true_segments is not None:
+            found["true_segments.tsv"] = segments(self.true_segments)
         return found
 
     def save(self, folder: storage.FilePath) -> None:
-        tables = self.tables()
-        folder = storage.claim_folder(folder, "simulation.json", [*tables, "true_segments.tsv"])
+        """Write the tables into a folder."""
+        tables, folder = self.tables(), _claim(folder)
         with storage.replacing(folder / "simulation.json", storage.SIMULATION) as file:
             file.write(storage.to_document(storage.SIMULATION, self.summary()))
         if "true_segments.tsv" not in tables:  # it would not match the new segments
@@ -100,9 +89,6 @@ class Simulated:
     def summary(self) -> dict[str, Any]:
         counts = {"samples": len(self.coordinates), "segments": len(self.segments)}
         return {**counts, "ploidy": self.ploidy, "width_km": self.width_km, "seed": self.seed}
-
-    def __str__(self) -> str:
-        return aligned(self.summary().items())
 
 
 def simulate(
@@ -124,6 +110,7 @@ def simulate(
     detectable: bool = False,
     errors: Any = "none",
     seed: int | None = None,
+    output: storage.FilePath | None = None,
 ) -> Simulated:
     """Simulate the segments of `shortest_cm` or more. Distances are in km.
 
@@ -134,10 +121,10 @@ def simulate(
 
     `detectable` joins segments that touch, as a caller would, if they are under `generations` old.
     `errors` is as in `fit`; segments are then kept down to 1 cM, since calls can lengthen them.
+    The tables are written into the folder `output`, if one is given.
     """
     history, genome = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)
-    seed = secrets.randbits(32) if seed is None else seed
-    check_range("the seed", seed, 0, 2**63 - 1)
+    seed = checked_seed(seed)
     check_range("ploidy", ploidy, 1, 2)
     check_range("the shortest length", shortest_cm, 0.1, 1000)
     rng, caller = (
@@ -148,7 +135,8 @@ def simulate(
     # Unless told otherwise, go on until no piece is long enough.
     generations = generations or int(min(1500 / true_cm, 1000 if detectable else np.inf))
     check_range("the number of generations", generations, 1, 100_000)
-    count = samples if isinstance(samples, int) else len(np.asarray(samples))
+    km = np.asarray(samples, float)
+    count = len(km) if km.ndim else int(km)
     per_cm = generations / 100 if detectable else 1 / true_cm
     check_range(
         "the number of samples",
@@ -178,13 +166,14 @@ def simulate(
         wraps=choose("kind of edges", edges, ("torus", "reflecting")) == "torus",
         patches=None if patches is None else np.asarray(patches, float),
     )
-    km = np.asarray(samples, float)
-    if isinstance(samples, int):
+    if not km.ndim:
         km = _lay_out(count, choose("layout", layout, LAYOUTS), rng) * extent + (width - extent) / 2
     if km.shape != (count, 2) or not ((km >= 0) & (km <= width)).all():
         raise InputError(
             f"the samples must lie within the habitat, from 0 to {width:g} km each way."
         )
+    if output is not None:
+        _claim(output)
     km = landscape.settle(km)
 
     bounds = np.cumulative_sum(genome.lengths_cm, include_initial=True)
@@ -201,7 +190,7 @@ def simulate(
     called = (
         _miscalled(rows, caller, genome.lengths_cm, count, ploidy, true_cm, rng) if caller else rows
     )
-    return Simulated(
+    made = Simulated(
         coordinates=km,
         chromosomes_cm=genome.lengths_cm,
         ploidy=ploidy,
@@ -210,6 +199,14 @@ def simulate(
         true_segments=rows if caller else None,
         seed=seed,
     )
+    if output is not None:
+        made.save(output)
+    return made
+
+
+def _claim(folder: storage.FilePath) -> Path:
+    tables = "samples.tsv", "chromosomes.tsv", "segments.tsv", "true_segments.tsv"
+    return storage.claim_folder(folder, "simulation.json", tables)
 
 
 def _lay_out(count: int, layout: str, rng: np.random.Generator) -> FloatArray:

@@ -97,8 +97,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
                     raise InputError(f"the length of chromosome {key} differs between these files.")
         index = {key: i for i, key in enumerate(genome)}
         numbers = [np.array([*map(index.get, x.chromosomes_cm), -1], np.int32) for x in runs]
-        reasons = dict.fromkeys(why for run in runs for why in run.dropped)
-        dropped = {why: sum(run.dropped.get(why, 0) for run in runs) for why in reasons}
+        dropped = parts.all_dropped(run.dropped for run in runs)
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(run, name) for run in runs])
             for name in ("ends", "length_cm", "start_cm")
@@ -134,7 +133,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         """The part that keeps these segments."""
         assert self.unfinished is not None
         rest = replace(self.unfinished, by_population=found.by_population)
-        dropped = {why: count for why, count in found.dropped.items() if count}
+        dropped = parts.all_dropped([found.dropped])
         return replace(self, **found.calls, dropped=dropped, unfinished=rest)
 
     def finished(self) -> Self:
@@ -150,7 +149,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         )
         if not (kept := ~(masked | repeated)).any():
             raise InputError("every segment meets the mask.", "It lists the regions to leave out.")
-        dropped = self.dropped | {
+        dropped = {
             "listed twice": int(repeated.sum()),
             "masked": int(masked[~repeated].sum()),
             "too long to fit": int((calls.length_cm[kept] >= edges[-1]).sum()),
@@ -166,7 +165,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             length_cm=calls.length_cm[kept],
             start_cm=start_cm[kept],
             masks=masks,
-            dropped={why: count for why, count in dropped.items() if count},
+            dropped=parts.all_dropped([self.dropped, dropped]),
             shortest_cm=shortest,
             unfinished=None,
             span_bp=None,

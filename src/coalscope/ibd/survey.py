@@ -104,8 +104,7 @@ def total(found: Sequence[Found]) -> Found:
         name: np.concatenate([empty, *(x.calls.pop(name) for x in found)])
         for name, empty in Calls.none()._asdict().items()
     }
-    reasons = dict.fromkeys(why for x in found for why in x.dropped)
-    return Found(calls, kinds, {why: sum(x.dropped.get(why, 0) for x in found) for why in reasons})
+    return Found(calls, kinds, parts.all_dropped(x.dropped for x in found))
 
 
 def _estimated_lines(source: Any) -> int:

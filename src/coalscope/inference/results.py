@@ -1,7 +1,6 @@
 """The outcome of a fit, as every method reports and stores it."""
 
 from os import PathLike
-from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -77,10 +76,8 @@ class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     scores: list[list[float]] | None  # of each part of the data
 
 
-class Result(msgspec.Struct, Tabular, Drawable, frozen=True, kw_only=True):
+class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     """A fitted model. Each method's subclass gives its figures."""
-
-    method: ClassVar[str]
 
     model: str
     converged: bool
@@ -137,24 +134,6 @@ class Result(msgspec.Struct, Tabular, Drawable, frozen=True, kw_only=True):
         return (
             f"log-likelihood {self.log_likelihood:.2f}; {status}; intervals: {self.interval_method}"
         )
-
-    def summary(self) -> dict[str, Any]:
-        """What --json prints."""
-        return {"method": self.method, **msgspec.to_builtins(self)}
-
-    def to_json(self) -> bytes:
-        """What `save` writes."""
-        return storage.to_document(storage.RESULT, self.summary())
-
-    def save(self, path: storage.FilePath) -> None:
-        """Write JSON, which is enough to redraw every figure and to `compare`."""
-        with storage.replacing(path, storage.RESULT) as file:
-            file.write(self.to_json())
-
-    @classmethod
-    def load(cls, path: storage.FilePath) -> Self:
-        """Open what `save` or `fit -o` wrote."""
-        return storage.read_result(path, cls.method, cls)
 
     def __str__(self) -> str:
         header = ("parameter", "estimate", "95% interval", "unit", "")

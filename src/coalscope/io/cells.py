@@ -1,5 +1,6 @@
 """One cell of a table, as a heading, a name or a number."""
 
+import math
 import re
 import unicodedata
 from typing import Any
@@ -37,6 +38,8 @@ def float_or_nan(cell: str) -> float:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, float):  # a workbook keeps the name 12 as 12.0, and a frame a gap as NaN
-        return "" if value != value else str(int(value)) if value.is_integer() else str(value)
-    return "" if value is None else str(value)
+    """A workbook's or a data frame's cell. A gap is None, NaN or pandas' NA, and 12.0 is 12."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    text = str(value)
+    return "" if value is None or (text == "<NA>" and not isinstance(value, str)) else text

@@ -299,8 +299,13 @@ def _check_size(n: int, name: str | None) -> None:
 
 
 def write_dadi(
-    spectrum: Spectrum, path: storage.FilePath, comment: str, population: str | None = None
+    spectrum: Spectrum, path: storage.FilePath, comment: str = "", population: str | None = None
 ) -> None:
+    """Write a spectrum in dadi's layout, which moments and `fit` read too.
+
+    `comment` goes on the first line, and `population` names the axis. Only a spectrum that
+    coalscope wrote is ever replaced.
+    """
     padding = 1, spectrum.sample_size - len(spectrum.counts)
     mask = np.pad(spectrum.masked, padding, constant_values=True)
     counts = np.ma.MaskedArray(np.pad(spectrum.counts, padding), mask)

@@ -15,7 +15,7 @@ from coalscope.genome import Region, chromosome_key
 from coalscope.io import bgzf, slices
 from coalscope.io.cells import plain_name
 from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
-from coalscope.storage import FilePath, existing
+from coalscope.storage import SIMULATION, FilePath, existing
 
 
 @functools.lru_cache(4096)
@@ -151,18 +151,27 @@ class VcfReader(SiteReader):
         return paired
 
 
+def write_header(
+    file: IO[bytes], samples: Sequence[str], contigs: Iterable[str], *, has_ancestral: bool = False
+) -> None:
+    """Of a simulated VCF. Each of `contigs` is a name, perhaps followed by `,length=...`."""
+    ancestral = '##INFO=<ID=AA,Number=1,Type=String,Description="Ancestral allele">'
+    header = [
+        "##fileformat=VCFv4.2",
+        f"##source={SIMULATION}",
+        *([ancestral] if has_ancestral else []),
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        *(f"##contig=<ID={contig}>" for contig in contigs),
+        "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]),
+    ]
+    file.write("\n".join([*header, ""]).encode())
+
+
 def write_vcf(
     file: IO[bytes], samples: Sequence[str], lengths: dict[str, int], sites: Iterable[Sites]
 ) -> None:
     """Phased diploid calls, on chromosomes of these lengths."""
-    header = [
-        "##fileformat=VCFv4.2",
-        "##source=coalscope-simulation",
-        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
-        *(f"##contig=<ID={name},length={length}>" for name, length in lengths.items()),
-        "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]),
-    ]
-    file.write("\n".join([*header, ""]).encode())
+    write_header(file, samples, (f"{name},length={length}" for name, length in lengths.items()))
     for batch in sites:
         calls = np.tile(np.frombuffer(b"\t0|0", np.uint8), (len(batch.positions), len(samples)))
         calls[:, 1::2] = np.frombuffer(b"01.", np.uint8)[batch.alleles]

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-import msgspec
 import numpy as np
 
 from coalscope import provenance, storage
+from coalscope.arrays import builtins
 from coalscope.demography import Sample
 from coalscope.errors import InputError, check_positive, check_range, choose
 from coalscope.inference.engine import FitOptions, Settings, conclude
@@ -27,6 +27,7 @@ from coalscope.ld.results import Design, Entries, Result
 from coalscope.ld.statsfile import Stats
 from coalscope.ld.study import Study
 from coalscope.storage import FilePath
+from coalscope.text import name_list
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ def fit(
     if not isinstance(source, Stats | Mapping) and storage.kind_of(source):
         source = Stats.load(source)
     request: dict[str, Any] = {
-        "statistics": statistics.split(",") if isinstance(statistics, str) else statistics,
+        "statistics": None if statistics is None else name_list(statistics),
         "normalise_by": normalise_by,
         "covariance": choose("covariance", covariance, COVARIANCES),
     }
@@ -216,7 +217,7 @@ def _plain(document: Any) -> Any:
         return [_plain(x) for x in document]
     if isinstance(document, float):
         return "Infinity" if document == math.inf else float(document)
-    return msgspec.to_builtins(document, enc_hook=lambda x: np.asarray(x).tolist())
+    return builtins(document)
 
 
 def _scaled(model: Model, space: Space, values: Values) -> list[Parameter]:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from coalscope.arrays import FloatArray, IntArray
+from coalscope.arrays import FloatArray, IntArray, builtins
 from coalscope.errors import InputError, listing
 from coalscope.io.files import read_lines
 from coalscope.ld import basis, observations
@@ -80,20 +80,16 @@ def read(
             return _from_means(data, statistics, normalise_by, covariance)
         assert isinstance(source, Mapping)
         if "means" in source:
-            return _from_means(_convert(source, _Means), statistics, normalise_by, covariance)
-        regions = [source] if "sums" in source else list(source.values())
-        return _from_regions(_convert(regions, list[_Region]), statistics, normalise_by, covariance)
+            data = msgspec.convert(builtins(source), _Means)
+            return _from_means(data, statistics, normalise_by, covariance)
+        each = [source] if "sums" in source else list(source.values())
+        regions = msgspec.convert(builtins(each), list[_Region])
+        return _from_regions(regions, statistics, normalise_by, covariance)
     except InputError:
         raise
     except (ValueError, IndexError) as error:
         remedy = "Give a file from `ld stats`, or JSON with pops, bins, means and varcovs."
         raise InputError(f"not usable as LD means ({error}).", remedy, file=file) from error
-
-
-def _convert(source: Any, kind: Any) -> Any:
-    return msgspec.convert(
-        msgspec.to_builtins(source, enc_hook=lambda x: np.asarray(x).tolist()), kind
-    )
 
 
 def _from_regions(

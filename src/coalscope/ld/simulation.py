@@ -1,7 +1,6 @@
 """`ld simulate`: genotypes with a known history, through msprime."""
 
 import itertools as it
-import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,19 +11,20 @@ import numpy as np
 from coalscope import demography, parallel, storage
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.demography import Graph, Sample
-from coalscope.errors import InputError, check_range
+from coalscope.errors import InputError, check_range, optional
 from coalscope.inference.parameters import Values
 from coalscope.io.documents import write_model
 from coalscope.io.sites import Sites
 from coalscope.io.vcf import write_vcf
 from coalscope.ld import joint, models, templates
-from coalscope.text import aligned
+from coalscope.provenance import checked_seed
+from coalscope.text import Facts
 
 _LINEAR_PIECES = 40  # msprime has no linear change, so that many exponential ones stand in
 
 
 @dataclass(frozen=True)
-class Simulated:
+class Simulated(Facts):
     """The files that `simulate` wrote."""
 
     vcf: Path
@@ -32,12 +32,6 @@ class Simulated:
     samples: Path
     model: Path
     seed: int
-
-    def summary(self) -> dict[str, Any]:
-        return {key: x if key == "seed" else str(x) for key, x in vars(self).items()}
-
-    def __str__(self) -> str:
-        return aligned(self.summary().items())
 
 
 def simulate(
@@ -67,7 +61,6 @@ def simulate(
         ("the length", length, 10, 2e9),
         ("the recombination rate", rate, 1e-15, 1e-3),
         ("the mutation rate", mutation_rate, 1e-15, 1e-3),
-        ("the seed", seed or 0, 0, 2**63 - 1),
     ):
         check_range(name, value, low, high)
     graph, samples = models.build(model, parameters, values or {}, populations)
@@ -78,17 +71,13 @@ def simulate(
         map=folder / "genetic.map",
         samples=folder / "samples.tsv",
         model=folder / "truth.yaml",
-        seed=secrets.randbits(32) if seed is None else seed,
+        seed=checked_seed(seed),
     )
-    storage.claim_folder(folder, made.vcf.name, [made.map.name, made.samples.name])
-    storage.check_output(
-        made.model, storage.MODEL, [x for x in (model, parameters) if isinstance(x, str | Path)]
-    )
-
     labels = [x if isinstance(x, str) else f"{x[0]}_{x[1]:g}" for x in populations or samples]
     people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
     if len(set(labels)) < len(labels):
         raise InputError("a population is given twice.")
+    _claim(made, [x for x in (model, parameters) if isinstance(x, str | Path)])
     lengths = {str(i): int(length) for i in range(1, chromosomes + 1)}
     rngs = np.random.default_rng(made.seed).spawn(chromosomes)
 
@@ -104,6 +93,7 @@ def simulate(
     )
     with storage.replacing(made.vcf, storage.SIMULATION) as file:
         write_vcf(file, list(people), lengths, sites)
+    write_model(graph.asdict_simplified(), made.model)
     points = [f"{name}\t{x}\t{100 * rate * x:.12g}" for name in lengths for x in (0, int(length))]
     for path, lines in (
         (made.map, ["Chromosome\tPosition(bp)\tMap(cM)", *points]),
@@ -111,8 +101,17 @@ def simulate(
     ):
         with storage.replacing(path, None) as file:
             file.write("\n".join([*lines, ""]).encode())
-    write_model(graph.asdict_simplified(), made.model)
     return made
+
+
+def _claim(made: Simulated, inputs: list[str | Path]) -> None:
+    """The tables are coalscope's only beside both a VCF and a model: `sfs` writes such VCFs too."""
+    tables = [made.map, made.samples]
+    storage.claim_folder(made.vcf.parent, made.vcf.name, [path.name for path in tables])
+    storage.check_output(made.model, storage.MODEL, inputs)
+    if not made.model.exists():
+        for path in tables:
+            storage.check_output(path, storage.SIMULATION)
 
 
 def spectra(
@@ -159,11 +158,7 @@ class _History:
     """
 
     def __init__(self, graph: Graph, samples: Sequence[Sample]) -> None:
-        try:
-            import msprime
-        except ImportError as error:
-            remedy = "Install it with `pip install msprime`, or with coalscope's extra `sim`."
-            raise InputError("simulating genotypes needs msprime.", remedy) from error
+        msprime = optional("msprime", extra="sim", purpose="simulating genotypes")
         demography.steps(graph, samples)  # refuses what the theory refuses
         unit = graph.generation_time or 1
         self._samples = [

@@ -126,7 +126,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
             **arrays,
             matches=sum(run.matches for run in runs),
             frequency_filtered=any(run.frequency_filtered for run in runs),
-            dropped=tallies.all_dropped(run.dropped for run in runs),
+            dropped=parts.all_dropped(run.dropped for run in runs),
             covered=[span for run in runs for span in run.spans()],
             provenance=record,
         )

@@ -17,6 +17,7 @@ from coalscope.ld import basis
 from coalscope.ld.statsfile import INBRED, Stats, Unfinished
 from coalscope.ld.tallies import Tally
 from coalscope.storage import FilePath, each_once
+from coalscope.text import name_list
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,7 @@ def _members(
         raise InputError("an alignment has no genetic distances.", "Use a VCF.", file=source)
     if (table := sample_table(sources, samples)) is None:
         raise InputError("give --samples, the table of each sample's population.")
-    members = table.members(populations.split(",") if isinstance(populations, str) else populations)
+    members = table.members(name_list(populations))
     if len(members) > basis.MOST_POPULATIONS:
         cause = f"there are {len(members)} populations; the limit is {basis.MOST_POPULATIONS}."
         raise InputError(cause, f"Choose among {listing(members)} with --populations.")

@@ -1,7 +1,6 @@
 """What the tasks of `ld stats` count, and how their counts are put together."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from coalscope.io.counts import MOST_CARRIERS
 from coalscope.io.pieces import Extent, chain
+from coalscope.parts import all_dropped
 
 MIXED_PLOIDY = (
     "is haploid among diploids, or diploid among haploids.",
@@ -75,10 +75,6 @@ class Tally:
                 gap = self.stretches[i].extent.first - self.stretches[i - 1].extent.last
                 arrays["bases"][rows[names[i][0]]] += gap - 1
         return list(rows), arrays, list(whole.values())
-
-
-def all_dropped(counts: Iterable[dict[str, int]]) -> dict[str, int]:
-    return dict(sorted(sum(map(Counter, counts), Counter[str]()).items()))
 
 
 def pooled(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -97,8 +97,8 @@ def _with_interval(result: Result, name: str) -> str:
     return number(found.estimate) + f" ({found.interval})" * (found.lower is not None)
 
 
-class _Document(msgspec.Struct, Tabular, Drawable, frozen=True, kw_only=True):
-    method: ClassVar[str]
+class _Contested(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
+    """Two hypotheses, and the study in which they are tested."""
 
     null: list[str]  # the models of each hypothesis
     alternative: list[str]
@@ -107,18 +107,6 @@ class _Document(msgspec.Struct, Tabular, Drawable, frozen=True, kw_only=True):
     sites: float
     loci: int
     provenance: Provenance
-
-    def summary(self) -> dict[str, Any]:
-        """What --json prints."""
-        return {"method": self.method, **msgspec.to_builtins(self)}
-
-    def save(self, path: storage.FilePath) -> None:
-        with storage.replacing(path, storage.RESULT) as file:
-            file.write(storage.to_document(storage.RESULT, self.summary()))
-
-    @classmethod
-    def load(cls, path: storage.FilePath) -> Self:
-        return storage.read_result(path, cls.method, cls)
 
     @property
     def _hypotheses(self) -> str:
@@ -153,7 +141,7 @@ class TailTest(Test, frozen=True, kw_only=True):
     clouds: list[Cloud]  # under the likeliest null, and the likeliest alternative
 
 
-class Comparison(_Document, frozen=True, kw_only=True):
+class Comparison(_Contested, frozen=True, kw_only=True):
     """Models ranked by likelihood, and a test of the null's against the alternative's."""
 
     method: ClassVar[str] = "sfs-compare"
@@ -210,7 +198,7 @@ class Comparison(_Document, frozen=True, kw_only=True):
         return "\n\n".join(parts)
 
 
-class Power(_Document, frozen=True, kw_only=True):
+class Power(_Contested, frozen=True, kw_only=True):
     """How often each test of `sfs compare` rejects the null, under each of several truths."""
 
     method: ClassVar[str] = "sfs-power"

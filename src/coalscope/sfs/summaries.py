@@ -22,6 +22,7 @@ from coalscope.sfs import sampling, tallies
 from coalscope.sfs.statsfile import Stats
 from coalscope.sfs.survey import Survey, Tables
 from coalscope.storage import FilePath, each_once
+from coalscope.text import name_list
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ def stats(
     region: str | None = None,
     keep: TableSource | None = None,
     mask: TableSource | None = None,
-    part: str | None = None,
+    part: str | tuple[int, int] | None = None,
     checkpoints: FilePath | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
@@ -57,10 +58,15 @@ def stats(
     `sample_size` is in genomes, one for all populations or one for each; by default it keeps most
     sites. `calls` is "outbred", "inbred" or "haploid", and is recognised by default. `joint` adds
     the joint spectrum, and `pair_distance` the two-site spectrum of sites so many bases apart.
+    `region` is CHROM or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files.
+
+    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
+    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
+    default all that are allowed, or else the Dask `scheduler`.
     """
     sources = each_once(genotypes)
     is_alignment = _are_alignments(sources)
-    members, outside = _members(sources, samples, _names(populations), _names(outgroup))
+    members, outside = _members(sources, samples, name_list(populations), name_list(outgroup))
     if is_alignment:
         _check_names(sources, [*it.chain(*(members or {}).values()), *outside])
     named = members or {EVERYONE: _everyone(sources[0], outside)}
@@ -143,10 +149,6 @@ def _run(survey: Survey, sources: list[Any], run: parts.Run) -> tallies.Tallies:
     tasks = [mine[i : i + step] for i in range(0, len(mine), step)] or [[]]
     label = "Reading genotypes" + (f" for {listing(tables.sizes)} genomes" if tables else "")
     return tallies.add(run.map(survey.run, tasks, tallies.Tallies, label))
-
-
-def _names(names: Sequence[str] | None) -> list[str]:
-    return names.split(",") if isinstance(names, str) else list(names or ())
 
 
 def _are_alignments(sources: list[Any]) -> bool:

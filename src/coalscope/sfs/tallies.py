@@ -7,14 +7,13 @@ settled afterward, from the whole of the data.
 import itertools as it
 import math
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.arrays import IntArray
-from coalscope.parts import Mergeable
+from coalscope.parts import Mergeable, all_dropped
 
 CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
 MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
@@ -79,9 +78,8 @@ def summed(keys: IntArray, values: np.ndarray) -> tuple[IntArray, np.ndarray]:
 
 def add(many: Sequence[Tallies]) -> Tallies:
     loci = {name: i for i, name in enumerate(dict.fromkeys(it.chain(*(x.loci for x in many))))}
-    keys, stretches, dropped = [], [], Counter[str]()
+    keys, stretches = [], []
     for one in many:
-        dropped.update(one.dropped)
         places = np.array([loci[name] for name in one.loci], int)[one.stretches[:, 0].astype(int)]
         stretches.append(np.column_stack([places, one.stretches[:, 1:]]))
         if len(one.loci) > MOST_LOCI:
@@ -102,7 +100,7 @@ def add(many: Sequence[Tallies]) -> Tallies:
         rare=np.sum([x.rare for x in many], axis=0),
         cells=cells,
         in_cells=in_cells,
-        dropped=dict(sorted((+dropped).items())),
+        dropped=all_dropped(x.dropped for x in many),
     )
 
 
