@@ -124,9 +124,9 @@ def calls(folder):
         **{
             f"ld.fit, {label}": partial(ld.fit, stats, jobs=1, **options)
             for label, (stats, options) in {
-                "three epochs": (
+                "two populations, DD alone": (
                     two,
-                    {"model": "three-epoch", "statistics": ["DD_0_0", "Dz_0_0_0"]},
+                    {"model": "split-mig", "statistics": ["DD_0_0", "DD_0_1", "DD_1_1"]},
                 ),
                 "two populations, with the spectrum": (
                     two,

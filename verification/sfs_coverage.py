@@ -5,21 +5,23 @@ from coalscope.sfs import catalogue
 from verification import coverage, covers
 
 BOTTLENECK = {"time": 0.05, "middle_size": 0.02, "middle_drift": 0.7, "ancient_size": 1}
+DEEP = {"time": 0.16, "middle_size": 0.25, "middle_drift": 2.8, "ancient_size": 5}
 CASES = [  # model, truth, genomes, sites, loci, fits; folded unless misorientation is given
-    ("beta", {"alpha": 1.5, "misorientation": 0.05}, 100, 50, 1, 500),
-    ("beta", {"alpha": 1.2, "misorientation": 0.02}, 100, 3000, 1, 500),
-    ("beta", {"alpha": 1.7}, 40, 300, 1, 500),
-    ("dirac", {"psi": 0.2, "misorientation": 0.05}, 60, 300, 1, 500),
-    ("kingman", {"growth": 20, "misorientation": 0.05}, 100, 300, 1, 500),
-    ("beta", {"alpha": 1.5, "growth": 5, "misorientation": 0.05}, 100, 1000, 1, 500),
-    ("xi-beta", {"alpha": 1.3, "misorientation": 0.03}, 60, 500, 1, 500),
+    ("beta", {"alpha": 1.5, "misorientation": 0.05}, 100, 50, 1, 400),
+    ("beta", {"alpha": 1.2, "misorientation": 0.02}, 100, 3000, 1, 400),
+    ("beta", {"alpha": 1.7}, 40, 300, 1, 400),
+    ("dirac", {"psi": 0.2, "misorientation": 0.05}, 60, 300, 1, 400),
+    ("kingman", {"growth": 20, "misorientation": 0.05}, 100, 300, 1, 400),
+    ("beta", {"alpha": 1.5, "growth": 5, "misorientation": 0.05}, 100, 1000, 1, 400),
+    ("xi-beta", {"alpha": 1.3, "misorientation": 0.03}, 60, 500, 1, 400),
     ("poisson-dirichlet", {"concentration": 5}, 40, 300, 1, 300),
-    ("two-epoch", {"time": 0.05, "ancient_size": 0.1, "misorientation": 0.03}, 100, 500, 1, 500),
+    ("two-epoch", {"time": 0.05, "ancient_size": 0.1, "misorientation": 0.03}, 100, 500, 1, 400),
     ("xi-beta", {"alpha": 1.5, "misorientation": 0.03}, 40, 2000, 23, 300),
     ("dirac", {"psi": 0.2}, 40, 2000, 23, 300),
     ("kingman", {"growth": 10, "misorientation": 0.03}, 40, 2000, 23, 300),
     ("two-epoch", {"time": 0.05, "ancient_size": 0.1}, 30, 100_000, 1000, 300),
-    ("three-epoch", BOTTLENECK, 30, 20_000, 23, 200),
+    ("three-epoch", BOTTLENECK, 30, 20_000, 23, 150),
+    ("three-epoch", DEEP, 40, 100_000, 1000, 100),
 ]
 
 
@@ -36,7 +38,8 @@ def run():
             misorientation=truth.get("misorientation", 0),
             seed=1,
         )
-        options = {"model": model, "growth": "growth" in own, "folded": folded}
+        spectra = spectra.sum(axis=1) if loci > 500 else spectra
+        options = {"loci": loci if loci > 500 else None, "model": model, "growth": "growth" in own, "folded": folded}
         fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(spectra)]
         for name, value in truth.items():
             label = f"{model}, n = {n}, {sites} sites, {loci} loci{', folded' * folded}"

@@ -48,7 +48,8 @@ class Spectrum(Tabular):
 
     def describe(self) -> str:
         kind = "folded" if self.folded else "unfolded"
-        return f"{kind} spectrum of {self.sample_size} genomes, {self.sites:,.0f} variable sites"
+        sites = f"{self.sites:,.0f} variable site" + "s" * (round(self.sites) != 1)
+        return f"{kind} spectrum of {self.sample_size} genomes, {sites}"
 
     def caption(self) -> str:
         return self.describe()

@@ -105,3 +105,12 @@ def test_a_comparison_is_saved_and_shown(cli, write, tmp_path):
 def test_comparisons_that_make_no_sense_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         sfs.compare(typical(STEP, n=12), **options)
+
+
+def test_a_missed_peak_of_the_nulls_does_not_reject_it():
+    model = sfs.ThreeEpoch(time=0.16, middle_size=0.244, middle_drift=2.78, ancient_size=5.29)
+    spectra = sfs.simulate(model, sample_size=100, replicates=3, loci=1000, sites=10**5, seed=1)
+    for counts in spectra.sum(axis=1):
+        found = sfs.compare(counts, loci=1000, alternative="beta", replicates=100)
+        assert found.test.statistic < 0
+        assert not found.warnings

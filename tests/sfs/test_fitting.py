@@ -8,6 +8,7 @@ from scipy.stats import binom
 
 from coalscope import InputError, sfs
 from coalscope.inference.engine import Settings
+from coalscope.inference.parameters import Parameter
 from coalscope.sfs import catalogue
 from coalscope.sfs.classes import Classes, masking
 from coalscope.sfs.surface import Surface
@@ -249,3 +250,30 @@ def test_forty_five_files_fit_in_one_call(cli, species, write, tmp_path):
     ]
     assert all(x["converged"] for x in found)
     assert len(list((tmp_path / "fits").iterdir())) == 45
+
+
+def test_a_blurred_filter_is_noticed_on_many_loci():
+    counts = 3000 / np.arange(1.0, 44)
+    counts[0] = 1000
+    options = {"model": "kingman", "folded": True}
+    assert sfs.fit(counts, loci=10, **options).masked_classes == [1]
+    assert sfs.fit(counts, **options).masked_classes == []
+
+
+def test_singletons_alone_leave_room_below_the_star():
+    options = {"fix": {"misorientation": 0}, "sample_size": 20}
+    lower = sfs.fit([30] + [0] * 18, model="dirac", **options).parameters["psi"].lower
+    at_lower = sfs.simulate(sfs.Dirac(psi=lower), sample_size=20, replicates=5000, sites=30, seed=1)
+    assert 0.01 < np.mean(at_lower[:, 0] == 30) < 0.1
+    assert "cannot give 2" in sfs.fit([30, 2] + [0] * 17, model="star", **options).warnings[0]
+
+
+def test_a_tree_sequence_can_be_fitted():
+    trees = sfs.simulate_trees(sfs.Kingman(), sample_size=8, sites=50, seed=1)
+    assert sfs.fit(trees, model="kingman", intervals="none").sites == 50
+
+
+def test_a_bound_of_zero_or_infinity_is_kept_usable():
+    plain = Parameter.around("b", -1.0)
+    assert plain.adjusted(None, None, (None, 0)).upper == 0
+    assert plain.adjusted(None, None, (-np.inf, 1)).lower == -100

@@ -22,9 +22,8 @@ class Geography:
 
     distances_km: FloatArray  # [row]
     directions: FloatArray  # [row, (cos 2a, sin 2a)] for the angle a from east; 0 unless asked for
-    images: tuple[FloatArray, FloatArray] | None = (
-        None  # squared distances, and counts [row, those]
-    )
+    # Squared distances, and counts [row, those].
+    images: tuple[FloatArray, FloatArray] | None = None
     links: IntArray  # [link, 2]: its places
     pairs: FloatArray  # [link, row]: pairs of samples
     centres: FloatArray  # [place, axis], in km

@@ -124,10 +124,8 @@ def prepare(
         if len(gone := np.append(uncalled, misplaced)) or every > 1:
             stays = ~np.isin(samples, gone)
             samples, keep = samples[stays], keep & stays[ends[:, 0]] & stays[ends[:, 1]]
-            ends, places = (
-                np.maximum(np.cumsum(stays, dtype=np.int32) - 1, 0)[ends],
-                survey(samples),
-            )
+            ends = np.maximum(np.cumsum(stays, dtype=np.int32) - 1, 0)[ends]
+            places = survey(samples)
             link, row = places.locate(ends)
             sharing = screening.sharing_by_row(places, row[keep])
         pair_cm = stats.ploidy**2 * genome.lengths_cm.sum()

@@ -35,23 +35,31 @@ class _Test:
     def at(self, way: float) -> float:
         return self.bound if way == 1 else self.start + way * (self.bound - self.start)
 
-    def evidence(self, data: FloatArray, way: float) -> tuple[FloatArray, FloatArray]:
+    def evidence(
+        self, data: FloatArray, way: float, also_from: FloatArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
         """The root of each data set's log-likelihood ratio, and its best fit given the value."""
-        held = self.problem.peaks(data, (self.i, self.at(way)))
-        free = self.problem.peaks(data, also_from=held.points)
-        return np.sqrt(np.maximum(free.heights - held.heights, 0)), held.points
+        held = self.problem.peaks(data, (self.i, self.at(way)), also_from)
+        heights = self.problem.peaks(data, also_from=held.points).heights
+        ratios = np.maximum(heights - held.heights, 0) / self.problem.noise(heights)
+        return np.sqrt(ratios), held.points
 
     def cutoff(self, null: FloatArray, way: float, replicates: int) -> float:
         rng = np.random.default_rng(self.seed)
         data = self.problem.simulate(self.space.values(null), replicates, rng)
-        return float(np.quantile(self.evidence(data, way)[0], LEVEL, method="weibull"))
+        simulated = self.evidence(data, way, np.tile(null, (replicates, 1)))[0]
+        return float(np.quantile(simulated, LEVEL, method="weibull"))
 
     def end(self, replicates: int) -> float:
         if self.start == self.bound:
             return self.bound
         observed = {way: self.evidence(self.problem.observed[None], way) for way in _WAYS}
         cutoffs = {0.0: self.cutoff(observed[0.0][1][0], 0.0, _ROUGH)}
-        if (furthest := observed[1.0][0][0]) < 6 * cutoffs[0.0]:
+        if (
+            cutoffs[0.0] < 0.1
+        ):  # at a bound where all data look alike, which says nothing of the rest
+            cutoffs |= {x: self.cutoff(observed[x][1][0], x, _ROUGH) for x in (2**-6, 2**-3, 0.5)}
+        if (furthest := observed[1.0][0][0]) < 6 * max(cutoffs.values()):
             cutoffs[1.0] = self.cutoff(observed[1.0][1][0], 1.0, _ROUGH)
             if furthest <= 0.6 * cutoffs[1.0]:
                 return self.bound
@@ -86,10 +94,8 @@ def _last_crossing(
 def calibrate(
     problem: Simulable, space: Space, point: FloatArray, replicates: int, rng: np.random.Generator
 ) -> Intervals:
-    centre, seed = (
-        problem.peaks(problem.observed[None], also_from=point[None]).points[0],
-        rng.integers(2**63),
-    )
+    centre = problem.peaks(problem.observed[None], also_from=point[None]).points[0]
+    seed = rng.integers(2**63)
     tests = [
         _Test(problem, space, i, centre[i], bounds[i], int(seed))
         for bounds in (space.low, space.high)

@@ -66,7 +66,10 @@ class Parameter:
     ) -> Self:
         """This parameter with a user's choices applied and checked."""
         if bounds is not None and None in bounds:  # that end stays as it is
-            bounds = (self.lower if bounds[0] is None else bounds[0], bounds[1] or self.upper)
+            bounds = (
+                self.lower if bounds[0] is None else bounds[0],
+                self.upper if bounds[1] is None else bounds[1],
+            )
         for value in (fix, start, *(bounds or ())):
             if value is not None and not self.domain[0] <= value <= self.domain[1]:
                 allowed = f"{self.domain[0]:g}..{self.domain[1]:g}"
@@ -77,6 +80,11 @@ class Parameter:
         if fix is not None:
             return replace(self, start=float(fix), fixed=True)
         lower, upper = map(float, bounds or (self.lower, self.upper))
+        if self.log_offset is None:  # starts scatter over the range, so it must have ends
+            reach = 100 * max(
+                1, abs(self.start), *(abs(x) for x in (lower, upper) if math.isfinite(x))
+            )
+            lower, upper = max(lower, -reach), min(upper, reach)
         # A logarithm cannot reach 0 or infinity, so those bounds stand for very wide ones.
         lower = lower if self.slope(lower) > 0 else 1e-9 * min(self.start or 1.0, upper) or 1e-300
         upper = upper if upper < math.inf else 1e9 * max(self.slope(self.start), lower)

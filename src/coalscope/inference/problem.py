@@ -98,6 +98,10 @@ class Simulable(Problem):
         `also_from` gives each a second start. A data set's heights may share any constant.
         """
 
+    def noise(self, heights: FloatArray) -> FloatArray | float:
+        """What divides each data set's log-likelihood ratio, given the height of its best fit."""
+        return 1.0
+
 
 def linearise(
     function: Callable[[Values], FloatArray], space: Space, point: FloatArray, size: float = STEP

@@ -115,12 +115,10 @@ def four_parents(events: FloatArray, out: FloatArray) -> None:
         for p in range(5):
             chance, ways = p / 4, 6.0 if p == 2 else 4.0 if p % 2 else 1.0
             # Each parent in turn is a mutant, with weight b - so far, or not, with m - b - so far.
-            s0, s1, s2, s3 = (
-                (p > 0) * 2 - 1.0,
-                (p > 1) * 2 - 1.0,
-                (p > 2) * 2 - 1.0,
-                (p > 3) * 2 - 1.0,
-            )
+            s0 = (p > 0) * 2 - 1.0
+            s1 = (p > 1) * 2 - 1.0
+            s2 = (p > 2) * 2 - 1.0
+            s3 = (p > 3) * 2 - 1.0
             low, high = n + 2, 0
             for k in range(most, 0, -1):
                 m = n - k + 4

@@ -104,11 +104,9 @@ def climb(
     count, groups = len(low), data.shape[1]
     here, there, weights = np.empty(groups), np.empty(groups), np.empty(groups)
     slopes, moving = np.empty((count, groups)), np.empty(count, np.int64)
-    normal, system, trial = (
-        np.empty((count, count + 1)),
-        np.empty((count, count + 1)),
-        np.empty(count),
-    )
+    normal = np.empty((count, count + 1))
+    system = np.empty((count, count + 1))
+    trial = np.empty(count)
     for r in range(len(data)):
         counts, x, sites = data[r], points[r], 0.0
         for c in range(groups):

@@ -79,10 +79,11 @@ class Classes:
         return cells, Classes(len(firsts) + 1, self.folded, group)
 
 
-def masking(spectrum: Spectrum, classes: Iterable[int] | None) -> Spectrum:
+def masking(spectrum: Spectrum, classes: Iterable[int] | None, loci: int | None = None) -> Spectrum:
     """The spectrum with these classes masked too; with None, those that a filter emptied."""
     masked = spectrum.masked.copy()
-    for i in _filtered(spectrum) if classes is None else classes:
+    loci = loci or (1 if spectrum.by_locus is None else len(spectrum.by_locus))
+    for i in _filtered(spectrum, loci) if classes is None else classes:
         if i != int(i) or not 1 <= i <= len(masked):
             raise InputError(
                 f"there is no class {i:g} to mask.", f"Choose from 1 to {len(masked)}."
@@ -91,22 +92,27 @@ def masking(spectrum: Spectrum, classes: Iterable[int] | None) -> Spectrum:
     return replace(spectrum, masked=masked)
 
 
-def _filtered(spectrum: Spectrum) -> list[int]:
+def _filtered(spectrum: Spectrum, loci: int) -> list[int]:
     """Under any coalescent the rarest classes are the fullest, so a rise shows a filter.
 
-    Missing calls and projection blur its edge, so where the first classes are not quite empty the
-    mask goes on to the fullest.
+    A few genealogies can rise by chance, so there only nearly empty classes count. Missing calls
+    and projection blur a filter's edge, and the mask then goes on to the fullest class.
     """
     n, counts = spectrum.sample_size, spectrum.counts
     low = np.where(spectrum.masked, 0, counts)[: n // 2]
-    peak = int(low.argmax())
-    if spectrum.masked[0] or peak == 0 or low[0] > 0.05 * low[peak] or low.sum() < 20:
+    edge = peak = int(low.argmax())
+    if spectrum.masked[0] or peak == 0 or low.sum() < 20:
         return []
-    edge = int(np.flatnonzero(low > 0.05 * low[peak])[0])
-    if low[:edge].any() or (low != np.round(low)).any():
-        edge = int(np.flatnonzero(low > 0.8 * low[peak])[0])
-    if low[0] > 0.05 * np.median(low[edge : 2 * edge + 3]):
-        return []  # one long branch of one genealogy
+    if low[0] <= 0.05 * low[peak]:
+        first = int(np.flatnonzero(low > 0.05 * low[peak])[0])
+        is_blurred = low[:first].any() or (low != np.round(low)).any()
+        edge = int(np.flatnonzero(low > 0.8 * low[peak])[0]) if is_blurred else first
+    after = np.median(low[edge : 2 * edge + 3])
+    is_clear = loci >= 5 and peak < n / 8 and low[0] < 0.85 * low[peak] - 4 * low[peak] ** 0.5
+    if not is_clear and (low[0] > 0.05 * after or low[0] > 0.05 * low[peak]):
+        return []
     classes = np.arange(1, edge + 1)
-    is_mirrored = not spectrum.folded and counts[-1] <= 0.05 * counts[-2 * edge - 3 : -edge].max()
+    is_mirrored = (
+        not spectrum.folded and counts[-1] < 0.85 * counts[-2 * edge - 3 : -edge].mean() + 1e-9
+    )
     return (np.r_[classes, n - classes] if is_mirrored else classes).tolist()

@@ -128,19 +128,23 @@ def _tests(
 def _goodness_of_fit(
     between: Contest, surface: Surface, counts: FloatArray, settings: Settings
 ) -> Test:
-    family, (heights, points) = surface.family, surface.peaks(counts.sum(axis=0)[None])
-    values = family.space.values(points[0])
-    data = between.simulate(family, values, settings.replicates, [settings.seed, 4]).sum(axis=1)
-    observed, simulated = (
-        -2 * heights,
-        -2 * surface.peaks(data, also_from=points.repeat(len(data), 0))[0],
-    )
-    return Test(
-        statistic=float(observed[0]),
-        p_value=float(contest.p_values(observed, simulated[:, None])[0]),
-        under=family.label,
-        simulated=np.round(simulated, 3).tolist(),
-    )
+    """Histories with one mean spectrum can differ greatly in noise, so any that fits may serve."""
+    family, total, tests = surface.family, counts.sum(axis=0)[None], []
+    fits = [best := surface.peaks(total)]
+    if "middle_drift" in (space := family.space).names:
+        i = space.names.index("middle_drift")
+        fits += [surface.peaks(total, (i, x)) for x in np.linspace(space.high[i], space.low[i], 13)]
+    observed = -2 * best.heights
+    for points in (x.points for x in fits if -2 * x.heights <= 1.5 * observed + 10):
+        values, seed = space.values(points[0]), [settings.seed, 4]
+        data = between.simulate(family, values, settings.replicates, seed).sum(axis=1)
+        simulated = -2 * surface.peaks(data, also_from=points.repeat(len(data), 0)).heights
+        p_value = float(contest.p_values(observed, simulated[:, None])[0])
+        outcome: Any = {"statistic": float(observed[0]), "simulated": simulated.round(3).tolist()}
+        tests.append(Test(p_value=p_value, under=family.label, **outcome))
+        if p_value > LEVEL:
+            break
+    return max(tests, key=lambda test: test.p_value)
 
 
 def _verdict(between: Contest, fits: list[Result], test: Test, goodness: Test) -> str:
@@ -150,6 +154,7 @@ def _verdict(between: Contest, fits: list[Result], test: Test, goodness: Test) -
     null = "changing size" if is_usual else listing(x.family.label for x in between.nulls)
     if test.p_value > LEVEL:
         verdict = f"These data do not reject {null} (p = {test.p_value:.2g})."
+        verdict += " That does not rule out multiple mergers: see `sfs power`." * is_usual
     else:
         verdict = f"These data reject {null} in favour of {rival.label} (p = {test.p_value:.2g})."
         if set(names) <= set(contest.CHANGING_SIZE) and rival.model not in contest.CHANGING_SIZE:

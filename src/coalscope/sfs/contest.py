@@ -82,6 +82,10 @@ class Contest:
         seed: int,
     ) -> Self:
         """`classes` are those before pooling."""
+        if tail_from is not None and design.loci == 1:
+            raise InputError(
+                "--tail-from is for the singleton-tail test, which needs several loci."
+            )
         tail_from = singleton_tail.start_of_tail(classes, tail_from) if design.loci > 1 else None
         if tail_from:
             design = replace(design, classes=classes.pooled(classes.firsts[1], tail_from))
@@ -98,12 +102,15 @@ class Contest:
         loci the singleton-tail statistic.
         """
         total = counts.sum(axis=1)
-        null, alternative = (
-            np.max([surface.peaks(total, starts=1).heights for surface in side], axis=0)
-            for side in (self.nulls, self.alternatives)
-        )
-        ratio = 2 * (alternative - null)
+        ratio = self._ratio(total, thorough=False)
+        # Only a positive ratio can reject, and a missed peak of the null's must not make one.
+        if len(total) > 1 and (is_positive := ratio > 0).any():
+            ratio[is_positive] = self._ratio(total[is_positive], thorough=True)
         return np.array([ratio] if self.tail is None else [ratio, self.tail.statistic(counts)]).T
+
+    def _ratio(self, total: FloatArray, *, thorough: bool) -> FloatArray:
+        null = np.max([x.peaks(total, thorough=thorough).heights for x in self.nulls], axis=0)
+        return 2 * (np.max([x.peaks(total).heights for x in self.alternatives], axis=0) - null)
 
     def fitted_nulls(self, counts: FloatArray) -> list[tuple[Surface, FloatArray]]:
         """The points [replicate, parameter] at which to simulate the null for these data sets.
@@ -113,7 +120,7 @@ class Contest:
         """
         total, found = counts.sum(axis=1), []
         for surface in self.nulls:
-            found.append((surface, surface.peaks(total, starts=4).points))
+            found.append((surface, surface.peaks(total, thorough=True).points))
             if "growth" in (space := surface.family.space).names:
                 i = space.names.index("growth")
                 found.append((surface, surface.peaks(total, (i, space.low[i])).points))

@@ -12,6 +12,7 @@ from coalscope import storage
 from coalscope.errors import InputError
 from coalscope.sfs import trees
 from coalscope.sfs.models import Coalescent
+from coalscope.sfs.populations import Population
 from coalscope.text import aligned
 
 _SPACING = 100  # bases between sites
@@ -50,6 +51,8 @@ def simulate_files(
     The samples are haploid. Unlinked loci are the VCF's chromosomes, and linked ones share one. Its
     AA tags are wrong with chance `misorientation`. The other arguments are those of `simulate`.
     """
+    if isinstance(model, Population):
+        raise InputError("a finite population gives spectra alone.", "Leave out --genotypes.")
     if theta is None and sites is None:
         raise InputError("genotypes need mutations.", "Give --theta or --sites.")
     seed = secrets.randbits(32) if seed is None else seed

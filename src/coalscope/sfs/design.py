@@ -13,6 +13,7 @@ from coalscope.sfs.models import Coalescent, Tractable
 from coalscope.spectrum import Spectrum
 
 MOST_SIMULATED_LOCI = 50
+_MOST_DRAWN = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +54,33 @@ class Design:
     def lengths(self, model: Coalescent, count: int, rng: np.random.Generator) -> FloatArray:
         """Mutation rate times branch length [replicate, locus seen, cell]."""
         cells, simulated = self.classes.cells[0], len(self.weights)
+        if self.loci > simulated and not model.shares_events:
+            return self._of_independent_loci(model, count, rng)[:, None]
+        # Shared events leave a noise that no number of loci removes, so their noise is left whole.
         lengths = genealogies.unlinked(model, cells, count, simulated, rng)
         if self.by_locus:
             return lengths * self.weights[:, None]
-        lengths = (self.weights / self.weights.sum() @ lengths)[:, None]
-        # Shared events leave a noise that no number of loci removes, so their noise is left whole.
-        if self.loci > simulated and isinstance(model, Tractable) and not model.shares_events:
-            mean = np.bincount(cells, theory.exact(model, self.classes.sample_size))
-            return mean + (lengths - mean) * np.sqrt(simulated / self.loci)
-        return lengths
+        return (self.weights @ lengths)[:, None]
+
+    def _of_independent_loci(
+        self, model: Coalescent, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Means of draws from one pool of genealogies; past so many, with their noise shrunk."""
+        cells, drawn = self.classes.cells[0], min(self.loci, _MOST_DRAWN)
+        pool = genealogies.unlinked(model, cells, 10 * drawn + 3000, 1, rng)[:, 0]
+        means = np.array(
+            [pool[rng.integers(len(pool), size=drawn)].mean(axis=0) for _ in range(count)]
+        )
+        if drawn == self.loci:
+            return means
+        is_exact = isinstance(model, Tractable)
+        n = self.classes.sample_size
+        centre = (
+            np.bincount(cells, theory.expected(model, sample_size=n))
+            if is_exact
+            else pool.mean(axis=0)
+        )
+        return centre + (means - centre) * np.sqrt(drawn / self.loci)
 
     def seen(self, lengths: FloatArray, misorientation: float) -> FloatArray:
         """From cells to groups. A genealogy can have all its length in masked classes."""

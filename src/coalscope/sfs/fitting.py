@@ -17,9 +17,9 @@ from coalscope.inference import results
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Parameter, Values
-from coalscope.io import functions
+from coalscope.io import functions, trees
 from coalscope.io.spectra import read_spectrum
-from coalscope.sfs import catalogue, theory
+from coalscope.sfs import catalogue, summaries, theory
 from coalscope.sfs.catalogue import Family
 from coalscope.sfs.classes import Classes, masking
 from coalscope.sfs.design import Design
@@ -27,6 +27,7 @@ from coalscope.sfs.likelihood import LIKELIHOODS, FixedS, MonteCarlo
 from coalscope.sfs.results import Band, Profile, Result, Results
 from coalscope.sfs.scaling import Clock
 from coalscope.sfs.statsfile import Stats
+from coalscope.sfs.surface import LEAST_SHARE
 from coalscope.spectrum import Spectrum
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,9 @@ class Data:
     ) -> None:
         self.source, self.lump, self.stats_provenance = source, lump, None
         file = source if isinstance(source, str | PathLike) else None
-        if file is not None and storage.kind_of(file) == storage.STATS:
+        if trees.is_trees(source):
+            source = summaries.stats(source)
+        elif file is not None and storage.kind_of(file) == storage.STATS:
             source = Stats.load(file)
         if isinstance(source, Stats):
             self.stats_provenance = source.provenance
@@ -88,7 +91,7 @@ class Data:
         read = read_spectrum(
             source, format=format, sample_size=sample_size, folded=folded, rows=rows
         )
-        self.spectrum = masking(read, mask_classes)
+        self.spectrum = masking(read, mask_classes, loci)
         self.is_filtered = mask_classes is None and self.spectrum.masked[0] > read.masked[0]
         self.classes = Classes.of(self.spectrum, lump)
         if self.spectrum.sites < 1 or len(self.classes) < 2:
@@ -203,6 +206,10 @@ def fitted(
         start = space.values(problem.best_start()) | dict(settings.start)
         optimum = settings.optimise(problem, space.starting_at(start))
     values = space.values(optimum.point)
+    if impossible := problem.counts[problem.shares(values) < 2 * LEAST_SHARE].sum():
+        warnings.append(
+            f"The model cannot give {impossible:,.0f} of the sites, so it does not fit."
+        )
     common = conclude(problem, space, optimum, settings, warnings=warnings, is_quiet=True)
     common["warnings"] = [x for x in common["warnings"] if x != _NO_DOUBT]
     common["derived"] = _real_time(problem, values, clock or Clock())

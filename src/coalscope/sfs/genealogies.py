@@ -109,9 +109,7 @@ def _events(model: Coalescent, lineages: int) -> tuple[int, FloatArray, float, f
         kind, numbers = _graphs.BOTTLENECK, [model.jump]
     else:
         assert isinstance(model, xi.Sweeps)
-        kind, numbers = (
-            _graphs.SWEEP,
-            [model.strength, abs(math.log1p(-min(model.escape, 1 - 1e-16)))],
-        )
+        kind = _graphs.SWEEP
+        numbers = [model.strength, abs(math.log1p(-min(model.escape, 1 - 1e-16)))]
     drift = 1 / (1 + model.rate * model.pair_chance)
     return kind, np.array(numbers), model.rate * drift, drift

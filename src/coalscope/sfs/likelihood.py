@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from coalscope.sfs.surface import LEAST_SHARE, Surface
 from coalscope.spectrum import Spectrum
 
 _MONTE_CARLO_TREES = 10_000
+_exact = lru_cache(4)(theory.exact)  # a step in misorientation alone needs no new solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class FixedS(Simulable):
 
     def lengths(self, values: Values) -> FloatArray:
         """Expected branch lengths in classes 1..n-1, as misorientation makes them seem."""
-        lengths = theory.exact(self.family.at(values), self.spectrum.sample_size)
+        lengths = _exact(self.family.at(values), self.spectrum.sample_size)
         return simulation.misoriented(lengths, values.get("misorientation", 0.0))
 
     def shares(self, values: Values) -> FloatArray:
@@ -85,6 +86,10 @@ class FixedS(Simulable):
         also_from: FloatArray | None = None,
     ) -> Peaks:
         return self.surface.peaks(data, held, also_from)
+
+    def noise(self, heights: FloatArray) -> FloatArray | float:
+        """Epochs with one mean spectrum can differ greatly in noise, which the deviance shows."""
+        return 1 - 2 * heights / len(self.design.classes) if self.family.has_epochs else 1.0
 
     def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
         return self._simulate(self.design, values, count, rng)

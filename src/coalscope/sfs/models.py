@@ -272,13 +272,18 @@ def check_coalescent(model: object) -> None:
         raise InputError(f"{model!r} is not a coalescent.", "Use one such as sfs.Beta(alpha=1.5).")
 
 
-def check_sample_size(sample_size: int, largest: int, why: str = "") -> None:
+def check_sample_size(sample_size: int, largest: int) -> None:
     if not isinstance(sample_size, int | np.integer):
         raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
-    check_range("the sample size" + why, sample_size, 2, largest)
+    check_range("the sample size", sample_size, 2, largest)
 
 
 def check_exact_size(model: Tractable, sample_size: int, *, growing: bool) -> None:
-    if growing and model.largest_sample > LARGEST_GROWING_SAMPLE:
-        check_sample_size(sample_size, LARGEST_GROWING_SAMPLE, " under growth")
-    check_sample_size(sample_size, model.largest_sample)
+    largest = min(model.largest_sample, LARGEST_GROWING_SAMPLE) if growing else model.largest_sample
+    if isinstance(sample_size, int | np.integer) and sample_size > largest:
+        what = type(model).__name__ + " with growth" * growing
+        cause = (
+            f"for {what} the sample size must be between 2 and {largest:,}, not {sample_size:,}."
+        )
+        raise InputError(cause, "Project to fewer genomes, as `sfs stats --sample-size` does.")
+    check_sample_size(sample_size, largest)

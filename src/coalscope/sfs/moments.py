@@ -2,6 +2,7 @@
 
 import functools
 import itertools as it
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +14,10 @@ from coalscope.errors import check_range
 from coalscope.sfs import models, simulation, theory
 from coalscope.sfs.models import Coalescent, LambdaCoalescent, Tractable
 from coalscope.spectrum import fold
+
+log = logging.getLogger(__name__)
+
+Jumps = tuple[FloatArray, tuple[IntArray, ...]]
 
 LARGEST_SAMPLE = 2000
 LARGEST_EXACT_LAMBDA, LARGEST_EXACT_XI = 200, 26
@@ -53,6 +58,7 @@ def expected_pairs(
             recombination=recombination,
             seed=seed,
         )
+        log.warning("These shares are not exact: they come from %d graphs.", replicates)
         products: FloatArray = lengths[:, 0].T @ lengths[:, 1]
     else:
         products = _moments(model, sample_size)[1]
@@ -126,9 +132,6 @@ def _of_xi(model: Tractable, n: int) -> FloatArray:
             second[i, i + j] += sets * nested[i, j, l]
             second[i + j, i] += sets * nested[i, j, l] * (j > 0)
     return second[1:n, 1:n]
-
-
-Jumps = tuple[FloatArray, tuple[IntArray, ...]]
 
 
 def _partitions(total: int, largest: int) -> Iterator[tuple[int, ...]]:

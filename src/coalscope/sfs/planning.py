@@ -135,15 +135,17 @@ def _p_values(
     """
     rng, p_values = np.random.default_rng([seed, 6]), np.where(statistics > 0, 0.0, 1.0)
     count = max(_NULL_REPLICATES, round(10 / level))
-    for surface, points in between.fitted_nulls(counts):
-        if not len(rows := np.flatnonzero((p_values <= level).any(axis=1))):
+    positive = np.flatnonzero((statistics > 0).any(axis=1))
+    for surface, fits in between.fitted_nulls(counts[positive]) if len(positive) else []:
+        if not (is_open := (p_values[positive] <= level).any(axis=1)).any():
             break
-        shares, family = surface.shares(points[rows]), surface.family
+        rows, points = positive[is_open], fits[is_open]
+        shares, family = surface.shares(points), surface.family
         centres = between.statistics(between.design.sites * shares[:, None])
         few = rng.permutation(len(rows))[:_MOST_NULLS]
         nearest = few[(np.sqrt(shares) @ np.sqrt(shares[few]).T).argmax(axis=1)]
         used = np.unique(nearest)
-        nulls = [(family, family.space.values(point)) for point in points[rows[used]]]
+        nulls = [(family, family.space.values(point)) for point in points[used]]
         for i, simulated in zip(used, between.null_distributions(nulls, count, seed)):
             near, shifts = rows[nearest == i], centres[nearest == i] - centres[i]
             found = contest.p_values(statistics[near], simulated + shifts[:, None])

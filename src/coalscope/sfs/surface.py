@@ -4,6 +4,7 @@ Expected spectra are computed once, at a table's nodes, and interpolated between
 """
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -56,11 +57,12 @@ class Surface:
         data: FloatArray,
         held: tuple[int, float] | None = None,
         also_from: FloatArray | None = None,
-        starts: int | None = None,
+        *,
+        thorough: bool = False,
     ) -> Peaks:
-        """Climb from the best `starts` points of a lattice. Heights are minus half the deviance.
+        """Climb from the best point of a lattice. Heights are minus half the deviance.
 
-        By default that is one for each of many data sets, and enough to be sure for a single one.
+        If `thorough`, as a single data set always is, climb from the best in each of its strata.
         """
         from coalscope.sfs import _surface
 
@@ -69,10 +71,10 @@ class Surface:
             ends = ends.copy()
             ends[:, self._free[held[0]]] = held[1]
             lattice, logs = self._starts(ends)
-        scores = data @ logs
-        starts = starts or (1 if len(data) > 1 else 40 if self.family.has_epochs else 4)
-        best = scores.argmax(axis=1)[None] if starts == 1 else (-scores).argsort()[:, :starts].T
-        points = lattice[best]
+        if not (thorough or len(data) == 1):
+            lattice = lattice.reshape(1, -1, len(self._slots))
+        best = (data @ logs).reshape(len(data), *lattice.shape[:2]).argmax(axis=2)
+        points = lattice[np.arange(len(lattice))[:, None], best.T]
         if also_from is not None:
             points = np.concatenate([points, self._in_slots(also_from)[None]])
         points, heights = np.ascontiguousarray(points), np.empty(points.shape[:2])
@@ -94,14 +96,20 @@ class Surface:
         return out
 
     def _starts(self, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """A lattice of points, and their log shares [group, point]."""
+        """A lattice [stratum, point, slot], and its log shares [group, stratum x point].
+
+        The strata differ in the parameters that make several peaks: the model's own, or its times.
+        """
         usual = {2: 9, 4: 5}[len(self.family.own)] if self.family.has_epochs else _OTHER_NODES
         axes = [
             np.linspace(low, high, _STARTS.get(p.name, usual) if low < high else 1)
             for p, low, high in zip(self._slots, *ends)
         ]
-        points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
-        return points, np.log(self._shares(points)).T
+        points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+        layers = [0, 2] if len(axes) == 5 else [0]
+        points = np.moveaxis(points, layers, range(len(layers)))
+        points = points.reshape(math.prod(points.shape[: len(layers)]), -1, len(axes))
+        return points, np.log(self._shares(points.reshape(-1, len(axes)))).T
 
 
 def _span(p: Parameter) -> tuple[float, float]:
