@@ -96,7 +96,7 @@ SIMULATIONS = {
 }
 
 
-@pytest.mark.parametrize("method", ["ibd", "ld"])
+@pytest.mark.parametrize("method", SIMULATIONS)
 def test_a_simulation_takes_numpys_integers(method, tmp_path):
     made = SIMULATIONS[method](seed=np.int64(7), output=tmp_path)
     assert json.loads(json.dumps(made.summary()))["seed"] == 7

@@ -39,7 +39,12 @@ def run():
             seed=1,
         )
         spectra = spectra.sum(axis=1) if loci > 500 else spectra
-        options = {"loci": loci if loci > 500 else None, "model": model, "growth": "growth" in own, "folded": folded}
+        options = {
+            "loci": loci if loci > 500 else None,
+            "model": model,
+            "growth": "growth" in own,
+            "folded": folded,
+        }
         fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(spectra)]
         for name, value in truth.items():
             label = f"{model}, n = {n}, {sites} sites, {loci} loci{', folded' * folded}"

@@ -115,18 +115,13 @@ def compare(spectrum: str, **arguments: Any) -> Any:
 @common.workers
 @common.output("POWER.json")
 @reporting
-def power(output: str | None = None, **arguments: Any) -> Any:
+def power(**arguments: Any) -> Any:
     """How often `sfs compare` would detect multiple mergers in a study of this size.
 
     \b
     Example:
       coalscope sfs power --sample-size 500 --sites 50 --null kingman
     """
-    from coalscope import sfs, storage
+    from coalscope import sfs
 
-    if output:
-        storage.check_output(output, storage.RESULT)
-    found = sfs.power(**arguments)
-    if output:
-        found.save(output)
-    return found
+    return saved(sfs.power, None, arguments)

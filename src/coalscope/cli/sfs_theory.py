@@ -97,9 +97,7 @@ def simulate(
       coalscope sfs simulate --model xi-beta --set alpha=1.3 --sample-size 100 \\
           --loci 23 --theta 20 --seed 1 --genotypes simulated
     """
-    import secrets
-
-    from coalscope import sfs
+    from coalscope import provenance, sfs
     from coalscope.io.spectra import write_dadi
     from coalscope.sfs import catalogue, tables
 
@@ -109,7 +107,8 @@ def simulate(
             "a file holds one data set: give --sites or --theta, and one replicate."
         )
     arguments["misorientation"] = values.pop("misorientation", 0)
-    seed, built = arguments.setdefault("seed", secrets.randbits(32)), catalogue.build(model, values)
+    seed = arguments["seed"] = provenance.checked_seed(arguments.get("seed"))
+    built = catalogue.build(model, values)
     if genotypes:
         if output or arguments.pop("folded"):
             raise click.UsageError("--genotypes goes with neither -o nor --folded.")

@@ -1,6 +1,5 @@
 """Simulated data as the files that `sfs stats` reads."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,28 +9,28 @@ import numpy as np
 
 from coalscope import storage
 from coalscope.errors import InputError
+from coalscope.io.vcf import write_header
+from coalscope.provenance import checked_seed
 from coalscope.sfs import trees
 from coalscope.sfs.models import Coalescent
+<<<<<<< ours
 from coalscope.sfs.populations import Population
 from coalscope.text import aligned
+=======
+from coalscope.text import Facts
+>>>>>>> theirs
 
 _SPACING = 100  # bases between sites
 
 
 @dataclass(frozen=True)
-class Simulated:
+class Simulated(Facts):
     """The files that `simulate_files` wrote."""
 
     vcf: Path
     trees: Path
     sites: int
     seed: int
-
-    def summary(self) -> dict[str, Any]:
-        return {key: x if isinstance(x, int) else str(x) for key, x in vars(self).items()}
-
-    def __str__(self) -> str:
-        return aligned(self.summary().items())
 
 
 def simulate_files(
@@ -55,7 +54,7 @@ def simulate_files(
         raise InputError("a finite population gives spectra alone.", "Leave out --genotypes.")
     if theta is None and sites is None:
         raise InputError("genotypes need mutations.", "Give --theta or --sites.")
-    seed = secrets.randbits(32) if seed is None else seed
+    seed = checked_seed(seed)
     rng = trees.generator(seed)
     options: Any = {"loci": loci, "recombination": recombination, "theta": theta, "sites": sites}
     sequence = trees.simulate_trees(model, sample_size=sample_size, seed=rng, **options)
@@ -66,18 +65,11 @@ def simulate_files(
     chromosomes = sequence.sites_position.astype(int) * (recombination is None)
     positions = _SPACING * (1 + np.arange(made.sites) - chromosomes.searchsorted(chromosomes))
     ancestral = np.where(rng.random(made.sites) < misorientation, "G", "A")
-    header = [
-        "##fileformat=VCFv4.2",
-        f"##source={storage.SIMULATION}",
-        '##INFO=<ID=AA,Number=1,Type=String,Description="Ancestral allele">',
-        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
-        *(f"##contig=<ID=locus{i + 1}>" for i in np.unique(chromosomes)),
-        "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
-        + "".join(f"\tgenome{i + 1}" for i in range(sample_size)),
-    ]
+    genomes = [f"genome{i + 1}" for i in range(sample_size)]
+    contigs = [f"locus{i + 1}" for i in np.unique(chromosomes)]
     calls = np.full((sample_size, 2), ord("\t"), np.uint8)
     with storage.replacing(made.vcf, storage.SIMULATION) as file:
-        file.write("\n".join([*header, ""]).encode())
+        write_header(file, genomes, contigs, has_ancestral=True)
         for variant, *site in zip(
             sequence.variants(copy=False), chromosomes + 1, positions, ancestral
         ):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.errors import InputError, check_positive, check_range
+from coalscope.errors import InputError, check_positive, check_range, optional
 from coalscope.sfs import genealogies, models, scaling, xi
 from coalscope.sfs.models import Coalescent, LambdaCoalescent
 
@@ -142,11 +142,7 @@ def _by_msprime(
     model: Coalescent, n: int, replicates: int, linked: FloatArray, rng: np.random.Generator
 ) -> tuple[Iterator[Any], float]:
     """Tree sequences, and how many of their generations make one time unit."""
-    try:
-        import msprime
-    except ImportError as error:
-        remedy = "Install it with `pip install msprime`, or with coalscope's extra `sim`."
-        raise InputError("linked loci under this model need msprime.", remedy) from error
+    msprime = optional("msprime", extra="sim", purpose="linkage under this model")
     alpha, ploidy = getattr(model, "alpha", 2.0), 2 if isinstance(model, xi.XiBeta) else 1
     unit = scaling.generations_per_unit(model, _POPULATION)
     history = msprime.Demography()
