@@ -13,12 +13,8 @@ from coalscope.io.vcf import write_header
 from coalscope.provenance import checked_seed
 from coalscope.sfs import trees
 from coalscope.sfs.models import Coalescent
-<<<<<<< ours
 from coalscope.sfs.populations import Population
-from coalscope.text import aligned
-=======
 from coalscope.text import Facts
->>>>>>> theirs
 
 _SPACING = 100  # bases between sites
 
