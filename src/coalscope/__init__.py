@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from coalscope.api import compare, load, merge
 
 __all__ = ["InputError", "__version__", "compare", "load", "merge"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -47,7 +47,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         ours = compilation.data["dispatcher"].py_func.__module__.startswith("coalscope.")
         if ours and not self.announced:
             self.announced = True
-            log.info("Compiling for this machine. This happens once and takes a few seconds.")
+            log.info("Compiling this step for this machine: a few seconds that later runs skip.")
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -68,3 +68,8 @@ def name_list(names: Sequence[str] | None) -> list[str]:
     if isinstance(names, str):
         return [name.strip() for name in names.split(",")]
     return [] if names is None else list(names)
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """1 locus, or 1,200 loci."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

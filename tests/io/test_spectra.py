@@ -96,3 +96,16 @@ def test_an_empty_upper_half_is_folded_only_where_nothing_says_otherwise(write):
         assert (spectrum.folded, spectrum.counts.tolist()) == (False, [50, 20, 10, 0, 0])
     with pytest.raises(InputError, match="cannot be fitted as unfolded"):
         read_spectrum(write("y.fs", "7 folded\n0 50 20 10 0 0 0\n"), folded=False)
+
+
+def test_an_array_with_empty_ends_as_tskit_gives_needs_its_sample_size():
+    with pytest.raises(InputError, match="sample_size=8 for the first, or 6 for the second"):
+        read_spectrum([0, *UNFOLDED, 0])
+    assert read_spectrum([0, *UNFOLDED, 0], sample_size=6).counts.tolist() == UNFOLDED
+    assert read_spectrum([0, *UNFOLDED, 0], sample_size=8).counts.tolist() == [0, *UNFOLDED, 0]
+
+
+@pytest.mark.parametrize(("source", "what"), [(np.ones((2, 3, 4)), "3 dimensions"), ({}, "dict")])
+def test_what_is_no_spectrum_is_named(source, what):
+    with pytest.raises(InputError, match=f"expected a spectrum, not .*{what}"):
+        read_spectrum(source)

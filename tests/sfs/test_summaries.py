@@ -1,5 +1,6 @@
 import gzip
 import logging
+import re
 
 import msprime
 import numpy as np
@@ -185,6 +186,17 @@ def test_classes_that_a_filter_spoiled_are_masked_although_a_subset_hides_it(wri
     ]
     np.testing.assert_allclose(found.counts[~found.masked], wanted.counts[~found.masked], 0.02)
     assert np.flatnonzero(stats(path, folded=True).spectrum().masked).tolist() == [*range(5)]
+
+
+@pytest.mark.parametrize(("people", "missing"), [(40, 0.3), (28, 0.1)])
+def test_a_filter_is_found_where_missing_calls_let_some_singletons_pass(write, people, missing):
+    alleles = with_gaps(neutral(people, 4000), missing)
+    frequency = (alleles == 1).sum(axis=(1, 2)) / (alleles >= 0).sum(axis=(1, 2))
+    common = alleles[np.minimum(frequency, 1 - frequency) >= 0.02]
+    assert stats(write("all.vcf", text(alleles))).filter is None
+    found = stats(write("common.vcf", text(common)))
+    assert found.spectrum().masked[0] and not found.spectrum().masked[3:].any()
+    assert re.search(rf"all +{people} +outbred", str(found))
 
 
 def test_a_filter_is_found_in_a_large_cohort_with_few_sites(write):

@@ -126,19 +126,27 @@ limits = options(
 fit_options = options(
     limits,
     by_name("--start", help="Where a parameter's search begins. Repeatable."),
-    click.option("--starts", type=int, help="Number of starting points."),
+    click.option(
+        "--starts",
+        type=int,
+        help="Number of starting points.  [default: 4; 1 for sfs and for ibd's power laws]",
+    ),
     click.option(
         "--optimiser",
         "--optimizer",
         metavar="NAME",
-        help="gauss-newton; or nelder-mead or powell, for a model that is not smooth.",
+        help="For a model that is not smooth, nelder-mead or powell.  [default: gauss-newton]",
     ),
     click.option(
         "--intervals",
         type=click.Choice(INTERVALS, case_sensitive=False),
         help="How to get the 95% intervals. The default, auto, allows for linkage.",
     ),
-    click.option("--replicates", type=int, help="For bootstrap and simulation.  [default: 1000]"),
+    click.option(
+        "--replicates",
+        type=int,
+        help="For bootstrap and simulation.  [default: 1000; 400 for sfs fit on several loci]",
+    ),
     click.option("--seed", type=int, help="For starts and replicates.  [default: 1]"),
     workers,
     output("RESULT.json"),

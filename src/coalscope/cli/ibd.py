@@ -13,9 +13,10 @@ _model = click.option(
     help="power, constant, power-sum, exponential, epochs, or a function.  [default: power]",
 )
 _chromosomes = click.option("--chromosomes", metavar="FILE", help="A table of chrom and length_cm.")
-_lengths = click.option("--chromosomes-cm", type=NUMBERS, help="Each chromosome's length.")
 _errors = click.option(
-    "--errors", metavar="NAME|FILE", help="none, fastibd, or a table from `ibd errors`."
+    "--errors",
+    metavar="NAME|FILE",
+    help="none, fastibd, or a table from `ibd errors`.  [default: none]",
 )
 _ploidy = click.option("--ploidy", type=int, help="1 or 2.  [default: 2]")
 _segment_files = common.options(
@@ -58,7 +59,9 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
 @click.argument("stats")
 @_model
 @click.option("--epochs", type=int, help="How many, for that model.  [default: 3]")
-@click.option("--dispersal", metavar="KIND", help="constant, directional or changing.")
+@click.option(
+    "--dispersal", metavar="KIND", help="constant, directional or changing.  [default: constant]"
+)
 @click.option("--habitat", type=NUMBERS, metavar="WEST,EAST,SOUTH,NORTH", help="Reflecting coasts.")
 @_errors
 @click.option("--shortest-true-cm", type=float, help="For the error model.  [default: 1]")
@@ -68,9 +71,13 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
     help="Leave out closer pairs.  [default: auto, the fitted sigma]",
 )
 @click.option(
-    "--screen/--no-screen", default=None, help="For pile-ups, relatives, unsearched data."
+    "--screen/--no-screen",
+    default=None,
+    help="For pile-ups, relatives, unsearched data.  [default: screen]",
 )
-@click.option("--resample", metavar="UNIT", help="For the bootstrap: places or segments.")
+@click.option(
+    "--resample", metavar="UNIT", help="For the bootstrap: places or segments.  [default: places]"
+)
 @click.option("--generation-time", type=float, metavar="YEARS", help="To give times in years too.")
 @common.fit_options
 @reporting
@@ -92,7 +99,7 @@ def fit(stats: str, **arguments: Any) -> Any:
 @click.option("--distances", type=NUMBERS, required=True, help="In km.")
 @click.option("--lengths-cm", metavar="EDGES", default="4:20:2", show_default=True, help="Bins.")
 @_chromosomes
-@_lengths
+@click.option("--chromosomes-cm", type=NUMBERS, help="Or, each chromosome's length.")
 @click.option("--bearing", type=float, default=0.0, help="Of the distances, east of north.")
 @click.option("--edge-effects/--no-edge-effects", default=True, help="Of chromosome ends.")
 @reporting
@@ -163,15 +170,17 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 @_model
 @common.set_values
 @click.option("--samples", type=int, help="How many.  [default: 144]")
-@click.option("--layout", metavar="KIND", help="regular, random or clumped.")
+@click.option("--layout", metavar="KIND", help="regular, random or clumped.  [default: regular]")
 @click.option("--extent", type=float, metavar="KM", help="Side of the sampled square.")
 @click.option("--width", type=float, metavar="KM", help="Side of the habitat.")
-@click.option("--edges", metavar="KIND", help="torus or reflecting.")
+@click.option("--edges", metavar="KIND", help="torus or reflecting.  [default: torus]")
 @click.option(
-    "--kernel", metavar="NAME", help="gaussian, laplace, uniform, stepping-stone, fleming-viot."
+    "--kernel",
+    metavar="NAME",
+    help="gaussian, laplace, uniform, stepping-stone or fleming-viot.  [default: gaussian]",
 )
 @click.option("--spacing", type=float, metavar="KM", help="Between demes.")
-@_lengths
+@click.option("--chromosomes-cm", type=NUMBERS, help="Each one's length.  [default: ten of 150]")
 @_ploidy
 @click.option("--shortest-cm", type=float, help="Of the segments written.  [default: 4]")
 @click.option("--generations", type=int, help="How far back to trace.")

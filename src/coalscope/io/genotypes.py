@@ -86,28 +86,40 @@ class Cohort(NamedTuple):
     genomes: int
     carriers: IntArray  # see `Counts.carriers`
     rarest: float  # the minor allele frequency that all but a stray hundredth of sites reach
+    well_called: IntArray  # `carriers` of the sites where a single copy would be rarer than that
 
     @property
     def is_filtered(self) -> bool:
         return lacks_rare_alleles(self.carriers, self.people, 0.2)
+
+    @property
+    def has_floor(self) -> bool:
+        """Whether next to no allele is rarer than `rarest`, where many would be.
+
+        One genealogy can have few singletons by chance, so few is not enough. Where calls are
+        missing, a single copy still passes a filter at the worst-called sites.
+        """
+        is_everywhere = self.is_filtered and self.rarest * self.genomes >= 1.5
+        return is_everywhere or lacks_rare_alleles(self.well_called, self.people, 0.2)
 
 
 def glance(source: Any) -> Cohort | None:
     """None if there are no sites, or a fault among samples that may not be the chosen ones."""
     reader = open_sites(source, None, None)
     reader.batch_size = 500
-    carriers, copies = np.zeros(MOST_CARRIERS + 1, int), np.empty((0, 2))
+    carriers, batches = np.zeros(MOST_CARRIERS + 1, int), []
     try:
         for sites in reader:
-            counts = Counts.of(sites.alleles, [reader.columns])
-            carriers += counts.carriers()
-            copies = np.concatenate([copies, counts.copies[:, 0]])
-            if len(copies) >= _GLANCE or carriers[1] > carriers[2:].max() + 30:
+            batches.append(Counts.of(sites.alleles, [reader.columns]))
+            carriers += batches[-1].carriers()
+            if carriers.sum() >= _GLANCE or carriers[1] > carriers[2:].max() + 30:
                 break
     except InputError:
         return None
-    if not len(copies):
+    if not batches:
         return None
-    called = copies.sum(axis=1)
-    rarest = float(np.quantile(copies.min(axis=1) / called, 0.01, method="higher"))
-    return Cohort(len(reader.columns), int(called.max()), carriers, rarest)
+    counts = Counts._make(map(np.concatenate, zip(*batches)))
+    called = counts.copies.sum(axis=(1, 2))
+    rarest = float(np.quantile(counts.copies.min(axis=(1, 2)) / called, 0.01, method="higher"))
+    well_called = Counts._make(x[1 / called < rarest] for x in counts).carriers()
+    return Cohort(len(reader.columns), int(called.max()), carriers, rarest, well_called)

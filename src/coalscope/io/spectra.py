@@ -72,12 +72,10 @@ def read_spectrum(
             folded=False,
         )
     spectrum = spectrum.fold() if folded else spectrum
-    guessed = " It is taken as folded since its upper half is empty; else give --unfolded."
-    log.info(
-        "Read the %s.%s",
-        spectrum.describe(),
-        guessed * (spectrum.folded and spectrum.is_guess and not folded),
-    )
+    remark = f"Read the {spectrum.describe()}."
+    if spectrum.folded and spectrum.is_guess and not folded:
+        remark += " It is taken as folded since its upper half is empty; else give --unfolded."
+    log.info(remark)
     return spectrum
 
 
@@ -86,14 +84,23 @@ def _from_array(source: Any, sample_size: int | None, rows_are: str | None) -> S
         counts = np.array(np.ma.getdata(source), float)
     except (TypeError, ValueError):
         counts = np.array(np.nan)
-    if counts.ndim not in (1, 2) or not ((counts >= 0) & (counts < 1e15)).all():
+    if counts.ndim not in (1, 2):
+        remedy = "Give one population's counts, or a row for each locus. Genotypes go to `stats`."
+        what = f"an array of {counts.ndim} dimensions" if counts.ndim else type(source).__name__
+        raise InputError(f"expected a spectrum, not {what}.", remedy)
+    if not ((counts >= 0) & (counts < 1e15)).all():
         raise InputError("a spectrum must be rows of counts, none negative or missing.")
     if np.ma.isMaskedArray(source):
         if counts.ndim > 1:
             raise InputError("this is a joint spectrum.", "Give the spectrum of one population.")
         return _whole(counts, getattr(source, "folded", None), np.ma.getmaskarray(source), None)
     counts = _combined(np.atleast_2d(counts), rows_are or "loci", None)
-    if sample_size in (None, counts.shape[1] + 1):
+    total, m = counts.sum(axis=0), counts.shape[1]
+    if sample_size is None and m > 2 and total[0] == total[-1] == 0 < total[1]:
+        cause = f"these {m} counts may be classes 1..{m}, or 0..{m - 1} as tskit gives them."
+        remedy = f"Give sample_size={m + 1} for the first, or {m - 1} for the second."
+        raise InputError(cause, remedy)
+    if sample_size in (None, m + 1):
         return _whole(np.pad(counts, [(0, 0), (1, 1)]), False, None, None)
     return _bare_row(counts, sample_size or 0, None)
 

@@ -272,14 +272,15 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         ]
         h = facts["sums"]["H_0_0"] or np.nan
         by_site += [(name, x, x / h, e or "") for name, (x, e) in self.f_statistics().items()]
-        parts = [
+        caveat = "" if all(facts["sums"]["pi2_0_0_0_0"]) else " (nan or inf where that is 0)"
+        sections = [
             f"{self.describe()}; {'phased' if self.phased else 'unphased'}",
             aligned([("index", "population", "samples", "inbreeding"), *populations]),
             aligned([("records left out", ""), *self.dropped.items()]) if self.dropped else "",
-            "Normalised by pi2_0_0_0_0 (nan or inf where that is 0):\n" + aligned(by_bin),
+            f"Normalised by pi2_0_0_0_0{caveat}:\n{aligned(by_bin)}",
             aligned([("", "sum over sites", "over H_0_0", "standard error of the sum"), *by_site]),
         ]
-        return "\n\n".join(filter(None, parts))
+        return "\n\n".join(filter(None, sections))
 
 
 def _check(tally: Tally, about: Stats) -> None:

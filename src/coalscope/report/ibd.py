@@ -9,7 +9,7 @@ from coalscope.ibd.results import Result
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import GODAMBE, RALPH_COOP, RINGBAUER
-from coalscope.text import joined, rounded
+from coalscope.text import counted, joined, rounded
 
 _OVERDISPERSED = 2.0
 _MEANINGS = {
@@ -197,5 +197,5 @@ def _screening(result: Result) -> str:
         (gone.misplaced, "misplaced sample", "misplaced samples"),
         (gone.relatives, "pair of relatives", "pairs of relatives"),
     ]
-    found = [f"{len(x):,} {one if len(x) == 1 else many}" for x, one, many in kinds if x]
+    found = [counted(len(x), one, many) for x, one, many in kinds if x]
     return f"Screening of the calls removed {joined(found) or 'nothing'}."

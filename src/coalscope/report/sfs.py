@@ -211,7 +211,7 @@ def _comparison(found: Comparison) -> Account:
         ("fit of the best model", found.goodness_of_fit),
     ]
     outcomes = [
-        (name, f"simulated under {x.under}", rounded(x.statistic), f"{x.p_value:.2g}")
+        (name, f"simulated under {x.under}", rounded(x.shown), f"{x.p_value:.2g}")
         for name, x in tests
         if x
     ]
@@ -220,7 +220,7 @@ def _comparison(found: Comparison) -> Account:
             x.label,
             ", ".join(f"{name} {amount(x.parameters[name])}" for name in x.free),
             "null" if x.label in found.null else "alternative",
-            f"{best.log_likelihood - x.log_likelihood:,.1f}".replace("-", "\N{MINUS SIGN}"),
+            f"{best.log_likelihood - x.log_likelihood:z,.1f}".replace("-", "\N{MINUS SIGN}"),
         )
         for x in found.models
     ]

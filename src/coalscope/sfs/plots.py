@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _BAND = "The band holds 95% of spectra simulated from the fit, at each point."
 _CHI_SQUARE = 1.92  # the fall in log-likelihood at the ends of a textbook 95% interval
-_NO_EVIDENCE = 1e-3  # a statistic up to this has a p-value of 1
+NO_EVIDENCE = 1e-3  # a statistic up to this has a p-value of 1
 _HIGHEST_SHARE = 0.99  # that is drawn, since 1 has no place on a logit axis
 _LOGIT_TICKS = [*(10.0**-i for i in range(9, 0, -1)), 0.5, *(1 - 10.0**-i for i in range(1, 6))]
 
@@ -72,7 +72,7 @@ def of_comparison(comparison: "Comparison") -> dict[str, Figure]:
             f"The likelihood ratio in data simulated under {comparison.test.under}. "
             + (
                 "The share at or beyond the observed value is the p-value."
-                if comparison.test.statistic > _NO_EVIDENCE
+                if comparison.test.statistic > NO_EVIDENCE
                 else "The null fits the data best, so the p-value is 1 wherever they fall."
             ),
             partial(_null, comparison.test, "twice the log-likelihood ratio"),
@@ -222,7 +222,7 @@ def _null(test: "Test", quantity: str, axes: "Axes") -> None:
     edges = observed + step * np.arange(
         np.floor((low - observed) / step), (high - observed) / step + 1.5
     )
-    is_beyond = (simulated >= round(test.statistic, 3)) & (test.statistic > _NO_EVIDENCE)
+    is_beyond = (simulated >= round(test.statistic, 3)) & (test.statistic > NO_EVIDENCE)
     parts = [points[~is_beyond], np.maximum(points[is_beyond], observed)]
     bars = [
         axes.hist(x, edges, color=shade, rwidth=0.9)[2] for x, shade in zip(parts, (BLUE, ORANGE))

@@ -125,6 +125,11 @@ class Test(msgspec.Struct, frozen=True, kw_only=True):
     under: str  # the model that gave it
     simulated: list[float]
 
+    @property
+    def shown(self) -> float:
+        """The statistic, where two equal fits leave 0 and not their rounding error."""
+        return self.statistic if abs(self.statistic) > plots.NO_EVIDENCE else 0.0
+
 
 class Cloud(msgspec.Struct, frozen=True, kw_only=True):
     """Simulated shares of singletons and of the tail, under one model."""
@@ -180,14 +185,14 @@ class Comparison(_Contested, frozen=True, kw_only=True):
     def __str__(self) -> str:
         header = ("model", "parameters", "log-likelihood", "behind", "estimates")
         rows = [
-            (a, b, f"{c:.2f}", f"{d:.2f}", e) for a, b, c, d, e in zip(*self.columns().values())
+            (a, b, f"{c:.2f}", f"{d:z.2f}", e) for a, b, c, d, e in zip(*self.columns().values())
         ]
         tests = {
             "likelihood ratio": self.test,
             "singleton-tail": self.singleton_tail,
             f"fit of {self.models[0].label}": self.goodness_of_fit,
         }
-        outcomes = [(name, x.statistic, f"{x.p_value:.2g}") for name, x in tests.items() if x]
+        outcomes = [(name, x.shown, f"{x.p_value:.2g}") for name, x in tests.items() if x]
         parts = [
             f"sfs comparison on {printable(self.data)}",
             aligned([header, *rows]),

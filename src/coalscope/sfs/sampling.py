@@ -94,8 +94,7 @@ class Filter(msgspec.Struct, frozen=True):
 
     @classmethod
     def on(cls, cohort: Cohort | None) -> "Filter | None":
-        # One genealogy can have few singletons by chance, so there must be next to none.
-        if cohort is None or not cohort.is_filtered or cohort.rarest * cohort.genomes < 1.5:
+        if cohort is None or not cohort.has_floor:
             return None
         return cls(cohort.rarest, cohort.people, cohort.genomes)
 

@@ -18,7 +18,7 @@ from coalscope.sfs.survey import Tables
 from coalscope.sfs.tallies import CALLS, Kinds, Tallies
 from coalscope.spectrum import Spectrum, fold
 from coalscope.storage import FilePath
-from coalscope.text import aligned
+from coalscope.text import aligned, counted
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,10 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             return sizes[a]
         kinds, sites = self._sites(a, self.folded)
         return sampling.best_size(kinds.called, sites)
+
+    def _sample_count(self, population: str) -> int:
+        """Alignments and pipes need not name their samples: then it is the most at any site."""
+        return len(self.samples[population]) or int(self.people[self._index(population)])
 
     def _index(self, population: str | None) -> int:
         if population is None and len(self.samples) == 1:
@@ -224,9 +228,9 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         return facts
 
     def describe(self) -> str:
-        loci = "1 locus" if len(self.loci) == 1 else f"{len(self.loci):,} loci"
+        loci = counted(len(self.loci), "locus", "loci")
         state = self.part or ("folded" if self.folded else "unfolded")
-        return f"{self.ancestry.sum():,} variable sites at {loci}; {state}"
+        return f"{counted(self.ancestry.sum(), 'variable site')} at {loci}; {state}"
 
     def caption(self) -> str:
         return self.describe()
@@ -237,7 +241,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         rows = [
             (
                 name,
-                self.people[self._index(name)],
+                self._sample_count(name),
                 self.calls(name),
                 x.sample_size,
                 f"{x.counts.sum():,.0f}",
@@ -349,9 +353,10 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             within, between = self.heterozygosity[a].sum(axis=0)
             message = "The samples of %s are inbred (F = %.2f), so each counts as one genome."
             log.info(message, name, 1 - within / between)
-        if not self.asked_sizes and size < (most := self._sites(a, self.folded)[0].called.max()):
+        if not self.asked_sizes and size < self._sites(a, self.folded)[0].called.max():
             message = "Projected %s to %d of %d genomes, which keeps most sites; see --sample-size."
-            log.info(message, name, size, most)
+            genomes = self._sample_count(name) * (2 if calls == "outbred" else 1)
+            log.info(message, name, size, genomes)
 
 
 def _classes(found: dict[str, Spectrum], folded: bool) -> str:
