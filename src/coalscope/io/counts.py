@@ -1,5 +1,7 @@
 """Calls counted by population, and what the counts say of inbreeding and frequency filters."""
 
+import functools
+import itertools as it
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,7 +39,7 @@ class Counts(NamedTuple):
         from coalscope.io import _site_kernels
 
         tallies = np.zeros((len(alleles), len(columns), 16), np.int32)
-        starts = np.cumsum([0, *map(len, columns)])
+        starts = np.array([0, *it.accumulate(map(len, columns))])
         _site_kernels.count_calls(alleles, np.concatenate(columns), starts, tallies)
         sums = (tallies.reshape(-1, 16).astype(np.float32) @ _SUMS).reshape(*tallies.shape[:2], -1)
         return cls(sums[..., :2].astype(float), sums[..., 2:5].astype(np.int64), sums[..., 5:])
@@ -48,7 +50,7 @@ class Counts(NamedTuple):
 
     def between_people(self) -> FloatArray:
         """H between alleles from two people, which inbreeding leaves unchanged."""
-        none, one, two = np.moveaxis(self.genotypes, 2, 0)
+        none, one, two = self.genotypes.transpose(2, 0, 1)
         return _differing(2 * none + one, 2 * two + one, one, 2)
 
     def within_people(self) -> FloatArray:
@@ -64,12 +66,18 @@ class Counts(NamedTuple):
         return np.bincount(found, minlength=MOST_CARRIERS + 1)
 
 
+@functools.cache
+def pairs_of(populations: int) -> tuple[IntArray, IntArray]:
+    """The two populations of each H."""
+    return np.triu_indices(populations)
+
+
 def _differing(
     zeros: np.ndarray, ones: np.ndarray, within: np.ndarray | int, group: int
 ) -> FloatArray:
     """The share of pairs of alleles that differ, less the pairs inside groups of this size."""
     n = zeros + ones
-    a, b = np.array([(a, b) for a in range(n.shape[1]) for b in range(a, n.shape[1])]).T
+    a, b = pairs_of(n.shape[1])
     differing = zeros[:, a] * ones[:, b] + ones[:, a] * zeros[:, b]
     differing[:, a == b] -= 2 * within
     usable = (n >= 2 * group).all(axis=1, keepdims=True)

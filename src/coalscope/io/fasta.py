@@ -85,7 +85,7 @@ class FastaReader(SiteReader):
             positions = columns[batch] + 1
             codes = _CODES.take(variable[:, batch].T, axis=0).reshape(len(positions), -1)
             bases, stated = (np.full(len(positions), x) for x in (0b11111, UNKNOWN))
-            yield self._biallelic(self._locus, positions, bases, codes, stated)
+            yield from self._biallelic([(self._locus, len(codes))], positions, bases, codes, stated)
 
 
 def _records(path: FilePath) -> Iterator[tuple[int, str, IntArray]]:

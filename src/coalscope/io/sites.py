@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,13 +25,12 @@ class Sites:
     unphased: BoolArray  # whether the site has a heterozygous call without phase
     ancestral: IntArray | None = None  # 0, 1, UNKNOWN or THIRD, where it was asked for
 
-    def where(self, keep: BoolArray) -> Self:
-        if keep.all():
-            return self
-        arrays: dict[str, Any] = {
-            name: x[keep] for name, x in vars(self).items() if isinstance(x, np.ndarray)
-        }
-        return replace(self, **arrays)
+    def where(self, keep: BoolArray) -> "Sites":
+        return self if keep.all() else self.taking(keep, self.chromosome)
+
+    def taking(self, rows: BoolArray | slice, chromosome: str) -> "Sites":
+        arrays = self.positions[rows], self.alleles[rows], self.unphased[rows]
+        return Sites(chromosome, *arrays, None if self.ancestral is None else self.ancestral[rows])
 
 
 class SiteReader:
@@ -80,14 +79,15 @@ class SiteReader:
 
     def _biallelic(
         self,
-        chromosome: str,
+        runs: Sequence[tuple[str, int]],
         positions: Any,
         bases: IntArray,
         codes: IntArray,
         stated: IntArray | None = None,
-    ) -> Sites:
+    ) -> Iterator[Sites]:
         """The usable sites among records with BCF's codes [record, 2 x loaded sample].
 
+        The records come in `runs`, each a chromosome and a number of them, which make a batch each.
         Bit i of `bases` is set if allele i is one base, and one more bit marks the alleles' end.
         `stated` is the number of the allele that the source calls ancestral, or UNKNOWN or THIRD.
         """
@@ -99,8 +99,10 @@ class SiteReader:
         alleles, facts = np.empty(codes.shape, np.int8), np.empty((len(codes), 4), np.int64)
         kernels.classify(codes, alleles, facts)
         low, high, shown, unphased = facts.T
+        run = np.repeat(range(len(runs)), [count for _, count in runs])
         if (undefined := (bases >> np.clip(high + 1, 0, 62)) == 0).any():
-            cause = f"a call at {chromosome}:{positions[undefined][0]} names an allele not in ALT."
+            i = undefined.argmax()
+            cause = f"a call at {runs[run[i]][0]}:{positions[i]} names an allele not in ALT."
             raise InputError(cause, "Mend or remove the record.", file=self.name)
         two = shown == kernels.TWO
         keep = two & ((bases >> np.clip(low, 0, 63)) & (bases >> np.clip(high, 0, 63)) & 1 == 1)
@@ -114,11 +116,15 @@ class SiteReader:
         self.dropped["not variable"] += int(constant.sum())
         self.dropped["not single bases"] += int((two & ~keep).sum())
         # Two sites at one position are one site with three alleles.
-        same = np.diff(positions[keep], prepend=-1, append=-1) == 0
+        same = np.zeros(keep.sum() + 1, bool)
+        same[1:-1] = (np.diff(positions[keep]) == 0) & (np.diff(run[keep]) == 0)
         repeated = same[:-1] | same[1:]
         self.dropped["over two alleles"] += int((shown == kernels.MORE).sum() + repeated.sum())
         keep[keep] = ~repeated
-        return Sites(chromosome, positions, alleles, unphased == 1, ancestral).where(keep)
+        found = Sites("", positions, alleles, unphased == 1, ancestral).where(keep)
+        bounds = run[keep].searchsorted(range(len(runs) + 1)).tolist()
+        for (chromosome, _), first, last in zip(runs, bounds, bounds[1:]):
+            yield found.taking(slice(first, last), chromosome)
 
 
 def _shared_allele(alleles: IntArray) -> IntArray:

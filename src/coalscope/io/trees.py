@@ -97,4 +97,5 @@ class TreeReader(SiteReader):
             # Simulators name alleles freely, so each counts as one base.
             bases = np.full(len(batch), 2**63 - 1)
             stated = np.zeros(len(batch), int)  # tskit numbers the ancestral state 0
-            yield self._biallelic(self._chromosome, positions[batch], bases, codes, stated)
+            runs = [(self._chromosome, len(batch))]
+            yield from self._biallelic(runs, positions[batch], bases, codes, stated)

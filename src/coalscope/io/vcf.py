@@ -17,6 +17,8 @@ from coalscope.io.cells import plain_name
 from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
 from coalscope.storage import SIMULATION, FilePath, existing
 
+_BUNDLE = 1000  # records
+
 
 @functools.lru_cache(4096)
 def _single_bases(*alleles: str) -> int:
@@ -51,14 +53,28 @@ class VcfReader(SiteReader):
 
     def _read(self) -> Iterator[Sites]:
         with closing(self._vcf), _as_text(self.name):
-            for chromosome, records in self._batches():
+            for batches in self._bundles():
+                records = [record for _, batch in batches for record in batch]
                 positions, bases, stated = (np.array([x[i] for x in records]) for i in (0, 1, 2))
                 pairs = [
                     gt if gt is not None and gt.shape[1] == 2 else self._paired(chromosome, at, gt)
-                    for at, _, _, gt in records
+                    for chromosome, batch in batches
+                    for at, _, _, gt in batch
                 ]
                 codes = np.concatenate(pairs).reshape(len(records), -1)
-                yield self._biallelic(chromosome, positions, bases, codes, stated)
+                runs = [(chromosome, len(batch)) for chromosome, batch in batches]
+                yield from self._biallelic(runs, positions, bases, codes, stated)
+
+    def _bundles(self) -> Iterator[list[tuple[str, list[Any]]]]:
+        """Small scaffolds are decoded many at a time."""
+        waiting, records = [], 0
+        for batch in self._batches():
+            waiting.append(batch)
+            if (records := records + len(batch[1])) >= min(self.batch_size, _BUNDLE):
+                yield waiting
+                waiting, records = [], 0
+        if waiting:
+            yield waiting
 
     def _batches(self) -> Iterator[tuple[str, list[Any]]]:
         """Records that pass their filters, cut between chromosomes and never within a position."""

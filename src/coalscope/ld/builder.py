@@ -59,7 +59,7 @@ class Builder:
     ) -> Self:
         """Let time pass. A size is a number, or the (start, end) of an exponential change.
 
-        `migration` is one rate among all, or a matrix whose [i][j] is the share of i from j.
+        `migration` is one rate among all, or a matrix whose `[i][j]` is the share of i from j.
         """
         check_positive("the number of generations", generations)
         self._spans.append(generations)

@@ -129,30 +129,39 @@ def _on_cache_line(length: int, dtype: type) -> Any:
 
 
 class Scanner:
-    """Takes a chromosome's sites in order, and sums them by block, counting from map zero."""
+    """Takes a chromosome's sites in order, from `begin` to `finish`, and sums them by block,
+    counting from map zero.
+    """
 
-    def __init__(self, layout: Layout, *, is_uniform: bool) -> None:
-        self._layout, self._partners = layout, 0
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         units = np.multiply(layout.people, 2 if layout.phased else 1)
         self._starts, self._words = np.cumsum([0, *units]), np.cumsum([0, *-(-units // 64)])
-        # Under a uniform rate many pairs lie exactly on an edge, and rounding must not pick a side.
-        self._cuts = layout.fine_edges - 1e-14 * is_uniform
         self._bins = layout.fine_edges.searchsorted(layout.edges)
         self._terms = recipe((1,) * len(units))[0]  # the products are the same at any ploidy
         self._counts = _on_cache_line(3 * len(units) * kernels.ROW, np.int64)
         self._table = _on_cache_line((1 + len(units) * kernels.PIECES) * kernels.TILE, float)
         self._own = np.flatnonzero(np.equal(*np.triu_indices(len(units))))  # each H_a_a
-        self._r, self._h, self._last_position = np.empty(0), np.empty((0, len(units))), None
+
+    def begin(self, *, is_uniform: bool) -> None:
+        # Under a uniform rate many pairs lie exactly on an edge, and rounding must not pick a side.
+        self._cuts = self._layout.fine_edges - 1e-14 * is_uniform
+        self._r, self._h = np.empty(0), np.empty((0, len(self._own)))
+        self._partners = 0
+        self._last_position: float | None = None
         self._planes = np.zeros((self._words[-1], 3, kernels.PAD), np.int64)
         self._blocks: dict[int, Block] = defaultdict(lambda: defaultdict(int))
 
     def add(self, sites: Sites, r: FloatArray, counts: Counts, units: IntArray) -> None:
         """Add sites at map positions r. `units` is as in `_pairs.pack`."""
-        previous = sites.positions[0] - 1 if self._last_position is None else self._last_position
-        self._last_position = sites.positions[-1]
+        positions, bases = sites.positions, np.ones(len(r))
+        bases[1:] = positions[1:] - positions[:-1]
+        if self._last_position is not None:
+            bases[0] = positions[0] - self._last_position
+        self._last_position = positions[-1]
         by_site = {
             "sites": np.ones(len(r), int),
-            "bases": np.diff(sites.positions, prepend=previous).astype(float),
+            "bases": bases,
             "heterozygosity": counts.heterozygosity(),
             "between_people": counts.between_people(),
             "within_people": counts.within_people(),
@@ -164,7 +173,8 @@ class Scanner:
             block["spectrum"] += _joint([x[run] for x in projected])
         self._hold(sites, r, by_site["heterozygosity"], units)
         # A site is done once the window holds a site beyond its last bin.
-        self._pair_up(int(np.count_nonzero(r[-1] - self._r >= self._cuts[-1])))
+        if done := int(np.count_nonzero(r[-1] - self._r >= self._cuts[-1])):
+            self._pair_up(done)
 
     def add_partners(self, sites: Sites, r: FloatArray, counts: Counts, units: IntArray) -> None:
         """After the last `add`: sites that count only as the right one of a pair."""
@@ -187,23 +197,25 @@ class Scanner:
         self._h = np.concatenate([self._h, h.take(self._own, axis=1)])
 
     def _projected(self, counts: Counts) -> list[FloatArray]:
-        found = [np.zeros((len(counts.genotypes), m + 1)) for m in self._layout.spectrum_sizes]
+        sites, sizes = len(counts.genotypes), self._layout.spectrum_sizes
+        found: list[FloatArray] = [np.zeros((sites, m + 1)) for m in sizes]
         for a, out in enumerate(found):
             _sites.project(counts.genotypes[:, a].copy(), self._layout.choose, out)
-        return list(found)
+        return found
 
     def _runs(self, r: FloatArray) -> list[tuple[Block, slice]]:
-        keys, firsts = np.unique(np.floor(r / self._layout.block_width), return_index=True)
-        runs = it.starmap(slice, it.pairwise([*firsts.tolist(), len(r)]))
-        return [(self._blocks[int(key)], run) for key, run in zip(keys, runs)]
+        keys = np.floor(r / self._layout.block_width)
+        cuts = [0, *((keys[1:] != keys[:-1]).nonzero()[0] + 1).tolist(), len(r)]
+        return [(self._blocks[int(keys[i])], slice(i, j)) for i, j in it.pairwise(cuts) if i < j]
 
     def _pair_up(self, done: int) -> None:
         fine = np.empty((done, len(self._cuts)), np.int64)
         kernels.windows(self._r, self._cuts, fine)
         bounds, scratch = fine.take(self._bins, axis=1), (self._terms, self._counts, self._table)
         r = self._r - self._r[:1]  # small numbers keep the running sums precise
-        weighted = np.stack([self._h.T, self._h.T * r], axis=2)
-        running = np.ascontiguousarray(np.cumulative_sum(weighted, axis=1, include_initial=True))
+        running = np.zeros((len(self._own), len(r) + 1, 2))
+        for i, weighted in enumerate((self._h.T, self._h.T * r)):
+            weighted.cumsum(axis=1, out=running[:, 1:, i])
         for block, run in self._runs(self._r[:done]):
             terms = np.zeros((len(self._bins) - 1, len(self._terms)))
             kernels.add_pairs(self._planes, self._words, bounds[run], run.start, *scratch, terms)

@@ -74,7 +74,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
 
     def inbreeding(self) -> list[tuple[float, FloatArray]]:
         """Each population's F, and what each block adds to its error."""
-        a, b = np.triu_indices(len(self.samples))
+        a, b = counts.pairs_of(len(self.samples))
         between = self.between_people.T[a == b] * ~np.c_[self.haploid]  # haploids have no F
         return list(map(counts.inbreeding, self.within_people.T, between))
 

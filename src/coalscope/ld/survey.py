@@ -74,7 +74,8 @@ class _Walk:
         self._survey, self._layout = survey, survey.layout
         self.tally, self.dropped = Tally.empty(len(survey.members)), Counter[str]()
         self._ploidies = np.full(len(survey.members), 1 if self._layout.phased else 2)
-        self._open: tuple[Scanner, Extent] | None = None
+        self._scanner = Scanner(self._layout)
+        self._open: Extent | None = None  # what the scanner has been given
         self._place: tuple[str, float] = ("", 0)  # of the last site read, chosen or not
         self._matches, self._glanced = np.zeros((len(survey.members), 2), int), 0
         self._is_glancing = self._is_filtered = False
@@ -92,7 +93,7 @@ class _Walk:
                 self._add(batch._replace(sites=sites), r)
         self._is_glancing = False
         if self._open:
-            self._add_partners(self._open[0], self._survey.pieces[pieces.stop :])
+            self._add_partners(self._survey.pieces[pieces.stop :])
         self._close()
 
     def glance(self) -> None:
@@ -143,16 +144,17 @@ class _Walk:
         self._check_calls(batch, counts)
         extent = Extent.of(batch.source, batch.piece.number, sites)
         if self._open:
-            self._open = self._open[0], self._open[1] + extent
+            self._open += extent
         else:
             own = self._survey.genetic_map.of(sites.chromosome, is_first=True)
-            self._open = Scanner(self._layout, is_uniform=own.is_uniform), extent
-        self._open[0].add(sites, r, counts, self._units(batch.columns))
+            self._scanner.begin(is_uniform=own.is_uniform)
+            self._open = extent
+        self._scanner.add(sites, r, counts, self._units(batch.columns))
         self.tally.carriers[:] += counts.carriers()
         if self._is_glancing:
             self._match(batch, r, counts)
 
-    def _add_partners(self, scanner: Scanner, later: Sequence[Piece]) -> None:
+    def _add_partners(self, later: Sequence[Piece]) -> None:
         """Read on past the task's end, for as long as sites can pair with its own."""
         region = self._survey.choice.region
         own = self._survey.genetic_map.of(self._place[0], is_first=True)
@@ -166,21 +168,21 @@ class _Walk:
             chosen, r = self._chosen(inside, Counter())
             if len(r):
                 counts = Counts.of(chosen.alleles, batch.columns)
-                scanner.add_partners(chosen, r, counts, self._units(batch.columns))
+                self._scanner.add_partners(chosen, r, counts, self._units(batch.columns))
             is_past = region is not None and sites.positions[-1] > region.last
-            if is_past or not scanner.reaches(own.morgans(sites.positions[-1:])[0]):
+            if is_past or not self._scanner.reaches(own.morgans(sites.positions[-1:])[0]):
                 return
 
     def _close(self) -> None:
         if self._open:
-            (scanner, extent), self._open = self._open, None
-            blocks = scanner.finish()
+            blocks = self._scanner.finish()
             names = next(iter(blocks.values()))
             arrays = {name: np.array([x[name] for x in blocks.values()]) for name in names}
             terms = arrays.pop("terms")
             arrays["pairs"] = terms[:, :, 0].astype(np.int64)
             arrays["sums"] = terms @ recipe(tuple(self._ploidies.tolist()))[1]
-            self.tally.stretches.append(Stretch(extent, list(blocks), arrays))
+            self.tally.stretches.append(Stretch(self._open, list(blocks), arrays))
+            self._open = None
 
     def _units(self, columns: Sequence[IntArray]) -> IntArray:
         """Each unit's two columns of alleles, which for a haplotype are the same."""
@@ -207,7 +209,7 @@ class _Walk:
             unfit, problem = sites.unphased, ("is unphased.", "Leave out --phased.")
         else:
             self._ploidies[is_new & (seen[:, 0] > seen[:, 1])] = 1
-            haploid, diploid = np.moveaxis(counts.ploidies, 2, 0)
+            haploid, diploid = counts.ploidies.transpose(2, 0, 1)
             unfit, problem = (
                 np.where(self._ploidies == 2, haploid, diploid).any(axis=1),
                 MIXED_PLOIDY,

@@ -84,7 +84,7 @@ def pooled(
     rows = {name: i for i, name in enumerate(dict.fromkeys(x for some in names for x in some))}
     sums = {key: np.zeros((len(rows), *x.shape[1:]), x.dtype) for key, x in tables[0].items()}
     for some, table in zip(names, tables):
-        where = [rows[name] for name in some]
+        where = np.array([rows[name] for name in some], int)
         for key, values in table.items():
             sums[key][where] += values
     return rows, sums
