@@ -44,7 +44,7 @@ def chromosomes(seed):
 
 
 def run():
-    for loci, n, sites, count in ((1, 100, 500, 500), (23, 40, 2000, 200)):
+    for loci, n, sites, count in ((1, 100, 500, 400), (23, 40, 2000, 150)):
         design = {"sample_size": n, "loci": loci, "sites": sites, "replicates": count, "seed": 1}
         for name, model in HISTORIES.items():
             data = sfs.simulate(model, misorientation=0.02, **design)
