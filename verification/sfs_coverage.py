@@ -47,7 +47,8 @@ def run():
         }
         fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(spectra)]
         for name, value in truth.items():
-            label = f"{model}, n = {n}, {sites} sites, {loci} loc{'i' if loci > 1 else 'us'}{', folded' * folded}"
+            where = f"{loci} loci" if loci > 1 else "one locus"
+            label = f"{model}, n = {n}, {sites} sites, {where}{', folded' * folded}"
             # A spectrum barely identifies three epochs, and the whole range always covers.
             covered, most = [covers(x, name, value) for x in fits], 1 if len(own) == 4 else 0.97
             yield coverage(f"{label}: {name} = {value}", covered, high=most)
