@@ -9,6 +9,7 @@ STUDIES = (
     "ibd_screening",
     "ibd_coverage",
     "ld_coverage",
+    "ld_weights",
     "ld_options",
     "sfs_paper",
     "sfs_coverage",

@@ -152,7 +152,7 @@ class TwoEpoch(_Stepped):
 
 @dataclass(frozen=True, kw_only=True)
 class ThreeEpoch(_Stepped):
-    """The same with an epoch between, which lasted `middle_drift` x `middle_size` time units."""
+    """`TwoEpoch` with an epoch between, which lasted `middle_drift` x `middle_size` time units."""
 
     time: float
     middle_size: float

@@ -125,7 +125,7 @@ class Huillet(Population):
 
 @dataclass(frozen=True, kw_only=True)
 class Schweinsberg(Huillet):
-    """Each has X juveniles, with P(X >= k) = k^-alpha, and `size` of them all survive."""
+    """Each individual has X juveniles, with P(X >= k) = k^-alpha, and `size` of them all survive."""
 
     _is_discrete: ClassVar[bool] = True
 
@@ -209,7 +209,7 @@ class Moran(_Overlapping):
 
 @dataclass(frozen=True, kw_only=True)
 class DiploidMoran(Moran):
-    """The same with two diploid parents, whose offspring inherit by Mendel's laws."""
+    """The generalised Moran model with two diploid parents: Birkner & Blath's section 3.1."""
 
     ploidy: ClassVar[int] = 2
 
@@ -234,7 +234,10 @@ class EldonWakeleyMoran(_Overlapping):
 
 @dataclass(frozen=True, kw_only=True)
 class DiploidSweepstakes(_Overlapping):
-    """Example 3.1: a couple's brood is one, or with chance c / size² a share `psi` of everyone."""
+    """A couple's brood is one, or with chance c / size² a share `psi` of everyone.
+
+    This is Birkner & Blath's Example 3.1.
+    """
 
     ploidy: ClassVar[int] = 2
 
