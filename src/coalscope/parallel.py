@@ -179,11 +179,9 @@ class _Shift:
         self._chosen, self._function, self._tasks = chosen, function, iter(tasks)
         self._total, self._report, self._threads = total, report, threads
         self._outcomes: list[Future[_worker.Outcome]] = []
-        self._taking, self._hiring, self._over = (
-            threading.Lock(),
-            threading.Lock(),
-            threading.Event(),
-        )
+        self._taking = threading.Lock()
+        self._hiring = threading.Lock()
+        self._over = threading.Event()
         self._context, self._is_closed = copy_context(), False
         self._lanes: list[threading.Thread] = []
         self._working: list[threading.Thread] = []  # the caller, and the lanes that are ready

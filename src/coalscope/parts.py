@@ -155,11 +155,7 @@ class Run:
         return [results[i] for i in range(len(tasks))]
 
     def _checkpoints(self, label: str, tasks: Sequence[Any]) -> checkpoints.Checkpoints | None:
-        if (
-            self._folder is None
-            or len(tasks) < 2
-            or not all(path.is_file() for path in self._files)
-        ):
+        if self._folder is None or len(tasks) < 2 or not all(map(Path.is_file, self._files)):
             return None
         # A fingerprint reads only some of a large file, but any edit changes its times.
         times = [(x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, self._files)]

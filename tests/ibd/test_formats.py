@@ -77,10 +77,8 @@ def test_an_error_far_down_a_file_has_the_right_line(write):
 
 
 def test_lengths_in_bases_need_a_map_or_a_rate(write):
-    path, index = (
-        write("x.match", text("germline in MB")),
-        write("x.fai", "chr7\t50000000\t6\t60\t61\n"),
-    )
+    path = write("x.match", text("germline in MB"))
+    index = write("x.fai", "chr7\t50000000\t6\t60\t61\n")
     with pytest.raises(InputError, match="--map or --rate"):
         ibd.stats(path, samples=SAMPLES, chromosomes={"7": 50})
     assert ibd.stats(path, samples=SAMPLES, chromosomes=index, rate=2e-8).chromosomes_cm == {

@@ -89,10 +89,8 @@ def test_wide_bins_are_averaged_exactly():
 
 
 def islands(count, rate, start_time=None):
-    builder, names = (
-        demes.Builder(defaults={"epoch": {"start_size": 1000}}),
-        list("ABCDEFGHI"[:count]),
-    )
+    builder = demes.Builder(defaults={"epoch": {"start_size": 1000}})
+    names = list("ABCDEFGHI"[:count])
     if start_time:
         builder.add_deme("root", epochs=[{"end_time": start_time}])
     for name in names:

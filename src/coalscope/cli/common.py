@@ -184,11 +184,9 @@ def reporting(command: Command) -> Command:
 
         from coalscope import progress, provenance
 
-        context, logger, handler = (
-            click.get_current_context(),
-            logging.getLogger("coalscope"),
-            _Remarks(),
-        )
+        context = click.get_current_context()
+        logger = logging.getLogger("coalscope")
+        handler = _Remarks()
         logger.setLevel(logging.WARNING if quiet else logging.DEBUG if verbose else logging.INFO)
         logger.addHandler(handler)
         token = provenance.command_line.set(context.meta["command"])

@@ -41,9 +41,9 @@ class _Completed(click.types.StringParamType):
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         found = [CompletionItem(x) for x in words(self._choices) if x.startswith(incomplete)]
-        return found or (
-            [CompletionItem(incomplete, type=self._fallback)] if self._fallback else []
-        )
+        if not found and self._fallback:
+            return [CompletionItem(incomplete, type=self._fallback)]
+        return found
 
 
 def words(choices: str | tuple[str, ...]) -> Iterable[str]:

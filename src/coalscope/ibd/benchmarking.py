@@ -64,16 +64,11 @@ def errors(
 
 def _all(reader: Reader, sources: list[Any]) -> Calls:
     parts = [calls for number, x in enumerate(sources, 1) for calls in reader.read(x, number)]
-    calls = Calls.joined(parts) if parts else None
-    if (
-        calls is None
-        or reader.kind != "sample"
-        or np.isnan(calls.span_bp).any()
-        or (calls.chromosome < 0).any()
-    ):
-        raise InputError(
-            "both files need segments with two samples, a chromosome, a start and an end."
-        )
+    calls = Calls.joined([Calls.none(), *parts])
+    is_placed = not np.isnan(calls.span_bp).any() and (calls.chromosome >= 0).all()
+    if not (parts and is_placed and reader.kind == "sample"):
+        cause = "both files need segments with two samples, a chromosome, a start and an end."
+        raise InputError(cause)
     return calls.where(calls.ends[:, 0] != calls.ends[:, 1])
 
 
@@ -91,9 +86,8 @@ def _matches(
     call = np.arange(len(first)).repeat(last - first)
     true = order[np.arange(len(call)) - (np.cumsum(last - first) - last)[call]]
     a, b = truth.span_bp[true], calls.span_bp[call]
-    closeness = (np.minimum(a, b)[:, 1] - np.maximum(a, b)[:, 0]) / (
-        np.maximum(a, b)[:, 1] - np.minimum(a, b)[:, 0] + 1
-    )
+    earlier, later = np.minimum(a, b), np.maximum(a, b)
+    closeness = (earlier[:, 1] - later[:, 0]) / (later[:, 1] - earlier[:, 0] + 1)
     pairs: dict[int, int] = {}
     taken: set[int] = set()
     for i in np.argsort(-closeness)[: np.count_nonzero(closeness > 0)].tolist():

@@ -63,7 +63,7 @@ def _quadrature(low: float, high: float, *kinks: FloatArray) -> tuple[FloatArray
 
 
 def caller(errors: Any, shortest_true_cm: float, genome_cm: float, ploidy: int) -> Caller | None:
-    """ "none", "fastibd", or a table of errors, whose false positives are for this genome."""
+    """`errors` is "none", "fastibd", or a table whose false positives are for this genome."""
     check_range("the shortest true length", shortest_true_cm, 1e-3, 100)
     if isinstance(errors, str) and not Path(errors).exists() and "." not in errors:
         is_exact = choose("error model (or file)", errors, ("none", "fastibd")) == "none"

@@ -45,9 +45,8 @@ class Depth:
         """
         is_open = self._open(masks)
         found = self._masks(is_open & (self._all == 0))
-        per_cm = len(self.length_cm) / max(
-            _STEP_CM * np.count_nonzero(is_open & (self._all > 0)), 1
-        )
+        covered_cm = _STEP_CM * np.count_nonzero(is_open & (self._all > 0))
+        per_cm = len(self.length_cm) / max(covered_cm, 1)
         due = per_cm / 2 * (found[:, 2] - found[:, 1] - self._median_cm)
         return np.maximum(found[due > _SURELY_SEEN] + 2 * _STEP_CM * np.array([0, -1, 1]), 0)
 

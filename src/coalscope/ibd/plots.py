@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from coalscope.ibd.results import Result
 
 _MOST_LINKS = 20  # on the map
-_AGE, _DENSITY = "generations ago", "density (diploids per km²)"
-_RESIDUAL = "residual (standard deviations)"
+_AGE = "generations ago"
 
 
 def of_result(result: "Result") -> dict[str, Figure]:
@@ -49,12 +48,12 @@ def of_result(result: "Result") -> dict[str, Figure]:
     )
     if result.has_course:
         is_timed = any(result.parameters[name].unit == "generations" for name in result.free)
+        caveat = " The band does not show how far a fitted time could move." if is_timed else ""
         found["density"] = Figure(
             "Density through time",
             "The fitted history, with its 95% band where there is one. Nine in ten segments date "
             "from the unshaded period; outside it the curve rests on the model's form alone."
-            + " The band does not show how far a fitted time could move."
-            * is_timed,
+            + caveat,
             partial(_density, result),
         )
     if result.pooled is not None:
@@ -143,7 +142,7 @@ def _residuals(result: "Result", axes: "Axes") -> None:
         numbers, [f"{x}  {i + 1:\N{FIGURE SPACE}>2}" for i, x in enumerate(names)], size=SMALL
     )
     axes.set(xlabel="place", ylabel="" if any(names) else "place")
-    plotting.colour_bar(axes, scale, _RESIDUAL)
+    plotting.colour_bar(axes, scale, "residual (standard deviations)")
 
 
 def _density(result: "Result", axes: "Axes") -> None:
@@ -175,7 +174,7 @@ def _density(result: "Result", axes: "Axes") -> None:
         xlim=t[[0, -1]],
         ylim=(bottom / 1.6, top * 1.6),
         xlabel=_AGE,
-        ylabel=_DENSITY,
+        ylabel="density (diploids per km²)",
     )
     plotting.legend(axes, [*handles, shaded], [*labels, "few segments this old"])
 
@@ -198,9 +197,9 @@ def _ages(result: "Result", axes: "Axes") -> None:
     )
     axes.axvline(ages["50"], color=INK, linewidth=0.8, linestyle="--")
     years = result.diagnosis.ages_years
-    median = f"median {rounded(ages['50'], 2)}" + (
-        f" ({rounded(years['50'], 2)} years)" if years else ""
-    )
+    median = f"median {rounded(ages['50'], 2)}"
+    if years:
+        median += f" ({rounded(years['50'], 2)} years)"
     plotting.note(axes, median, ages["50"], 0.97)
     axes.margins(y=0.12)
     plotting.finish(

@@ -23,11 +23,9 @@ def implied_map(
     """
     every = slice(None, None, len(length_cm) // _MOST_SEGMENTS + 1)
     low, high = span_bp.min(), span_bp.max() + 1
-    knots, (first, last), lengths = (
-        np.linspace(low, high, _KNOTS + 1),
-        span_bp[every].T,
-        length_cm[every],
-    )
+    knots = np.linspace(low, high, _KNOTS + 1)
+    (first, last) = span_bp[every].T
+    lengths = length_cm[every]
     covered = np.clip(
         np.minimum(last[:, None], knots[1:]) - np.maximum(first[:, None], knots[:-1]), 0, None
     )
@@ -66,10 +64,8 @@ def locate(
     """Each segment's start in cM, the masks in cM, and the segments that meet them."""
     start_cm, masked = calls.start_cm.astype(np.float32), np.zeros(len(calls.length_cm), bool)
     has_bases, placed = ~np.isnan(calls.span_bp[:, 0]), masks[:, [0, 3, 4]]
-    if (
-        len(masks)
-        and not ((calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))).all()
-    ):
+    is_placed = (calls.chromosome >= 0) & (has_bases | (by_map & ~np.isnan(start_cm)))
+    if len(masks) and not is_placed.all():
         remedy = "Segments placed in cM, as phasedibd's are, need --map as well."
         raise InputError("--mask needs segments with a chromosome, a start and an end.", remedy)
     for i, (rows, length) in enumerate(zip(calls.rows_by_chromosome(len(lengths_cm)), lengths_cm)):
@@ -77,10 +73,8 @@ def locate(
         here = slice(*masks[:, 0].searchsorted([i, i + 1]))
         if not by_map and len(based):
             to_cm = implied_map(calls.span_bp[based], calls.length_cm[based], length)
-            start_cm[based], placed[here, 1:] = (
-                to_cm(calls.span_bp[based, 0]),
-                to_cm(masks[here, 1:3]),
-            )
+            start_cm[based] = to_cm(calls.span_bp[based, 0])
+            placed[here, 1:] = to_cm(masks[here, 1:3])
         elif not by_map:  # with nothing to place it by, a mask takes the whole chromosome
             placed[here, 1:] = 0, length
         if len(others):  # the caller's map may not start at 0

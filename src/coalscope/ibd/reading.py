@@ -69,12 +69,10 @@ class Reader:
     kind: str | None = None  # whether segments name samples or populations
 
     def __post_init__(self) -> None:
-        self._rows = {
-            kind: {name: row for row, name in reversed(list(enumerate(names or [])))}
-            for kind, names in (
-                ("sample", self.samples.ids),
-                ("population", self.samples.populations),
-            )
+        named = {"sample": self.samples.ids, "population": self.samples.populations or []}
+        self._rows = {  # a population's first sample stands for it
+            kind: {name: row for row, name in reversed(list(enumerate(names)))}
+            for kind, names in named.items()
         }
         self._indexes: dict[str, _Index] = {}  # for each way in which callers mark names
         self._keys = list(self.genome)
@@ -98,12 +96,8 @@ class Reader:
             yield self._from_table(chunk, format, index)
 
     def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:
-        known = self._rows[self.kind or ""]
-        remedy = (
-            f"It has {listing(it.islice(reversed(known), 4))}, ..."
-            if known
-            else "Give everyone a population."
-        )
+        known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
+        remedy = f"It has {known}, ..." if known else "Give everyone a population."
         cause, count = "is not in the sample table.", len(chunk.lines)
         ends = np.column_stack(
             [chunk.codes(f"{self.kind} {i}", index, cause, remedy) for i in "12"]
@@ -119,10 +113,8 @@ class Reader:
             start = chunk.numbers("start cM")
             role, length = "end cM", (chunk.numbers("end cM") - start).round(9)
         elif "length" in chunk:
-            role, length = (
-                "length",
-                (format.cm_per_unit * chunk.numbers("length", is_small=True)).round(9),
-            )
+            role = "length"
+            length = (format.cm_per_unit * chunk.numbers("length", is_small=True)).round(9)
         elif self.genetic_map is None:
             raise chunk.error(0, "these segments have no length in cM.", "Give --map or --rate.")
         else:
@@ -200,6 +192,5 @@ class Reader:
 
 def tree_chromosome(source: Any, number: int) -> str:
     """A tree sequence's chromosome is in its file's name, or else is its place among the inputs."""
-    return (chromosome_in(str(source)) if isinstance(source, str | PathLike) else None) or str(
-        number
-    )
+    named = chromosome_in(str(source)) if isinstance(source, str | PathLike) else None
+    return named or str(number)

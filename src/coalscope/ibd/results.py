@@ -10,9 +10,9 @@ import numpy as np
 from coalscope.arrays import FloatArray
 from coalscope.errors import choose
 from coalscope.ibd import catalogue, plots, pooling
-from coalscope.ibd.likelihood import SharingProblem
+from coalscope.ibd.likelihood import ByLink, SharingProblem
 from coalscope.ibd.models import History, PowerLaw
-from coalscope.ibd.preparation import LeftOut
+from coalscope.ibd.preparation import LeftOut, Segments
 from coalscope.ibd.statsfile import Stats
 from coalscope.inference import results, uncertainty
 from coalscope.inference.parameters import Space, Values
@@ -137,10 +137,8 @@ def conditions(
         wide, inland = (True if problem.distances_km[-1] > 10 * sigma else None), None
     else:
         xy, size = habitat
-        wide, inland = (
-            bool(size.min() > 10 * sigma),
-            bool(np.mean(np.minimum(xy, size - xy).min(axis=1) > sigma) > 0.5),
-        )
+        wide = bool(size.min() > 10 * sigma)
+        inland = bool(np.mean(np.minimum(xy, size - xy).min(axis=1) > sigma) > 0.5)
     return Conditions(
         habitat_over_10_sigma=wide,
         samples_over_sigma_from_edge=inland,
@@ -152,50 +150,48 @@ def places_and_links(
     stats: Stats, problem: SharingProblem, space: Space, point: FloatArray
 ) -> tuple[list[Place], list[Link], float | None]:
     """Also the overdispersion."""
-    geography, found = problem.data.geography, problem.by_link(space, point)
-    without = {}
-    if "sigma" in space.names and len(np.unique(found.places)) > 2:
-        shifts = uncertainty.leave_out(*found.without_each_place())[
-            :, (i := space.names.index("sigma"))
-        ]
-        without = dict(
-            zip(
-                np.unique(found.places).tolist(),
-                map(space.free[i].to_value, (point[i] - shifts).tolist()),
-            )
-        )
-    offsets = geography.points.T[geography.point_of] - geography.centres[geography.place_of]
-    inward = np.lexsort((np.linalg.norm(offsets, axis=1), geography.place_of))
-    rows, ends = problem.data.samples[inward].tolist(), np.bincount(geography.place_of).cumsum()
-    places = []
-    for place, (first, last) in enumerate(it.pairwise([0, *ends.tolist()])):
-        names = {stats.populations[i] for i in rows[first:last]} if stats.populations else set()
-        row = rows[first]
-        places.append(
-            Place(
-                name=" + ".join(sorted(names))
-                if 0 < len(names) < 4
-                else f"around {stats.ids[row]}",
-                coordinates=tuple(stats.coordinates[row].tolist()),
-                samples=last - first,
-                sigma_without=without.get(place),
-            )
-        )
+    found = problem.by_link(space, point)
+    columns = found.places.tolist(), found.observed.tolist(), found.expected.tolist()
     links = [
-        Link(
-            places=tuple(ends),
-            observed=round(seen),
-            expected=due,
-            residual=2 * (seen**0.5 - due**0.5),
-        )
-        for ends, seen, due in zip(
-            found.places.tolist(), found.observed.tolist(), found.expected.tolist()
-        )
+        Link(places=(a, b), observed=round(seen), expected=due, residual=2 * (seen**0.5 - due**0.5))
+        for (a, b), seen, due in zip(*columns)
     ]
     usable = found.expected >= 1
     pearson = ((found.observed - found.expected)[usable] ** 2 / found.expected[usable]).sum()
     freedom = usable.sum() - len(point)
+    places = _places(stats, problem.data, _sigmas_without(found, space, point))
     return places, links, float(pearson / freedom) if freedom > 0 else None
+
+
+def _sigmas_without(links: ByLink, space: Space, point: FloatArray) -> dict[int, float]:
+    """By the place that is left out."""
+    places = np.unique(links.places).tolist()
+    if "sigma" not in space.names or len(places) <= 2:
+        return {}
+    i = space.names.index("sigma")
+    moved = point[i] - uncertainty.leave_out(*links.without_each_place())[:, i]
+    return dict(zip(places, map(space.free[i].to_value, moved.tolist())))
+
+
+def _places(stats: Stats, data: Segments, sigmas_without: dict[int, float]) -> list[Place]:
+    """Each goes by its few populations, or else by the sample nearest its centre."""
+    geography = data.geography
+    offsets = geography.points.T[geography.point_of] - geography.centres[geography.place_of]
+    inward = np.lexsort((np.linalg.norm(offsets, axis=1), geography.place_of))
+    rows, ends = data.samples[inward].tolist(), np.bincount(geography.place_of).cumsum()
+    places = []
+    for place, (first, last) in enumerate(it.pairwise([0, *ends.tolist()])):
+        names = {stats.populations[i] for i in rows[first:last]} if stats.populations else set()
+        centre = rows[first]
+        name = " + ".join(sorted(names)) if 0 < len(names) < 4 else f"around {stats.ids[centre]}"
+        found = Place(
+            name=name,
+            coordinates=tuple(stats.coordinates[centre].tolist()),
+            samples=last - first,
+            sigma_without=sigmas_without.get(place),
+        )
+        places.append(found)
+    return places
 
 
 def distance_holding(problem: SharingProblem, share: float) -> float:

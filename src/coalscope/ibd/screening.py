@@ -53,9 +53,8 @@ def misplaced_samples(geography: Geography, ends: IntArray, row: IntArray) -> In
     is_suspect = (total >= 10) & (far > 0.75 * total)
     # Sharing cannot rise with distance, so the suspects' own rows do not vouch for them.
     pool = np.unique(nearer // max(len(row) / 500, 30), return_inverse=True)[1]
-    most = np.minimum.accumulate(
-        np.maximum(np.bincount(pool, segments), 30) / np.bincount(pool, pairs)
-    )[pool]
+    sharing = np.maximum(np.bincount(pool, segments), 30) / np.bincount(pool, pairs)
+    most = np.minimum.accumulate(sharing)[pool]
     theirs = is_suspect[ends[:, 0]] | is_suspect[ends[:, 1]]
     # Far beyond the distances that anyone else shares over, it must have fallen further.
     reach = 2 * geography.distances_km[row[~theirs].max(initial=0)]

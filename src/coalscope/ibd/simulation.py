@@ -127,10 +127,8 @@ def simulate(
     seed = checked_seed(seed)
     check_range("ploidy", ploidy, 1, 2)
     check_range("the shortest length", shortest_cm, 0.1, 1000)
-    rng, caller = (
-        np.random.default_rng(seed),
-        calling.caller(errors, 1.0, genome.lengths_cm.sum(), ploidy),
-    )
+    rng = np.random.default_rng(seed)
+    caller = calling.caller(errors, 1.0, genome.lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
     # Unless told otherwise, go on until no piece is long enough.
     generations = generations or int(min(1500 / true_cm, 1000 if detectable else np.inf))
@@ -138,12 +136,8 @@ def simulate(
     km = np.asarray(samples, float)
     count = len(km) if km.ndim else int(km)
     per_cm = generations / 100 if detectable else 1 / true_cm
-    check_range(
-        "the number of samples",
-        count,
-        2,
-        MOST_PIECES // (ploidy * genome.lengths_cm.sum() * per_cm),
-    )
+    most = MOST_PIECES // (ploidy * genome.lengths_cm.sum() * per_cm)
+    check_range("the number of samples", count, 2, most)
 
     kernel = choose("dispersal kernel", kernel, KERNELS)
     density = float(history.density_at(np.array([25.0]))[0])
@@ -227,9 +221,8 @@ def _at_least(rows: FloatArray, shortest_cm: float) -> FloatArray:
 def _joined(rows: FloatArray) -> FloatArray:
     """Sorted segments, joined where one ends as the next begins."""
     begins = np.ones(len(rows), bool)
-    begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (
-        rows[1:, 3] - rows[:-1, 4] > 5 * _FINEST_CM
-    )
+    gaps = rows[1:, 3] - rows[:-1, 4]
+    begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (gaps > 5 * _FINEST_CM)
     return np.column_stack([rows[begins, :4], rows[np.roll(begins, -1), 4]])
 
 

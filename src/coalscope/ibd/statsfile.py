@@ -76,9 +76,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         if (self.chromosome < 0).any():
             return [*map(parts.Span, self.chromosomes_cm)]
         spans, stops = [], self.start_cm + self.length_cm
-        for key, rows in zip(
-            self.chromosomes_cm, self._calls().rows_by_chromosome(len(self.lengths_cm))
-        ):
+        by_chromosome = self._calls().rows_by_chromosome(len(self.chromosomes_cm))
+        for key, rows in zip(self.chromosomes_cm, by_chromosome):
             if len(rows):
                 ends = float(self.start_cm[rows].min()), float(stops[rows].max())
                 spans.append(parts.Span(key) if np.isnan(ends[0]) else parts.Span(key, *ends))
@@ -173,9 +172,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
 
     def columns(self) -> frames.Columns:
         """A row for each segment."""
-        by_population = self.by_population or bool(
-            self.unfinished and True in self.unfinished.by_population
-        )
+        rest = self.unfinished
+        by_population = True in rest.by_population if rest else self.by_population
         names = np.array(self.populations if by_population else self.ids, object)
         kind = "pop" if by_population else "id"
         return {

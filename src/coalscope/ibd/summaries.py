@@ -76,10 +76,8 @@ def stats(
         checkpoints=checkpoints,
     )
     reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
-    table, masks = (
-        reader.samples,
-        positions.mask_table(reader, None if mask is None else read_bed(mask)),
-    )
+    table = reader.samples
+    masks = positions.mask_table(reader, None if mask is None else read_bed(mask))
     assert table.coordinates is not None
     with pieces.workers(sources, jobs, scheduler):
         found, record = survey.read(run, reader, sources), run.record()
@@ -129,15 +127,8 @@ def _genome(
     if distances and distances.named:
         return {key: found.length_cm for key, found in distances.named.items() if found.length_cm}
     if distances and distances.unnamed and all(map(trees.is_trees, sources)):
-        own = distances.unnamed
-        return {
-            tree_chromosome(x, i): float(
-                np.ptp(
-                    np.interp(
-                        [0, trees.load(x).sequence_length], own.positions_bp, own.positions_cm
-                    )
-                )
-            )
-            for i, x in enumerate(sources, 1)
-        }
+        bp, cm = distances.unnamed.positions_bp, distances.unnamed.positions_cm
+        ends = [np.interp([0, trees.load(x).sequence_length], bp, cm) for x in sources]
+        keys = [tree_chromosome(x, i) for i, x in enumerate(sources, 1)]
+        return {key: float(last - first) for key, (first, last) in zip(keys, ends)}
     raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")

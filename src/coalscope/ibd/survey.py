@@ -16,7 +16,7 @@ from coalscope import parallel, parts
 from coalscope.errors import InputError
 from coalscope.ibd.reading import Calls, Reader
 from coalscope.io import trees
-from coalscope.io.slices import DAMAGE
+from coalscope.io.slices import DAMAGE, GZIP
 
 FEWEST_LINES = 500_000  # in a task of its own: about a second of work
 _MOST_LINES = 5_000_000  # so that even on one core there is something to resume from
@@ -49,7 +49,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class _Job:
+class Survey:
     reader: Reader
     sources: Sequence[Any]
     folder: Path = field(default_factory=Path.cwd)
@@ -90,7 +90,7 @@ def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
         size = share.stop - share.first
         count = min(round(cores * size / work), size // FEWEST_LINES)
         tasks += share.split(min(max(count, size // _MOST_LINES + 1), _MOST_SHARES))
-    return total(run.map(_Job(reader, sources), tasks, Found, "Reading segments"))
+    return total(run.map(Survey(reader, sources), tasks, Found, "Reading segments"))
 
 
 def total(found: Sequence[Found]) -> Found:
@@ -113,8 +113,7 @@ def _estimated_lines(source: Any) -> int:
         return 1
     if Path(source).is_file():
         with suppress(*DAMAGE), Path(source).open("rb") as raw:
-            start = (
-                gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            ).read(1 << 22)
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP) else raw
+            start = file.read(1 << 22)
             return start.count(b"\n") * Path(source).stat().st_size // max(raw.tell(), 1) + 1
     return 1

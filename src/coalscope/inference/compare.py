@@ -97,9 +97,8 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
     scale = 1 / np.sqrt(np.maximum(np.diag(information), 1e-300))
     root = _root(information * np.outer(scale, scale))
     rng, freedom = np.random.default_rng(1), large.degrees_of_freedom or 1e9
-    errors = rng.standard_normal((DRAWS, len(scale))) @ _root(
-        large.covariance / np.outer(scale, scale)
-    )
+    spread = _root(large.covariance / np.outer(scale, scale))
+    errors = rng.standard_normal((DRAWS, len(scale))) @ spread
     errors = errors * np.sqrt(freedom / rng.chisquare(freedom, (DRAWS, 1))) + large.bias / scale
     points = errors @ root.T  # where distance is Euclidean
 
@@ -109,21 +108,19 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
     directions = np.linalg.lstsq(large.scores * scale, null_scores, rcond=1e-6)[0]
     sides = _boundaries(null, larger)
     signs = np.array(list(sides.values()))
-    simulated = _squares_outside(points, root @ directions) - _squares_outside_cone(
-        points, root * np.where(signs, signs, 1), signs != 0
-    )
+    to_larger = _squares_outside_cone(points, root * np.where(signs, signs, 1), signs != 0)
+    simulated = _squares_outside(points, root @ directions) - to_larger
     if _searches(null, larger):
         # The fit chose the best of many directions, and may have ended where one has no effect.
         rank = np.linalg.matrix_rank(root, rtol=1e-4)
         simulated += rng.chisquare(1 + len(scale) - rank, DRAWS) * points.var(axis=0).sum() / rank
+    beyond = int(np.count_nonzero(simulated >= ratio)) if ratio > 1e-4 else DRAWS
     return Test(
         null=null_name,
         alternative=name,
         extra_parameters=len(large.bias) - len(small.bias),
         likelihood_ratio=max(ratio, 0.0),
-        p_value=float(1 + np.count_nonzero(simulated >= ratio)) / (1 + DRAWS)
-        if ratio > 1e-4
-        else 1.0,
+        p_value=(1 + beyond) / (1 + DRAWS),
         on_boundary=[key for key, side in sides.items() if side],
     )
 

@@ -211,10 +211,9 @@ def _doubts(space: Space, optimum: Optimum, estimates: dict[str, Estimate]) -> l
     for p in space.free:
         if (found := estimates[p.name]).on_bound:
             side = "lower" if found.estimate == p.lower else "upper"
-            advice = (
-                "" if found.estimate in p.domain else " The best fit may lie past it: see --bounds."
-            )
-            doubts.append(f"{p.name} ended on its {side} bound, {found.estimate:g}.{advice}")
+            doubts.append(f"{p.name} ended on its {side} bound, {found.estimate:g}.")
+            if found.estimate not in p.domain:
+                doubts[-1] += " The best fit may lie past it: see --bounds."
     slack = (space.limits - space.normals @ optimum.point)[2 * len(space.free) :]
     doubts += [
         f"{smaller} ended on its bound, {larger}, which it may not exceed."

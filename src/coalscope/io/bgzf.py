@@ -42,7 +42,7 @@ class Reader(io.BufferedIOBase):
         while self._within >= len(self._block) and self._load(self._next):
             pass
 
-    def seek(self, offset: int, whence: int = 0) -> int:
+    def seek(self, offset: int, _whence: int = 0, /) -> int:
         self._load(offset >> 16)
         self._within = offset % _BLOCK
         return offset

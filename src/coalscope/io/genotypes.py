@@ -23,6 +23,7 @@ from coalscope.samples import Samples
 
 log = logging.getLogger(__name__)
 
+IDLE_MASK = "The mask names none of the data's chromosomes, so it removed nothing."
 _GLANCE = 3000  # sites read with every sample in a file, to look for a frequency filter
 
 
@@ -73,7 +74,7 @@ class SiteChoice:
 
     def check_mask(self, chromosome_keys: Collection[str]) -> None:
         if self.mask and chromosome_keys and self.mask.bounds.keys().isdisjoint(chromosome_keys):
-            log.warning("The mask names none of the data's chromosomes, so it removed nothing.")
+            log.warning(IDLE_MASK)
 
 
 class Cohort(NamedTuple):

@@ -126,9 +126,8 @@ def _populations(table: Table) -> list[str]:
     """A slip of the keyboard must not split a population in two."""
     names, spelled = table.text("population"), dict[str, str]()
     for row, name in enumerate(names):
-        if (
-            first := spelled.setdefault(" ".join(name.casefold().rstrip(".").split()), name)
-        ) != name:
+        first = spelled.setdefault(" ".join(name.casefold().rstrip(".").split()), name)
+        if first != name:
             cause = f"population {name} may be {first} of line {table.lines[names.index(first)]}."
             raise table.error(row, cause, "Spell them alike if they are one; else rename one.")
     return names

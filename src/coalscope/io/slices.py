@@ -24,6 +24,7 @@ from coalscope.io import bgzf
 SLICE_BYTES = 12 << 20  # of records once decompressed: about 0.2 s of work
 SLICE_BASES = 1_000_000  # far more than lie between a pair of sites, which are read twice at a cut
 MOST_SLICES = 2048
+GZIP = b"\x1f\x8b"  # how such a file begins
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 
 _PORTION = 4 << 20  # bytes handed to htslib at once
@@ -55,9 +56,9 @@ class Slice:
             header, records, size = _header(file), bytearray(), _PORTION // 16
             whole = _whole_records if header.startswith(_BCF) else lambda x: x.rfind(b"\n") + 1
             file.seek(self.start.offset)
-            while (left := self.stop.offset - file.tell()) > 0 and (
-                more := file.read1(min(left, _PORTION // 16))
-            ):
+            while (left := self.stop.offset - file.tell()) > 0:
+                if not (more := file.read1(min(left, _PORTION // 16))):
+                    break
                 records += more
                 if len(records) >= max(size, 8 * len(header)) and (end := whole(records)):
                     yield _declaring(header, records), memoryview(records)[:end]
@@ -77,7 +78,7 @@ def _declaring(header: bytes, records: bytearray) -> bytes:
 def if_undeclared(path: Path) -> Slice | None:
     """The whole of a file whose header has no chromosomes, which only `portions` can add."""
     with path.open("rb") as raw:
-        opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else _plain
+        opener: Any = gzip.open if raw.read(2) == GZIP else _plain
     with opener(path) as file:
         header = _header(file)
     return None if _CONTIG in header else Slice(Cut(len(header)), Cut(_END), opener)
@@ -119,7 +120,7 @@ def cut(path: Path, region: Region | None, fewest: int) -> list[Slice] | None:
     """
     with path.open("rb") as raw:
         start, size = raw.read(16), path.stat().st_size
-    opener: Any = gzip.open if start.startswith(b"\x1f\x8b") else _plain
+    opener: Any = gzip.open if start.startswith(GZIP) else _plain
     if bgzf.is_blocked(start) and (size > 1 << 20 or fewest == 1 or path.suffix == ".bcf"):
         opener = bgzf.Reader  # else it may have fewer blocks than there are parts
     if opener is gzip.open and fewest == 1:
@@ -140,18 +141,16 @@ class _Cutter:
         self._file, self._index, self._header = file, index, _header(file)
         if b"\n#CHROM" not in self._header:
             raise ValueError
-        self._first, self._samples = (
-            file.tell(),
-            self._header.rpartition(b"#CHROM")[2].count(b"\t") - 8,
-        )
-        self._is_bcf, self._is_blocked = (
-            self._header.startswith(_BCF),
-            isinstance(file, bgzf.Reader),
-        )
+        self._first = file.tell()
+        self._samples = self._header.rpartition(b"#CHROM")[2].count(b"\t") - 8
+        self._is_bcf = self._header.startswith(_BCF)
+        self._is_blocked = isinstance(file, bgzf.Reader)
         self._end = size << 16 if self._is_blocked else file.seek(0, 2)
         self._bytes_per_offset = 1.0
         if self._is_blocked:
-            file.seek_block((self._first + self._end >> 17) if size > 1 << 18 else 0)
+            file.seek_block(
+                ((self._first + self._end) // 2) >> 16 if size > 1 << 18 else 0
+            )  # midway
             self._bytes_per_offset = file.expansion() / 2**16
 
     def pairs(self, region: Region | None, fewest: int) -> list[tuple[Cut, Cut]]:
@@ -197,13 +196,15 @@ class _Cutter:
                 return Cut(_END)
             self._file.seek(self._offsets[i])
         else:
-            self._file.seek_block(offset >> 16) if self._is_blocked else self._file.seek(offset)
+            if self._is_blocked:
+                self._file.seek_block(offset >> 16)
+            else:
+                self._file.seek(offset)
             self._file.readline()
         for before, after in it.pairwise(self._records()):
             is_new = chromosome_key(before.chromosome) != chromosome_key(after.chromosome)
-            if is_new or (
-                before.chromosome == after.chromosome and before.position < after.position
-            ):
+            rises = before.chromosome == after.chromosome and before.position < after.position
+            if is_new or rises:
                 return after
         return Cut(_END)
 

@@ -71,11 +71,9 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], 
     drawn at random from a diploid shows half the covariance of a haplotype.
     """
     count, remarks = len(stats.samples), []
-    factors, errors, inbreeding = (
-        np.ones(count),
-        np.zeros((len(stats.blocks), count)),
-        [0.0] * count,
-    )
+    factors = np.ones(count)
+    errors = np.zeros((len(stats.blocks), count))
+    inbreeding = [0.0] * count
     for a, (name, (f, f_errors)) in enumerate(zip(stats.populations, stats.inbreeding())):
         if calls == "outbred":
             continue

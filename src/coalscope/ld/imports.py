@@ -98,10 +98,8 @@ def _from_regions(
     first = regions[0]
     if any((x.pops, x.bins, x.names()) != (first.pops, first.bins, first.names()) for x in regions):
         raise ValueError("the regions differ in their populations, bins or statistics")
-    edges, normaliser = (
-        first.edges()[0],
-        observations.population_index(first.pops, normalise_by) or 0,
-    )
+    edges = first.edges()[0]
+    normaliser = observations.population_index(first.pops, normalise_by) or 0
     sums = first.flat([region.sums for region in regions])
     if not np.isfinite(sums).all():
         raise ValueError("some sums are not finite")

@@ -61,9 +61,8 @@ def load(
         found = functions.FunctionModel(*function, given)
     else:
         return templates.Template(model, {"parameters": []} if parameters is None else parameters)
-    if (
-        parameters is not None
-    ):  # these models name their own parameters, so the file only limits them
+    if parameters is not None:
+        # These models name their own parameters, so the file only limits them.
         spec = templates.read_parameter_file(parameters)
         limits = {entry.name: (entry.lower_bound, entry.upper_bound) for entry in spec.parameters}
         known = found.space.parameters

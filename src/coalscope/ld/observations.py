@@ -196,9 +196,8 @@ def population_index(populations: list[str], name: str | None) -> int | None:
 def pooled(sums: FloatArray, sizes: FloatArray, what: str) -> FloatArray:
     """Neighbouring blocks joined into units of about equal size."""
     count = min(round(sizes.sum() ** 2 / (sizes @ sizes)), MOST_BLOCKS)
-    firsts = np.unique(
-        np.floor((np.cumsum(sizes) - sizes / 2) / sizes.sum() * count), return_index=True
-    )[1]
+    units = np.floor((np.cumsum(sizes) - sizes / 2) / sizes.sum() * count)
+    firsts = np.unique(units, return_index=True)[1]
     if len(firsts) < FEWEST_BLOCKS:
         raise TooFewUnits(
             f"the data fill {len(firsts)} {what}, and a fit needs at least {FEWEST_BLOCKS} "

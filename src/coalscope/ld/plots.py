@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from coalscope.ld.statsfile import Stats
 
 _DISTANCE = "distance between sites (Morgans)"
+_TUBES = (
+    "A tube's width is its deme's size. Thin arrows are migration and dashed ones pulses, "
+    "forward in time."
+)
 _MOST_PAIRS = 6
 _MOST_ROWS = 20
 
@@ -69,12 +73,7 @@ def of_result(result: "Result") -> dict[str, Figure]:
     is_alone = len(result.demes["demes"]) == 1
     found["history"] = Figure(
         "Fitted history",
-        (
-            "Effective size through time."
-            if is_alone
-            else "A tube's width is its deme's size. Thin "
-            "arrows are migration and dashed ones pulses, forward in time."
-        )
+        ("Effective size through time." if is_alone else _TUBES)
         + " These are the estimates alone, without their uncertainty.",
         partial(_history, result),
         3.7 if is_alone else 4.3,

@@ -55,14 +55,11 @@ def simulate(
     `model` is anything that `fit` takes, and `values` sets its parameters. `sample_size` diploids
     come from each of `populations`: a deme, or a deme and a time. Rates are per base.
     """
-    for name, value, low, high in (
-        ("the sample size", sample_size, 1, 100_000),
-        ("the number of chromosomes", chromosomes, 1, 100_000),
-        ("the length", length, 10, 2e9),
-        ("the recombination rate", rate, 1e-15, 1e-3),
-        ("the mutation rate", mutation_rate, 1e-15, 1e-3),
-    ):
-        check_range(name, value, low, high)
+    check_range("the sample size", sample_size, 1, 100_000)
+    check_range("the number of chromosomes", chromosomes, 1, 100_000)
+    check_range("the length", length, 10, 2e9)
+    check_range("the recombination rate", rate, 1e-15, 1e-3)
+    check_range("the mutation rate", mutation_rate, 1e-15, 1e-3)
     graph, samples = models.build(model, parameters, values or {}, populations)
     history = _History(graph, samples)
     folder = Path(output)
@@ -129,9 +126,8 @@ def spectra(
     """
     history, rng = _History(graph, samples), np.random.default_rng([seed, 2])
     genomes = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
-    morgans = 200 / (
-        4 * max(deme.epochs[0].start_size for deme in graph.demes if not deme.ancestors)
-    )
+    root_size = max(deme.epochs[0].start_size for deme in graph.demes if not deme.ancestors)
+    morgans = 200 / (4 * root_size)
     members = np.split(np.arange(genomes.sum()), np.cumsum(genomes)[:-1])
 
     def branches(task: tuple[int, np.random.Generator]) -> list[FloatArray]:
@@ -142,11 +138,8 @@ def spectra(
     counts = parallel.batches(regions, 25)
     tasks = list(zip(counts, rng.spawn(len(counts))))
     lengths = np.concatenate(parallel.map(branches, tasks, label="Simulating spectra"))
-    density = (
-        sites_per_morgan / lengths.reshape(regions, -1).sum(axis=1).mean()
-        if sites_per_morgan
-        else 1
-    )
+    mean_length = lengths.reshape(regions, -1).sum(axis=1).mean()
+    density = sites_per_morgan / mean_length if sites_per_morgan else 1
     return joint.project(rng.poisson(density * morgans * lengths).astype(float), sizes)
 
 
@@ -177,10 +170,8 @@ class _History:
     def _epochs(self, deme: templates.Document) -> Iterator[templates.Document]:
         start = deme["start_time"]
         for epoch in deme["epochs"]:
-            pieces, end = (
-                _LINEAR_PIECES if epoch["size_function"] == "linear" else 1,
-                epoch["end_time"],
-            )
+            pieces = _LINEAR_PIECES if epoch["size_function"] == "linear" else 1
+            end = epoch["end_time"]
             first, last = epoch["start_size"], epoch["end_size"]
             sizes = np.geomspace(first, last, pieces + 1) if first != last else [first, last]
             for a, b in it.pairwise(map(float, sizes)):

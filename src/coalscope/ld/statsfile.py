@@ -13,6 +13,7 @@ from coalscope import frames, parts
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, listing
 from coalscope.io import counts, pieces
+from coalscope.io.genotypes import IDLE_MASK
 from coalscope.ld import basis, plots, tallies
 from coalscope.ld.tallies import Stretch, Tally
 from coalscope.plotting.figures import Drawable, Figure
@@ -164,7 +165,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         rest, stretches, first = self.unfinished, [], 0
         assert rest is not None
         for extent, count in rest.stretches:
-            rows = slice(first, first := first + count)
+            rows, first = slice(first, first + count), first + count
             arrays = {name: getattr(self, name)[rows] for name in _BY_BLOCK}
             stretches.append(Stretch(extent, [i for _, i in self.blocks[rows]], arrays))
         return Tally(
@@ -308,4 +309,4 @@ def _check(tally: Tally, about: Stats) -> None:
             "or with --phased 4 haplotypes, in every population.",
         )
     if about.unfinished.masked is not None and not tally.masked:
-        log.warning("The mask names none of the data's chromosomes, so it removed nothing.")
+        log.warning(IDLE_MASK)

@@ -210,10 +210,8 @@ class _Walk:
         else:
             self._ploidies[is_new & (seen[:, 0] > seen[:, 1])] = 1
             haploid, diploid = counts.ploidies.transpose(2, 0, 1)
-            unfit, problem = (
-                np.where(self._ploidies == 2, haploid, diploid).any(axis=1),
-                MIXED_PLOIDY,
-            )
+            unfit = np.where(self._ploidies == 2, haploid, diploid).any(axis=1)
+            problem = MIXED_PLOIDY
         for (name, people), ploidy in zip(self._survey.members.items(), self._ploidies):
             if len(people) * (2 if self._layout.phased else 1) < 4:
                 cause = f"population {name} has {len(people)} samples, and the estimators need 4."

@@ -178,9 +178,8 @@ def write(
             cause = f"a report needs results, not {type(source).__name__}."
             raise InputError(cause, "Give what `fit` returns, or its saved file.")
         name = str(name or getattr(source, "label", None) or getattr(source, "model", "comparison"))
-        name = next(
-            x for x in it.chain([name], (f"{name} ({i})" for i in it.count(2))) if x not in analyses
-        )
+        numbered = (f"{name} ({i})" for i in it.count(2))
+        name = next(x for x in it.chain([name], numbered) if x not in analyses)
         analyses[name] = Analysis(name, source)
     return write_page(output, list(analyses.values()), title)
 

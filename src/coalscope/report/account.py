@@ -1,5 +1,6 @@
 """A result in words, and the phrases that all methods share."""
 
+import itertools as it
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -90,29 +91,28 @@ def doubts(result: Result) -> list[str]:
     found, free = list(result.warnings), {name: result.parameters[name] for name in result.free}
     if free and result.interval_method == "none" and "no intervals" not in " ".join(found):
         found.append("No intervals were computed, so nothing shows how precise the estimates are.")
-    if wide := [
-        name
-        for name, p in free.items()
-        if p.identified and p.lower and p.upper and p.lower > 0 and p.upper > _WIDE * p.lower
-        if p.unit
-    ]:
+    if wide := [name for name, p in free.items() if _is_wide(p)]:
         found.append(
             f"The data say little about the parameter{'s' * (len(wide) > 1)} {joined(wide)}: "
             f"{'its' if len(wide) == 1 else 'each'} interval spans over a factor of {_WIDE}."
         )
-    if (table := result.correlations()) is not None and (
-        tied := [
-            f"{a} with {b}"
-            for i, a in enumerate(free)
-            for j, b in enumerate(free)
-            if i < j and abs(table[i, j]) > _TIED
-        ]
-    ):
+    if tied := _tied(result):
         found.append(
             f"Some estimates move together, with a correlation beyond {_TIED}: {joined(tied)}. "
             "Quote neither of a pair without the other."
         )
     return found
+
+
+def _is_wide(p: Estimate) -> bool:
+    return bool(p.unit and p.identified and p.lower and p.upper and 0 < _WIDE * p.lower < p.upper)
+
+
+def _tied(result: Result) -> list[str]:
+    if (table := result.correlations()) is None:
+        return []
+    pairs = it.combinations(enumerate(result.free), 2)
+    return [f"{a} with {b}" for (i, a), (j, b) in pairs if abs(table[i, j]) > _TIED]
 
 
 def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = True) -> str:

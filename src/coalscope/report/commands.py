@@ -1,16 +1,14 @@
 """The commands that repeat an analysis."""
 
-import inspect
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from coalscope.inference.results import IN_MEMORY
-from coalscope.io.functions import file_of
+from coalscope.io.functions import defaults_of, file_of
 from coalscope.provenance import Provenance
 from coalscope.text import joined
 
-_FILES = ("stats",)  # the recorded keywords that a command takes without an option
 _OFF = {"screen": "--no-screen", "folded": "--unfolded"}
 
 
@@ -29,11 +27,11 @@ def for_call(record: Provenance, words: str, function: Callable[..., Any]) -> li
     if record.command.startswith(f"coalscope {words} "):
         return [record.command]
     options = dict(record.options)
-    defaults = {name: x.default for name, x in inspect.signature(function).parameters.items()}
+    defaults = defaults_of(function)
     if "model" in defaults and "model" not in options:
         lost = "# This was run from Python, and the result does not hold the whole call."
         return [record.command if record.command.startswith("coalscope ") else lost]
-    files = [options.pop(name) for name in _FILES if name in options]
+    files = [options.pop("stats")] if "stats" in options else []  # it takes no option
     if not files and next(iter(defaults)) == "spectrum":
         named = [x.name for x in record.inputs if x.name != file_of(options.get("model"))]
         files = named[:1] or [IN_MEMORY]

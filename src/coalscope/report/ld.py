@@ -103,13 +103,8 @@ class _Story:
                 yield self._pulse(time, children[0], parents, self.graph[children[0]].proportions)
             elif len(parents) > 1:
                 share = self._amount(self.graph[children[0]].proportions[0])
-                yield (
-                    time,
-                    (
-                        f"The {noun} {who} formed from {self._listed(parents)} {when}, "
-                        f"with a share of {share} from the first."
-                    ),
-                )
+                formed = f"The {noun} {who} formed from {self._listed(parents)} {when}"
+                yield time, f"{formed}, with a share of {share} from the first."
             elif self.graph[parents[0]].end_time < time:
                 yield time, f"The {noun} {who} split from {self._listed(parents)} {when}."
             elif len(children) > 1:
@@ -136,10 +131,8 @@ class _Story:
                 among = "among all" if len(demes) == len(self.graph.demes) else among
                 yield rate, f"between {self._listed(demes)}" if len(demes) == 2 else among
             else:
-                yield (
-                    rate,
-                    joined(f"from {self.names[a]} to {self.names[b]}" for a, b in sorted(pairs)),
-                )
+                ways = (f"from {self.names[a]} to {self.names[b]}" for a, b in sorted(pairs))
+                yield rate, joined(ways)
 
     def _migration(self) -> list[str]:
         sentences = []
@@ -249,18 +242,15 @@ def _methods(result: Result) -> str:
     if any(result.curvature.bias):
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
     units = len(result.curvature.scores or ())
-    is_imported = result.data.startswith("imported")
-    parts = (
-        f"{units} bootstrap sets"
-        if is_imported
-        else f"{units} parts of the genome, of about equal size"
-    )
+    if result.data.startswith("imported"):
+        parts, drawn = f"{units} bootstrap sets", "refits to the imported bootstrap sets"
+    else:
+        parts = f"{units} parts of the genome, of about equal size"
+        drawn = f"REPLICATES bootstrap replicates over {parts}"
     intervals = {
         "jackknife": f"come from a jackknife over {parts}",
         "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}",
-        "bootstrap": "come from refits to the imported bootstrap sets"
-        if is_imported
-        else f"come from REPLICATES bootstrap replicates over {parts}",
+        "bootstrap": f"come from {drawn}",
         "simulation": "allow for linkage, with the spectrum's noise simulated under the fit",
     }
     return " ".join([*sentences, account.fitting(result, intervals)])

@@ -72,9 +72,8 @@ def _fit(result: Result) -> Account:
     theta = [f"theta is {amount(p, p.unit)}" for k, p in result.derived.items() if k == "theta"]
     first, *rest = _findings(result) or theta or ["there is nothing to estimate"]
     name = _in_full([result.model]).partition(" (")[0]
-    replicates = result.provenance.options.get("replicates") or (
-        1000 if result.loci == 1 else REPLICATES_OF_LOCI
-    )
+    usual = 1000 if result.loci == 1 else REPLICATES_OF_LOCI
+    replicates = result.provenance.options.get("replicates") or usual
     simulated = f"{replicates:,} simulated data sets"
     if result.loci > MOST_SIMULATED_LOCI:
         simulated += f", with {MOST_SIMULATED_LOCI} loci standing for all"
@@ -150,7 +149,9 @@ def _handling(result: Result) -> list[str]:
 
 
 def _one_locus(loci: int, sites: float) -> list[str]:
-    return (loci == 1 and sites > _MANY_SITES) * [
+    if loci > 1 or sites <= _MANY_SITES:
+        return []
+    return [
         f"All {sites:,.0f} sites were taken to share one genealogy. If they span a genome, that is "
         "too cautious: give the number of unlinked --loci."
     ]
@@ -251,13 +252,12 @@ def _comparison(found: Comparison) -> Account:
 
 
 def _power(found: Power) -> Account:
-    powers, loci = (
-        found.likelihood_ratio,
-        "one locus" if found.loci == 1 else f"{found.loci:,} loci",
-    )
+    powers = found.likelihood_ratio
+    loci = "one locus" if found.loci == 1 else f"{found.loci:,} loci"
     study = f"{found.sample_size:,} genomes and {found.sites:,.0f} variable sites on {loci}"
     truths = [", ".join(f"{k} {x:g}" for k, x in truth.items()) for truth in found.truths]
     best, noise = powers.index(max(powers)), 100 / found.replicates**0.5
+    rough = f"With {found.replicates} replicates, a chance can be off by {noise:.0f} points."
     at = f", at {truths[best]}" * bool(truths[best])
     enough = [
         f"{truth[found.varied]:g}"
@@ -292,8 +292,7 @@ def _power(found: Power) -> Account:
         basis=f"By the likelihood ratio, if the truth is {found.model} and the null is "
         f"{joined(found.null)}.",
         tables=[Table("Power", ("truth", *shown), rows)],
-        doubts=(found.replicates < 400)
-        * [f"With {found.replicates} replicates, a chance can be off by {noise:.0f} points."],
+        doubts=[rough] if found.replicates < 400 else [],
         assumptions="These chances hold if the truth is the model simulated, and the study is "
         "analysed with the same options.",
         methods=" ".join(methods),

@@ -219,9 +219,8 @@ def _null(test: "Test", quantity: str, axes: "Axes") -> None:
     low, high = min(points.min(), observed), max(points.max(), observed)
     step = (high - low) / 40 or 0.1
     # One edge is the observed value, so that no bar lies on both sides of it.
-    edges = observed + step * np.arange(
-        np.floor((low - observed) / step), (high - observed) / step + 1.5
-    )
+    steps = np.arange(np.floor((low - observed) / step), (high - observed) / step + 1.5)
+    edges = observed + step * steps
     is_beyond = (simulated >= round(test.statistic, 3)) & (test.statistic > NO_EVIDENCE)
     parts = [points[~is_beyond], np.maximum(points[is_beyond], observed)]
     bars = [

@@ -74,13 +74,16 @@ def stats(
     asked_calls = None if calls in (None, "auto") else choose("calls", str(calls), tallies.CALLS)
     asked_sizes = None if sample_size is None else _sizes(sample_size, named, is_known)
     choice, joint = SiteChoice.read(region, keep, mask), joint and len(named) > 1
-    options: dict[str, Any] = {
+    options = {
         "populations": list(named),
         "sample_size": asked_sizes,
         "outgroup": outside,
+        "folded": folded,
+        "calls": asked_calls,
+        "joint": joint,
+        "pair_distance": pair_distance,
+        "region": region,
     }
-    options |= {"folded": folded, "calls": asked_calls, "joint": joint}
-    options |= {"pair_distance": pair_distance, "region": region}
     inputs = [*sources, samples, keep, mask]
     run = parts.Run("sfs.stats", inputs, options, part=part, checkpoints=checkpoints)
     can_repeat = run.part is None and not any(map(pieces.is_pipe, sources))
@@ -90,7 +93,7 @@ def stats(
 
     def survey(wanted: Tables | None) -> dict[str, Any]:
         ways = tallies.CALLS if is_alignment else tallies.CALLS[:2]
-        done = Survey(
+        job = Survey(
             members=list(members.values()) if members else None,
             outgroup=outside,
             choice=choice,
@@ -99,7 +102,7 @@ def stats(
             tables=wanted,
         )
         with pieces.workers(sources, jobs, scheduler):
-            return msgspec.structs.asdict(_run(done, sources, run)) | {"part": run.part}
+            return msgspec.structs.asdict(_run(job, sources, run)) | {"part": run.part}
 
     guess = None
     if joint or pair_distance is not None:
@@ -148,7 +151,7 @@ def _run(survey: Survey, sources: list[Any], run: parts.Run) -> tallies.Tallies:
     step = -(-len(mine) // most) or 1
     tasks = [mine[i : i + step] for i in range(0, len(mine), step)] or [[]]
     label = "Reading genotypes" + (f" for {listing(tables.sizes)} genomes" if tables else "")
-    return tallies.add(run.map(survey.run, tasks, tallies.Tallies, label))
+    return tallies.add(run.map(survey, tasks, tallies.Tallies, label))
 
 
 def _are_alignments(sources: list[Any]) -> bool:

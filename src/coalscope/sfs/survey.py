@@ -70,7 +70,7 @@ class Survey:
     calls: list[str]  # the ways of counting alleles that may be wanted
     tables: Tables | None
 
-    def run(self, pieces: Sequence[Piece]) -> Tallies:
+    def __call__(self, pieces: Sequence[Piece]) -> Tallies:
         flat, dropped = np.zeros(self.tables.cells if self.tables else 0), Counter[str]()
         found, waiting = [self._nothing()], 0
         for piece in pieces:
