@@ -1,38 +1,46 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test lint benchmark verify lock
+.PHONY: demo test lint docs benchmark verify figures lock
 
-demo: .venv/has-package
+demo: $(VENV)/has-package
 	$(BIN)/coalscope demo -o coalscope-demo
 
-test: .venv/has-dev
-	$(BIN)/python -m pytest
+test: $(VENV)/has-dev
+	$(BIN)/python -m pytest $(ONLY)
 
-lint: .venv/has-dev
+lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/has-benchmark
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
+benchmark: $(VENV)/has-benchmark
 	$(BIN)/python -m benchmarks $(ONLY)
 
-verify: .venv/has-dev
+verify: $(VENV)/has-dev
 	$(BIN)/python -m verification $(ONLY)
+
+figures: $(VENV)/has-benchmark $(VENV)/has-dev
+	$(BIN)/python -m benchmarks --write
+	$(BIN)/python -m verification --write
 
 lock:  # needs uv
 	uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-annotate \
 		--custom-compile-command 'make lock' --output-file requirements.lock pyproject.toml
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/has-package: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/has-package: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-.venv/has-%: pyproject.toml requirements.lock | $(BIN)/python
+$(VENV)/has-%: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) '.[$*]'
-	touch $@ .venv/has-package
+	touch $@ $(VENV)/has-package

@@ -9,7 +9,7 @@ import pytest
 from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
-PAGES = [str(x.relative_to(ROOT)) for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))]
+PAGES = [str(x.relative_to(ROOT)) for x in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 AFTER_THE_DEMO = ["README", "clusters", "fitting", "python", "reports", "spectra"]
 
 

@@ -1,0 +1,73 @@
+site_name: coalscope
+site_description: A population's history from its genomes, with intervals that allow for linkage
+use_directory_urls: false  # so that site/index.html can be read without a server
+exclude_docs: |
+  *.py
+  __pycache__/
+
+nav:
+  - Start here: index.md
+  - Tutorials:
+      - Dispersal and density: tutorials/ibd.md
+      - A split with migration: tutorials/ld.md
+      - Growth or sweepstakes: tutorials/sfs.md
+  - Methods:
+      - "ibd: shared segments": ibd.md
+      - "ld: two-locus statistics": ld.md
+      - "ld: coming from moments": moments.md
+      - "sfs: fits and tests": sfs.md
+      - "sfs: counting spectra": spectra.md
+      - "sfs: coalescents": coalescents.md
+  - For every method:
+      - Fits and intervals: fitting.md
+      - Reports and plots: reports.md
+      - Python: python.md
+      - Whole genomes and clusters: clusters.md
+  - Reference:
+      - Files and limits: formats.md
+      - Speed, accuracy and coverage: figures.md
+      - Commands: commands.md
+      - "API: shared": api/shared.md
+      - "API: ibd": api/ibd.md
+      - "API: ld": api/ld.md
+      - "API: sfs": api/sfs.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would need a network; Pygments colours the code instead
+  navigation_depth: 4
+extra_css: [style.css]
+
+hooks: [docs/hooks.py]
+markdown_extensions:
+  - attr_list
+  - mkdocs-click
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            inherited_members: true
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            show_signature_annotations: true
+            line_length: 80
+            merge_init_into_class: true
+            members_order: alphabetical
