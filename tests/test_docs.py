@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+import coalscope
+
 ROOT = Path(__file__).parents[1]
 PAGES = [str(x.relative_to(ROOT)) for x in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
 AFTER_THE_DEMO = ["README", "clusters", "fitting", "python", "reports", "spectra"]
@@ -46,3 +48,8 @@ def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
 def test_every_link_leads_to_a_file(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text())
     assert [x for x in targets if not ((ROOT / page).parent / x).exists()] == []
+
+
+def test_the_changelog_and_the_citation_are_of_this_version():
+    assert f"\nversion: {coalscope.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {coalscope.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
