@@ -125,7 +125,7 @@ class Huillet(Population):
 
 @dataclass(frozen=True, kw_only=True)
 class Schweinsberg(Huillet):
-    """Each individual has X juveniles, with P(X >= k) = k^-alpha, and `size` of them all survive."""
+    """Each individual has X juveniles, with P(X >= k) = k^-alpha, and `size` in all survive."""
 
     _is_discrete: ClassVar[bool] = True
 
