@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,16 @@ def scheduler(tmp_path_factory):
 
     with cluster(tmp_path_factory.mktemp("dask"), workers=2) as (address, _):
         yield address
+
+
+@pytest.fixture(scope="session")
+def demo_run(cli, tmp_path_factory):
+    """The folder that `coalscope demo` wrote, and what it printed."""
+    folder = tmp_path_factory.mktemp("a demo")
+    return folder, cli.run("demo", "-o", folder).stdout
+
+
+@pytest.fixture(scope="module")
+def demo(demo_run, tmp_path_factory):
+    """A copy of that folder, which a module may write into."""
+    return shutil.copytree(demo_run[0], tmp_path_factory.mktemp("demo"), dirs_exist_ok=True)

@@ -15,7 +15,7 @@ from coalscope.genome import Region
 from coalscope.ibd.calling import ErrorTable
 from coalscope.io import bed, maps, samples, spectra
 from coalscope.ld import imports, models
-from coalscope.sfs.summaries import stats
+from coalscope.sfs import stats
 from tests.helpers import DEMO, vcf_text
 
 TOKENS = [

@@ -12,11 +12,10 @@ import pandas as pd
 import pytest
 
 import coalscope
-from coalscope import InputError, checkpoints, ibd, ld, parallel
+from coalscope import InputError, checkpoints, ibd, ld, parallel, sfs
 from coalscope.ld.survey import Survey
-from coalscope.sfs import summaries as sfs
 from tests.clusters import cluster, wait_for
-from tests.helpers import DATA, DEMO, genotype_records, landscape_arguments, vcf_text
+from tests.helpers import DEMO, FIRST_RELEASE, genotype_records, landscape_arguments, vcf_text
 
 PEOPLE = [f"s{i}" for i in range(14)]
 TABLE = pd.DataFrame({"id": PEOPLE, "pop": ["A"] * 8 + ["B"] * 6})
@@ -211,7 +210,7 @@ def test_a_file_that_does_not_say_what_it_covers_has_whole_chromosomes(runs):
     with pytest.raises(InputError, match="on chromosome 4"):
         coalscope.merge(old[1], runs["ld"](region="4:400000-900000"))
     for name in ("ld.npz", "ibd.npz"):
-        released = DATA / "released" / "0.1.0" / name
+        released = FIRST_RELEASE / name
         with pytest.raises(InputError, match="overlaps"):
             coalscope.merge(released, coalscope.load(released))
 

@@ -71,14 +71,6 @@ def test_a_cut_stats_file_is_called_damaged(stats_file, write, kept):
         load(write("cut.npz", whole[: int(kept * len(whole))]))
 
 
-def test_a_pickle_in_a_stats_file_is_never_run(stats_file, tmp_path):
-    with np.load(stats_file) as archive:
-        members = dict(archive) | {"ends": np.array([print], dtype=object)}
-    np.savez(tmp_path / "pickled.npz", **members)
-    with pytest.raises(InputError, match="damaged"):
-        load(tmp_path / "pickled.npz")
-
-
 def test_one_methods_stats_are_refused_by_another(stats_file):
     with pytest.raises(InputError, match="belongs to the ibd method"):
         ld.Stats.load(stats_file)

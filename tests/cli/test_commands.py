@@ -11,18 +11,12 @@ from coalscope.demo import TRUTH
 from tests.helpers import DEMO
 
 
-@pytest.fixture(scope="module")
-def demo(cli, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    return folder, cli.run("demo", "-o", folder).stdout
-
-
 def table(result):
     return pd.read_csv(io.StringIO(result.stdout), sep="\t")
 
 
-def test_the_demo_prints_each_truth_within_its_interval(cli, demo):
-    folder, printed = demo
+def test_the_demo_prints_each_truth_within_its_interval(cli, demo_run):
+    folder, printed = demo_run
     for method, truths in TRUTH.items():
         found = cli.json("show", folder / f"{method}.json")["parameters"]
         for name, truth in truths.items():
@@ -31,7 +25,7 @@ def test_the_demo_prints_each_truth_within_its_interval(cli, demo):
 
 
 def test_the_demo_runs_again_but_spares_a_users_file(cli, demo, write):
-    cli.run("demo", "-o", demo[0])
+    cli.run("demo", "-o", demo)
     mine = write("model.yaml", "mine")
     assert "will not be replaced" in cli.error("demo", "-o", mine.parent)
     assert [path.read_text() for path in mine.parent.iterdir()] == ["mine"]
@@ -47,7 +41,7 @@ def test_the_demo_runs_again_but_spares_a_users_file(cli, demo, write):
     ],
 )
 def test_show_prints_every_kind_of_file(cli, demo, name, words):
-    assert words in cli.run("show", demo[0] / name).stdout
+    assert words in cli.run("show", demo / name).stdout
 
 
 def test_ibd_expected_is_a_table(cli):
@@ -86,15 +80,15 @@ def test_a_simulated_spectrum_is_read_back(cli, tmp_path):
 
 
 def test_remarks_go_to_standard_error_and_quiet_silences_them(cli, demo):
-    command = ["sfs", "fit", demo[0] / "spectrum.fs", "--model", "beta", "--intervals", "none"]
+    command = ["sfs", "fit", demo / "spectrum.fs", "--model", "beta", "--intervals", "none"]
     loud, quiet = cli.run(*command), cli.run(*command, "--quiet")
     assert "200 genomes" in loud.stderr
     assert (quiet.stdout, quiet.stderr) == (loud.stdout, "")
 
 
 def test_bad_input_leaves_the_earlier_output_whole(cli, demo, write):
-    before = (output := demo[0] / "ibd.npz").read_bytes()
-    tables = ["--samples", demo[0] / "locations.tsv", "--chromosomes", demo[0] / "chromosomes.tsv"]
+    before = (output := demo / "ibd.npz").read_bytes()
+    tables = ["--samples", demo / "locations.tsv", "--chromosomes", demo / "chromosomes.tsv"]
     segments = write("x.txt", "id1 id2 cM\ns1 \x1b[2Jwho 5\n")
     message = cli.error("ibd", "stats", segments, *tables, "-o", output)
     assert "x.txt, line 2" in message and r"\x1b[2Jwho" in message
@@ -118,7 +112,7 @@ def test_bad_input_leaves_the_earlier_output_whole(cli, demo, write):
     ],
 )
 def test_bad_input_is_one_error(cli, demo, command):
-    assert cli.error(*command.format(demo=demo[0]).split()).startswith("Error: ")
+    assert cli.error(*command.format(demo=demo).split()).startswith("Error: ")
 
 
 @pytest.mark.parametrize(
@@ -150,4 +144,4 @@ def test_show_applies_a_spectrums_options_or_refuses_them(cli, demo, tmp_path):
     cli.run("sfs", "stats", *files, "-o", path := tmp_path / "sfs.npz")
     assert cli.json("show", path, "--population", "south", "--sample-size", 6)["sample_size"] == 6
     assert "--rows does not apply" in cli.error("show", path, "--rows", "blocks")
-    assert "--folded does not apply" in cli.error("show", demo[0] / "ld.npz", "--folded")
+    assert "--folded does not apply" in cli.error("show", demo / "ld.npz", "--folded")

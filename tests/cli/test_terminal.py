@@ -29,12 +29,6 @@ def commands(group=main, path=()):
             yield (*path, name)
 
 
-@pytest.fixture(scope="module")
-def demo(cli, tmp_path_factory):
-    cli.run("demo", "-o", folder := tmp_path_factory.mktemp("demo"))
-    return folder
-
-
 @pytest.mark.parametrize("command", list(commands()), ids=" ".join)
 def test_the_example_in_each_commands_help_runs(cli, demo, command, monkeypatch):
     monkeypatch.chdir(demo)
@@ -75,7 +69,7 @@ def test_completion_offers_choices_and_files(line, wanted):
 
 def test_every_list_of_choices_exists():
     for choices in completion.CHOICES.values():
-        assert all(isinstance(word, str) for word in completion.words(choices))
+        assert {type(word) for word in completion.words(choices)} == {str}
 
 
 def tsv(cli, path):

@@ -18,9 +18,23 @@ def test_aliases_merges_and_no_break_spaces_are_read(write):
 
 @pytest.mark.parametrize(
     "text",
-    [multiplying("{<<: [%s]}"), "a: &a [*a]", "a: " + "[" * 20 + "]" * 20, "#" * 2_000_000],
-    ids=["merges", "cycle", "depth", "size"],
+    [
+        multiplying("[%s]"),
+        multiplying("{<<: [%s]}"),
+        "a: &a [*a]",
+        "a: " + "[" * 20 + "]" * 20,
+        "#" * 2_000_000,
+    ],
+    ids=["aliases", "merges", "cycle", "depth", "size"],
 )
 def test_a_small_file_that_would_swell_is_refused(write, text):
     with pytest.raises(InputError, match="the limits are"):
         read_yaml(write("x.yaml.gz", gzip.compress(text.encode())))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("demes:\n\t- a", "line 2: not valid YAML"), ("just words", "key: value")]
+)
+def test_bad_yaml_is_refused(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_yaml(write("model.yaml", text))

@@ -195,3 +195,15 @@ def test_compare_refuses_fits_that_it_cannot_test(stats):
 def test_a_gross_misfit_is_reported(stats):
     found = ld.fit(stats, **MODEL, mutation_rate=5e-9, callable_length=1e6)
     assert "fits poorly" in found.warnings[0]
+
+
+def test_with_fewer_blocks_than_statistics_only_a_wrong_model_fits_poorly(tmp_path):
+    design = {"populations": ["A", "B", "C"], "sample_size": 6, "chromosomes": 12, "length": 3.9e5}
+    made = ld.simulate("island", output=tmp_path, seed=1, **design)
+    stats = ld.stats(made.vcf, samples=made.samples, map=made.map)
+    right, wrong = (ld.fit(stats, model="island", starts=1, fix=x) for x in ({}, {"m": 1e-7}))
+    assert len(stats.blocks) < stats.sums.shape[2]
+    # By the weights alone, even the true model would seem far off.
+    assert -2 * right.log_likelihood > 5 * len(right.entries.cells)
+    assert right.warnings == []
+    assert "fits poorly" in wrong.warnings[0]

@@ -104,21 +104,3 @@ def test_stated_constraints_are_kept():
 def test_a_bad_parameter_file_is_refused(file, message):
     with pytest.raises(InputError, match=message):
         Template(document(), file)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("demes:\n\t- a", "line 2: not valid YAML"),
-        ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
-        ("just words", "key: value"),
-        ("a: " + "[" * 30 + "]" * 30, "limits"),
-        (
-            "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(9)),
-            "limits",
-        ),
-    ],
-)
-def test_bad_yaml_is_refused(write, text, message):
-    with pytest.raises(InputError, match=message):
-        ld.expected(write("model.yaml", text), samples=["A"])

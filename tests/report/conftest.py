@@ -52,10 +52,3 @@ def comparison(cli, tmp_path_factory):
 @pytest.fixture(scope="session")
 def power():
     return sfs.power(sample_size=20, sites=300, loci=4, values={"alpha": [1.9, 1.1]}, **NARROW)
-
-
-@pytest.fixture(scope="session")
-def demo(cli, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("a demo")
-    cli.run("demo", "-o", folder)
-    return folder

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.ibd import pooling, surface
-from tests.helpers import DATA, exact_means
+from tests.helpers import FIRST_RELEASE, exact_means
 from tests.report.pages import AWKWARD, svg_texts
 
 IBD = ["sharing", "map", "residuals", "density", "ages", "surface"]
@@ -31,7 +31,7 @@ def test_a_saved_result_redraws_every_figure_as_it_was(ibd_result, ld_result, tm
     for result, names in ((ibd_result, IBD), (ld_result, LD)):
         result.save(tmp_path / "result.json")
         loaded = api.load(tmp_path / "result.json")
-        assert loaded == result or msgspec.json.encode(loaded) == msgspec.json.encode(result)
+        assert msgspec.json.encode(loaded) == msgspec.json.encode(result)
         assert list(loaded.figures()) == names
         for figure in loaded.figures().values():
             assert_fits_its_frame(figure)
@@ -221,7 +221,7 @@ def test_the_map_runs_across_the_date_line():
     ],
 )
 def test_a_result_of_the_first_release_has_the_figures_that_its_data_allow(method, names):
-    assert list(api.load(DATA / "released_results" / f"{method}.json").figures()) == names
+    assert list(api.load(FIRST_RELEASE / f"{method}.json").figures()) == names
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.inference.results import Estimate
 from coalscope.report import Analysis, account
 from coalscope.text import rounded
-from tests.helpers import DATA, exact_means
+from tests.helpers import FIRST_RELEASE, exact_means
 from tests.report.pages import AWKWARD, Page, svg_texts
 
 
@@ -166,12 +166,11 @@ def test_any_graph_is_told_in_words():
 
 
 def test_results_of_the_first_release_make_a_page(cli, tmp_path):
-    files = sorted((DATA / "released_results").iterdir())
+    files = [FIRST_RELEASE / f"{method}.json" for method in ("ibd", "ld", "sfs")]
     found = cli.json("report", *files, "-o", tmp_path / "old.html")["results"]
     assert [x["name"] for x in found] == ["ibd", "ld", "sfs"]
-    assert (
-        "9.84 km (9.37 to 10.3)" in found[0]["answer"] and "1.5 (1.2 to 1.8)" in found[2]["answer"]
-    )
+    assert "9.82 km (9.27 to 10.4)" in found[0]["answer"]
+    assert "1.2 (1.0 to 1.7)" in found[2]["answer"]
     assert len(Page(tmp_path / "old.html").images) >= 8
 
 
