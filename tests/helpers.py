@@ -2,6 +2,7 @@ import itertools as it
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import coalscope.demo
 from coalscope import ld
@@ -50,3 +51,17 @@ def exact_means(graph, samples, normaliser=0):
     varcovs = [1e-8 * np.diag(x != 1) for x in means]
     bins = list(it.pairwise(edges))
     return {"pops": samples, "bins": bins, "stats": names, "means": means, "varcovs": varcovs}
+
+
+def assert_holds(new, old, place="", rel=1e-9):
+    """JSON's counts and names are equal, and its floats are to rounding. `new` may add keys."""
+    if isinstance(old, dict):
+        for key in old:
+            assert key in new, f"{place}/{key}"
+            assert_holds(new[key], old[key], f"{place}/{key}", rel)
+    elif isinstance(old, list):
+        assert len(new) == len(old), place
+        for pair in zip(new, old):
+            assert_holds(*pair, place, rel)
+    else:
+        assert new == (pytest.approx(old, rel=rel) if isinstance(old, float) else old), place

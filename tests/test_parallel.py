@@ -117,8 +117,12 @@ print(parallel.capacity())
     assert (done.stdout.split(), done.stderr) == (["once", "2", "1"], "")
 
 
-def numbers(result):
-    return [(x.estimate, x.lower, x.upper) for x in result.parameters.values()]
+def assert_same_fit(found, wanted):
+    """To rounding: a kernel from the cache, or BLAS on more threads, can add in another order."""
+    ours, theirs = (
+        [(p.estimate, p.lower, p.upper) for p in x.parameters.values()] for x in (found, wanted)
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-10)
 
 
 @pytest.mark.parametrize("intervals", ["bootstrap", "profile"])
@@ -130,7 +134,7 @@ def test_fits_do_not_depend_on_the_workers(scheduler, intervals):
     for fit, data, model in ((ibd.fit, shared, "constant"), (ld.fit, pairs, "split-mig")):
         alone = fit(data, model=model, jobs=1, **options)
         spread = fit(data, model=model, scheduler=scheduler, **options)
-        assert numbers(spread) == numbers(alone)
+        assert_same_fit(spread, alone)
         assert "scheduler" not in spread.provenance.options
 
 
@@ -140,9 +144,7 @@ def test_a_users_function_runs_on_the_workers(scheduler, write):
     path = write("mine.py", "def flat(t, level=0.3):\n    return level + 0 * t\n")
     alone = ibd.fit(shared, model=f"{path}:flat", starts=2, jobs=1)
     for model in (f"{path}:flat", lambda t, level=0.3: level + 0 * t):
-        assert numbers(ibd.fit(shared, model=model, starts=2, scheduler=scheduler)) == numbers(
-            alone
-        )
+        assert_same_fit(ibd.fit(shared, model=model, starts=2, scheduler=scheduler), alone)
 
 
 def test_simulated_genotypes_do_not_depend_on_the_workers(scheduler, tmp_path):

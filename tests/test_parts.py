@@ -15,7 +15,14 @@ import coalscope
 from coalscope import InputError, checkpoints, ibd, ld, parallel, sfs
 from coalscope.ld.survey import Survey
 from tests.clusters import cluster, wait_for
-from tests.helpers import DEMO, FIRST_RELEASE, genotype_records, landscape_arguments, vcf_text
+from tests.helpers import (
+    DEMO,
+    FIRST_RELEASE,
+    assert_holds,
+    genotype_records,
+    landscape_arguments,
+    vcf_text,
+)
 
 PEOPLE = [f"s{i}" for i in range(14)]
 TABLE = pd.DataFrame({"id": PEOPLE, "pop": ["A"] * 8 + ["B"] * 6})
@@ -339,9 +346,8 @@ class TestDask:
             "ibd stats segments.tsv.gz --samples locations.tsv "
             "--chromosomes chromosomes.tsv -o x.npz",
         ):
-            assert cli.json(*command.split(), "--scheduler", scheduler) == cli.json(
-                *command.split()
-            )
+            away, here = (cli.json(*command.split(), *x) for x in (["--scheduler", scheduler], []))
+            assert_holds(away, here, rel=1e-10)
 
     def test_a_workers_error_is_one_message(self, cli, scheduler, write, small_tasks):
         lines = records(1, "1")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from coalscope import api, sfs, storage
-from tests.helpers import DATA
+from tests.helpers import DATA, assert_holds
 
 FILES = sorted(x for x in DATA.glob("released/[0-9]*/*") if ".shown" not in x.name)
 FITS = {
@@ -20,20 +20,6 @@ FITS = {
 def each(*suffixes):
     files = [x for x in FILES if x.suffix in suffixes]
     return pytest.mark.parametrize("path", files, ids=lambda x: f"{x.parent.name}/{x.name}")
-
-
-def assert_holds(new, old, place=""):
-    """Later releases may add keys."""
-    if isinstance(old, dict):
-        for key in old:
-            assert key in new, f"{place}/{key}"
-            assert_holds(new[key], old[key], f"{place}/{key}")
-    elif isinstance(old, list):
-        assert len(new) == len(old), place
-        for pair in zip(new, old):
-            assert_holds(*pair, place)
-    else:
-        assert new == (pytest.approx(old, rel=1e-9) if isinstance(old, float) else old), place
 
 
 def test_every_method_has_released_files():

@@ -35,6 +35,8 @@ def test_each_built_in_model_finds_its_truth_from_the_data_alone(name):
 def test_a_built_in_model_says_how_many_populations_it_needs():
     with pytest.raises(InputError, match="for 2 populations, and there are 1"):
         catalogue.built_in("split-mig", ["A"])
+    with pytest.raises(InputError, match="for 2 to 8 populations, and there are 9"):
+        catalogue.built_in("island", list("ABCDEFGHI"))
     with pytest.raises(InputError, match="Choose from snm"):
         models.load("split", None, None, {})
 

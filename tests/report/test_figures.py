@@ -31,7 +31,7 @@ def test_a_saved_result_redraws_every_figure_as_it_was(ibd_result, ld_result, tm
     for result, names in ((ibd_result, IBD), (ld_result, LD)):
         result.save(tmp_path / "result.json")
         loaded = api.load(tmp_path / "result.json")
-        assert msgspec.json.encode(loaded) == msgspec.json.encode(result)
+        assert loaded == result
         assert list(loaded.figures()) == names
         for figure in loaded.figures().values():
             assert_fits_its_frame(figure)

@@ -6,6 +6,7 @@ from typing import Any
 
 from coalscope.errors import InputError
 from coalscope.ld.templates import Document, Template
+from coalscope.text import counted
 
 TYPICAL_SIZE = 10_000.0
 Sketch = tuple[list[Document], list[Document], dict[str, float]]  # demes, migrations, starts
@@ -110,7 +111,7 @@ def built_in(
     """A model whose sizes and times start `scale` times the typical, and rates as much lower."""
     counts, sketch = MODELS[name]
     if len(demes) not in counts:
-        wanted = f"{counts[0]} population{'s' * (counts[0] > 1)}{' or more' * (len(counts) > 1)}"
+        wanted = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "population")
         cause = f"the model {name} is for {wanted}, and there are {len(demes)}."
         raise InputError(cause, "Choose them with `ld stats --populations`, or use another model.")
     parts, migrations, starts = sketch(demes)
