@@ -25,6 +25,10 @@ CASES = [  # model, truth, genomes, sites, loci, fits; folded unless misorientat
 ]
 
 
+def on(loci):
+    return f"{loci} loci" if loci > 1 else "one locus"
+
+
 def run():
     for model, truth, n, sites, loci, replicates in CASES:
         own = {name: x for name, x in truth.items() if name != "misorientation"}
@@ -47,8 +51,7 @@ def run():
         }
         fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(spectra)]
         for name, value in truth.items():
-            where = f"{loci} loci" if loci > 1 else "one locus"
-            label = f"{model}, n = {n}, {sites} sites, {where}{', folded' * folded}"
+            label = f"{model}, n = {n}, {sites} sites, {on(loci)}{', folded' * folded}"
             # A spectrum barely identifies three epochs, and the whole range always covers.
             covered, most = [covers(x, name, value) for x in fits], 1 if len(own) == 4 else 0.97
             yield coverage(f"{label}: {name} = {value}", covered, high=most)

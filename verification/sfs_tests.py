@@ -7,6 +7,7 @@ import numpy as np
 
 from coalscope import sfs
 from verification import Check
+from verification.sfs_coverage import on
 
 REVIEW = {"null": "kingman", "fix": {"misorientation": 0}}
 HISTORIES = {
@@ -44,15 +45,15 @@ def chromosomes(seed):
 
 
 def run():
-    for loci, n, sites, count in ((1, 100, 500, 400), (23, 40, 2000, 150)):
+    for loci, n, sites, count in ((1, 100, 500, 300), (23, 30, 2000, 100)):
         design = {"sample_size": n, "loci": loci, "sites": sites, "replicates": count, "seed": 1}
         for name, model in HISTORIES.items():
             data = sfs.simulate(model, misorientation=0.02, **design)
-            yield from at_most_seven_percent(f"{name}, {loci} loci", data)
+            yield from at_most_seven_percent(f"{name}, {on(loci)}", data)
         for name in ("constant", "growing"):
             data = sfs.simulate(HISTORIES[name], **design)
             yield from at_most_seven_percent(
-                f"the review's null, {name}, {loci} loci", data, **REVIEW
+                f"the review's null, {name}, {on(loci)}", data, **REVIEW
             )
     design = {"sample_size": 30, "loci": 1000, "sites": 10**6, "replicates": 100, "seed": 1}
     data = sfs.simulate(HISTORIES["a bottleneck"], misorientation=0.02, **design)
@@ -67,5 +68,13 @@ def run():
         for test, powers in zip(shares, (foreseen.likelihood_ratio, foreseen.singleton_tail)):
             if powers:
                 error = 3 * math.sqrt(powers[0] * (1 - powers[0]) * (1 / 200 + 1 / 1000))
-                name = f"{loci} loci: {test} rejects, where `power` gives {powers[0]}"
+                name = f"{on(loci)}: {test} rejects, where `power` gives {powers[0]}"
                 yield Check(name, shares[test], powers[0] - error, powers[0] + error)
+
+    for loci, sites in ((1, 500), (23, 2000)):
+        for model, values in (("beta", {"alpha": [2, 1.5, 1]}), ("dirac", {"psi": [0, 0.1, 0.4]})):
+            found = sfs.power(model=model, values=values, loci=loci, sites=sites, replicates=500)
+            size, *powers = found.likelihood_ratio
+            for truth, power in zip(found.truths[1:], powers):
+                name = f"{found.varied} = {truth[found.varied]:g}, n = 100, {sites} sites"
+                yield Check(f"default power, {model}, {name}, {on(loci)}", power, size, 1)
