@@ -46,10 +46,13 @@ def test_a_failed_write_leaves_the_earlier_output_and_nothing_else(result, tmp_p
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_only_coalscopes_own_files_are_replaced(result, write):
+@pytest.mark.parametrize(
+    "text", ["notes on coalscope", '{"fit": "coalscope-results/a.json"}', "# coalscope-results"]
+)
+def test_only_coalscopes_own_files_are_replaced(result, write, text):
     with pytest.raises(InputError, match="did not write it"):
-        result.save(notes := write("notes.json", "notes on coalscope"))
-    assert notes.read_text() == "notes on coalscope"
+        result.save(notes := write("notes.json", text))
+    assert notes.read_text() == text
 
 
 def test_an_input_is_not_replaced_even_through_a_link(cli, stats_file, tmp_path):

@@ -22,8 +22,12 @@ STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE = (
     f"coalscope-{x}" for x in _KINDS
 )
 
-# Every output names its kind in its first bytes; an .npz does so as the name of its first member.
-_SIGNATURE = re.compile(f"coalscope-(?:{'|'.join(_KINDS)})".encode())
+# Every output names its kind in its first bytes, after what its layout puts there: an .npz does so
+# as the name of its first member. A user's file that merely mentions the name is not one.
+_LEADS = (r"\APK\x03\x04.{26}", '"format": ?"', r"\A# ", "##source=", "<!-- ", "\n%", "Software\0")
+_SIGNATURE = re.compile(
+    f"(?s)(?:{'|'.join(_LEADS)})(coalscope-(?:{'|'.join(_KINDS)}))(?![a-z-])".encode()
+)
 _REMAKE = "Make it again from its inputs."
 
 
@@ -55,7 +59,7 @@ def kind_of(path: FilePath) -> str | None:
         return None
     with Path(path).open("rb") as file:
         found = _SIGNATURE.search(file.read(100))
-    return found[0].decode() if found else None
+    return found[1].decode() if found else None
 
 
 def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
