@@ -104,3 +104,13 @@ def test_stated_constraints_are_kept():
 def test_a_bad_parameter_file_is_refused(file, message):
     with pytest.raises(InputError, match=message):
         Template(document(), file)
+
+
+def test_a_graphs_equal_migration_rates_can_be_fitted_apart():
+    graph = demes.Graph.fromdict(document())
+    places = {f"m{i}": {"migrations": {i: "rate"}} for i in range(3)}
+    found = Template(graph, parameters(places)).graph({"m0": 1e-3, "m1": 2e-3, "m2": 3e-3})
+    assert [x.rate for x in found.migrations] == [1e-3, 2e-3, 3e-3]
+    assert [(x.source, x.dest, x.start_time) for x in found.migrations] == [
+        (x.source, x.dest, x.start_time) for x in graph.migrations
+    ]

@@ -1,10 +1,13 @@
+import html
 import io
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from coalscope import api, sfs
 from coalscope.frames import Tabular
+from tests.helpers import DEMO, FIRST_RELEASE
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,14 @@ def test_a_notebook_shows_names_as_text_and_only_the_first_rows():
     shown = Table({"<i>": ["<b>A & $x_</b>"] * 5000})._repr_html_()
     assert "<b>" not in shown and "<i>" not in shown
     assert shown.count("&lt;b&gt;A &amp; $x_&lt;/b&gt;") == 20 and "5,000 rows" in shown
+
+
+def test_whatever_a_notebook_holds_shows_a_caption_and_its_table(ibd_stats, comparison):
+    spectra = sfs.stats(DEMO / "genotypes.vcf.gz")
+    nested = [FIRST_RELEASE / name for name in ("ibd.json", "ibd-power.json")]
+    fits = sfs.fit([spectra, spectra.spectrum(sample_size=8)], model="beta", intervals="none")
+    for source in (ibd_stats, spectra, spectra.spectrum(), comparison, api.compare(*nested), fits):
+        shown, frame = source._repr_html_(), source.to_frame()
+        assert html.escape(source.caption()) in shown.replace("<br>", "\n")
+        assert shown.count("<tr>") == 1 + min(len(frame), 20) > 1
+    assert all(name in str(fits) for name in fits)
