@@ -19,12 +19,6 @@ def examples(page):
     return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.fixture(scope="module")
-def demo(cli, tmp_path_factory):
-    cli.run("demo", "-o", folder := tmp_path_factory.mktemp("demo"))
-    return folder
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
