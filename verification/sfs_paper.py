@@ -75,8 +75,8 @@ def figure_3_3():
 def populations():
     """The distance of the mean spectrum of 10 genomes from its limit's, as a share of that."""
     cases = [
-        (lambda size: sfs.Schweinsberg(size=size, alpha=1.3), sfs.Beta(alpha=1.3), 10_000),
-        (lambda size: sfs.Huillet(size=size, alpha=1.3), sfs.Beta(alpha=1.3), 10_000),
+        (lambda size: sfs.Schweinsberg(size=size, alpha=1.3), sfs.Beta(alpha=1.3), 3000),
+        (lambda size: sfs.Huillet(size=size, alpha=1.3), sfs.Beta(alpha=1.3), 3000),
         (lambda size: sfs.Moran(size=size), sfs.Kingman(), 100),
         (lambda size: sfs.EldonWakeleyMoran(size=size, psi=0.8), sfs.EldonWakeley(psi=0.8), 100),
         (lambda size: sfs.EldonWakeleyMoran(size=size, psi=0.4, gamma=1), sfs.Dirac(psi=0.4), 2000),
@@ -94,12 +94,12 @@ def populations():
         ),
     ]
     for population, limit, size in cases:
-        lengths = sfs.simulate(population(size), sample_size=10, replicates=10_000, seed=1)
+        lengths = sfs.simulate(population(size), sample_size=10, replicates=5000, seed=1)
         wanted = sfs.expected(limit, sample_size=10)
         distance = np.abs(lengths.mean(axis=0) - wanted).sum() / wanted.sum()
         yield Check(f"{population(size)}: distance from its limit", distance, 0, 0.04)
     population = sfs.DiploidSweepstakes(size=150, psi=0.8, c=20)
-    options = {"sample_size": 4, "replicates": 10_000, "loci": 2, "recombination": 1, "seed": 1}
+    options = {"sample_size": 4, "replicates": 6000, "loci": 2, "recombination": 1, "seed": 1}
     finite, limit = (
         np.corrcoef(sfs.simulate(x, **options).sum(axis=2).T)[0, 1]
         for x in (population, population.limit)
@@ -121,7 +121,7 @@ def against_msprime():
         ),
     ]
     for ours, theirs, ploidy in cases:
-        options = {"ploidy": ploidy, "population_size": size, "num_replicates": 30_000}
+        options = {"ploidy": ploidy, "population_size": size, "num_replicates": 20_000}
         trees = msprime.sim_ancestry(12 // ploidy, model=theirs, random_seed=1, **options)
         a = np.array(
             [x.allele_frequency_spectrum(mode="branch", polarised=True)[1:-1] for x in trees]

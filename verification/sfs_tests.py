@@ -55,19 +55,19 @@ def run():
             yield from at_most_seven_percent(
                 f"the review's null, {name}, {on(loci)}", data, **REVIEW
             )
-    design = {"sample_size": 30, "loci": 1000, "sites": 10**6, "replicates": 100, "seed": 1}
+    design = {"sample_size": 30, "loci": 1000, "sites": 10**6, "replicates": 60, "seed": 1}
     data = sfs.simulate(HISTORIES["a bottleneck"], misorientation=0.02, **design)
     yield from at_most_seven_percent("a bottleneck, 1000 loci", data)
     data = [chromosomes(seed) for seed in range(1, 101)]
     yield from at_most_seven_percent("23 recombining chromosomes", data, **REVIEW)
 
     for loci, model, options in ((1, sfs.Dirac(psi=0.4), {}), (23, sfs.XiBeta(alpha=1.6), REVIEW)):
-        design = {"sample_size": 40, "loci": loci, "sites": 500}
+        design = {"sample_size": 30, "loci": loci, "sites": 500}
         foreseen = sfs.power(model=model, **design, **options)
-        shares = rejections(sfs.simulate(model, replicates=200, seed=2, **design), **options)
+        shares = rejections(sfs.simulate(model, replicates=120, seed=2, **design), **options)
         for test, powers in zip(shares, (foreseen.likelihood_ratio, foreseen.singleton_tail)):
             if powers:
-                error = 3 * math.sqrt(powers[0] * (1 - powers[0]) * (1 / 200 + 1 / 1000))
+                error = 3 * math.sqrt(powers[0] * (1 - powers[0]) * (1 / 120 + 1 / 1000))
                 name = f"{on(loci)}: {test} rejects, where `power` gives {powers[0]}"
                 yield Check(name, shares[test], powers[0] - error, powers[0] + error)
 

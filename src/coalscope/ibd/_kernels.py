@@ -3,13 +3,13 @@
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
-from coalscope.compiling import kernel
+from coalscope.compiling import inlined, kernel
 
 SECTORS = 16  # of a half circle, where direction matters
 OCTAVES = 44  # of squared distance; pairs closer than 2e-7 of the samples' span share a group
 
 
-@kernel
+@inlined
 def groups_from(
     points: FloatArray,
     i: int,

@@ -37,7 +37,8 @@ class Caller(ABC):
 
     def chance(self, true_cm: FloatArray, edges_cm: FloatArray) -> FloatArray:
         """The chance [true length, bin] that a segment is called with a length in the bin."""
-        return -np.diff(self.longer_than(true_cm[:, None], edges_cm))
+        longer = self.longer_than(true_cm[:, None], edges_cm)
+        return longer[:, :-1] - longer[:, 1:]
 
     def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
         """Like `theory.segments`, by called length."""
@@ -86,8 +87,17 @@ class FastIbd(Caller):
         down, pivot = np.minimum(12, 0.4009342 + 1 / (0.1816122 * x)), np.maximum(x, 1)
         # A call that is too short lies between 1 and x, and one that is too long above both.
         scale = short / np.minimum(np.expm1(-down * (pivot - 1)), -1e-300)
-        among_short = scale * np.expm1(-down * np.clip(pivot - y, 0, pivot - 1))
-        return power * (among_short + (1 - short) * np.exp(-1.399283 * np.maximum(y - pivot, 0)))
+        # In place, since fresh tables of this size cost more than their arithmetic.
+        long = pivot - y
+        among_short = np.clip(long, 0, pivot - 1)
+        among_short *= -down
+        np.expm1(among_short, out=among_short)
+        among_short *= power * scale
+        np.minimum(long, 0, out=long)
+        long *= 1.399283
+        np.exp(long, out=long)
+        long *= power * (1 - short)
+        return np.add(long, among_short, out=long)
 
     def false_per_cm(self, y: FloatArray) -> FloatArray:
         return np.exp(-13.704 - 2.095 * y + 4.381 * np.sqrt(y)) / 4

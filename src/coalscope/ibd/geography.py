@@ -73,8 +73,9 @@ def survey(
     per_octave, moment_count = (4 * sectors, 4) if directional else (16, 2)
     totals = np.zeros((len(links), _kernels.OCTAVES * per_octave, moment_count))
     _kernels.count_pairs(points, sizes, starts, links, every, sectors, floor, totals)
-    used = np.flatnonzero(totals[:, :, 0].any(axis=0))
-    pairs, squares, *moments = totals[:, used].sum(axis=0).T
+    summed = totals.sum(axis=0)
+    used = np.flatnonzero(summed[:, 0])
+    pairs, squares, *moments = summed[used].T
     rising = np.argsort(squares / pairs, kind="stable")
     distances = np.sqrt(squares / pairs)[rising]
     if geographic:  # from chords to great circles
@@ -124,7 +125,9 @@ def _places(points: FloatArray, sizes: IntArray) -> list[IntArray]:
     while len(cuts) < MOST_PLACES and max(scatter for scatter, *_ in cuts) > 0:
         cuts.sort(key=lambda found: found[0])
         cuts += map(cut, cuts.pop()[1:])
-    return [np.concatenate(halves) for _, *halves in cuts]
+    # Shuffled, since pairs in turn that add to one group would wait for each other.
+    rng = np.random.default_rng(0)
+    return [rng.permutation(np.concatenate(halves)) for _, *halves in cuts]
 
 
 def in_habitat(

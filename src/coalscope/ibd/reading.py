@@ -74,7 +74,7 @@ class Reader:
             kind: {name: row for row, name in reversed(list(enumerate(names)))}
             for kind, names in named.items()
         }
-        self._indexes: dict[str, _Index] = {}  # for each way in which callers mark names
+        self._indexes: dict[Any, _Index] = {}  # for each way in which callers mark names
         self._keys = list(self.genome)
         self._chromosomes = _Index(
             {key: i for i, key in enumerate(self._keys)}, lambda x: [chromosome_key(x)]
@@ -92,7 +92,8 @@ class Reader:
                     0, f"segments by {kind} follow segments by {self.kind}.", "Use one."
                 )
             fresh = _Index(self._rows[kind], format.names)
-            self.kind, index = kind, self._indexes.setdefault(format.affix, fresh)
+            marking = kind, format.affix, format.always_affixed
+            self.kind, index = kind, self._indexes.setdefault(marking, fresh)
             yield self._from_table(chunk, format, index)
 
     def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:

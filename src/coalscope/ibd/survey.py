@@ -1,5 +1,6 @@
 """The tasks of `ibd stats`: each reads a file of segments, or some of its lines."""
 
+import copy
 import gzip
 import itertools as it
 import math
@@ -55,7 +56,8 @@ class Survey:
     folder: Path = field(default_factory=Path.cwd)
 
     def __call__(self, share: Share) -> Found:
-        reader, source = replace(self.reader), self.sources[share.number - 1]
+        # The copy shares the names that earlier tasks have learned.
+        reader, source = copy.copy(self.reader), self.sources[share.number - 1]
         lines = range(share.first, _END if share.is_last else share.stop)
         dropped, kept = {"within one sample": 0, "too short": 0}, [Calls.none()]
         for calls in reader.read(parts.located(source, self.folder), share.number, lines):

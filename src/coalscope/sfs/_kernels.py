@@ -11,7 +11,7 @@ _UNLIKELY = 1e-22  # a chance below this is outside a distribution's window
 
 @vector_kernel
 def moran(rates: FloatArray, out: FloatArray) -> None:
-    """Minus the generator of a mutant's count, 1..n-1, in the Moran population of `theory`.
+    """The first rows of minus the generator of a mutant's count, 1..n-1, in a Moran population.
 
     rates[k - 2] is the rate of k-mergers, and `out` starts as zeros. u[d] is the rate at which one
     mutant among i gains d copies; it follows from i - 1 by sums of positive terms.
@@ -24,13 +24,16 @@ def moran(rates: FloatArray, out: FloatArray) -> None:
         rest, leaving = n - i, 0.0
         for d in range(1, rest + 1):
             leaving += i * u[d]
-        out[i - 1, i - 1] += leaving
-        out[rest - 1, rest - 1] += leaving  # by symmetry, i -> i + d is n - i -> n - i - d
-        up, down = out[i - 1, i - 1 :], out[rest - 1, :rest]
-        for d in range(1, rest):
-            up[d] = -i * u[d]
-        for d in range(rest - 1):
-            down[d] = -i * u[rest - 1 - d]
+        if i <= len(out):
+            out[i - 1, i - 1] += leaving
+            up = out[i - 1, i - 1 :]
+            for d in range(1, rest):
+                up[d] = -i * u[d]
+        if rest <= len(out):  # by symmetry, i -> i + d is n - i -> n - i - d
+            out[rest - 1, rest - 1] += leaving
+            down = out[rest - 1, :rest]
+            for d in range(rest - 1):
+                down[d] = -i * u[rest - 1 - d]
         for d in range(1, rest):
             gain = (u[d] * (rest - d) + u[d + 1] * (d + 1)) / rest
             following[d] = gain if gain > _NEGLIGIBLE else 0.0

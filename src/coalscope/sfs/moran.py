@@ -52,7 +52,7 @@ def _shifts(decades: int) -> FloatArray:
 
 
 def _generator(model: Tractable, n: int) -> FloatArray:
-    """A, or at least the upper half of its rows."""
+    """The upper half of the rows of A."""
     if isinstance(model, LambdaCoalescent):
         return _of_single_mergers(model.merger_rates(n))
     if isinstance(model, Diploid):
@@ -64,7 +64,7 @@ def _generator(model: Tractable, n: int) -> FloatArray:
 def _of_single_mergers(rates: FloatArray) -> FloatArray:
     from coalscope.sfs import _kernels
 
-    matrix = np.zeros((len(rates), len(rates)))
+    matrix = np.zeros(((len(rates) + 1) // 2, len(rates)))
     _kernels.moran(rates, matrix)
     return matrix
 
@@ -78,7 +78,7 @@ def _of_four_parents(events: FloatArray, n: int) -> FloatArray:
     events[:4] = 0
     moves = np.zeros((n // 2, n + 1))
     _kernels.four_parents(events[: n + 1], moves)
-    return _of_single_mergers(single[:-1])[: n // 2] + _from_moves(moves)
+    return _of_single_mergers(single[:-1]) + _from_moves(moves)
 
 
 def _of_ewens_partitions(model: PoissonDirichlet, n: int) -> FloatArray:
