@@ -45,7 +45,7 @@ def chromosomes(seed):
 
 
 def run():
-    for loci, n, sites, count in ((1, 100, 500, 300), (23, 30, 2000, 100)):
+    for loci, n, sites, count in ((1, 100, 500, 300), (23, 20, 2000, 100)):
         design = {"sample_size": n, "loci": loci, "sites": sites, "replicates": count, "seed": 1}
         for name, model in HISTORIES.items():
             data = sfs.simulate(model, misorientation=0.02, **design)

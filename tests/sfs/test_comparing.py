@@ -114,3 +114,9 @@ def test_a_missed_peak_of_the_nulls_does_not_reject_it():
         found = sfs.compare(counts, loci=1000, alternative="beta", replicates=100)
         assert found.test.statistic < 0
         assert not found.warnings
+
+
+def test_the_roots_two_branches_after_a_bottleneck_are_no_misfit():
+    counts = np.zeros(99)
+    counts[[0, 1, 2, 9, 89]] = 117, 45, 25, 158, 141
+    assert not sfs.compare(counts, sample_size=100, replicates=200).warnings

@@ -20,6 +20,7 @@ from coalscope.sfs.surface import Surface
 log = logging.getLogger(__name__)
 
 _FIT_LEVEL = 0.01
+_ROUGH = 40  # replicates that only choose where to test
 
 
 def compare(
@@ -126,25 +127,44 @@ def _tests(
 
 
 def _goodness_of_fit(
-    between: Contest, surface: Surface, counts: FloatArray, settings: Settings
+    between: Contest, best: Surface, counts: FloatArray, settings: Settings
 ) -> Test:
-    """Histories with one mean spectrum can differ greatly in noise, so any that fits may serve."""
-    family, total, tests = surface.family, counts.sum(axis=0)[None], []
-    fits = [best := surface.peaks(total)]
-    if "middle_drift" in (space := family.space).names:
-        i = space.names.index("middle_drift")
-        fits += [surface.peaks(total, (i, x)) for x in np.linspace(space.high[i], space.low[i], 13)]
-    observed = -2 * best.heights
-    for points in (x.points for x in fits if -2 * x.heights <= 1.5 * observed + 10):
-        values, seed = space.values(points[0]), [settings.seed, 4]
-        data = between.simulate(family, values, settings.replicates, seed).sum(axis=1)
-        simulated = -2 * surface.peaks(data, also_from=points.repeat(len(data), 0)).heights
-        p_value = float(contest.p_values(observed, simulated[:, None])[0])
-        outcome: Any = {"statistic": float(observed[0]), "simulated": simulated.round(3).tolist()}
-        tests.append(Test(p_value=p_value, under=family.label, **outcome))
-        if p_value > LEVEL:
-            break
-    return max(tests, key=lambda test: test.p_value)
+    """A model fits if its deviance is ordinary at any value of its parameters.
+
+    Epochs fit a few genealogies' long branches as a history with little noise, and the root's two
+    as misorientation. So before they are rejected, other histories without it are tried.
+    """
+    total = counts.sum(axis=0)[None]
+
+    def test(surface: Surface, held: tuple[int, float] | None, count: int) -> Test:
+        family, (heights, points) = surface.family, surface.peaks(total, held)
+        values = family.space.values(points[0])
+        data = between.simulate(family, values, count, [settings.seed, 4]).sum(axis=1)
+        simulated = -2 * surface.peaks(data, held, points.repeat(count, 0)).heights
+        return Test(
+            statistic=float(-2 * heights[0]),
+            p_value=float(contest.p_values(-2 * heights, simulated[:, None])[0]),
+            under=family.label,
+            simulated=simulated.round(3).tolist(),
+        )
+
+    def surprise(trial: tuple[Surface, tuple[int, float]]) -> float:
+        rough = test(*trial, _ROUGH)
+        return rough.statistic / (np.quantile(rough.simulated, 0.9) + 1)
+
+    own, space = test(best, None, settings.replicates), best.family.space
+    if own.p_value > LEVEL or not best.family.has_epochs:
+        return own
+    trusting = space.starting_at({"misorientation": 0}, fixed=True)
+    trials = [
+        (surface, (i, x))
+        for surface in (best, Surface(replace(best.family, space=trusting), between.design.classes))
+        for i, p in enumerate(surface.family.space.free)
+        if p.name in ("middle_drift", "ancient_size")
+        for x in np.linspace(*p.coordinate_bounds, 9).tolist()
+    ]
+    others = [test(*trial, settings.replicates) for trial in sorted(trials, key=surprise)[:1]]
+    return max([own, *others], key=lambda x: x.p_value)
 
 
 def _verdict(between: Contest, fits: list[Result], test: Test, goodness: Test) -> str:
