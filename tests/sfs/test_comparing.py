@@ -18,7 +18,7 @@ def typical(model, sites=5000, n=60):
 def test_a_change_of_size_is_not_called_sweepstakes(model):
     found = sfs.compare(typical(model), loci=20, replicates=100)
     assert found.p_value > 0.05
-    assert found.singleton_tail.p_value > 0.05
+    assert found.singleton_tail.p_value >= found.p_value
     assert "do not reject changing size" in found.verdict
 
 

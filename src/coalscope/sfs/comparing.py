@@ -103,13 +103,13 @@ def _tests(
     nulls = [(x.family, x.family.space.values(points[0])) for x, points in fits]
     observed = between.statistics(counts[None])[0]
     simulated = between.null_distributions(nulls, settings.replicates, settings.seed)
-    p_values = contest.p_values(observed, simulated)
+    p_values = between.guarded(contest.p_values(observed, simulated).max(axis=0))
 
     def outcome(test: int) -> dict[str, Any]:
         worst = (simulated[..., test] >= observed[test]).sum(axis=1).argmax()
         return {
             "statistic": float(observed[test]),
-            "p_value": float(p_values[worst, test]),
+            "p_value": float(p_values[test]),
             "under": nulls[worst][0].label,
             "simulated": simulated[worst, :, test].round(3).tolist(),
         }

@@ -112,6 +112,13 @@ class Contest:
         null = np.max([x.peaks(total, thorough=thorough).heights for x in self.nulls], axis=0)
         return 2 * (np.max([x.peaks(total).heights for x in self.alternatives], axis=0) - null)
 
+    def guarded(self, p_values: FloatArray) -> FloatArray:
+        """Final p-values [..., test]. A bottleneck's noise in two shares cannot be told from its
+        fit, so against epochs the singleton-tail test rejects only with the likelihood ratio.
+        """
+        has_epochs = any(x.family.has_epochs for x in self.nulls)
+        return np.maximum(p_values, p_values[..., :1]) if has_epochs else p_values
+
     def fitted_nulls(self, counts: FloatArray) -> list[tuple[Surface, FloatArray]]:
         """The points [replicate, parameter] at which to simulate the null for these data sets.
 

@@ -150,4 +150,4 @@ def _p_values(
             near, shifts = rows[nearest == i], centres[nearest == i] - centres[i]
             found = contest.p_values(statistics[near], simulated + shifts[:, None])
             p_values[near] = np.maximum(p_values[near], found)
-    return p_values
+    return between.guarded(p_values)
