@@ -209,7 +209,7 @@ def _doubts(space: Space, optimum: Optimum, estimates: dict[str, Estimate]) -> l
             "Try more --starts, other --start values or a simpler model."
         )
     for p in space.free:
-        if (found := estimates[p.name]).on_bound:
+        if (found := estimates[p.name]).on_bound and not (p.is_often_zero and found.estimate == 0):
             side = "lower" if found.estimate == p.lower else "upper"
             doubts.append(f"{p.name} ended on its {side} bound, {found.estimate:g}.")
             if found.estimate not in p.domain:

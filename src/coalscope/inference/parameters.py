@@ -32,6 +32,7 @@ class Parameter:
     log_offset: float | None = 0.0
     fixed: bool = False
     domain: tuple[float, float] = (0.0, math.inf)  # where the model is defined; bounds lie within
+    is_often_zero: bool = False  # so that ending there is no reason for doubt
 
     @classmethod
     def around(cls, name: str, start: float) -> Self:

@@ -55,6 +55,7 @@ MISORIENTATION = Parameter(
     unit="fraction of sites",
     log_offset=0.01,
     domain=(0, 0.5),
+    is_often_zero=True,
 )
 
 

@@ -34,7 +34,6 @@ log = logging.getLogger(__name__)
 
 REPLICATES_OF_LOCI = 400  # each costs more than one of a single locus, and has lighter tails
 _BAND_REPLICATES = 200
-_NO_DOUBT = "misorientation ended on its lower bound, 0."
 
 
 class DataOptions(TypedDict, total=False):
@@ -75,7 +74,7 @@ class Data:
         lump: int | None = None,
         mask_classes: Sequence[int] | None = None,
     ) -> None:
-        self.source, self.lump, self.stats_provenance = source, lump, None
+        self.lump, self.stats_provenance = lump, None
         file = source if isinstance(source, str | PathLike) else None
         if trees.is_trees(source):
             source = summaries.stats(source)
@@ -211,7 +210,6 @@ def fitted(
             f"The model cannot give {impossible:,.0f} of the sites, so it does not fit."
         )
     common = conclude(problem, space, optimum, settings, warnings=warnings, is_quiet=True)
-    common["warnings"] = [x for x in common["warnings"] if x != _NO_DOUBT]
     common["derived"] = _real_time(problem, values, clock or Clock())
     series, band = _beside_fit(problem, values, settings.seed)
     return Result(
@@ -234,11 +232,10 @@ def fitted(
 
 
 def _real_time(problem: FixedS, values: Values, clock: Clock) -> dict[str, results.Estimate]:
-    model, n = problem.family.at(values), problem.spectrum.sample_size
     if not (length := float(problem.classes.observe(problem.lengths(values)).sum())):
         return {}
-    height = theory.height_of(theory.exact(model, n))
-    found = clock.read(model, 2 * problem.spectrum.sites / length, height)
+    height = theory.height_of(problem.lengths({**values, "misorientation": 0}))
+    found = clock.read(problem.family.at(values), 2 * problem.spectrum.sites / length, height)
     return {name: results.Estimate(estimate=x, unit=unit) for name, (x, unit) in found.items()}
 
 
