@@ -56,7 +56,7 @@ def write(tmp_path):
 @pytest.fixture
 def eager(monkeypatch):
     """Workers start however little work there is."""
-    monkeypatch.setitem(parallel.START_SECONDS, "process", 0)
+    monkeypatch.setitem(parallel.local.START_SECONDS, "process", 0)
 
 
 @pytest.fixture(scope="session")

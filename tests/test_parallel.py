@@ -7,10 +7,12 @@ import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 import threadpoolctl
 
 from coalscope import InputError, ibd, ld, parallel
+from coalscope.parallel import process
 from tests.helpers import DEMO, landscape_arguments
 
 
@@ -40,8 +42,22 @@ def test_results_keep_their_order_across_processes(eager, tmp_path):
     assert min(found) < 0 and dict(enumerate(found)) == finished
 
 
+def test_a_process_serves_every_map_and_leaves_nothing_to_clean_up(eager, tmp_path):
+    before = psutil.Process().children()
+
+    def started():
+        return [x.pid for x in psutil.Process().children() if x not in before]
+
+    with parallel.workers(2):
+        for _ in range(3):
+            found = parallel.map(away(tmp_path, lambda _: os.getpid()), range(2))
+            assert started() == [max(found)]  # and no tracker of semaphores
+            (tmp_path / "mark").unlink()
+    assert not started()
+
+
 def test_a_short_map_starts_nothing(monkeypatch):
-    monkeypatch.setattr(parallel._Workers, "process", lambda _: pytest.fail("started"))
+    monkeypatch.setattr(process, "Process", lambda: pytest.fail("started"))
     with parallel.workers(8):
         assert (
             parallel.map(lambda _: threading.get_ident(), range(4)) == [threading.get_ident()] * 4
@@ -100,7 +116,7 @@ def test_the_default_respects_affinity_and_a_script_needs_no_guard(write):
 import os, time
 from coalscope import parallel
 print("once")
-parallel.START_SECONDS["process"] = 0
+parallel.local.START_SECONDS["process"] = 0
 home, stop = os.getpid(), time.monotonic() + 30
 def task(_):
     while os.getpid() == home and not os.path.exists("mark") and time.monotonic() < stop:

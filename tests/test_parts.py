@@ -359,7 +359,7 @@ class TestDask:
         assert not vcf.with_name("x.npz").exists()
 
     def test_a_dead_address_is_one_message(self, runs, monkeypatch):
-        monkeypatch.setattr(parallel, "CONNECT_SECONDS", 0.2)
+        monkeypatch.setattr(parallel.cluster, "CONNECT_SECONDS", 0.2)
         with socket.socket() as ours:  # bound, so nobody else's, and not listening
             ours.bind(("127.0.0.1", 0))
             with pytest.raises(InputError, match="no Dask scheduler answers at tcp"):

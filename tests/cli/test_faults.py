@@ -21,10 +21,10 @@ STATS = ["ld", "stats", DEMO / "genotypes.vcf.gz", "--samples", DEMO / "pops.tsv
 SLOW_MODEL = """
 import os, pathlib, time
 from coalscope import parallel
-parallel.START_SECONDS["process"] = 0
+parallel.local.START_SECONDS["process"] = 0
 
 def slow(t, level=0.3):
-    if parallel._worker.is_busy.get():
+    if parallel.running.is_busy.get():
         pathlib.Path(f"{os.getpid()}.busy").touch()
         time.sleep(60)
     return level + 0 * t

@@ -1,10 +1,7 @@
 """The far side of `parallel.map`: what runs a task, in a thread, a process or a Dask worker."""
 
 import logging
-import os
 import pickle
-import threading
-import time
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple
@@ -30,6 +27,9 @@ class Outcome(NamedTuple):
         for name, level, message in self.remarks:
             logging.getLogger(name).log(level, "%s", message)
         return self.value
+
+
+Report = Callable[[int, Outcome], None]  # hears of each task's index and outcome
 
 
 class _Collector(logging.Handler):
@@ -82,14 +82,3 @@ def call_kept(task: Any) -> Outcome:
 def call_packed(function: bytes, task: bytes) -> Outcome:
     """A Dask worker's threads each get their own copy of the function."""
     return copy_context().run(_call_away, _unpack(function), _unpack(task))
-
-
-def follow(parent: int) -> None:
-    """End this process if its parent is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
