@@ -1,8 +1,11 @@
 import itertools as it
+import math
+from collections import Counter
 
 import numpy as np
 from scipy.integrate import solve_ivp
 
+from coalscope.demography import Interval, size_at
 from coalscope.ld import basis
 
 
@@ -55,12 +58,12 @@ def heterozygosity(populations):
     return list(found.values())
 
 
-def one_population(size_at, generations, r):
-    """Hill & Robertson's equations for (DD, Dz, pi2, H), from equilibrium at size_at(0)."""
+def one_population(size, generations, r):
+    """Hill & Robertson's equations for (DD, Dz, pi2, H), from equilibrium at size(0)."""
     drift = np.array([[-3, 1, 1, 0], [4, -5, 0, 0], [0, 1, -2, 0], [0, 0, 0, -1]])
 
     def matrix(t):
-        rates = drift / (2 * size_at(t)) + np.diag([-2 * r, -r, 0, 0])
+        rates = drift / (2 * size(t)) + np.diag([-2 * r, -r, 0, 0])
         rates[2, 3] = 1
         return rates
 
@@ -95,3 +98,48 @@ def projected(people, size):
     called = [x for x in people if min(x) >= 0]
     draws = [sum(x) for some in it.combinations(called, size) for x in it.product(*some)]
     return np.bincount(draws, minlength=size + 1) / len(draws) if draws else np.zeros(size + 1)
+
+
+def joint_spectrum(plan, sizes):
+    """The unfolded spectrum, from the chance of each list of lineages (deme, is derived)."""
+    n, root = sum(sizes), plan[0].sizes[0]
+
+    def states(demes):
+        lists = it.combinations_with_replacement(it.product(range(demes), (0, 1)), n)
+        return {x: i for i, x in enumerate(x for x in lists if 0 < sum(a for _, a in x) < n)}
+
+    def slope(t, y, step):
+        change = np.zeros(len(y))
+        for state, row in index.items():
+            for i, (p, allele) in enumerate(state):
+                others, events = state[:i] + state[i + 1 :], []
+                if size := step.sizes[p]:
+                    drift = (1 + size.inbreeding) / 2 / size_at(*size[:3], t / step.generations)
+                    events += [(drift / 2, (p, 1 - allele))] * others.count((p, allele))
+                    change[row] -= drift / 2 * others.count((p, 1 - allele)) * y[row]
+                    change[row] += allele and not any(a for _, a in others)
+                for dest, source, rate in step.migrations:
+                    if dest == p:
+                        events.append((rate, (source, allele)))
+                        change[row] -= rate * y[row]
+                change[row] += sum(x * y[index[tuple(sorted((*others, to)))]] for x, to in events)
+        return change
+
+    index, theta = states(1), 4 * root.start / (1 + root.inbreeding)
+    y = [theta / i / math.comb(n, i) for i in range(1, n)]
+    for step in plan[1:]:
+        if isinstance(step, Interval):
+            span = (0, step.generations)
+            y = solve_ivp(slope, span, y, "DOP853", args=(step,), rtol=1e-9).y[:, -1]
+            continue
+        old, index, chances = index, states(len(step.shares)), Counter()
+        for state in index:
+            for origins in it.product(*(step.shares[p].items() for p, _ in state)):
+                before = tuple(sorted((q, a) for (q, _), (_, a) in zip(origins, state)))
+                chances[state] += math.prod(x for _, x in origins) * y[old[before]]
+        y = list(chances.values())
+    spectrum = np.zeros(np.add(sizes, 1))
+    for cell in list(np.ndindex(spectrum.shape))[1:-1]:
+        state = tuple((p, int(i >= m - cell[p])) for p, m in enumerate(sizes) for i in range(m))
+        spectrum[cell] = math.prod(map(math.comb, sizes, cell)) * y[index[state]]
+    return spectrum

@@ -1,8 +1,9 @@
-"""The exact joint frequency spectrum of a small sample.
+"""The exact folded joint frequency spectrum of a small sample.
 
-A state gives, for each deme, a number of derived and of ancestral lineages, with n in all; F is the
-mean of the product of x^derived (1 - x)^ancestral over demes, at allele frequencies x. Drift keeps
-each deme's total, and migration and admixture move a lineage, so the equations close.
+A state gives a number of lineages in each deme, and F is the chance that an odd number of them
+carry the derived allele. Two lineages that coalesce cancel, and migration and admixture move one,
+so the equations close. A folded spectrum needs only the states with an even number in all, which
+are far fewer than the ways to place derived and ancestral lineages.
 """
 
 import functools
@@ -12,13 +13,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.polynomial import polyfromroots
 
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.demography import Shares, Size
 from coalscope.errors import InputError
 from coalscope.ld import basis, evolution
 
-MOST_STATES = 10_000
+MOST_STATES = 2000
 # From each population, by the number of them: more cells would make their covariance too noisy.
 SAMPLE_SIZES = {1: 16, 2: 8, 3: 4, 4: 2}
 
@@ -26,7 +28,7 @@ SAMPLE_SIZES = {1: 16, 2: 8, 3: 4, 4: 2}
 def fitting_sizes(sizes: Sequence[int], demes: int) -> list[int]:
     """The sample sizes, reduced until a model with this many demes at once is within the limit."""
     found = [min(size, SAMPLE_SIZES.get(len(sizes), 1)) for size in sizes]
-    while math.comb(sum(found) + 2 * demes - 1, 2 * demes - 1) > MOST_STATES:
+    while sum(math.comb(k + demes - 1, k) for k in range(2, sum(found) + 1, 2)) > MOST_STATES:
         if max(found) == 1:
             cause = f"the joint spectrum of {demes} demes needs over {MOST_STATES:,} states."
             raise InputError(cause, "Fit fewer populations, or leave out the spectrum.")
@@ -56,62 +58,61 @@ def folded_cells(spectra: FloatArray, populations: int) -> FloatArray:
 
 
 def expected(plan: evolution.Plan, sizes: Sequence[int]) -> FloatArray:
-    """Sites [derived copies in each population...] for each base, at a mutation rate of 1."""
+    """The sites in each of `folded_cells` for each base, at a mutation rate of 1."""
     from coalscope.ld._lanes import LANES
 
-    system, theta = _Configurations(sum(sizes)), evolution.root_theta(plan)
-    y = evolution.final_states(system, plan, np.zeros(LANES), 1 / theta)[0][:, 0]
-    rows, ways = _cells(tuple(sizes))
-    return np.pad(theta * ways * y[rows], 1).reshape(np.add(sizes, 1))
+    system, theta = _Parities(sum(sizes)), evolution.root_theta(plan)
+    y = evolution.final_states(system, plan, np.zeros(LANES), 1 / theta)[0]
+    return theta * (y[:-1, 0] @ _to_cells(tuple(sizes)))
 
 
 @functools.cache
-def _cells(sizes: tuple[int, ...]) -> tuple[IntArray, FloatArray]:
-    derived = np.array(list(np.ndindex(*np.add(sizes, 1))))[1:-1]
-    ways = [math.prod(map(math.comb, sizes, cell)) for cell in derived.tolist()]
-    return _find(np.stack([derived, sizes - derived], axis=2)), np.array(ways, float)
+def _to_cells(sizes: tuple[int, ...]) -> FloatArray:
+    """The matrix [state, cell].
 
-
-def _keys(states: IntArray) -> IntArray:
-    digits = (states[0].sum() + 1) ** np.arange(states[0].size)[::-1]
-    return states.reshape(len(states), -1) @ digits
+    With u = 1 - 2x at allele frequency x, a cell's chance is a polynomial in the demes' u, and a
+    state's monomial has the mean 1 - 2F. The 1 drops out, since a variable cell is 0 at u = 1.
+    """
+    states = _states(sum(sizes), len(sizes))
+    powers = np.ones(len(states))
+    for n, lineages in zip(sizes, states.T):
+        chances = np.zeros((n + 1, sum(sizes) + 1))  # [derived copies, power of u]
+        for i in range(n + 1):
+            product = polyfromroots([1] * i + [-1] * (n - i))
+            chances[i, : n + 1] = (-1) ** i * math.comb(n, i) / 2**n * product
+        powers = np.einsum("s...,is->s...i", powers, chances[:, lineages])
+    return -2 * folded_cells(powers, len(sizes))
 
 
 @functools.cache
 def _states(n: int, demes: int) -> IntArray:
-    """Every variable state [state, deme, (derived, ancestral)], in the order of its key."""
-    bars = np.array(list(it.combinations(range(n + 2 * demes - 1), 2 * demes - 1)))
-    states = np.diff(bars, prepend=-1, append=n + 2 * demes - 1).reshape(-1, demes, 2) - 1
-    return states[(states.sum(axis=1) > 0).all(axis=1)]
+    """The lineages [state, deme] of every state with 2, 4, ... up to n, in sorted order."""
+    places = (it.combinations_with_replacement(range(demes), k) for k in range(2, n + 1, 2))
+    return np.unique([np.bincount(x, minlength=demes) for x in it.chain(*places)], axis=0)
 
 
-def _find(states: IntArray) -> IntArray:
-    return _keys(_states(int(states[0].sum()), states.shape[1])).searchsorted(_keys(states))
+def _find(n: int, states: IntArray) -> IntArray:
+    demes = states.shape[1]
+    digits = (n + 1) ** np.arange(demes)[::-1]
+    return (_states(n, demes) @ digits).searchsorted(states @ digits)
 
 
 @functools.cache
 def _terms(n: int, demes: int) -> IntArray:
-    states, found = _states(n, demes), []
+    states, one, found = _states(n, demes), np.eye(demes, dtype=int), []
 
-    def add(kind: int, p: int, weights: IntArray, *move: tuple[int, int]) -> None:
-        """A term for each state, on the state that has one lineage moved (from, to)."""
-        rows = np.flatnonzero(weights)
-        if len(rows):
-            reached = states[rows]
-            for (deme, allele), change in zip(move, (-1, 1)):
-                reached[:, deme, allele] += change
-            columns = np.full(len(rows), len(states)) if kind == basis.MUTATION else _find(reached)
-            found.append(np.c_[rows, columns, np.full(len(rows), kind * demes + p), weights[rows]])
+    def add(kind: int, p: int, weights: IntArray, columns: IntArray | int) -> None:
+        term = np.broadcast_arrays(np.arange(len(states)), columns, kind * demes + p, weights)
+        found.append(np.transpose(term)[weights != 0])
 
-    for p in range(demes):
-        here = states[:, p]
-        add(basis.DRIFT, p, -here.prod(axis=1))
-        add(basis.MUTATION, p, here[:, 0] * (states[:, :, 0].sum(axis=1) == 1))
-        for allele, count in enumerate(here.T):
-            add(basis.DRIFT, p, count * (count - 1) // 2, (p, allele), (p, 1 - allele))
-            for q in set(range(demes)) - {p}:
-                add(basis.MIGRATION + q, p, -count)
-                add(basis.MIGRATION + q, p, count, (p, allele), (q, allele))
+    for p, here in enumerate(states.T):
+        pairs = here * (here - 1) // 2
+        add(basis.MUTATION, p, here, len(states))
+        add(basis.DRIFT, p, -pairs, _find(n, states))
+        add(basis.DRIFT, p, pairs * (states.sum(axis=1) > 2), _find(n, states - 2 * one[p]))
+        for q in set(range(demes)) - {p}:
+            add(basis.MIGRATION + q, p, -here, _find(n, states))
+            add(basis.MIGRATION + q, p, here, _find(n, states - one[p] + one[q]))
     terms = np.concatenate(found)
     return terms[np.argsort(terms[:, 0], kind="stable")].astype(np.int32)
 
@@ -124,39 +125,32 @@ def _origins(n: int, demes: int, sources: tuple[tuple[int, ...], ...]) -> tuple[
     """
     new = _states(n, len(sources))
     rows, ways = np.arange(len(new)), np.ones(len(new))
-    old = np.zeros((len(new), demes, 2), int)
-    paths = np.zeros((len(new), sum(map(len, sources))), int)
+    paths = np.zeros((len(new), 0), int)
     choose = np.array([[math.comb(i, k) for k in range(n + 1)] for i in range(n + 1)])
-    for (p, origins), allele in it.product(enumerate(sources), range(2)):
-        left = new[rows, p, allele]
-        for path, origin in enumerate(origins, sum(map(len, sources[:p]))):
-            taken = left
-            if origin != origins[-1]:
-                which, taken = np.nonzero(np.arange(n + 1) <= left[:, None])
-                rows, ways, left = rows[which], ways[which], left[which]
-                old, paths = old[which], paths[which]
-            ways = ways * choose[left, taken]
-            old[:, origin, allele] += taken
-            paths[:, path] += taken
-            left = left - taken
-    return rows, _find(old), ways, paths
+    for p, origins in enumerate(sources):
+        left = new[rows, p]
+        for _ in origins[1:]:
+            which, taken = np.nonzero(np.arange(n + 1) <= left[:, None])
+            rows, ways = rows[which], ways[which] * choose[left[which], taken]
+            paths, left = np.c_[paths[which], taken], left[which] - taken
+        paths = np.c_[paths, left]
+    return rows, _find(n, paths @ np.eye(demes, dtype=int)[[*it.chain(*sources)]]), ways, paths
 
 
 @dataclass(frozen=True)
-class _Configurations:
+class _Parities:
     n: int
 
     @property
     def crowding(self) -> float:
-        return self.n**2 / 4
+        return self.n * (self.n - 1) / 2
 
     def terms(self, demes: int) -> IntArray:
         return _terms(self.n, demes)
 
     def equilibrium(self, size: Size, mutation: float, r: FloatArray) -> FloatArray:
         theta = 4 * size.start * mutation / (1 + size.inbreeding)
-        y = [theta / i / math.comb(self.n, i) for i in range(1, self.n)]
-        return np.outer([*y, 1.0], np.ones(len(r)))
+        return np.outer([*np.cumsum(theta / np.arange(1, self.n, 2)), 1], np.ones(len(r)))
 
     def descend(self, y: FloatArray, demes: int, shares: list[Shares]) -> FloatArray:
         rows, columns, ways, paths = _origins(self.n, demes, tuple(map(tuple, shares)))

@@ -64,7 +64,7 @@ class Predictor:
             table = self.selection.spacing.pool(table)
         parts = [table.ravel(), np.ones(1)]
         if sizes := self.selection.spectrum_sizes:
-            cells = joint.folded_cells(joint.expected(plan, sizes), len(sizes))
+            cells = joint.expected(plan, sizes)
             parts += [cells, cells.sum(keepdims=True)]
         return np.concatenate(parts)
 
