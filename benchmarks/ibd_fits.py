@@ -9,19 +9,14 @@ from scipy.special import kv
 
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ibd
-from coalscope.ibd import calling, geography
-from verification import stepping_stones
+from coalscope.ibd import calling
+from verification import popres, stepping_stones
 
 
 def baseline(stats):
     """The paper's way: Bessel functions for each distance and true length, and Nelder-Mead."""
-    places = geography.survey(stats.coordinates, True)
-    edges, genome = stats.length_edges_cm, np.array(list(stats.chromosomes_cm.values())) / 100
-    counts = np.zeros((len(places.links), len(edges) - 1))
-    np.add.at(counts, (places.locate(stats.ends)[0], np.digitize(stats.length_cm, edges) - 1), 1)
-    apart = places.links[:, 0] != places.links[:, 1]
-    r = places.distances_km[places.pairs.argmax(axis=1)][apart, None]
-    pairs, counts = places.pairs.sum(axis=1)[apart, None], counts[apart]
+    r, pairs, counts = popres.by_countries(stats)
+    edges, genome = stats.length_edges_cm, stats.lengths_cm / 100
     caller, true = calling.FastIbd(1), np.arange(1, 40.05, 0.1)
     errors, false = caller.chance(true[1:] - 0.05, edges), caller.false_positives(edges)
 
@@ -45,9 +40,8 @@ def baseline(stats):
     return np.exp(minimize(minus_log_likelihood, [np.log(50), 0, 0.5], method="Nelder-Mead").x[0])
 
 
-def popres():
-    files = [OUTSIDE / "popres" / x for x in ("segments.tsv.gz", "samples.tsv", "chromosomes.tsv")]
-    stats = ibd.stats(files[0], samples=files[1], chromosomes=files[2])
+def fits():
+    stats = popres.stats()
 
     def fit(**options):
         return ibd.fit(stats, errors="fastibd", jobs=1, **options)
@@ -128,6 +122,6 @@ def simulator():
 
 def run(folder):
     if OUTSIDE.is_dir():
-        yield from popres()
+        yield from fits()
     yield from simulator()
     yield biobank(folder)

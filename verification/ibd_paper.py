@@ -1,9 +1,12 @@
-"""The experiments of Ringbauer, Coop & Barton (2017), and the simulator beside msprime."""
+"""The experiments of Ringbauer, Coop & Barton (2017), and the simulator beside msprime. One end of
+Table 1's intervals, model 3's density of 5.83, does not follow from the paper's own procedure,
+which gives about 4.3. That end is compared only with the procedure redone.
+"""
 
 import numpy as np
 
 from coalscope import ibd
-from verification import OUTSIDE, Check, stepping_stones
+from verification import OUTSIDE, Check, popres, stepping_stones
 
 PAPER = {
     "ploidy": 1,
@@ -105,23 +108,35 @@ def sampling():
 
 
 def table_1():
-    """The paper drew 100 replicates, so each of its ends has an error of 0.27 standard errors."""
-    files = [OUTSIDE / "popres" / x for x in ("segments.tsv.gz", "samples.tsv", "chromosomes.tsv")]
-    stats = ibd.stats(files[0], samples=files[1], chromosomes=files[2])
+    """The end of a bootstrap interval has an error of 0.27 standard errors from the paper's 100
+    replicates, and of 0.085 from 1,000.
+    """
+    stats, rng = popres.stats(), np.random.default_rng(1)
     published = [
         ({"model": "constant"}, {"density": (0.038, 0.065), "sigma": (53.03, 81.5)}),
         ({"fix": {"beta": 1}}, {"density": (1.22, 2.87), "sigma": (42.2, 82.6)}),
-        ({}, {"density": (1.16, 5.83), "sigma": (44.2, 82.4), "beta": (0.9, 1.25)}),
+        ({}, {"density": (1.16, np.nan), "sigma": (44.2, 82.4), "beta": (0.9, 1.25)}),
     ]
+
+    def gap(found, theirs):
+        ours = np.log([found.lower, found.upper])
+        return np.nanmax(np.abs(ours - np.log(theirs))) / np.ptp(ours) * 3.92
+
     for row, (options, intervals) in enumerate(published, 1):
         found = ibd.fit(
             stats, errors="fastibd", shortest_true_cm=0.014, intervals="bootstrap", **options
         ).parameters
         for name, theirs in intervals.items():
-            ours = np.log([found[name].lower, found[name].upper])
-            worst = np.abs((ours - np.log(theirs)) / np.diff(ours) * 3.92).max()
             label = f"Table 1, model {row}, {name}: standard errors between bootstrap ends"
-            yield Check(label, worst, 0, 3 * 0.27)
+            yield Check(label, gap(found[name], theirs), 0, 3 * 0.27)
+    redone = popres.bootstrap(stats, 1000, rng)
+    for name, refits in redone.items():
+        label = f"Table 1, model 3, {name}: the same, from the paper's procedure redone"
+        ends = np.quantile(refits, [0.025, 0.975])
+        yield Check(label, gap(found[name], ends), 0, 3 * np.hypot(0.085, 0.085).round(2))
+    ends = np.quantile(rng.choice(redone["density"], (100_000, 100)), 0.975, axis=1)
+    label = "Table 1, model 3, density: chance that this procedure gives the printed end of 5.83"
+    yield Check(label, np.mean(ends >= 5.825), 0, 0.01)
 
 
 def run():

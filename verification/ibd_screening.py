@@ -72,6 +72,7 @@ FAULTS = {
     "a pile-up of 2% more segments": lambda *x: pile_up(*x, share=0.02),
     "20 pairs of siblings, anywhere": relatives,
     "20 pairs of siblings, next door": lambda *x: relatives(*x, near=True),
+    "20 pairs of half-siblings, next door": lambda *x: relatives(*x, meioses=3, near=True),
     "20 pairs of first cousins, anywhere": lambda *x: relatives(*x, meioses=4),
     "40 pairs of first cousins, next door": lambda *x: relatives(
         *x, meioses=4, pairs=40, near=True

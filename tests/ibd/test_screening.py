@@ -22,6 +22,14 @@ def test_clean_calls_are_left_almost_as_they_are(clean):
     assert found.left_out.gaps == found.left_out.misplaced == []
 
 
+def test_the_half_siblings_that_a_clumped_sample_holds_by_chance_stay():
+    data = faults.clean(seed=8, layout="clumped")
+    shared_cm = data["segments"].groupby(["id1", "id2"]).length_cm.sum()
+    half_siblings = shared_cm.index[shared_cm.between(550, 1000)]
+    assert len(half_siblings) > 20
+    assert set(half_siblings).isdisjoint(faults.fit(data).left_out.relatives)
+
+
 @pytest.mark.parametrize("name", faults.FAULTS)
 def test_an_injected_fault_is_left_out_and_reported(clean, name):
     data, wanted = clean

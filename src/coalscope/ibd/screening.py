@@ -123,10 +123,11 @@ def relatives(
     degree = np.round(np.log2(pair_cm / total_cm)) - 1
     stands_out = total_cm > np.maximum(200, 6 * usual * length_cm.mean())
     found = (is_surprise & is_far) | (stands_out & (degree <= 1))
-    # The model expects some kin among neighbours: of each degree, a third as many as of the next.
+    # The landscape itself makes kin. Those through one grandparent, the fourth degree, are 2 to 4
+    # times as many as those through one parent, the second, and the third holds the tails of both.
     # Only a clear excess goes, beginning with the pairs who share most.
+    due = np.count_nonzero(degree == 4) / 3
     for kin in (2, 3):
-        due = np.count_nonzero(degree == kin + 1) / 3
         left = np.flatnonzero(stands_out & (degree == kin) & ~found)
         if len(left) > due + 2.5 * np.sqrt(due):
             found[left[np.argsort(total_cm[left])[int(due) :]]] = True
