@@ -97,10 +97,47 @@ def test_a_simulation_takes_numpys_integers(method, tmp_path):
     assert json.loads(json.dumps(made.summary()))["seed"] == 7
 
 
-@pytest.mark.parametrize("method", ["ibd", "ld"])
-def test_a_users_table_beside_another_methods_simulation_is_not_replaced(method, write, tmp_path):
-    SIMULATIONS["sfs"](output=tmp_path)
-    mine = write("samples.tsv", "genome1 A\n")
-    with pytest.raises(InputError, match=r"samples\.tsv: .* will not be replaced"):
-        SIMULATIONS[method](output=tmp_path)
-    assert mine.read_text() == "genome1 A\n"
+@pytest.mark.parametrize(("first", "second"), [("sfs", "ld"), ("ld", "sfs"), ("ld", "ibd")])
+def test_one_methods_simulation_does_not_replace_part_of_anothers(first, second, tmp_path):
+    SIMULATIONS[first](output=tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="no record of writing this"):
+        SIMULATIONS[second](output=tmp_path)
+    assert contents(tmp_path) == before
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("method", SIMULATIONS)
+def test_a_simulation_replaces_its_own_files_only_while_none_is_edited(method, tmp_path):
+    SIMULATIONS[method](seed=1, output=tmp_path)
+    first = contents(tmp_path)
+    SIMULATIONS[method](seed=2, output=tmp_path)
+    second = contents(tmp_path)
+    assert second != first
+    for path in tmp_path.glob("[!.]*"):
+        path.write_bytes(edited := second[path.name] + b"# mine\n")
+        with pytest.raises(InputError, match=f"{path.name}: this has changed since"):
+            SIMULATIONS[method](seed=1, output=tmp_path)
+        assert contents(tmp_path) == second | {path.name: edited}
+        path.write_bytes(second[path.name])
+
+
+def test_a_users_file_is_not_removed_as_if_an_earlier_simulation_had_left_it(write, tmp_path):
+    SIMULATIONS["ibd"](output=tmp_path)
+    mine = write("true_segments.tsv", "mine")
+    with pytest.raises(InputError, match="no record of writing this"):
+        SIMULATIONS["ibd"](output=tmp_path)
+    assert mine.read_text() == "mine"
+
+
+def test_a_folder_that_was_left_half_written_can_be_written_again(tmp_path):
+    folder = storage.Folder(tmp_path, "demo", ["a", "b"])
+    with pytest.raises(KeyboardInterrupt), folder.writing():
+        (tmp_path / "a").write_text("first")
+        raise KeyboardInterrupt
+    with folder.writing():
+        (tmp_path / "a").write_text("second")
+    assert (tmp_path / "a").read_text() == "second"

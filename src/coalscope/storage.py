@@ -4,8 +4,9 @@ import os
 import re
 import secrets
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ import msgspec
 import numpy as np
 
 from coalscope.errors import InputError
+from coalscope.provenance import sha256
 
 FilePath = str | os.PathLike[str]
 
@@ -29,6 +31,7 @@ _SIGNATURE = re.compile(
     f"(?s)(?:{'|'.join(_LEADS)})(coalscope-(?:{'|'.join(_KINDS)}))(?![a-z-])".encode()
 )
 _REMAKE = "Make it again from its inputs."
+_RENAME = "Choose another name for the output."
 
 
 def existing(path: FilePath) -> Path:
@@ -62,21 +65,27 @@ def kind_of(path: FilePath) -> str | None:
     return found[1].decode() if found else None
 
 
-def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuse an output that cannot be written, or whose writing would destroy something."""
-    path, remedy = Path(path), "Choose another name for the output."
+def _is_taken(path: Path, inputs: Iterable[FilePath]) -> bool:
+    """Whether an output would replace anything. An impossible one, or an input, is refused."""
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist.", "Create it.", file=path)
     if not os.access(path.resolve().parent, os.W_OK):
-        raise InputError("its folder cannot be written to.", remedy, file=path)
+        raise InputError("its folder cannot be written to.", _RENAME, file=path)
     if not path.exists():
-        return
+        return False
     if any(Path(other).exists() and path.samefile(other) for other in inputs):
-        raise InputError("this is an input, so it will not be replaced.", remedy, file=path)
-    if not path.is_file() or (path.stat().st_size and kind_of(path) != kind):
-        is_ours = path.is_file() and kind_of(path)
-        why = "is another kind of output" if is_ours else "exists and coalscope did not write it"
-        raise InputError(f"this {why}, so it will not be replaced.", remedy, file=path)
+        raise InputError("this is an input, so it will not be replaced.", _RENAME, file=path)
+    return not path.is_file() or path.stat().st_size > 0
+
+
+def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse an output that cannot be written, or whose writing would destroy something."""
+    if (
+        _is_taken(path := Path(path), inputs)
+        and (found := path.is_file() and kind_of(path)) != kind
+    ):
+        why = "is another kind of output" if found else "exists and coalscope did not write it"
+        raise InputError(f"this {why}, so it will not be replaced.", _RENAME, file=path)
 
 
 @contextmanager
@@ -102,16 +111,55 @@ def replacing(path: FilePath, kind: str | None) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def claim_folder(folder: FilePath, signed: str, unsigned: Iterable[str]) -> Path:
-    """A folder for files whose layouts have no room for a signature.
+@dataclass(frozen=True)
+class Folder:
+    """Files that a command names itself. It replaces only those that are as it left them.
 
-    They count as coalscope's where the file `signed` is, which is written with them.
+    A hidden file in the folder holds their checksums, as `sha256sum` writes them.
     """
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in [signed] if (folder / signed).exists() else unsigned:
-        check_output(folder / name, SIMULATION)
-    return folder
+
+    path: Path
+    command: str
+    names: Collection[str]
+    inputs: Collection[FilePath] = ()
+
+    @property
+    def _ledger(self) -> Path:
+        return self.path / f".coalscope-{self.command.replace(' ', '-')}.sha256"
+
+    def _recorded(self) -> dict[str, str | None]:
+        text = self._ledger.read_text("utf-8", "replace") if self._ledger.exists() else ""
+        return {name: digest for digest, name in re.findall(r"(\w{64})  (.+)", text)}
+
+    def claim(self) -> None:
+        """Make the folder, and refuse it if writing would destroy something."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError("this is a file, not a folder.", _RENAME, file=self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        recorded = self._recorded()
+        for name in self.names:
+            if not _is_taken(file := self.path / name, self.inputs):
+                continue
+            if name not in recorded:
+                why = f"`{self.command}` has no record of writing this"
+            elif recorded[name] != sha256(file):
+                why = f"this has changed since `{self.command}` wrote it"
+            else:
+                continue
+            remedy = "Move it away, or choose another folder."
+            raise InputError(f"{why}, so it will not be replaced.", remedy, file=file)
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Claim the folder, and record the files written within, even if not all of them are."""
+        self.claim()
+        try:
+            yield self.path
+        finally:
+            digests = self._recorded() | {name: sha256(self.path / name) for name in self.names}
+            if lines := [f"{digest}  {name}\n" for name, digest in digests.items() if digest]:
+                with replacing(self._ledger, None) as file:
+                    file.write("".join(lines).encode())
 
 
 class _Versioned(msgspec.Struct):

@@ -1,5 +1,6 @@
 import io
 import re
+import shutil
 import subprocess
 import sys
 
@@ -24,11 +25,28 @@ def test_the_demo_prints_each_truth_within_its_interval(cli, demo_run):
             assert re.search(rf"{method} +{name} +{truth:g} ", printed)
 
 
-def test_the_demo_runs_again_but_spares_a_users_file(cli, demo, write):
-    cli.run("demo", "-o", demo)
-    mine = write("model.yaml", "mine")
+def test_the_demo_runs_again_but_spares_a_users_file(cli, demo_run, tmp_path):
+    folder = shutil.copytree(demo_run[0], tmp_path / "demo")
+    cli.run("demo", "-o", folder)
+    for path in folder.glob("[!.]*"):
+        path.write_bytes(edited := (original := path.read_bytes()) + b"\n")
+        assert f"{path.name}: this has changed since" in cli.error("demo", "-o", folder)
+        assert path.read_bytes() == edited
+        path.write_bytes(original)
+    (mine := tmp_path / "mine" / "model.yaml").parent.mkdir()
+    mine.write_text("mine")
     assert "will not be replaced" in cli.error("demo", "-o", mine.parent)
     assert [path.read_text() for path in mine.parent.iterdir()] == ["mine"]
+
+
+def test_an_edited_figure_is_not_replaced_with_the_rest_of_its_folder(cli, demo, tmp_path):
+    command = "plot", demo / "ld.npz", "-o", tmp_path
+    cli.run(*command)
+    cli.run(*command)
+    path = min(tmp_path.glob("*.svg"))
+    path.write_text(edited := path.read_text().replace("DejaVu Sans", "Futura"))
+    assert "has changed since `plot` wrote it" in cli.error(*command)
+    assert path.read_text() == edited
 
 
 @pytest.mark.parametrize(

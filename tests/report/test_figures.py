@@ -250,7 +250,7 @@ def test_a_signed_pdf_keeps_its_offsets_right(ld_stats):
 def test_a_folder_gets_all_the_figures_or_none(cli, demo, tmp_path):
     assert list(cli.json("plot", demo / "ibd.json")) == IBD
     cli.run("plot", demo / "ld.npz", "-o", tmp_path / "new")
-    assert {x.name for x in (tmp_path / "new").iterdir()} == {f"{x}.svg" for x in LD[:3]}
+    assert {x.name for x in (tmp_path / "new").glob("[!.]*")} == {f"{x}.svg" for x in LD[:3]}
     (tmp_path / "between.pdf").write_text("mine")
     assert "between.pdf" in cli.error("plot", demo / "ld.npz", "-o", tmp_path, "--format", "pdf")
     assert not (tmp_path / "decay.pdf").exists()

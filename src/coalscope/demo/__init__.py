@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from coalscope import ibd, ld, report, sfs, storage
-from coalscope.errors import InputError
 from coalscope.io.spectra import write_dadi
 from coalscope.text import aligned, printable
 
@@ -27,12 +26,7 @@ _STATS = {
     "ibd": "segments.tsv.gz --samples locations.tsv --chromosomes chromosomes.tsv -o ibd.npz",
     "ld": f"genotypes.vcf.gz --samples pops.tsv --rate {RECOMBINATION_RATE} -o ld.npz",
 }
-_OUTPUTS = {
-    **dict.fromkeys(["ibd.npz", "ld.npz"], storage.STATS),
-    **dict.fromkeys(["ibd.json", "ld.json", "sfs.json"], storage.RESULT),
-    "spectrum.fs": storage.SPECTRUM,
-    "report.html": storage.PAGE,
-}
+_OUTPUTS = "ibd.npz", "ld.npz", "spectrum.fs", "ibd.json", "ld.json", "sfs.json", "report.html"
 
 
 @dataclass(frozen=True)
@@ -56,8 +50,15 @@ class Outcome:
 
 def run(folder: storage.FilePath) -> Outcome:
     """Write the inputs, stats, results and a page of figures into `folder`."""
-    out = Path(folder)
-    _lay_out(out)
+    inputs = {x.name: x.read_bytes() for x in (resources.files(__name__) / "data").iterdir()}
+    with storage.Folder(Path(folder), "demo", [*inputs, *_OUTPUTS]).writing() as out:
+        for name, content in inputs.items():
+            with storage.replacing(out / name, None) as file:
+                file.write(content)
+        return _analyse(out)
+
+
+def _analyse(out: Path) -> Outcome:
     analyses = []
     for title, analyse in (
         ("Dispersal and density, from shared segments", _ibd),
@@ -77,22 +78,6 @@ def _stats_command(method: str, out: Path) -> str | None:
         return None
     words = [str(out / x) if x[0].isalpha() else x for x in _STATS[method].split()]
     return shlex.join(["coalscope", method, "stats", *words])
-
-
-def _lay_out(out: Path) -> None:
-    """Copy the inputs, unless that or any output would replace a file of the user's."""
-    inputs = {out / x.name: x.read_bytes() for x in (resources.files(__name__) / "data").iterdir()}
-    out.mkdir(parents=True, exist_ok=True)
-    for name, kind in _OUTPUTS.items():
-        storage.check_output(out / name, kind)
-    for path, content in inputs.items():
-        if path.exists() and path.read_bytes() != content:
-            cause = "this differs from the demo's file of that name, so it will not be replaced."
-            raise InputError(cause, "Choose another folder with -o.", file=path)
-    for path, content in inputs.items():
-        if not path.exists():
-            with storage.replacing(path, None) as file:
-                file.write(content)
 
 
 def _ibd(out: Path) -> ibd.Result:

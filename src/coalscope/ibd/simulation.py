@@ -74,17 +74,16 @@ class Simulated(Facts):
 
     def save(self, folder: storage.FilePath) -> None:
         """Write the tables into a folder."""
-        tables, folder = self.tables(), _claim(folder)
-        with storage.replacing(folder / "simulation.json", storage.SIMULATION) as file:
-            file.write(storage.to_document(storage.SIMULATION, self.summary()))
-        if "true_segments.tsv" not in tables:  # it would not match the new segments
-            (folder / "true_segments.tsv").unlink(missing_ok=True)
-        for name, table in tables.items():
-            with storage.replacing(folder / name, None) as file:
-                file.writelines(
-                    ("\t".join(map(str, row)) + "\n").encode()
-                    for row in (table.columns, *table.itertuples())
-                )
+        tables = self.tables()
+        with _folder(folder).writing() as out:
+            with storage.replacing(out / "simulation.json", None) as file:
+                file.write(storage.to_document(storage.SIMULATION, self.summary()))
+            if "true_segments.tsv" not in tables:  # it would not match the new segments
+                (out / "true_segments.tsv").unlink(missing_ok=True)
+            for name, table in tables.items():
+                rows = table.columns, *table.itertuples()
+                with storage.replacing(out / name, None) as file:
+                    file.writelines(("\t".join(map(str, row)) + "\n").encode() for row in rows)
 
     def summary(self) -> dict[str, Any]:
         counts = {"samples": len(self.coordinates), "segments": len(self.segments)}
@@ -167,7 +166,7 @@ def simulate(
             f"the samples must lie within the habitat, from 0 to {width:g} km each way."
         )
     if output is not None:
-        _claim(output)
+        _folder(output).claim()
     km = landscape.settle(km)
 
     bounds = np.cumulative_sum(genome.lengths_cm, include_initial=True)
@@ -198,9 +197,9 @@ def simulate(
     return made
 
 
-def _claim(folder: storage.FilePath) -> Path:
+def _folder(path: storage.FilePath) -> storage.Folder:
     tables = "samples.tsv", "chromosomes.tsv", "segments.tsv", "true_segments.tsv"
-    return storage.claim_folder(folder, "simulation.json", tables)
+    return storage.Folder(Path(path), "ibd simulate", ["simulation.json", *tables])
 
 
 def _lay_out(count: int, layout: str, rng: np.random.Generator) -> FloatArray:

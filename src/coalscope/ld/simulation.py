@@ -74,7 +74,9 @@ def simulate(
     people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
     if len(set(labels)) < len(labels):
         raise InputError("a population is given twice.")
-    _claim(made, [x for x in (model, parameters) if isinstance(x, str | Path)])
+    names = [x.name for x in (made.vcf, made.map, made.samples, made.model)]
+    inputs = [x for x in (model, parameters) if isinstance(x, str | Path)]
+    (own := storage.Folder(folder, "ld simulate", names, inputs)).claim()
     lengths = {str(i): int(length) for i in range(1, chromosomes + 1)}
     rngs = np.random.default_rng(made.seed).spawn(chromosomes)
 
@@ -88,27 +90,19 @@ def simulate(
         Sites(name, x, np.unpackbits(bits, axis=1, count=2 * len(people)), np.zeros(len(x), bool))
         for name, (x, bits) in zip(lengths, found)
     )
-    with storage.replacing(made.vcf, storage.SIMULATION) as file:
-        write_vcf(file, list(people), lengths, sites)
-    write_model(graph.asdict_simplified(), made.model)
     points = [f"{name}\t{x}\t{100 * rate * x:.12g}" for name in lengths for x in (0, int(length))]
-    for path, lines in (
-        (made.map, ["Chromosome\tPosition(bp)\tMap(cM)", *points]),
-        (made.samples, ["sample\tpop", *map("\t".join, people.items())]),
-    ):
-        with storage.replacing(path, None) as file:
-            file.write("\n".join([*lines, ""]).encode())
+    tables = {
+        made.map: ["Chromosome\tPosition(bp)\tMap(cM)", *points],
+        made.samples: ["sample\tpop", *map("\t".join, people.items())],
+    }
+    with own.writing():
+        with storage.replacing(made.vcf, None) as file:
+            write_vcf(file, list(people), lengths, sites)
+        write_model(graph.asdict_simplified(), made.model)
+        for path, lines in tables.items():
+            with storage.replacing(path, None) as file:
+                file.write("\n".join([*lines, ""]).encode())
     return made
-
-
-def _claim(made: Simulated, inputs: list[str | Path]) -> None:
-    """The tables are coalscope's only beside both a VCF and a model: `sfs` writes such VCFs too."""
-    tables = [made.map, made.samples]
-    storage.claim_folder(made.vcf.parent, made.vcf.name, [path.name for path in tables])
-    storage.check_output(made.model, storage.MODEL, inputs)
-    if not made.model.exists():
-        for path in tables:
-            storage.check_output(path, storage.SIMULATION)
 
 
 def spectra(

@@ -55,13 +55,9 @@ def write(
             raise InputError(f"the name does not end in .{format}.", "Drop --format.", file=path)
         main.save(path)
         return Gallery({name: main}, {name: path})
-    if path.exists() and not path.is_dir():
-        raise InputError("this is a file, not a folder.", "Choose another name.", file=path)
     figures = {name: main} if figure else figures
     files = {name: path / f"{name}.{format or 'svg'}" for name in figures}
-    path.mkdir(parents=True, exist_ok=True)
-    for file in files.values():
-        storage.check_output(file, storage.FIGURE)
-    for name, file in files.items():
-        figures[name].save(file)
+    with storage.Folder(path, "plot", [file.name for file in files.values()]).writing():
+        for name, file in files.items():
+            figures[name].save(file)
     return Gallery(figures, files)

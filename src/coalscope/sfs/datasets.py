@@ -57,21 +57,21 @@ def simulate_files(
     made = Simulated(
         Path(output, "genotypes.vcf"), Path(output, "genealogies.trees"), sequence.num_sites, seed
     )
-    storage.claim_folder(output, made.vcf.name, [made.trees.name])
     chromosomes = sequence.sites_position.astype(int) * (recombination is None)
     positions = _SPACING * (1 + np.arange(made.sites) - chromosomes.searchsorted(chromosomes))
     ancestral = np.where(rng.random(made.sites) < misorientation, "G", "A")
     genomes = [f"genome{i + 1}" for i in range(sample_size)]
     contigs = [f"locus{i + 1}" for i in np.unique(chromosomes)]
     calls = np.full((sample_size, 2), ord("\t"), np.uint8)
-    with storage.replacing(made.vcf, storage.SIMULATION) as file:
-        write_header(file, genomes, contigs, has_ancestral=True)
-        for variant, *site in zip(
-            sequence.variants(copy=False), chromosomes + 1, positions, ancestral
-        ):
-            calls[:, 1] = variant.genotypes + ord("0")
-            start = "locus{}\t{}\t.\tA\tG\t.\tPASS\tAA={}\tGT".format(*site)
-            file.write(start.encode() + calls.tobytes() + b"\n")
-    with storage.replacing(made.trees, None) as file:
-        sequence.dump(file)
+    with storage.Folder(Path(output), "sfs simulate", [made.vcf.name, made.trees.name]).writing():
+        with storage.replacing(made.vcf, None) as file:
+            write_header(file, genomes, contigs, has_ancestral=True)
+            for variant, *site in zip(
+                sequence.variants(copy=False), chromosomes + 1, positions, ancestral
+            ):
+                calls[:, 1] = variant.genotypes + ord("0")
+                start = "locus{}\t{}\t.\tA\tG\t.\tPASS\tAA={}\tGT".format(*site)
+                file.write(start.encode() + calls.tobytes() + b"\n")
+        with storage.replacing(made.trees, None) as file:
+            sequence.dump(file)
     return made
