@@ -28,10 +28,12 @@ def once(function):
 
 def warm(function, budget=1.0):
     """The median seconds over calls that fill `budget`, after one that is not counted."""
-    times = [once(function)[0]]
-    while len(times) < 2 or sum(times[1:]) < budget:
+    function()
+    times = []
+    while not times or budget > 0:
         times.append(once(function)[0])
-    return sorted(times[1:])[(len(times) - 1) // 2]
+        budget -= times[-1]
+    return sorted(times)[len(times) // 2]
 
 
 def command(*arguments, environment=None):

@@ -81,6 +81,7 @@ class Equations(NamedTuple):
     lineages: IntArray  # [state, (kind of statistic, four populations or -1)]
     lookup: IntArray  # the state for each such row; -1 wraps round to a spare last slot
     to_statistics: FloatArray  # [statistic, state]
+    mutations: FloatArray  # [statistic, 1]: the power of the mutation rate that each goes as
 
 
 def _canonical(lineages: Iterable[Lineage]) -> State:
@@ -147,4 +148,5 @@ def equations(n: int) -> Equations:
         lineages=np.array([padded(*label) for label in labels], np.int32),
         lookup=index,
         to_statistics=np.array([combination(kind, *which) for kind, which in labels[:-1]]),
+        mutations=np.array([[1.0 if kind == "H" else 2.0] for kind, _ in labels[:-1]]),
     )

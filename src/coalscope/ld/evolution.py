@@ -3,8 +3,10 @@
 The two-locus statistics and the joint spectrum are both such systems, and differ only in `System`.
 """
 
+import functools
+import importlib
 import math
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -32,6 +34,12 @@ class System(Protocol):
     def descend(self, y: FloatArray, demes: int, shares: list[Shares]) -> FloatArray: ...
 
 
+@functools.cache
+def kernels() -> Any:
+    """Imported when first needed. An import statement would cost a microsecond on every call."""
+    return importlib.import_module("coalscope.ld._propagator")
+
+
 def root_theta(plan: Plan) -> float:
     """4N of the oldest demes together."""
     assert isinstance(plan[0], Interval)
@@ -42,8 +50,6 @@ def final_states(
     system: System, plan: Plan, r: FloatArray, mutation: float
 ) -> tuple[FloatArray, int]:
     """The states of the samples, and the number of samples."""
-    from coalscope.ld import _propagator
-
     root = plan[0]
     assert isinstance(root, Interval)
     demes = len(root.sizes)
@@ -62,7 +68,7 @@ def final_states(
         # The number of terms in the series, against the cost of the alternative in those units.
         budget = 1e7 / states + 100 * states if len(growth) else 1e5 / states + states**2
         if (system.crowding * (drift + migration) + 2 * r[-1]) * span < budget:
-            _propagator.propagate(y, r, span, terms, rates, demes, growth, system.crowding)
+            kernels().propagate(y, r, span, terms, rates, demes, growth, system.crowding)
         else:
             from coalscope.ld import stiff
 

@@ -1,5 +1,6 @@
 """Data that moments.LD has already summarised: sums by region, or means and covariances."""
 
+import itertools as it
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray, builtins
 from coalscope.errors import InputError, listing
-from coalscope.io.files import read_lines
+from coalscope.io.files import open_text
 from coalscope.ld import basis, observations
 from coalscope.ld.observations import Observations, Selection
 from coalscope.storage import FilePath
@@ -40,13 +41,15 @@ class _Header(msgspec.Struct, kw_only=True):
         """Flat vectors from tables with a row for each bin and then H; 0 where a name is absent."""
         (edges, bins), given, standard = self.edges(), self.names(), basis.names(len(self.pops))
         sizes = [len(given[0])] * len(bins) + [len(given[1])]
-        if any([len(row) for row in table] != sizes for table in tables):
+        if any([*map(len, table)] != sizes for table in tables):
             raise ValueError("expected an entry for each statistic in each bin, and then for H")
+        numbers = np.fromiter(it.chain(*it.chain(*tables)), float).reshape(len(tables), -1)
+        by_bin, h = np.split(numbers, [sum(sizes[:-1])], axis=1)
         two_locus = np.zeros((len(tables), len(edges) - 1, len(standard[0])))
         one_locus = np.zeros((len(tables), len(standard[1])))
         columns = [[known.index(name) for name in names] for known, names in zip(standard, given)]
-        two_locus[:, bins[:, None], columns[0]] = [table[:-1] for table in tables]
-        one_locus[:, columns[1]] = [table[-1] for table in tables]
+        two_locus[:, bins[:, None], columns[0]] = by_bin.reshape(len(tables), len(bins), -1)
+        one_locus[:, columns[1]] = h
         return observations.flat(two_locus, one_locus)
 
     def chosen(self, wanted: Sequence[str] | None) -> Sequence[str]:
@@ -76,7 +79,8 @@ def read(
     file = source if isinstance(source, str | PathLike) else None
     try:
         if file is not None:
-            data = msgspec.json.decode("".join(read_lines(file)), type=_Means)
+            with open_text(file) as text:
+                data = msgspec.json.decode(text.read(), type=_Means)
             return _from_means(data, statistics, normalise_by, covariance)
         assert isinstance(source, Mapping)
         if "means" in source:

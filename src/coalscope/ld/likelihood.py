@@ -1,7 +1,7 @@
 """The Gaussian likelihood of the normalised statistics, and its uncertainty."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -12,7 +12,7 @@ from coalscope.demography import Sample
 from coalscope.errors import InputError
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import STEP, Infeasible, Problem, Quadratic, Spread, linearise
+from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
 from coalscope.ld import joint, theory
 from coalscope.ld.models import Model
 from coalscope.ld.observations import Observations, Selection
@@ -20,13 +20,15 @@ from coalscope.ld.observations import Observations, Selection
 RATE = "rate"  # the name of the recombination rate, where that is fitted
 
 _FEWEST_SETS = 20
+_ONE = np.ones(1)
 _WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
 
 
 class Predictor:
     """The model's value for each fitted entry.
 
-    With `assumed_rate`, distances are stretched by the parameter `rate` over that.
+    With `assumed_rate`, distances are stretched by the parameter `rate` over that. `step` is that
+    of the differences that give derivatives; a rough model needs a long one.
     """
 
     def __init__(
@@ -34,20 +36,22 @@ class Predictor:
         model: Model,
         samples: Sequence[Sample],
         selection: Selection,
-        assumed_rate: float | None = None,
+        assumed_rate: float | None,
+        step: float,
     ) -> None:
         self.model, self.samples, self.selection = model, samples, selection
-        self._assumed_rate = assumed_rate
+        self._assumed_rate, self._step = assumed_rate, step
         edges = selection.edges
         ends = selection.spacing.ends if selection.spacing else (edges[:-1], edges[1:])
         self._bins = theory.Bins(*ends)
+        # The engine asks for an accepted point a second time, and for the optimum many times.
         self._last: tuple[Values, FloatArray] | None = None
+        self._last_slopes: tuple[object, tuple[FloatArray, FloatArray]] | None = None
 
     def selecting(self, selection: Selection) -> "Predictor":
-        return Predictor(self.model, self.samples, selection, self._assumed_rate)
+        return Predictor(self.model, self.samples, selection, self._assumed_rate, self._step)
 
     def __call__(self, values: Values) -> FloatArray:
-        # The optimiser asks for an accepted point a second time.
         if self._last is None or self._last[0] != values:
             try:
                 quantities = self._quantities(values)
@@ -56,13 +60,20 @@ class Predictor:
             self._last = values, quantities[self.selection.top] / quantities[self.selection.bottom]
         return self._last[1]
 
+    def linearised(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The entries, and their Jacobian [parameter, entry]."""
+        asked = space, point.tolist()
+        if self._last_slopes is None or self._last_slopes[0] != asked:
+            self._last_slopes = asked, linearise(self, space, point, self._step)
+        return self._last_slopes[1]
+
     def _quantities(self, values: Values) -> FloatArray:
         plan = theory.make_plan(self.model.graph(values), self.samples)
         stretch = values[RATE] / self._assumed_rate if self._assumed_rate else 1.0
         table = self._bins.averages(plan, stretch)
         if self.selection.spacing:
             table = self.selection.spacing.pool(table)
-        parts = [table.ravel(), np.ones(1)]
+        parts = [table.ravel(), _ONE]
         if sizes := self.selection.spectrum_sizes:
             cells = joint.expected(plan, sizes)
             parts += [cells, cells.sum(keepdims=True)]
@@ -70,18 +81,13 @@ class Predictor:
 
 
 class MomentsProblem(Problem):
-    """Least squares on residuals whitened within each group of entries.
+    """Least squares on residuals whitened within each group of entries."""
 
-    `step` is that of the differences that give derivatives; a rough model needs a long one.
-    """
-
-    def __init__(
-        self, predict: Callable[[Values], FloatArray], data: Observations, step: float = STEP
-    ) -> None:
-        self.predict, self.data, self.step = predict, data, step
+    def __init__(self, predict: Predictor, data: Observations) -> None:
+        self.predict, self.data = predict, data
         self._jackknife: Spread | None = None
         try:
-            self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)) for c in data.covariances]
+            self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)).T for c in data.covariances]
         except np.linalg.LinAlgError as error:
             raise InputError(
                 "the statistics' covariance is singular: some do not vary, or regions are too few.",
@@ -101,14 +107,14 @@ class MomentsProblem(Problem):
 
     def whiten(self, x: FloatArray) -> FloatArray:
         parts = zip(self.data.groups, self._whiteners)
-        return np.concatenate([x[..., group] @ whitener.T for group, whitener in parts], -1)
+        return np.concatenate([x[..., group].dot(whitener) for group, whitener in parts], -1)
 
     def log_likelihood(self, values: Values) -> float:
         residuals = self.whiten(self.data.means - self.predict(values))
         return -0.5 * float(residuals @ residuals)
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
-        predicted, jacobian = linearise(self.predict, space, point, self.step)
+        predicted, jacobian = self.predict.linearised(space, point)
         whitened = self.whiten(np.vstack([self.data.means - predicted, jacobian]))
         products = whitened @ whitened.T
         return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
@@ -124,9 +130,7 @@ class MomentsProblem(Problem):
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
         if (errors := self._errors()) is None:
             return None
-        return (
-            self.whiten(errors) @ self.whiten(linearise(self.predict, space, point, self.step)[1]).T
-        )
+        return self.whiten(errors) @ self.whiten(self.predict.linearised(space, point)[1]).T
 
     def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
         if method == "jackknife":
@@ -160,7 +164,7 @@ class MomentsProblem(Problem):
         """
         blocks = self.data.blocks
         assert blocks is not None
-        predicted, jacobian = linearise(self.predict, space, point, self.step)
+        predicted, jacobian = self.predict.linearised(space, point)
         count = len(blocks)
         times = 1 - np.eye(count + 1, count)  # the last row leaves out nothing
         residuals = blocks.means(times) - predicted
@@ -197,7 +201,7 @@ class MomentsProblem(Problem):
             drawn = replace(
                 self.data, means=blocks.means(times) + 2 * shift, covariances=covariances
             )
-            yield MomentsProblem(self.predict, drawn, self.step)
+            yield MomentsProblem(self.predict, drawn)
 
 
 def _no_sets() -> uncertainty.TooFewUnits:

@@ -101,7 +101,8 @@ class Study:
 
     def predictor(self, model: Model) -> Predictor:
         assumed = (self.data.rate or 1.0) if self.fit_rate else None
-        return Predictor(model, self.samples(model), self.data.selection, assumed)
+        step = STEP if self.settings.optimiser == "gauss-newton" else _ROUGH_STEP
+        return Predictor(model, self.samples(model), self.data.selection, assumed, step)
 
     def pose(self, model: Model) -> tuple[MomentsProblem, Space]:
         try:
@@ -116,8 +117,7 @@ class Study:
             parameters.append(
                 Parameter(name=RATE, start=start, lower=start / 1e3, upper=start * 1e3, unit=unit)
             )
-        step = STEP if self.settings.optimiser == "gauss-newton" else _ROUGH_STEP
-        problem = MomentsProblem(self.predictor(model), self.data, step)
+        problem = MomentsProblem(self.predictor(model), self.data)
         return problem, self.settings.apply(Space(parameters, model.space.orders))
 
     def selfing_warnings(self, model: Model) -> list[str]:

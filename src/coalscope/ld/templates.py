@@ -1,6 +1,5 @@
 """A Demes model whose numbers are set by named parameters, in the layout that moments uses."""
 
-import bisect
 import copy
 import math
 from collections.abc import Iterator, Mapping
@@ -78,10 +77,10 @@ def resolve(document: Document, file: str | None = None) -> Graph:
 
 def read_graph(source: Any) -> Graph:
     """From a graph, a builder (ours or Demes' own), a file or a document."""
-    if isinstance(source, str | PathLike | Mapping):
-        return resolve(_document(source), _name(source))
     if hasattr(source, "demes"):
         return source
+    if isinstance(source, str | PathLike | Mapping):
+        return resolve(_document(source), _name(source))
     if not hasattr(source, "graph") and not hasattr(source, "resolve"):
         raise InputError(f"a model must be a Demes graph, not {type(source).__name__}.")
     return source.graph() if hasattr(source, "graph") else source.resolve()
@@ -155,9 +154,11 @@ class Template:
             raise self._error("two parameters have the same name.")
         self._remainders = list(self._find_remainders())
         self._times = list({name for path, name in self._paths.items() if path[-1] in _TIMES})
-        self._fixed_times = sorted({getattr(*place) for place in _places(graph, _TIMES)})
-        self._graphs: dict[tuple[int, ...], _Bound] = {}
-        self.space = self._space(found, spec, self._bind(starts, _name(model)).graph)
+        first = self._bind(starts, _name(model))
+        times = (getattr(*place) for place in _places(first.graph, _TIMES))
+        self._fixed_times = list({time for time in times if not isinstance(time, _Tagged)})
+        self._graphs = {self._order(starts): first}
+        self.space = self._space(found, spec, first.graph)
 
     def _error(self, cause: str, remedy: str = "") -> InputError:
         return InputError(cause, remedy, file=self._file)
@@ -262,34 +263,38 @@ class Template:
             _balance(_follow(document, path[:-1]), path[-1])
         return document
 
+    def _order(self, values: Values) -> tuple[int, ...]:
+        """The rank of each time, which tied times share."""
+        own = [values[name] for name in self._times]
+        times = sorted(self._fixed_times + own)
+        return tuple([times.index(time) for time in own + self._fixed_times])
+
     def _bind(self, values: Values, file: str | None = None) -> _Bound:
-        times = sorted(self._fixed_times + [values[name] for name in self._times])
-        order = tuple(bisect.bisect(times, values[name]) for name in self._times)
-        order += tuple(bisect.bisect_left(times, values[name]) for name in self._times)
-        if order not in self._graphs:
-            # Sizes that happen to be equal would make Demes call an epoch constant.
-            sizes = {name for path, name in self._paths.items() if path[-1] in _SIZES}
-            numbers = {
-                name: tagged(name, value * (1 + 1e-9 * i * (name in sizes)))
-                for i, (name, value) in enumerate(values.items(), 1)
-            }
-            graph = resolve(self.document(numbers), file)
-            self._graphs[order] = _Bound(graph, tagged_places(graph))
-        return self._graphs[order]
+        # Sizes that happen to be equal would make Demes call an epoch constant.
+        sizes = {name for path, name in self._paths.items() if path[-1] in _SIZES}
+        numbers = {
+            name: tagged(name, value * (1 + 1e-9 * i * (name in sizes)))
+            for i, (name, value) in enumerate(values.items(), 1)
+        }
+        graph = resolve(self.document(numbers), file)
+        return _Bound(graph, tagged_places(graph))
 
     def graph(self, values: Values) -> Graph:
         """The graph with these values. It is valid until the next call."""
-        try:
-            graph, places = self._bind(values)
-        except InputError as error:
-            raise Infeasible(str(error).splitlines()[0]) from error
+        if (order := self._order(values)) not in self._graphs:
+            try:
+                self._graphs[order] = self._bind(values)
+            except InputError as error:
+                raise Infeasible(str(error).splitlines()[0]) from error
+        graph, places = self._graphs[order]
         for owner, key, name in places:
             if isinstance(key, str):
                 setattr(owner, key, values[name])
             else:
                 owner[key] = values[name]
         left = [_balance(graph.demes[path[1]].proportions, path[3]) for path in self._remainders]
-        if min(left + [1 - sum(pulse.proportions) for pulse in graph.pulses], default=0) < -1e-12:
+        left += [1 - sum(pulse.proportions) for pulse in graph.pulses]
+        if left and min(left) < -1e-12:
             raise Infeasible("proportions add up to more than 1.")
         return graph
 

@@ -44,14 +44,14 @@ def expected(
     if samples is None or values or parameters or isinstance(graph, str) or callable(graph):
         graph, samples = models.build(graph, parameters, values or {}, samples)
     plan = make_plan(read_graph(graph), samples)
-    if r is None:
-        edges = basis.DEFAULT_BINS if bins is None else np.ravel(bins).tolist()
-        table = _uniform_bins(tuple(edges)).averages(plan)
+    if r is not None:
+        table = _at_points(plan, np.atleast_1d(np.asarray(r, float)), mutation_rate)
     else:
-        table = _at_points(plan, np.atleast_1d(np.asarray(r, float)))
+        edges = np.asarray(basis.DEFAULT_BINS if bins is None else bins).ravel().tolist()
+        table = _uniform_bins(tuple(edges)).averages(plan, 1.0, mutation_rate)
     two_locus, one_locus = basis.names(len(samples))
-    found: dict[str, Any] = dict(zip(two_locus, mutation_rate**2 * table))
-    found.update(zip(one_locus, (mutation_rate * table[len(two_locus) :, 0]).tolist()))
+    found: dict[str, Any] = dict(zip(two_locus, table))
+    found.update(zip(one_locus, table[len(two_locus) :, 0].tolist()))
     return found
 
 
@@ -77,20 +77,25 @@ class Bins:
 
     def __init__(self, low: FloatArray, high: FloatArray) -> None:
         self.low, self.high = low, high
-        self._rules: dict[int, tuple[FloatArray, FloatArray]] = {}
+        self._rules: dict[int, tuple[list[FloatArray], FloatArray]] = {}
 
-    def averages(self, plan: Plan, stretch: float = 1.0) -> FloatArray:
-        """[statistic, bin], for a mutation rate of 1, with every r multiplied by `stretch`."""
+    def averages(self, plan: Plan, stretch: float = 1.0, mutation_rate: float = 1.0) -> FloatArray:
+        """[statistic, bin], with every r multiplied by `stretch`."""
         # The statistics are smooth in log(r + 1 / depth), where depth is the age of a genealogy.
-        ages = [step.generations for step in plan[1:] if isinstance(step, Interval)]
-        octave = round(math.log2(stretch * (evolution.root_theta(plan) + sum(ages))))
+        depth = theta = evolution.root_theta(plan)
+        for step in plan[1:]:
+            if isinstance(step, Interval):
+                depth += step.generations
+        octave = round(math.log2(stretch * depth))
         if octave not in self._rules:
             self._rules[octave] = self._rule(2.0**-octave)
         nodes, weights = self._rules[octave]
-        return _solve(plan, nodes if stretch == 1 else stretch * nodes, weights)
+        if stretch != 1:
+            nodes = [stretch * r for r in nodes]
+        return _solve(plan, nodes, weights, theta, mutation_rate)
 
-    def _rule(self, offset: float) -> tuple[FloatArray, FloatArray]:
-        """Nodes [panel, lane], and the weights [panel, lane, bin] that give the averages."""
+    def _rule(self, offset: float) -> tuple[list[FloatArray], FloatArray]:
+        """Each panel's nodes, and the weights [node, bin] that give the averages."""
         from coalscope.ld._lanes import LANES
 
         low, high = np.log(self.low + offset)[:, None], np.log(self.high + offset)[:, None]
@@ -105,8 +110,8 @@ class Bins:
         panel = np.clip((x - first) // (2 * half), 0, panels - 1).astype(int)
         lagrange = chebyshev.chebvander((x - centres[panel]) / half, LANES - 1) @ to_series
         in_panel = (panel == np.arange(panels)[:, None, None]) * masses
-        weights = np.einsum("pbq,bql->plb", in_panel, lagrange)
-        return np.exp(centres[:, None] + half * nodes) - offset, np.ascontiguousarray(weights)
+        weights = np.einsum("pbq,bql->plb", in_panel, lagrange).reshape(panels * LANES, -1)
+        return list(np.exp(centres[:, None] + half * nodes) - offset), weights
 
 
 @functools.cache
@@ -122,44 +127,42 @@ def _uniform_bins(edges: tuple[float, ...]) -> Bins:
     return Bins(checked[:-1], checked[1:])
 
 
-def _at_points(plan: Plan, r: FloatArray) -> FloatArray:
+def _at_points(plan: Plan, r: FloatArray, mutation_rate: float) -> FloatArray:
     from coalscope.ld._lanes import LANES
 
     if r.ndim != 1 or not len(r) or not ((r >= 0) & (r <= LARGEST_R)).all():
         raise InputError(f"r must be a list of distances from 0 to {LARGEST_R:g} Morgans.")
     rising, rank = np.unique(r, return_inverse=True)
-    panels = np.pad(rising, (0, -len(rising) % LANES), mode="edge").reshape(-1, 1, LANES)
-    return np.hstack([_solve(plan, nodes, np.eye(LANES)[None]) for nodes in panels])[:, rank]
+    panels = np.pad(rising, (0, -len(rising) % LANES), mode="edge").reshape(-1, LANES)
+    theta, as_they_are = evolution.root_theta(plan), np.eye(LANES)
+    return np.hstack([_solve(plan, [x], as_they_are, theta, mutation_rate) for x in panels])[
+        :, rank
+    ]
 
 
-def _solve(plan: Plan, nodes: FloatArray, weights: FloatArray) -> FloatArray:
-    """The statistics at r = nodes[panel, lane], combined by weights[panel, lane, column]."""
-    theta = evolution.root_theta(plan)  # a mutation rate of 1 / theta keeps all states near 1
-    total: Any = 0.0
-    for r, combine in zip(nodes, weights):
-        y, demes = evolution.final_states(_TWO_LOCI, plan, r, 1 / theta)
-        total = total + y @ combine
-    values = basis.equations(demes).to_statistics @ total
-    values *= theta
-    values[: len(basis.names(demes)[0])] *= theta
+def _solve(
+    plan: Plan, nodes: list[FloatArray], weights: FloatArray, theta: float, mutation_rate: float
+) -> FloatArray:
+    """The statistics at each panel's values of r, combined by weights[node, column]."""
+    # A mutation rate of 1 / theta keeps all states near 1.
+    y, demes = evolution.final_states(_TWO_LOCI, plan, nodes[0], 1 / theta)
+    for r in nodes[1:]:
+        y = np.hstack([y, evolution.final_states(_TWO_LOCI, plan, r, 1 / theta)[0]])
+    equations = basis.equations(demes)
+    values = equations.to_statistics.dot(y.dot(weights))
+    values *= (theta * mutation_rate) ** equations.mutations
     return values
 
 
 class _TwoLoci:
     crowding = 6.0  # four lineages make six pairs
 
-    @functools.cached_property
-    def _kernels(self) -> Any:
-        from coalscope.ld import _propagator
-
-        return _propagator
-
     def terms(self, demes: int) -> IntArray:
         return basis.equations(demes).terms
 
     def equilibrium(self, size: Size, mutation: float, r: FloatArray) -> FloatArray:
         y = np.empty((5, len(r)))
-        self._kernels.equilibrium(float(size.start), float(size.inbreeding), mutation, r, y)
+        evolution.kernels().equilibrium(float(size.start), float(size.inbreeding), mutation, r, y)
         return y
 
     def descend(self, y: FloatArray, demes: int, shares: list[Shares]) -> FloatArray:
@@ -170,7 +173,7 @@ class _TwoLoci:
                 matrix[new, old] = share
         lineages = basis.equations(len(shares)).lineages
         found = np.empty((len(lineages), y.shape[1]))
-        self._kernels.descend(y, basis.equations(demes).lookup, matrix, lineages, found)
+        evolution.kernels().descend(y, basis.equations(demes).lookup, matrix, lineages, found)
         return found
 
 
