@@ -94,6 +94,12 @@ def test_unlinked_loci_share_events_as_the_pooled_chain_does(model):
     assert_same_means(products(by_graph(model, 3, 100_000, 2, [0])), wanted)
 
 
+@pytest.mark.parametrize("model", [sfs.XiBeta(alpha=1.6), sfs.XiDirac(psi=0.3), sfs.Dirac(psi=0.2)])
+def test_drawing_only_the_events_that_merge_keeps_the_loci_covarying(model):
+    fast = sfs.simulate(model, sample_size=12, replicates=40_000, loci=4, seed=1)
+    assert_same_means(*(products(x[..., :3]) for x in (fast, by_graph(model, 12, 20_000, 4, [0]))))
+
+
 @pytest.mark.parametrize("recombination", [0, 0.5, 5])
 def test_linked_loci_covary_as_griffiths_found(recombination):
     wanted = np.array([1 + slow.two_locus_covariance(recombination)])

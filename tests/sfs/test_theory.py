@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coalscope import InputError, sfs
@@ -75,6 +75,19 @@ def test_a_smaller_sample_sees_the_projected_spectrum(model, n, growth):
     large, i = sfs.expected(model, sample_size=n), np.arange(1, n - 1)
     projected = (large[:-1] * (n - i) + large[1:] * (i + 1)) / n
     assert sfs.expected(model, sample_size=n - 1) == pytest.approx(projected, 1e-7, 1e-9)
+
+
+@given(models, st.sampled_from([301, 302]))
+@settings(max_examples=15)
+def test_a_large_four_fold_spectrum_is_iterated_to_the_direct_solution(events, n):
+    found, i = sfs.expected(sfs.FourFold(of=events), sample_size=n), np.arange(1, n - 1)
+    while len(found) >= 300:
+        found, i = (
+            (found[:-1] * (len(found) + 1 - i) + found[1:] * (i + 1)) / (len(found) + 1),
+            i[:-1],
+        )
+    wanted = sfs.expected(sfs.FourFold(of=events), sample_size=300)
+    assert found == pytest.approx(wanted, rel=1e-9, abs=1e-12 * wanted.max())
 
 
 @given(st.one_of(models, xi_models), st.integers(2, 5))

@@ -1,7 +1,8 @@
 """Branch lengths of Lambda and four-fold genealogies, at one locus or at many unlinked ones.
 
 A lineage is its number of leaves and its time of birth. When it merges, its age is added to the
-cell for that number. Rates run on a clock that `when` turns into time.
+cell for that number. Rates run on a clock that `when` turns into time. Most events take in just two
+lineages, and change nothing unless those pick the same colour; only the ones that do are drawn.
 """
 
 import numpy as np
@@ -35,11 +36,11 @@ def _merge(
     rng: np.random.Generator,
 ) -> int:
     """k of the slots take part, and the first ones hold the lineages. Returns how many are left."""
-    u, m = 0.0, lineages
+    u, m, colours = 0.0, lineages, len(groups) if k > 2 else 1
     for drawn in range(k):
         u = (rng.random() if drawn % 2 == 0 else u) * (slots - drawn)  # bits enough for two
         j = np.uint32(u)
-        u = (u - j) * len(groups)
+        u = (u - j) * colours
         colour = np.uint32(u)
         u -= colour
         if j < m:
@@ -47,7 +48,7 @@ def _merge(
             groups[colour] += leaves[j]
             m -= 1
             leaves[j], born[j] = leaves[np.uint32(m)], born[np.uint32(m)]
-    for c in range(len(groups)):
+    for c in range(colours):
         leaves[np.uint32(m)], born[np.uint32(m)] = groups[c], t
         m += groups[c] > 0
         groups[c] = 0
@@ -55,7 +56,7 @@ def _merge(
 
 
 @kernel
-def jump_table(rates: FloatArray, totals: FloatArray, cumulative: FloatArray) -> None:
+def jump_table(rates: FloatArray, colours: int, totals: FloatArray, cumulative: FloatArray) -> None:
     """From the merger rates among n lineages to those among every m < n.
 
     Fills totals[m], and the distribution of a merger's size k at cumulative[offset(m) + k - 2].
@@ -65,7 +66,7 @@ def jump_table(rates: FloatArray, totals: FloatArray, cumulative: FloatArray) ->
     for m in range(len(rates) + 1, 1, -1):
         row, total = cumulative[(m - 1) * (m - 2) // 2 :], 0.0
         for i in range(m - 1):
-            total += q[i]
+            total += q[i] * (colours if i else 1)
             row[i] = total
         totals[m] = total
         for i in range(m - 1):
@@ -121,8 +122,9 @@ def shared(
     """The same for out[replicate, locus, cell], where a replicate's loci share their events.
 
     Every locus has as many slots, m, as the fullest has lineages. An event of size x[a] misses a
-    locus, by taking in under two of its slots, with log chance log_misses[m, a]. Only events that
-    hit some locus are drawn, at the rates cumulative[m, a], so the work follows the mergers.
+    locus, by taking in under two of its slots or two of different colours, with log chance
+    log_misses[m, a]. Only events that hit some locus are drawn, at the rates cumulative[m, a], so
+    the work follows the mergers.
     """
     n, loci = len(cumulative) - 1, out.shape[1]
     leaves, born = np.empty((loci, n + 1), np.uint32), np.empty((loci, n + 1))
@@ -136,24 +138,30 @@ def shared(
         m, clock, loci_with[n] = n, 0.0, loci
         while m > 1:
             clock += rng.standard_exponential() / cumulative[m, -1]
-            u, a, beyond = rng.random() * cumulative[m, -1], 0, len(x) - 1
-            while a < beyond:
-                middle = (a + beyond) // 2
-                a, beyond = (middle + 1, beyond) if cumulative[m, middle] <= u else (a, middle)
+            u, a, width = rng.random() * cumulative[m, -1], np.uint64(0), np.uint64(len(x))
+            while width > 1:
+                half = width >> np.uint64(1)
+                a += half * np.uint64(cumulative[m, a + half - np.uint64(1)] <= u)
+                width -= half
             t, log_miss, odds = when(clock, growth, steps), log_misses[m, a], x[a] / (1 - x[a])
-            hit = -np.expm1(log_miss)
-            of_two = m * (m - 1) / 2 * x[a] * odds * np.exp(log_miss) / (1 + (m - 1) * x[a]) / hit
-            place = min(np.log1p(rng.random() * np.expm1(loci * log_miss)) / log_miss, loci - 1)
+            # The chances that two slots take part, and that a locus is hit, over that of none.
+            two = m * (m - 1) / 2 * odds * odds
+            hit = (1 + m * odds + two * (1 - 1 / colours)) * np.expm1(-log_miss)
+            # Gaps between hits are exponential; wrapped round, one places a hit known to happen.
+            span = -loci * log_miss
+            way = rng.standard_exponential() / span if span > 1e-7 else rng.random()
+            place = (way - np.floor(way)) * loci
             while place < loci:
                 locus = int(place)
                 before = lineages[locus]
                 if before > 1:
-                    k, u, chance = 2, rng.random(), of_two
                     if log_miss < -30:  # no locus is missed
                         k = rng.binomial(m, x[a])
                     else:
-                        while u > chance and k < m and chance > 1e-18 * of_two:
-                            u, chance, k = u - chance, chance * odds * (m - k) / (k + 1), k + 1
+                        k, u, chance = 2, rng.random() * hit - two / colours, two
+                        while u > 0 and k < m and chance > 1e-18 * two:
+                            chance, k = chance * odds * (m - k) / (k + 1), k + 1
+                            u -= chance
                     own, since, lengths = leaves[locus], born[locus], out[replicate, locus]
                     after = _merge(own, since, before, m, k, groups, t, cells, lengths, rng)
                     lineages[locus] = after

@@ -77,34 +77,36 @@ def shifted_solves(columns: FloatArray, shifts: FloatArray, out: FloatArray) -> 
 @inlined
 def _trimmed(values: FloatArray, first: int, end: int, least: float) -> tuple[int, int]:
     """The window first..end without the ends that are below `least`, which become zero."""
-    while first < end and values[first] < least:
+    while first < end and abs(values[first]) < least:
         values[first] = 0.0
         first += 1
-    while first < end and values[end - 1] < least:
+    while first < end and abs(values[end - 1]) < least:
         end -= 1
         values[end] = 0.0
     return first, end
 
 
 @vector_kernel
-def four_parents(events: FloatArray, out: FloatArray) -> None:
-    """Add to out[i - 1, j] the rate at which i mutants of n become j, for i = 1..len(out).
+def four_parents(events: FloatArray, starts: FloatArray, left: FloatArray, out: FloatArray) -> None:
+    """Add to out[r, j] the sum of starts[r, i] times the rate at which i mutants of n become j.
 
     At rate events[k], k >= 4 individuals are replaced by copies of four of them. If p of those are
     mutants, each copy is one with chance p / 4; Horner's rule adds the copies one at a time. Every
     distribution is kept only within its window, which starts at index 1 so that 0 can be read.
+    `left` is room to work in, of shape [n + 1, n + 3].
     """
     n, least = len(events) - 1, _UNLIKELY * events.sum()
     most = n
     while most >= 4 and events[most] <= least:
         most -= 1
     counts = np.arange(n + 2.0)
-    left, windows = np.zeros((n + 1, n + 3)), np.zeros((n + 1, 2), np.int64)
+    windows = np.zeros((n + 1, 2), np.int64)
     sums, spare = np.zeros(n + 3), np.zeros(n + 3)
-    for i in range(1, len(out) + 1):
+    for r in range(len(out)):
         # left[m, 1 + b]: the chance of b mutants among the parents and the untouched, m in all
-        first, end = i + 1, i + 2
-        left[n, i], left[n, first], left[n, end] = 0.0, 1.0, 0.0
+        for i in range(n + 1):
+            left[n, 1 + i] = starts[r, i]
+        first, end = _trimmed(left[n], 1, n + 2, _UNLIKELY)
         windows[n, 0], windows[n, 1] = first, end
         for m in range(n - 1, n - most + 3, -1):
             first, end = max(first - 1, 1), min(end, m + 2)
@@ -148,7 +150,7 @@ def four_parents(events: FloatArray, out: FloatArray) -> None:
                         same[t] = 0.0
                     low, high = _trimmed(sums, low, high, least)
             for t in range(low, high):
-                out[i - 1, t - 1] += sums[t]
+                out[r, t - 1] += sums[t]
                 sums[t] = 0.0
 
 

@@ -139,7 +139,8 @@ def _goodness_of_fit(
     def test(surface: Surface, held: tuple[int, float] | None, count: int) -> Test:
         family, (heights, points) = surface.family, surface.peaks(total, held)
         values = family.space.values(points[0])
-        data = between.simulate(family, values, count, [settings.seed, 4]).sum(axis=1)
+        rng = np.random.default_rng([settings.seed, 4])
+        data = between.design.under(family, values, count, rng).sum(axis=1)
         simulated = -2 * surface.peaks(data, held, points.repeat(count, 0)).heights
         return Test(
             statistic=float(-2 * heights[0]),

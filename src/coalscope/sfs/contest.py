@@ -102,15 +102,12 @@ class Contest:
         loci the singleton-tail statistic.
         """
         total = counts.sum(axis=1)
-        ratio = self._ratio(total, thorough=False)
+        alternative = _best(self.alternatives, total)
+        ratio = 2 * (alternative - _best(self.nulls, total))
         # Only a positive ratio can reject, and a missed peak of the null's must not make one.
-        if len(total) > 1 and (is_positive := ratio > 0).any():
-            ratio[is_positive] = self._ratio(total[is_positive], thorough=True)
+        if len(total) > 1 and len(rows := np.flatnonzero(ratio > 0)):
+            ratio[rows] = 2 * (alternative[rows] - _best(self.nulls, total[rows], thorough=True))
         return np.array([ratio] if self.tail is None else [ratio, self.tail.statistic(counts)]).T
-
-    def _ratio(self, total: FloatArray, *, thorough: bool) -> FloatArray:
-        null = np.max([x.peaks(total, thorough=thorough).heights for x in self.nulls], axis=0)
-        return 2 * (np.max([x.peaks(total).heights for x in self.alternatives], axis=0) - null)
 
     def guarded(self, p_values: FloatArray) -> FloatArray:
         """Final p-values [..., test]. A bottleneck's noise in two shares cannot be told from its
@@ -133,10 +130,6 @@ class Contest:
                 found.append((surface, surface.peaks(total, (i, space.low[i])).points))
         return found
 
-    def simulate(self, family: Family, values: Values, count: int, seed: Any) -> FloatArray:
-        error, rng = values.get("misorientation", 0.0), np.random.default_rng(seed)
-        return self.design.simulate(family.at(values), error, count, rng)
-
     def null_distributions(
         self, nulls: Sequence[tuple[Family, Values]], count: int, seed: int
     ) -> FloatArray:
@@ -144,12 +137,17 @@ class Contest:
 
         def batch(task: tuple[int, int, int]) -> FloatArray:
             i, j, size = task
-            return self.statistics(self.simulate(*nulls[i], size, [seed, i, j]))
+            rng = np.random.default_rng([seed, i, j])
+            return self.statistics(self.design.under(*nulls[i], size, rng))
 
         sizes = parallel.batches(count, BATCH)
         tasks = [(i, j, size) for i in range(len(nulls)) for j, size in enumerate(sizes)]
         found = parallel.map(batch, tasks, label="Simulating the null", threads=True)
         return np.concatenate(found).reshape(len(nulls), count, -1)
+
+
+def _best(surfaces: list[Surface], data: FloatArray, *, thorough: bool = False) -> FloatArray:
+    return np.max([x.peaks(data, thorough=thorough).heights for x in surfaces], axis=0)
 
 
 def p_values(observed: FloatArray, simulated: FloatArray) -> FloatArray:

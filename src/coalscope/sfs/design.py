@@ -7,7 +7,9 @@ import numpy as np
 
 from coalscope.arrays import FloatArray
 from coalscope.errors import check_range
+from coalscope.inference.parameters import Values
 from coalscope.sfs import genealogies, simulation, theory
+from coalscope.sfs.catalogue import Family
 from coalscope.sfs.classes import Classes
 from coalscope.sfs.models import Coalescent, Tractable
 from coalscope.spectrum import Spectrum
@@ -93,6 +95,12 @@ class Design:
         """Counts [replicate, locus seen, group]."""
         seen = self.seen(self.lengths(model, count, rng), misorientation)
         return simulation.scatter_sites(seen, self.sites, rng).astype(float)
+
+    def under(
+        self, family: Family, values: Values, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """The same for a fitted model."""
+        return self.simulate(family.at(values), values.get("misorientation", 0.0), count, rng)
 
     def describe(self) -> str:
         return "one locus" if self.loci == 1 else f"{self.loci:,} unlinked loci"

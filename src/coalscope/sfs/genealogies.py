@@ -33,7 +33,7 @@ def unlinked(
         kernels.shared(x, log_misses, cumulative, *common, out)
     else:
         totals, cumulative = np.empty(n + 1), np.empty(n * (n - 1) // 2)
-        kernels.jump_table(colours * events.merger_rates(n), totals, cumulative)
+        kernels.jump_table(events.merger_rates(n), colours, totals, cumulative)
         kernels.independent(totals, cumulative, *common, trees[:, 0])
     return out
 
@@ -82,8 +82,9 @@ def _shared_tables(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     x, weights = events.measure(n)
     x = np.clip(x, 1e-9, 1 - 1e-12)  # events this small are Kingman's pairs
-    others = np.maximum(np.arange(-1, n), 1)[:, None]
-    log_misses = others * np.log1p(-x) + np.log1p(others * x)
+    m = np.maximum(np.arange(n + 1), 2)[:, None]
+    spared = (m - 2) * x + (m - 1) * (m / 2 * (1 - 1 / colours) - 1) * x**2
+    log_misses = (m - 2) * np.log1p(-x) + np.log1p(spared)
     return x, log_misses, (colours * weights / x**2 * -np.expm1(loci * log_misses)).cumsum(axis=1)
 
 

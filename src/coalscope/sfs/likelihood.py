@@ -92,17 +92,12 @@ class FixedS(Simulable):
         return 1 - 2 * heights / len(self.design.classes) if self.family.has_epochs else 1.0
 
     def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
-        return self._simulate(self.design, values, count, rng)
-
-    def _simulate(
-        self, design: Design, values: Values, count: int, rng: np.random.Generator
-    ) -> FloatArray:
-        model, error = self.family.at(values), values.get("misorientation", 0.0)
-        return replace(design, by_locus=False).simulate(model, error, count, rng)[:, 0]
+        return replace(self.design, by_locus=False).under(self.family, values, count, rng)[:, 0]
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
         """A parametric bootstrap: new genealogies under the fitted model."""
-        for drawn in self._simulate(replace(self.design, classes=self.classes), values, count, rng):
+        unpooled = replace(self, design=replace(self.design, classes=self.classes))
+        for drawn in unpooled.simulate(values, count, rng):
             counts = np.zeros(len(self.spectrum.counts))
             counts[self.classes.firsts - 1] = drawn
             yield replace(self, spectrum=replace(self.spectrum, counts=counts))

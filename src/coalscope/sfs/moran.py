@@ -11,22 +11,24 @@ and the same solves serve every g.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.sfs.models import LambdaCoalescent, Tractable
+from coalscope.sfs.models import Lambda, LambdaCoalescent, Tractable
 from coalscope.sfs.xi import COLOURS, Diploid, PoissonDirichlet
 
 _STEP = 0.3  # of the trapezoid rule in log z, which is then exact to 1e-14
 _SMALLEST_SHIFT = 1e-9
+_MOST_ITERATIONS = 200  # the two generators' eigenvalues are within a factor of 4, and 70 suffice
+_LARGEST_DIRECT = 300  # sample for which a four-fold A is quicker built than iterated
 
 
 def with_growth(model: Tractable, n: int, growths: Sequence[float]) -> FloatArray:
     """The expected lengths [growth, class] of a model that has no growth of its own."""
     if not any(growths):
-        return np.maximum(_solve(model, n, None), 0).repeat(len(growths), axis=0)
+        return np.maximum(_at_constant_size(model, n), 0)[None].repeat(len(growths), axis=0)
     weights = growth_weights(growths)[1]
     return np.maximum(weights @ _resolvents(model, n, _decades(growths)), 0)
 
@@ -56,7 +58,7 @@ def _generator(model: Tractable, n: int) -> FloatArray:
     if isinstance(model, LambdaCoalescent):
         return _of_single_mergers(model.merger_rates(n))
     if isinstance(model, Diploid):
-        return _of_four_parents(np.r_[0, 0, COLOURS * model.events.merger_rates(n), 0], n)
+        return _of_four_parents(model, n)
     assert isinstance(model, PoissonDirichlet)
     return _of_ewens_partitions(model, n)
 
@@ -69,16 +71,22 @@ def _of_single_mergers(rates: FloatArray) -> FloatArray:
     return matrix
 
 
-def _of_four_parents(events: FloatArray, n: int) -> FloatArray:
-    """events[k] is the rate of those in which k take part. Two or three make one merger at most."""
-    from coalscope.sfs import _kernels
-
-    single = np.zeros(n)
+def _four_fold_rates(model: Diploid, n: int) -> tuple[FloatArray, FloatArray]:
+    """Two or three that take part make one merger at most: the rates of those mergers, and at k
+    those of the events in which k >= 4 take part.
+    """
+    events, single = np.r_[0, 0, COLOURS * model.events.merger_rates(n), 0], np.zeros(n)
     single[:2] = events[2] / 4 + events[3] * 9 / 16, events[3] / 16
     events[:4] = 0
-    moves = np.zeros((n // 2, n + 1))
-    _kernels.four_parents(events[: n + 1], moves)
-    return _of_single_mergers(single[:-1]) + _from_moves(moves)
+    return single[:-1], events[: n + 1]
+
+
+def _of_four_parents(model: Diploid, n: int) -> FloatArray:
+    from coalscope.sfs import _kernels
+
+    (single, events), moves = _four_fold_rates(model, n), np.zeros((n // 2, n + 1))
+    _kernels.four_parents(events, np.eye(n // 2, n + 1, 1), np.zeros((n + 1, n + 3)), moves)
+    return _of_single_mergers(single) + _from_moves(moves)
 
 
 def _of_ewens_partitions(model: PoissonDirichlet, n: int) -> FloatArray:
@@ -122,39 +130,85 @@ def kingman_modes(n: int) -> tuple[FloatArray, FloatArray]:
     return np.arange(1.0, n).cumsum(), weights[:-1]
 
 
-def _halves(matrix: FloatArray) -> list[tuple[int, FloatArray]]:
+def _halves(rows: FloatArray) -> list[FloatArray]:
     """A is unchanged by the mirror i <-> n - i, so its upper rows give an even and an odd half."""
-    halves, size = [], matrix.shape[1]
-    for sign, m in ((1, (size + 1) // 2), (-1, size // 2)):
-        half = (np.add if sign > 0 else np.subtract)(matrix[:m, :m], matrix[:m, ::-1][:, :m])
+    halves, size = [], rows.shape[1]
+    for combine, m in ((np.add, (size + 1) // 2), (np.subtract, size // 2)):
+        half = combine(rows[:m, :m], rows[:m, ::-1][:, :m])
         if 2 * m > size:  # the middle class is its own mirror image
             half[:, -1] /= 2
-        halves += [(sign, half)] if m else []
+        halves += [half] if m else []
     return halves
+
+
+def _joined(parts: Iterable[FloatArray], size: int) -> FloatArray:
+    """The sum of an even and an odd vector, each given by its first half."""
+    parts = list(parts)
+    whole = np.zeros((*parts[0].shape[:-1], size))
+    for sign, part in zip((1, -1), parts):
+        whole[..., : part.shape[-1]] += part
+        whole[..., ::-1][..., : part.shape[-1]] += sign * part
+    return whole
+
+
+def _solver(rows: FloatArray) -> Callable[[FloatArray], FloatArray]:
+    """From b to b A^-1."""
+    from scipy.linalg import lapack
+
+    factors = [lapack.dgetrf(half.T, overwrite_a=True)[:2] for half in _halves(rows)]
+
+    def solve(b: FloatArray) -> FloatArray:
+        sides = zip(factors, _halves(b[None]))
+        return _joined((lapack.dgetrs(*lu, side[0] / 2)[0] for lu, side in sides), len(b))
+
+    return solve
+
+
+def _at_constant_size(model: Tractable, n: int) -> FloatArray:
+    arrivals = n * np.eye(1, n - 1)[0]
+    if isinstance(model, Diploid) and n > _LARGEST_DIRECT:
+        return _by_iteration(model, arrivals)
+    return _solver(_generator(model, n))(arrivals)
+
+
+def _by_iteration(model: Diploid, arrivals: FloatArray) -> FloatArray:
+    """x A costs n² where A itself costs n^2.5. Were an event's four mergers to come at different
+    times, A would be a Lambda-coalescent's, and that one is near enough to guide GMRES.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import LinearOperator, gmres
+
+    from coalscope.sfs import _kernels
+
+    n = len(arrivals) + 1
+    (single, events), (x, weights) = _four_fold_rates(model, n), model.events.measure(n)
+    guess = _solver(_generator(Lambda(atoms=[*zip(x / COLOURS, weights)]), n))
+    upper, left = csr_array(_of_single_mergers(single)), np.zeros((n + 1, n + 3))
+
+    def times(b: FloatArray) -> FloatArray:
+        lengths, moved = guess(b), np.zeros((1, n + 1))
+        _kernels.four_parents(events, np.r_[0, lengths, 0][None], left, moved)
+        first, last = lengths[: n // 2], lengths[::-1][: n // 2] * (np.arange(n // 2) < n / 2 - 1)
+        singly = first @ upper + (last @ upper)[::-1]  # a middle class counts once
+        return singly + events.sum() * lengths - moved[0, 1:-1]
+
+    operator = LinearOperator((n - 1, n - 1), times, dtype=float)
+    return guess(gmres(operator, arrivals, rtol=1e-13, restart=_MOST_ITERATIONS, maxiter=1)[0])
 
 
 @functools.lru_cache(4)
 def _resolvents(model: Tractable, n: int, decades: int) -> FloatArray:
-    return _solve(model, n, _shifts(decades))
-
-
-def _solve(model: Tractable, n: int, shifts: FloatArray | None) -> FloatArray:
-    """n e1 (A + z)^-1 for each shift z, or for z = 0 alone."""
-    from scipy.linalg import hessenberg, lapack
+    """n e1 (A + z)^-1 for each shift z."""
+    from scipy.linalg import hessenberg
 
     from coalscope.sfs import _kernels
 
-    solved = np.zeros((1 if shifts is None else len(shifts), n - 1))
-    for sign, half in _halves(_generator(model, n)):
-        m = len(half)
-        if shifts is None:
-            part = lapack.dgesv(half.T, np.eye(1, m)[0], overwrite_a=True)[2]
-        else:
-            # The reduction leaves e1 as it is, and each shift then costs m², not m³.
-            reduced, rotation = hessenberg(half.T, calc_q=True, check_finite=False)
-            part = np.empty((len(shifts), m))
-            _kernels.shifted_solves(np.ascontiguousarray(reduced.T), shifts, part)
-            part = part @ rotation.T
-        solved[:, :m] += part
-        solved[:, ::-1][:, :m] += sign * part
-    return solved * (n / 2 if n > 2 else 1)
+    def solve(half: FloatArray) -> FloatArray:
+        # The reduction leaves e1 as it is, and each shift then costs m², not m³.
+        reduced, rotation = hessenberg(half.T, calc_q=True, check_finite=False)
+        part = np.empty((len(shifts), len(half)))
+        _kernels.shifted_solves(np.ascontiguousarray(reduced.T), shifts, part)
+        return part @ rotation.T
+
+    shifts = _shifts(decades)
+    return _joined(map(solve, _halves(_generator(model, n))), n - 1) * (n / 2 if n > 2 else 1)
