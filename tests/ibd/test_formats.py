@@ -1,5 +1,7 @@
 """Four segments, as each caller would write them, must give the same stats."""
 
+import re
+
 import msprime
 import numpy as np
 import pandas as pd
@@ -113,3 +115,15 @@ def test_a_tree_sequences_segments_are_runs_with_one_ancestor():
     found = ibd.stats(trees, samples=table, rate=1e-8, lengths_cm="2:30")
     assert sorted(found.length_cm) == pytest.approx(sorted(wanted))
     assert found.chromosomes_cm == pytest.approx({"1": 30})
+
+
+@pytest.mark.parametrize("mark", [",", ".", "'", "\N{NO-BREAK SPACE}"])
+@pytest.mark.parametrize(
+    "layout", ["hap-ibd", "refined-ibd", "germline2", "ilash", "rapid", "ibis"]
+)
+def test_thousands_separators_change_nothing(write, layout, mark):
+    clean = re.sub(r"\t\d+00000\t(?=\d+00000\t)", "\t250000\t", text(layout))  # one mark in each
+    marked = re.sub(r"\d{6,}", lambda x: f"{int(x[0]):,}".replace(",", mark), clean)
+    found = ibd.stats(write("chr7.txt", marked), samples=SAMPLES, chromosomes={"7": 50}, rate=1e-8)
+    assert found.length_cm.tolist() == [5, 4.5, 12, 12]
+    assert found.start_cm.tolist() == [0.25] * 4

@@ -29,6 +29,8 @@ FORMS = {
     "code fence": f"```\n{CLEAN}```\n",
     "units": "Sample ID,Population code,Latitude (°N),decimalLongitude\n"
     "007,NA,41.5°,-3.25°\n12,Czech Republic,50°,14.5°\n",
+    "a row of units": CLEAN.replace("lon\n", "lon\n\t-\t°N\t(decimal degrees)\n"),
+    "a row of dashes": CLEAN.replace("lon\n", "lon\n--\t---\t---\t---\n"),
     "field book": "id;pop;lat;lon\n007;NA;41°30'00\"N;3°15'W\n12;Czech Republic;N 50;14,5 E\n",
     "from R": '"id" "pop" "lat" "lon"\n'
     '"1" "007" "NA" 41.5 -3.25\n"2" "12" "Czech Republic" 50 14.5\n',
@@ -205,3 +207,25 @@ def test_a_gap_in_a_data_frame_is_not_a_name(kind):
 )
 def test_a_word_with_chr_in_it_is_not_a_files_chromosome(name, chromosome):
     assert chromosome_in(name) == chromosome
+
+
+def test_a_row_of_units_completes_the_headings(write):
+    text = "Chr\tPosition\tRate\tMap\n\t[bp]\tcM/Mb\tcM\n1\t5,000\t3\t0\n1\t108,000\t2\t0.5\n"
+    found = read_maps([write("x.map", text)]).named["1"]
+    assert (found.positions_bp.tolist(), found.length_cm) == ([5000, 108_000], 0.5)
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (read_locations, "id,x,y\n,m,m\na,1,2\n", "x cannot be given in 'm'"),
+        (read_locations, "id,x,y\n,km,(leagues)\na,1,2\n", "y cannot be given in '.leagues"),
+        (read_locations, "id,lat,lon\n,°S,°E\na,1,2\n", "latitude cannot be given in '°S'"),
+        (read_chromosome_lengths, "chrom,length\n,Mb\n1,248\n", "length cannot be given in 'Mb'"),
+        (read_chromosome_lengths, "chrom,length\n,M\n1,2.8\n", "length cannot be given in 'M'"),
+        (read_bed, "chrom,start,end\n-,kb,kb\n1,2,8\n", "start cannot be given in 'kb'"),
+    ],
+)
+def test_other_units_are_not_passed_over(write, read, text, message):
+    with pytest.raises(InputError, match=f"line 2: {message}"):
+        read(write("x.csv", text))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coalscope.errors import InputError, choose, listing
-from coalscope.io.cells import is_number
+from coalscope.io.cells import is_number, is_whole_number
 from coalscope.io.tables import CHROMOSOME, Aliases, Layout, Sheet, Table, TableSource
 
 _ENDS = {
@@ -19,7 +19,7 @@ _CHROMOSOME = {"chromosome": CHROMOSOME}
 _CELLS: dict[str, Callable[[str], object]] = {
     "s": bool,
     "n": lambda cell: is_number(cell) or cell.lower().lstrip("-") == "nan",
-    "i": re.compile(r"\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d+").fullmatch,  # pandas and R rewrite them
+    "i": is_whole_number,
     "h": ("1", "2").__contains__,
     "z": ("0", "1").__contains__,
     "u": lambda cell: cell.upper() in ("CM", "MB"),
@@ -148,9 +148,10 @@ def _in_megabases(sheet: Sheet, kind: Format) -> bool:
 def _check_last_column(sheet: Sheet, kind: Format) -> None:
     """Beagle 4.1 writes hap-ibd's first seven columns, and then a LOD score."""
     rows = [row for row in sheet.head if kind.matches(row.cells)]
-    spans = np.array([float(row.cells[6]) - float(row.cells[5]) for row in rows])
-    column = Table(sheet, [row.line for row in rows], {"length": [row.cells[7] for row in rows]})
-    last = column.numbers("length", is_small=True)
+    columns = {role: [x.cells[i] for x in rows] for role, i in (kind.columns or {}).items()}
+    table = Table(sheet, [row.line for row in rows], columns)
+    spans = np.subtract(*table.positions("end", "start"))
+    last = table.numbers("length", is_small=True)
     # Chance gives a few rows any order, and rates differ among chromosomes.
     ranks = np.array([np.argsort(np.argsort(x, kind="stable")) for x in (spans, last)], float)
     if len(rows) >= 10 and np.corrcoef(ranks)[0, 1] < 0.5:

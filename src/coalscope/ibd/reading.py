@@ -107,7 +107,7 @@ class Reader:
         span: FloatArray = np.full((count, 2), np.nan)
         start: FloatArray = np.full(count, np.nan)
         if "start" in chunk and "end" in chunk:
-            span = np.column_stack([chunk.numbers("start"), chunk.numbers("end")])
+            span = np.column_stack(chunk.positions("start", "end"))
             chunk.require("end", span[:, 1] >= span[:, 0], "is before the start.", "Mend the row.")
         length: FloatArray
         if "start cM" in chunk:

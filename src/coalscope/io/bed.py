@@ -7,7 +7,11 @@ from coalscope.genome import Intervals, chromosome_key
 from coalscope.io.cells import is_number
 from coalscope.io.tables import CHROMOSOME, Sheet, TableSource
 
-_ALIASES = {"chromosome": CHROMOSOME, "start": ("start", "chromstart"), "end": ("end", "chromend")}
+_ALIASES = {
+    "chromosome": CHROMOSOME,
+    "start": ("start", "chromstart", "startbp"),
+    "end": ("end", "chromend", "endbp"),
+}
 
 
 def read_bed(source: TableSource) -> Intervals:
@@ -20,7 +24,7 @@ def read_bed(source: TableSource) -> Intervals:
             remedy = "Its first columns must be chromosome, start and end."
             raise InputError("not a BED file.", remedy, file=sheet.name)
         table = sheet.read(layout.allowing_more_columns())
-    starts, ends = table.numbers("start"), table.numbers("end")
+    starts, ends = table.positions("start", "end")
     for role, values in (("start", starts), ("end", ends)):
         whole = (values >= 0) & (values == np.round(values))
         table.require(role, whole, "is not a position in bases.", "Mend the row.")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 _SPACED = re.compile(r"-?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d*)?")
+_WHOLE = re.compile(r"\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d+|[1-9]\d{0,2}([,.]\d{3})+")
 
 
 def heading(cell: str) -> str:
@@ -22,6 +23,11 @@ def plain_name(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", unspaced(cell)))
+
+
+def is_whole_number(cell: str) -> bool:
+    """As a program writes it, as pandas and R write it again, or with thousands set apart."""
+    return bool(_WHOLE.fullmatch(unspaced(cell)))
 
 
 def unspaced(cell: str) -> str:

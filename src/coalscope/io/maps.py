@@ -76,7 +76,7 @@ def _check_unit(table: Table, maps: list[ChromosomeMap]) -> None:
 
 
 def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
-    bp, cm = table.numbers("position"), table.numbers("cM", is_small=True)
+    (bp,), cm = table.positions("position"), table.numbers("cM", is_small=True)
     check_columns = "Check the order of the columns, or name them Position(bp) and Map(cM)."
     table.require("position", bp == np.round(bp), "is not a whole number of bases.", check_columns)
     order: IntArray = np.lexsort((cm, bp, keys))

@@ -23,6 +23,7 @@ from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
 from coalscope.io.cells import as_text, float_or_nan, heading, is_number, plain_name, unspaced
 from coalscope.io.files import WORKBOOKS, read_lines, read_workbook
+from coalscope.io.units import suits, unit_in
 from coalscope.storage import FilePath
 
 TableSource = FilePath | Any  # a path or a data frame
@@ -128,9 +129,15 @@ class Sheet:
 
     def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
         """The layout under the first row whose headings fill all the roles in one of `needs`."""
+        every = {name for known in aliases.values() for name in known}
         for i, (line, cells) in enumerate(self.head):
             cells = cells[0].split() if len(cells) == 1 and self.separator else cells
+            below = [row.cells for row in self.head[i + 1 :]]
+            units = dict(enumerate(map(unit_in, below[0] if below else [])))
             names = [heading(cell) for cell in cells]
+            names = [
+                y if (y := x + (units.get(j) or "")) in every else x for j, x in enumerate(names)
+            ]
             found = {role: [a for a in known if a in names] for role, known in aliases.items()}
             chosen = {role: matches[0] for role, matches in found.items() if matches}
             if not any(need <= set(chosen) for need in needs):
@@ -139,11 +146,21 @@ class Sheet:
                 cause = f"two columns are named '{twice[0]}'."
                 raise InputError(cause, "Rename or remove one.", file=self.name, line=line)
             # R's write.table numbers the rows, and gives that column no heading.
-            below = [row.cells for row in self.head[i + 1 :]]
             shift = bool(below) and all(len(c) == len(cells) + 1 and c[0].isdigit() for c in below)
             columns = {role: names.index(name) + shift for role, name in chosen.items()}
+            if below and None not in (units.get(j, "") for j in columns.values()):
+                line = self._checked_units(self.head[i + 1], columns, aliases)
             return Layout(line + 1, len(cells) + shift, columns, cells)
         return None
+
+    def _checked_units(self, row: Row, columns: Mapping[str, int], aliases: Aliases) -> int:
+        """The line of a row of units, once they are known to be those in which values are read."""
+        for role, j in columns.items():
+            if j < len(row.cells) and not suits(unit_in(row.cells[j]), aliases[role]):
+                cause = f"{role} cannot be given in '{row.cells[j]}'."
+                remedy = "Convert it: positions are in bp, maps in cM, and places in km or degrees."
+                raise InputError(cause, remedy, file=self.name, line=row.line)
+        return row.line
 
     def headerless(
         self, columns: Mapping[str, int], is_data: Callable[[list[str]], bool]
@@ -278,16 +295,29 @@ class Table:
         try:
             values = np.fromiter(map(float, self.columns[role]), float)
         except ValueError:
-            values = self._marked_numbers(role, is_small)
+            values = self._marked_numbers(role, is_small=is_small)
+        return self._finite(role, values)
+
+    def positions(self, *roles: str) -> list[FloatArray]:
+        """Columns of bases, which have no decimals: beside 5.500.000, 100.000 is not 100."""
+        try:
+            found = [np.fromiter(map(float, self.columns[role]), float) for role in roles]
+        except ValueError:
+            found = [self._marked_numbers(role, is_whole=True) for role in roles]
+        return [*map(self._finite, roles, found)]
+
+    def _finite(self, role: str, values: FloatArray) -> FloatArray:
         self.require(role, np.isfinite(values), "is not a number.", "Mend or remove the row.")
         return values
 
-    def _marked_numbers(self, role: str, is_small: bool) -> FloatArray:
+    def _marked_numbers(
+        self, role: str, *, is_small: bool = False, is_whole: bool = False
+    ) -> FloatArray:
         cells = [unspaced(cell) for cell in self.text(role)]
         for form in (cells, [cell.translate(_SWAP_MARKS) for cell in cells]):
             marked = [cell for cell in form if "," in cell]
-            is_certain = any(cell.count(",") > 1 or "." in cell for cell in marked)
-            if is_certain and all(map(_GROUPED.fullmatch, marked)):
+            is_certain = is_whole or any(cell.count(",") > 1 or "." in cell for cell in marked)
+            if marked and is_certain and all(map(_GROUPED.fullmatch, marked)):
                 return np.array([float_or_nan(cell.replace(",", "")) for cell in form])
         commas = np.array(["," in cell for cell in cells])
         could_group = all(map(_GROUPED.fullmatch, it.compress(cells, commas)))
