@@ -89,6 +89,7 @@ def fit(
     study = Study(data, settings, sampled or {}, fit_rate)
     chosen = study.model(model, parameters)
     problem, space = study.pose(chosen)
+    warnings = study.vet_inbreeding(chosen) if calls.lower() == "auto" else []
     if with_sfs or sfs_file is not None:
         # A spectrum is far slower to compute, so the search from many starts goes without it.
         first = space.values(replace(settings, intervals="none").optimise(problem, space).point)
@@ -113,10 +114,7 @@ def fit(
         space,
         optimum,
         settings,
-        warnings=[
-            *study.selfing_warnings(chosen),
-            *_doubts(problem, space.values(optimum.point), settings),
-        ],
+        warnings=warnings + _doubts(problem, space.values(optimum.point), settings),
         derived=partial(_scaled, chosen, space) if scaled else lambda _: [],
     )
     values = {name: p.estimate for name, p in found["parameters"].items()}

@@ -14,13 +14,14 @@ from coalscope.errors import InputError
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible
-from coalscope.ld import catalogue, epochs, models, theory
+from coalscope.ld import catalogue, corrections, epochs, models, theory
 from coalscope.ld.evolution import Plan
 from coalscope.ld.likelihood import RATE, MomentsProblem, Predictor
 from coalscope.ld.models import Model
 from coalscope.ld.observations import Observations
 
 _ROUGH_STEP = 0.02  # for derivatives, where the choice of optimiser says the model is not smooth
+_SLIGHT_INBREEDING = 0.1  # calling errors and some structure give as much in many samples
 
 
 @dataclass(frozen=True)
@@ -120,15 +121,31 @@ class Study:
         problem = MomentsProblem(self.predictor(model), self.data)
         return problem, self.settings.apply(Space(parameters, model.space.orders))
 
-    def selfing_warnings(self, model: Model) -> list[str]:
-        """Inbreeding may be the history's or the laboratory's, and the statistics cannot tell."""
-        samples = self.samples(model)
+    def vet_inbreeding(self, model: Model) -> list[str]:
+        """Refuse an inbred population of whose selfing the model says nothing; warn of lines.
+
+        Selfing in nature slows recombination by 1 - F, and sizes and times go as its inverse.
+        Inbreeding in the laboratory and lost heterozygotes do not, and leave the same statistics.
+        """
+        warnings: list[str] = []
+        for i, (name, f) in enumerate(zip(self.data.selection.populations, self.data.inbreeding)):
+            if f <= _SLIGHT_INBREEDING or "selfing" in self.given or self._selfs(model, i):
+                continue
+            if f <= corrections.WHOLLY_INBRED:
+                raise InputError(
+                    f"{name} is inbred (F = {f:.2f}), and the data cannot show why. If it selfs, "
+                    f"a model without selfing would make times {1 / (1 - f):.2g} times too short.",
+                    f"If it selfs in nature, give --fix selfing={2 * f / (1 + f):.3f}, or that "
+                    "selfing_rate in a model of your own. If the cause is the laboratory or the "
+                    "calling, give --calls inbred.",
+                )
+            warnings.append(
+                f"{name} has no heterozygotes, so it is taken as lines from an outcrossing "
+                "population. If it selfs in nature, give the model that rate (--fix selfing=S)."
+            )
+        return warnings
+
+    def _selfs(self, model: Model, population: int) -> bool:
         graph = model.graph(model.space.values(model.space.start))
-        demes = [graph[name] for name, _ in demography.sample_times(graph, samples)]
-        return [
-            f"{name} is inbred (F = {f:.2f}), which is allowed for. If it selfs in nature, sizes "
-            f"and times are effective ones; for census values give the model a selfing_rate of "
-            f"{2 * f / (1 + f):.3f} (in a built-in model, --fix selfing={2 * f / (1 + f):.3f})."
-            for name, f, deme in zip(self.data.selection.populations, self.data.inbreeding, demes)
-            if f > 0.1 and not any(epoch.selfing_rate for epoch in deme.epochs)
-        ]
+        deme, _ = demography.sample_times(graph, self.samples(model))[population]
+        return any(epoch.selfing_rate for epoch in graph[deme].epochs)
