@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from coalscope import InputError, ibd
+from coalscope.ibd import reading
 from tests.helpers import DATA, landscape_arguments
 
 FOLDER = DATA / "ibd_landscape"
@@ -111,6 +112,16 @@ def test_bad_segments_are_refused(write, rows, message):
         ibd.stats(
             write("x.txt", f"id1 id2 chrom cM\n{rows}\n"), samples=SAMPLES, chromosomes=GENOME
         )
+
+
+def test_names_that_share_a_slot_keep_their_own_numbers():
+    names = [f"{i}_{j}" for i in range(3) for j in range(200)]
+    index = reading._Index({"0": 0, "1": 1, "2": 2}, lambda name: [name.split("_")[0]])
+    for _ in range(3):
+        assert index.codes(names).tolist() == [int(name[0]) for name in names]
+    for unknown in ("", "3_1"):
+        with pytest.raises(KeyError):
+            index.codes([unknown])
 
 
 def test_a_lod_score_is_not_taken_for_a_length(write):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
-from coalscope.ibd import positions, preparation
+from coalscope.ibd import geography, positions
 from verification import ibd_screening as faults
 
 
@@ -116,13 +116,13 @@ def test_bases_that_no_segment_spans_take_no_more_than_the_length_left_over():
     assert found([25e6, 50e6, 80e6, 105e6]) == pytest.approx([25, 50, 50, 75], abs=1)
 
 
-def test_screening_from_estimated_pair_counts_leaves_the_fit_exact(monkeypatch):
+def test_counting_distant_pairs_by_clumps_barely_moves_the_fit(monkeypatch):
     data = faults.misplaced(faults.clean(1, layout="random", samples=400), np.random.default_rng(1))
     wanted = faults.fit(data)
-    monkeypatch.setattr(preparation, "_MOST_COUNTED_TWICE", 100)
+    monkeypatch.setattr(geography, "_CLUMPING", 10)
     found = faults.fit(data)
     assert found.left_out == wanted.left_out and len(found.left_out.misplaced) == 2
-    assert found.log_likelihood == wanted.log_likelihood
+    assert faults.change(found, wanted) < 1e-3
 
 
 def test_masking_a_third_of_the_genome_in_patches_biases_nothing(clean):

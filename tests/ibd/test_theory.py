@@ -73,6 +73,22 @@ def test_pairs_are_all_counted_at_their_distances(seed, count, geographic):
     assert (counted == found.pairs).all()
 
 
+@pytest.mark.parametrize("directional", [False, True])
+def test_pairs_counted_by_clumps_are_all_there_near_their_distances(monkeypatch, directional):
+    monkeypatch.setattr(geography, "_CLUMPING", 2)
+    rng = np.random.default_rng(1)
+    towns = 1000 * rng.random((12, 2)).repeat(60, axis=0) + rng.normal(size=(720, 2))
+    xy, ends = towns[rng.integers(720, size=800)], np.transpose(np.triu_indices(800, 1))
+    found = geography.survey(xy, False, directional=directional)
+    link, row = found.locate(ends.astype(np.int32))
+    counted = np.zeros_like(found.pairs)
+    np.add.at(counted, (link, row), 1)
+    assert (counted == found.pairs).all() and len(found.cloud.starts) < 100
+    exact = np.array(slow.all_distances(xy, False))
+    assert found.distances_km**2 == pytest.approx(np.bincount(row, exact**2) / counted.sum(axis=0))
+    assert found.distances_km[row] == pytest.approx(exact, rel=0.2, abs=1e-9)
+
+
 @pytest.mark.parametrize(
     "history",
     [

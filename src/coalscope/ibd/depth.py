@@ -50,13 +50,13 @@ class Depth:
         due = per_cm / 2 * (found[:, 2] - found[:, 1] - self._median_cm)
         return np.maximum(found[due > _SURELY_SEEN] + 2 * _STEP_CM * np.array([0, -1, 1]), 0)
 
-    def pile_ups(self, masks: FloatArray, ends: IntArray, distance_km: FloatArray) -> FloatArray:
+    def pile_ups(self, masks: FloatArray, ends: IntArray, far: BoolArray) -> FloatArray:
         """Masks over regions with far more segments than the rest.
 
         False segments ignore distance, so a pile-up too small to see among all segments can still
-        dominate the farthest tenth, and through them sigma. Both are examined.
+        dominate the `far` tenth, and through them sigma. Both are examined.
         """
-        is_open, far = self._open(masks), distance_km > np.quantile(distance_km, 0.9)
+        is_open = self._open(masks)
         first, last = (x[far] for x in self._spans)
         distant = self._coverage(first, last, _independence(ends[far], first))
         piled = np.zeros(len(is_open), bool)
@@ -71,7 +71,7 @@ class Depth:
     @cached_property
     def _offsets(self) -> IntArray:
         cells = np.ceil(self.lengths_cm / _STEP_CM).astype(int) + 1
-        return np.cumulative_sum(cells, include_initial=True)
+        return np.cumulative_sum(cells, dtype=np.int32, include_initial=True)
 
     @cached_property
     def _spans(self) -> tuple[IntArray, IntArray]:
@@ -86,10 +86,9 @@ class Depth:
         return float(np.median(self.length_cm))
 
     def _cells(self, owner: IntArray, *bounds_cm: FloatArray) -> tuple[IntArray, IntArray]:
-        first, last = (
-            self._offsets[owner] + (np.clip(cm, 0, self.lengths_cm[owner]) / _STEP_CM).astype(int)
-            for cm in bounds_cm
-        )
+        offsets = self._offsets[owner]
+        most = (self.lengths_cm / _STEP_CM).astype(np.int32)[owner]
+        first, last = (offsets + (cm / _STEP_CM).astype(np.int32).clip(0, most) for cm in bounds_cm)
         return first, last
 
     def _coverage(

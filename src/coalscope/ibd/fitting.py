@@ -97,7 +97,7 @@ def fit(
     conditions = results.conditions(problem, values["sigma"], derived(values)[1].start, rectangle)
     places, links, overdispersion = results.places_and_links(stats, problem, space, optimum.point)
     segments = int(problem.counts.sum())
-    if closer := len(data.row) - segments:
+    if closer := len(data.cell) - segments:
         log.info("Left out %d segments of pairs closer than %.4g km.", closer, cutoff)
     request = {
         "stats": given(source),

@@ -3,15 +3,19 @@
 import itertools as it
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
 
+if TYPE_CHECKING:
+    from coalscope.ibd._kernels import Cloud
+
 EARTH_RADIUS_KM = 6371.0088
 MOST_PLACES = 16
+_CLUMPING = 125  # of n points, the cube root of n over this form a clump, which is fastest
 _MOST_IMAGED = 500  # samples whose mirror images stand for those of all
 _EXPOSURES = 4  # classes of link, by nearness to the coasts
 
@@ -29,7 +33,7 @@ class Geography:
     centres: FloatArray  # [place, axis], in km
     place_of: IntArray  # [sample]
     # What `locate` needs.
-    points: FloatArray
+    cloud: "Cloud"
     point_of: IntArray
     sectors: int
     floor: int
@@ -40,7 +44,7 @@ class Geography:
         from coalscope.ibd import _kernels
 
         groups = np.empty(len(ends), np.int32)
-        _kernels.group_of(self.points, self.point_of[ends], self.sectors, self.floor, groups)
+        _kernels.group_of(self.cloud, self.point_of, ends, self.sectors, self.floor, groups)
         link_of = np.zeros((len(self.centres),) * 2, np.int32)
         link_of[tuple(self.links.T)] = link_of[tuple(self.links.T[::-1])] = range(len(self.links))
         links = link_of[self.place_of[ends[:, 0]], self.place_of[ends[:, 1]]]
@@ -53,47 +57,46 @@ class Geography:
         return replace(self, pairs=pairs)
 
 
-def survey(
-    coordinates: FloatArray, geographic: bool, *, directional: bool = False, every: int = 1
-) -> Geography:
-    """Count all the pairs of samples, or estimate them from those of `every` so many points."""
+def survey(coordinates: FloatArray, geographic: bool, *, directional: bool = False) -> Geography:
+    """Count all the pairs of samples."""
     from coalscope.ibd import _kernels
 
-    located = _on_sphere(coordinates) if geographic else np.pad(coordinates, ((0, 0), (0, 1)))
-    points, inverse, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
-    places, sectors = _places(points, sizes), _kernels.SECTORS if directional else 1
-    order, centres = np.concatenate(places), np.array([points[x].mean(axis=0) for x in places])
-    points, sizes = np.ascontiguousarray(points[order].T), sizes[order].astype(float)
-    point_of = np.argsort(order).astype(np.int32)[inverse]
-    starts = np.cumsum([0, *map(len, places)])
+    flat = np.zeros(len(coordinates))
+    located = _on_sphere(coordinates) if geographic else np.column_stack([coordinates, flat])
+    points, inverse, sizes = _distinct(located)
+    place, sectors = _places(points, sizes), _kernels.SECTORS if directional else 1
+    order, firsts = _clumps(points, place)
+    cloud = _cloud(points[order], sizes[order], firsts)
+    point_of, count = np.argsort(order)[inverse], place.max() + 1
 
-    links = np.array(list(it.combinations_with_replacement(range(len(places)), 2)))
-    widest = np.float32((np.ptp(points, axis=1) ** 2).sum())
+    links = np.array(list(it.combinations_with_replacement(range(count), 2)))
+    widest = np.float32((np.ptp(points, axis=0) ** 2).sum())
     floor = max((int(widest.view(np.uint32)) >> 23) + 2 - _kernels.OCTAVES, 0) << 23
-    per_octave, moment_count = (4 * sectors, 4) if directional else (16, 2)
-    totals = np.zeros((len(links), _kernels.OCTAVES * per_octave, moment_count))
-    _kernels.count_pairs(points, sizes, starts, links, every, sectors, floor, totals)
-    summed = totals.sum(axis=0)
-    used = np.flatnonzero(summed[:, 0])
-    pairs, squares, *moments = summed[used].T
+    groups = _kernels.OCTAVES * (4 * sectors if directional else 16)
+    counts, moments = np.zeros((len(links), groups)), np.zeros((groups, 3))
+    places = place[order[firsts]].searchsorted(np.arange(count + 1))
+    _kernels.count_pairs(cloud, places, links, sectors, floor, counts, moments)
+    used = np.flatnonzero(pairs := counts.sum(axis=0))
+    pairs, squares = pairs[used], moments[used, 0]
     rising = np.argsort(squares / pairs, kind="stable")
     distances = np.sqrt(squares / pairs)[rising]
     if geographic:  # from chords to great circles
         distances = 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(distances / 2 / EARTH_RADIUS_KM, 1))
-    nearest = np.minimum(used.searchsorted(np.arange(totals.shape[1])), len(used) - 1)
+    nearest = np.minimum(used.searchsorted(np.arange(groups)), len(used) - 1)
     row_of = np.argsort(rising).astype(np.int32)[nearest]
     return Geography(
         distances_km=distances,
-        directions=(np.array(moments or np.zeros((2, 1))) / (squares + 1e-300)).T[rising],
+        directions=(moments[used, 1:] / (squares[:, None] + 1e-300))[rising],
         links=links,
-        pairs=every * totals[:, used[rising], 0],
-        centres=centres,
-        place_of=np.repeat(np.arange(len(places), dtype=np.int32), np.diff(starts))[point_of],
-        points=points,
+        pairs=counts[:, used[rising]],
+        centres=np.column_stack([np.bincount(place, x) for x in points.T])
+        / np.bincount(place)[:, None],
+        place_of=place[inverse].astype(np.uint8),
+        cloud=cloud,
         point_of=point_of,
         sectors=sectors,
         floor=floor,
-        row_of=np.broadcast_to(row_of, totals.shape[:2]),
+        row_of=np.broadcast_to(row_of, counts.shape),
     )
 
 
@@ -106,14 +109,25 @@ def _on_sphere(degrees: FloatArray) -> FloatArray:
     lon, lat = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
     east = np.array([-np.sin(lon), np.cos(lon), 0])
     up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    north = np.array([-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)])
     # One sum for each axis, not a matrix product, so that equal positions stay exactly equal.
-    return EARTH_RADIUS_KM * (unit[:, None] * [east, np.cross(up, east), up]).sum(axis=2)
+    return EARTH_RADIUS_KM * (unit[:, None] * [east, north, up]).sum(axis=2)
 
 
-def _places(points: FloatArray, sizes: IntArray) -> list[IntArray]:
-    """Compact clusters of points, made by cutting the most scattered across its widest axis."""
+def _distinct(located: FloatArray) -> tuple[FloatArray, IntArray, IntArray]:
+    """The distinct rows, which of them each row is, and their counts: `np.unique`, but faster."""
+    order = np.lexsort(located.T[::-1])
+    is_new = np.append(True, (located[order[1:]] != located[order[:-1]]).any(axis=1))
+    inverse = np.empty_like(order)
+    inverse[order] = np.cumsum(is_new) - 1
+    return located[order[is_new]], inverse, np.bincount(inverse)
+
+
+def _places(points: FloatArray, sizes: IntArray) -> IntArray:
+    """Each point's place: clusters made by cutting the most scattered across its widest axis."""
+    place = np.arange(len(points))
     if len(points) <= MOST_PLACES:
-        return list(np.arange(len(points))[:, None])
+        return place
 
     def cut(members: IntArray) -> tuple[float, IntArray, IntArray]:
         offsets = points[members] - np.average(points[members], axis=0, weights=sizes[members])
@@ -125,9 +139,44 @@ def _places(points: FloatArray, sizes: IntArray) -> list[IntArray]:
     while len(cuts) < MOST_PLACES and max(scatter for scatter, *_ in cuts) > 0:
         cuts.sort(key=lambda found: found[0])
         cuts += map(cut, cuts.pop()[1:])
-    # Shuffled, since pairs in turn that add to one group would wait for each other.
-    rng = np.random.default_rng(0)
-    return [rng.permutation(np.concatenate(halves)) for _, *halves in cuts]
+    for i, (_, *halves) in enumerate(cuts):
+        place[np.concatenate(halves)] = i
+    return place
+
+
+def _clumps(points: FloatArray, place: IntArray) -> tuple[IntArray, IntArray]:
+    """An order of the points by place and clump, and where in it each clump begins.
+
+    A place is cut into strips from west to east, and those into clumps from south to north.
+    """
+
+    def ranks(*keys: np.ndarray) -> tuple[IntArray, IntArray]:
+        order = np.lexsort(keys)
+        return order, np.arange(len(order)) - keys[-1][order].searchsorted(keys[-1][order])
+
+    size = max(int((len(points) / _CLUMPING) ** (1 / 3)), 1)
+    in_strip = size * np.sqrt(np.bincount(place) / size).astype(int) + size
+    order, rank = ranks(points[:, 0], place)
+    northward, rank = ranks(points[order, 1], np.cumsum(rank % in_strip[place[order]] == 0))
+    return order[northward], np.flatnonzero(rank % size == 0)
+
+
+def _cloud(points: FloatArray, sizes: IntArray, firsts: IntArray) -> "Cloud":
+    from coalscope.ibd._kernels import Cloud
+
+    starts = np.append(firsts, len(points))
+    clump = np.arange(len(firsts)).repeat(np.diff(starts))
+    totals = np.bincount(clump, sizes)
+    shares = sizes / totals[clump]
+    centres = np.add.reduceat(shares[:, None] * points, firsts)
+    spreads = np.bincount(clump, shares * ((points - centres[clump]) ** 2).sum(axis=1))
+    return Cloud(
+        points=np.vstack([points, centres]).T.copy(),
+        sizes=np.append(sizes, totals),
+        spreads=np.append(np.zeros(len(points)), spreads),
+        clump_of=len(points) + clump,
+        starts=starts,
+    )
 
 
 def in_habitat(

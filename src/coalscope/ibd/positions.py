@@ -24,11 +24,9 @@ def implied_map(
     every = slice(None, None, len(length_cm) // _MOST_SEGMENTS + 1)
     low, high = span_bp.min(), span_bp.max() + 1
     knots = np.linspace(low, high, _KNOTS + 1)
-    (first, last) = span_bp[every].T
-    lengths = length_cm[every]
-    covered = np.clip(
-        np.minimum(last[:, None], knots[1:]) - np.maximum(first[:, None], knots[:-1]), 0, None
-    )
+    (first, last), lengths = span_bp[every].T, length_cm[every]
+    covered = np.clip(last[:, None], knots[:-1], knots[1:])
+    covered -= np.clip(first[:, None], knots[:-1], knots[1:])
     covered /= knots[1] - knots[0]
     mean = lengths.sum() / max(covered.sum(), 1e-9)
     excess = np.linalg.solve(
@@ -71,16 +69,17 @@ def locate(
     for i, (rows, length) in enumerate(zip(calls.rows_by_chromosome(len(lengths_cm)), lengths_cm)):
         based, others = rows[has_bases[rows]], rows[~has_bases[rows]]
         here = slice(*masks[:, 0].searchsorted([i, i + 1]))
+        span_bp = calls.span_bp.take(based, axis=0)
         if not by_map and len(based):
-            to_cm = implied_map(calls.span_bp[based], calls.length_cm[based], length)
-            start_cm[based] = to_cm(calls.span_bp[based, 0])
+            to_cm = implied_map(span_bp, calls.length_cm[based], length)
+            start_cm[based] = to_cm(span_bp[:, 0])
             placed[here, 1:] = to_cm(masks[here, 1:3])
         elif not by_map:  # with nothing to place it by, a mask takes the whole chromosome
             placed[here, 1:] = 0, length
         if len(others):  # the caller's map may not start at 0
             start_cm[others] -= max((start_cm[others] + calls.length_cm[others]).max() - length, 0)
         if len(masks[here]):
-            first, last = calls.span_bp[based].T
+            first, last = span_bp.T
             masked[based] = overlapping(first - 1, last, *masks[here, 1:3].T)
             stops = start_cm[others] + calls.length_cm[others]
             masked[others] = overlapping(start_cm[others], stops, *placed[here, 1:].T)

@@ -1,7 +1,7 @@
 """From a stats file to the segments that a fit uses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
@@ -11,10 +11,9 @@ from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.errors import InputError, listing
 from coalscope.ibd import depth, geography, positions, screening
 from coalscope.ibd.geography import Geography
+from coalscope.ibd.screening import Shared
 from coalscope.ibd.statsfile import Stats
 from coalscope.ibd.theory import Genome
-
-_MOST_COUNTED_TWICE = 20_000  # samples
 
 
 class LeftOut(msgspec.Struct, kw_only=True):
@@ -50,8 +49,7 @@ class Segments:
     geography: Geography
     samples: IntArray  # rows of the sample table
     link: IntArray  # of each segment
-    row: IntArray
-    length_bin: IntArray
+    cell: IntArray  # its index in the flattened table [row, length bin]
     chromosome: IntArray | None
     edges_cm: FloatArray
     genome: Genome
@@ -61,11 +59,6 @@ class Segments:
     @cached_property
     def shape(self) -> tuple[int, int]:
         return len(self.geography.distances_km), len(self.edges_cm) - 1
-
-    @cached_property
-    def cell(self) -> IntArray:
-        """Each segment's index in the flattened table [row, length bin]."""
-        return self.row * self.shape[1] + self.length_bin
 
     @cached_property
     def tally(self) -> tuple[IntArray, IntArray, IntArray]:
@@ -84,73 +77,42 @@ class Segments:
 def prepare(
     stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None
 ) -> tuple[Segments, LeftOut]:
-    edges, left_out = stats.whole().length_edges_cm, LeftOut()
-    by_sample, has_chromosomes = not stats.by_population, bool((stats.chromosome >= 0).all())
-
-    def survey(samples: IntArray, every: int = 1) -> Geography:
-        found = geography.survey(
-            stats.coordinates[samples], stats.geographic, directional=directional, every=every
+    def among(samples: IntArray, ends: IntArray, source: Stats | Shared) -> Shared:
+        xy = stats.coordinates[samples]
+        found = geography.survey(xy, stats.geographic, directional=directional)
+        if habitat is not None:
+            rectangle = geography.in_habitat(xy, stats.geographic, habitat)
+            found = geography.with_coasts(found, *rectangle)
+        link, row = found.locate(ends)
+        return Shared(
+            geography=found,
+            samples=samples,
+            ends=ends,
+            link=link,
+            row=row,
+            length_cm=source.length_cm,
+            chromosome=source.chromosome,
         )
-        if habitat is None:
-            return found
-        return geography.with_coasts(
-            found, *geography.in_habitat(stats.coordinates[samples], stats.geographic, habitat)
-        )
 
-    samples, ends = np.arange(len(stats.ids)), stats.ends
-    # Counting a biobank's pairs takes seconds, so the screening makes do with an estimate.
-    is_large = screen and by_sample and len(samples) > _MOST_COUNTED_TWICE
-    every = 10 if is_large and len(np.unique(stats.coordinates[:, 0])) > len(samples) / 2 else 1
-    places = survey(samples, every)
-    link, row = places.locate(ends)
-    masks, keep = stats.masks, np.ones(len(ends), bool)
-    if screen and has_chromosomes:
-        masks, keep = _screen_genome(stats, places.distances_km[row], left_out)
+    edges, left_out, masks = stats.whole().length_edges_cm, LeftOut(), stats.masks
+    shared = among(np.arange(len(stats.ids)), stats.ends, stats)
+    if (has_chromosomes := stats.chromosome.min() >= 0) and screen:
+        masks, keep = _screen_genome(stats, shared, left_out)
+        shared = shared.where(keep)
     genome, owners = positions.unmasked(stats.lengths_cm, masks)
-    if screen and by_sample and keep.any():
-        kept = places, ends[keep], row[keep]
-        if len(apart := screening.separate_batches(*kept)):
-            raise InputError(
-                "the samples fall into groups that live near each other but share no segment, "
-                f"such as those of {' and '.join(stats.ids[i] for i in apart)}.",
-                "Call segments on all samples together, or fit each group with its own table.",
-            )
-        sharing = screening.sharing_by_row(places, kept[2])
-        uncalled = screening.uncalled_samples(places, kept[1], sharing)
-        misplaced = screening.misplaced_samples(*kept)
-        left_out.samples, left_out.misplaced = (
-            [stats.ids[i] for i in x] for x in (uncalled, misplaced)
-        )
-        if len(gone := np.append(uncalled, misplaced)) or every > 1:
-            stays = ~np.isin(samples, gone)
-            samples, keep = samples[stays], keep & stays[ends[:, 0]] & stays[ends[:, 1]]
-            ends = np.maximum(np.cumsum(stays, dtype=np.int32) - 1, 0)[ends]
-            places = survey(samples)
-            link, row = places.locate(ends)
-            sharing = screening.sharing_by_row(places, row[keep])
+    if screen and not stats.by_population and len(shared.ends):
+        shared = _screen_samples(stats, shared, among, left_out)
         pair_cm = stats.ploidy**2 * genome.lengths_cm.sum()
-        related = screening.relatives(places, ends[keep], stats.length_cm[keep], sharing, pair_cm)
-        if len(related):
-            left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in samples[related]]
-            places = places.without(related)
-            every_pair, kin = (screening.pair_keys(x, len(samples)) for x in (ends, related))
-            keep &= ~np.isin(every_pair, kin)
-    keep &= stats.length_cm < edges[-1]
-    if not keep.any():
+        shared = _screen_pairs(stats, shared, pair_cm, left_out)
+    shared = shared.where(shared.length_cm < edges[-1])
+    if not len(shared.ends):
         raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
-    longest = genome.lengths_cm.max()
-    if stats.length_cm[keep].max() > stats.lengths_cm.max() * 1.05 + 1:
-        cause = f"a segment of {stats.length_cm[keep].max():g} cM is longer than every chromosome."
-        raise InputError(cause, "Check the chromosomes' lengths.")
-    # A caller's map may run slightly past the user's lengths, where no bin can be reached.
-    length_cm = np.minimum(stats.length_cm[keep], max(longest * (1 - 1e-9), edges[0]))
     found = Segments(
-        geography=places,
-        samples=samples,
-        link=link[keep],
-        row=row[keep],
-        length_bin=edges.searchsorted(length_cm, side="right").astype(np.int32) - 1,
-        chromosome=stats.chromosome[keep] if has_chromosomes else None,
+        geography=shared.geography,
+        samples=shared.samples,
+        link=shared.link,
+        cell=shared.row * (len(edges) - 1) + _bins(stats, shared.length_cm, genome),
+        chromosome=shared.chromosome if has_chromosomes else None,
         edges_cm=edges,
         genome=genome,
         owners=owners,
@@ -159,9 +121,44 @@ def prepare(
     return found, left_out
 
 
-def _screen_genome(
-    stats: Stats, distance_km: FloatArray, left_out: LeftOut
-) -> tuple[FloatArray, BoolArray]:
+def _bins(stats: Stats, length_cm: FloatArray, genome: Genome) -> IntArray:
+    if length_cm.max() > stats.lengths_cm.max() * 1.05 + 1:
+        cause = f"a segment of {length_cm.max():g} cM is longer than every chromosome."
+        raise InputError(cause, "Check the chromosomes' lengths.")
+    # A caller's map may run slightly past the user's lengths, where no bin can be reached.
+    inner = stats.length_edges_cm[1:]
+    return inner[inner <= genome.lengths_cm.max() * (1 - 1e-9)].searchsorted(length_cm, "right")
+
+
+def _screen_samples(
+    stats: Stats,
+    shared: Shared,
+    among: Callable[[IntArray, IntArray, Shared], Shared],
+    left_out: LeftOut,
+) -> Shared:
+    """Less the samples that were never searched, or are misplaced."""
+    if len(apart := screening.separate_batches(shared)):
+        raise InputError(
+            "the samples fall into groups that live near each other but share no segment, "
+            f"such as those of {' and '.join(stats.ids[i] for i in apart)}.",
+            "Call segments on all samples together, or fit each group with its own table.",
+        )
+    gone = screening.uncalled_samples(shared), screening.misplaced_samples(shared)
+    left_out.samples, left_out.misplaced = ([stats.ids[i] for i in x] for x in gone)
+    if not (is_gone := np.isin(shared.samples, np.concatenate(gone))).any():
+        return shared
+    shared = shared.where(~shared.touching(is_gone))
+    renumbered = np.cumsum(~is_gone, dtype=np.int32) - 1
+    return among(shared.samples[~is_gone], renumbered[shared.ends], shared)
+
+
+def _screen_pairs(stats: Stats, shared: Shared, pair_cm: float, left_out: LeftOut) -> Shared:
+    related, theirs = screening.relatives(shared, pair_cm)
+    left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[related]]
+    return replace(shared.where(~theirs), geography=shared.geography.without(related))
+
+
+def _screen_genome(stats: Stats, shared: Shared, left_out: LeftOut) -> tuple[FloatArray, BoolArray]:
     """The masks, with unsearched parts and pile-ups added, and the segments clear of them."""
     lengths, names = stats.lengths_cm, list(stats.chromosomes_cm)
     genome, owners = positions.unmasked(lengths, stats.masks)
@@ -176,12 +173,13 @@ def _screen_genome(
     else:
         track = depth.Depth(lengths, stats.chromosome, stats.start_cm, stats.length_cm)
         gaps = track.gaps(masks)
-        piles = track.pile_ups(np.vstack([masks, gaps]), stats.ends, distance_km)
+        farthest = shared.row > np.cumsum(shared.by_row).searchsorted(0.9 * len(shared.row))
+        piles = track.pile_ups(np.vstack([masks, gaps]), stats.ends, farthest)
     left_out.gaps, left_out.regions = (
         [(names[int(i)], low, min(high, lengths[int(i)].item())) for i, low, high in x.tolist()]
         for x in (gaps, piles)
     )
-    found, keep = np.vstack([gaps, piles]), np.ones(len(distance_km), bool)
+    found, keep = np.vstack([gaps, piles]), np.ones(len(stats.ends), bool)
     for owner in np.unique(found[:, 0]):
         own = stats.chromosome == owner
         starts, lows, highs = stats.start_cm[own], *found[found[:, 0] == owner, 1:].T

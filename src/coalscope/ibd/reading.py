@@ -1,7 +1,7 @@
 """Segments from files and tree sequences, checked against the samples and the genome."""
 
 import itertools as it
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
@@ -29,7 +29,8 @@ class Calls(NamedTuple):
     start_cm: FloatArray  # on the caller's map; NaN where unknown
 
     def where(self, keep: BoolArray | IntArray) -> "Calls":
-        return Calls._make(column[keep] for column in self)
+        rows = np.flatnonzero(keep) if keep.dtype == bool else keep
+        return Calls._make(column.take(rows, axis=0) for column in self)
 
     def rows_by_chromosome(self, count: int) -> list[IntArray]:
         order = np.argsort(self.chromosome, kind="stable")
@@ -51,6 +52,21 @@ class _Index(dict[str, int]):
 
     def __init__(self, known: Mapping[str, int], spellings: Callable[[str], list[str]]) -> None:
         self._known, self._spellings = known, spellings
+        self._count = max(known.values(), default=0) + 1
+        self._recent = np.full(2 ** (8 * self._count).bit_length(), -1)
+
+    def codes(self, cells: Sequence[str]) -> IntArray:
+        """Each cell's number. Look-ups one by one would each wait for memory, among a biobank's
+        names, so most come from an array: the low bits of a name's 64-bit hash choose its slot,
+        which holds the other bits and its number.
+        """
+        hashes = np.fromiter(map(hash, cells), np.int64, len(cells))
+        slots = hashes & len(self._recent) - 1
+        codes = self._recent[slots] ^ (high := hashes - slots)
+        if len(missed := np.flatnonzero(codes.view(np.uint64) >= self._count)):
+            codes[missed] = [self[cells[i]] for i in missed.tolist()]
+            self._recent[slots[missed]] = (high | codes)[missed]
+        return codes.astype(np.int32)
 
     def __missing__(self, written: str) -> int:
         for name in self._spellings(written):
@@ -91,18 +107,20 @@ class Reader:
                 raise chunk.error(
                     0, f"segments by {kind} follow segments by {self.kind}.", "Use one."
                 )
-            fresh = _Index(self._rows[kind], format.names)
-            marking = kind, format.affix, format.always_affixed
-            self.kind, index = kind, self._indexes.setdefault(marking, fresh)
-            yield self._from_table(chunk, format, index)
+            self.kind, marking = kind, (kind, format.affix, format.always_affixed)
+            if marking not in self._indexes:
+                self._indexes[marking] = _Index(self._rows[kind], format.names)
+            yield self._from_table(chunk, format, self._indexes[marking])
 
     def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:
-        known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
-        remedy = f"It has {known}, ..." if known else "Give everyone a population."
-        cause, count = "is not in the sample table.", len(chunk.lines)
-        ends = np.column_stack(
-            [chunk.codes(f"{self.kind} {i}", index, cause, remedy) for i in "12"]
-        )
+        roles, count = [f"{self.kind} {i}" for i in "12"], len(chunk.lines)
+        try:
+            ends = np.column_stack([index.codes(chunk.columns[role]) for role in roles])
+        except KeyError:  # the table can tidy a name, or say which line is wrong
+            known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
+            remedy = f"It has {known}, ..." if known else "Give everyone a population."
+            cause = "is not in the sample table."
+            ends = np.column_stack([chunk.codes(role, index, cause, remedy) for role in roles])
         chromosome = self._chromosome_of(chunk)
         span: FloatArray = np.full((count, 2), np.nan)
         start: FloatArray = np.full(count, np.nan)

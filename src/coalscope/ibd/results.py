@@ -176,7 +176,7 @@ def _sigmas_without(links: ByLink, space: Space, point: FloatArray) -> dict[int,
 def _places(stats: Stats, data: Segments, sigmas_without: dict[int, float]) -> list[Place]:
     """Each goes by its few populations, or else by the sample nearest its centre."""
     geography = data.geography
-    offsets = geography.points.T[geography.point_of] - geography.centres[geography.place_of]
+    offsets = geography.cloud.points.T[geography.point_of] - geography.centres[geography.place_of]
     inward = np.lexsort((np.linalg.norm(offsets, axis=1), geography.place_of))
     rows, ends = data.samples[inward].tolist(), np.bincount(geography.place_of).cumsum()
     places = []

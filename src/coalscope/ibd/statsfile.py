@@ -151,7 +151,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         dropped = {
             "listed twice": int(repeated.sum()),
             "masked": int(masked[~repeated].sum()),
-            "too long to fit": int((calls.length_cm[kept] >= edges[-1]).sum()),
+            "too long to fit": int((kept & (calls.length_cm >= edges[-1])).sum()),
         }
         by_population = True in self.unfinished.by_population
         return replace(
@@ -159,7 +159,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             coordinates=_centres(self) if by_population else self.coordinates,
             length_edges_cm=_from_threshold(edges, shortest, len(kept)),
             by_population=by_population,
-            ends=calls.ends[kept],
+            ends=calls.ends.compress(kept, axis=0),
             chromosome=calls.chromosome[kept],
             length_cm=calls.length_cm[kept],
             start_cm=start_cm[kept],
@@ -224,16 +224,17 @@ def _listed_twice(calls: Calls) -> BoolArray:
 
     Other repeats are real: both haplotypes of a homozygous sample share the same stretch.
     """
-    first, second = calls.ends.astype(np.int64).T
-    keys = (first * second + (first + second << 40)) * 0x1E3779B97F4A7C15  # the same either way
-    keys ^= calls.length_cm.view(np.int64)
-    owner, repeated = calls.chromosome + 1, np.zeros(len(keys), bool)
-    unpaired = np.zeros(owner.max() + 1, np.int64)
-    np.bitwise_xor.at(unpaired, owner, keys)
+    owner, repeated = calls.chromosome + 1, np.zeros(len(calls.ends), bool)
+    unpaired, lengths = np.zeros(owner.max() + 1, np.int64), calls.length_cm.view(np.int64)
+    np.bitwise_xor.at(unpaired, owner, lengths)
     for i in np.flatnonzero((unpaired == 0) & (np.bincount(owner) >= 40)):
         rows = np.flatnonzero(owner == i)
-        if len(np.unique(keys[rows])) > 0.4 * len(rows):  # inbred lines have four of each
-            repeated[rows[np.argsort(keys[rows])[1::2]]] = True
+        first, second = calls.ends[rows].astype(np.int64).T
+        keys = (first * second + (first + second << 40)) * 0x1E3779B97F4A7C15  # the same either way
+        keys ^= lengths[rows]
+        is_paired = not np.bitwise_xor.reduce(keys)
+        if is_paired and len(np.unique(keys)) > 0.4 * len(rows):  # inbred lines have four of each
+            repeated[rows[np.argsort(keys)[1::2]]] = True
     return repeated
 
 
