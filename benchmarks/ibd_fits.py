@@ -18,7 +18,8 @@ def baseline(stats):
     r, pairs, counts = popres.by_countries(stats)
     edges, genome = stats.length_edges_cm, stats.lengths_cm / 100
     caller, true = calling.FastIbd(1), np.arange(1, 40.05, 0.1)
-    errors, false = caller.chance(true[1:] - 0.05, edges), caller.false_positives(edges)
+    errors = -np.diff(caller.longer_than(true[1:, None] - 0.05, edges))
+    false = caller.false_positives(edges)
 
     def minus_log_likelihood(x):
         sigma, density, beta, length = np.exp(x[0]), np.exp(x[1]), x[2], true / 100

@@ -32,7 +32,8 @@ def bootstrap(stats, replicates, rng):
     t, length = np.exp(np.arange(-3, 10.5, 0.25)), true_cm[:, None] / 100
     per_morgan = 4 * t * (len(genome) + (genome.sum() - len(genome) * length) * t)
     true = 0.001 * per_morgan * np.exp(-2 * length * t) * 0.25 * t
-    called, false = true.T @ caller.chance(true_cm, edges), 3587 * caller.false_positives(edges)
+    called = true.T @ -np.diff(caller.longer_than(true_cm[:, None], edges))
+    false = 3587 * caller.false_positives(edges)
 
     def cost(x, times):
         density, sigma, beta = x

@@ -18,6 +18,7 @@ from coalscope.io.tables import Sheet
 from coalscope.text import aligned
 
 COLUMNS = ("length_cm", "power", "false_positives", "too_short", "short_by_cm", "long_by_cm")
+_BATCH = 180  # true lengths; fresh memory for larger tables costs more than their arithmetic
 
 
 class Caller(ABC):
@@ -35,20 +36,21 @@ class Caller(ABC):
     def false_per_cm(self, y: FloatArray) -> FloatArray:
         """False segments per cM of length, for a pair of haploid genomes and each cM of genome."""
 
-    def chance(self, true_cm: FloatArray, edges_cm: FloatArray) -> FloatArray:
-        """The chance [true length, bin] that a segment is called with a length in the bin."""
-        longer = self.longer_than(true_cm[:, None], edges_cm)
-        return longer[:, :-1] - longer[:, 1:]
-
     def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
         """Like `theory.segments`, by called length."""
-        lengths = genome.lengths_cm[genome.lengths_cm >= self.shortest_true_cm]
-        whole = genome.lengths_cm[(genome.lengths_cm >= self.shortest_true_cm) & (genome.ends == 2)]
+        reached = genome.lengths_cm >= self.shortest_true_cm
+        lengths, whole = genome.lengths_cm[reached], genome.lengths_cm[reached & (genome.ends == 2)]
         x, widths = _quadrature(
             self.shortest_true_cm, genome.lengths_cm.max(), edges_cm, lengths[:100]
         )
-        true = [theory.segments_per_cm(t, x, genome) * widths, np.exp(-np.outer(t, whole) / 50)]
-        return np.hstack(true) @ self.chance(np.concatenate([x, whole]), edges_cm)
+        true = np.hstack(
+            [theory.segments_per_cm(t, x, genome) * widths, np.exp(-np.outer(t, whole) / 50)]
+        )
+        x, longer = np.append(x, whole)[:, None], np.zeros((len(t), len(edges_cm)))
+        for first in range(0, len(x), _BATCH):
+            batch = slice(first, first + _BATCH)
+            longer += true[:, batch] @ self.longer_than(x[batch], edges_cm)
+        return longer[:, :-1] - longer[:, 1:]
 
     def false_positives(self, edges_cm: FloatArray) -> FloatArray:
         """`false_per_cm`, summed over each bin."""
@@ -70,7 +72,7 @@ def caller(errors: Any, shortest_true_cm: float, genome_cm: float, ploidy: int) 
         is_exact = choose("error model (or file)", errors, ("none", "fastibd")) == "none"
         return None if is_exact else FastIbd(shortest_true_cm)
     table = errors if isinstance(errors, ErrorTable) else ErrorTable.read(errors)
-    return Tabled(table, max(shortest_true_cm, 1e-3), genome_cm * ploidy**2)
+    return Tabled(table, shortest_true_cm, genome_cm * ploidy**2)
 
 
 @dataclass(frozen=True)
@@ -87,17 +89,9 @@ class FastIbd(Caller):
         down, pivot = np.minimum(12, 0.4009342 + 1 / (0.1816122 * x)), np.maximum(x, 1)
         # A call that is too short lies between 1 and x, and one that is too long above both.
         scale = short / np.minimum(np.expm1(-down * (pivot - 1)), -1e-300)
-        # In place, since fresh tables of this size cost more than their arithmetic.
-        long = pivot - y
-        among_short = np.clip(long, 0, pivot - 1)
-        among_short *= -down
-        np.expm1(among_short, out=among_short)
-        among_short *= power * scale
-        np.minimum(long, 0, out=long)
-        long *= 1.399283
-        np.exp(long, out=long)
-        long *= power * (1 - short)
-        return np.add(long, among_short, out=long)
+        among_short = np.expm1(down * np.minimum(np.maximum(y, 1) - pivot, 0))
+        among_long = np.exp(1.399283 * np.minimum(pivot - y, 0))
+        return power * scale * among_short + power * (1 - short) * among_long
 
     def false_per_cm(self, y: FloatArray) -> FloatArray:
         return np.exp(-13.704 - 2.095 * y + 4.381 * np.sqrt(y)) / 4

@@ -114,7 +114,7 @@ def _time(name: str, start: float) -> Parameter:
 def _term(suffix: str, guess: Guess, beta: float) -> list[Parameter]:
     density = _density(f"density{suffix}", guess.density * guess.age**beta, ", one generation ago")
     return [
-        density,
+        replace(density, longest_step=7),  # it moves with beta, log(age) times as far
         Parameter(
             name=f"beta{suffix}",
             start=beta,

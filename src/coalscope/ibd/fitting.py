@@ -1,7 +1,7 @@
 """`ibd fit`: dispersal and density from a table of segments."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,15 +11,17 @@ import numpy as np
 
 from coalscope import provenance
 from coalscope.errors import InputError, check_positive, check_range, choose
-from coalscope.ibd import calling, catalogue, geography, models, pooling, results
-from coalscope.ibd.catalogue import Guess
+from coalscope.ibd import calling, catalogue, models, pooling
+from coalscope.ibd.catalogue import Family, Guess
+from coalscope.ibd.diagnosis import Conditions, diagnose
+from coalscope.ibd.geography import in_habitat
 from coalscope.ibd.likelihood import RESAMPLED, SharingProblem
 from coalscope.ibd.preparation import prepare
-from coalscope.ibd.results import Result, distance_holding
+from coalscope.ibd.results import Result
 from coalscope.ibd.statsfile import Stats
 from coalscope.inference.engine import FitOptions, Settings, conclude
-from coalscope.inference.optimise import climb
-from coalscope.inference.parameters import Values
+from coalscope.inference.optimise import Optimum, climb
+from coalscope.inference.parameters import Space, Values
 from coalscope.inference.results import given
 from coalscope.io.functions import file_of
 from coalscope.storage import FilePath
@@ -63,42 +65,7 @@ def fit(
     has_one_peak = family(Guess()).name in ("power", "constant") and dispersal != "changing"
     settings = Settings(**{"starts": 1 if has_one_peak else 4, **options})  # type: ignore[arg-type]
     caller = calling.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
-
-    data, left_out = prepare(
-        stats, screen=screen, directional=dispersal == "directional", habitat=habitat
-    )
-    pilot = SharingProblem.of(
-        data,
-        caller,
-        catalogue.family("power", Guess(), {}),
-        choose("unit to resample", resample, RESAMPLED),
-    )
-    pilot, values, cutoff = _pilot(pilot, min_distance)
-    chosen = family(_guess_from(pilot, values))
-    # The pilot has already computed much of what another power law needs.
-    problem = pilot if chosen.make is pilot.family.make else replace(pilot, family=chosen)
-    space = chosen.space
-    guessed = space.starting_at(values) if chosen.name == "power" else space
-    space = settings.apply(guessed)
-    optimum = settings.optimise(problem, space)
-    if "sigma" in settings.start:
-        # Where sigma is far too small nothing is shared, and the likelihood is flat.
-        again = settings.optimise(problem, replace(settings, start={}).apply(guessed))
-        optimum = max(optimum, again, key=lambda x: x.log_likelihood)
-
-    values = space.values(optimum.point)
-    ages, history = results.ages(problem, values), chosen.history(values)
-    derived = partial(catalogue.derived, chosen, ages["50"], generation_time)
-    rectangle = (
-        None
-        if habitat is None
-        else geography.in_habitat(stats.coordinates, stats.geographic, habitat)
-    )
-    conditions = results.conditions(problem, values["sigma"], derived(values)[1].start, rectangle)
-    places, links, overdispersion = results.places_and_links(stats, problem, space, optimum.point)
-    segments = int(problem.counts.sum())
-    if closer := len(data.cell) - segments:
-        log.info("Left out %d segments of pairs closer than %.4g km.", closer, cutoff)
+    resampled = choose("unit to resample", resample, RESAMPLED)
     request = {
         "stats": given(source),
         "model": given(model),
@@ -116,52 +83,67 @@ def fit(
         source,
         *(x for x in (file_of(model), errors) if isinstance(x, str | Path) and Path(x).is_file()),
     ]
-    warnings = [*left_out.warnings(), *_doubts(conditions, rectangle is not None, segments)]
-    return Result(
-        model=chosen.name,
-        **conclude(problem, space, optimum, settings, warnings=warnings, derived=derived),
-        data=f"{segments:,} segments among {len(data.samples):,} samples",
-        data_hash=provenance.data_hash(problem.distances_km, problem.pairs, problem.counts),
-        series=results.sharing_curves(problem, values),
-        min_distance_km=float(cutoff),
-        segments=segments,
-        left_out=left_out,
-        diagnosis=results.Diagnosis(
-            places=places,
-            links=links,
-            overdispersion=overdispersion,
-            ages=ages,
-            ages_years={k: x * generation_time for k, x in ages.items()}
-            if generation_time
-            else None,
-            conditions=conditions,
-        ),
-        pooled=pooling.Pooled.of(problem, history),
-        sample_grid=pooling.SampleGrid.of(stats.coordinates[data.samples], stats.geographic),
-        own_density=results.own_density(problem, space, values)
-        if isinstance(history, models.Custom)
-        else None,
-        genome_cm=float(data.genome.lengths_cm.sum()),
-        stats_provenance=stats.provenance,
-        provenance=provenance.record("ibd.fit", inputs, request | options, settings.seed),
-    )
+
+    with settings.workers():
+        data, left_out = prepare(
+            stats, screen=screen, directional=dispersal == "directional", habitat=habitat
+        )
+        power = catalogue.family("power", Guess(), {})
+        pilot = SharingProblem.of(data, caller, power, resampled, over_sigma=min_distance == "auto")
+        pilot, values, cutoff = _pilot(pilot, min_distance)
+        chosen, problem, space, optimum = _optimised(pilot, values, family, settings)
+        segments, values = int(problem.counts.sum()), space.values(optimum.point)
+        if closer := len(data.cell) - segments:
+            log.info("Left out %d segments of pairs closer than %.4g km.", closer, cutoff)
+
+        ages, history = problem.ages(values), chosen.history(values)
+        derived = partial(catalogue.derived, chosen, ages["50"], generation_time)
+        conditions = Conditions.of(
+            problem.distances_km[-1],
+            values["sigma"],
+            derived(values)[1].start,
+            None if habitat is None else in_habitat(stats.coordinates, stats.geographic, habitat),
+        )
+        few = f"Too few segments were fitted ({segments}) for the intervals to be trusted."
+        warnings = left_out.warnings() + [few] * (segments < 30) + conditions.warnings()
+        is_own = isinstance(history, models.Custom)
+        return Result(
+            model=chosen.name,
+            diagnosis=diagnose(
+                stats, problem, space, optimum.point, conditions, ages, generation_time
+            ),
+            series=pooling.sharing_curves(problem, values),
+            pooled=pooling.Pooled.of(problem, history),
+            sample_grid=pooling.SampleGrid.of(stats.coordinates[data.samples], stats.geographic),
+            own_density=pooling.Course.of(problem, values, space.names) if is_own else None,
+            **conclude(problem, space, optimum, settings, warnings=warnings, derived=derived),
+            data=f"{segments:,} segments among {len(data.samples):,} samples",
+            data_hash=provenance.data_hash(problem.distances_km, problem.pairs, problem.counts),
+            min_distance_km=float(cutoff),
+            segments=segments,
+            left_out=left_out,
+            genome_cm=float(data.genome.lengths_cm.sum()),
+            stats_provenance=stats.provenance,
+            provenance=provenance.record("ibd.fit", inputs, request | options, settings.seed),
+        )
 
 
-def _doubts(conditions: results.Conditions, has_habitat: bool, segments: int) -> list[str]:
-    doubts = []
-    if segments < 30:
-        doubts.append(f"Too few segments were fitted ({segments}) for the intervals to be trusted.")
-    if not conditions.neighbourhood_over_15:
-        doubts.append(
-            "The neighbourhood size is under 15, where callers join neighbouring segments, "
-            "and sigma then comes out too high."
-        )
-    if not has_habitat and not conditions.habitat_over_10_sigma:
-        doubts.append(
-            "The samples span under 10 sigma. If the habitat is as small, its edges bias both "
-            "estimates: give them with --habitat."
-        )
-    return doubts
+def _optimised(
+    pilot: SharingProblem, values: Values, family: Callable[[Guess], Family], settings: Settings
+) -> tuple[Family, SharingProblem, Space, Optimum]:
+    """The user's model, started from the pilot's `values`."""
+    age = min(max(pilot.ages(values)["50"], 4), 500)
+    density = values["density"] * age ** -values["beta"]
+    chosen = family(Guess(sigma=values["sigma"], density=density, age=age))
+    # The pilot has already computed much of what another power law needs.
+    problem = pilot if chosen.make is pilot.family.make else replace(pilot, family=chosen)
+    guessed = chosen.space.starting_at(values) if chosen.name == "power" else chosen.space
+    space = settings.apply(guessed)
+    optima = [settings.optimise(problem, space)]
+    if "sigma" in settings.start:
+        # Where sigma is far too small nothing is shared, and the likelihood is flat.
+        optima.append(settings.optimise(problem, replace(settings, start={}).apply(guessed)))
+    return chosen, problem, space, max(optima, key=lambda x: x.log_likelihood)
 
 
 def _pilot(
@@ -185,7 +167,7 @@ def _pilot(
         if problem.distances_km[0] >= cutoff:
             return problem, values, cutoff
         # A poor first fit can put sigma far too high, so go a little of the way at a time.
-        cutoff = min(cutoff, distance_holding(problem, 0.1))
+        cutoff = min(cutoff, problem.distance_holding(0.1))
         problem = _beyond(problem, cutoff)
 
 
@@ -213,14 +195,9 @@ def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
 
 def _first_guess(problem: SharingProblem) -> Guess:
     """Sigma from how far segments reach, and density from their number."""
-    reach = distance_holding(problem, 0.5) or problem.distances_km[-1] or 1.0
+    reach = problem.distance_holding(0.5) or problem.distances_km[-1] or 1.0
     sigma = float(reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2)
     true = problem.rates({"sigma": sigma, "density": 1.0}) - problem.lengths.by_bin(())[-1]
     return Guess(
         sigma=sigma, density=float(max((problem.pairs @ true).sum() / problem.counts.sum(), 1e-12))
     )
-
-
-def _guess_from(pilot: SharingProblem, values: Values) -> Guess:
-    age = float(np.clip(results.ages(pilot, values)["50"], 4, 500))
-    return Guess(sigma=values["sigma"], density=values["density"] * age ** -values["beta"], age=age)

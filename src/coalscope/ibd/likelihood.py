@@ -1,7 +1,7 @@
 """The Poisson likelihood of segment counts by distance and length, and its uncertainty."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
@@ -27,7 +27,20 @@ RESAMPLED = ("places", "segments")
 _FEWEST_PLACES = 5
 _FEWEST_CHROMOSOMES = 3
 _MOST_CHROMOSOME_GROUPS = 40  # a draft genome's scaffolds are pooled into this many
+_MOST_RECENT = 5
+_PERCENTILES = (5, 25, 50, 75, 95)
 _TINY = 1e-200  # keeps the logarithm finite for a segment that the model cannot explain
+
+
+class _Recent(dict[Hashable, Any]):
+    """The last few things computed. The search and the diagnosis often ask again."""
+
+    def recall(self, key: Hashable, compute: Callable[[], T]) -> T:
+        found = self.pop(key, None)
+        self[key] = found = compute() if found is None else found
+        for old in list(self)[:-_MOST_RECENT]:
+            self.pop(old, None)
+        return found
 
 
 @dataclass(frozen=True)
@@ -36,24 +49,25 @@ class Lengths:
 
     data: Segments
     caller: Caller | None
-    _known: dict[Any, Any] = field(default_factory=dict)
+    youngest: float  # the age, in generations, at which the integral begins
+    _recent: _Recent = field(default_factory=_Recent, init=False)
 
     def nodes(self, breaks: tuple[float, ...]) -> tuple[FloatArray, FloatArray]:
         shortest = self.caller.shortest_true_cm if self.caller else self.data.edges_cm[0]
-        return self._cached(
-            ("t", breaks), lambda: theory.ages(1e-4, 100 / (2 * shortest / 100), breaks, 1.0, 5)
+        return self._recent.recall(
+            ("t", breaks), lambda: theory.ages(self.youngest, 5000 / shortest, breaks, 1.0, 5)
         )
 
     def by_bin(self, breaks: tuple[float, ...]) -> FloatArray:
         """[t, bin], to multiply by the chance of coalescing. A last row has the false positives."""
-        return self._cached(
+        return self._recent.recall(
             ("bin", breaks), lambda: self._weights(breaks, self.data.edges_cm, self.data.genome)
         )
 
     def by_part(self, breaks: tuple[float, ...], parts: list[Genome]) -> FloatArray:
         """The same [t, part of the genome], summed over bins."""
         span = self.data.edges_cm[[0, -1]]
-        return self._cached(
+        return self._recent.recall(
             ("part", breaks), lambda: np.hstack([self._weights(breaks, span, x) for x in parts])
         )
 
@@ -68,13 +82,6 @@ class Lengths:
         if self.caller:
             weights[-1] = genome.lengths_cm.sum() * self.caller.false_positives(edges_cm)
         return self.data.ploidy**2 * np.where(weights > 1e-100, weights, 0)  # subnormals are slow
-
-    def _cached(self, key: Any, compute: Any) -> Any:
-        if key not in self._known:
-            if len(self._known) > 50:  # a time that is being fitted never comes again
-                self._known.clear()
-            self._known[key] = compute()
-        return self._known[key]
 
 
 class ByLink(NamedTuple):
@@ -102,12 +109,22 @@ class SharingProblem(Problem):
     first: int = 0
     pairs: FloatArray  # [row]
     counts: FloatArray  # [row, bin]
+    _recent: _Recent = field(default_factory=_Recent, init=False)
 
     @classmethod
-    def of(cls, data: Segments, caller: Caller | None, family: Family, resample: str) -> Self:
+    def of(
+        cls,
+        data: Segments,
+        caller: Caller | None,
+        family: Family,
+        resample: str,
+        *,
+        over_sigma: bool = False,
+    ) -> Self:
+        """Pairs `over_sigma` apart do not meet within 0.015 generations, which saves work."""
         pairs, counts = data.totals(np.ones(len(data.geography.links)))
         return cls(
-            lengths=Lengths(data, caller),
+            lengths=Lengths(data, caller, 0.015 if over_sigma else 1e-4),
             family=family,
             resample=resample,
             pairs=pairs,
@@ -158,21 +175,24 @@ class SharingProblem(Problem):
             history, chance = self.chance(values)
             return history, chance, chance @ self.lengths.by_bin(history.breaks) + _TINY
 
-        return self._last("rates", tuple(values.items()), compute)
+        return self._recent.recall(("rates", *values.items()), compute)
 
     def rates(self, values: Values) -> FloatArray:
         """Expected segments [row, bin] for one pair of samples."""
         return self._sharing(values)[2]
 
-    def _last(self, name: str, key: Any, compute: Callable[[], T]) -> T:
-        """The search and the diagnosis often ask again about the point before."""
-        if (known := self._recent.get(name)) is None or known[0] != key:
-            known = self._recent[name] = key, compute()
-        return known[1]
+    def ages(self, values: Values) -> dict[str, float]:
+        """Percentiles of the age of the fitted segments, in generations."""
+        history, chance, _ = self._sharing(values)
+        weights = ((self.pairs @ chance) * self.lengths.by_bin(history.breaks).sum(axis=1))[:-1]
+        below = (np.cumsum(weights) - weights / 2) / weights.sum()
+        logs = np.interp(_PERCENTILES, 100 * below, np.log(self.lengths.nodes(history.breaks)[0]))
+        return dict(zip(map(str, _PERCENTILES), np.exp(logs).tolist()))
 
-    @cached_property
-    def _recent(self) -> dict[str, tuple[Any, Any]]:
-        return {}
+    def distance_holding(self, share: float) -> float:
+        """Just past the distance within which `share` of the segments lie."""
+        within = np.cumsum(self.counts.sum(axis=1))
+        return self.distances_km[np.searchsorted(within, share * within[-1])] * (1 + 1e-9)
 
     def _relative_slopes(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The rates [cell], and the derivatives [parameter, cell] of their logarithms."""
@@ -185,9 +205,10 @@ class SharingProblem(Problem):
                 slopes = self._power_law_slopes(history, chance, rates, space.names)
             else:
                 slopes = linearise(lambda x: self.rates(x).ravel(), space, point)[1]
-            return rates.ravel(), slopes / rates.ravel()
+            slopes /= rates.ravel()
+            return rates.ravel(), slopes
 
-        return self._last("slopes", (*values.items(), *space.names), compute)
+        return self._recent.recall(("slopes", *values.items(), *space.names), compute)
 
     def _power_law_slopes(
         self, history: PowerLaw, chance: FloatArray, rates: FloatArray, names: list[str]
@@ -227,7 +248,8 @@ class SharingProblem(Problem):
         rates, relative = self._relative_slopes(space, point)
         expected = self.pairs.repeat(self.counts.shape[1]) * rates
         score = relative @ (self.counts.ravel() - expected)
-        return Quadratic(self._log_likelihood(rates), score, (relative * expected) @ relative.T)
+        information = np.vecdot((relative * expected)[:, None], relative)  # faster than a product
+        return Quadratic(self._log_likelihood(rates), score, information)
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
         """Links, or segments, drawn anew, as in the paper's two bootstraps."""
@@ -255,14 +277,13 @@ class SharingProblem(Problem):
         self, relative: FloatArray, unit: IntArray, cell: IntArray, count: Any, units: int
     ) -> FloatArray:
         """Each unit's sum [unit, parameter] of `relative` over its segments."""
-        padded = np.pad(relative, ((0, 0), (self.first * self.counts.shape[1], 0)))
-        return np.reshape(
-            [np.bincount(unit, count * x[cell], units) for x in padded], (-1, units)
-        ).T.astype(float)
+        skipped = np.zeros(self.first * self.counts.shape[1])
+        sums = [np.bincount(unit, count * np.append(skipped, x)[cell], units) for x in relative]
+        return np.reshape(sums, (-1, units)).T.astype(float)
 
     def by_link(self, space: Space, point: FloatArray) -> ByLink:
-        key = (*space.values(point).items(), *space.names)
-        return self._last("links", key, lambda: self._by_link(space, point))
+        key = ("links", *space.values(point).items(), *space.names)
+        return self._recent.recall(key, lambda: self._by_link(space, point))
 
     def _by_link(self, space: Space, point: FloatArray) -> ByLink:
         rates, relative = self._relative_slopes(space, point)
@@ -309,11 +330,11 @@ class SharingProblem(Problem):
             history, chance = self.chance(values)
             return self.pairs @ chance @ self.lengths.by_part(history.breaks, parts)
 
-        rates, relative = self._relative_slopes(space, point)
+        relative = self._relative_slopes(space, point)[1]
         units = unit_of[np.minimum(present.searchsorted(data.chromosome), len(present) - 1)]
         totals, slopes = linearise(expected, space, point)
         scores = self._observed_scores(relative, units, data.cell, 1, len(parts)) - slopes.T
-        information = (relative * self.pairs.repeat(self.counts.shape[1]) * rates) @ relative.T
+        information = self.quadratic(space, point).information
         kept = 1 - totals / totals.sum()
         return uncertainty.jackknife(
             uncertainty.leave_out(scores, kept[:, None, None] * information)

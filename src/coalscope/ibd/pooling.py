@@ -13,6 +13,7 @@ from coalscope.ibd import theory
 from coalscope.ibd.likelihood import SharingProblem
 from coalscope.ibd.models import History
 from coalscope.inference.parameters import Values
+from coalscope.inference.results import Series
 
 CLASSES = np.array([1, 1.5, 2, 3, np.inf])  # of length in figures, over the shortest length
 GRID_CELLS = 48  # along the longer side of the map
@@ -67,6 +68,13 @@ class Course(msgspec.Struct, frozen=True, kw_only=True):
 
     times: list[float]
     log_density: list[list[float]]  # its values, and then its slope in each parameter
+
+    @classmethod
+    def of(cls, problem: SharingProblem, values: Values, free: Sequence[str]) -> Self:
+        history = problem.family.history
+        t = problem.lengths.nodes(history(values).breaks)[0]
+        logs = logs_and_slopes(lambda x: history(x).density_at(t), values, free)
+        return cls(times=t.tolist(), log_density=logs.tolist())
 
     def at(self, t: FloatArray) -> FloatArray:
         return np.array([np.interp(np.log(t), np.log(self.times), x) for x in self.log_density])
@@ -181,6 +189,29 @@ class Linear(NamedTuple):
 
     log_variance: FloatArray
     log_density: FloatArray
+
+
+def sharing_curves(problem: SharingProblem, values: Values) -> list[Series]:
+    """Sharing in up to four classes of length and twelve of distance."""
+    distances, edges = problem.distances_km, problem.data.edges_cm
+    ring = np.floor(12 * distances / max(problem.distance_holding(0.998), 1e-9))
+    rings = (ring == np.unique(ring[(ring < 12) & (problem.pairs > 0)])[:, None]).astype(float)
+    pairs = rings @ problem.pairs
+    expected = problem.pairs[:, None] * problem.rates(values)
+    cuts = class_cuts(edges, CLASSES)
+    series = []
+    for low, high in it.pairwise(cuts):
+        observed, fitted = (rings @ x[:, low:high].sum(axis=1) for x in (problem.counts, expected))
+        if observed.any():
+            found = Series(
+                label=class_name(edges[low], edges[high]),
+                x=(rings @ (problem.pairs * distances) / pairs).tolist(),
+                observed=(observed / pairs).tolist(),
+                error=(np.sqrt(observed) / pairs).tolist(),
+                fitted=(fitted / pairs).tolist(),
+            )
+            series.append(found)
+    return series
 
 
 def class_cuts(edges_cm: FloatArray, classes: FloatArray) -> IntArray:

@@ -124,7 +124,7 @@ def stretch(model: History, directions: FloatArray) -> FloatArray:
 
 def coalescence(squares: FloatArray, variance: FloatArray, density: FloatArray) -> FloatArray:
     """The chance [squared distance, t] that two lineages coalesce in a generation."""
-    return np.exp(-np.outer(squares, 0.25 / variance) - np.log(8 * np.pi * variance * density))
+    return np.exp(squares[:, None] * (-0.25 / variance) - np.log(8 * np.pi * variance * density))
 
 
 def segments(
@@ -153,4 +153,4 @@ def segments_per_cm(t: FloatArray, lengths_cm: FloatArray, genome: Genome) -> Fl
     """The density [t, length] of `segments`, less those that span a whole chromosome."""
     _, ends, excess = genome.reaching(lengths_cm)
     rate = 2 * t[:, None]
-    return rate * (ends + rate * excess) * np.exp(-rate * lengths_cm / 100) / 100
+    return np.exp(-rate / 100 * lengths_cm) * (np.hstack([rate, rate**2]) / 100 @ [ends, excess])

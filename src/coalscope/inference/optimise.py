@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 MOST_ITERATIONS = 300
 _TOLERANCE = 1e-7  # the log-likelihood left to gain: about 0.0005 standard errors from the top
-_LONGEST_STEP = 1.5  # in any coordinate
 _LEAST_DAMPING = 1e-10
 
 
@@ -135,7 +134,7 @@ def _advance(
     """A better point and the next damping (Levenberg-Marquardt), or None if no step gains."""
     while damping < 1e10:
         step = _step(here, space, point, damping)
-        if np.abs(step).max() <= _LONGEST_STEP:
+        if (np.abs(step) <= space.longest_steps).all():
             moved = _snap(space, point + step)
             try:
                 gained = problem.log_likelihood(space.values(moved)) - here.log_likelihood

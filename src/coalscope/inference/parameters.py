@@ -32,6 +32,7 @@ class Parameter:
     log_offset: float | None = 0.0
     fixed: bool = False
     domain: tuple[float, float] = (0.0, math.inf)  # where the model is defined; bounds lie within
+    longest_step: float = 1.5  # of a search, in its coordinate
     is_often_zero: bool = False  # so that ending there is no reason for doubt
 
     @classmethod
@@ -115,6 +116,7 @@ class Space:
         self.names = [p.name for p in self.free]
         self.start = np.array([p.to_coordinate(p.start) for p in self.free], float)
         self.low, self.high = np.reshape([p.coordinate_bounds for p in self.free], (-1, 2)).T
+        self.longest_steps = np.array([p.longest_step for p in self.free])
         identity = np.eye(len(self.free))
         rows = [self._order_row(*pair) for pair in self.orders]
         self.normals = np.vstack([-identity, identity, *(normal for normal, _ in rows)])
