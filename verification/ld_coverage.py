@@ -1,6 +1,8 @@
 """Do the default intervals hold the truth, from unphased genotypes with missing calls?
 
-Each data set is a random draw of 1 Mb regions from a large pool that msprime simulated.
+Each data set is a random draw of 1 Mb regions from a pool of 2,500 that msprime simulated, or
+10,000 for admixture. The draws share their pool's own error, which can move one parameter's
+coverage by a point or two.
 """
 
 import functools
@@ -13,7 +15,7 @@ from coalscope import ld
 from coalscope.ld.templates import Template
 from verification import Check, coverage, covers, regions
 
-POOL, MISSING = 2500, 0.1
+MISSING = 0.1
 
 
 def epoch(deme, index, field):
@@ -85,7 +87,8 @@ def model_of(name):
 
 def simulated(name):
     truth, samples = STUDIES[name][2:]
-    return regions.cached(name, Template(**model_of(name)).graph(truth), samples, POOL)
+    count = 10_000 if name == "admixture" else 2500
+    return regions.cached(name, Template(**model_of(name)).graph(truth), samples, count)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The parts of `ld fit` beyond the plain case: awkward data, spectra, rates, and tests."""
 
+import itertools as it
 import tempfile
 
 import numpy as np
@@ -62,11 +63,20 @@ def more_statistics():
     absolute = {"mutation_rate": regions.RATE, "callable_length": 100 * regions.LENGTH}
     found = fits("split", 100, REPLICATES, fit_rate=True, **absolute)
     yield from coverages("--fit-rate, 100 regions", found, truth | {"rate": regions.RATE})
-    drawn = (regions.draw(pool("split"), 30, rng) for _ in range(REPLICATES))
-    found = [
-        ld.fit(x, **model_of("split"), sfs_file=x.spectrum.sum(axis=0), starts=1) for x in drawn
-    ]
-    yield from coverages("--sfs-file from the same genomes, 30 regions", found, truth, high=1)
+    spectra = np.array([regions.spectrum(x, STUDIES["split"][3]) for _, x in simulated("split")])
+    found = []
+    for x in (regions.draw(pool("split"), 60, rng) for _ in range(REPLICATES // 2)):
+        counts = spectra[np.unique(regions.numbers(x)) - 1].sum(axis=0)
+        found.append(ld.fit(x, **model_of("split"), sfs_file=counts, starts=1, seed=len(found)))
+    yield from coverages("--sfs-file from the same genomes, 60 regions", found, truth)
+
+
+def imported_means():
+    rng = np.random.default_rng(1)
+    for name, count in it.product(("growth", "split", "admixture"), (100, 30)):
+        drawn = (regions.means(regions.draw(pool(name), count, rng), rng) for _ in range(400))
+        found = [ld.fit(x, **model_of(name), starts=1) for x in drawn]
+        yield from coverages(f"imported means, {name}, {count} regions", found, STUDIES[name][2])
 
 
 def tests():
@@ -100,4 +110,5 @@ def tests():
 def run():
     yield from tests()
     yield from more_statistics()
+    yield from imported_means()
     yield from awkward_data()

@@ -11,6 +11,7 @@ import numpy as np
 from coalscope import ld
 from coalscope.io import vcf
 from coalscope.io.sites import Sites
+from coalscope.ld import basis
 
 CACHE = Path(__file__).parent / "cache"
 LENGTH, RATE = 1_000_000, 1.5e-8
@@ -59,12 +60,47 @@ def stats_of(regions, samples, **options):
         return ld.stats(path, samples=table, **{"rate": RATE} | options)
 
 
+def numbers(stats):
+    """The region of each block."""
+    return np.array([int(name) for name, _ in stats.blocks])
+
+
 def draw(stats, count, rng):
     """The stats of some of the regions, chosen at random."""
-    regions = np.array([int(name) for name, _ in stats.blocks])
+    regions = numbers(stats)
     chosen = np.isin(regions, rng.choice(np.unique(regions), count, replace=False))
     arrays = {name: getattr(stats, name)[chosen] for name in BY_BLOCK}
     return msgspec.structs.replace(stats, blocks=list(it.compress(stats.blocks, chosen)), **arrays)
+
+
+def means(stats, rng):
+    """What moments' `bootstrap_data` and `get_bootstrap_sets` make of these regions."""
+    members = 1.0 * (numbers(stats) == np.unique(numbers(stats))[:, None])
+    count, divisor = len(members), basis.all_names(len(stats.samples)).index("pi2_0_0_0_0")
+    by_region = np.tensordot(members, stats.sums, 1), members @ stats.heterozygosity
+
+    def ratios(times):
+        table, h = (np.tensordot(times, x, 1) for x in by_region)
+        return [*(table / table[:, [divisor]]), h / h[0]]
+
+    def sets():
+        return [*map(ratios, rng.multinomial(count, np.ones(count) / count, count))]
+
+    return {
+        "pops": stats.populations,
+        "bins": list(it.pairwise(stats.bins)),
+        "means": ratios(np.ones(count)),
+        "varcovs": [np.atleast_2d(np.cov(x, rowvar=False)) for x in zip(*sets())],
+        "bootstrap_sets": sets(),
+    }
+
+
+def spectrum(haplotypes, samples):
+    """The joint spectrum of all the genomes in one region."""
+    ends = 2 * np.cumsum([0, *samples.values()])
+    found = np.zeros(np.diff(ends) + 1)
+    np.add.at(found, tuple(np.add.reduceat(haplotypes, ends[:-1], axis=1, dtype=int).T), 1)
+    return found
 
 
 def write_vcf(path, regions, names):

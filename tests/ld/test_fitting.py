@@ -7,6 +7,7 @@ import pytest
 
 from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
+from coalscope.ld import outside as outside_spectrum
 from coalscope.ld.templates import Template
 from tests.helpers import DEMO, exact_means
 
@@ -69,6 +70,18 @@ def test_means_without_bootstrap_sets_get_no_interval_by_default():
     assert "bootstrap_sets" in found.warnings[0]
 
 
+def test_means_from_fewer_regions_get_wider_intervals_and_from_too_few_none():
+    means, rng = true_means(), np.random.default_rng(1)
+    sets = [[x + 1e-4 * rng.normal(size=len(x)) for x in means["means"]] for _ in range(100)]
+    usual, many, few, too_few = (
+        ld.fit(means | {"bootstrap_sets": sets} | more, **MODEL, starts=1)
+        for more in ({}, {"regions": 10**6}, {"regions": 28}, {"regions": 20})
+    )
+    errors = np.array([x.parameters["T"].standard_error for x in (usual, few)])
+    assert errors / many.parameters["T"].standard_error == pytest.approx([1.126, 1.667], 1e-3)
+    assert too_few.parameters["T"].lower is None and "need 24 regions" in too_few.warnings[0]
+
+
 def test_heterozygosity_alone_cannot_identify_five_parameters():
     found = ld.fit(true_means(), **MODEL, statistics=["H_0_1", "H_1_1"])
     assert any("cannot identify Na, T, N0, N1, m" in warning for warning in found.warnings)
@@ -126,7 +139,18 @@ def test_an_outside_spectrum_is_read_by_its_populations_names(stats, write):
     assert found.interval_method == "simulation"
     for name, truth in TRUTH["ld"].items():
         assert found.parameters[name].lower < truth < found.parameters[name].upper
-    assert found.log_likelihood > ld.fit(stats, **MODEL).log_likelihood - 30
+    alone = ld.fit(stats, **MODEL)
+    assert found.log_likelihood > alone.log_likelihood - 30
+    assert found.parameters["T"].standard_error < alone.parameters["T"].standard_error
+
+
+def test_replicates_are_the_regions_simulated_for_an_outside_spectrums_intervals(
+    stats, monkeypatch
+):
+    monkeypatch.setattr(outside_spectrum, "REGIONS", 40)
+    counts = stats.spectrum.sum(axis=0)
+    few, usual = (ld.fit(stats, **MODEL, sfs_file=counts, **x) for x in ({"replicates": 25}, {}))
+    assert [x.curvature.degrees_of_freedom for x in (few, usual)] == [24, 39]
 
 
 def test_scaled_units_carry_the_correlation_with_ne(stats):

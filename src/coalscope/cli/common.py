@@ -145,7 +145,8 @@ fit_options = options(
     click.option(
         "--replicates",
         type=int,
-        help="For bootstrap and simulation.  [default: 1000; 400 for sfs fit on several loci]",
+        help="For bootstrap and simulation.  [default: 1000; 400 for sfs fit on several loci; "
+        "250 with --sfs-file]",
     ),
     click.option("--seed", type=int, help="For starts and replicates.  [default: 1]"),
     workers,

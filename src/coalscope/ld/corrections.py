@@ -31,12 +31,9 @@ def from_stats(
     table, inbreeding, remarks = _haplotype_sums(stats, calls)
     columns = [table, (mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
     if spectrum_sizes:
-        cells = joint.folded_cells(
-            joint.project(stats.spectrum, spectrum_sizes), len(stats.samples)
-        )
+        cells = joint.cells(stats.spectrum, spectrum_sizes)
         columns += [cells, cells.sum(axis=1, keepdims=True)]
-    what = f"blocks of {100 * stats.block_width:g} cM"
-    sums = observations.pooled(np.hstack(columns), stats.sites.astype(float), what)
+    sums = pooled(stats, np.hstack(columns))
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
     selection = Selection.of(stats.populations, stats.bins, normaliser, statistics, usable)
     selection = replace(selection, spacing=_spacing(stats, normaliser))
@@ -46,6 +43,12 @@ def from_stats(
         selection = selection.with_spectrum(spectrum_sizes, cells.sum(axis=0))
     found = Observations.from_sums(selection, sums, covariance, stats.describe())
     return replace(found, inbreeding=inbreeding, remarks=remarks, rate=stats.rate)
+
+
+def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
+    """Sums by block, joined into the units that a fit resamples."""
+    what = f"blocks of {100 * stats.block_width:g} cM"
+    return observations.pooled(by_block, stats.sites.astype(float), what)
 
 
 def _spacing(stats: Stats, a: int) -> Spacing:

@@ -62,6 +62,8 @@ def fit(
     `scaled` adds the estimates in moments' units.
     """
     settings, source = Settings(**options), stats
+    if sfs_file is not None and "replicates" not in options:
+        settings = replace(settings, replicates=outside.REGIONS)
     if not isinstance(source, Stats | Mapping) and storage.kind_of(source):
         source = Stats.load(source)
     request: dict[str, Any] = {
@@ -91,7 +93,7 @@ def fit(
     problem, space = study.pose(chosen)
     warnings = study.vet_inbreeding(chosen) if calls.lower() == "auto" else []
     if with_sfs or sfs_file is not None:
-        # A spectrum is far slower to compute, so the search from many starts goes without it.
+        # A spectrum is slower to compute, so the search from many starts goes without it.
         first = space.values(replace(settings, intervals="none").optimise(problem, space).point)
         space, settings = space.starting_at(first), replace(settings, starts=1)
     if isinstance(source, Stats) and with_blocks:
@@ -102,12 +104,8 @@ def fit(
     whole: Problem = problem
     if sfs_file is not None:
         counts = outside.read(sfs_file, data.selection.populations)
-        density = _sites_per_morgan(source) if isinstance(source, Stats) else None
-        with settings.workers():
-            extra = outside.spectrum_problem(
-                counts, study.predictor(chosen), first, density, settings.seed
-            )
-        whole = outside.Together(problem, extra)
+        own = source if isinstance(source, Stats) else None
+        whole = outside.together(problem, counts, own, first, settings)
     optimum = settings.optimise(whole, space)
     found = conclude(
         whole,
@@ -176,6 +174,8 @@ def _doubts(problem: MomentsProblem, values: Values, settings: Settings) -> list
         )
     if problem.data.blocks is not None and settings.intervals.lower() == "godambe":
         doubts.append("Godambe intervals miss the noise in the weights, so they are too narrow.")
+    if problem.data.blocks is None and settings.intervals.lower() == "bootstrap":
+        doubts.append("Refits to given sets miss the noise in the weights, so they are too narrow.")
     return doubts
 
 
@@ -200,11 +200,6 @@ def _check_stats(stats: Stats, allow_filtered: bool, with_spectrum: bool) -> Non
         )
     if with_spectrum and not stats.spectrum.size:
         raise InputError("--with-sfs is limited to 4 populations.", "Choose with --populations.")
-
-
-def _sites_per_morgan(stats: Stats) -> float:
-    """The density of sites around a typical site."""
-    return float(stats.pairs.sum() / stats.sites.sum() / (stats.bins[-1] - stats.bins[0]))
 
 
 def _plain(document: Any) -> Any:

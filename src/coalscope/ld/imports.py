@@ -67,6 +67,7 @@ class _Means(_Header, kw_only=True):
     means: list[list[float]]
     varcovs: list[list[list[float]]]
     bootstrap_sets: list[list[list[float]]] = []
+    regions: int | None = None  # moments draws as many sets, unless told otherwise
 
 
 def read(
@@ -138,6 +139,7 @@ def _from_means(
         groups=selection.groups(),
         covariances=covariances,
         bootstrap_sets=tables[1:, selection.top] if data.bootstrap_sets else None,
+        regions=data.regions or len(data.bootstrap_sets),
     )
 
 

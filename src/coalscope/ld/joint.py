@@ -36,6 +36,11 @@ def fitting_sizes(sizes: Sequence[int], demes: int) -> list[int]:
     return found
 
 
+def cells(spectra: FloatArray, sizes: Sequence[int]) -> FloatArray:
+    """What a fit compares: spectra projected to these sizes, and folded."""
+    return folded_cells(project(spectra, sizes), len(sizes))
+
+
 def project(spectra: FloatArray, sizes: Sequence[int]) -> FloatArray:
     """Spectra, in the last axes, as a smaller sample of these sizes would show them."""
     for size in sizes:
@@ -58,7 +63,7 @@ def folded_cells(spectra: FloatArray, populations: int) -> FloatArray:
 
 
 def expected(plan: evolution.Plan, sizes: Sequence[int]) -> FloatArray:
-    """The sites in each of `folded_cells` for each base, at a mutation rate of 1."""
+    """The sites in each of the `cells` for each base, at a mutation rate of 1."""
     from coalscope.ld._lanes import LANES
 
     system, theta = _Parities(sum(sizes)), evolution.root_theta(plan)

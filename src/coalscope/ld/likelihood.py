@@ -19,7 +19,7 @@ from coalscope.ld.observations import Observations, Selection
 
 RATE = "rate"  # the name of the recombination rate, where that is fitted
 
-_FEWEST_SETS = 20
+_FEWEST_SETS, _SPARE_REGIONS = 20, 10
 _ONE = np.ones(1)
 _WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
 
@@ -122,14 +122,16 @@ class MomentsProblem(Problem):
     def _errors(self) -> FloatArray | None:
         """Rows whose outer products add up to the covariance of all the entries."""
         if (blocks := self.data.blocks) is not None:
-            return blocks.influences(np.ones(len(blocks)))
+            return blocks.errors()
         if (sets := self.data.bootstrap_sets) is None or len(sets) < _FEWEST_SETS:
             return None
         return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
 
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
-        if (errors := self._errors()) is None:
-            return None
+        return None if (errors := self._errors()) is None else self.scores(errors, space, point)
+
+    def scores(self, errors: FloatArray, space: Space, point: FloatArray) -> FloatArray:
+        """What each row of errors in the entries adds to the score."""
         return self.whiten(errors) @ self.whiten(self.predict.linearised(space, point)[1]).T
 
     def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
@@ -138,7 +140,24 @@ class MomentsProblem(Problem):
         if (scores := self.unit_scores(space, point)) is None:
             raise _no_sets()
         information = self.quadratic(space, point).information
-        return Spread(uncertainty.sandwich(information, scores.T @ scores), len(scores) - 1)
+        spread = Spread(uncertainty.sandwich(information, scores.T @ scores), len(scores) - 1)
+        return self._widened(spread, self.data.regions) if self.data.regions else spread
+
+    def _widened(self, spread: Spread, regions: int) -> Spread:
+        """Allow for weights from the same regions as the means, where no jackknife can.
+
+        Such weights overfit, so that errors are about R / (R - p + k) times the sandwich's, for R
+        regions and a bin of p entries that measure k parameters. Simulation set the details.
+        """
+        entries = max(map(len, self.data.covariances))
+        if regions < entries + _SPARE_REGIONS:
+            raise uncertainty.TooFewUnits(
+                f"weights for {entries} statistics need {entries + _SPARE_REGIONS} regions, and "
+                f"these means seem to come from {regions}.",
+                "If there were more, give their number as `regions`; else start from their sums.",
+            )
+        freedom = min(spread.degrees_of_freedom, (regions - entries) ** 2 / regions)
+        return Spread(spread.covariance / (1 - 0.8 * entries / regions) ** 2, freedom)
 
     def debiased(self, space: Space, point: FloatArray) -> Self | None:
         """Weights from the same blocks as the means favour low values of a skewed statistic.

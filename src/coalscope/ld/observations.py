@@ -124,6 +124,16 @@ class Blocks:
     run: IntArray
     between_bins: bool
 
+    @classmethod
+    def of(cls, selection: Selection, sums: FloatArray, *, between_bins: bool) -> Self:
+        """From each block's flat vector of quantities."""
+        return cls(
+            numerators=sums[:, selection.top],
+            denominators=sums[:, selection.bottom],
+            run=selection.run,
+            between_bins=between_bins,
+        )
+
     def __len__(self) -> int:
         return len(self.numerators)
 
@@ -137,6 +147,10 @@ class Blocks:
         total = (times @ bottom)[..., None, :]
         errors = (top - (times @ top)[..., None, :] / total * bottom) / total
         return np.sqrt(times)[..., None] * errors
+
+    def errors(self) -> FloatArray:
+        """The influences [block, entry], with each block counted once."""
+        return self.influences(np.ones(len(self)))
 
     def covariance(self, times: FloatArray, group: slice) -> FloatArray:
         """Shrunk toward the diagonal, and between bins the more, the fewer the blocks."""
@@ -156,6 +170,7 @@ class Observations:
     covariances: list[FloatArray]
     blocks: Blocks | None = None
     bootstrap_sets: FloatArray | None = None  # [set, entry]
+    regions: int | None = None  # behind imported means, and so behind their weights too
     inbreeding: Sequence[float] = ()  # what was allowed for, in each population
     remarks: Sequence[str] = ()
     rate: float | None = None  # per base, where it stood in for a map
@@ -170,12 +185,7 @@ class Observations:
             and len(selection.run) <= MOST_JOINT_ENTRIES
         )
         between_bins = covariance == "between-bins" or (covariance == "auto" and is_small)
-        blocks = Blocks(
-            numerators=sums[:, selection.top],
-            denominators=sums[:, selection.bottom],
-            run=selection.run,
-            between_bins=between_bins,
-        )
+        blocks = Blocks.of(selection, sums, between_bins=between_bins)
         groups = [slice(0, len(selection.run))] if between_bins else selection.groups()
         return cls(
             selection=selection,

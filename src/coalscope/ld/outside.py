@@ -1,23 +1,25 @@
 """A fit together with a spectrum from elsewhere, whose noise has to be simulated."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import operator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.demography import Graph, Sample
 from coalscope.errors import InputError, listing
 from coalscope.inference import uncertainty
+from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Problem, Quadratic, Spread
 from coalscope.io.spectra import read_joint_spectrum
-from coalscope.ld import joint, simulation, theory
-from coalscope.ld.likelihood import MomentsProblem, Predictor
-from coalscope.ld.observations import Observations
+from coalscope.ld import corrections, joint, simulation, theory
+from coalscope.ld.likelihood import MomentsProblem
+from coalscope.ld.observations import Blocks, Observations, Selection
+from coalscope.ld.statsfile import Stats
 
-_REGIONS = 250  # for the weights, and as many again for the intervals
+REGIONS = 250  # simulated for the weights, and by default as many again for the intervals
+_CORRELATION = 0.5  # of the two parts' errors where no blocks show it; simulations gave 0 to this
 
 
 def read(source: Any, populations: list[str]) -> FloatArray:
@@ -29,80 +31,103 @@ def read(source: Any, populations: list[str]) -> FloatArray:
     return counts.transpose([names.index(name) for name in populations]) if names else counts
 
 
-def spectrum_problem(
-    counts: FloatArray,
-    predict: Predictor,
-    values: Values,
-    sites_per_morgan: float | None,
-    seed: int,
-) -> MomentsProblem:
-    """The spectrum's likelihood, with a covariance from regions simulated at `values`."""
-    graph: Graph = predict.model.graph(values)
-    samples: Sequence[Sample] = predict.samples
-    demes = theory.most_demes(theory.make_plan(graph, samples))
-    sizes = joint.fitting_sizes(np.subtract(counts.shape, 1).tolist(), demes)
-    cells = joint.folded_cells(joint.project(counts, sizes), len(sizes))
-    simulated = simulation.spectra(
-        graph, samples, np.subtract(counts.shape, 1), sizes, sites_per_morgan, 2 * _REGIONS, seed
-    )
-    regions = joint.folded_cells(simulated, len(sizes))
-
-    table = predict.selection
-    both = table.with_spectrum(
-        sizes, cells * (np.reshape(regions, (2, _REGIONS, -1)).any(axis=1).all(axis=0))
-    )
-    added = slice(len(table.top), None)
-    selection = replace(both, top=both.top[added], bottom=both.bottom[added], run=both.run[added])
-
-    def flat(x: FloatArray) -> FloatArray:
-        return np.hstack(
-            [np.zeros((len(x), table.table_size + 1)), x, x.sum(axis=1, keepdims=True)]
-        )
-
-    # Regions that chose the weights would understate the noise under those weights.
-    noise, fresh = (
-        Observations.from_sums(selection, flat(x), "within-bins", "") for x in np.split(regions, 2)
-    )
-    assert fresh.blocks is not None
-    scale, observed = regions.sum() / 2 / cells.sum(), flat(cells[None])[0]
-    errors = fresh.blocks.influences(np.ones(_REGIONS)) * np.sqrt(scale)
-    data = replace(
-        noise,
-        means=observed[selection.top] / observed[selection.bottom],
-        covariances=[scale * covariance for covariance in noise.covariances],
-        blocks=None,
-        bootstrap_sets=errors * np.sqrt(_REGIONS - 1),
-    )
-    return MomentsProblem(predict.selecting(selection), data)
-
-
+@dataclass(frozen=True)
 class Together(Problem):
-    """The sum of two likelihoods, whose data may or may not come from the same genomes."""
+    """The sum of two likelihoods, whose data are taken to come from the same parts of the genome.
 
-    def __init__(self, *parts: MomentsProblem) -> None:
-        self.parts = parts
+    `shared` is what each of the two-locus blocks adds to the error of a spectrum of its own.
+    """
+
+    two_locus: MomentsProblem
+    spectrum: MomentsProblem
+    shared: FloatArray | None
 
     @property
     def interval_methods(self) -> tuple[str, ...]:
         return ("simulation", "fisher")
 
     def log_likelihood(self, values: Values) -> float:
-        return sum(part.log_likelihood(values) for part in self.parts)
+        return self.two_locus.log_likelihood(values) + self.spectrum.log_likelihood(values)
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
-        columns = zip(*(part.quadratic(space, point) for part in self.parts))
-        return Quadratic._make(np.sum(column, axis=0) for column in columns)
+        parts = self.two_locus.quadratic(space, point), self.spectrum.quadratic(space, point)
+        return Quadratic._make(map(operator.add, *parts))
 
-    def debiased(self, space: Space, point: FloatArray) -> "Together":
-        return Together(*(part.debiased(space, point) or part for part in self.parts))
+    def debiased(self, space: Space, point: FloatArray) -> "Together | None":
+        corrected = self.two_locus.debiased(space, point)
+        return replace(self, two_locus=corrected) if corrected else None
 
     def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
-        """Their correlation is unknown, so the two standard errors add, as they would at worst."""
-        total, covariances = self.quadratic(space, point).information, []
-        for part in self.parts:
+        total, covariances, freedom = self.quadratic(space, point).information, [], np.inf
+        for part in (self.two_locus, self.spectrum):
             own = part.quadratic(space, point).information
             spread = part.spread(part.interval_methods[0], space, point)
             covariances.append(uncertainty.sandwich(total, own @ spread.covariance @ own))
-        errors = np.sqrt(np.maximum([np.diag(x) for x in covariances], 0))
-        widen = errors.sum(axis=0) / (np.linalg.norm(errors, axis=0) + 1e-300)
-        return Spread(np.sum(covariances, axis=0) * np.outer(widen, widen))
+            freedom = min(freedom, spread.degrees_of_freedom)
+        a, b = np.maximum([np.diag(x) for x in covariances], 1e-150)
+        widen = np.sqrt(1 + 2 * self._correlations(space, point, total) * np.sqrt(a * b) / (a + b))
+        return Spread(np.sum(covariances, axis=0) * np.outer(widen, widen), freedom)
+
+    def _correlations(self, space: Space, point: FloatArray, total: FloatArray) -> FloatArray:
+        """Between the errors that the two parts give each parameter."""
+        if self.shared is None:
+            return np.full(len(point), _CORRELATION)
+        scores = (
+            self.two_locus.unit_scores(space, point),
+            self.spectrum.scores(self.shared, space, point),
+        )
+        a, b = np.array(scores) @ uncertainty.invert(total)
+        lengths = np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)
+        # A spectrum from other parts of the genome would have none, so less is never assumed.
+        return np.maximum((a * b).sum(axis=0) / (lengths + 1e-300), 0)
+
+
+def together(
+    two_locus: MomentsProblem,
+    counts: FloatArray,
+    stats: Stats | None,
+    values: Values,
+    settings: Settings,
+) -> Together:
+    """Adds the spectrum's likelihood, with a covariance from regions simulated at `values`."""
+    predict, genomes = two_locus.predict, [n - 1 for n in counts.shape]
+    graph, samples = predict.model.graph(values), predict.samples
+    sizes = joint.fitting_sizes(genomes, theory.most_demes(theory.make_plan(graph, samples)))
+    density, count = _sites_per_morgan(stats) if stats else None, REGIONS + settings.replicates
+    drawn = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
+    with settings.workers():
+        simulated = simulation.spectra(graph, samples, drawn, density, count, settings.seed)
+    cells, regions = joint.cells(counts, sizes), joint.cells(simulated, sizes)
+    selection = _alone(predict.selection, sizes, cells * regions[:REGIONS].any(axis=0))
+
+    def by_unit(units: FloatArray) -> Blocks:
+        sums = np.c_[np.zeros((len(units), selection.table_size + 1)), units, units.sum(axis=1)]
+        return Blocks.of(selection, sums, between_bins=False)
+
+    # Regions that chose the weights would understate the noise under those weights.
+    first, fresh = np.split(regions, [REGIONS])
+    covariance = by_unit(first).covariance(np.ones(REGIONS), slice(None))
+    errors = by_unit(fresh).errors() * np.sqrt(fresh.sum() / cells.sum())
+    data = Observations(
+        selection=selection,
+        description="a spectrum",
+        means=by_unit(cells[None]).means(np.ones(1)),
+        groups=selection.groups(),
+        covariances=[covariance * first.sum() / cells.sum()],
+        bootstrap_sets=errors * np.sqrt(len(errors) - 1),
+    )
+    shared = None
+    if stats and stats.spectrum.size and np.greater(stats.spectrum.shape[1:], sizes).all():
+        shared = by_unit(corrections.pooled(stats, joint.cells(stats.spectrum, sizes))).errors()
+    return Together(two_locus, MomentsProblem(predict.selecting(selection), data), shared)
+
+
+def _alone(table: Selection, sizes: list[int], cells: FloatArray) -> Selection:
+    """The spectrum's entries, without those of the table."""
+    both, added = table.with_spectrum(sizes, cells), slice(len(table.top), None)
+    return replace(both, top=both.top[added], bottom=both.bottom[added], run=both.run[added])
+
+
+def _sites_per_morgan(stats: Stats) -> float:
+    """The density of sites around a typical site."""
+    return float(stats.pairs.sum() / stats.sites.sum() / (stats.bins[-1] - stats.bins[0]))

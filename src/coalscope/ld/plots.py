@@ -42,12 +42,11 @@ def of_stats(stats: "Stats") -> dict[str, Figure]:
             run=np.flatnonzero(used),
             between_bins=False,
         )
-        once = np.ones(len(blocks))
-        errors = np.linalg.norm(blocks.influences(once), axis=0)
+        errors = np.linalg.norm(blocks.errors(), axis=0)
         curves[name] = Series(
             label=name,
             x=middles.tolist(),
-            observed=blocks.means(once).tolist(),
+            observed=blocks.means(np.ones(len(blocks))).tolist(),
             fitted=[],
             error=errors.tolist() if len(blocks) >= observations.FEWEST_BLOCKS else None,
         )

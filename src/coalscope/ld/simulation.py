@@ -16,7 +16,7 @@ from coalscope.inference.parameters import Values
 from coalscope.io.documents import write_model
 from coalscope.io.sites import Sites
 from coalscope.io.vcf import write_vcf
-from coalscope.ld import joint, models, templates
+from coalscope.ld import models, templates
 from coalscope.provenance import checked_seed
 from coalscope.text import Facts
 
@@ -109,17 +109,15 @@ def spectra(
     graph: Graph,
     samples: Sequence[Sample],
     genomes: IntArray,
-    sizes: Sequence[int],
     sites_per_morgan: float | None,
     regions: int,
     seed: int,
 ) -> FloatArray:
-    """Joint spectra [region, ...] of so many `genomes`, projected to `sizes`.
+    """Joint spectra [region, ...] of so many `genomes`.
 
     Without `sites_per_morgan`, mutation is as fast as recombination.
     """
     history, rng = _History(graph, samples), np.random.default_rng([seed, 2])
-    genomes = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
     root_size = max(deme.epochs[0].start_size for deme in graph.demes if not deme.ancestors)
     morgans = 200 / (4 * root_size)
     members = np.split(np.arange(genomes.sum()), np.cumsum(genomes)[:-1])
@@ -134,7 +132,7 @@ def spectra(
     lengths = np.concatenate(parallel.map(branches, tasks, label="Simulating spectra"))
     mean_length = lengths.reshape(regions, -1).sum(axis=1).mean()
     density = sites_per_morgan / mean_length if sites_per_morgan else 1
-    return joint.project(rng.poisson(density * morgans * lengths).astype(float), sizes)
+    return rng.poisson(density * morgans * lengths).astype(float)
 
 
 class _History:
