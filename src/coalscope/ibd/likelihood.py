@@ -222,7 +222,7 @@ class SharingProblem(Problem):
             elif name == "beta":
                 np.matmul(chance * np.log(t), weights[:-1], out=slope)
             else:
-                spread = np.outer(self.distances_km**2, 0.5 / history.sigma**2 / t)
+                spread = self.distances_km[:, None] ** 2 * (0.5 / history.sigma**2 / t)
                 np.matmul(chance * (spread - 2), weights[:-1], out=slope)
         return slopes.reshape(len(names), rates.size)
 
@@ -236,20 +236,21 @@ class SharingProblem(Problem):
         pairs = self.pairs[cells // self.counts.shape[1]]
         return cells, counts, counts @ np.log(pairs) - gammaln(counts + 1).sum()
 
-    def _log_likelihood(self, rates: FloatArray) -> float:
-        cells, counts, constant = self._seen
-        expected = (self.pairs @ rates.reshape(self.counts.shape)).sum()
-        return float(counts @ np.log(rates.take(cells)) - expected + constant)
-
     def log_likelihood(self, values: Values) -> float:
-        return self._log_likelihood(self.rates(values))
+        def compute() -> float:
+            (cells, counts, constant), rates = self._seen, self.rates(values)
+            return float(counts @ np.log(rates.take(cells)) - (self.pairs @ rates).sum() + constant)
+
+        return self._recent.recall(("likelihood", *values.items()), compute)
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         rates, relative = self._relative_slopes(space, point)
-        expected = self.pairs.repeat(self.counts.shape[1]) * rates
-        score = relative @ (self.counts.ravel() - expected)
-        information = np.vecdot((relative * expected)[:, None], relative)  # faster than a product
-        return Quadratic(self._log_likelihood(rates), score, information)
+        expected = (self.pairs[:, None] * rates.reshape(self.counts.shape)).ravel()
+        return Quadratic(
+            self.log_likelihood(space.values(point)),
+            relative @ (self.counts.ravel() - expected),
+            np.vecdot((relative * expected)[:, None], relative),  # a matrix product is slower
+        )
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
         """Links, or segments, drawn anew, as in the paper's two bootstraps."""
