@@ -113,10 +113,7 @@ def genotypes(path):
         except InputError:
             return None
 
-    # htslib ends the process at an empty FORMAT key, and at a bad call on an illegal chromosome.
-    rows = [line.split(b"\t") for line in path.read_bytes().split(b"\n")]
-    if all(len(x) < 10 or x[0] == b"#CHROM" or (x[0].isalnum() and x[8] == b"GT") for x in rows):
-        assert outcome(1) == outcome(3)
+    assert outcome(1) == outcome(3)
 
 
 def model(path):

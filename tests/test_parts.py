@@ -355,7 +355,7 @@ class TestDask:
         vcf, table = write("x.vcf", vcf_text(PEOPLE, lines)), write("t", TABLE.to_csv(index=False))
         options = ["--samples", table, "--rate", 1e-8, "-o", vcf.with_name("x.npz")]
         message = cli.error("ld", "stats", vcf, *options, "--scheduler", scheduler)
-        assert f"record after 1:{lines[199].split()[1]} is malformed" in message
+        assert f"record at 1:{lines[200].split()[1]} is malformed" in message
         assert not vcf.with_name("x.npz").exists()
 
     def test_a_dead_address_is_one_message(self, runs, monkeypatch):

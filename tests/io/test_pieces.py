@@ -40,8 +40,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_slices(monkeypatch):
-    for name, value in (("SLICE_BYTES", 70_000), ("SLICE_BASES", 1), ("_PORTION", 16_000)):
-        monkeypatch.setattr(f"coalscope.io.slices.{name}", value)
+    monkeypatch.setattr("coalscope.io.slices.SLICE_BYTES", 70_000)
+    monkeypatch.setattr("coalscope.io.slices.SLICE_BASES", 1)
+    monkeypatch.setattr("coalscope.io.records._PORTION", 16_000)
 
 
 def read(plan):
@@ -119,6 +120,9 @@ def test_reading_leaves_no_file_open(folder):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n#CHROM", "\n\n#CHROM") + "\n",
         lambda text: text.removesuffix("\n"),
+        lambda text: text + "\n\n",
+        lambda text: (text + "\n\n").replace("\n", "\r\n"),
+        lambda text: text.replace("\n1", "\n\n \n\t\t\n1") + "  ",
     ],
 )
 @pytest.mark.parametrize("parts", [1, 3])

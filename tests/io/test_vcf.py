@@ -1,6 +1,8 @@
 import gzip
+import os
 
 import cyvcf2
+import pysam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,16 +88,62 @@ def test_a_region_is_inclusive_and_ignores_the_chr_prefix(write):
     [
         ([GOOD, "1 4 A C . 0/1 0/0 1/1"], "1:4 is out of order"),
         ([GOOD, "2" + GOOD[1:], GOOD], "1:5 is out of order"),
-        ([GOOD, "1 6 A C . 0/1"], "record after 1:5 is malformed"),
+        ([GOOD, "1 6 A C . 0/1"], "record at 1:6 is malformed or cut short: 10 columns, not 12"),
         (["1 5 A C . 0/1 0/0 1/1/1"], "more than two alleles"),
-        (["1 5 A C . 0/1 0/x 1/1"], "first record is malformed"),
-        ([GOOD, "#CHROM POS A C . a b c"], "begins '#CHROM' is not a whole record"),
+        (["1 5 A C . 0/1 0/x 1/1"], "record at 1:5 is malformed"),
+        ([GOOD, "#CHROM POS A C . a b c"], "after 1:5 that begins '#CHROM' is not a whole record"),
+        (["1 5 A C . 0/1 0/0 1/1 0/1"], "record at 1:5 .* 13 columns, not 12"),
         (["1 5 A C . 0/2 0/0 0/0"], "not in ALT"),
     ],
 )
 def test_a_bad_record_is_named(write, lines, message):
     with pytest.raises(InputError, match=message):
         read(write("x.vcf", vcf_text(NAMES, lines)))
+
+
+def piped(content):
+    """A pipe that holds these bytes, which must fit in its buffer."""
+    out, into = os.pipe()
+    os.write(into, content)
+    os.close(into)
+    return os.fdopen(out, "rb")
+
+
+@pytest.mark.parametrize("kind", ["plain", "gzip", "bgzip", "pipe"])
+@pytest.mark.parametrize("contigs", ["", "##contig=<ID=1>\n", "##contig=<ID=1>\n##contig=<ID=2>\n"])
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0/1", "0/x", "record at 2:7 is malformed"),
+        ("0/1", "", "record at 2:7 is malformed"),
+        ("GT", ":GT", "record at 2:7 has no GT field first"),
+        ("GT", "DP:GT", "record at 2:7 has no GT field first"),
+        ("2\t7", "\t7", "position 7 names no chromosome"),
+        (
+            "2\t7\t.\tA\tC\t.\t.\t.\tGT\t0",
+            "a b\t7\t.\tA\tC\t.\t.\t.\tGT\tx",
+            "record at a b:7 is malformed",
+        ),
+    ],
+)
+def test_records_that_would_end_the_process_are_named(write, kind, contigs, old, new, message):
+    last = vcf_text(NAMES, ["2 7 A C . 0/1 0/0 1/1"]).splitlines()[-1].replace(old, new)
+    text = vcf_text(NAMES, [GOOD]).replace("#CHROM", contigs + "#CHROM") + last
+    path = write("x.vcf", gzip.compress(text.encode()) if kind == "gzip" else text)
+    if kind == "bgzip":
+        pysam.tabix_compress(str(path), str(path := path.with_suffix(".gz")))
+    with piped(text.encode()) as pipe, pytest.raises(InputError, match=message):
+        read(f"/dev/fd/{pipe.fileno()}" if kind == "pipe" else path)
+
+
+@pytest.mark.parametrize("mode", ["w", "wz", "wb", "wbu"])
+def test_a_pipe_reads_like_the_file_unless_it_is_cut_short(write, tmp_path, mode):
+    plain = write("x.vcf", vcf_text(NAMES, [GOOD]).replace("#CHROM", "##contig=<ID=1>\n#CHROM"))
+    content = converted(plain, tmp_path / "x", mode).read_bytes()
+    with piped(content) as pipe:
+        assert read(f"/dev/fd/{pipe.fileno()}") == read(plain)
+    with piped(content[:-28]) as pipe, pytest.raises(InputError, match=r"cut short|not a whole"):
+        read(f"/dev/fd/{pipe.fileno()}")
 
 
 def test_an_absent_sample_is_named(write):

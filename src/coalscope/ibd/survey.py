@@ -17,7 +17,7 @@ from coalscope import parallel, parts
 from coalscope.errors import InputError
 from coalscope.ibd.reading import Calls, Reader
 from coalscope.io import trees
-from coalscope.io.slices import DAMAGE, GZIP
+from coalscope.io.records import DAMAGE, GZIP
 
 FEWEST_LINES = 500_000  # in a task of its own: about a second of work
 _MOST_LINES = 5_000_000  # so that even on one core there is something to resume from

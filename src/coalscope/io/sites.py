@@ -1,15 +1,17 @@
 """Biallelic sites in batches, as every source of genotypes gives them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from coalscope.arrays import BoolArray, IntArray
 from coalscope.errors import InputError, listing
 from coalscope.genome import Region
+
+T = TypeVar("T")
 
 BATCH_CALLS = 1 << 18  # small enough for a batch to stay in the processor's cache
 UNKNOWN, THIRD = -1, -2  # an ancestral allele that is not known, or is not one of the site's two
@@ -31,6 +33,18 @@ class Sites:
     def taking(self, rows: BoolArray | slice, chromosome: str) -> "Sites":
         arrays = self.positions[rows], self.alleles[rows], self.unphased[rows]
         return Sites(chromosome, *arrays, None if self.ancestral is None else self.ancestral[rows])
+
+
+def bundled(batches: Iterable[T], sites: int, size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Small scaffolds are worked on many at a time: in runs of so many `sites`, none empty."""
+    waiting, count = [], 0
+    for batch in filter(size, batches):
+        waiting.append(batch)
+        if (count := count + size(batch)) >= sites:
+            yield waiting
+            waiting, count = [], 0
+    if waiting:
+        yield waiting
 
 
 class SiteReader:

@@ -11,7 +11,6 @@ import itertools as it
 import math
 import re
 import struct
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,19 +19,14 @@ from typing import Any, NamedTuple
 
 from coalscope.genome import Region, chromosome_key
 from coalscope.io import bgzf
+from coalscope.io.records import BCF, DAMAGE, decompressed, read_header
 
 SLICE_BYTES = 12 << 20  # of records once decompressed: about 0.2 s of work
 SLICE_BASES = 1_000_000  # far more than lie between a pair of sites, which are read twice at a cut
 MOST_SLICES = 2048
-GZIP = b"\x1f\x8b"  # how such a file begins
-DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 
-_PORTION = 4 << 20  # bytes handed to htslib at once
 _HEADERS = 100  # how many times the size of the header a slice is, at the least
 _END = 2**62
-_BCF = b"BCF\2"
-_CHROMOSOMES = re.compile(rb"\n(\w[\w.:|+#*=/-]*)\t")
-_CONTIG = b"\n##contig="
 _BCF_RECORD = struct.Struct("<IIii12xI")  # two lengths, chromosome, position, and samples
 
 
@@ -48,67 +42,14 @@ class Cut(NamedTuple):
 class Slice:
     start: Cut
     stop: Cut
-    opener: Any = field(repr=False)  # from a path to the bytes that the offsets refer to
+    by_block: bool = field(repr=False)  # as in `records.decompressed`
 
-    def portions(self, path: Path) -> Iterator[tuple[bytes, memoryview]]:
-        """The header, with the slice's records a few at a time. The first is the smallest."""
-        with self.opener(path) as file:
-            header, records, size = _header(file), bytearray(), _PORTION // 16
-            whole = _whole_records if header.startswith(_BCF) else lambda x: x.rfind(b"\n") + 1
-            file.seek(self.start.offset)
-            while (left := self.stop.offset - file.tell()) > 0:
-                if not (more := file.read1(min(left, _PORTION // 16))):
-                    break
-                records += more
-                if len(records) >= max(size, 8 * len(header)) and (end := whole(records)):
-                    yield _declaring(header, records), memoryview(records)[:end]
-                    records, size = records[end:], min(2 * size, _PORTION)
-            yield _declaring(header, records), memoryview(records)
+    @property
+    def offsets(self) -> range:
+        return range(self.start.offset, self.stop.offset)
 
 
-def _declaring(header: bytes, records: bytearray) -> bytes:
-    """cyvcf2 crashes on a malformed record of a chromosome that the header does not declare."""
-    if header.startswith(_BCF) or _CONTIG in header:
-        return header
-    names = dict.fromkeys(_CHROMOSOMES.findall(b"\n" + records))
-    above, mark, below = header.rpartition(b"#CHROM")
-    return above + b"".join(b"##contig=<ID=%s>\n" % name for name in names) + mark + below
-
-
-def if_undeclared(path: Path) -> Slice | None:
-    """The whole of a file whose header has no chromosomes, which only `portions` can add."""
-    with path.open("rb") as raw:
-        opener: Any = gzip.open if raw.read(2) == GZIP else _plain
-    with opener(path) as file:
-        header = _header(file)
-    return None if _CONTIG in header else Slice(Cut(len(header)), Cut(_END), opener)
-
-
-def _whole_records(records: bytearray) -> int:
-    end = after = 0
-    while after + 8 <= len(records):
-        end, after = after, after + 8 + sum(struct.unpack_from("<II", records, after))
-    return after if after <= len(records) else end
-
-
-def _plain(path: Path) -> Any:
-    return path.open("rb")
-
-
-def _header(file: Any) -> bytes:
-    """Read it, from the file's start."""
-    if file.peek(4).startswith(_BCF):
-        start = file.read(9)
-        return start + file.read(int.from_bytes(start[5:], "little"))
-    lines: list[bytes] = []
-    while file.peek(1).startswith((b"#", b"\n", b"\r")):
-        lines.append(file.readline())
-        if lines[-1].startswith(b"#CHROM"):
-            break
-    return b"".join(lines)
-
-
-def index_of(path: Path) -> Path | None:
+def _index_of(path: Path) -> Path | None:
     found = (path.with_name(path.name + suffix) for suffix in (".csi", ".tbi"))
     return next(filter(Path.is_file, found), None)
 
@@ -118,39 +59,36 @@ def cut(path: Path, region: Region | None, fewest: int) -> list[Slice] | None:
 
     There are `fewest` or more, if the file has that many positions.
     """
-    with path.open("rb") as raw:
-        start, size = raw.read(16), path.stat().st_size
-    opener: Any = gzip.open if start.startswith(GZIP) else _plain
-    if bgzf.is_blocked(start) and (size > 1 << 20 or fewest == 1 or path.suffix == ".bcf"):
-        opener = bgzf.Reader  # else it may have fewer blocks than there are parts
-    if opener is gzip.open and fewest == 1:
-        return None
+    size, index = path.stat().st_size, _index_of(path)
+    # A small file may have fewer blocks than there are parts.
+    by_block = size > 1 << 20 or fewest == 1 or path.suffix == ".bcf"
     try:
-        with opener(path) as file:
-            cuts = _Cutter(file, size, index_of(path)).pairs(region, fewest)
+        with decompressed(path, by_block=by_block) as file:
+            if isinstance(file, gzip.GzipFile) and fewest == 1:
+                return None
+            cuts = _Cutter(file, size, index).pairs(region, fewest)
     except (*DAMAGE, ValueError, KeyError):  # a stale index, or a fault for the reader to report
         return None
-    if len(cuts) == 1 and not (region and index_of(path)):
+    if len(cuts) == 1 and not (region and index):
         return None
     # An empty slice still has its header and samples checked.
-    return [Slice(*pair, opener) for pair in cuts or [(Cut(0), Cut(0))]]
+    return [Slice(*pair, by_block) for pair in cuts or [(Cut(0), Cut(0))]]
 
 
 class _Cutter:
     def __init__(self, file: Any, size: int, index: Path | None) -> None:
-        self._file, self._index, self._header = file, index, _header(file)
+        self._file, self._index, self._header = file, index, read_header(file)
         if b"\n#CHROM" not in self._header:
             raise ValueError
         self._first = file.tell()
         self._samples = self._header.rpartition(b"#CHROM")[2].count(b"\t") - 8
-        self._is_bcf = self._header.startswith(_BCF)
+        self._is_bcf = self._header.startswith(BCF)
         self._is_blocked = isinstance(file, bgzf.Reader)
         self._end = size << 16 if self._is_blocked else file.seek(0, 2)
         self._bytes_per_offset = 1.0
         if self._is_blocked:
-            file.seek_block(
-                ((self._first + self._end) // 2) >> 16 if size > 1 << 18 else 0
-            )  # midway
+            midway = (self._first + self._end) // 2 >> 16
+            file.seek_block(midway if size > 1 << 18 else 0)
             self._bytes_per_offset = file.expansion() / 2**16
 
     def pairs(self, region: Region | None, fewest: int) -> list[tuple[Cut, Cut]]:

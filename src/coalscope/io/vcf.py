@@ -1,10 +1,8 @@
 """Biallelic single-base sites from a VCF or BCF file, in batches, through htslib."""
 
 import functools
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
@@ -12,9 +10,10 @@ import numpy as np
 from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
-from coalscope.io import bgzf, slices
 from coalscope.io.cells import plain_name
-from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
+from coalscope.io.records import Records
+from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled
+from coalscope.io.slices import Slice
 from coalscope.storage import SIMULATION, FilePath, existing
 
 _BUNDLE = 1000  # records
@@ -42,18 +41,19 @@ class VcfReader(SiteReader):
         samples: Sequence[str] | None,
         region: Region | None,
         outgroup: Sequence[str] | None = None,
-        share: slices.Slice | None = None,
+        share: Slice | None = None,
     ) -> None:
-        self._vcf, self._path, self._share = _open(path), Path(path), share
         with _as_text(path):
-            spelled = {plain_name(name): name for name in self._vcf.samples}
+            self._records = Records(path, *((share.offsets, share.by_block) if share else ()))
+        spelled = {plain_name(name): name for name in self._records.samples}
         super().__init__(str(path), list(spelled), samples, region, outgroup)
         self.can_reopen = existing(path).is_file()
         self._spelled = [spelled[name] for name in self.loaded]
 
     def _read(self) -> Iterator[Sites]:
-        with closing(self._vcf), _as_text(self.name):
-            for batches in self._bundles():
+        with _as_text(self.name):
+            fewest = min(self.batch_size, _BUNDLE)
+            for batches in bundled(self._batches(), fewest, lambda batch: len(batch[1])):
                 records = [record for _, batch in batches for record in batch]
                 positions, bases, stated = (np.array([x[i] for x in records]) for i in (0, 1, 2))
                 pairs = [
@@ -65,34 +65,21 @@ class VcfReader(SiteReader):
                 runs = [(chromosome, len(batch)) for chromosome, batch in batches]
                 yield from self._biallelic(runs, positions, bases, codes, stated)
 
-    def _bundles(self) -> Iterator[list[tuple[str, list[Any]]]]:
-        """Small scaffolds are decoded many at a time."""
-        waiting, records = [], 0
-        for batch in self._batches():
-            waiting.append(batch)
-            if (records := records + len(batch[1])) >= min(self.batch_size, _BUNDLE):
-                yield waiting
-                waiting, records = [], 0
-        if waiting:
-            yield waiting
-
     def _batches(self) -> Iterator[tuple[str, list[Any]]]:
         """Records that pass their filters, cut between chromosomes and never within a position."""
         size, reads_tag = self.batch_size, self.outgroup is not None and not self.outgroup
         first, last = (self.region.first, self.region.last) if self.region else (0, 2**62)
-        chromosome, previous, wanted, done = "", 0, False, set[str]()
+        chromosome, previous, wanted, done = "\n", 0, False, set[str]()
         batch: list[Any] = []
-        for variant in self._variants():
+        for variant in self._records.of(self._spelled):
             position = variant.POS
-            # htslib gives what it could parse of a bad line, if the header lacks its chromosome.
-            if variant.end < position:
-                if not variant.CHROM:  # an empty line
-                    continue
-                raise self._unparsed(variant.CHROM)
             if chromosome != variant.CHROM:
                 if batch:
                     yield chromosome, batch
                 chromosome, previous, batch = variant.CHROM, 0, []
+                if not chromosome:
+                    cause = f"a record at position {position} names no chromosome."
+                    raise InputError(cause, "Mend or remove it.", file=self.name)
                 if (key := chromosome_key(chromosome)) in done:
                     raise self._unsorted(chromosome, position)
                 done.add(key)
@@ -108,6 +95,9 @@ class VcfReader(SiteReader):
             if variant.FILTER is not None:
                 self.dropped["failed a filter"] += 1
                 continue
+            # htslib ends the process on a GT that is not first, if no sample's fields reach it.
+            if variant.FORMAT[:1] != ["GT"]:
+                raise self._uncalled(chromosome, position)
             # Undocumented, and a third faster than `genotype.array()`: BCF's raw codes.
             codes = variant.format("GT", int)
             alleles = variant.REF, *variant.ALT
@@ -116,38 +106,9 @@ class VcfReader(SiteReader):
         if batch:
             yield chromosome, batch
 
-    def _variants(self) -> Iterator[Any]:
-        variant = None
-        try:
-            if self.can_reopen and not self._share:
-                self._share = slices.if_undeclared(self._path)
-            for vcf in self._portions(self._share) if self._share else [self._vcf]:
-                if self.has_others:
-                    vcf.set_samples(self._spelled)
-                for variant in vcf:
-                    yield variant
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # cyvcf2 raises nothing more specific
-            where = "first record"
-            if variant:
-                where = f"record after {variant.CHROM}:{variant.POS}"
-            elif self._share and self._share.start.chromosome:
-                where = f"record at {self._share.start.chromosome}:{self._share.start.position}"
-            cause = f"the {where} is malformed or cut short."
-            raise InputError(cause, "Check it with `bcftools view`.", file=self.name) from error
-
-    def _portions(self, share: slices.Slice) -> Iterator[Any]:
-        """Each is a small file of its own, since cyvcf2 can neither seek nor read from memory."""
-        from cyvcf2 import VCF
-
-        for portion in share.portions(self._path):
-            with _scratch(portion) as file, closing(VCF(f"/dev/fd/{file.fileno()}")) as vcf:
-                yield vcf
-
-    def _unparsed(self, start: str) -> InputError:
-        cause = f"a line that begins '{start:.40}' is not a whole record."
-        remedy = "Mend or remove it. Join files with `bcftools concat`, or give them all."
+    def _uncalled(self, chromosome: str, position: int) -> InputError:
+        cause = f"the record at {chromosome}:{position} has no GT field first in its FORMAT."
+        remedy = "Use a file of called genotypes, or mend the record."
         return InputError(cause, remedy, file=self.name)
 
     def _unsorted(self, chromosome: str, position: int) -> InputError:
@@ -157,8 +118,7 @@ class VcfReader(SiteReader):
     def _paired(self, chromosome: str, position: int, codes: IntArray | None) -> IntArray:
         """Two codes for each sample, from a record that has some other number."""
         if codes is None:
-            cause = f"the record at {chromosome}:{position} has no GT field."
-            raise InputError(cause, "Use a file of called genotypes.", file=self.name)
+            raise self._uncalled(chromosome, position)
         if (codes[:, 2:] >= 0).any():
             cause = f"a call at {chromosome}:{position} has more than two alleles."
             raise InputError(cause, "Only haploids and diploids can be used.", file=self.name)
@@ -204,38 +164,3 @@ def _as_text(path: FilePath) -> Iterator[None]:
     except UnicodeDecodeError as error:
         cause = f"{error.object[:40]!r} is not UTF-8 text."
         raise InputError(cause, "Convert the file with `iconv -t UTF-8`.", file=path) from error
-
-
-@contextmanager
-def _scratch(contents: Iterable[bytes | memoryview]) -> Iterator[IO[bytes]]:
-    """A file without a name, which nothing outlives."""
-    with tempfile.TemporaryFile(buffering=0) as file:
-        try:
-            with open(file.fileno(), "wb", closefd=False) as writer:
-                writer.writelines(contents)
-        except OSError as error:
-            cause = f"a few megabytes could not be written here: {error.strerror}."
-            remedy = "Free some space, or set TMPDIR to another folder."
-            raise InputError(cause, remedy, file=tempfile.gettempdir()) from error
-        file.seek(0)
-        yield file
-
-
-def _open(path: FilePath) -> Any:
-    from cyvcf2 import VCF
-    from cyvcf2.cyvcf2 import set_htslib_log_level
-
-    if (file := existing(path)).is_file():
-        with file.open("rb") as raw:
-            start = raw.read(16)
-            raw.seek(max(file.stat().st_size - len(bgzf.END), 0))
-            # Cut between two blocks, such a file would read as a whole and shorter one.
-            if bgzf.is_blocked(start) and raw.read() != bgzf.END:
-                raise InputError("the file is cut short.", "Copy or make it again.", file=path)
-    set_htslib_log_level(0)
-    try:
-        return VCF(str(file.absolute()))
-    except Exception as error:
-        remedy = "Check it with `bcftools view --header-only`."
-        cause = "not a VCF or BCF file with a valid header, or one that is empty or cut short."
-        raise InputError(cause, remedy, file=path) from error

@@ -16,7 +16,7 @@ from coalscope.errors import check_range
 from coalscope.genome import chromosome_key
 from coalscope.io.genotypes import SiteChoice
 from coalscope.io.pieces import Piece
-from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites
+from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled
 from coalscope.sfs import sampling, tallies
 from coalscope.sfs.tallies import BLOCKS, CALLS, Kinds, Tallies
 
@@ -109,21 +109,13 @@ class Survey:
         )
 
     def _batches(self, reader: SiteReader, locus: str | None) -> Iterator[_Batch]:
-        """Small scaffolds go many to a batch."""
         starts = np.cumsum([0, *map(len, self.members or [reader.kept])])
         # Pairs take runs of people, which must not follow an order that the table may have.
         rng = np.random.default_rng(0)
         columns = np.concatenate([*map(rng.permutation, np.split(reader.columns, starts[1:-1]))])
-        waiting, count = [], 0
-        for sites in reader:
-            sites = sites.where(self.choice.wanted(sites, reader.dropped))
-            if len(sites.positions):
-                waiting.append(sites)
-            if (count := count + len(sites.positions)) >= reader.batch_size // 2 and waiting:
-                yield _batch(waiting, locus, columns, starts)
-                waiting, count = [], 0
-        if waiting:
-            yield _batch(waiting, locus, columns, starts)
+        chosen = (sites.where(self.choice.wanted(sites, reader.dropped)) for sites in reader)
+        for many in bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions)):
+            yield _batch(many, locus, columns, starts)
 
     def _tally(self, batch: _Batch, counts: IntArray, source: int) -> Tallies:
         rows = tallies.locus_rows(batch.loci, {name: i for i, name in enumerate(batch.loci)})
