@@ -71,9 +71,7 @@ def fifty_megabases(folder):
         "demes": [{"name": "A"}]
         + [{"name": x, "ancestors": ["A"], "start_time": 2000} for x in "BC"],
     }
-    pieces = [
-        regions.simulate(ld.templates.read_graph(model), samples, seed) for seed in range(1, 51)
-    ]
+    pieces = [regions.simulate(ld.graphs.read_graph(model), samples, seed) for seed in range(1, 51)]
     positions = np.concatenate([x + i * regions.LENGTH for i, (x, _) in enumerate(pieces)])
     chromosome = positions, np.concatenate([haplotypes for _, haplotypes in pieces])
     regions.write_vcf(vcf, [chromosome], regions.sample_table(table, samples))

@@ -82,6 +82,11 @@ def steps(graph: Graph, samples: Sequence[Sample]) -> list[Interval | Descent]:
     return plan
 
 
+def most_demes(plan: list[Interval | Descent]) -> int:
+    """How many there are at once, counting the samples already taken."""
+    return max([len(step.sizes if isinstance(step, Interval) else step.shares) for step in plan])
+
+
 def _interval(graph: Graph, live: list[str | int], start: float, end: float) -> Interval:
     sizes = [None if isinstance(key, int) else _size(graph[key], start, end) for key in live]
     migrations = [

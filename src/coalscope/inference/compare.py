@@ -69,19 +69,19 @@ def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
     """Test each named result against the one with the next fewest parameters."""
     if len(results) < 2:
         raise InputError("a comparison needs two results or more.")
-    ordered = sorted(results, key=lambda named: len(named[1].curvature.bias))
+    ordered = sorted(results, key=lambda named: len(named[1].free))
     return Comparison([_test(*null, *larger) for null, larger in it.pairwise(ordered)])
 
 
 def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
-    small, large = null.curvature, larger.curvature
+    large = larger.curvature
     if (null.method, null.data_hash) != (larger.method, larger.data_hash):
         remedy = (
             "Fit both to one stats file, with the same choice of data, weights, habitat and "
             "directions. To nest a model, --fix parameters of the larger one."
         )
         raise InputError(f"{null_name} and {name} are fits to different data.", remedy)
-    if len(small.bias) == len(large.bias):
+    if len(null.free) == len(larger.free):
         raise InputError(f"{null_name} and {name} have equally many parameters, so are not nested.")
     if large.scores is None or large.covariance is None or larger.interval_method == "fisher":
         remedy = "Fit it with the default intervals. Spectra cannot be compared this way."
@@ -103,7 +103,7 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
     points = errors @ root.T  # where distance is Euclidean
 
     # By the chain rule, the null's scores are the larger model's times the null's directions.
-    null_scores = np.reshape(small.scores or [], (len(large.scores), -1))
+    null_scores = np.reshape(null.curvature.scores or [], (len(large.scores), -1))
     null_scores = null_scores / np.maximum(np.linalg.norm(null_scores, axis=0), 1e-300)
     directions = np.linalg.lstsq(large.scores * scale, null_scores, rcond=1e-6)[0]
     sides = _boundaries(null, larger)
@@ -118,7 +118,7 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
     return Test(
         null=null_name,
         alternative=name,
-        extra_parameters=len(large.bias) - len(small.bias),
+        extra_parameters=len(larger.free) - len(null.free),
         likelihood_ratio=max(ratio, 0.0),
         p_value=(1 + beyond) / (1 + DRAWS),
         on_boundary=[key for key, side in sides.items() if side],
@@ -127,16 +127,15 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
 
 def _searches(null: Result, larger: Result) -> bool:
     """Whether a parameter may have no effect under the null, like the time of no change."""
-    extra = len(larger.curvature.bias) - len(null.curvature.bias)
+    extra = len(larger.free) - len(null.free)
     is_other_model = bool(larger.parameters.keys() - null.parameters.keys())
     return (is_other_model and extra > 1) or not all(p.identified for p in null.parameters.values())
 
 
 def _boundaries(null: Result, larger: Result) -> dict[str, int]:
     """For each free parameter: 1 if it can only rise from its null value, -1 if only fall."""
-    free = [name for name, found in larger.parameters.items() if not found.fixed]
-    sides = dict.fromkeys(free, 0)
-    for name, (low, high) in zip(free, larger.curvature.bounds):
+    sides = dict.fromkeys(larger.free, 0)
+    for name, (low, high) in zip(larger.free, larger.curvature.bounds):
         if (held := null.parameters.get(name)) is None:
             sides[name] = int(name in larger.curvature.can_vanish)
         elif held.fixed:

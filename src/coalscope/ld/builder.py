@@ -1,14 +1,14 @@
 """A Demes graph from steps told forward in time, as in a moments.LD model function."""
 
 import itertools as it
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from coalscope.demography import Graph
 from coalscope.errors import InputError, check_positive, check_range
-from coalscope.ld.templates import resolve
+from coalscope.ld.graphs import resolve
 
 Sizes = float | Sequence[float | tuple[float, float]]
 
@@ -31,7 +31,7 @@ class Builder:
     @classmethod
     def steady_state(cls, sizes: float | Sequence[float], *, migration: Any = 0.0) -> Self:
         """One population that has always had this size, or several joined by migration."""
-        builder, sizes = cls(), list(sizes) if isinstance(sizes, Sequence) else [sizes]
+        builder, sizes = cls(), list(sizes) if isinstance(sizes, Iterable) else [sizes]
         builder._origins = [{} for _ in sizes]
         return builder._run(sizes, migration, 0.0)
 
@@ -111,7 +111,7 @@ class Builder:
 
     def _run(self, sizes: Sizes, migration: Any, selfing: float) -> Self:
         count, step = len(self._origins), len(self._spans)
-        sizes = [sizes] * count if isinstance(sizes, float | int) else sizes
+        sizes = list(sizes) if isinstance(sizes, Iterable) else [sizes] * count
         if len(sizes) != count:
             raise InputError(f"there are {count} populations, and {len(sizes)} sizes.")
         demes = [self._deme_of(i) for i in range(count)]
@@ -119,7 +119,7 @@ class Builder:
             if (deme := demes[i]) is None:
                 deme = demes[i] = len(self._demes)
                 self._demes.append({"first": step, "shares": self._origins[i], "epochs": []})
-            start, end = size if isinstance(size, Sequence) else (size, size)
+            start, end = size if isinstance(size, Iterable) else (size, size)
             epoch = {"start_size": start, "end_size": end, "selfing_rate": selfing}
             self._demes[deme]["epochs"].append(epoch)
             self._origins[i] = {deme: 1.0}

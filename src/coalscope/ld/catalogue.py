@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from coalscope.errors import InputError
-from coalscope.ld.templates import Document, Template
+from coalscope.ld.graphs import Document
+from coalscope.ld.templates import Template
 from coalscope.text import counted
 
 TYPICAL_SIZE = 10_000.0

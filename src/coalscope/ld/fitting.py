@@ -15,10 +15,9 @@ from coalscope.demography import Sample
 from coalscope.errors import InputError, check_positive, check_range, choose
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.parameters import Parameter, Space, Values
-from coalscope.inference.problem import Problem
 from coalscope.inference.results import given
 from coalscope.io.functions import file_of
-from coalscope.ld import corrections, imports, joint, models, outside, theory
+from coalscope.ld import corrections, imports, joint, models, outside
 from coalscope.ld.calls import KINDS
 from coalscope.ld.likelihood import MomentsProblem
 from coalscope.ld.models import Model
@@ -71,13 +70,13 @@ def fit(
         "normalise_by": normalise_by,
         "covariance": choose("covariance", covariance, COVARIANCES),
     }
+    own = source if isinstance(source, Stats) else None
     mutations = _mutations(mutation_rate, callable_length, fit_rate)
-    with_blocks = with_sfs and sfs_file is None
+    with_blocks, calls = with_sfs and sfs_file is None, choose("kind of calls", calls, KINDS)
     if isinstance(source, Stats):
         _check_stats(source, allow_filtered, with_blocks)
-        kind = choose("kind of calls", calls, KINDS)
         observe = partial(
-            corrections.from_stats, source, **request, calls=kind, mutations=mutations
+            corrections.from_stats, source, **request, calls=calls, mutations=mutations
         )
         data = observe(spectrum_sizes=())
     elif with_blocks or mutations:
@@ -85,27 +84,23 @@ def fit(
         raise InputError(cause, "Start from `ld stats`, or give the spectrum with --sfs-file.")
     else:
         data = imports.read(source, **request)
-
+    counts = None if sfs_file is None else outside.read(sfs_file, data.selection.populations)
     for remark in data.remarks:
         log.info(remark)
+
     study = Study(data, settings, sampled or {}, fit_rate)
     chosen = study.model(model, parameters)
     problem, space = study.pose(chosen)
-    warnings = study.vet_inbreeding(chosen) if calls.lower() == "auto" else []
-    if with_sfs or sfs_file is not None:
+    warnings = study.vet_inbreeding(chosen) if calls == "auto" else []
+    if with_spectrum := with_sfs or counts is not None:
         # A spectrum is slower to compute, so the search from many starts goes without it.
         first = space.values(replace(settings, intervals="none").optimise(problem, space).point)
         space, settings = space.starting_at(first), replace(settings, starts=1)
-    if isinstance(source, Stats) and with_blocks:
-        demes = theory.most_demes(study.plan(chosen))
-        sizes = joint.fitting_sizes([n - 1 for n in source.spectrum.shape[1:]], demes)
+    if own and with_blocks:
+        sizes = joint.fitting_sizes([n - 1 for n in own.spectrum.shape[1:]], study.plan(chosen))
         study = replace(study, data=observe(spectrum_sizes=sizes))
         problem = study.pose(chosen)[0]
-    whole: Problem = problem
-    if sfs_file is not None:
-        counts = outside.read(sfs_file, data.selection.populations)
-        own = source if isinstance(source, Stats) else None
-        whole = outside.together(problem, counts, own, first, settings)
+    whole = problem if counts is None else outside.together(problem, counts, own, first, settings)
     optimum = settings.optimise(whole, space)
     found = conclude(
         whole,
@@ -116,7 +111,7 @@ def fit(
         derived=partial(_scaled, chosen, space) if scaled else lambda _: [],
     )
     values = {name: p.estimate for name, p in found["parameters"].items()}
-    hashed = [study.data.means, *study.data.covariances, *([] if sfs_file is None else [counts])]
+    hashed = [study.data.means, *study.data.covariances, *([] if counts is None else [counts])]
     request |= {
         "stats": given(stats),
         "model": given(model),
@@ -136,12 +131,12 @@ def fit(
     return Result(
         model=chosen.name,
         **found,
-        data=data.description + (", with a spectrum" if with_sfs or sfs_file is not None else ""),
+        data=data.description + ", with a spectrum" * with_spectrum,
         data_hash=provenance.data_hash(*hashed),
         series=entries.decay_curves(data.selection.populations),
         entries=entries,
-        design=_design(study.data, source),
-        stats_provenance=source.provenance if isinstance(source, Stats) else None,
+        design=_design(study.data, own),
+        stats_provenance=own.provenance if own else None,
         populations=data.selection.populations,
         normalised_by=data.selection.populations[data.selection.normaliser],
         inbreeding=list(data.inbreeding),
@@ -150,14 +145,14 @@ def fit(
     )
 
 
-def _design(data: Observations, source: Any) -> Design:
+def _design(data: Observations, stats: Stats | None) -> Design:
     weights = partial(
         Design, between_bins=bool(data.blocks and data.blocks.between_bins), remarks=[*data.remarks]
     )
-    if not isinstance(source, Stats):
+    if stats is None:
         return weights()
-    samples = [len(members) for members in source.samples.values()]
-    return weights(samples=samples, phased=source.phased, rate=source.rate)
+    samples = [len(members) for members in stats.samples.values()]
+    return weights(samples=samples, phased=stats.phased, rate=stats.rate)
 
 
 def _doubts(problem: MomentsProblem, values: Values, settings: Settings) -> list[str]:

@@ -9,7 +9,7 @@ from coalscope.errors import InputError
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import Infeasible
 from coalscope.io.functions import defaults_of, starting_values
-from coalscope.ld import templates
+from coalscope.ld import graphs
 
 
 class FunctionModel:
@@ -24,27 +24,27 @@ class FunctionModel:
         self._takes_dictionary = list(defaults) in (["params"], ["parameters"])
         self._starts = starting_values(given if self._takes_dictionary else defaults, given, name)
         try:
-            graph = self.graph({key: templates.tagged(key, x) for key, x in self._starts.items()})
+            graph = self.graph({key: graphs.tagged(key, x) for key, x in self._starts.items()})
         except Infeasible as error:
             raise InputError(f"{name} fails at its starting values: {error}") from error
-        fields = {key: field for _, field, key in templates.tagged_places(graph)}
+        fields = {key: field for _, field, key in graphs.tagged_places(graph)}
         self.space = Space(_parameter(k, x, fields.get(k), graph) for k, x in self._starts.items())
 
     def graph(self, values: Values) -> Graph:
         own = {key: values[key] for key in self._starts}
         try:
             made = self._function(own) if self._takes_dictionary else self._function(**own)
-            return templates.read_graph(made)
+            return graphs.read_graph(made)
         except Exception as error:
             raise Infeasible(f"{type(error).__name__}: {error}".splitlines()[0]) from error
 
-    def document(self, values: Values) -> templates.Document:
+    def document(self, values: Values) -> graphs.Document:
         return self.graph(values).asdict_simplified()
 
 
 def _parameter(name: str, start: float, field: str | int | None, graph: Graph) -> Parameter:
     """A parameter's kind shows in where it lands. One that is only calculated with has none."""
     if field is not None:
-        found = templates.kind_of_parameter(name, start, field, graph)
+        found = graphs.kind_of_parameter(name, start, field, graph)
         return replace(found, lower=min(found.lower, start), upper=max(found.upper, start))
     return Parameter.around(name, start)

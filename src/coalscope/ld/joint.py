@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
+from coalscope import demography
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.demography import Shares, Size
 from coalscope.errors import InputError
@@ -25,8 +26,11 @@ MOST_STATES = 2000
 SAMPLE_SIZES = {1: 16, 2: 8, 3: 4, 4: 2}
 
 
-def fitting_sizes(sizes: Sequence[int], demes: int) -> list[int]:
-    """The sample sizes, reduced until a model with this many demes at once is within the limit."""
+def fitting_sizes(sizes: Sequence[int], plan: evolution.Plan) -> list[int]:
+    """The sample sizes, reduced until the model's states are within the limit."""
+    if sum(sizes) < 2:
+        raise InputError("a spectrum of one genome has no variable sites.", "Fit without it.")
+    demes = demography.most_demes(plan)
     found = [min(size, SAMPLE_SIZES.get(len(sizes), 1)) for size in sizes]
     while sum(math.comb(k + demes - 1, k) for k in range(2, sum(found) + 1, 2)) > MOST_STATES:
         if max(found) == 1:

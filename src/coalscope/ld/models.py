@@ -9,7 +9,7 @@ from coalscope.demography import Graph, Sample
 from coalscope.errors import InputError, check_parameters, listing
 from coalscope.inference.parameters import Space, Values
 from coalscope.io.functions import function_of
-from coalscope.ld import catalogue, functions, templates
+from coalscope.ld import catalogue, functions, graphs, templates
 from coalscope.storage import FilePath
 
 ParameterSource = FilePath | Mapping[str, Any] | None
@@ -22,7 +22,7 @@ class Model(Protocol):
     def graph(self, values: Values) -> Graph:
         """Raises `Infeasible` where the values make no valid graph."""
 
-    def document(self, values: Values) -> templates.Document: ...
+    def document(self, values: Values) -> graphs.Document: ...
 
 
 def built_in_name(model: Any) -> str | None:
@@ -83,9 +83,7 @@ def build(
     names = list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples or ()))
     found = load(model, parameters, names, values)
     space = found.space.adjusted(values, {}, {})
-    graph = templates.resolve(
-        found.document({name: p.start for name, p in space.parameters.items()})
-    )
+    graph = graphs.resolve(found.document({name: p.start for name, p in space.parameters.items()}))
     living = graph.metadata.get("populations") or [x.name for x in graph.demes if x.end_time == 0]
     if samples is None:
         return graph, list(living)

@@ -92,7 +92,7 @@ def together(
     """Adds the spectrum's likelihood, with a covariance from regions simulated at `values`."""
     predict, genomes = two_locus.predict, [n - 1 for n in counts.shape]
     graph, samples = predict.model.graph(values), predict.samples
-    sizes = joint.fitting_sizes(genomes, theory.most_demes(theory.make_plan(graph, samples)))
+    sizes = joint.fitting_sizes(genomes, theory.make_plan(graph, samples))
     density, count = _sites_per_morgan(stats) if stats else None, REGIONS + settings.replicates
     drawn = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
     with settings.workers():

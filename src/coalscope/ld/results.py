@@ -10,7 +10,7 @@ from coalscope.demography import Graph
 from coalscope.inference import results
 from coalscope.inference.results import Series
 from coalscope.io.documents import write_model
-from coalscope.ld import basis, models, plots, templates
+from coalscope.ld import basis, graphs, models, plots
 from coalscope.ld.observations import Observations
 from coalscope.plotting.figures import Figure
 from coalscope.storage import FilePath
@@ -81,7 +81,7 @@ class Result(results.Result, frozen=True, kw_only=True):
 
     def graph(self) -> Graph:
         """The fitted model, as a `demes.Graph`."""
-        return templates.read_graph(self.demes)
+        return graphs.read_graph(self.demes)
 
     def save_model(self, path: FilePath) -> None:
         """Write the fitted model as Demes YAML."""

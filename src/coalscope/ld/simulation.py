@@ -16,7 +16,7 @@ from coalscope.inference.parameters import Values
 from coalscope.io.documents import write_model
 from coalscope.io.sites import Sites
 from coalscope.io.vcf import write_vcf
-from coalscope.ld import models, templates
+from coalscope.ld import graphs, models
 from coalscope.provenance import checked_seed
 from coalscope.text import Facts
 
@@ -157,9 +157,9 @@ class _History:
         self._inbreeding = self._selfing / (2 - self._selfing)
         for deme in document["demes"]:
             deme["epochs"] = list(self._epochs(deme))
-        self._demography = msprime.Demography.from_demes(templates.resolve(document))
+        self._demography = msprime.Demography.from_demes(graphs.resolve(document))
 
-    def _epochs(self, deme: templates.Document) -> Iterator[templates.Document]:
+    def _epochs(self, deme: graphs.Document) -> Iterator[graphs.Document]:
         start = deme["start_time"]
         for epoch in deme["epochs"]:
             pieces = _LINEAR_PIECES if epoch["size_function"] == "linear" else 1

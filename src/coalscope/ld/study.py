@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from coalscope import demography
-from coalscope.demography import Sample
+from coalscope.demography import Graph, Sample
 from coalscope.errors import InputError
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
@@ -93,12 +93,10 @@ class Study:
         return steps(*epochs.choose(lambda history: self.pose(steps(*history)), size))
 
     def samples(self, model: Model) -> list[Sample]:
-        graph = model.graph(model.space.values(model.space.start))
-        return models.samples_of(graph, self.data.selection.populations, self.sampled)
+        return models.samples_of(_first_graph(model), self.data.selection.populations, self.sampled)
 
     def plan(self, model: Model) -> Plan:
-        samples = self.samples(model)
-        return theory.make_plan(model.graph(model.space.values(model.space.start)), samples)
+        return theory.make_plan(_first_graph(model), self.samples(model))
 
     def predictor(self, model: Model) -> Predictor:
         assumed = (self.data.rate or 1.0) if self.fit_rate else None
@@ -135,9 +133,9 @@ class Study:
                 raise InputError(
                     f"{name} is inbred (F = {f:.2f}), and the data cannot show why. If it selfs, "
                     f"a model without selfing would make times {1 / (1 - f):.2g} times too short.",
-                    f"If it selfs in nature, give --fix selfing={2 * f / (1 + f):.3f}, or that "
-                    "selfing_rate in a model of your own. If the cause is the laboratory or the "
-                    "calling, give --calls inbred.",
+                    f"If it selfs in nature, give --fix selfing={2 * f / (1 + f):.3f}, which "
+                    "holds for all of a built-in model's demes, or that selfing_rate in your own "
+                    "model. If the cause is the laboratory or the calling, give --calls inbred.",
                 )
             warnings.append(
                 f"{name} has no heterozygotes, so it is taken as lines from an outcrossing "
@@ -146,6 +144,10 @@ class Study:
         return warnings
 
     def _selfs(self, model: Model, population: int) -> bool:
-        graph = model.graph(model.space.values(model.space.start))
+        graph = _first_graph(model)
         deme, _ = demography.sample_times(graph, self.samples(model))[population]
         return any(epoch.selfing_rate for epoch in graph[deme].epochs)
+
+
+def _first_graph(model: Model) -> Graph:
+    return model.graph(model.space.values(model.space.start))

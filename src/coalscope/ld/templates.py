@@ -1,10 +1,10 @@
 """A Demes model whose numbers are set by named parameters, in the layout that moments uses."""
 
+import bisect
 import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from os import PathLike
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -13,18 +13,16 @@ from coalscope.demography import Graph
 from coalscope.errors import InputError, check_parameters, listing
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import Infeasible
-from coalscope.io.documents import read_yaml
+from coalscope.ld import graphs
+from coalscope.ld.graphs import Document
 from coalscope.storage import FilePath
 
 ModelSource = Graph | FilePath | Mapping[str, Any]
-Document = dict[str, Any]
 Path = tuple[str | int, ...]
 
-_TIMES = ("start_time", "end_time", "time")
-_SIZES = ("start_size", "end_size")
 _FIELDS = {
     "demes": ("start_time", "proportions"),
-    "epochs": ("end_time", *_SIZES, "selfing_rate"),
+    "epochs": ("end_time", *graphs.SIZES, "selfing_rate"),
     "migrations": ("rate", "start_time", "end_time"),
     "pulses": ("time", "proportions"),
 }
@@ -50,48 +48,12 @@ class ParameterFile(msgspec.Struct, forbid_unknown_fields=True):
     description: Any = None
 
 
-def _name(source: object) -> str | None:
-    return str(source) if isinstance(source, str | PathLike) else None
-
-
-def _document(source: Any) -> Document:
-    if isinstance(source, str | PathLike):
-        return read_yaml(source)
-    return (
-        copy.deepcopy(dict(source)) if isinstance(source, Mapping) else source.asdict_simplified()
-    )
-
-
-def resolve(document: Document, file: str | None = None) -> Graph:
-    import demes
-
-    try:
-        for part in (*document.get("demes", []), *document.get("migrations", [])):
-            if part.get("start_time") == "Infinity":  # as Demes writes it in JSON
-                part["start_time"] = math.inf
-        return demes.Graph.fromdict(document)
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = f"not a valid Demes model: {error.args[0] if error.args else error}"
-        raise InputError(cause, "See the Demes specification.", file=file) from error
-
-
-def read_graph(source: Any) -> Graph:
-    """From a graph, a builder (ours or Demes' own), a file or a document."""
-    if hasattr(source, "demes"):
-        return source
-    if isinstance(source, str | PathLike | Mapping):
-        return resolve(_document(source), _name(source))
-    if not hasattr(source, "graph") and not hasattr(source, "resolve"):
-        raise InputError(f"a model must be a Demes graph, not {type(source).__name__}.")
-    return source.graph() if hasattr(source, "graph") else source.resolve()
-
-
 def read_parameter_file(source: FilePath | Mapping[str, Any]) -> ParameterFile:
     try:
-        return msgspec.convert(_document(source), ParameterFile, strict=False)
+        return msgspec.convert(graphs.read_document(source), ParameterFile, strict=False)
     except msgspec.ValidationError as error:
         remedy = "Each parameter has a name, values, and perhaps lower_bound and upper_bound."
-        raise InputError(f"{error}.", remedy, file=_name(source)) from error
+        raise InputError(f"{error}.", remedy, file=graphs.file_name(source)) from error
 
 
 def stated_orders(
@@ -104,27 +66,6 @@ def stated_orders(
         if len({parameters[name].log_offset for name in pair}) > 1:
             raise InputError(f"a constraint compares {listing(pair)}, which differ in kind.")
     return orders
-
-
-def tagged(name: str, value: float) -> float:
-    number = _Tagged(value)
-    number.name = name
-    return number
-
-
-def tagged_places(graph: Graph) -> list[tuple[Any, Any, str]]:
-    """Each (owner, attribute or index, parameter) where a tagged number has landed."""
-    places = _places(graph, (*_TIMES, *_SIZES, "selfing_rate", "rate"))
-    found: list[tuple[Any, Any, float]] = [(*place, getattr(*place)) for place in places]
-    for owner in (*graph.demes, *graph.pulses):
-        found += [(owner.proportions, *item) for item in enumerate(owner.proportions)]
-    return [(owner, key, x.name) for owner, key, x in found if isinstance(x, _Tagged)]
-
-
-class _Tagged(float):
-    """A number that remembers its parameter, so as to show where Demes' defaults carry it."""
-
-    name: str
 
 
 class _Bound(NamedTuple):
@@ -142,9 +83,12 @@ class Template:
     """
 
     def __init__(self, model: ModelSource, parameters: FilePath | Mapping[str, Any]) -> None:
-        self.name, self._file = _name(model) or "a Demes graph", _name(parameters)
-        self._document = _document(model)
-        graph = resolve(self._document, _name(model))
+        self.name, self._file = (
+            graphs.file_name(model) or "a Demes graph",
+            graphs.file_name(parameters),
+        )
+        self._document = graphs.read_document(model)
+        graph = graphs.resolve(self._document, graphs.file_name(model))
         spec = read_parameter_file(parameters)
         if hasattr(model, "demes"):
             self._unmerge_migrations(graph, spec)
@@ -153,10 +97,10 @@ class Template:
         if len(starts := {p.name: p.start for p in found}) < len(found):
             raise self._error("two parameters have the same name.")
         self._remainders = list(self._find_remainders())
-        self._times = list({name for path, name in self._paths.items() if path[-1] in _TIMES})
-        first = self._bind(starts, _name(model))
-        times = (getattr(*place) for place in _places(first.graph, _TIMES))
-        self._fixed_times = list({time for time in times if not isinstance(time, _Tagged)})
+        self._times = list({name for path, name in self._paths.items() if path[-1] in graphs.TIMES})
+        first = self._bind(starts, graphs.file_name(model))
+        times = (getattr(*place) for place in graphs.places_of(first.graph, graphs.TIMES))
+        self._fixed_times = list({time for time in times if not isinstance(time, graphs.Tagged)})
         self._graphs = {self._order(starts): first}
         self.space = self._space(found, spec, first.graph)
 
@@ -184,7 +128,7 @@ class Template:
                 f"{entry.name} needs one finite starting value; the model has {listing(starts)}."
             )
             raise self._error(cause, "Make the values that it sets equal in the model.")
-        parameter = kind_of_parameter(entry.name, start, paths[0][-1], graph)
+        parameter = graphs.kind_of_parameter(entry.name, start, paths[0][-1], graph)
         lower, upper = max(entry.lower_bound, 0), min(entry.upper_bound, parameter.domain[1])
         if not lower <= start <= upper:
             cause = f"{entry.name} starts at {start:g}, outside its bounds {lower:g}..{upper:g}."
@@ -241,15 +185,15 @@ class Template:
         """The parameters, held to the order that the file states and that Demes requires."""
         parameters = {p.name: p for p in found}
         orders = stated_orders(spec, parameters)
-        for later, earlier in _required_orders(graph):
+        for later, earlier in graphs.required_orders(graph):
             if not later < earlier:
                 continue
-            if isinstance(later, _Tagged) and isinstance(earlier, _Tagged):
+            if isinstance(later, graphs.Tagged) and isinstance(earlier, graphs.Tagged):
                 orders.append((later.name, earlier.name))
-            elif isinstance(later, _Tagged):
+            elif isinstance(later, graphs.Tagged):
                 p = parameters[later.name]
                 parameters[p.name] = replace(p, upper=min(p.upper, earlier * (1 - 1e-5)))
-            elif isinstance(earlier, _Tagged):
+            elif isinstance(earlier, graphs.Tagged):
                 p = parameters[earlier.name]
                 parameters[p.name] = replace(p, lower=max(p.lower, later * (1 + 1e-5)))
         return Space(parameters.values(), dict.fromkeys(orders))
@@ -267,17 +211,17 @@ class Template:
         """The rank of each time, which tied times share."""
         own = [values[name] for name in self._times]
         times = sorted(self._fixed_times + own)
-        return tuple([times.index(time) for time in own + self._fixed_times])
+        return tuple([bisect.bisect(times, time) for time in own + self._fixed_times])
 
     def _bind(self, values: Values, file: str | None = None) -> _Bound:
         # Sizes that happen to be equal would make Demes call an epoch constant.
-        sizes = {name for path, name in self._paths.items() if path[-1] in _SIZES}
+        sizes = {name for path, name in self._paths.items() if path[-1] in graphs.SIZES}
         numbers = {
-            name: tagged(name, value * (1 + 1e-9 * i * (name in sizes)))
+            name: graphs.tagged(name, value * (1 + 1e-9 * i * (name in sizes)))
             for i, (name, value) in enumerate(values.items(), 1)
         }
-        graph = resolve(self.document(numbers), file)
-        return _Bound(graph, tagged_places(graph))
+        graph = graphs.resolve(self.document(numbers), file)
+        return _Bound(graph, graphs.tagged_places(graph))
 
     def graph(self, values: Values) -> Graph:
         """The graph with these values. It is valid until the next call."""
@@ -302,22 +246,6 @@ class Template:
 def _balance(proportions: list[float], remainder: Any) -> float:
     proportions[remainder] = 1 - sum(x for i, x in enumerate(proportions) if i != remainder)
     return proportions[remainder]
-
-
-def kind_of_parameter(name: str, start: float, field: str | int, graph: Graph) -> Parameter:
-    common: dict[str, Any] = {"name": name, "start": start}
-    if field in _SIZES:
-        return Parameter(**common, lower=1, upper=1e9, unit="diploids")
-    if field in _TIMES:
-        if start == 0:
-            raise InputError(f"the time {name} starts at 0.", "Start it later than the present.")
-        one = graph.generation_time or 1
-        return Parameter(**common, lower=0.1 * one, upper=1e8 * one, unit=graph.time_units)
-    if field == "rate":  # below the offset, migrants are too few to matter
-        offset = 0.1 / graph.demes[0].epochs[0].start_size
-        unit = "per generation"
-        return Parameter(**common, lower=0, upper=1, log_offset=offset, unit=unit, domain=(0, 1))
-    return Parameter(**common, lower=0, upper=1, log_offset=None, unit="fraction", domain=(0, 1))
 
 
 def _own_times(graph: Graph, migration: Any) -> dict[str, float]:
@@ -347,21 +275,3 @@ def _follow(node: Any, path: Path) -> Any:
 
 def _dotted(path: Path) -> str:
     return ".".join(map(str, path))
-
-
-def _places(graph: Graph, attributes: tuple[str, ...]) -> Iterator[tuple[Any, str]]:
-    epochs = [epoch for deme in graph.demes for epoch in deme.epochs]
-    for owner in (*graph.demes, *epochs, *graph.migrations, *graph.pulses):
-        # A deme's end_time is its last epoch's, and no slot of its own.
-        yield from ((owner, key) for key in attributes if key in type(owner).__slots__)
-
-
-def _required_orders(graph: Graph) -> Iterator[tuple[float, float]]:
-    """Pairs of times (later, earlier) whose order every valid graph keeps."""
-    events = [(pulse.time, [pulse.dest, *pulse.sources]) for pulse in graph.pulses]
-    for deme in graph.demes:
-        yield from ((epoch.end_time, epoch.start_time) for epoch in deme.epochs)
-        events.append((deme.start_time, deme.ancestors))
-    for time, names in events:
-        for name in names:
-            yield from ((graph[name].end_time, time), (time, graph[name].start_time))

@@ -16,7 +16,7 @@ from coalscope.errors import InputError, check_positive
 from coalscope.ld import basis, evolution, models
 from coalscope.ld.basis import LARGEST_R
 from coalscope.ld.evolution import Plan
-from coalscope.ld.templates import read_graph
+from coalscope.ld.graphs import read_graph
 from coalscope.storage import FilePath
 
 _PANEL = 4.5  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-6
@@ -59,17 +59,13 @@ def make_plan(graph: Graph, samples: Sequence[Sample]) -> Plan:
     if isinstance(samples, str) or not len(samples):
         raise InputError("samples must be a list of one or more demes.")
     plan = demography.steps(graph, samples)
-    if (most := most_demes(plan)) > basis.MOST_POPULATIONS:
+    if (most := demography.most_demes(plan)) > basis.MOST_POPULATIONS:
         raise InputError(
             f"the model needs {most} demes at once, counting ancient samples as demes; "
             f"the limit is {basis.MOST_POPULATIONS}.",
             "Merge or remove some.",
         )
     return plan
-
-
-def most_demes(plan: Plan) -> int:
-    return max([len(step.sizes if isinstance(step, Interval) else step.shares) for step in plan])
 
 
 class Bins:

@@ -247,9 +247,11 @@ def _methods(result: Result) -> str:
     else:
         parts = f"{units} parts of the genome, of about equal size"
         drawn = f"REPLICATES bootstrap replicates over {parts}"
+    is_widened = (result.curvature.degrees_of_freedom or units) < units - 1
+    widened = ", and were widened for the noise in the weights" * is_widened
     intervals = {
         "jackknife": f"come from a jackknife over {parts}",
-        "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}",
+        "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}{widened}",
         "bootstrap": f"come from {drawn}",
         "simulation": "allow for linkage, with the spectrum's noise simulated under the fit",
     }
