@@ -40,7 +40,10 @@ class Checkpoints:
         for index in (i for i in range(count) if self._path(i).is_file()):
             content = memoryview(self._path(index).read_bytes())
             if hashlib.sha256(content[32:]).digest() == content[:32]:
-                results[index] = msgspec.msgpack.decode(content[32:], type=kind, dec_hook=_array)
+                with contextlib.suppress(msgspec.DecodeError):
+                    results[index] = msgspec.msgpack.decode(
+                        content[32:], type=kind, dec_hook=_array
+                    )
         if results:
             log.info("Resuming: %d of %d tasks are done, in %s.", len(results), count, self._folder)
         return results

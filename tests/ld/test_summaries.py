@@ -1,4 +1,5 @@
 import json
+import re
 
 import msprime
 import numpy as np
@@ -95,6 +96,40 @@ def test_batches_and_blocks_lose_no_pair(tmp_path, monkeypatch):
     gaps = positions[None] - positions[:, None]
     assert whole.pairs.sum() == ((gaps > 0) & (gaps < 200)).sum()
     assert len(whole.blocks) == 7
+
+
+@pytest.mark.parametrize("calls", [1, 1 << 18])
+def test_small_scaffolds_give_together_what_each_gives_alone(tmp_path, monkeypatch, calls):
+    monkeypatch.setattr("coalscope.io.sites.BATCH_CALLS", calls)
+    scaffolds = {
+        f"s{i}": random_sites(i, sites, [5, 6]) for i, sites in enumerate([9, 70, 2, 30] * 2)
+    }
+    lines = [x for name, sites in scaffolds.items() for x in genotype_records(*sites, name)]
+    (tmp_path / "all.vcf").write_text(vcf_text(names := [f"s{i}" for i in range(11)], lines))
+    options = {"rate": 1e-6, "bins": [0, 1e-4, 1e-3]}
+    table = pd.DataFrame({"id": names, "pop": [0] * 5 + [1] * 6})
+    found = ld.stats(tmp_path / "all.vcf", samples=table, **options)
+    each = [
+        ld.stats(tmp_path / "all.vcf", samples=table, region=x, **options)
+        for x in scaffolds
+        if x not in ("s2", "s6")
+    ]
+    rows = [found.blocks.index(block) for x in each for block in x.blocks]
+    assert len(rows) > len(each)
+    for name in ("sites", "bases", "pairs", "sums", "spacing", "spectrum", "between_people"):
+        alone = np.concatenate([getattr(x, name) for x in each])
+        assert getattr(found, name)[rows] == pytest.approx(alone, abs=1e-10)
+
+
+def test_eight_populations_match_the_same_taken_four_at_a_time(tmp_path):
+    sites = random_sites(1, 40, [4] * 8, missing=0)
+    sites[1][:, ::4] = 0, 1  # so that every site varies in any four
+    whole = run(tmp_path, *sites, [4] * 8).summary()["sums"]
+    for chosen in ("0123", "4567", "0257", "1346"):
+        few = run(tmp_path, *sites, [4] * 8, populations=list(chosen)).summary()["sums"]
+        for name, sums in few.items():
+            renamed = re.sub(r"_(\d)", lambda x, chosen=chosen: f"_{chosen[int(x[1])]}", name)
+            assert whole[renamed] == pytest.approx(sums, abs=1e-11)
 
 
 def test_no_pair_spans_two_chromosomes_with_equal_positions(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from coalscope.arrays import BoolArray, IntArray
+from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Intervals, Region, chromosome_key
 from coalscope.io import trees
@@ -60,17 +60,17 @@ class SiteChoice:
         beds = (None if bed is None else read_bed(bed) for bed in (keep, mask))
         return cls(Region.parse(str(region)) if region else None, *beds)
 
-    def wanted(self, sites: Sites, dropped: Counter[str]) -> BoolArray:
-        """Which sites to use. The others are counted in `dropped`."""
-        key, wanted = chromosome_key(sites.chromosome), np.ones(len(sites.positions), bool)
-        if self.keep is not None:
-            wanted = self.keep.holds(key, sites.positions)
-            dropped["outside --keep"] += int((~wanted).sum())
-        if self.mask is not None:
-            masked = wanted & self.mask.holds(key, sites.positions)
-            dropped["masked"] += int(masked.sum())
-            wanted &= ~masked
-        return wanted
+    def among(self, sites: Sites, dropped: Counter[str]) -> Sites:
+        """The sites to use. The others are counted in `dropped`."""
+        for bed, is_kept, why in (
+            (self.keep, True, "outside --keep"),
+            (self.mask, False, "masked"),
+        ):
+            if bed is not None:
+                wanted = bed.holds(chromosome_key(sites.chromosome), sites.positions) == is_kept
+                dropped[why] += int((~wanted).sum())
+                sites = sites.where(wanted)
+        return sites
 
     def check_mask(self, chromosome_keys: Collection[str]) -> None:
         if self.mask and chromosome_keys and self.mask.bounds.keys().isdisjoint(chromosome_keys):

@@ -63,12 +63,15 @@ def pack(alleles: IntArray, units: IntArray, starts: IntArray, planes: IntArray)
 
 
 @kernel
-def windows(r: FloatArray, edges: FloatArray, bounds: IntArray) -> None:
-    """bounds[s, e] becomes the first site t > s with r[t] - r[s] >= edges[e]."""
+def windows(
+    stretch: IntArray, r: FloatArray, slack: FloatArray, edges: FloatArray, bounds: IntArray
+) -> None:
+    """bounds[s, e] becomes the first later site that is edges[e] away, or on another stretch."""
     for e in range(len(edges)):
         t = 0
         for s in range(len(bounds)):
-            while t < len(r) and (t <= s or r[t] - r[s] < edges[e]):
+            t, own, edge = max(t, s + 1), stretch[s], edges[e] - slack[s]
+            while t < len(r) and r[uint64(t)] - r[s] < edge and stretch[uint64(t)] == own:
                 t += 1
             bounds[s, e] = t
 
@@ -158,19 +161,28 @@ def _pieces(counts: IntArray, m: int, keep: FloatArray, table: FloatArray) -> No
 
 
 @vector_kernel
-def _products(table: FloatArray, terms: IntArray, out: FloatArray) -> None:
-    """Add to out[i] the sum, over the tile, of the product of the four rows terms[i]."""
-    for i in range(len(terms)):
-        a, b = uint64(terms[i, 0] * TILE), uint64(terms[i, 1] * TILE)
-        c, d = uint64(terms[i, 2] * TILE), uint64(terms[i, 3] * TILE)
-        total = 0.0
-        if c == 0:  # most terms have two factors at most
-            for j in range(uint64(TILE)):
-                total += table[a + j] * table[b + j]
-        else:
-            for j in range(uint64(TILE)):
-                total += table[a + j] * table[b + j] * table[c + j] * table[d + j]
-        out[i] += total
+def _products(table: FloatArray, doubles: IntArray, groups: IntArray, out: FloatArray) -> None:
+    """Add to out[term] its sum over the tile. Four at a time share their loads of one row."""
+    for i in range(len(doubles)):
+        a, b = uint64(doubles[i, 0] * TILE), uint64(doubles[i, 1] * TILE)
+        product = uint64(len(table) - (len(doubles) - i) * TILE)
+        for j in range(uint64(TILE)):
+            table[product + j] = table[a + j] * table[b + j]
+    for i in range(len(groups)):
+        shared = uint64(groups[i, 0] * TILE)
+        a, b = uint64(groups[i, 1] * TILE), uint64(groups[i, 2] * TILE)
+        c, d = uint64(groups[i, 3] * TILE), uint64(groups[i, 4] * TILE)
+        w = x = y = z = 0.0
+        for j in range(uint64(TILE)):
+            factor = table[shared + j]
+            w += factor * table[a + j]
+            x += factor * table[b + j]
+            y += factor * table[c + j]
+            z += factor * table[d + j]
+        out[4 * i] += w
+        out[4 * i + 1] += x
+        out[4 * i + 2] += y
+        out[4 * i + 3] += z
 
 
 @vector_kernel
@@ -178,27 +190,41 @@ def add_pairs(
     planes: IntArray,
     words: IntArray,
     bounds: IntArray,
-    first: int,
-    terms: IntArray,
+    runs: IntArray,
+    doubles: IntArray,
+    groups: IntArray,
+    links: IntArray,
+    weights: FloatArray,
     counts: IntArray,
     table: FloatArray,
-    out: FloatArray,
+    pairs: IntArray,
+    sums: FloatArray,
 ) -> None:
-    """Add to out[bin, term] the pairs whose left sites are first, first + 1, ... with `bounds`."""
-    keep = table[:TILE]
-    for b in range(len(out)):
-        at = np.int64(0)
-        for s in range(len(bounds)):
-            t, end = bounds[s, b], bounds[s, b + 1]
-            while t < end:
-                m = min(end - t, TILE - at)
-                _count(planes, words, first + s, t, m, counts, at)
-                t += m
-                at += m
-                if at == TILE:
-                    _pieces(counts, at, keep, table)
-                    _products(table, terms, out[b])
-                    at = np.int64(0)
-        if at:
-            _pieces(counts, at, keep, table)
-            _products(table, terms, out[b])
+    """Add to pairs[i, bin] and sums[i, bin] those whose left sites are runs[i]..runs[i + 1].
+
+    `bounds` are as `windows` makes them, and the four arrays after `runs` are a `Recipe`'s.
+    """
+    keep, terms = table[:TILE], np.empty(4 * len(groups))
+    for i in range(len(runs) - 1):
+        for b in range(pairs.shape[1]):
+            at, is_begun = np.int64(0), False
+            for s in range(runs[i], runs[i + 1]):
+                t, end = bounds[s, b], bounds[s, b + 1]
+                if t < end and not is_begun:
+                    terms[:], is_begun = 0, True
+                while t < end:
+                    m = min(end - t, TILE - at)
+                    _count(planes, words, s, t, m, counts, at)
+                    t += m
+                    at += m
+                    if at == TILE:
+                        _pieces(counts, at, keep, table)
+                        _products(table, doubles, groups, terms)
+                        at = np.int64(0)
+            if at:
+                _pieces(counts, at, keep, table)
+                _products(table, doubles, groups, terms)
+            if is_begun:
+                pairs[i, b] += np.int64(terms[0])
+                for k in range(len(links)):
+                    sums[i, b, links[k, 1]] += weights[k] * terms[links[k, 0]]

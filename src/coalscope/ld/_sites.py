@@ -31,16 +31,22 @@ def project(genotypes: IntArray, choose: FloatArray, out: FloatArray) -> None:
 
 @kernel
 def add_spacing(
-    bounds: IntArray, r: FloatArray, h: FloatArray, running: FloatArray, out: FloatArray
+    bounds: IntArray,
+    block: IntArray,
+    r: FloatArray,
+    h: FloatArray,
+    running: FloatArray,
+    out: FloatArray,
 ) -> None:
-    """Add to out[population, cell] each pair's product of h, and that times its distance.
+    """Add to out[block, population, cell] each pair's product of h, and that times its distance.
 
-    `bounds`, `r` and `h` are those of the left sites. running[population, t] sums h, and h r, over
-    the sites before t.
+    `bounds` are those of the left sites. running[population, t] sums h, and h r, over the sites
+    before t.
     """
-    for a in range(len(out)):
-        sums, row = running[a], out[a]
+    for a in range(len(running)):
+        sums = running[a]
         for s in range(len(bounds)):
+            row = out[block[s], a]
             for cell in range(len(row)):
                 first, last = uint64(bounds[s, cell]), uint64(bounds[s, cell + 1])
                 if first < last:

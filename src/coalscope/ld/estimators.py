@@ -1,21 +1,19 @@
-"""Sums of the statistics along one chromosome, block by block, holding one window of sites."""
+"""What `ld stats` sums, and how each statistic is made from the kernel's unbiased means."""
 
 import functools
 import itertools as it
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.arrays import FloatArray, IntArray
-from coalscope.io.counts import Counts
-from coalscope.io.sites import Sites
 from coalscope.ld import _pairs as kernels
-from coalscope.ld import _sites, basis, joint
+from coalscope.ld import basis, joint
 
-Block = dict[str, Any]  # sums over one stretch of map, by name; a pair goes with its left site
+_Term = tuple[int, ...]  # a product of rows of the kernel's table
 
 _BLOCK_IN_BINS = 4  # a block spans this many times the longest distance in a bin,
 _SHORTEST_BLOCK = 2e-3  # and at least this many Morgans
@@ -71,12 +69,60 @@ class Layout:
         return np.hstack([np.ones_like(n), np.cumprod(np.maximum(n - k, 0) / (k + 1), axis=1)])
 
 
-@functools.cache
-def recipe(ploidies: tuple[int, ...]) -> tuple[IntArray, FloatArray]:
-    """Products of the kernel's rows (padded with row 0), and the matrix from them to statistics.
+class Recipe(NamedTuple):
+    """Every term is the product of two rows of the kernel's table. Row 0 is 1 for each pair."""
 
-    The first product is the empty one, which counts the pairs.
-    """
+    rows: int
+    doubles: IntArray  # the last rows are themselves products of these two
+    groups: IntArray  # a row, and the four that it multiplies; the very first term counts the pairs
+    links: IntArray  # a term and a statistic,
+    weights: FloatArray  # and how much of the one the other takes
+
+
+@functools.cache
+def recipe(ploidies: tuple[int, ...]) -> Recipe:
+    expansions, first = _expansions(ploidies), 1 + len(ploidies) * kernels.PIECES
+    doubles: dict[_Term, int] = {}
+
+    def row(factors: _Term) -> int:
+        return doubles.setdefault(factors, first + len(doubles)) if factors[1:] else sum(factors)
+
+    @functools.cache
+    def halves(term: _Term) -> frozenset[int]:
+        """Many terms share their lone factors u and v, which sort first."""
+        factors = tuple(sorted(term, key=lambda x: (x - 1) % kernels.PIECES))
+        middle = (len(term) + 1) // 2
+        return frozenset([row(factors[:middle]), row(factors[middle:])])
+
+    groups = _in_fours({halves(term) for found in expansions for _, term in found})
+    slots = (frozenset([shared, other]) for shared, *others in groups for other in others)
+    place = {pair: i for i, pair in reversed([*enumerate(slots)])}
+    weights: dict[tuple[int, int], float] = defaultdict(float)
+    for i, expansion in enumerate(expansions):
+        for weight, term in expansion:
+            weights[place[halves(term)], i] += weight
+    pairs = np.array([*doubles], np.int64).reshape(-1, 2)
+    arrays = map(np.array, (groups, [*weights], [*weights.values()]))
+    return Recipe(first + len(pairs), pairs, *arrays)
+
+
+def _in_fours(pairs: set[frozenset[int]]) -> list[list[int]]:
+    """The row that is in most pairs takes its partners first, so that few groups need padding."""
+    partners: dict[int, set[int]] = defaultdict(set)
+    for pair in pairs:
+        partners[min(pair)].add(max(pair))
+        partners[max(pair)].add(min(pair))
+    groups = []
+    for shared in sorted(partners, key=lambda x: (x > 0, -len(partners[x]), x)):
+        others = sorted(partners[shared] & partners.keys())
+        del partners[shared]
+        groups += [[shared, *others[i : i + 4], 0, 0, 0][:5] for i in range(0, len(others), 4)]
+    # Groups with the same partners follow one another, while those rows are in the fastest cache.
+    return sorted(groups, key=lambda group: (group[0] > 0, group[1:]))
+
+
+def _expansions(ploidies: tuple[int, ...]) -> list[list[tuple[float, _Term]]]:
+    """Each two-locus statistic as a weighted sum of terms."""
     k = [ploidy / 4 for ploidy in ploidies]
     plain = {(1, 0): kernels.E10, (0, 1): kernels.E01, (2, 0): kernels.E20, (0, 2): kernels.E02}
     plain |= {(1, 1): kernels.E11, (2, 1): kernels.E21, (1, 2): kernels.E12, (2, 2): kernels.E22}
@@ -85,14 +131,14 @@ def recipe(ploidies: tuple[int, ...]) -> tuple[IntArray, FloatArray]:
     def row(a: int, piece: int) -> int:
         return 1 + a * kernels.PIECES + piece
 
-    def product(left: Sequence[int], right: Sequence[int], *d: int) -> tuple[int, ...]:
+    def product(left: Sequence[int], right: Sequence[int], *d: int) -> _Term:
         """A factor u from each population in `left`, v from each in `right`, and perhaps one D."""
         return tuple(
             row(a, (with_d if a in d else plain)[left.count(a), right.count(a)])
             for a in sorted({*left, *right, *d})
         )
 
-    def expansion(kind: str, which: tuple[int, ...]) -> list[tuple[float, tuple[int, ...]]]:
+    def expansion(kind: str, which: tuple[int, ...]) -> list[tuple[float, _Term]]:
         if kind == "DD":
             a, b = which
             both = (row(a, kernels.DD),) if a == b else product((), (), a) + product((), (), b)
@@ -113,125 +159,4 @@ def recipe(ploidies: tuple[int, ...]) -> tuple[IntArray, FloatArray]:
             )
         ]
 
-    expansions = [expansion(*s) for s in basis.statistics(len(k)) if s[0] != "H"]
-    terms = sorted({term for found in expansions for _, term in found}, key=lambda t: (len(t), t))
-    position = {term: i for i, term in enumerate(terms)}
-    weights = np.zeros((len(terms), len(expansions)))
-    for i, found in enumerate(expansions):
-        for weight, term in found:
-            weights[position[term], i] += weight
-    return np.array([(*term, 0, 0, 0, 0)[:4] for term in terms]), weights
-
-
-def _on_cache_line(length: int, dtype: type) -> Any:
-    raw: Any = np.zeros(length + 8, dtype)
-    return raw[-raw.ctypes.data % 64 // 8 :][:length]
-
-
-class Scanner:
-    """Takes a chromosome's sites in order, from `begin` to `finish`, and sums them by block,
-    counting from map zero.
-    """
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        units = np.multiply(layout.people, 2 if layout.phased else 1)
-        self._starts, self._words = np.cumsum([0, *units]), np.cumsum([0, *-(-units // 64)])
-        self._bins = layout.fine_edges.searchsorted(layout.edges)
-        self._terms = recipe((1,) * len(units))[0]  # the products are the same at any ploidy
-        self._counts = _on_cache_line(3 * len(units) * kernels.ROW, np.int64)
-        self._table = _on_cache_line((1 + len(units) * kernels.PIECES) * kernels.TILE, float)
-        self._own = np.flatnonzero(np.equal(*np.triu_indices(len(units))))  # each H_a_a
-
-    def begin(self, *, is_uniform: bool) -> None:
-        # Under a uniform rate many pairs lie exactly on an edge, and rounding must not pick a side.
-        self._cuts = self._layout.fine_edges - 1e-14 * is_uniform
-        self._r, self._h = np.empty(0), np.empty((0, len(self._own)))
-        self._partners = 0
-        self._last_position: float | None = None
-        self._planes = np.zeros((self._words[-1], 3, kernels.PAD), np.int64)
-        self._blocks: dict[int, Block] = defaultdict(lambda: defaultdict(int))
-
-    def add(self, sites: Sites, r: FloatArray, counts: Counts, units: IntArray) -> None:
-        """Add sites at map positions r. `units` is as in `_pairs.pack`."""
-        positions, bases = sites.positions, np.ones(len(r))
-        bases[1:] = positions[1:] - positions[:-1]
-        if self._last_position is not None:
-            bases[0] = positions[0] - self._last_position
-        self._last_position = positions[-1]
-        by_site = {
-            "sites": np.ones(len(r), int),
-            "bases": bases,
-            "heterozygosity": counts.heterozygosity(),
-            "between_people": counts.between_people(),
-            "within_people": counts.within_people(),
-        }
-        projected = self._projected(counts)
-        for block, run in self._runs(r):
-            for name, values in by_site.items():
-                block[name] += values[run].sum(axis=0)
-            block["spectrum"] += _joint([x[run] for x in projected])
-        self._hold(sites, r, by_site["heterozygosity"], units)
-        # A site is done once the window holds a site beyond its last bin.
-        if done := int(np.count_nonzero(r[-1] - self._r >= self._cuts[-1])):
-            self._pair_up(done)
-
-    def add_partners(self, sites: Sites, r: FloatArray, counts: Counts, units: IntArray) -> None:
-        """After the last `add`: sites that count only as the right one of a pair."""
-        self._hold(sites, r, counts.heterozygosity(), units)
-        self._partners += len(r)
-
-    def reaches(self, r: float) -> bool:
-        """Whether a site at r could pair with the last one added."""
-        return bool(r - self._r[-1 - self._partners] < self._cuts[-1])
-
-    def finish(self) -> dict[int, Block]:
-        self._pair_up(len(self._r) - self._partners)
-        return dict(self._blocks)
-
-    def _hold(self, sites: Sites, r: FloatArray, h: FloatArray, units: IntArray) -> None:
-        planes = np.zeros((self._words[-1], 3, len(r) + kernels.PAD), np.int64)
-        kernels.pack(sites.alleles, units, self._starts, planes)
-        self._planes = np.concatenate([self._planes[:, :, : len(self._r)], planes], axis=2)
-        self._r = np.concatenate([self._r, r])
-        self._h = np.concatenate([self._h, h.take(self._own, axis=1)])
-
-    def _projected(self, counts: Counts) -> list[FloatArray]:
-        sites, sizes = len(counts.genotypes), self._layout.spectrum_sizes
-        found: list[FloatArray] = [np.zeros((sites, m + 1)) for m in sizes]
-        for a, out in enumerate(found):
-            _sites.project(counts.genotypes[:, a].copy(), self._layout.choose, out)
-        return found
-
-    def _runs(self, r: FloatArray) -> list[tuple[Block, slice]]:
-        keys = np.floor(r / self._layout.block_width)
-        cuts = [0, *((keys[1:] != keys[:-1]).nonzero()[0] + 1).tolist(), len(r)]
-        return [(self._blocks[int(keys[i])], slice(i, j)) for i, j in it.pairwise(cuts) if i < j]
-
-    def _pair_up(self, done: int) -> None:
-        fine = np.empty((done, len(self._cuts)), np.int64)
-        kernels.windows(self._r, self._cuts, fine)
-        bounds, scratch = fine.take(self._bins, axis=1), (self._terms, self._counts, self._table)
-        r = self._r - self._r[:1]  # small numbers keep the running sums precise
-        running = np.zeros((len(self._own), len(r) + 1, 2))
-        for i, weighted in enumerate((self._h.T, self._h.T * r)):
-            weighted.cumsum(axis=1, out=running[:, 1:, i])
-        for block, run in self._runs(self._r[:done]):
-            terms = np.zeros((len(self._bins) - 1, len(self._terms)))
-            kernels.add_pairs(self._planes, self._words, bounds[run], run.start, *scratch, terms)
-            block["terms"] += terms
-            spacing = np.zeros((len(running), len(self._cuts) - 1, 2))
-            _sites.add_spacing(fine[run], r[run], self._h[run], running, spacing)
-            block["spacing"] += spacing
-        self._r, self._h = self._r[done:], self._h[done:]
-        self._planes = self._planes[:, :, done:].copy()
-
-
-def _joint(projected: list[FloatArray]) -> FloatArray:
-    """The sum over sites of the outer product of each population's chances [site, count]."""
-    if not projected:
-        return np.zeros(0)
-    table = np.ones((len(projected[0]), 1))
-    for chances in projected[:-1]:
-        table = (table[:, :, None] * chances[:, None]).reshape(len(table), -1)
-    return (table.T @ projected[-1]).reshape([x.shape[1] for x in projected])
+    return [expansion(*s) for s in basis.statistics(len(k)) if s[0] != "H"]

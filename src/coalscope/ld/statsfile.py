@@ -15,7 +15,7 @@ from coalscope.errors import InputError, listing
 from coalscope.io import counts, pieces
 from coalscope.io.genotypes import IDLE_MASK
 from coalscope.ld import basis, plots, tallies
-from coalscope.ld.tallies import Stretch, Tally
+from coalscope.ld.tallies import Tally
 from coalscope.plotting.figures import Drawable, Figure
 from coalscope.provenance import Provenance
 from coalscope.text import aligned
@@ -119,11 +119,11 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
     def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
         if any(run.haploid != runs[0].haploid for run in runs) and not runs[0].phased:
             raise InputError("some of these files have haploid calls where others have diploid.")
-        tables = [{name: getattr(run, name) for name in _BY_BLOCK} for run in runs]
-        rows, arrays = tallies.pooled([run.blocks for run in runs], tables)
+        names = [name for run in runs for name in run.blocks]
+        blocks, arrays = tallies.pooled(names, tallies.stacked([run._arrays() for run in runs]))
         merged = replace(
             runs[0],
-            blocks=list(rows),
+            blocks=blocks,
             **arrays,
             matches=sum(run.matches for run in runs),
             frequency_filtered=any(run.frequency_filtered for run in runs),
@@ -141,10 +141,9 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
     def holding(self, tally: Tally) -> Self:
         """The part that keeps this tally."""
         assert self.unfinished is not None
-        tables = [{x: getattr(self, x) for x in _BY_BLOCK}, *(x.arrays for x in tally.stretches)]
         rest = replace(
             self.unfinished,
-            stretches=[(x.extent, len(x.blocks)) for x in tally.stretches],
+            stretches=tally.stretches,
             calls=tally.calls.tolist(),
             carriers=tally.carriers.tolist(),
             mapped=sorted(tally.mapped),
@@ -153,23 +152,24 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         return replace(
             self,
             haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
-            blocks=[(x.extent.key, i) for x in tally.stretches for i in x.blocks],
-            **{name: np.concatenate([table[name] for table in tables]) for name in _BY_BLOCK},
+            blocks=tally.names(extent.key for extent, _ in tally.stretches),
+            **tally.arrays,
             matches=tally.matches,
             frequency_filtered=tally.file_is_filtered,
             dropped=tally.dropped,
             unfinished=rest,
         )
 
+    def _arrays(self) -> tallies.Arrays:
+        return {name: getattr(self, name) for name in _BY_BLOCK}
+
     def _tally(self) -> Tally:
-        rest, stretches, first = self.unfinished, [], 0
+        rest = self.unfinished
         assert rest is not None
-        for extent, count in rest.stretches:
-            rows, first = slice(first, first + count), first + count
-            arrays = {name: getattr(self, name)[rows] for name in _BY_BLOCK}
-            stretches.append(Stretch(extent, [i for _, i in self.blocks[rows]], arrays))
         return Tally(
-            stretches=stretches,
+            stretches=rest.stretches,
+            blocks=[i for _, i in self.blocks],
+            arrays=self._arrays(),
             dropped=self.dropped,
             calls=np.array(rest.calls),
             carriers=np.array(rest.carriers),
@@ -301,7 +301,7 @@ def _check(tally: Tally, about: Stats) -> None:
         raise InputError(
             f"a call in population {about.populations[mixed.argmax()]} {cause}", remedy
         )
-    if not any(x.arrays["pairs"].any() for x in tally.stretches):
+    if not tally.arrays["pairs"].any():
         reasons = listing(f"{count:,} {why}" for why, count in tally.dropped.items())
         raise InputError(
             f"found no usable pair of sites within the bins (left out: {reasons or 'nothing'}).",

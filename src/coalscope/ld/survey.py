@@ -1,11 +1,11 @@
 """The tasks of `ld stats`: each reads a piece of the genotypes, and sums it by block."""
 
 import itertools as it
-import logging
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,14 @@ from coalscope.genome import GeneticMap, chromosome_key
 from coalscope.io.counts import Counts
 from coalscope.io.genotypes import SiteChoice, glance
 from coalscope.io.pieces import Extent, Piece
-from coalscope.io.sites import Sites
+from coalscope.io.sites import SiteReader, Sites, bundled
 from coalscope.ld import calls
-from coalscope.ld.estimators import Layout, Scanner, recipe
-from coalscope.ld.tallies import MIXED_PLOIDY, Stretch, Tally
-
-log = logging.getLogger(__name__)
+from coalscope.ld.estimators import Layout
+from coalscope.ld.scanner import Placed, Scanner
+from coalscope.ld.tallies import MIXED_PLOIDY, Tally
 
 _PARTNER_BATCH = 128  # sites read at a time beyond a piece's end
+_SLACK = 1e-14  # under a uniform rate many pairs lie exactly on an edge: rounding must not decide
 _MATCHES, _FEWEST_SITES, _MOST_SITES = 2000, 3000, 500_000  # when the search for matches ends
 
 
@@ -55,16 +55,30 @@ class Survey:
         walk = _Walk(self)
         if task.is_glance:
             walk.glance()
-            return replace(Tally.empty(len(self.members)), **walk.impressions())
-        walk.sum(task.pieces, glancing=len(task.pieces) == len(self.pieces))
-        return replace(walk.tally, dropped=dict(walk.dropped), **walk.impressions())
+        else:
+            walk.sum(task.pieces)
+        return walk.result()
 
 
-class _Batch(NamedTuple):
-    piece: Piece
-    source: str
+class _Chosen(NamedTuple):
+    """The sites of a batch that are to be used."""
+
     sites: Sites
-    columns: list[IntArray]  # each population's samples
+    r: FloatArray
+    slack: float
+    stretch: int = 0
+
+
+def _placed(batches: Sequence[_Chosen]) -> Placed:
+    sites, r, slack, stretch = zip(*batches)
+    counts = [*map(len, r)]
+    return Placed(
+        stretch=np.repeat(stretch, counts),
+        positions=np.concatenate([x.positions for x in sites]),
+        r=np.concatenate(r),
+        slack=np.repeat(slack, counts),
+        alleles=np.concatenate([x.alleles for x in sites]),
+    )
 
 
 class _Walk:
@@ -72,117 +86,115 @@ class _Walk:
 
     def __init__(self, survey: Survey) -> None:
         self._survey, self._layout = survey, survey.layout
-        self.tally, self.dropped = Tally.empty(len(survey.members)), Counter[str]()
+        self._tally = Tally.empty(len(survey.members), self._layout.no_blocks())
+        self._dropped = Counter[str]()
         self._ploidies = np.full(len(survey.members), 1 if self._layout.phased else 2)
         self._scanner = Scanner(self._layout)
-        self._open: Extent | None = None  # what the scanner has been given
+        self._extents: list[Extent] = []  # of the stretches that the scanner has been given
+        self._is_open = False  # whether the last of those may go on
         self._place: tuple[str, float] = ("", 0)  # of the last site read, chosen or not
-        self._matches, self._glanced = np.zeros((len(survey.members), 2), int), 0
-        self._is_glancing = self._is_filtered = False
+        self._glanced, self._is_glancing = 0, False
+        self._is_filtered: bool | None = None  # until the first source has been looked at
 
-    def impressions(self) -> dict[str, Any]:
-        return {"matches": self._matches, "file_is_filtered": self._is_filtered}
+    def result(self) -> Tally:
+        blocks, arrays = self._scanner.finish()
+        counts = Counter(stretch for stretch, _ in blocks)
+        return replace(
+            self._tally,
+            stretches=list(zip(self._extents, counts.values())),
+            blocks=[key for _, key in blocks],
+            arrays=arrays,
+            dropped=dict(+self._dropped),
+            file_is_filtered=bool(self._is_filtered),
+        )
 
-    def sum(self, pieces: range, *, glancing: bool) -> None:
-        self._is_glancing = glancing
-        for batch in self._batches([self._survey.pieces[i] for i in pieces], self.dropped):
-            if not self._follows(batch.sites):
-                self._close()
-            sites, r = self._chosen(batch.sites, self.dropped)
-            if len(r):
-                self._add(batch._replace(sites=sites), r)
-        self._is_glancing = False
-        if self._open:
-            self._add_partners(self._survey.pieces[pieces.stop :])
-        self._close()
+    def sum(self, numbers: range) -> None:
+        pieces = self._survey.pieces
+        self._is_glancing = len(numbers) == len(pieces)
+        for piece in pieces[numbers.start : numbers.stop]:
+            reader, columns = self._open(piece)
+            own = self._own(reader, piece.number)
+            for batches in bundled(own, reader.batch_size // 2, lambda x: len(x.r)):
+                self._add(batches, columns, reader.name)
+            self._dropped += reader.dropped
+        if self._is_open:
+            self._add_partners(pieces[numbers.stop :])
 
     def glance(self) -> None:
         self._is_glancing = True
-        for batch in self._batches(self._survey.glanced, Counter()):
-            sites, r = self._chosen(batch.sites, Counter())
-            if len(r):
-                self._match(batch._replace(sites=sites), r, Counts.of(sites.alleles, batch.columns))
-            if not self._is_glancing:
-                return
+        for reader, columns in map(self._open, self._survey.glanced):
+            for sites in reader:
+                self._match(self._chosen(sites, Counter()), columns)
+                if not self._is_glancing:
+                    return
 
-    def _batches(
-        self, pieces: Sequence[Piece], dropped: Counter[str], size: int | None = None
-    ) -> Iterator[_Batch]:
+    def _open(self, piece: Piece) -> tuple[SiteReader, list[IntArray]]:
+        """A reader, and each population's samples in its batches."""
         members = self._survey.members.values()
-        for piece in pieces:
-            reader = piece.open([*it.chain(*members)])
-            reader.batch_size = min(size or reader.batch_size, reader.batch_size)
-            if self._is_glancing and piece is pieces[0] and reader.has_others:
-                cohort = glance(piece.located()) if reader.can_reopen else None
-                self._is_filtered = bool(cohort and cohort.is_filtered)
-            columns = np.split(reader.columns, np.cumsum([*map(len, members)])[:-1])
-            yield from (_Batch(piece, reader.name, sites, columns) for sites in reader)
-            dropped += reader.dropped
+        reader = piece.open([*it.chain(*members)])
+        if self._is_glancing and self._is_filtered is None:
+            cohort = glance(piece.located()) if reader.has_others and reader.can_reopen else None
+            self._is_filtered = bool(cohort and cohort.is_filtered)
+        return reader, np.split(reader.columns, np.cumsum([*map(len, members)])[:-1])
+
+    def _own(self, reader: SiteReader, source: int) -> Iterator[_Chosen]:
+        """The sites to sum, once their stretch is noted."""
+        for sites in reader:
+            self._is_open &= self._follows(sites)
+            if len((chosen := self._chosen(sites, self._dropped)).r):
+                extent = Extent.of(reader.name, source, chosen.sites)
+                self._extents.append(self._extents.pop() + extent if self._is_open else extent)
+                self._is_open = True
+                yield chosen._replace(stretch=len(self._extents) - 1)
 
     def _follows(self, sites: Sites) -> bool:
         """Whether these sites go on from the last, even if from another file."""
         (before, last), key = self._place, chromosome_key(sites.chromosome)
         self._place = key, sites.positions[-1]
-        return key == before and sites.positions[0] > last
+        return key == before and bool(sites.positions[0] > last)
 
-    def _chosen(self, sites: Sites, dropped: Counter[str]) -> tuple[Sites, FloatArray]:
+    def _chosen(self, sites: Sites, dropped: Counter[str]) -> _Chosen:
         choice, key = self._survey.choice, chromosome_key(sites.chromosome)
         if choice.mask and key in choice.mask.bounds:
-            self.tally.masked.add(key)
-        wanted = choice.wanted(sites, dropped)
-        if not wanted.any():  # a chromosome that is left out needs no map
-            return sites, np.empty(0)
-        self.tally.mapped.add(key)
-        own = self._survey.genetic_map.of(sites.chromosome, is_first=len(self.tally.mapped) == 1)
+            self._tally.masked.add(key)
+        sites = choice.among(sites, dropped)
+        if not len(sites.positions):  # a chromosome that is left out needs no map
+            return _Chosen(sites, np.empty(0), 0)
+        self._tally.mapped.add(key)
+        own = self._survey.genetic_map.of(sites.chromosome, is_first=len(self._tally.mapped) == 1)
         r = own.morgans(sites.positions)
-        dropped["beyond the map"] += int(np.isnan(r[wanted]).sum())
-        wanted &= ~np.isnan(r)
-        return sites.where(wanted), r[wanted]
+        if math.isnan(r[0] + r[-1]):
+            dropped["beyond the map"] += int((beyond := np.isnan(r)).sum())
+            sites, r = sites.where(~beyond), r[~beyond]
+        return _Chosen(sites, r, _SLACK * own.is_uniform)
 
-    def _add(self, batch: _Batch, r: FloatArray) -> None:
-        sites, counts = batch.sites, Counts.of(batch.sites.alleles, batch.columns)
-        self._check_calls(batch, counts)
-        extent = Extent.of(batch.source, batch.piece.number, sites)
-        if self._open:
-            self._open += extent
-        else:
-            own = self._survey.genetic_map.of(sites.chromosome, is_first=True)
-            self._scanner.begin(is_uniform=own.is_uniform)
-            self._open = extent
-        self._scanner.add(sites, r, counts, self._units(batch.columns))
-        self.tally.carriers[:] += counts.carriers()
-        if self._is_glancing:
-            self._match(batch, r, counts)
+    def _add(self, batches: list[_Chosen], columns: list[IntArray], source: str) -> None:
+        sites = _placed(batches)
+        counts = Counts.of(sites.alleles, columns)
+        self._check_calls(batches, counts, source)
+        self._scanner.add(sites, counts, self._units(columns), self._ploidies)
+        self._tally.carriers[:] += counts.carriers()
+        for batch in it.takewhile(lambda _: self._is_glancing, batches):
+            self._match(batch, columns)
 
     def _add_partners(self, later: Sequence[Piece]) -> None:
         """Read on past the task's end, for as long as sites can pair with its own."""
-        region = self._survey.choice.region
+        region, stretch = self._survey.choice.region, len(self._extents) - 1
         own = self._survey.genetic_map.of(self._place[0], is_first=True)
-        unbounded = [replace(piece, region=None) for piece in later]
-        for batch in self._batches(unbounded, Counter(), _PARTNER_BATCH):
-            if not self._follows(sites := batch.sites):
-                return
-            inside = (
-                sites.where(region.holds(sites.chromosome, sites.positions)) if region else sites
-            )
-            chosen, r = self._chosen(inside, Counter())
-            if len(r):
-                counts = Counts.of(chosen.alleles, batch.columns)
-                self._scanner.add_partners(chosen, r, counts, self._units(batch.columns))
-            is_past = region is not None and sites.positions[-1] > region.last
-            if is_past or not self._scanner.reaches(own.morgans(sites.positions[-1:])[0]):
-                return
-
-    def _close(self) -> None:
-        if self._open:
-            blocks = self._scanner.finish()
-            names = next(iter(blocks.values()))
-            arrays = {name: np.array([x[name] for x in blocks.values()]) for name in names}
-            terms = arrays.pop("terms")
-            arrays["pairs"] = terms[:, :, 0].astype(np.int64)
-            arrays["sums"] = terms @ recipe(tuple(self._ploidies.tolist()))[1]
-            self.tally.stretches.append(Stretch(self._open, list(blocks), arrays))
-            self._open = None
+        for reader, columns in (self._open(replace(piece, region=None)) for piece in later):
+            reader.batch_size = min(reader.batch_size, _PARTNER_BATCH)
+            for sites in reader:
+                if not self._follows(sites):
+                    return
+                at, last = sites.positions, sites.positions[-1:]
+                inside = sites.where(region.holds(sites.chromosome, at)) if region else sites
+                if len((chosen := self._chosen(inside, Counter())).r):
+                    placed = _placed([chosen._replace(stretch=stretch)])
+                    counts = Counts.of(placed.alleles, columns)
+                    self._scanner.add_partners(placed, counts, self._units(columns))
+                is_past = region is not None and last[0] > region.last
+                if is_past or not self._scanner.reaches(own.morgans(last)[0]):
+                    return
 
     def _units(self, columns: Sequence[IntArray]) -> IntArray:
         """Each unit's two columns of alleles, which for a haplotype are the same."""
@@ -192,21 +204,26 @@ class _Walk:
             [2 * x[:, None] + [0, c - 1] for x, c in zip(columns, self._ploidies)]
         )
 
-    def _match(self, batch: _Batch, r: FloatArray, counts: Counts) -> None:
-        homozygous = counts.genotypes[..., 1].sum(axis=0) < 0.05 * len(r)
-        wanting = np.flatnonzero(homozygous & (self._matches.sum(axis=1) < _MATCHES))
-        for a in wanting:
-            self._matches[a] += calls.matches(r, batch.sites.alleles[:, 2 * batch.columns[a]])
+    def _match(self, batch: _Chosen, columns: Sequence[IntArray]) -> None:
+        if not len(r := batch.r):
+            return
+        alleles, found = batch.sites.alleles, self._tally.matches
+        heterozygous = np.count_nonzero(alleles[:, ::2] + alleles[:, 1::2] == 1, axis=0)
+        homozygous = np.array([heterozygous[x].sum() for x in columns]) < 0.05 * len(r)
+        wanting = np.flatnonzero(homozygous & (found.sum(axis=1) < _MATCHES))
+        for a in wanting.tolist():
+            found[a] += calls.matches(r, alleles[:, 2 * columns[a]])
         self._glanced += len(r)
         self._is_glancing = self._glanced < (_MOST_SITES if len(wanting) else _FEWEST_SITES)
 
-    def _check_calls(self, batch: _Batch, counts: Counts) -> None:
+    def _check_calls(self, batches: list[_Chosen], counts: Counts, source: str) -> None:
         """A population's first calls decide whether it is haploid; the rest must agree."""
-        sites, seen = batch.sites, self.tally.calls
+        seen = self._tally.calls
         is_new = ~seen.any(axis=1)
         seen += counts.ploidies.sum(axis=0).astype(np.int64)
         if self._layout.phased:
-            unfit, problem = sites.unphased, ("is unphased.", "Leave out --phased.")
+            unfit = np.concatenate([x.sites.unphased for x in batches])
+            problem = "is unphased.", "Leave out --phased."
         else:
             self._ploidies[is_new & (seen[:, 0] > seen[:, 1])] = 1
             haploid, diploid = counts.ploidies.transpose(2, 0, 1)
@@ -217,5 +234,6 @@ class _Walk:
                 cause = f"population {name} has {len(people)} samples, and the estimators need 4."
                 raise InputError(cause, "Two diploids do, with --phased." if ploidy == 2 else "")
         if unfit.any():
-            cause = f"a call at {sites.chromosome}:{sites.positions[unfit][0]:.0f} {problem[0]}"
-            raise InputError(cause, problem[1], file=batch.source)
+            places = [f"{x.sites.chromosome}:{at:.0f}" for x in batches for at in x.sites.positions]
+            cause = f"a call at {places[unfit.argmax()]} {problem[0]}"
+            raise InputError(cause, problem[1], file=source)

@@ -1,6 +1,7 @@
 """What the tasks of `ld stats` count, and how their counts are put together."""
 
-from collections.abc import Sequence
+import itertools as it
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,18 +20,11 @@ Arrays = dict[str, np.ndarray]  # those of `Stats` that have a row for each bloc
 BlockName = tuple[str, int]
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """The sums over consecutive sites of one chromosome."""
-
-    extent: Extent
-    blocks: list[int]
-    arrays: Arrays
-
-
 @dataclass(frozen=True, kw_only=True)
 class Tally:
-    stretches: list[Stretch]
+    stretches: list[tuple[Extent, int]]  # runs of sites on one chromosome, and their blocks' number
+    blocks: list[int]  # map positions, in block widths
+    arrays: Arrays
     dropped: dict[str, int]
     calls: np.ndarray  # [population, (haploid, diploid)]
     carriers: np.ndarray  # see `Counts.carriers`
@@ -40,9 +34,11 @@ class Tally:
     masked: set[str]  # and those that the mask names
 
     @classmethod
-    def empty(cls, populations: int) -> Self:
+    def empty(cls, populations: int, no_blocks: Arrays) -> Self:
         return cls(
             stretches=[],
+            blocks=[],
+            arrays=no_blocks,
             dropped={},
             calls=np.zeros((populations, 2), np.int64),
             carriers=np.zeros(MOST_CARRIERS + 1, np.int64),
@@ -56,6 +52,8 @@ class Tally:
     def total(cls, tallies: Sequence["Tally"]) -> Self:
         return cls(
             stretches=[stretch for x in tallies for stretch in x.stretches],
+            blocks=[block for x in tallies for block in x.blocks],
+            arrays=stacked([x.arrays for x in tallies]),
             dropped=all_dropped(x.dropped for x in tallies),
             calls=np.sum([x.calls for x in tallies], axis=0),
             carriers=np.sum([x.carriers for x in tallies], axis=0),
@@ -65,26 +63,34 @@ class Tally:
             masked={key for x in tallies for key in x.masked},
         )
 
+    def names(self, labels: Iterable[str]) -> list[BlockName]:
+        """The blocks' names, given a label for each stretch."""
+        each = (label for label, (_, count) in zip(labels, self.stretches) for _ in range(count))
+        return list(zip(each, self.blocks))
+
     def chromosomes(self) -> tuple[list[BlockName], Arrays, list[Extent]]:
         """The blocks and the chromosomes, each made whole where it was cut between tasks."""
-        labels, whole = chain(x.extent for x in self.stretches)
-        names = [[(label, i) for i in x.blocks] for label, x in zip(labels, self.stretches)]
-        rows, arrays = pooled(names, [x.arrays for x in self.stretches])
-        for i in range(1, len(labels)):
+        extents, counts = zip(*self.stretches)
+        labels, whole = chain(extents)
+        bases = self.arrays["bases"].copy()
+        for i, row in enumerate(it.accumulate(counts[:-1]), 1):
             if labels[i - 1] == labels[i]:  # a task counts its first site as one base
-                gap = self.stretches[i].extent.first - self.stretches[i - 1].extent.last
-                arrays["bases"][rows[names[i][0]]] += gap - 1
-        return list(rows), arrays, list(whole.values())
+                bases[row] += extents[i].first - extents[i - 1].last - 1
+        return *pooled(self.names(labels), self.arrays | {"bases": bases}), list(whole.values())
 
 
-def pooled(
-    names: Sequence[Sequence[BlockName]], tables: Sequence[Arrays]
-) -> tuple[dict[BlockName, int], Arrays]:
-    """Each block's row, and the tables added up block by block."""
-    rows = {name: i for i, name in enumerate(dict.fromkeys(x for some in names for x in some))}
-    sums = {key: np.zeros((len(rows), *x.shape[1:]), x.dtype) for key, x in tables[0].items()}
-    for some, table in zip(names, tables):
-        where = np.array([rows[name] for name in some], int)
-        for key, values in table.items():
-            sums[key][where] += values
-    return rows, sums
+def stacked(tables: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def pooled(names: Sequence[BlockName], arrays: Arrays) -> tuple[list[BlockName], Arrays]:
+    """Each block once, with the rows that share its name added up."""
+    rows: dict[BlockName, int] = {}
+    where = np.array([rows.setdefault(name, len(rows)) for name in names], int)
+    firsts = np.unique(where, return_index=True)[1]
+    again = np.setdiff1d(range(len(names)), firsts)
+    if len(again):
+        added, arrays = arrays, {name: x[firsts] for name, x in arrays.items()}
+        for name, sums in arrays.items():
+            np.add.at(sums, where[again], added[name][again])
+    return list(rows), arrays

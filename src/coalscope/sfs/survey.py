@@ -113,7 +113,7 @@ class Survey:
         # Pairs take runs of people, which must not follow an order that the table may have.
         rng = np.random.default_rng(0)
         columns = np.concatenate([*map(rng.permutation, np.split(reader.columns, starts[1:-1]))])
-        chosen = (sites.where(self.choice.wanted(sites, reader.dropped)) for sites in reader)
+        chosen = (self.choice.among(sites, reader.dropped) for sites in reader)
         for many in bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions)):
             yield _batch(many, locus, columns, starts)
 
