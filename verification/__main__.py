@@ -13,6 +13,7 @@ STUDIES = (
     "ld_options",
     "sfs_paper",
     "sfs_coverage",
+    "sfs_real_time",
     "sfs_tests",
     "sfs_calls",
     "fuzz",

@@ -116,6 +116,44 @@ def test_each_likelihood_peaks_at_the_truth(likelihood, lump):
     assert found.derived["theta"].estimate == pytest.approx(theta, 1e-3)
 
 
+CLOCK = {"mutation_rate": 1e-8, "callable_length": 1e4, "generation_time": 2}
+
+
+@pytest.mark.parametrize("loci", [10, 1000])
+def test_thetas_interval_has_wattersons_variance(loci):
+    i = np.arange(1, 20)
+    found = sfs.fit(1e4 / i, model="kingman", folded=True, loci=loci, **CLOCK).derived
+    variance = (1 / i**2).sum() / (1 / i).sum() ** 2 / loci + 1 / (1e4 / i).sum()
+    for x in found.values():
+        assert np.log(x.upper / x.lower) == pytest.approx(2 * 1.96 * variance**0.5, rel=0.15)
+    assert found["time_unit_years"].upper == pytest.approx(found["theta"].upper / 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("kingman", sfs.Kingman(growth=10)),
+        ("two-epoch", sfs.TwoEpoch(time=0.05, ancient_size=0.1)),
+    ],
+)
+def test_real_time_closes_in_on_the_truth_with_more_loci(name, model):
+    lengths = sfs.expected(model, sample_size=30)
+    truths, widths = sfs.real_time(model, sample_size=30, sites=1e5, **CLOCK), []
+    for loci in (2, 30):
+        options = {"growth": model.growth > 0, "folded": True, "replicates": 100, "loci": loci}
+        found = sfs.fit(1e5 * lengths / lengths.sum(), model=name, **options, **CLOCK).derived
+        bounded = {k: x for k, x in found.items() if x.identified}
+        assert all(x.lower < truths[k][0] < x.upper for k, x in bounded.items())
+        widths.append(found["time_unit"].upper / found["time_unit"].lower)
+    assert "height" in bounded and 1 < widths[1] < widths[0]
+
+
+def test_a_size_is_unidentified_while_alpha_may_be_one():
+    found = sfs.fit(beta_counts(30), model="beta", folded=True, **CLOCK)
+    size = found.derived["population_size"]
+    assert found.parameters["alpha"].lower == 1 and (size.identified, size.upper) == (False, None)
+
+
 def test_the_monte_carlo_likelihood_is_the_chance_of_the_spectrum():
     model, counts = sfs.Beta(alpha=1.4), [4, 1, 1]
     chance = (

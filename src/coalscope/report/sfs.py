@@ -125,10 +125,10 @@ def _real_time(result: Result) -> list[str]:
     unit = "_years" * ("height_years" in result.derived)
     events = {
         "last_change": "The size last changed",
-        "height": "The sample's common ancestor lived",
+        "height": "A locus's common ancestor lived, on average,",
     }
     return [
-        f"{event} about {rounded(found.estimate, 2)} {found.unit} ago (no interval)."
+        f"{event} {amount(found, found.unit + ' ago')}."
         for name, event in events.items()
         if (found := result.derived.get(name + unit))
     ]

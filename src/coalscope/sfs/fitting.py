@@ -19,7 +19,7 @@ from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Parameter, Values
 from coalscope.io import functions, trees
 from coalscope.io.spectra import read_spectrum
-from coalscope.sfs import catalogue, summaries, theory
+from coalscope.sfs import catalogue, derived, summaries
 from coalscope.sfs.catalogue import Family
 from coalscope.sfs.classes import Classes, masking
 from coalscope.sfs.design import Design
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 REPLICATES_OF_LOCI = 400  # each costs more than one of a single locus, and has lighter tails
 _BAND_REPLICATES = 200
+_NO_CLOCK = Clock()
 
 
 class DataOptions(TypedDict, total=False):
@@ -186,7 +187,7 @@ def fitted(
     settings: Settings,
     record: provenance.Provenance,
     likelihood: str = "fixed-s",
-    clock: Clock | None = None,
+    clock: Clock = _NO_CLOCK,
 ) -> Result:
     space, spectrum, warnings = family.space, data.spectrum, data.warnings
     problem = LIKELIHOODS[likelihood](family, spectrum, data.classes, data.design)
@@ -210,7 +211,12 @@ def fitted(
             f"The model cannot give {impossible:,.0f} of the sites, so it does not fit."
         )
     common = conclude(problem, space, optimum, settings, warnings=warnings, is_quiet=True)
-    common["derived"] = _real_time(problem, values, clock or Clock())
+    common["derived"] = following = derived.estimates(problem, values, clock)
+    if following and common["interval_method"] == "simulation":
+        rng = np.random.default_rng([settings.seed, 7])
+        common["derived"] = derived.Derived(
+            following, common["parameters"], problem, clock, rng
+        ).with_intervals()
     series, band = _beside_fit(problem, values, settings.seed)
     return Result(
         model=family.name,
@@ -229,14 +235,6 @@ def fitted(
         provenance=record,
         stats_provenance=data.stats_provenance,
     )
-
-
-def _real_time(problem: FixedS, values: Values, clock: Clock) -> dict[str, results.Estimate]:
-    if not (length := float(problem.classes.observe(problem.lengths(values)).sum())):
-        return {}
-    height = theory.height_of(problem.lengths({**values, "misorientation": 0}))
-    found = clock.read(problem.family.at(values), 2 * problem.spectrum.sites / length, height)
-    return {name: results.Estimate(estimate=x, unit=unit) for name, (x, unit) in found.items()}
 
 
 def _beside_fit(problem: FixedS, values: Values, seed: int) -> tuple[results.Series, Band]:

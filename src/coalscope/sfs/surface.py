@@ -6,6 +6,7 @@ Expected spectra are computed once, at a table's nodes, and interpolated between
 import functools
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,24 +26,34 @@ _DRIFT_STEP = 0.04  # in its logarithm
 _STARTS = {"alpha": 5, "growth": 7, "misorientation": 4}  # along each axis; else see `_starts`
 
 
+class _Nodes(NamedTuple):
+    """A table, laid out as `_surface` describes."""
+
+    lengths: FloatArray  # [row, column, class]
+    unit: FloatArray  # one unit of time, on each node's scale
+    grid: list[tuple[float, float]]
+
+
 class Surface:
     """Points are coordinates of the family's free parameters."""
 
     def __init__(self, family: Family, classes: Classes) -> None:
-        self.family, self.groups = family, len(classes)
+        self.family = family
         given = family.space.parameters
         growth, error = (
             given.get(p.name, replace(p, start=0, fixed=True)) for p in (GROWTH, MISORIENTATION)
         )
         if family.has_epochs:
             self._slots = [*family.own, error]
-            lengths, grid = _by_drift(classes.sample_size, family.own[::2])
+            lengths, unit, grid = _by_drift(classes.sample_size, family.own[::2])
         else:
             idle = Parameter(name="", start=1, lower=1, upper=1, fixed=True)
             self._slots = [next((p for p in family.own if not p.fixed), idle), growth, error]
-            lengths, grid = _by_parameters(family, classes.sample_size, *self._slots[:2])
+            lengths, unit, grid = _by_parameters(family, classes.sample_size, *self._slots[:2])
         both = [classes.observe(lengths), classes.observe(lengths[..., ::-1])]
         self._table = np.ascontiguousarray(np.concatenate(both, axis=-1))
+        height = lengths @ np.arange(1, classes.sample_size) / classes.sample_size
+        self._extents = np.dstack([x for side in both for x in (side.sum(axis=2), height, unit)])
         self._grid = np.array([*grid, (MISORIENTATION.log_offset, family.has_epochs)], float)
         self._free = np.flatnonzero([not p.fixed for p in self._slots])
         self._ends = np.transpose([_span(p) for p in self._slots]).copy()
@@ -50,7 +61,12 @@ class Surface:
 
     def shares(self, points: FloatArray) -> FloatArray:
         """[point, group]."""
-        return self._shares(self._in_slots(points))
+        return self._shares(self._table, self._in_slots(points))
+
+    def extents(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The expected length in the classes that count, and the expected height."""
+        length, height, unit = self._shares(self._extents, self._in_slots(points)).T
+        return length / unit, height / unit
 
     def peaks(
         self,
@@ -88,11 +104,11 @@ class Surface:
         full[:, self._free] = points
         return full
 
-    def _shares(self, points: FloatArray) -> FloatArray:
+    def _shares(self, table: FloatArray, points: FloatArray) -> FloatArray:
         from coalscope.sfs import _surface
 
-        out = np.empty((len(points), self.groups))
-        _surface.shares(self._table, self._grid, points, out)
+        out = np.empty((len(points), table.shape[2] // 2))
+        _surface.shares(table, self._grid, points, out)
         return out
 
     def _starts(self, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -109,16 +125,14 @@ class Surface:
         layers = [0, 2] if len(axes) == 5 else [0]
         points = np.moveaxis(points, layers, range(len(layers)))
         points = points.reshape(math.prod(points.shape[: len(layers)]), -1, len(axes))
-        return points, np.log(self._shares(points.reshape(-1, len(axes)))).T
+        return points, np.log(self._shares(self._table, points.reshape(-1, len(axes)))).T
 
 
 def _span(p: Parameter) -> tuple[float, float]:
     return (p.to_coordinate(p.start),) * 2 if p.fixed else p.coordinate_bounds
 
 
-def _by_parameters(
-    family: Family, n: int, own: Parameter, growth: Parameter
-) -> tuple[FloatArray, list[tuple[float, float]]]:
+def _by_parameters(family: Family, n: int, own: Parameter, growth: Parameter) -> _Nodes:
     axes, grid = [], []
     for p in (own, growth):
         nodes = np.linspace(*_span(p), _NODES.get(p.name, _OTHER_NODES), retstep=True)
@@ -127,7 +141,9 @@ def _by_parameters(
     fixed = {p.name: p.start for p in family.own}
     models = [family.at(fixed | ({} if own.fixed else {own.name: x})) for x in axes[0]]
     growths = tuple(axes[1]) if "growth" in family.space.parameters else None
-    return _table(tuple(models), n, growths), grid
+    lengths = _table(tuple(models), n, growths)
+    unit = 1 / lengths.sum(axis=2)
+    return _Nodes(lengths * unit[..., None], unit, grid)
 
 
 @functools.lru_cache(12)
@@ -143,15 +159,14 @@ def _table(models: tuple[Tractable, ...], n: int, growths: tuple[float, ...] | N
         if 300 < n <= 4000
         else map(row, models)
     )
-    lengths = np.array([*rows])
-    return lengths / lengths.sum(axis=2, keepdims=True)
+    return np.array([*rows])
 
 
-def _by_drift(n: int, drifts: list[Parameter]) -> tuple[FloatArray, list[tuple[float, float]]]:
+def _by_drift(n: int, drifts: list[Parameter]) -> _Nodes:
     spans = np.array([_span(p) for p in drifts])
     logs = np.arange(spans[0, 0], np.logaddexp.reduce(spans[:, 1]) + 4 * _DRIFT_STEP, _DRIFT_STEP)
     rates, weights = moran.kingman_modes(n)
-    lengths = np.zeros((2, len(logs), n - 1))
+    lengths, unit = np.zeros((2, len(logs), n - 1)), np.zeros((2, len(logs)))
     lengths[0] = np.exp(-np.minimum(np.outer(np.exp(logs), rates), 300)) / rates @ weights
-    lengths[1, 0] = 1 / rates @ weights
-    return lengths, [(0.0, 1.0), (logs[0], _DRIFT_STEP)]
+    lengths[1, 0], unit[1, 0] = 1 / rates @ weights, 1
+    return _Nodes(lengths, unit, [(0.0, 1.0), (logs[0], _DRIFT_STEP)])
