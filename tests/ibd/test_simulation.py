@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, ibd
-from coalscope.ibd import calling
+from coalscope.ibd import calling, landscapes
 from tests.reference import ibd as slow
 from verification import stepping_stones
 
@@ -59,6 +59,29 @@ def test_detectable_segments_are_longer_where_neighbourhoods_are_small(kernel):
 
     true, joined = (np.mean([shared_cm(x, seed) for seed in range(20)]) for x in (False, True))
     assert joined > 1.1 * true
+
+
+@pytest.mark.parametrize("density", [0.3, 3])
+def test_markers_lead_to_every_detectable_segment_that_tracing_everything_finds(
+    monkeypatch, density
+):
+    model = ibd.PowerLaw(sigma=1, density=density)
+    options = {"samples": 16, "chromosomes_cm": [45, 4.5, 0.5], "detectable": True, "seed": 1}
+    found = ibd.simulate(model, **options).segments
+    monkeypatch.setattr(
+        landscapes._Grid,
+        "joinable",
+        lambda grid, chromosome, cm, _: grid.whole(chromosome, cm, landscapes.FINEST_CM),
+    )
+    assert len(found) > 20
+    assert found == pytest.approx(ibd.simulate(model, **options).segments, abs=1e-8)
+
+
+def test_relatives_share_on_every_chromosome():
+    options = {"samples": 40, "width": 1, "spacing": 1, "ploidy": 1, "generations": 1, "seed": 1}
+    made = ibd.simulate(ibd.PowerLaw(sigma=1, density=10), chromosomes_cm=[2000] * 2, **options)
+    first, second = ({*map(tuple, made.segments[made.segments[:, 2] == i, :2])} for i in (0, 1))
+    assert first == second and len(first) == pytest.approx(78, abs=25)
 
 
 def hump(t, density=1.0, rise=1.0):

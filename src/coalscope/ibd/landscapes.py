@@ -1,8 +1,9 @@
 """How ancestors move: on a grid of demes, or in continuous space."""
 
+import itertools as it
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +11,11 @@ from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
 from coalscope.ibd.models import History
 
-KERNELS = ("gaussian", "laplace", "uniform", "stepping-stone", "fleming-viot")
+if TYPE_CHECKING:
+    from coalscope.ibd._pedigree import Pedigree
+
+KERNELS = ("gaussian", "laplace", "uniform", "stepping-stone", "fleming-viot")  # as in `_pedigree`
+FINEST_CM = 1e-4  # of the pieces that a detectable segment is joined from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,103 +42,62 @@ class Landscape:
     def trace(
         self,
         km: FloatArray,
-        ploidy: int,
-        bounds: FloatArray,
-        shortest: float,
+        lengths_cm: FloatArray,
+        shortest_cm: float,
         generations: int,
+        detectable: bool,
         rng: np.random.Generator,
     ) -> FloatArray:
-        """Segments [segment, (genome, genome, start, end)] among the samples at `km`."""
-        from coalscope.ibd import _ancestry
+        """Rows (genome, genome, chromosome, start, end) among the genomes at `km`: the segments
+        of `shortest_cm` or more, or with `detectable` all that could be joined into one as long.
+        """
+        t = np.arange(1.0, generations + 1)
+        if self.kernel == "fleming-viot":
+            return self._in_discs(km, lengths_cm, FINEST_CM if detectable else shortest_cm, t, rng)
+        grid = _Grid(self._pedigree(t, rng), (km // self.spacing_km).astype(np.int64))
+        find = grid.joinable if detectable else grid.whole
+        found = (find(i, length, shortest_cm) for i, length in enumerate(lengths_cm.tolist()))
+        return np.vstack([np.insert(rows, 2, i, axis=1) for i, rows in enumerate(found)])
 
-        t, homes = np.arange(1.0, generations + 1), km.repeat(ploidy, axis=0)
-        densities = self.history.density_at(t)
-        if self.kernel != "fleming-viot":
-            sigmas = np.sqrt(np.diff(self.history.variance_at(np.append(0, t)))) / self.spacing_km
-            cells = (homes // self.spacing_km).astype(int)
-            return self._on_grid(
-                cells, densities * self.spacing_km**2, sigmas.round(9), bounds, shortest, rng
-            )
-        history = self.history
-        if (
-            history.sigma_past
-            or history.stretch_ew
-            or history.stretch_ne
-            or self.patches is not None
-        ):
+    def _in_discs(
+        self,
+        km: FloatArray,
+        lengths_cm: FloatArray,
+        shortest_cm: float,
+        t: FloatArray,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        from coalscope.ibd import _discs
+
+        history, bounds = self.history, np.cumulative_sum(lengths_cm, include_initial=True)
+        is_uneven = history.sigma_past or history.stretch_ew or history.stretch_ne
+        if is_uneven or self.patches is not None:
             raise InputError("fleming-viot takes one sigma for all times, places and directions.")
         # With two parents, the neighbourhood size 4 pi D sigma² is 2 over the impact.
-        impacts = np.minimum(2 / (4 * np.pi * densities * history.sigma**2), 1)
-        room = (
-            len(homes) * int(len(bounds) + bounds[-1] * min(1 / shortest, generations / 50 + 1))
-            + 100
-        )
+        impacts = np.minimum(2 / (4 * np.pi * history.density_at(t) * history.sigma**2), 1)
+        room = len(km) * int(len(bounds) + bounds[-1] * min(1 / shortest_cm, len(t) / 50 + 1)) + 100
         radius = math.sqrt(2) * history.sigma
-        found = _ancestry.fleming_viot(
-            homes, bounds, self.width_km, self.wraps, radius, impacts, shortest, room, rng
+        found = _discs.fleming_viot(
+            km, bounds, self.width_km, self.wraps, radius, impacts, shortest_cm, room, rng
         )
-        return np.reshape(found, (-1, 4))
+        ends, spans = np.hsplit(np.reshape(found, (-1, 4)), 2)
+        chromosome = bounds.searchsorted(spans[:, 0], side="right") - 1
+        return np.column_stack([ends, chromosome, spans - bounds[chromosome, None]])
 
-    def _on_grid(
-        self,
-        cells: IntArray,
-        sizes: FloatArray,
-        sigmas: FloatArray,
-        bounds: FloatArray,
-        shortest: float,
-        rng: np.random.Generator,
-    ) -> FloatArray:
-        """`cells` has the deme of each genome that carries pieces, `firsts` where they begin."""
-        from coalscope.ibd import _ancestry
+    def _pedigree(self, t: FloatArray, rng: np.random.Generator) -> "Pedigree":
+        from coalscope.ibd._pedigree import Pedigree
 
-        chromosomes = len(bounds) - 1
-        genomes = np.arange(len(cells)).repeat(chromosomes)
-        pieces = np.column_stack(
-            [genomes, np.tile(bounds[:-1], len(cells)), np.tile(bounds[1:], len(cells))]
-        )
-        firsts, found = np.arange(len(cells) + 1) * chromosomes, []
-        scales = {sigma: self._scale(sigma) for sigma in set(sigmas.tolist())}
-        shape = np.linalg.cholesky(self.history.shape()).T
-        for size, sigma in zip(sizes.tolist(), sigmas.tolist()):
-            cells = self._inside(cells + self._steps(len(cells), scales[sigma], shape, rng))
-            local = size if self.patches is None else size * self.patches[cells[:, 0], cells[:, 1]]
-            # The last diploid of a deme is a fraction of one.
-            person = (rng.random(len(cells)) * np.minimum(local, 2**28)).astype(np.int64)
-            parents = 2 * ((cells[:, 0] * self.side + cells[:, 1]) << 28 | person)
-            room, count = 0, 2 * len(pieces) + int(len(cells) * bounds[-1] / 50) + 100
-            while count > room:
-                room, state = count, rng.bit_generator.state
-                new, origins = np.empty((room, 3)), np.empty(room, np.int64)
-                if (
-                    count := _ancestry.inherit(pieces, firsts, bounds, shortest, rng, new, origins)
-                ) > room:
-                    rng.bit_generator.state = state
-            if not count:
-                break
-            origins = origins[:count]
-            keys = parents[origins >> 1] + (origins & 1)
-            order = np.argsort(keys, kind="stable")
-            keys, origins, pieces = keys[order], origins[order], new.take(order, axis=0)
-            found += _ancestry.overlaps(pieces, keys, origins, shortest)
-            firsts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
-            cells = cells.take(origins[firsts[:-1]] >> 1, axis=0)
-        return np.reshape(found, (-1, 4))
-
-    def _inside(self, cells: IntArray) -> IntArray:
-        if self.wraps:
-            return cells % self.side
-        cells = cells % (2 * self.side)
-        return np.minimum(cells, 2 * self.side - 1 - cells)
-
-    def _steps(
-        self, count: int, scale: float, shape: FloatArray, rng: np.random.Generator
-    ) -> IntArray:
-        if self.kernel == "stepping-stone":
-            moves = np.array([[1, 0], [-1, 0], [0, 1], [0, -1], [0, 0]])
-            return moves[np.minimum(rng.random(count) / (scale**2 / 2), 4).astype(int)]
-        draw = getattr(rng, "normal" if self.kernel == "gaussian" else self.kernel)
-        return np.rint(draw(-scale * (self.kernel == "uniform"), scale, (count, 2)) @ shape).astype(
-            int
+        sigmas = np.sqrt(np.diff(self.history.variance_at(np.append(0, t)))) / self.spacing_km
+        distinct, which = np.unique(sigmas.round(9), return_inverse=True)
+        return Pedigree(
+            kernel=KERNELS.index(self.kernel),
+            side=self.side,
+            wraps=self.wraps,
+            shape=np.linalg.cholesky(self.history.shape()).T.copy(),
+            patches=np.empty((0, 0)) if self.patches is None else self.patches.copy(),
+            sizes=self.history.density_at(t) * self.spacing_km**2,
+            scales=np.array([self._scale(sigma) for sigma in distinct.tolist()])[which],
+            seeds=rng.integers(2**63, size=len(t)),
         )
 
     def _scale(self, sigma: float) -> float:
@@ -155,3 +119,51 @@ class Landscape:
         return brentq(
             lambda scale: (2 * k - 1) @ beyond((k - 0.5) / scale) - sigma**2, 1e-6, 2 * sigma + 1
         )
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Finds one chromosome's segments, as rows (genome, genome, start cM, end cM)."""
+
+    pedigree: "Pedigree"
+    demes: IntArray  # [sampled genome, (east, north)]
+
+    def whole(self, chromosome: int, length_cm: float, shortest_cm: float) -> FloatArray:
+        genomes = np.arange(len(self.demes))
+        spans_cm = np.tile([0, length_cm], (len(genomes), 1))
+        return self._within(chromosome, genomes, spans_cm, shortest_cm)
+
+    def joinable(self, chromosome: int, length_cm: float, shortest_cm: float) -> FloatArray:
+        """A long enough segment covers two markers in a row, if they lie half its length apart.
+        So the markers are traced first, and every small piece only around those that are shared.
+        """
+        count, markers = len(self.demes), np.arange(shortest_cm / 4, length_cm, shortest_cm / 2)
+        points = np.tile(markers, count).repeat(2).reshape(-1, 2)
+        shared = self._within(chromosome, np.arange(count).repeat(len(markers)), points, 0)
+        ends, marker = np.sort(shared[:, :2]).astype(np.int64), shared[:, 2] // (shortest_cm / 2)
+        # A spare marker follows each pair's last.
+        keys = np.sort(ends @ [count, 1] * (len(markers) + 1) + marker.astype(int))
+        pair, first = np.divmod(keys[:-1][np.diff(keys) == 1], len(markers) + 1)
+        is_traced = np.zeros((count, len(markers) + 1), bool)  # the stretch up to each marker
+        for genome, offset in it.product(np.divmod(pair, count), range(3)):
+            is_traced[genome, first + offset] = True
+        genomes, cuts = np.nonzero(np.diff(is_traced, prepend=False, append=False))
+        spans_cm = np.array([0, *markers, length_cm])[cuts].reshape(-1, 2)
+        return self._within(chromosome, genomes[::2], spans_cm, FINEST_CM)
+
+    def _within(
+        self, chromosome: int, genomes: IntArray, spans_cm: FloatArray, shortest_cm: float
+    ) -> FloatArray:
+        from coalscope.ibd import _pedigree
+
+        east, north = self.demes[genomes].T
+        names = east << _pedigree.EAST | north << _pedigree.NORTH | genomes
+        none = np.full(len(names), -1)
+        sampled = _pedigree.Generation(
+            genomes=np.column_stack([names, np.arange(len(names))]),
+            pieces=np.column_stack([genomes, none, none]).astype(np.int32),
+            spans=np.exp(-spans_cm / 100),
+        )
+        found = _pedigree.trace(self.pedigree, chromosome, math.exp(-shortest_cm / 100), sampled)
+        found[:, 2:] = np.abs(100 * np.log(found[:, 2:])).round(9)
+        return found

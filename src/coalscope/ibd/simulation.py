@@ -13,17 +13,17 @@ from coalscope import storage
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_positive, check_range, choose
 from coalscope.ibd import calling, catalogue, summaries
-from coalscope.ibd.landscapes import KERNELS, Landscape
+from coalscope.ibd.landscapes import FINEST_CM, KERNELS, Landscape
 from coalscope.ibd.statsfile import Stats
 from coalscope.ibd.theory import Genome
 from coalscope.inference.parameters import Values
+from coalscope.io.maps import LONGEST_CHROMOSOME_CM
 from coalscope.io.tables import Frame
 from coalscope.provenance import checked_seed
 from coalscope.text import Facts
 
 LAYOUTS = ("regular", "random", "clumped")
 MOST_PIECES = 50_000_000  # genomes x the genome's length / the shortest piece that is traced
-_FINEST_CM = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +125,7 @@ def simulate(
     history, genome = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)
     seed = checked_seed(seed)
     check_range("ploidy", ploidy, 1, 2)
+    check_range("a chromosome's length in cM", genome.lengths_cm.max(), 0, LONGEST_CHROMOSOME_CM)
     check_range("the shortest length", shortest_cm, 0.1, 1000)
     rng = np.random.default_rng(seed)
     caller = calling.caller(errors, 1.0, genome.lengths_cm.sum(), ploidy)
@@ -169,15 +170,10 @@ def simulate(
         _folder(output).claim()
     km = landscape.settle(km)
 
-    bounds = np.cumulative_sum(genome.lengths_cm, include_initial=True)
-    found = landscape.trace(
-        km, ploidy, bounds, _FINEST_CM if detectable else true_cm, generations, rng
-    )
-    found = found[found[:, 0] // ploidy != found[:, 1] // ploidy]
-    chromosome = bounds.searchsorted(found[:, 2], side="right") - 1
-    rows = np.column_stack(
-        [np.sort(found[:, :2]), chromosome, found[:, 2:] - bounds[chromosome, None]]
-    )
+    homes = km.repeat(ploidy, axis=0)
+    rows = landscape.trace(homes, genome.lengths_cm, true_cm, generations, detectable, rng)
+    rows = rows[rows[:, 0] // ploidy != rows[:, 1] // ploidy]
+    rows[:, :2].sort()
     rows = rows[np.lexsort(rows.T[::-1])]
     rows = _at_least(_joined(rows) if detectable else rows, true_cm)
     called = (
@@ -221,7 +217,7 @@ def _joined(rows: FloatArray) -> FloatArray:
     """Sorted segments, joined where one ends as the next begins."""
     begins = np.ones(len(rows), bool)
     gaps = rows[1:, 3] - rows[:-1, 4]
-    begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (gaps > 5 * _FINEST_CM)
+    begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (gaps > 5 * FINEST_CM)
     return np.column_stack([rows[begins, :4], rows[np.roll(begins, -1), 4]])
 
 

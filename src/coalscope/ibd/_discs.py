@@ -1,4 +1,4 @@
-"""Pieces of sampled genomes, traced back through meioses.
+"""Pieces of sampled genomes, traced back through the events of a disc process.
 
 A piece is a row (sampled genome, start, end), in cM along all the chromosomes laid end to end.
 Pieces shorter than the shortest segment of interest are forgotten, so the tracing ends by itself.
@@ -31,65 +31,10 @@ def _meiosis(
 
 
 @kernel
-def _room_for_cuts(bounds: FloatArray) -> FloatArray:
-    return np.empty(int(bounds[-1] / 50) + len(bounds) + 60)
-
-
-@kernel
 def _note_overlap(pieces: FloatArray, i: int, j: int, shortest: float, found: Found) -> None:
     start, end = max(pieces[i, 1], pieces[j, 1]), min(pieces[i, 2], pieces[j, 2])
     if end - start >= shortest:
         found.append((pieces[i, 0], pieces[j, 0], start, end))
-
-
-@kernel
-def inherit(
-    pieces: FloatArray,
-    firsts: IntArray,
-    bounds: FloatArray,
-    shortest: float,
-    rng: np.random.Generator,
-    out: FloatArray,
-    origins: IntArray,
-) -> int:
-    """Split the pieces firsts[g]..firsts[g + 1] of each genome g between its parent's two.
-
-    origins[new piece] becomes 2 g + strand. Returns their number, which may exceed the room.
-    """
-    cuts, count = _room_for_cuts(bounds), 0
-    for g in range(len(firsts) - 1):
-        low, high = np.inf, 0.0
-        for i in range(firsts[g], firsts[g + 1]):
-            low, high = min(low, pieces[i, 1]), max(high, pieces[i, 2])
-        last = _meiosis(bounds, low, high, rng, cuts)
-        for i in range(firsts[g], firsts[g + 1]):
-            start, end = pieces[i, 1], pieces[i, 2]
-            for k in range(last):
-                if cuts[k] > start:
-                    stop = min(cuts[k], end)
-                    if stop - start >= shortest:
-                        if count < len(out):
-                            out[count, 0], out[count, 1], out[count, 2] = pieces[i, 0], start, stop
-                            origins[count] = 2 * g + k % 2
-                        count += 1
-                    if stop == end:
-                        break
-                    start = stop
-    return count
-
-
-@kernel
-def overlaps(pieces: FloatArray, keys: IntArray, origins: IntArray, shortest: float) -> Found:
-    """The segments made where pieces from different children meet. `keys` are sorted genomes,
-    and within each of them `origins` are sorted.
-    """
-    found, first, run = [(0.0, 0.0, 0.0, 0.0)][:0], 0, 0
-    for i in range(len(keys)):
-        first = first if keys[i] == keys[first] else i
-        run = run if origins[i] == origins[run] and run >= first else i
-        for j in range(first, run):
-            _note_overlap(pieces, i, j, shortest, found)
-    return found
 
 
 @kernel
@@ -125,7 +70,7 @@ def fleming_viot(
     An event is centred near a random lineage, and kept with chance 1 / (lineages hit), since any
     of those could have proposed it. Lineages and pieces are linked lists in arrays.
     """
-    found, cuts = [(0.0, 0.0, 0.0, 0.0)][:0], _room_for_cuts(bounds)
+    found, cuts = [(0.0, 0.0, 0.0, 0.0)][:0], np.empty(int(bounds[-1] / 50) + len(bounds) + 60)
     side = max(int(width / radius), 3)
     pieces, next_piece = np.empty((room, 3)), np.arange(1, room + 1)
     at, first_piece = np.empty((room + 2, 2)), np.full(room + 2, -1)
@@ -163,7 +108,10 @@ def fleming_viot(
             parents = alive[count], alive[count + 1]
             count += 2
             for i in hit[:hits]:
-                last = _meiosis(bounds, 0.0, bounds[-1], rng, cuts)
+                low, high, p = np.inf, 0.0, first_piece[i]
+                while p >= 0:
+                    low, high, p = min(low, pieces[p, 1]), max(high, pieces[p, 2]), next_piece[p]
+                last = _meiosis(bounds, low, high, rng, cuts)
                 earlier = first_piece[parents[0]], first_piece[parents[1]]
                 while first_piece[i] >= 0:
                     p = first_piece[i]
