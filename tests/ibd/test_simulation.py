@@ -84,6 +84,22 @@ def test_relatives_share_on_every_chromosome():
     assert first == second and len(first) == pytest.approx(78, abs=25)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"generations": 0}, "generations"),
+        ({"width": 0}, "the width"),
+        ({"extent": 0}, "the extent"),
+        ({"chromosomes_cm": [1e6]}, "chromosome's length"),
+        ({"width": 1e-5, "spacing": 1e-6}, "sigma over the spacing"),
+        ({"width": 2, "spacing": 1, "patches": [[1, 1], [1, np.nan]]}, "positive numbers"),
+    ],
+)
+def test_a_landscape_that_cannot_be_simulated_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        ibd.simulate(ibd.PowerLaw(**TRUTH), samples=4, **options)
+
+
 def hump(t, density=1.0, rise=1.0):
     return density * (1 + rise * np.exp(-t / 20))
 

@@ -130,8 +130,8 @@ def simulate(
     rng = np.random.default_rng(seed)
     caller = calling.caller(errors, 1.0, genome.lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
-    # Unless told otherwise, go on until no piece is long enough.
-    generations = generations or int(min(1500 / true_cm, 1000 if detectable else np.inf))
+    if generations is None:  # go on until no piece is long enough
+        generations = int(min(1500 / true_cm, 1000 if detectable else np.inf))
     check_range("the number of generations", generations, 1, 100_000)
     km = np.asarray(samples, float)
     count = len(km) if km.ndim else int(km)
@@ -141,24 +141,29 @@ def simulate(
 
     kernel = choose("dispersal kernel", kernel, KERNELS)
     density = float(history.density_at(np.array([25.0]))[0])
+    widest = max(history.sigma, history.sigma_past or 0)
     if spacing is None:  # a whole number of diploids in each deme
         area = 4 * history.sigma**2 if kernel == "stepping-stone" else history.sigma**2 / 2
         spacing = math.sqrt(math.ceil(density * area) / density)
-    extent = extent or min(2 * history.sigma * math.ceil(math.sqrt(count)), width or math.inf)
-    width = width or extent + 80 * max(history.sigma, history.sigma_past or 0)
-    for name, value in (("the spacing", spacing), ("the extent", extent), ("the width", width)):
+    if extent is None:
+        extent = min(2 * history.sigma * math.ceil(math.sqrt(count)), width or math.inf)
+    if width is None:
+        width = extent + 80 * widest
+    for name, value in (("the spacing", spacing), ("the width", width), ("the extent", extent)):
         check_positive(name, value)
     side = round(width / spacing)
     check_range("the number of demes along a side", side, 1, 100_000)
-    if patches is not None and np.shape(patches) != (side, side):
-        raise InputError(f"patches must be {side} by {side}, one for each deme.")
+    check_range("sigma over the spacing", widest / spacing, 0, 100_000)
+    patches = None if patches is None else np.asarray(patches, float)
+    if patches is not None and not (patches.shape == (side, side) and (patches > 0).all()):
+        raise InputError(f"patches must be {side} by {side} positive numbers, one for each deme.")
     landscape = Landscape(
         history=history,
         kernel=kernel,
         side=side,
         spacing_km=width / side if kernel == "fleming-viot" else spacing,
         wraps=choose("kind of edges", edges, ("torus", "reflecting")) == "torus",
-        patches=None if patches is None else np.asarray(patches, float),
+        patches=patches,
     )
     if not km.ndim:
         km = _lay_out(count, choose("layout", layout, LAYOUTS), rng) * extent + (width - extent) / 2
