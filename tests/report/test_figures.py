@@ -5,11 +5,14 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import image, pyplot
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager, image, pyplot
 from matplotlib.figure import Figure
 
 from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.ibd import pooling, surface
+from coalscope.plotting import figures
 from tests.helpers import FIRST_RELEASE, exact_means
 from tests.report.pages import AWKWARD, svg_texts
 
@@ -284,3 +287,38 @@ def test_names_stay_text_in_tables(ld_stats, ld_result):
         assert any(x == "'=1+1" or str(x).startswith("'=1+1,") for x in cells)
         assert not any(str(x).startswith("=") for x in cells)
         assert "<b>" not in source._repr_html_()
+
+
+@pytest.fixture
+def chinese_font(tmp_path, monkeypatch):
+    """Installs a font with a known name and one letter, whose shape is a black square."""
+    pen, font = TTGlyphPen(None), FontBuilder(1000)
+    pen.moveTo((0, 0))
+    for corner in ((0, 900), (900, 900), (900, 0)):
+        pen.lineTo(corner)
+    pen.closePath()
+    font.setupGlyphOrder(names := [".notdef", "north"])
+    font.setupCharacterMap({ord("北"): "north"})
+    font.setupGlyf({".notdef": TTGlyphPen(None).glyph(), "north": pen.glyph()})
+    font.setupHorizontalMetrics(dict.fromkeys(names, (1000, 0)))
+    font.setupHorizontalHeader(ascent=900, descent=-100)
+    font.setupNameTable({"familyName": "Yu Gothic", "styleName": "Regular", "psName": "Square"})
+    font.setupOS2()
+    font.setupPost()
+    font.save(tmp_path / "font.ttf")
+    fonts = font_manager.fontManager
+    monkeypatch.setattr(fonts, "ttflist", [x for x in fonts.ttflist if x.name == "DejaVu Sans"])
+    fonts.addfont(tmp_path / "font.ttf")
+
+
+@pytest.mark.parametrize("format", ["png", "pdf"])
+def test_an_installed_font_supplies_the_letters_that_the_usual_one_lacks(
+    chinese_font, caplog, format
+):
+    def titled(name):
+        return figures.Figure("", "", lambda axes: axes.set_title(name)).render(format)
+
+    assert titled("A 北") != titled("A  ")
+    assert not caplog.records
+    titled("南")
+    assert "No font here has every letter" in caplog.text

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import hypergeom
 
-from coalscope import InputError, parts
+from coalscope import InputError, ld, parts
 from coalscope.io import sites
 from coalscope.io.spectra import read_joint_spectrum, read_spectrum
 from coalscope.sfs import Stats, sampling, stats, tallies
@@ -197,6 +197,22 @@ def test_a_filter_is_found_where_missing_calls_let_some_singletons_pass(write, p
     found = stats(write("common.vcf", text(common)))
     assert found.spectrum().masked[0] and not found.spectrum().masked[3:].any()
     assert re.search(rf"all +{people} +outbred", str(found))
+
+
+@pytest.mark.parametrize("fewest", [1, 10])
+def test_a_filter_before_the_file_was_subset_shows_in_the_cohorts_tags(write, fewest):
+    alleles = neutral(500, 3000)
+    copies = alleles.sum(axis=(1, 2))
+    kept = (np.minimum(copies, 1000 - copies) >= fewest) & alleles[:, :10].any(axis=(1, 2))
+    tags = "".join(f'##INFO=<ID={x},Number=1,Type=Integer,Description="">\n' for x in ("AC", "AN"))
+    counted = [f"A;AC={count};AN=1000" for count in copies[kept]]
+    content = text(alleles[kept, :10], ancestral=counted).replace("#CHROM", tags + "#CHROM")
+    assert stats(write("untagged.vcf", text(alleles[kept, :10]))).filter is None
+    found = stats(path := write("x.vcf", content))
+    assert 0.01 <= found.filter.frequency < 0.012 if fewest > 1 else found.filter is None
+    assert found.spectrum().masked[:4].tolist() == [fewest > 1] * 2 + [False] * 2
+    two_locus = ld.stats(path, samples=table(10), rate=1e-8, bins=[0, 1e-6])
+    assert two_locus.frequency_filtered == (fewest > 1)
 
 
 def test_a_filter_is_found_in_a_large_cohort_with_few_sites(write):

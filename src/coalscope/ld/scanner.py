@@ -9,18 +9,9 @@ from coalscope.arrays import FloatArray, IntArray
 from coalscope.io.counts import Counts, pairs_of
 from coalscope.ld import _pairs as kernels
 from coalscope.ld import _sites
-from coalscope.ld.estimators import Layout, recipe
+from coalscope.ld.estimators import recipe
+from coalscope.ld.layout import Layout, Placed
 from coalscope.ld.tallies import Arrays
-
-
-class Placed(NamedTuple):
-    """Sites on the genetic map. Those of two stretches are unlinked."""
-
-    stretch: IntArray  # a number that never falls
-    positions: np.ndarray
-    r: FloatArray
-    slack: FloatArray  # how far short of a bin's edge a distance counts as on it
-    alleles: IntArray
 
 
 class _Window(NamedTuple):

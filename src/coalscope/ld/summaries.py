@@ -14,7 +14,9 @@ from coalscope.io.genotypes import SiteChoice, sample_table
 from coalscope.io.maps import genetic_map
 from coalscope.io.tables import TableSource
 from coalscope.ld import basis
+from coalscope.ld.layout import Layout
 from coalscope.ld.statsfile import INBRED, Stats, Unfinished
+from coalscope.ld.survey import Survey
 from coalscope.ld.tallies import Tally
 from coalscope.storage import FilePath, each_once
 from coalscope.text import name_list
@@ -52,9 +54,6 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    from coalscope.ld.estimators import Layout
-    from coalscope.ld.survey import Survey
-
     sources, maps, edges = each_once(genotypes), each_once(map), basis.checked_edges(bins)
     members = _members(sources, samples, populations)
     if (distances := genetic_map(maps, rate)) is None:

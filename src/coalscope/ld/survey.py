@@ -13,12 +13,12 @@ from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
 from coalscope.genome import GeneticMap, chromosome_key
 from coalscope.io.counts import Counts
-from coalscope.io.genotypes import SiteChoice, glance
+from coalscope.io.filters import glance
+from coalscope.io.genotypes import SiteChoice
 from coalscope.io.pieces import Extent, Piece
 from coalscope.io.sites import SiteReader, Sites, bundled
 from coalscope.ld import calls
-from coalscope.ld.estimators import Layout
-from coalscope.ld.scanner import Placed, Scanner
+from coalscope.ld.layout import Layout, Placed
 from coalscope.ld.tallies import MIXED_PLOIDY, Tally
 
 _PARTNER_BATCH = 128  # sites read at a time beyond a piece's end
@@ -85,6 +85,8 @@ class _Walk:
     """The state of one task."""
 
     def __init__(self, survey: Survey) -> None:
+        from coalscope.ld.scanner import Scanner  # not sooner: workers start while numba loads
+
         self._survey, self._layout = survey, survey.layout
         self._tally = Tally.empty(len(survey.members), self._layout.no_blocks())
         self._dropped = Counter[str]()
@@ -133,7 +135,7 @@ class _Walk:
         members = self._survey.members.values()
         reader = piece.open([*it.chain(*members)])
         if self._is_glancing and self._is_filtered is None:
-            cohort = glance(piece.located()) if reader.has_others and reader.can_reopen else None
+            cohort = reader.can_reopen and glance(piece.located(), at_calls=reader.has_others)
             self._is_filtered = bool(cohort and cohort.is_filtered)
         return reader, np.split(reader.columns, np.cumsum([*map(len, members)])[:-1])
 

@@ -19,6 +19,25 @@ log = logging.getLogger(__name__)
 FORMATS = ("svg", "pdf", "png")
 WIDTH_INCHES = 5.0  # so that the text is still legible in one column of a journal, or on a phone
 
+# For Chinese, Japanese and Korean names, on Linux, macOS and Windows.
+_FALLBACK_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "Source Han Sans"),
+    *(
+        "WenQuanYi Zen Hei",
+        "WenQuanYi Micro Hei",
+        "Droid Sans Fallback",
+        "IPAexGothic",
+        "IPAGothic",
+    ),
+    *(
+        "NanumGothic",
+        "Hiragino Sans GB",
+        "Hiragino Sans",
+        "Apple SD Gothic Neo",
+        "Arial Unicode MS",
+    ),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
 _SETTINGS = {
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "svg.fonttype": "none",
@@ -50,7 +69,7 @@ class Figure:
 
         file = _Signed(_COMMENTS.get(format, "").encode())
         with (
-            matplotlib.style.context(["default", _SETTINGS]),
+            matplotlib.style.context(["default", _SETTINGS, _fonts(format)]),
             warnings.catch_warnings(record=True) as caught,
         ):
             warnings.filterwarnings("always", "Glyph .* missing|Matplotlib currently does not")
@@ -60,7 +79,7 @@ class Figure:
             figure.savefig(file, format=format, metadata=_METADATA[format])
         # Whatever opens an SVG sets its text, and finds a font for any script.
         if format != "svg" and any("Glyph" in str(x.message) for x in caught):
-            log.warning("The font lacks some letters of a name. An SVG file would show them.")
+            log.warning("No font here has every letter of a name: install one, or write SVG.")
         return file.getvalue()
 
     def save(self, path: storage.FilePath) -> None:
@@ -69,6 +88,14 @@ class Figure:
             raise InputError("a figure's name must end in .svg, .pdf or .png.", file=path)
         with storage.replacing(path, storage.FIGURE) as file:
             file.write(self.render(format))
+
+
+def _fonts(format: str) -> dict[str, list[str]]:
+    """matplotlib takes each letter from the first family that has it, and logs absent ones."""
+    from matplotlib.font_manager import get_font_names
+
+    installed = set(get_font_names() if format != "svg" else ())
+    return {"font.family": ["sans-serif", *(x for x in _FALLBACK_FONTS if x in installed)]}
 
 
 class _Signed(io.BytesIO):

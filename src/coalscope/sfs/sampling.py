@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.io.counts import inbreeding
-from coalscope.io.genotypes import Cohort
+from coalscope.io.filters import Cohort
 from coalscope.io.spectra import LARGEST_SAMPLE
 
 

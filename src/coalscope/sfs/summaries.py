@@ -15,7 +15,8 @@ from coalscope import parts
 from coalscope.errors import InputError, check_range, choose, listing
 from coalscope.genome import chromosome_in, chromosome_key
 from coalscope.io import fasta, pieces, trees
-from coalscope.io.genotypes import SiteChoice, glance, open_sites, sample_table
+from coalscope.io.filters import glance
+from coalscope.io.genotypes import SiteChoice, open_sites, sample_table
 from coalscope.io.spectra import LARGEST_SAMPLE
 from coalscope.io.tables import TableSource
 from coalscope.sfs import sampling, tallies
