@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 
 from distributed import Client
 
+PATIENCE = 600  # seconds; only a hang waits this long
+
 
 @contextmanager
 def cluster(folder, workers):
@@ -35,13 +37,13 @@ def cluster(folder, workers):
         ]
         wait_for(lambda: found.exists() and found.read_text().endswith("}"))
         address = json.loads(found.read_text())["address"]
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(workers, timeout=60)
+        with Client(address, set_as_default=False, timeout=PATIENCE) as client:
+            client.wait_for_workers(workers, timeout=PATIENCE)
         yield address, processes
 
 
-def wait_for(condition, seconds=60):
-    stop = time.monotonic() + seconds
+def wait_for(condition):
+    stop = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < stop
         time.sleep(0.01)

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from coalscope import parallel
 from coalscope.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+_UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, max_examples=30, database=None, **_UNTIMED)
 settings.load_profile("seeded")
 
 

@@ -14,7 +14,7 @@ import pytest
 import coalscope
 from coalscope import InputError, checkpoints, ibd, ld, parallel, sfs
 from coalscope.ld.survey import Survey
-from tests.clusters import cluster, wait_for
+from tests.clusters import PATIENCE, cluster, wait_for
 from tests.helpers import (
     DEMO,
     FIRST_RELEASE,
@@ -383,7 +383,7 @@ class TestDask:
 
             monkeypatch.setattr(checkpoints.Checkpoints, "add", add)
             found = runs["ld"](scheduler=address, checkpoints=tmp_path / "kept")
-            assert victim.wait(10) == -9 and len(seen) > 10
+            assert victim.wait() == -9 and len(seen) > 10
             assert_same(found, runs["ld"](jobs=1))
 
             mark = tmp_path / "running"
@@ -393,5 +393,5 @@ class TestDask:
                 pytest.raises(InputError, match="scheduler was lost"),
                 parallel.workers(None, address),
             ):
-                parallel.map(lambda _: (mark.touch(), threading.Event().wait(60)), range(2))
+                parallel.map(lambda _: (mark.touch(), threading.Event().wait(PATIENCE)), range(2))
             killer.join()

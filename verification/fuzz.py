@@ -12,6 +12,7 @@ from verification import Check
 
 
 def run(attempts=3000, seed=1):
+    kinds, times = 0, {}
     for name in fuzzing.FILES:
         rng, faults, slowest = random.Random(f"{seed} {name}"), {}, 0.0
         with tempfile.TemporaryDirectory() as folder:
@@ -30,5 +31,9 @@ def run(attempts=3000, seed=1):
                 slowest = max(slowest, time.process_time() - start)
         for place, (error, changes) in faults.items():
             print(f"{name}, {place}: {error:.200} after {changes!s:.200}", file=sys.stderr)
-        yield Check(f"{name}: kinds of fault in {attempts} damaged copies", len(faults), 0, 0)
-        yield Check(f"{name}: seconds for the slowest", slowest, 0, 2)
+        if faults:
+            yield Check(f"{name}: kinds of fault", len(faults), 0, 0)
+        kinds, times[name] = kinds + len(faults), slowest
+    copies, name = f"{attempts:,} damaged copies", max(times, key=times.get)
+    yield Check(f"Kinds of fault in {copies} of each of {len(times)} files", kinds, 0, 0)
+    yield Check(f"Seconds for the slowest ({name})", times[name], 0, 2)

@@ -117,6 +117,7 @@ def _cap():
 
 def run():
     environment = os.environ | {"OMP_NUM_THREADS": "1"}  # each thread reserves address space
+    times = {}
     with tempfile.TemporaryDirectory() as folder:
         _write_inputs(Path(folder))
         for name, (command, words) in CASES.items():
@@ -133,4 +134,8 @@ def run():
             if not (is_clean := is_refused and "Traceback" not in done.stderr):
                 print(f"{name}: {done.stderr[-300:]}", file=sys.stderr)
             seconds = sum(os.times()[2:4]) - before
-            yield Check(f"{name}: seconds to refuse", seconds if is_clean else float("inf"), 0, 5)
+            times[name] = seconds if is_clean else float("inf")
+    failed = [name for name, seconds in times.items() if seconds > 5]
+    yield Check(f"Of {len(times)} inputs, those without a clean refusal in 5 s", len(failed), 0, 0)
+    for name in failed or [max(times, key=times.get)]:
+        yield Check(f"Seconds to refuse, at the most ({name})", times[name], 0, 5)

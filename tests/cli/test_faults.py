@@ -14,7 +14,7 @@ import pytest
 
 import coalscope
 from coalscope import InputError, ld, storage
-from tests.clusters import wait_for
+from tests.clusters import PATIENCE, wait_for
 from tests.helpers import DEMO
 
 STATS = ["ld", "stats", DEMO / "genotypes.vcf.gz", "--samples", DEMO / "pops.tsv", "--rate", "1e-8"]
@@ -26,7 +26,7 @@ parallel.local.START_SECONDS["process"] = 0
 def slow(t, level=0.3):
     if parallel.running.is_busy.get():
         pathlib.Path(f"{os.getpid()}.busy").touch()
-        time.sleep(60)
+        time.sleep(1200)
     return level + 0 * t
 """
 
@@ -50,27 +50,31 @@ def test_an_interrupt_stops_the_workers_too(cli, write, tmp_path, number):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        wait_for(lambda: len([*tmp_path.glob("*.busy")]) == 2)
-        os.killpg(process.pid, number)  # as a terminal or a queue does
-        printed = process.communicate(timeout=30)
+        try:
+            wait_for(lambda: len([*tmp_path.glob("*.busy")]) == 2)
+            os.killpg(process.pid, number)  # as a terminal or a queue does
+            printed = process.communicate(timeout=PATIENCE)
+        finally:
+            process.kill()
     assert printed == ("", "\nInterrupted. No unfinished output was kept.\n")
     assert process.returncode == 128 + number
     assert not any(psutil.pid_exists(int(x.stem)) for x in tmp_path.glob("*.busy"))
     assert not any((tmp_path / "out").iterdir())
 
 
-@pytest.mark.parametrize("options", [[], ["--part", "1/2"]])
-def test_a_full_disk_keeps_the_earlier_output(cli, tmp_path, options):
+@pytest.mark.parametrize("fills", ["the temporary folder", "the output's folder"])
+def test_a_full_disk_keeps_the_earlier_output(cli, saved, tmp_path, fills):
     cli.run(*STATS, "-o", output := tmp_path / "x.npz")
     before = output.read_bytes()
+    command = STATS if fills == "the temporary folder" else ["merge", saved]
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
-    with start(*STATS, *options, "-o", output, preexec_fn=limit) as process:
+    with start(*command, "--quiet", "-o", output, preexec_fn=limit) as process:
         _, message = process.communicate()
     assert (process.returncode, message.count("\n")) == (1, 2)
-    assert "could not be written" in message
+    assert "could not be written" in message and ("TMPDIR" in message) == (command == STATS)
     assert [x.read_bytes() for x in tmp_path.iterdir()] == [before]
 
 

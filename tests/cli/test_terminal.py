@@ -4,6 +4,7 @@ import io
 import os
 import pty
 import re
+import select
 import shlex
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from click.shell_completion import ShellComplete
 import coalscope
 from coalscope import ld
 from coalscope.cli import completion, main
+from tests.clusters import PATIENCE
 from tests.helpers import DEMO
 
 
@@ -103,13 +105,17 @@ def test_a_frame_of_segments_reads_back(demo):
 
 
 SLOW = """
-import sys, time, logging
+import sys, logging
 from coalscope import api, parallel, progress
 from coalscope.cli import main
 progress.DELAY = 0
+def nap(_):
+    sys.stdin.read()
+    return progress._rows.get() is not None
 def load(_):
     logging.getLogger("coalscope").warning("[b]Mind")
-    return parallel.map(time.sleep, [0.3] * 3, label="[b]Napping")
+    with parallel.workers(1):
+        return parallel.map(nap, range(2), label="[b]Napping")
 api.load = load
 main(["show", "x", *sys.argv[1:]])
 """
@@ -117,15 +123,20 @@ main(["show", "x", *sys.argv[1:]])
 
 @pytest.mark.parametrize(("at_terminal", "options"), [(True, []), (True, ["--quiet"]), (False, [])])
 def test_a_bar_is_drawn_only_on_a_terminals_standard_error(at_terminal, options):
+    """The work lasts until its standard input closes, and says whether a bar awaits drawing."""
     ours, theirs = pty.openpty() if at_terminal else os.pipe()
     command, drawn = [sys.executable, "-c", SLOW, *options], b""
-    environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=environment) as done:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": theirs}
+    has_bar = at_terminal and not options
+    with subprocess.Popen(command, **pipes, env=os.environ | {"TERM": "xterm"}) as done:
         os.close(theirs)
         with suppress(OSError):  # how a terminal says that it has closed
-            while more := os.read(ours, 4096):
+            while select.select([ours], [], [], PATIENCE)[0] and (more := os.read(ours, 4096)):
                 drawn += more
+                if b"[b]Napping" in drawn or not has_bar:
+                    done.stdin.close()
         os.close(ours)
-        assert done.stdout.read() == b"[None, None, None]\n"
+        done.stdin.close()
+        assert done.stdout.read().decode() == f"{[has_bar] * 2}\n"
     assert b"Warning: [b]Mind" in drawn
-    assert (b"[b]Napping" in drawn) == (at_terminal and not options)
+    assert (b"[b]Napping" in drawn) == has_bar

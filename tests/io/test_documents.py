@@ -16,6 +16,10 @@ def test_aliases_merges_and_no_break_spaces_are_read(write):
     assert read_yaml(write("x.yaml", text)) == {"a": {"k": 1}, "b": {"k": 1, "j": 2}}
 
 
+def test_an_address_in_a_list_is_read(write):
+    assert read_yaml(write("x.yaml", "doi: [http://x.y/z?q]")) == {"doi": ["http://x.y/z?q"]}
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,10 +1,10 @@
 """However a file is stored and cut, its pieces hold each record once."""
 
 import gzip
-import os
 import shutil
 
 import numpy as np
+import psutil
 import pysam
 import pysam.bcftools
 import pytest
@@ -108,10 +108,15 @@ def test_disorder_is_refused_wherever_the_cuts_fall(write):
 
 
 def test_reading_leaves_no_file_open(folder):
-    read(pieces.plan([folder / "x.vcf"], None))
-    before = len(os.listdir("/dev/fd"))  # noqa: PTH208
-    read(pieces.plan([folder / "x.vcf"], None))
-    assert len(os.listdir("/dev/fd")) == before  # noqa: PTH208
+    def is_open():
+        return any(file.path.startswith(str(folder)) for file in psutil.Process().open_files())
+
+    for kind in KINDS:
+        batches = iter(pieces.plan([folder / kind], None)[0].open(PEOPLE))
+        next(batches)
+        del batches
+        assert not is_open()
+        assert read(pieces.plan([folder / kind], None)) and not is_open()
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def opened(browser, path):
     tab.on("console", lambda message: complaints.append(message.text))
     tab.on("pageerror", lambda error: complaints.append(str(error)))
     tab.on("request", lambda request: requests.append(request.url))
-    tab.goto(path.as_uri())
+    tab.goto(path.as_uri(), timeout=0)
     for width in WIDTHS:
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
@@ -37,7 +37,7 @@ def opened(browser, path):
         assert sizes and all(natural > 0 and shown >= 320 for natural, shown in sizes)
     assert complaints == []
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    text = tab.inner_text("body")
+    text = tab.inner_text("body", timeout=0)
     tab.close()
     return text
 

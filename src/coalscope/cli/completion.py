@@ -24,10 +24,10 @@ CHOICES: dict[str, str | tuple[str, ...]] = {
     "sfs null": "coalscope.sfs.catalogue:EXACT",
     "sfs alternative": "coalscope.sfs.catalogue:EXACT",
     "sfs likelihood": "coalscope.sfs.likelihood:LIKELIHOODS",
-    "sfs calls": ("outbred", "inbred", "haploid"),
-    "plot format": ("svg", "pdf", "png"),
+    "sfs calls": "coalscope.sfs.tallies:CALLS",
+    "plot format": "coalscope.plotting.figures:FORMATS",
     "format": "coalscope.io.spectra:FORMATS",
-    "rows": ("blocks", "loci", "replicates"),
+    "rows": "coalscope.io.spectra:ROWS",
     "optimiser": "coalscope.inference.optimise:OPTIMISERS",
 }
 _FILE = re.compile(r"FILE|BED|DIR|\w\.[a-z]")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from coalscope.errors import InputError
@@ -18,6 +19,7 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
+    yaml = partial(YAML, typ="safe", pure=True)  # its optional C parser refuses some valid YAML
     with open_text(path) as file:
         text = file.read(LARGEST_BYTES + 1).replace("\xa0", " ")  # as pasted from a web page
     limits = f"the limits are {LARGEST_BYTES:,} bytes, {MOST_VALUES:,} values and {DEEPEST} levels."
@@ -26,9 +28,9 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
         raise too_large
     try:
         could_swell = len(text) > MOST_VALUES // 10 or "*" in text
-        if could_swell and _is_too_large(YAML(typ="safe").parse(text)):
+        if could_swell and _is_too_large(yaml().parse(text)):
             raise too_large
-        document = YAML(typ="safe").load(text)
+        document = yaml().load(text)
         if _depth(document) > DEEPEST:
             raise too_large
     except InputError:

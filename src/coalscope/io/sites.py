@@ -141,6 +141,11 @@ class SiteReader:
             yield found.taking(slice(first, last), chromosome)
 
 
+def out_of_order(chromosome: str, position: float, source: str) -> InputError:
+    cause = f"the record at {chromosome}:{position:.0f} is out of order."
+    return InputError(cause, "Sort the file with `bcftools sort`.", file=source)
+
+
 def _shared_allele(alleles: IntArray) -> IntArray:
     """For each row, the allele that all its calls show, or else UNKNOWN."""
     highest = alleles.max(axis=1)

@@ -12,7 +12,7 @@ from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
 from coalscope.io.cells import plain_name
 from coalscope.io.records import Records
-from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled
+from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled, out_of_order
 from coalscope.io.slices import Slice
 from coalscope.storage import SIMULATION, FilePath, existing
 
@@ -81,11 +81,11 @@ class VcfReader(SiteReader):
                     cause = f"a record at position {position} names no chromosome."
                     raise InputError(cause, "Mend or remove it.", file=self.name)
                 if (key := chromosome_key(chromosome)) in done:
-                    raise self._unsorted(chromosome, position)
+                    raise out_of_order(chromosome, position, self.name)
                 done.add(key)
                 wanted = self.region is None or key == chromosome_key(self.region.chromosome)
             if position < previous:
-                raise self._unsorted(chromosome, position)
+                raise out_of_order(chromosome, position, self.name)
             if len(batch) >= size and position > previous:
                 yield chromosome, batch
                 batch = []
@@ -110,10 +110,6 @@ class VcfReader(SiteReader):
         cause = f"the record at {chromosome}:{position} has no GT field first in its FORMAT."
         remedy = "Use a file of called genotypes, or mend the record."
         return InputError(cause, remedy, file=self.name)
-
-    def _unsorted(self, chromosome: str, position: int) -> InputError:
-        cause = f"the record at {chromosome}:{position} is out of order."
-        return InputError(cause, "Sort the file with `bcftools sort`.", file=self.name)
 
     def _paired(self, chromosome: str, position: int, codes: IntArray | None) -> IntArray:
         """Two codes for each sample, from a record that has some other number."""

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from coalscope import frames, parts
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, listing
-from coalscope.io import counts, pieces
+from coalscope.io import counts
 from coalscope.io.genotypes import IDLE_MASK
 from coalscope.ld import basis, plots, tallies
+from coalscope.ld.extents import Extent
 from coalscope.ld.tallies import Tally
 from coalscope.plotting.figures import Drawable, Figure
 from coalscope.provenance import Provenance
@@ -32,7 +33,7 @@ INBRED = "samples are inbred, so their haplotypes are not independent"
 class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     """What a part keeps of its `Tally`, for the steps that need the whole run."""
 
-    stretches: list[tuple[pieces.Extent, int]]  # with the number of blocks in each
+    stretches: list[tuple[Extent, int]]  # with the number of blocks in each
     calls: list[list[int]]
     carriers: list[int]
     mapped: list[str]

@@ -15,9 +15,10 @@ from coalscope.genome import GeneticMap, chromosome_key
 from coalscope.io.counts import Counts
 from coalscope.io.filters import glance
 from coalscope.io.genotypes import SiteChoice
-from coalscope.io.pieces import Extent, Piece
+from coalscope.io.pieces import Piece
 from coalscope.io.sites import SiteReader, Sites, bundled
 from coalscope.ld import calls
+from coalscope.ld.extents import Extent
 from coalscope.ld.layout import Layout, Placed
 from coalscope.ld.tallies import MIXED_PLOIDY, Tally
 

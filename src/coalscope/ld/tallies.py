@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from coalscope.io.counts import MOST_CARRIERS
-from coalscope.io.pieces import Extent, chain
+from coalscope.ld.extents import Extent, chain
 from coalscope.parts import all_dropped
 
 MIXED_PLOIDY = (

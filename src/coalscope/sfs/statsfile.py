@@ -11,6 +11,7 @@ from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_range, listing
 from coalscope.frames import Columns, Tabular, by_column
 from coalscope.io import spectra
+from coalscope.io.sites import out_of_order
 from coalscope.parts import Span
 from coalscope.provenance import Provenance
 from coalscope.sfs import sampling, tallies
@@ -320,9 +321,8 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         """No one piece of a file can see that a chromosome comes back."""
         firsts = np.unique(self.stretches[:, :2], axis=0, return_index=True)[1]
         for locus, source, position, _ in np.delete(self.stretches, firsts, axis=0)[:1]:
-            cause = f"the record at {self.loci[int(locus)]}:{position:.0f} is out of order."
             name = self.provenance.inputs[int(source)].name
-            raise InputError(cause, "Sort the file with `bcftools sort`.", file=name)
+            raise out_of_order(self.loci[int(locus)], position, name)
 
     def _check_overlap(self) -> None:
         rows = self.stretches[np.lexsort(self.stretches.T[[2, 0]])]
