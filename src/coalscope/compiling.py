@@ -24,12 +24,16 @@ def _compiler(**options: Any) -> Callable[[F], F]:
 
 
 def kernel(function: F) -> F:
-    """Compile with arithmetic exactly as written."""
-    return _compiler()(function)
+    """Compile with arithmetic exactly as written, even when a `vector_kernel` calls it."""
+    return _compiler(fastmath=False)(function)
 
 
 def vector_kernel(function: F) -> F:
-    """Compile with freedom to reorder sums, which a reduction needs in order to vectorise."""
+    """Compile with freedom to reorder sums, which a reduction needs in order to vectorise.
+
+    Each kernel that calls it holds a copy, perhaps in another order, and which copy runs depends
+    on the cache. So where a seed must repeat every digit, call it from Python alone.
+    """
     return _compiler(fastmath={"contract", "reassoc", "nsz"})(function)
 
 

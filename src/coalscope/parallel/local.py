@@ -98,7 +98,7 @@ class Shift:
     def _recruit(self) -> None:
         cost = START_SECONDS["thread" if self._threads else "process"]
         cost, began = cost / 10 if self._idle else cost, time.monotonic()
-        while not self._over.wait(max(cost / 20, 0.005)):
+        while not self._over.wait(0.01):
             seconds, taken = time.monotonic() - began, max(len(self._outcomes), 1)
             left = taken if self._total is None else self._total - taken
             work = left * seconds * (len(self._lanes) + 1) / max(taken - 1, 1)

@@ -34,7 +34,7 @@ def _add(table: FloatArray, i: int, j: int, weight: float, e: float, out: FloatA
         out[c] += kept * table[i, j, c] + swapped * table[i, j, count + c]
 
 
-@vector_kernel
+@kernel
 def _shares(table: FloatArray, grid: FloatArray, x: FloatArray, out: FloatArray) -> None:
     e = np.exp(x[-1]) - grid[2, 0]
     for c in range(len(out)):
