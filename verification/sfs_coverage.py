@@ -1,7 +1,12 @@
 """Do the default intervals hold the truth, on one locus and on many?"""
 
+from dataclasses import replace
+
+import numpy as np
+
 from coalscope import sfs
 from coalscope.sfs import catalogue
+from coalscope.sfs.tallies import MOST_LOCI
 from verification import coverage, covers
 
 BOTTLENECK = {"time": 0.05, "middle_size": 0.02, "middle_drift": 0.7, "ancient_size": 1}
@@ -55,3 +60,18 @@ def run():
             # A spectrum barely identifies three epochs, and the whole range always covers.
             covered, most = [covers(x, name, value) for x in fits], 1 if len(own) == 4 else 0.97
             yield coverage(f"{label}: {name} = {value}", covered, high=most)
+    yield from tags()
+
+
+def tags(count=5000, replicates=200):
+    """Short loci, as RAD-seq gives, pooled into groups as a stats file pools them."""
+    rng, model, fits = np.random.default_rng(1), sfs.Kingman(growth=3), []
+    for i in range(replicates):
+        loci = sfs.simulate(model, sample_size=20, loci=count, theta=1, seed=rng)[0]
+        groups = np.zeros((MOST_LOCI, 19))
+        np.add.at(groups, rng.integers(MOST_LOCI, size=count), loci)
+        whole = sfs.Spectrum.of(groups.sum(axis=0), 20)
+        spectrum = replace(whole, by_locus=groups, pooled_loci=count)
+        fits.append(sfs.fit(spectrum, model="kingman", growth=True, folded=True, seed=i))
+    label = f"kingman, n = 20, {count} pooled tags, folded: growth = 3"
+    yield coverage(label, [covers(x, "growth", 3) for x in fits])

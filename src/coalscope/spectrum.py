@@ -29,6 +29,8 @@ class Spectrum(Tabular):
     folded: bool = False
     is_guess: bool = False  # whether only an empty upper half says that it is folded
     by_locus: FloatArray | None = None  # [unlinked locus, class], which add up to `counts`
+    pooled_loci: int | None = None  # how many there are, if the rows are random groups of them
+    callable_share: float = 1.0  # of the bases searched, that whose sites it holds
 
     @classmethod
     def of(cls, counts: FloatArray, sample_size: int, *, folded: bool = False) -> Self:

@@ -12,6 +12,7 @@ from coalscope.inference.parameters import Parameter
 from coalscope.sfs import catalogue
 from coalscope.sfs.classes import Classes, masking
 from coalscope.sfs.surface import Surface
+from tests.helpers import DEMO
 from tests.reference import sfs as slow
 
 
@@ -146,6 +147,15 @@ def test_real_time_closes_in_on_the_truth_with_more_loci(name, model):
         assert all(x.lower < truths[k][0] < x.upper for k, x in bounded.items())
         widths.append(found["time_unit"].upper / found["time_unit"].lower)
     assert "height" in bounded and 1 < widths[1] < widths[0]
+
+
+def test_the_date_of_a_change_stays_within_what_its_factors_allow():
+    for seed in range(4):
+        counts = sfs.simulate(sfs.Kingman(growth=30), sample_size=20, sites=200, seed=seed)[0]
+        found = sfs.fit(counts, model="two-epoch", folded=True, replicates=50, **CLOCK)
+        time, date = found.parameters["time"], found.derived["last_change"]
+        assert date.identified == time.identified
+        assert (date.upper or 0) < 1.5 * time.upper * found.derived["time_unit"].upper
 
 
 def test_a_size_is_unidentified_while_alpha_may_be_one():
@@ -315,3 +325,7 @@ def test_a_bound_of_zero_or_infinity_is_kept_usable():
     plain = Parameter.around("b", -1.0)
     assert plain.adjusted(None, None, (None, 0)).upper == 0
     assert plain.adjusted(None, None, (-np.inf, 1)).lower == -100
+
+
+def test_genotypes_are_sent_to_stats(cli):
+    assert "sfs stats" in cli.error("sfs", "fit", DEMO / "genotypes.vcf.gz", "--model", "beta")

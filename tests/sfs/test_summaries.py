@@ -14,7 +14,8 @@ from scipy.stats import hypergeom
 from coalscope import InputError, ld, parts
 from coalscope.io import sites
 from coalscope.io.spectra import read_joint_spectrum, read_spectrum
-from coalscope.sfs import Stats, sampling, stats, tallies
+from coalscope.sfs import Stats, fit, sampling, stats, tallies
+from coalscope.sfs.fitting import Data
 from coalscope.spectrum import fold
 from tests.helpers import genotype_records, vcf_text
 from tests.reference import spectra as slow
@@ -407,3 +408,23 @@ def test_real_data_match_a_plain_reading_of_the_text(outside, name):
     kinds, times = np.unique([called, copies], axis=1, return_counts=True)
     wanted = hypergeom.pmf(np.arange(1, n)[:, None], *kinds, n) @ times
     np.testing.assert_allclose(found.spectrum(population).counts, fold(wanted), 1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"sample_size": 18}, {"folded": True}])
+def test_theta_allows_for_the_sites_that_were_left_out(write, options):
+    alleles, rng = neutral(10, 20_000), np.random.default_rng(3)
+    missing = rng.random((20_000, 10, 1)) < rng.choice([0.05, 0.6], (20_000, 1, 1))
+    ancestral = rng.choice(["A", "."], 20_000, p=[0.6, 0.4])
+    found = stats(write("x.vcf", text(np.where(missing, -1, alleles), ancestral=ancestral)))
+    fitted = fit(found, model="kingman", intervals="none", **options)
+    theta = 20_000 / (1 / np.arange(1, 20)).sum()
+    assert fitted.callable_share < 0.95 and fitted.derived["theta"].estimate == pytest.approx(
+        theta, 0.03
+    )
+
+
+def test_pooled_loci_are_as_noisy_as_they_were_apart(write):
+    tags = np.repeat([f"tag{i}" for i in range(4000)], [1, 5] * 2000)
+    data = Data(stats(write("x.vcf", text(neutral(3, len(tags)), chromosomes=tags))))
+    assert data.design.loci == pytest.approx(len(tags) ** 2 / (2000 * 5 * 4), 0.15)
+    assert "4,000 unlinked loci" in data.describe()

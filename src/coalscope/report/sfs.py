@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from coalscope.errors import listing
 from coalscope.report import account
 from coalscope.report.account import Account, Table, amount, side_of
 from coalscope.report.citations import BIRKNER_BLATH, ELDON_WAKELEY, KOSKELA, SCHWEINSBERG
@@ -16,8 +17,8 @@ _ENOUGH_POWER = 0.8
 _MANY_SITES = 10_000  # more than one genealogy is likely to hold
 _NO_SKEW = {"alpha": 2, "psi": 0}
 _ASSUMED = (
-    "The method assumes one neutral population without structure, and no recombination within a "
-    "locus. Structure and selection can imitate multiple mergers."
+    "The method assumes one neutral population without structure, unrelated samples, and no "
+    "recombination within a locus. Structure and selection can imitate multiple mergers."
 )
 _MODELS = {
     "kingman": "Kingman's coalescent",
@@ -44,6 +45,9 @@ _MEANINGS = {
     "ancient_size": "size in the oldest epoch",
     "theta": "scaled mutation rate",
     "time_unit": "one coalescent time unit",
+    "last_change": "when the size last changed",
+    "first_change": "when the size first changed",
+    "population_size": "effective size",
     "height": "expected age of the sample's common ancestor",
 }
 _LIKELIHOODS = {
@@ -69,13 +73,12 @@ def _in_full(labels: Iterable[str]) -> str:
 
 
 def _fit(result: Result) -> Account:
-    theta = [f"theta is {amount(p, p.unit)}" for k, p in result.derived.items() if k == "theta"]
-    first, *rest = _findings(result) or theta or ["there is nothing to estimate"]
+    first, *rest = _findings(result) + _size(result) or _theta(result)
     name = _in_full([result.model]).partition(" (")[0]
     usual = 1000 if result.loci == 1 else REPLICATES_OF_LOCI
     replicates = result.provenance.options.get("replicates") or usual
     simulated = f"{replicates:,} simulated data sets"
-    if result.loci > MOST_SIMULATED_LOCI:
+    if result.loci > MOST_SIMULATED_LOCI and result.model not in CHANGING_SIZE:
         simulated += f", with {MOST_SIMULATED_LOCI} loci standing for all"
     intervals = {
         "simulation": "hold the values that a likelihood-ratio test does not reject, with the test "
@@ -85,6 +88,7 @@ def _fit(result: Result) -> Account:
     methods = [
         f"We fitted {_in_full([result.label])} to {result.data}, following {BIRKNER_BLATH}.",
         *_handling(result),
+        *_clock(result),
         _LIKELIHOODS[result.likelihood],
         account.fitting(result, intervals, is_climbed=result.likelihood in ("fixed-s", "poisson")),
     ]
@@ -121,6 +125,31 @@ def _findings(result: Result) -> list[str]:
     return found
 
 
+def _size(result: Result) -> list[str]:
+    size = result.derived.get("population_size")
+    unit = size.unit.removesuffix(", today") if size else ""
+    return [f"the population's size today is {amount(size, unit)}"] if size else []
+
+
+def _theta(result: Result) -> list[str]:
+    theta = result.derived.get("theta")
+    return [f"theta is {amount(theta, theta.unit)}" if theta else "there is nothing to estimate"]
+
+
+def _clock(result: Result) -> list[str]:
+    given = result.provenance.options
+    if not given.get("mutation_rate"):
+        return []
+    years = given.get("generation_time")
+    parts = [
+        f"a mutation rate of {given['mutation_rate']:g} per base and generation",
+        f"{given['callable_length']:,.0f} callable bases",
+        *([f"a generation time of {years:g} years"] if years else []),
+    ]
+    share = f" The spectrum held the sites of {result.callable_share:.0%} of those bases."
+    return [f"Real times assume {joined(parts)}." + share * (result.callable_share < 0.995)]
+
+
 def _real_time(result: Result) -> list[str]:
     unit = "_years" * ("height_years" in result.derived)
     events = {
@@ -138,6 +167,9 @@ def _handling(result: Result) -> list[str]:
     sentences, masked = [], [str(i) for i in result.masked_classes]
     if population := result.provenance.options.get("population"):
         sentences.append(f"The spectrum was that of {population}.")
+    counted = result.stats_provenance.options if result.stats_provenance else {}
+    if not result.folded and (outgroup := counted.get("outgroup")):
+        sentences.append(f"Ancestral alleles came from {listing(outgroup, 4)}.")
     if masked:
         which = joined(masked) if len(masked) < 8 else f"{len(masked)} in all"
         sentences.append(f"Some classes were left out: {which}.")

@@ -23,14 +23,23 @@ from coalscope.sfs.scaling import Clock
 _REPLICATES = 400
 _WAYS = np.array([1, 0.75, 0.5, 0.25])  # from the estimate to an end of a parameter's interval
 _TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
-_DATES = "height", "last_change", "first_change"
+_DATES = {  # under epochs, with the parameters that place each
+    "height": (),
+    "last_change": ("time",),
+    "first_change": ("time", "middle_size", "middle_drift"),
+}
+
+
+def _sites(problem: FixedS) -> float:
+    """Over all the bases searched, with those that lack calls or an ancestral allele."""
+    return problem.spectrum.sites / problem.spectrum.callable_share
 
 
 def estimates(problem: FixedS, values: Values, clock: Clock) -> dict[str, Estimate]:
     if not (length := float(problem.classes.observe(problem.lengths(values)).sum())):
         return {}
     height = theory.height_of(problem.lengths({**values, "misorientation": 0}))
-    found = clock.read(problem.family.at(values), 2 * problem.spectrum.sites / length, height)
+    found = clock.read(problem.family.at(values), 2 * _sites(problem) / length, height)
     return {name: Estimate(estimate=x, unit=unit) for name, (x, unit) in found.items()}
 
 
@@ -61,9 +70,10 @@ class Derived:
                 best,
                 *(self._read(points, -told - noise) for noise in noises),
                 np.quantile(np.where(np.isnan(across), best, across), _TAILS, axis=0),
-                best * self._reach_of_dates(points),
             ]
         )
+        if self.problem.family.has_epochs and "height" in self.quantities:
+            ranges = np.vstack([ranges, self._dates(points, best, ranges[:, 0])])
         ends = zip(ranges.min(axis=0).tolist(), ranges.max(axis=0).tolist())
         return {
             name: replace(x, lower=low, upper=high) if low <= high else replace(x, identified=False)
@@ -73,7 +83,7 @@ class Derived:
     def _read(self, points: FloatArray, excess: FloatArray | float) -> FloatArray:
         """As if the log of the number of sites were larger by `excess`."""
         family, (lengths, heights) = self.problem.family, self.problem.surface.extents(points)
-        thetas, rows = 2 * self.problem.spectrum.sites * np.exp(excess) / lengths, []
+        thetas, rows = 2 * _sites(self.problem) * np.exp(excess) / lengths, []
         for point, theta, height in zip(points, thetas.tolist(), heights.tolist()):
             found = self.clock.read(family.at(family.space.values(point)), theta, height)
             if "population_size" in found:
@@ -106,18 +116,29 @@ class Derived:
                 spent.append(np.minimum(falls / (falls[0] if is_cutoff else np.inf), 1))
         return np.concatenate(points), np.concatenate(spent)
 
-    def _reach_of_dates(self, points: FloatArray) -> FloatArray:
+    def _dates(self, points: FloatArray, best: FloatArray, thetas: FloatArray) -> FloatArray:
         """Epochs fit a few genealogies' deepest branches as a history with little noise. So their
-        dates may also be off by the factors that the deepest plausible history gives.
+        dates may also be off by the factors that the deepest plausible history gives, as far as
+        the intervals of theta and the parameters allow.
         """
-        is_date = np.array([name.startswith(_DATES) for name in self.quantities])
-        if not (self.problem.family.has_epochs and is_date.any()):
-            return np.ones(len(is_date))
+        family, own = self.problem.family, self.parameters
         lengths, heights = self.problem.surface.extents(points)
         deepest = points[np.argmax(heights / lengths)]
         factors = self._read(deepest[None], 0.0) / self._read(*self._simulated(deepest))
-        reach = np.where(is_date, np.quantile(factors, _TAILS, axis=0), 1)
-        largest = self.problem.family.space.parameters["ancient_size"].upper
-        if self.parameters["ancient_size"].upper == largest:  # a rare deep root could be any age
-            reach[:, [name.startswith("height") for name in self.quantities]] = np.nan
-        return reach
+        least, most = (
+            self.clock.read(
+                family.at({k: getattr(x, end) or x.estimate for k, x in own.items()}), *rest
+            )
+            for end, *rest in (("lower", thetas.min(), 0), ("upper", thetas.max(), np.inf))
+        )
+        # With no upper end to the ancient size, a rare deep root could be any age.
+        is_open = own["ancient_size"].upper == family.space.parameters["ancient_size"].upper
+        ends = best * np.quantile(factors, _TAILS, axis=0)
+        for i, name in enumerate(self.quantities):
+            if (placing := _DATES.get(name.removesuffix("_years"))) is None:
+                ends[:, i] = best[i]
+            elif all(own[x].identified for x in placing) and (placing or not is_open):
+                ends[:, i] = ends[:, i].clip(least[name][0], most[name][0])
+            else:
+                ends[:, i] = np.nan
+        return ends

@@ -1,6 +1,6 @@
 """What a study observes, and how to simulate one like it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from coalscope.sfs import genealogies, simulation, theory
 from coalscope.sfs.catalogue import Family
 from coalscope.sfs.classes import Classes
 from coalscope.sfs.models import Coalescent, Tractable
+from coalscope.sfs.tallies import MOST_LOCI
 from coalscope.spectrum import Spectrum
 
 MOST_SIMULATED_LOCI = 50
@@ -27,6 +28,7 @@ class Design:
     loci: int  # as many equal ones as would give the same noise, if they are too many to simulate
     weights: FloatArray  # the simulated loci's mutation rates, in any unit
     by_locus: bool  # whether each locus's own spectrum is seen
+    unequal_loci: int | None = None  # how many there really are, where `loci` stands for them
 
     @classmethod
     def equal(cls, classes: Classes, sites: float, loci: int, *, by_locus: bool) -> Self:
@@ -43,8 +45,12 @@ class Design:
         sites = sites[sites > 0]
         if len(sites) <= MOST_SIMULATED_LOCI:
             return cls(classes, max(round(sites.sum()), 1), len(sites), sites, by_locus=True)
-        effective = sites.sum() ** 2 / max(sites @ (sites - 1), 1)  # by pairs of sites on one locus
-        return cls.equal(classes, sites.sum(), int(min(effective, len(sites))), by_locus=False)
+        total, squares, count = sites.sum(), sites @ sites, spectrum.pooled_loci or len(sites)
+        if spectrum.pooled_loci:  # the variance among random groups is that sum over the loci
+            squares = (squares - total**2 / MOST_LOCI) / (1 - 1 / MOST_LOCI)
+        effective = total**2 / max(squares - total, 1)  # by pairs of sites on one locus
+        equal = cls.equal(classes, total, int(np.clip(effective, 2, count)), by_locus=False)
+        return replace(equal, unequal_loci=count)
 
     def observed(self, spectrum: Spectrum) -> FloatArray:
         """Counts [locus, group]; one row if the loci are not seen apart."""
@@ -103,4 +109,6 @@ class Design:
         return self.simulate(family.at(values), values.get("misorientation", 0.0), count, rng)
 
     def describe(self) -> str:
-        return "one locus" if self.loci == 1 else f"{self.loci:,} unlinked loci"
+        count = self.unequal_loci or self.loci
+        noise = f" (as noisy as {self.loci:,} equal ones)" * (self.loci < 0.9 * count)
+        return "one locus" if count == 1 else f"{count:,} unlinked loci{noise}"

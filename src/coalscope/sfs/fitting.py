@@ -17,7 +17,7 @@ from coalscope.inference import results
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Parameter, Values
-from coalscope.io import functions, trees
+from coalscope.io import fasta, functions, trees
 from coalscope.io.spectra import read_spectrum
 from coalscope.sfs import catalogue, derived, summaries
 from coalscope.sfs.catalogue import Family
@@ -79,6 +79,8 @@ class Data:
         file = source if isinstance(source, str | PathLike) else None
         if trees.is_trees(source):
             source = summaries.stats(source)
+        elif fasta.is_fasta(file) or str(file).lower().endswith((".vcf", ".vcf.gz", ".bcf")):
+            raise InputError("this holds genotypes.", "Count them with `sfs stats`.", file=file)
         elif file is not None and storage.kind_of(file) == storage.STATS:
             source = Stats.load(file)
         if isinstance(source, Stats):
@@ -230,7 +232,8 @@ def fitted(
         folded=spectrum.folded,
         sites=spectrum.sites,
         likelihood=likelihood,
-        loci=data.design.loci,
+        loci=data.design.unequal_loci or data.design.loci,
+        callable_share=spectrum.callable_share,
         masked_classes=(np.flatnonzero(spectrum.masked) + 1).tolist(),
         provenance=record,
         stats_provenance=data.stats_provenance,

@@ -172,7 +172,7 @@ class Star(_Atomic):
         return _atoms((1, 1))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Beta(LambdaCoalescent):
     """The Beta(2 - alpha, alpha) coalescent: the genealogy of sweepstakes reproduction.
 
@@ -209,7 +209,7 @@ class BolthausenSznitman(Beta):
     alpha: float = field(default=1.0, init=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Dirac(_Atomic):
     """Each event takes in every lineage with chance `psi`. 0 is Kingman's, and 1 is the star."""
 
@@ -223,7 +223,7 @@ class Dirac(_Atomic):
         return _atoms((self.psi, 1))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class EldonWakeley(Dirac):
     """Ordinary drift, and now and then one family that replaces a share `psi` of the population."""
 

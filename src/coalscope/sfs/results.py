@@ -41,6 +41,7 @@ class Result(results.Result, frozen=True, kw_only=True):
     sites: float
     likelihood: str = "fixed-s"
     loci: int = 1
+    callable_share: float = 1.0  # of the bases searched, that whose sites the spectrum held
     masked_classes: list[int] = msgspec.field(default_factory=list)
     band: Band | None = None
     profiles: dict[str, Profile] = msgspec.field(default_factory=dict)

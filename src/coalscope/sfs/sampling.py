@@ -85,6 +85,22 @@ def project(
     return out
 
 
+def had_all_been_called(called: IntArray, derived: IntArray, sites: IntArray, size: int) -> float:
+    """How many sites would vary among `size` genomes, if none had too few calls.
+
+    The other sites, projected, tell how much more often a base varies in `size` than in fewer.
+    """
+    rows, out = np.zeros(len(sites), int), np.zeros((1, size + 1))
+    kept = project(rows, called[:, None], derived[:, None], sites, [size], out)[0, 1:-1]
+    short = np.bincount(called[called < size], sites[called < size])
+    alike, copies, factor = np.ones(size - 1), np.arange(1, size), 1.0
+    for c, count in enumerate(short):
+        if count and kept.any():
+            factor += count / (kept @ (1 - alike - alike[::-1]))
+        alike *= np.maximum(copies - c, 0) / (size - c) * (alike > 1e-20)  # c + 1 are all derived
+    return float(factor * kept.sum())
+
+
 class Filter(msgspec.Struct, frozen=True):
     """A frequency filter that was applied to the whole cohort."""
 

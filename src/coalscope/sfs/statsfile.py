@@ -131,7 +131,16 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         )
         by_locus = rows[rows[:, 1:-1].any(axis=1), 1:-1]
         masked = self.filter.spoils(n, self.calls(name)) if self.filter else np.zeros(n - 1, bool)
-        found = Spectrum(sample_size=n, counts=by_locus.sum(0), masked=masked, by_locus=by_locus)
+        every, weights = self._sites(a, folded=True)
+        whole = sampling.had_all_been_called(every.called, every.derived, weights, n)
+        found = Spectrum(
+            sample_size=n,
+            counts=by_locus.sum(0),
+            masked=masked,
+            by_locus=by_locus,
+            pooled_loci=len(self.loci) if len(self.loci) > tallies.MOST_LOCI else None,
+            callable_share=round(float(by_locus.sum()) / whole, 9),
+        )
         return found.fold() if folded else found
 
     def _table(self, index: int, folded: bool) -> FloatArray:
@@ -177,6 +186,9 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         if population or len(self.samples) == 1:
             found = self.spectrum(population, sample_size=sample_size, folded=folded)
             spectra.write_dadi(found, path, comment, population or self.populations[0])
+            if found.callable_share < 0.99:
+                message = "It holds the sites of %.1f%% of the bases: so scale any callable length."
+                log.info(message, 100 * found.callable_share)
         elif sample_size is not None:
             remedy = "Give --population, or give `sfs stats` the sample sizes."
             raise InputError("a joint spectrum keeps the sizes that it was counted at.", remedy)

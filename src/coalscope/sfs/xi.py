@@ -81,7 +81,7 @@ class FourFold(Diploid):
         return self.of
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class XiBeta(Diploid):
     """The four-fold Beta coalescent: sweepstakes reproduction at a diploid's nuclear loci."""
 
@@ -92,7 +92,7 @@ class XiBeta(Diploid):
         return Beta(alpha=self.alpha)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class XiDirac(Diploid):
     """The four-fold Dirac coalescent: one couple's offspring replace a share `psi` of everyone."""
 
@@ -103,7 +103,7 @@ class XiDirac(Diploid):
         return Dirac(psi=self.psi)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class PoissonDirichlet(Tractable):
     """Events at rate 1 + concentration, each an Ewens partition of the lineages.
 
