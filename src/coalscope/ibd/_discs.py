@@ -11,6 +11,8 @@ from coalscope.compiling import inlined, kernel
 
 Found = list[tuple[float, float, float, float]]  # two sampled genomes, start, end
 
+_MOST_CELLS = 256  # along a side
+
 
 @inlined
 def _meiosis(
@@ -68,19 +70,20 @@ def fleming_viot(
     at `homes` is hit by an event once a generation, and there are never over `room` pieces.
 
     An event is centred near a random lineage, and kept with chance 1 / (lineages hit), since any
-    of those could have proposed it. Lineages and pieces are linked lists in arrays.
+    of those could have proposed it. Each lineage's pieces are a linked list.
     """
     found, cuts = [(0.0, 0.0, 0.0, 0.0)][:0], np.empty(int(bounds[-1] / 50) + len(bounds) + 60)
-    side = max(int(width / radius), 3)
+    side = min(max(int(width / radius), 3), _MOST_CELLS)
     pieces, next_piece = np.empty((room, 3)), np.arange(1, room + 1)
     at, first_piece = np.empty((room + 2, 2)), np.full(room + 2, -1)
-    first_in, next_in = np.full(side * side, -1), np.empty(room + 2, np.int64)
+    crowds, members = np.zeros(side * side, np.int64), np.empty((side * side, 8), np.int32)
+    seat = np.empty(room + 2, np.int64)  # of each lineage, among its cell's members
     alive, place = np.arange(room + 2), np.arange(room + 2)  # the first `count` of `alive` are
     hit, centre = np.empty(room, np.int64), np.empty((1, 2))
     count, spare = len(homes), 0
     for i in range(count):
         at[i, 0], at[i, 1] = homes[i, 0], homes[i, 1]
-        next_in[i], first_in[_cell(at, i, side, width)] = first_in[_cell(at, i, side, width)], i
+        members = _seated(members, crowds, seat, _cell(at, i, side, width), i)
         for c in range(len(bounds) - 1):
             pieces[spare, 0], pieces[spare, 1], pieces[spare, 2] = i, bounds[c], bounds[c + 1]
             next_piece[spare], first_piece[i] = first_piece[i], spare
@@ -92,18 +95,21 @@ def fleming_viot(
         _move(centre, 0, 0, at[chosen, 0], reach * np.cos(angle), width, wraps)
         _move(centre, 0, 1, at[chosen, 1], reach * np.sin(angle), width, wraps)
         hit[0], hits, home = chosen, 1, _cell(centre, 0, side, width)
+        # Few of the lineages nearby are hit, so go straight from one of those to the next.
+        gap = -1 / np.log1p(-impacts[int(t)])
+        skip = np.floor(gap * rng.standard_exponential())
         for near in range(9):
-            i = first_in[
-                (home // side + near // 3 - 1) % side * side + (home + near % 3 - 1) % side
-            ]
-            while i >= 0:
+            cell = (home // side + near // 3 - 1) % side * side + (home + near % 3 - 1) % side
+            while skip < crowds[cell]:
+                i = members[cell, int(skip)]
                 dx, dy = abs(at[i, 0] - centre[0, 0]), abs(at[i, 1] - centre[0, 1])
                 if wraps:
                     dx, dy = min(dx, width - dx), min(dy, width - dy)
-                if i != chosen and dx * dx + dy * dy < radius**2 and rng.random() < impacts[int(t)]:
+                if i != chosen and dx * dx + dy * dy < radius**2:
                     hit[hits] = i
                     hits += 1
-                i = next_in[i]
+                skip += 1 + np.floor(gap * rng.standard_exponential())
+            skip -= crowds[cell]
         if rng.random() * hits < 1:
             parents = alive[count], alive[count + 1]
             count += 2
@@ -129,13 +135,9 @@ def fleming_viot(
                                 other = next_piece[other]
                         start = max(start, stop)
                 cell = _cell(at, i, side, width)
-                if first_in[cell] == i:
-                    first_in[cell] = next_in[i]
-                else:
-                    before = first_in[cell]
-                    while next_in[before] != i:
-                        before = next_in[before]
-                    next_in[before] = next_in[i]
+                crowds[cell] -= 1
+                members[cell, seat[i]] = moved = members[cell, crowds[cell]]
+                seat[moved] = seat[i]
                 count = _retire(alive, place, count, i)
             for i in parents:
                 if first_piece[i] < 0:
@@ -144,12 +146,22 @@ def fleming_viot(
                 reach, angle = radius * np.sqrt(rng.random()), 2 * np.pi * rng.random()
                 _move(at, i, 0, centre[0, 0], reach * np.cos(angle), width, wraps)
                 _move(at, i, 1, centre[0, 1], reach * np.sin(angle), width, wraps)
-                next_in[i], first_in[_cell(at, i, side, width)] = (
-                    first_in[_cell(at, i, side, width)],
-                    i,
-                )
+                members = _seated(members, crowds, seat, _cell(at, i, side, width), i)
         t += rng.standard_exponential() / count if count else np.inf
     return found
+
+
+@kernel
+def _seated(members: IntArray, crowds: IntArray, seat: IntArray, cell: int, i: int) -> IntArray:
+    """`members[cell, seat]` with lineage i added, and more seats if it had none left."""
+    if crowds[cell] == members.shape[1]:
+        old, members = members, np.empty((len(members), 2 * members.shape[1]), np.int32)
+        for other in range(len(old)):
+            for k in range(crowds[other]):
+                members[other, k] = old[other, k]
+    members[cell, crowds[cell]], seat[i] = i, crowds[cell]
+    crowds[cell] += 1
+    return members
 
 
 @kernel
