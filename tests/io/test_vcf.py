@@ -92,7 +92,7 @@ def test_a_region_is_inclusive_and_ignores_the_chr_prefix(write):
         (["1 5 A C . 0/1 0/0 1/1/1"], "more than two alleles"),
         (["1 5 A C . 0/1 0/x 1/1"], "record at 1:5 is malformed"),
         ([GOOD, "#CHROM POS A C . a b c"], "after 1:5 that begins '#CHROM' is not a whole record"),
-        (["1 5 A C . 0/1 0/0 1/1 0/1"], "record at 1:5 .* 13 columns, not 12"),
+        ([GOOD, "1 6 A C . 0/1 0/0 1/1 0/1"], "record at 1:6 .* 13 columns, not 12"),
         (["1 5 A C . 0/2 0/0 0/0"], "not in ALT"),
     ],
 )

@@ -14,6 +14,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from coalscope.errors import InputError
 from coalscope.io import bgzf
 from coalscope.storage import FilePath, existing
@@ -23,7 +25,6 @@ DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 
 _PORTION = 4 << 20  # bytes handed to htslib at once
 _CHROMOSOMES = re.compile(rb"\n([^\t\n\0]*)")
-_BLANK_LINES = re.compile(rb"(?m)^[ \t\r]*(\n|\Z)")
 
 
 @contextmanager
@@ -77,8 +78,6 @@ class Records:
                 for vcf, text in self._parsers:
                     if len(samples) < len(self.samples):
                         vcf.set_samples(samples)
-                    if text and _first_line(text).rstrip().count(b"\t") > 8 + len(self.samples):
-                        raise ValueError  # htslib would drop the last calls, whichever lack a name
                     for variant in vcf:
                         done += 1
                         yield variant
@@ -96,7 +95,7 @@ class Records:
         with decompressed(self._path, by_block=by_block) as file, _scratch() as scratch:
             header = read_header(file)
             if not (is_bcf := header.startswith(BCF)):
-                header = re.sub(rb"\n##contig=.*", b"", header)
+                header = re.sub(rb"\n##contig=.*", b"", header).rstrip() + b"\n"
             with _reader(_holding(scratch, header)) as vcf:
                 yield vcf, None
             if is_bcf and self._offsets is None and self._path.is_file():
@@ -104,9 +103,25 @@ class Records:
                     yield vcf, None
                 return
             for records in _portions(file, self._offsets, header):
-                whole = (header, records) if is_bcf else _declared(header, records)
+                whole = (header, records) if is_bcf else self._declared(header, records)
                 with _reader(_holding(scratch, *whole)) as vcf:
                     yield vcf, None if is_bcf else whole[1]
+
+    def _declared(self, header: bytes, lines: bytearray) -> tuple[bytes, bytearray]:
+        """The header with these lines' chromosomes, and the lines without stray white space."""
+        first = b"\n" + lines[: lines.find(b"\n") + 1 or None]
+        names = _CHROMOSOMES.findall(first)[:1] + _CHROMOSOMES.findall(lines, 0, len(lines) - 1)
+        tabs = 8 + len(self.samples)
+        is_even = np.count_nonzero(np.frombuffer(lines, "B") == ord("\t")) == tabs * len(names)
+        if b" " in lines or b"" in names or not is_even:
+            rows = [*filter(None, map(bytearray.rstrip, lines.split(b"\n")))]
+            for row in (x for x in rows if x.count(b"\t") > tabs):
+                raise self._fault(row, None)  # htslib would drop the last calls without a word
+            lines = bytearray(b"\n").join(rows)
+            names = _CHROMOSOMES.findall(b"\n" + lines)
+        contigs = (b"##contig=<ID=%s>\n" % name for name in dict.fromkeys(names))
+        above, mark, below = header.rpartition(b"#CHROM")
+        return b"".join([above, *contigs, mark, below]), lines
 
     def _fault(self, line: bytearray | None, before: Any) -> InputError:
         after = f" after {before.CHROM}:{before.POS}" if before else ""
@@ -147,20 +162,6 @@ def _whole_records(records: bytearray) -> int:
     while after + 8 <= len(records):
         end, after = after, after + 8 + sum(struct.unpack_from("<II", records, after))
     return after if after <= len(records) else end
-
-
-def _first_line(lines: bytearray) -> bytearray:
-    return lines[: lines.find(b"\n") + 1 or None]
-
-
-def _declared(header: bytes, lines: Any) -> tuple[bytes, Any]:
-    """The header with these lines' chromosomes, and the lines without the blank ones."""
-    first = _CHROMOSOMES.findall(b"\n" + _first_line(lines))[0]
-    names = dict.fromkeys([first, *_CHROMOSOMES.findall(lines, 0, len(lines) - 1)])
-    if not all(name.strip() for name in names):
-        lines = _BLANK_LINES.sub(b"", lines)
-    above, mark, below = header.rpartition(b"#CHROM")
-    return above + b"".join(b"##contig=<ID=%s>\n" % name for name in names) + mark + below, lines
 
 
 def _reader(path: FilePath) -> closing[Any]:
