@@ -1,7 +1,7 @@
 """What spans the methods."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from coalscope import parts, storage
@@ -30,10 +30,15 @@ _CLASSES = {
 }
 
 
-def compare(*results: Result | FilePath) -> Comparison:
+def _flat(arguments: Iterable[Any]) -> list[Any]:
+    """Inputs may come one by one, or in a list."""
+    return [x for argument in arguments for x in storage.listed(argument)]
+
+
+def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Comparison:
     """Test nested fits of one data set, each against the one with the next fewest parameters."""
     named = []
-    for source in results:
+    for source in _flat(results):
         if isinstance(source, Result):
             named.append((source.model, source))
         else:
@@ -43,12 +48,15 @@ def compare(*results: Result | FilePath) -> Comparison:
     return testing.compare(named)
 
 
-def merge(*stats: parts.Mergeable | FilePath, output: FilePath | None = None) -> Any:
+def merge(
+    *stats: parts.Mergeable | FilePath | Iterable[parts.Mergeable | FilePath],
+    output: FilePath | None = None,
+) -> Any:
     """Join the parts of a `stats` run, or runs on different chromosomes or regions, in any order.
 
     Files that overlap, that differ in their samples or options, or that lack a part, are refused.
     """
-    sources = storage.each_once(stats[0] if len(stats) == 1 else stats)
+    sources = storage.each_once(_flat(stats))
     if not sources:
         raise InputError("give the stats files to merge.")
     named = []
@@ -96,14 +104,17 @@ def _check_options(unusable: set[str], path: FilePath) -> None:
 
 
 def report(
-    *results: Drawable | FilePath | Mapping[str, Drawable | FilePath],
+    *results: Drawable
+    | FilePath
+    | Iterable[Drawable | FilePath]
+    | Mapping[str, Drawable | FilePath],
     output: FilePath,
     title: str | None = None,
 ) -> "Page":
     """Write one HTML page. Results are named by their files or models, or by a dictionary."""
     from coalscope.report import write
 
-    return write(results, load, output, title)
+    return write(_flat(results), load, output, title)
 
 
 def plot(

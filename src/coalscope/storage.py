@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, MappingView
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +36,8 @@ _RENAME = "Choose another name for the output."
 
 def existing(path: FilePath) -> Path:
     """The path of an input, once it is known to be there."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a file's path, not {type(path).__name__}.")
     path = Path(path)
     if not path.exists():
         raise InputError("no such file.", "Check the name and the folder.", file=path)
@@ -44,10 +46,17 @@ def existing(path: FilePath) -> Path:
     return path
 
 
+def listed(given: Any) -> list[Any]:
+    """Nothing, one thing, or several in a list, a set or a generator, as a list."""
+    if isinstance(given, set | frozenset):
+        return sorted(given, key=str)
+    is_several = isinstance(given, list | tuple | Iterator | MappingView)
+    return list(given) if is_several else [] if given is None else [given]
+
+
 def each_once(sources: Any) -> list[Any]:
-    """No input, one or several, as a list. A file given twice would be counted twice."""
-    several = isinstance(sources, list | tuple)
-    sources = list(sources) if several else [] if sources is None else [sources]
+    """Inputs, `listed`. A file given twice would be counted twice."""
+    sources = listed(sources)
     seen = set()
     for path in (source for source in sources if isinstance(source, str | os.PathLike)):
         if (resolved := existing(path).resolve()) in seen:

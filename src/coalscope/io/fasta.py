@@ -1,5 +1,6 @@
 """Variable columns of a FASTA alignment, which is one locus."""
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,13 @@ _CODES = np.array([(2 * (x & -x).bit_length(), 2 * x.bit_length()) for x in rang
 
 
 def is_fasta(source: Any) -> bool:
-    return isinstance(source, str | PathLike) and bool(_SUFFIX.search(Path(source).name))
+    """By its name, or else by its first letter."""
+    if not isinstance(source, str | PathLike):
+        return False
+    if (has_suffix := bool(_SUFFIX.search(Path(source).name))) or not Path(source).is_file():
+        return has_suffix
+    with Path(source).open("rb") as file:
+        return file.read(4).removeprefix(codecs.BOM_UTF8).startswith(b">")
 
 
 def locus_of(path: FilePath) -> str:

@@ -4,21 +4,37 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Self
 
+import numpy as np
+
+from coalscope.errors import InputError
 from coalscope.genome import Intervals, Region, chromosome_key
 from coalscope.io import trees
 from coalscope.io.bed import read_bed
 from coalscope.io.fasta import FastaReader, is_fasta
 from coalscope.io.samples import read_populations
 from coalscope.io.sites import SiteReader, Sites
-from coalscope.io.tables import TableSource
+from coalscope.io.tables import Frame, TableSource
 from coalscope.io.vcf import VcfReader
 from coalscope.samples import Samples
+from coalscope.storage import each_once
 
 log = logging.getLogger(__name__)
 
 IDLE_MASK = "The mask names none of the data's chromosomes, so it removed nothing."
+
+
+def sources_of(genotypes: Any) -> list[Any]:
+    """One source of genotypes or several, as a list."""
+    for source in (sources := each_once(genotypes)):
+        if not (isinstance(source, str | PathLike) or trees.is_trees(source)):
+            cause = f"expected a file of genotypes or a tree sequence, not {type(source).__name__}."
+            raise InputError(
+                cause, "Write the calls as a VCF. An array of counts goes to `sfs.fit`."
+            )
+    return sources
 
 
 def open_sites(
@@ -40,9 +56,21 @@ def is_vcf(source: Any) -> bool:
 def sample_table(sources: Sequence[Any], samples: TableSource | None) -> Samples | None:
     """The table of populations; or without one, those that a tree sequence records."""
     if samples is not None:
-        return read_populations(samples)
+        return read_populations(_as_table(samples))
     has_own = sources and trees.is_trees(sources[0])
     return trees.own_samples(trees.load(sources[0])) if has_own else None
+
+
+def _as_table(samples: Any) -> TableSource:
+    """A dictionary or a series gives each sample's population, or each population's samples."""
+    if hasattr(samples, "itertuples") or not hasattr(samples, "items"):
+        return samples
+    rows = [
+        row
+        for key, x in samples.items()
+        for row in ([(name, key) for name in x] if np.ndim(x) else [(key, x)])
+    ]
+    return Frame(dict(zip(("id", "population"), np.array(rows, object).reshape(-1, 2).T)))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from coalscope.arrays import IntArray
 from coalscope.errors import InputError, check_range, listing
 from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
 from coalscope.io.cells import is_number
-from coalscope.io.tables import CHROMOSOME, Sheet, Table, TableSource
+from coalscope.io.tables import CHROMOSOME, Frame, Sheet, Table, TableSource
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
 
 def _map_table(source: TableSource) -> tuple[Table, bool]:
     """The table, and whether it has a header."""
-    with Sheet(source) as sheet:
+    with Sheet(_points(source) if hasattr(source, "get_cumulative_mass") else source) as sheet:
         layout = (
             sheet.header(_MAP_ALIASES, {"position", "cM"})
             or sheet.headerless(_PLINK, lambda c: len(c) in (4, 6) and all(map(is_number, c[2:4])))
@@ -62,6 +63,12 @@ def _map_table(source: TableSource) -> tuple[Table, bool]:
             remedy = "Name the columns Position(bp) and Map(cM), or use PLINK's: chrom id cM bp."
             raise InputError("not a genetic map in a known layout.", remedy, file=sheet.name)
         return sheet.read(layout), bool(layout.header)
+
+
+def _points(rates: Any) -> Frame:
+    """Those of an `msprime.RateMap`, without the ends where it has no rate."""
+    bp = np.union1d(rates.left[rates.non_missing], rates.right[rates.non_missing])
+    return Frame({"position": bp.round(), "cM": 100 * rates.get_cumulative_mass(bp)})
 
 
 def _check_unit(table: Table, maps: list[ChromosomeMap]) -> None:

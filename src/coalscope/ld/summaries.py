@@ -10,7 +10,7 @@ from coalscope import parts
 from coalscope.errors import InputError, check_range, listing
 from coalscope.io import pieces
 from coalscope.io.fasta import is_fasta
-from coalscope.io.genotypes import SiteChoice, sample_table
+from coalscope.io.genotypes import SiteChoice, sample_table, sources_of
 from coalscope.io.maps import genetic_map
 from coalscope.io.tables import TableSource
 from coalscope.ld import basis
@@ -19,7 +19,7 @@ from coalscope.ld.statsfile import INBRED, Stats, Unfinished
 from coalscope.ld.survey import Survey
 from coalscope.ld.tallies import Tally
 from coalscope.storage import FilePath, each_once
-from coalscope.text import name_list
+from coalscope.text import counted, name_list
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +54,8 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    sources, maps, edges = each_once(genotypes), each_once(map), basis.checked_edges(bins)
-    members = _members(sources, samples, populations)
+    sources, maps, edges = sources_of(genotypes), each_once(map), basis.checked_edges(bins)
+    members = _members(sources, samples, populations, phased)
     if (distances := genetic_map(maps, rate)) is None:
         raise InputError("give genetic distances with either --map or --rate.")
     choice = SiteChoice.read(region, keep, mask)
@@ -117,7 +117,7 @@ def stats(
 
 
 def _members(
-    sources: list[Any], samples: TableSource | None, populations: Sequence[str] | None
+    sources: list[Any], samples: TableSource | None, populations: Sequence[str] | None, phased: bool
 ) -> dict[str, list[str]]:
     if not sources:
         raise InputError("give a VCF, a BCF or a tree sequence.")
@@ -129,6 +129,13 @@ def _members(
     if len(members) > basis.MOST_POPULATIONS:
         cause = f"there are {len(members)} populations; the limit is {basis.MOST_POPULATIONS}."
         raise InputError(cause, f"Choose among {listing(members)} with --populations.")
+    usable = [name for name, found in members.items() if len(found) >= (2 if phased else 4)]
     for name, found in members.items():
+        if name not in usable:
+            cause = (
+                f"population {name} has {counted(len(found), 'sample')}, and the estimators need"
+            )
+            remedy = f"Leave it out with --populations {','.join(usable)}." * bool(usable)
+            raise InputError(f"{cause} 4, or 2 diploids with --phased.", remedy)
         check_range(f"the number of samples in population {name}", len(found), 2, MOST_SAMPLES)
     return members

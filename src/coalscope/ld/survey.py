@@ -232,10 +232,6 @@ class _Walk:
             haploid, diploid = counts.ploidies.transpose(2, 0, 1)
             unfit = np.where(self._ploidies == 2, haploid, diploid).any(axis=1)
             problem = MIXED_PLOIDY
-        for (name, people), ploidy in zip(self._survey.members.items(), self._ploidies):
-            if len(people) * (2 if self._layout.phased else 1) < 4:
-                cause = f"population {name} has {len(people)} samples, and the estimators need 4."
-                raise InputError(cause, "Two diploids do, with --phased." if ploidy == 2 else "")
         if unfit.any():
             places = [f"{x.sites.chromosome}:{at:.0f}" for x in batches for at in x.sites.positions]
             cause = f"a call at {places[unfit.argmax()]} {problem[0]}"

@@ -13,7 +13,7 @@ from coalscope.parts import all_dropped
 
 MIXED_PLOIDY = (
     "is haploid among diploids, or diploid among haploids.",
-    "Use --phased, or leave out the sex chromosomes with --keep.",
+    "Leave out sex chromosomes and organelles with --mask. With phased calls, --phased takes both.",
 )
 
 Arrays = dict[str, np.ndarray]  # those of `Stats` that have a row for each block, by name

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -144,6 +144,7 @@ def fit(
         "callable_length": callable_length,
         "generation_time": generation_time,
     }
+    spectrum = storage.listed(spectrum) if isinstance(spectrum, Iterator | set) else spectrum
     clock, several = Clock(**real), names_of(spectrum)
     chosen = {"model": results.given(model), "growth": growth, "likelihood": likelihood}
     jobs = []

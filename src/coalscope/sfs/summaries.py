@@ -16,13 +16,13 @@ from coalscope.errors import InputError, check_range, choose, listing
 from coalscope.genome import chromosome_in, chromosome_key
 from coalscope.io import fasta, pieces, trees
 from coalscope.io.filters import glance
-from coalscope.io.genotypes import SiteChoice, open_sites, sample_table
+from coalscope.io.genotypes import SiteChoice, open_sites, sample_table, sources_of
 from coalscope.io.spectra import LARGEST_SAMPLE
 from coalscope.io.tables import TableSource
 from coalscope.sfs import sampling, tallies
 from coalscope.sfs.statsfile import Stats
 from coalscope.sfs.survey import Survey, Tables
-from coalscope.storage import FilePath, each_once
+from coalscope.storage import FilePath
 from coalscope.text import name_list
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    sources = each_once(genotypes)
+    sources = sources_of(genotypes)
     is_alignment = _are_alignments(sources)
     members, outside = _members(sources, samples, name_list(populations), name_list(outgroup))
     if is_alignment:
