@@ -13,6 +13,7 @@ class Samples:
     populations: list[str] | None = None  # one for each sample
     coordinates: FloatArray | None = None  # [sample, (latitude, longitude) or (x, y)]
     geographic: bool = False  # whether the coordinates are degrees
+    unlocated: Sequence[str] = ()  # listed without coordinates, and so not among `ids`
 
     def members(self, chosen: Sequence[str] | None = None) -> dict[str, list[str]]:
         """Sample names by population, in the order chosen, or else of first appearance."""

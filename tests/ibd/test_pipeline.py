@@ -1,7 +1,8 @@
+import numpy as np
 import pandas as pd
 import pytest
 
-from coalscope import InputError, ibd
+from coalscope import InputError, api, ibd
 from coalscope.ibd import reading
 from tests.helpers import DATA, landscape_arguments
 
@@ -88,6 +89,102 @@ def test_pairs_closer_than_sigma_are_left_out():
 def test_a_map_gives_the_chromosomes_lengths(write):
     rows = "".join(f"chr{c} . {x} {x * 10**6}\n" for c, cm in GENOME.items() for x in (5, 5 + cm))
     assert ibd.stats(SEGMENTS, samples=SAMPLES, map=write("x.map", rows)).chromosomes_cm == GENOME
+
+
+def partial_map(write):
+    """It leaves out 20 Mb at each end of every chromosome."""
+    rows = (f"{c} . {x} {x * 10**6}\n" for c, cm in GENOME.items() for x in (20, cm - 20))
+    return write("part.map", "".join(rows))
+
+
+@pytest.mark.parametrize("chromosomes", [None, GENOME])
+@pytest.mark.parametrize("shortest_cm", [4, 6])
+def test_segments_past_the_maps_ends_do_not_inflate_the_sharing(
+    write, caplog, chromosomes, shortest_cm
+):
+    called = SEGMENTS[SEGMENTS.length_cm >= shortest_cm]
+    stats = ibd.stats(called, samples=SAMPLES, chromosomes=chromosomes, map=partial_map(write))
+    found = ibd.fit(stats, model="constant", screen=False).values
+    assert (found["sigma"], found["density"]) == pytest.approx(estimates(called), 0.04)
+    assert "past the map's ends" in caplog.text
+
+
+def test_a_partial_map_masks_the_same_in_parts_as_in_one_run(write, tmp_path):
+    options = {"samples": FOLDER / "samples.tsv", "map": partial_map(write)}
+    paths = [tmp_path / "1.npz", tmp_path / "2.npz"]
+    for i, path in enumerate(paths, 1):
+        ibd.stats(FOLDER / "segments.ibd.gz", part=(i, 2), **options).save(path)
+    assert api.merge(paths).summary() == ibd.stats(FOLDER / "segments.ibd.gz", **options).summary()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"chromosomes": {c: 0.85 * cm for c, cm in GENOME.items()}}, "but its length is given as"),
+        ({"chromosomes": GENOME | {"10": 45}}, r"chromosome 10 span (6[5-9]|70) cM"),
+        ({"chromosomes": GENOME | {"10": 45}, "rate": 1e-8}, r"chromosome 10 span (6[5-9]|70) cM"),
+        ({"chromosomes": {c: 2 * cm for c, cm in GENOME.items()}, "rate": 2e-8}, "2 times as long"),
+        ({"chromosomes": GENOME, "rate": 5e-9}, "0.5 times as long"),
+    ],
+)
+def test_a_genome_that_the_segments_contradict_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        ibd.stats(SEGMENTS, samples=SAMPLES, **options)
+
+
+@pytest.mark.parametrize("count", [60, 200, 1000])
+@pytest.mark.parametrize("has_map", [False, True])
+def test_hotspots_and_a_centromere_contradict_nothing(count, has_map):
+    rng, bp = np.random.default_rng(count), np.linspace(0, 1e8, 2001)
+    rates = rng.gamma(0.25, 1, 2000) * rng.gamma(2, 1, 40).repeat(50) + 1e-6
+    rates[900:1100] = 1e-6
+    cm = 120 * np.cumulative_sum(rates / rates.sum(), include_initial=True)
+    first = rng.uniform(0, 116, count)
+    spans = np.minimum([first, first + 4 / np.sqrt(rng.random(count))], 120)
+    start, end = np.interp(spans, cm, bp).round()
+    columns = {"chrom": 1, "start": start, "end": end, "cM": spans[1] - spans[0]}
+    segments = pd.DataFrame({"id1": "001", "id2": "002", **columns})
+    own = pd.DataFrame({"chrom": 1, "position": bp, "cM": cm}) if has_map else None
+    assert len(ibd.stats(segments, samples=SAMPLES, chromosomes={1: 120}, map=own).ends) == count
+
+
+def test_lengths_from_a_slightly_different_map_are_taken():
+    shorter = {c: 0.96 * cm for c, cm in GENOME.items()}
+    assert estimates(chromosomes=shorter) == pytest.approx(estimates(), 0.05)
+
+
+@pytest.mark.parametrize("unknown", ["", "NA"])
+def test_samples_without_coordinates_are_left_out_with_their_segments(unknown, caplog):
+    gone = SAMPLES.id[[0, 70]]
+    blank = SAMPLES.astype(str)
+    blank.loc[gone.index, ["x", "y"]] = unknown
+    rest = SEGMENTS[~SEGMENTS.id1.isin(gone) & ~SEGMENTS.id2.isin(gone)]
+    assert estimates(samples=blank) == pytest.approx(estimates(rest, SAMPLES.drop(gone.index)))
+    assert f"without coordinates: {', '.join(gone)}" in caplog.text
+    with pytest.raises(InputError, match="list it there with empty coordinates"):
+        estimates(samples=SAMPLES.drop(gone.index))
+
+
+@pytest.mark.parametrize(
+    ("east", "north", "names"), [(150, -17, "xy"), (-3, 54, "xy"), (31, 31, "XY")]
+)
+def test_degrees_headed_x_and_y_are_not_taken_for_kilometres(east, north, names):
+    columns = SAMPLES.id, east + SAMPLES.x / 111.2, north + SAMPLES.y / 111.2
+    with pytest.raises(InputError, match="may be degrees"):
+        estimates(samples=pd.DataFrame(dict(zip(["id", *names], columns))))
+    in_km = estimates(samples=pd.DataFrame(dict(zip(["catalogNumber", "x_km", "y_km"], columns))))
+    assert in_km[0] == pytest.approx(estimates()[0] / 111.2, 0.01)
+
+
+@pytest.mark.parametrize(("east", "north"), [(0, 0), (20, 20)])
+def test_a_small_grid_in_kilometres_is_not_taken_for_degrees(east, north):
+    x, y = ((SAMPLES[k] - SAMPLES[k].min()) / 111.2 for k in "xy")
+    found = estimates(samples=SAMPLES.assign(x=east + x, y=north + y))
+    assert found[0] == pytest.approx(estimates()[0] / 111.2, 0.01)
+
+
+def test_a_data_frame_read_without_a_header_has_no_row_of_labels():
+    assert estimates(SEGMENTS.set_axis(range(8), axis=1)) == estimates()
 
 
 def test_with_too_few_places_there_is_no_default_interval():

@@ -69,7 +69,7 @@ def _all(reader: Reader, sources: list[Any]) -> Calls:
     if not (parts and is_placed and reader.kind == "sample"):
         cause = "both files need segments with two samples, a chromosome, a start and an end."
         raise InputError(cause)
-    return calls.where(calls.ends[:, 0] != calls.ends[:, 1])
+    return calls.where((calls.ends[:, 0] != calls.ends[:, 1]) & reader.is_located(calls))
 
 
 def _matches(

@@ -118,11 +118,14 @@ def _map(result: "Result", axes: "Axes") -> None:
     key = "\n".join(
         f"{i:\N{FIGURE SPACE}>2}  {x}" for i, x in enumerate(_place_names(result), 1) if x
     )
+    key = key or 3 * "\N{FIGURE SPACE}"  # leaves room for the last label of longitude
     axes.text(1.03, 1, key, transform=axes.transAxes, va="top", size=SMALL, linespacing=1.5)
     axes.margins(0.07)
     if grid.geographic:
         axes.set_aspect(1 / max(np.cos(np.radians(xy[1].mean())), 0.1), adjustable="datalim")
-        axes.xaxis.set_major_formatter(lambda x, _: f"{round((x + 180) % 360 - 180, 6):g}")
+        axes.xaxis.set_major_formatter(
+            lambda x, _: f"{round(180 - (180 - x) % 360, 6):g}".replace("-", "\N{MINUS SIGN}")
+        )
         plotting.finish(axes, xlabel="longitude (°E)", ylabel="latitude (°N)")
     else:
         axes.set_aspect(1, adjustable="datalim")

@@ -10,7 +10,7 @@ import numpy as np
 
 from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.errors import InputError, listing
-from coalscope.genome import GeneticMap, chromosome_in, chromosome_key
+from coalscope.genome import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
 from coalscope.ibd.formats import Format, read_segments
 from coalscope.io import trees
 from coalscope.io.tables import Table
@@ -90,6 +90,9 @@ class Reader:
             kind: {name: row for row, name in reversed(list(enumerate(names)))}
             for kind, names in named.items()
         }
+        self._rows["sample"] = (
+            dict.fromkeys(self.samples.unlocated, len(self.samples.ids)) | self._rows["sample"]
+        )
         self._indexes: dict[Any, _Index] = {}  # for each way in which callers mark names
         self._keys = list(self.genome)
         self._chromosomes = _Index(
@@ -107,10 +110,17 @@ class Reader:
                 raise chunk.error(
                     0, f"segments by {kind} follow segments by {self.kind}.", "Use one."
                 )
+            if kind == "population" and (unlocated := self.samples.unlocated):
+                cause = f"segments by population cannot leave out the sample {listing(unlocated)}."
+                raise chunk.error(0, cause, "Give it its population's coordinates.")
             self.kind, marking = kind, (kind, format.affix, format.always_affixed)
             if marking not in self._indexes:
                 self._indexes[marking] = _Index(self._rows[kind], format.names)
             yield self._from_table(chunk, format, self._indexes[marking])
+
+    def is_located(self, calls: Calls) -> BoolArray:
+        """Whether both samples of each segment have coordinates."""
+        return np.maximum(*calls.ends.T) < len(self.samples.ids)
 
     def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:
         roles, count = [f"{self.kind} {i}" for i in "12"], len(chunk.lines)
@@ -119,6 +129,8 @@ class Reader:
         except KeyError:  # the table can tidy a name, or say which line is wrong
             known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
             remedy = f"It has {known}, ..." if known else "Give everyone a population."
+            if self.kind == "sample":
+                remedy += " To leave a sample out, list it there with empty coordinates."
             cause = "is not in the sample table."
             ends = np.column_stack([chunk.codes(role, index, cause, remedy) for role in roles])
         chromosome = self._chromosome_of(chunk)
@@ -161,14 +173,20 @@ class Reader:
 
     def on_map(self, chromosome: int, positions_bp: FloatArray) -> FloatArray:
         """cM from the first point of the user's map. A position beyond the map is at its end."""
-        assert self.genetic_map is not None
-        own = self.genetic_map.of(self._keys[chromosome], is_first=len(self._keys) == 1)
+        own = self._map_of(chromosome)
         return np.interp(positions_bp, own.positions_bp, own.positions_cm) - own.positions_cm[0]
 
+    def _map_of(self, chromosome: int) -> ChromosomeMap:
+        assert self.genetic_map is not None
+        return self.genetic_map.of(self._keys[chromosome], is_first=len(self._keys) == 1)
+
     def _lengths(self, chromosome: IntArray, span_bp: FloatArray) -> FloatArray:
+        """By the map, at whose ends this cuts the spans short."""
         lengths = np.full(len(span_bp), np.nan)
         for i in np.unique(chromosome[chromosome >= 0]).tolist():
-            lengths[chromosome == i] = np.diff(self.on_map(i, span_bp[chromosome == i]))[:, 0]
+            own = chromosome == i
+            span_bp[own] = span_bp[own].clip(*self._map_of(i).positions_bp[[0, -1]])
+            lengths[own] = np.diff(self.on_map(i, span_bp[own]))[:, 0]
         return lengths.round(9)
 
     def _from_trees(self, sequence: Any, key: str) -> Calls:

@@ -45,7 +45,9 @@ class Simulated(Facts):
         tables = self.tables()
         return summaries.stats(
             tables["segments.tsv"],
-            samples=tables["samples.tsv"],
+            samples=Frame(
+                dict(zip(("id", "x_km", "y_km"), tables["samples.tsv"].columns.values()))
+            ),
             chromosomes=tables["chromosomes.tsv"],
             ploidy=self.ploidy,
             **options,

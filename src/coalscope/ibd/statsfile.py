@@ -24,6 +24,7 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
 
     by_population: set[bool]
     by_map: bool
+    map_ends: list[positions.MapEnds] = []
 
 
 class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
@@ -144,10 +145,11 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
         shortest, repeated = float(calls.length_cm.min()), _listed_twice(calls)
         start_cm, masks, masked = positions.locate(
-            calls, self.lengths_cm, self.masks, self.unfinished.by_map
+            calls, self.chromosomes_cm, self.masks, self.unfinished.by_map, self.unfinished.map_ends
         )
         if not (kept := ~(masked | repeated)).any():
-            raise InputError("every segment meets the mask.", "It lists the regions to leave out.")
+            remedy = "It lists the regions to leave out; what lies beyond the map goes too."
+            raise InputError("every segment meets the mask.", remedy)
         dropped = {
             "listed twice": int(repeated.sum()),
             "masked": int(masked[~repeated].sum()),

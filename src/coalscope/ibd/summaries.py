@@ -96,7 +96,11 @@ def stats(
         provenance=record,
         asked_edges_cm=edges,
         part=run.part,
-        unfinished=Unfinished(by_population=set(), by_map=reader.genetic_map is not None),
+        unfinished=Unfinished(
+            by_population=set(),
+            by_map=reader.genetic_map is not None,
+            map_ends=positions.map_ends(reader),
+        ),
     ).holding(found)
     return made if made.part else made.finished()
 

@@ -4,6 +4,7 @@ import copy
 import gzip
 import itertools as it
 import math
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -59,13 +60,17 @@ class Survey:
         # The copy shares the names that earlier tasks have learned.
         reader, source = copy.copy(self.reader), self.sources[share.number - 1]
         lines = range(share.first, _END if share.is_last else share.stop)
-        dropped, kept = {"within one sample": 0, "too short": 0}, [Calls.none()]
+        dropped, kept = Counter[str](), [Calls.none()]
         for calls in reader.read(parts.located(source, self.folder), share.number, lines):
-            within_one = (calls.ends[:, 0] == calls.ends[:, 1]) & (reader.kind == "sample")
-            short = ~within_one & (calls.length_cm < reader.shortest_cm)
-            dropped["within one sample"] += int(within_one.sum())
-            dropped["too short"] += int(short.sum())
-            kept.append(calls.where(~(within_one | short)))
+            keep = np.ones(len(calls.ends), bool)
+            for reason, goes in {
+                "without coordinates": ~reader.is_located(calls),
+                "within one sample": np.equal(*calls.ends.T) & (reader.kind == "sample"),
+                "too short": calls.length_cm < reader.shortest_cm,
+            }.items():
+                dropped[reason] += int(np.count_nonzero(keep & goes))
+                keep &= ~goes
+            kept.append(calls.where(keep))
         calls, kept = Calls.joined(kept), []
         if reader.genetic_map is not None:
             has_bases = ~np.isnan(calls.span_bp[:, 0])
@@ -73,7 +78,7 @@ class Survey:
                 if len(based := rows[has_bases[rows]]):
                     calls.start_cm[based] = reader.on_map(i, calls.span_bp[based, 0])
         kinds = {reader.kind == "population"} if reader.kind else set()
-        return Found(calls._asdict(), kinds, dropped)
+        return Found(calls._asdict(), kinds, dict(dropped))
 
 
 def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:

@@ -1,14 +1,15 @@
 """Sample tables."""
 
+import itertools as it
 import logging
 import re
 
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.errors import InputError
+from coalscope.errors import InputError, listing
 from coalscope.io.cells import plain_name
-from coalscope.io.tables import Sheet, Table, TableSource
+from coalscope.io.tables import Layout, Sheet, Table, TableSource
 from coalscope.samples import Samples
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ def _in_degrees(hemisphere: str, *names: str) -> list[str]:
 _ALIASES = {
     "id": (
         *("id", "sample", "iid", "sampleid", "samplename", "individual", "ind", "indiv"),
-        *("individualid", "indid", "indv"),
+        *("individualid", "indid", "indv", "catalognumber", "materialsampleid", "occurrenceid"),
     ),
     "population": (
         "population",
@@ -39,6 +40,7 @@ _ALIASES = {
     "y": ("y", "ykm"),
 }
 _IN_KM = "For coordinates in kilometres, name the columns x and y."
+_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 _is_marked = re.compile(r"(?i)[°º:NSW]|^\s*E|E\s*$").search
 _PART = r"(\d+(?:[.,]\d+)?)"
 _ANGLE = re.compile(
@@ -69,13 +71,50 @@ def read_locations(source: TableSource) -> Samples:
             raise InputError("found no samples with coordinates.", remedy, file=sheet.name)
         table = sheet.read(layout)
     geographic = "latitude" in table and "longitude" in table
+    table, unlocated = _located(table, ("latitude", "longitude") if geographic else ("x", "y"))
     has_populations = all(map(plain_name, table.columns.get("population", [""])))
+    coordinates = _on_globe(table) if geographic else _on_plane(table)
+    if not geographic:
+        _refuse_degrees(coordinates, sheet, layout)
     return Samples(
         ids=_ids(table),
         populations=_populations(table) if has_populations else None,
-        coordinates=_on_globe(table) if geographic else _on_plane(table),
+        coordinates=coordinates,
+        unlocated=unlocated,
         geographic=geographic,
     )
+
+
+def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:
+    """The rows with a coordinate, and the names in the others."""
+    cells = zip(*(table.columns[role] for role in roles))
+    is_known = [not {a.strip().lower(), b.strip().lower()} <= _UNKNOWN for a, b in cells]
+    if all(is_known) or not any(is_known):
+        return table, []
+    unlocated = [name for name, known in zip(_ids(table), is_known) if not known]
+    log.warning("Left out samples without coordinates: %s.", listing(unlocated, 6))
+    columns = {role: [*it.compress(x, is_known)] for role, x in table.columns.items()}
+    return Table(table.sheet, [*it.compress(table.lines, is_known)], columns), unlocated
+
+
+def _refuse_degrees(xy: FloatArray, sheet: Sheet, layout: Layout) -> None:
+    """A GIS heads degrees with X and Y. A survey's own grid has round numbers, or its origin
+    nearby, or as in a simulated square the same range on both axes.
+    """
+    low, high, span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
+    above = " ".join(" ".join(x.cells) for x in sheet.head if x.line < layout.first_line)
+    is_grid = (
+        "km" in above.lower()
+        or np.mean(np.abs(20 * xy - np.round(20 * xy)) < 1e-6) > 0.5
+        or ((low <= span) & (high >= -span)).all()
+        or (abs(np.diff(low + high)[0]) < 2 * span.max() and "X" not in layout.header)
+    )
+    if not is_grid and (low >= [-180, -90]).all() and (high <= [360, 90]).all():
+        raise InputError(
+            f"x and y, near {xy[:, 0].mean():.4g} and {xy[:, 1].mean():.4g}, may be degrees.",
+            "Name them longitude and latitude if so; or x_km and y_km if they are kilometres.",
+            file=sheet.name,
+        )
 
 
 def _on_plane(table: Table) -> FloatArray:

@@ -80,7 +80,9 @@ class Sheet:
             self.name = "data frame"
             has_named_index = not isinstance(source, Frame) and source.index.name
             frame = source.reset_index() if has_named_index else source
-            self._rows = _numbered(it.chain([frame.columns], frame.itertuples(index=False)))
+            has_names = list(frame.columns) != list(range(len(frame.columns)))
+            header = [frame.columns if has_names else []]  # pandas numbers columns that have none
+            self._rows = _numbered(it.chain(header, frame.itertuples(index=False)))
         elif Path(source).suffix.lower() in WORKBOOKS:
             self.name, self._rows = str(source), _numbered(read_workbook(source))
         else:
