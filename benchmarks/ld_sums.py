@@ -1,5 +1,6 @@
 """Two-locus sums from a VCF, beside moments."""
 
+import compileall
 import gzip
 import shutil
 
@@ -7,6 +8,7 @@ import cyvcf2
 import moments.LD
 import numpy as np
 
+import coalscope
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ld
 from coalscope.ld.basis import DEFAULT_BINS
@@ -76,6 +78,7 @@ def fifty_megabases(folder):
     chromosome = positions, np.concatenate([haplotypes for _, haplotypes in pieces])
     regions.write_vcf(vcf, [chromosome], regions.sample_table(table, samples))
     arguments = ["--samples", table, "--rate", 1e-8, "-o", folder / "long.npz"]
+    compileall.compile_dir(coalscope.__path__[0], quiet=1)  # as installing does
     runs = [
         [command("ld", "stats", vcf, *arguments, "--jobs", n) for n in (1, 2)] for _ in range(3)
     ]

@@ -39,6 +39,19 @@ def test_sites_match_a_plain_reading_of_the_text(tmp_path_factory, rows):
     assert read(path) == slow.sites(lines)
 
 
+@given(st.lists(records, min_size=1, max_size=20), st.sets(st.sampled_from(NAMES), min_size=1))
+def test_bare_genotypes_read_as_they_do_beside_other_fields(tmp_path_factory, rows, chosen):
+    """Only the second file's calls are parsed by htslib."""
+    bare = vcf_text(NAMES, [f"1 {position} {rest}" for position, rest in enumerate(rows, 1)])
+    found, path = [], tmp_path_factory.getbasetemp() / "any.vcf"
+    for text in (bare, bare.replace("\tGT\t", "\tGT:DP\t")):
+        path.write_text(text)
+        reader = vcf.VcfReader(path, sorted(chosen), None)
+        arrays = [x.tolist() for s in reader for x in (s.positions, s.alleles, s.unphased)]
+        found.append((arrays, reader.dropped))
+    assert found[0] == found[1]
+
+
 def test_two_records_at_one_position_both_go_wherever_a_batch_ends(write, monkeypatch):
     monkeypatch.setattr(sites, "BATCH_CALLS", 1)
     lines = [f"1 {position} A C . 0/1 0/0 1/1" for position in [*range(1, 65), 64, 65]]
@@ -118,6 +131,7 @@ def piped(content):
         ("0/1", "", "record at 2:7 is malformed"),
         ("GT", ":GT", "record at 2:7 has no GT field first"),
         ("GT", "DP:GT", "record at 2:7 has no GT field first"),
+        ("1/1", "1/1\nx1", "after 2:7 that begins 'x1' is not a whole record"),
         ("2\t7", "\t7", "position 7 names no chromosome"),
         (
             "2\t7\t.\tA\tC\t.\t.\t.\tGT\t0",

@@ -1,7 +1,8 @@
 """The records of a VCF or BCF file, parsed by htslib, with one clear error for any fault.
 
 Text goes to htslib a portion at a time, each under a header that declares its chromosomes. On an
-undeclared one, cyvcf2 overlooks that a record is malformed, and may crash in reading it.
+undeclared one, cyvcf2 overlooks that a record is malformed, and may crash in reading it. Where a
+portion's calls are bare diploid genotypes, htslib gets only the columns before them.
 """
 
 import gzip
@@ -16,6 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.io import bgzf
 from coalscope.storage import FilePath, existing
@@ -60,6 +62,7 @@ class Records:
         self._path, self._name, self._offsets = existing(path), path, offsets
         if self._path.is_file() and bgzf.is_cut_short(self._path):
             raise InputError("the file is cut short.", "Copy or make it again.", file=path)
+        self._codes: IntArray | None = None  # of the current portion, unless htslib reads them
         self._parsers = self._parse(by_block)
         try:
             self.samples: list[str] = next(self._parsers)[0].samples
@@ -71,21 +74,44 @@ class Records:
             raise InputError(cause, remedy, file=path) from error
 
     def of(self, samples: list[str]) -> Iterator[Any]:
-        """cyvcf2's variants, with these samples alone."""
-        variant, text, done = None, None, 0
+        """cyvcf2's variants, whose `calls` are those of these samples, in the file's order."""
+        wanted = set(samples)
+        self._chosen = np.flatnonzero([name in wanted for name in self.samples])
+        variant, text, self._done = None, None, 0
         try:
             with closing(self._parsers):
                 for vcf, text in self._parsers:
-                    if len(samples) < len(self.samples):
+                    if len(samples) < len(self.samples) and self._codes is None:
                         vcf.set_samples(samples)
                     for variant in vcf:
-                        done += 1
                         yield variant
-                    text, done = None, 0
-        except (InputError, MemoryError):
-            raise
+                        self._done += 1
+                    text, self._done = None, 0
         except Exception as error:
-            raise self._fault(text.split(b"\n")[done] if text else None, variant) from error
+            if type(error) is not Exception and not isinstance(error, (OSError, *DAMAGE)):
+                raise  # it is not cyvcf2's
+            raise self._fault(text.split(b"\n")[self._done] if text else None, variant) from error
+
+    def calls(self, variant: Any) -> IntArray:
+        """BCF's codes [sample, 2] for the latest variant's genotypes."""
+        if self._codes is not None:
+            return self._codes[self._done]
+        # htslib ends the process on a GT that is not first, if no sample's fields reach it.
+        # Undocumented, `format` is a third faster than `genotype.array()`.
+        codes = variant.format("GT", int) if variant.FORMAT[:1] == ["GT"] else None
+        if codes is not None and codes.shape[1] == 2:
+            return codes
+        place = f"{variant.CHROM}:{variant.POS}"
+        if codes is None:
+            cause = f"the record at {place} has no GT field first in its FORMAT."
+            remedy = "Use a file of called genotypes, or mend the record."
+            raise InputError(cause, remedy, file=self._name)
+        if (codes[:, 2:] >= 0).any():
+            cause = f"a call at {place} has more than two alleles."
+            raise InputError(cause, "Only haploids and diploids can be used.", file=self._name)
+        paired = np.full((len(codes), 2), -4, np.int32)
+        paired[:, : codes.shape[1]] = codes[:, :2]
+        return paired
 
     def _parse(self, by_block: bool) -> Generator[tuple[Any, bytearray | None]]:
         """htslib's reader of the header alone; then of each portion, with its lines if it is text.
@@ -103,25 +129,31 @@ class Records:
                     yield vcf, None
                 return
             for records in _portions(file, self._offsets, header):
-                whole = (header, records) if is_bcf else self._declared(header, records)
-                with _reader(_holding(scratch, *whole)) as vcf:
-                    yield vcf, None if is_bcf else whole[1]
+                *contents, text = (header, records, None) if is_bcf else self._text(header, records)
+                with _reader(_holding(scratch, *contents)) as vcf:
+                    yield vcf, text
 
-    def _declared(self, header: bytes, lines: bytearray) -> tuple[bytes, bytearray]:
-        """The header with these lines' chromosomes, and the lines without stray white space."""
-        first = b"\n" + lines[: lines.find(b"\n") + 1 or None]
-        names = _CHROMOSOMES.findall(first)[:1] + _CHROMOSOMES.findall(lines, 0, len(lines) - 1)
-        tabs = 8 + len(self.samples)
-        is_even = np.count_nonzero(np.frombuffer(lines, "B") == ord("\t")) == tabs * len(names)
+    def _text(self, header: bytes, lines: bytearray) -> tuple[bytes, bytes | bytearray, bytearray]:
+        """The header and the lines for htslib, and the lines for a message to quote."""
+        from coalscope.io import _call_kernels
+
+        count, text = len(self.samples), np.frombuffer(lines, "B")
+        sites = np.empty_like(text)
+        self._codes = np.empty((len(text) // (4 * count + 11), len(self._chosen), 2), np.int32)
+        if size := _call_kernels.split(text, count, self._chosen, sites, self._codes):
+            header, parsed = (
+                re.sub(rb"(\n#CHROM.*?)\tFORMAT\t.*", rb"\1", header),
+                sites[:size].tobytes(),
+            )
+            return _declaring(header, _chromosomes(parsed)), parsed, lines
+        self._codes, names = None, _chromosomes(lines)
+        is_even = np.count_nonzero(text == ord("\t")) == (8 + count) * len(names)
         if b" " in lines or b"" in names or not is_even:
             rows = [*filter(None, map(bytearray.rstrip, lines.split(b"\n")))]
-            for row in (x for x in rows if x.count(b"\t") > tabs):
+            for row in (x for x in rows if x.count(b"\t") > 8 + count):
                 raise self._fault(row, None)  # htslib would drop the last calls without a word
-            lines = bytearray(b"\n").join(rows)
-            names = _CHROMOSOMES.findall(b"\n" + lines)
-        contigs = (b"##contig=<ID=%s>\n" % name for name in dict.fromkeys(names))
-        above, mark, below = header.rpartition(b"#CHROM")
-        return b"".join([above, *contigs, mark, below]), lines
+            names = _chromosomes(lines := bytearray(b"\n").join(rows))
+        return _declaring(header, names), lines, lines
 
     def _fault(self, line: bytearray | None, before: Any) -> InputError:
         after = f" after {before.CHROM}:{before.POS}" if before else ""
@@ -162,6 +194,18 @@ def _whole_records(records: bytearray) -> int:
     while after + 8 <= len(records):
         end, after = after, after + 8 + sum(struct.unpack_from("<II", records, after))
     return after if after <= len(records) else end
+
+
+def _chromosomes(lines: bytes | bytearray) -> list[bytes]:
+    """Each line's."""
+    first = _CHROMOSOMES.findall(b"\n" + lines[: lines.find(b"\n") + 1 or None])
+    return first[:1] + _CHROMOSOMES.findall(lines, 0, len(lines) - lines.endswith(b"\n"))
+
+
+def _declaring(header: bytes, chromosomes: list[bytes]) -> bytes:
+    contigs = (b"##contig=<ID=%s>\n" % name for name in dict.fromkeys(chromosomes))
+    above, mark, below = header.rpartition(b"#CHROM")
+    return b"".join([above, *contigs, mark, below])
 
 
 def _reader(path: FilePath) -> closing[Any]:

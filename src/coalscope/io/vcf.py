@@ -7,7 +7,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from coalscope.arrays import IntArray
 from coalscope.errors import InputError
 from coalscope.genome import Region, chromosome_key
 from coalscope.io.cells import plain_name
@@ -56,12 +55,7 @@ class VcfReader(SiteReader):
             for batches in bundled(self._batches(), fewest, lambda batch: len(batch[1])):
                 records = [record for _, batch in batches for record in batch]
                 positions, bases, stated = (np.array([x[i] for x in records]) for i in (0, 1, 2))
-                pairs = [
-                    gt if gt is not None and gt.shape[1] == 2 else self._paired(chromosome, at, gt)
-                    for chromosome, batch in batches
-                    for at, _, _, gt in batch
-                ]
-                codes = np.concatenate(pairs).reshape(len(records), -1)
+                codes = np.concatenate([x[3] for x in records]).reshape(len(records), -1)
                 runs = [(chromosome, len(batch)) for chromosome, batch in batches]
                 yield from self._biallelic(runs, positions, bases, codes, stated)
 
@@ -95,32 +89,11 @@ class VcfReader(SiteReader):
             if variant.FILTER is not None:
                 self.dropped["failed a filter"] += 1
                 continue
-            # htslib ends the process on a GT that is not first, if no sample's fields reach it.
-            if variant.FORMAT[:1] != ["GT"]:
-                raise self._uncalled(chromosome, position)
-            # Undocumented, and a third faster than `genotype.array()`: BCF's raw codes.
-            codes = variant.format("GT", int)
             alleles = variant.REF, *variant.ALT
             stated = _stated_allele(variant.INFO.get("AA"), *alleles) if reads_tag else UNKNOWN
-            batch.append((position, _single_bases(*alleles), stated, codes))
+            batch.append((position, _single_bases(*alleles), stated, self._records.calls(variant)))
         if batch:
             yield chromosome, batch
-
-    def _uncalled(self, chromosome: str, position: int) -> InputError:
-        cause = f"the record at {chromosome}:{position} has no GT field first in its FORMAT."
-        remedy = "Use a file of called genotypes, or mend the record."
-        return InputError(cause, remedy, file=self.name)
-
-    def _paired(self, chromosome: str, position: int, codes: IntArray | None) -> IntArray:
-        """Two codes for each sample, from a record that has some other number."""
-        if codes is None:
-            raise self._uncalled(chromosome, position)
-        if (codes[:, 2:] >= 0).any():
-            cause = f"a call at {chromosome}:{position} has more than two alleles."
-            raise InputError(cause, "Only haploids and diploids can be used.", file=self.name)
-        paired = np.full((len(codes), 2), -4, np.int32)
-        paired[:, : codes.shape[1]] = codes[:, :2]
-        return paired
 
 
 def write_header(

@@ -1,6 +1,7 @@
 """`ld stats`: from genotypes to sums of the two-locus statistics in each block of the genome."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -135,7 +136,9 @@ def _members(
             cause = (
                 f"population {name} has {counted(len(found), 'sample')}, and the estimators need"
             )
-            remedy = f"Leave it out with --populations {','.join(usable)}." * bool(usable)
+            remedy = f"Leave it out with --populations {shlex.quote(','.join(usable))}." * bool(
+                usable
+            )
             raise InputError(f"{cause} 4, or 2 diploids with --phased.", remedy)
         check_range(f"the number of samples in population {name}", len(found), 2, MOST_SAMPLES)
     return members
