@@ -147,7 +147,7 @@ def test_a_cut_compressed_table(refusal, command):
     kilometres=("id lat lon\ns1 415 435\n", "name the columns x and y"),
     longitude=("id lat lon\ns1 41 435\n", "longitude 435 is outside"),
     unknown=("id lat lon\ns1 48 16\ns2 0 0\n", "line 3: latitude 0 and longitude 0"),
-    absent=("id lat lon\ns1 48 16\ns2 NA NA\n", "line 3: latitude NA is not a number"),
+    a_word=("id lat lon\ns1 48 16\ns2 north 3\n", "line 3: latitude north is not a number"),
     vast=("id x y\ns1 1e200 0\n", "x 1e200 is too large"),
 )
 def test_bad_coordinates(refusal, content, message):
