@@ -59,10 +59,11 @@ class Caller(ABC):
 
 
 def _quadrature(low: float, high: float, *kinks: FloatArray) -> tuple[FloatArray, FloatArray]:
-    cuts = np.concatenate([np.exp(np.arange(np.log(low), np.log(high), 0.08)), [1.0], *kinks])
-    return theory.quadrature(
-        np.union1d(cuts[(cuts > low) & (cuts < high)], [low, max(low, high)]), 2
-    )
+    """Panels end at the `kinks`, and are at most 8% wide."""
+    cuts = np.concatenate([[1.0], *kinks])
+    logs = np.log(np.union1d(cuts[(cuts > low) & (cuts < high)], [low, max(low, high)]))
+    panels = np.cumulative_sum(np.ceil(np.diff(logs) / 0.08), include_initial=True)
+    return theory.quadrature(np.exp(np.interp(np.arange(panels[-1] + 1), panels, logs)), 2)
 
 
 def caller(errors: Any, shortest_true_cm: float, genome_cm: float, ploidy: int) -> Caller | None:

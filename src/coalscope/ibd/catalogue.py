@@ -25,7 +25,8 @@ class Guess:
     """Roughly where the data put things."""
 
     sigma: float = 1.0
-    density: float = 1.0
+    density: float = 1.0  # at `age`
+    beta: float = 0.0
     age: float = 25.0  # of a typical segment, in generations
 
 
@@ -55,7 +56,7 @@ def family(
     if name == "constant":
         found.append(_density("density", guess.density))
     elif name == "power":
-        found += _term("", guess, 0)
+        found += _term("", guess, guess.beta)
     elif name == "power-sum":
         half = replace(guess, density=2 * guess.density)
         found, make = [*found, *_term("", half, 0), *_term("_2", half, 2)], _power_sum

@@ -7,20 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
 from coalscope import provenance
-from coalscope.errors import InputError, check_positive, check_range, choose
+from coalscope.errors import InputError, check_positive, choose
 from coalscope.ibd import calling, catalogue, models, pooling
 from coalscope.ibd.catalogue import Family, Guess
 from coalscope.ibd.diagnosis import Conditions, diagnose
 from coalscope.ibd.geography import in_habitat
 from coalscope.ibd.likelihood import RESAMPLED, SharingProblem
+from coalscope.ibd.pilot import fit_pilot
 from coalscope.ibd.preparation import prepare
 from coalscope.ibd.results import Result
 from coalscope.ibd.statsfile import Stats
 from coalscope.inference.engine import FitOptions, Settings, conclude
-from coalscope.inference.optimise import Optimum, climb
+from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.results import given
 from coalscope.io.functions import file_of
@@ -90,7 +89,7 @@ def fit(
         )
         power = catalogue.family("power", Guess(), {})
         pilot = SharingProblem.of(data, caller, power, resampled, over_sigma=min_distance == "auto")
-        pilot, values, cutoff = _pilot(pilot, min_distance)
+        pilot, values, cutoff = fit_pilot(pilot, min_distance)
         chosen, problem, space, optimum = _optimised(pilot, values, family, settings)
         segments, values = int(problem.counts.sum()), space.values(optimum.point)
         if closer := len(data.cell) - segments:
@@ -144,60 +143,3 @@ def _optimised(
         # Where sigma is far too small nothing is shared, and the likelihood is flat.
         optima.append(settings.optimise(problem, replace(settings, start={}).apply(guessed)))
     return chosen, problem, space, max(optima, key=lambda x: x.log_likelihood)
-
-
-def _pilot(
-    problem: SharingProblem, min_distance: float | str
-) -> tuple[SharingProblem, Values, float]:
-    """The pairs to keep, a power law fitted to them, and the distance that they lie beyond.
-
-    For "auto", pairs closer than sigma go and the power law is refitted, until none is left. Every
-    model thus sees the same data, as a comparison needs.
-    """
-    is_auto = min_distance == "auto"
-    cutoff = float(np.finfo(float).tiny) if is_auto else _kilometres(min_distance)
-    problem = _beyond(problem, cutoff)
-    space = catalogue.family("power", _first_guess(problem), {}).space
-    point = space.start
-    while True:
-        point = climb(problem, space, point).point
-        values = space.values(point)
-        if is_auto:
-            cutoff = max(cutoff, values["sigma"])
-        if problem.distances_km[0] >= cutoff:
-            return problem, values, cutoff
-        # A poor first fit can put sigma far too high, so go a little of the way at a time.
-        cutoff = min(cutoff, problem.distance_holding(0.1))
-        problem = _beyond(problem, cutoff)
-
-
-def _kilometres(distance: float | str) -> float:
-    try:
-        kilometres = float(distance)
-    except ValueError as error:
-        raise InputError(f"--min-distance must be auto or a number, not '{distance}'.") from error
-    check_range("--min-distance", kilometres, 0, 1e9)
-    return kilometres
-
-
-def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
-    first = int(np.searchsorted(problem.data.geography.distances_km, distance_km))
-    problem = problem.beyond(max(first, problem.first))
-    if not problem.counts.any():
-        apart = f"over {distance_km:.4g} km apart" if distance_km > 1e-9 else "in different places"
-        raise InputError(
-            f"no segment is shared by samples {apart}.",
-            "Check the coordinates. Samples must span several times the dispersal distance; "
-            "--min-distance 0 keeps every pair.",
-        )
-    return problem
-
-
-def _first_guess(problem: SharingProblem) -> Guess:
-    """Sigma from how far segments reach, and density from their number."""
-    reach = problem.distance_holding(0.5) or problem.distances_km[-1] or 1.0
-    sigma = float(reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2)
-    true = problem.rates({"sigma": sigma, "density": 1.0}) - problem.lengths.by_bin(())[-1]
-    return Guess(
-        sigma=sigma, density=float(max((problem.pairs @ true).sum() / problem.counts.sum(), 1e-12))
-    )
