@@ -191,6 +191,8 @@ def _dadi_table(sheet: Sheet, rows: list[Row]) -> _Dadi | None:
         # Files from early versions of dadi give the shape alone.
         is_early = not stated and math.prod(shape) == len(rows[i + 1].cells) > len(shape) + 1
         if shape and (folded is not None or is_early):
+            if len(shape) == 1:  # before a million entries are read
+                _check_size(shape[0] - 1, sheet.name)
             if len(rows) > i + 3:
                 cause = "more than counts and a mask follow this line."
                 raise InputError(cause, "Give one spectrum.", file=sheet.name, line=line)

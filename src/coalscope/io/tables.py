@@ -23,7 +23,7 @@ from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
 from coalscope.io.cells import as_text, float_or_nan, heading, is_number, plain_name, unspaced
 from coalscope.io.files import WORKBOOKS, read_lines, read_workbook
-from coalscope.io.units import suits, unit_in
+from coalscope.io.units import ENDING, suits, unit_in
 from coalscope.storage import FilePath
 
 TableSource = FilePath | Any  # a path or a data frame
@@ -132,14 +132,15 @@ class Sheet:
     def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
         """The layout under the first row whose headings fill all the roles in one of `needs`."""
         every = {name for known in aliases.values() for name in known}
+        stems = {ENDING.sub("", name) for name in every}  # which a row of units may complete
         for i, (line, cells) in enumerate(self.head):
             cells = cells[0].split() if len(cells) == 1 and self.separator else cells
             below = [row.cells for row in self.head[i + 1 :]]
-            units = dict(enumerate(map(unit_in, below[0] if below else [])))
+            under = dict(enumerate(below[0] if below else []))
             names = [heading(cell) for cell in cells]
-            names = [
-                y if (y := x + (units.get(j) or "")) in every else x for j, x in enumerate(names)
-            ]
+            for j in (j for j, name in enumerate(names) if name in stems):
+                if (completed := names[j] + (unit_in(under.get(j, "")) or "")) in every:
+                    names[j] = completed
             found = {role: [a for a in known if a in names] for role, known in aliases.items()}
             chosen = {role: matches[0] for role, matches in found.items() if matches}
             if not any(need <= set(chosen) for need in needs):
@@ -150,7 +151,7 @@ class Sheet:
             # R's write.table numbers the rows, and gives that column no heading.
             shift = bool(below) and all(len(c) == len(cells) + 1 and c[0].isdigit() for c in below)
             columns = {role: names.index(name) + shift for role, name in chosen.items()}
-            if below and None not in (units.get(j, "") for j in columns.values()):
+            if below and None not in (unit_in(under.get(j, "")) for j in columns.values()):
                 line = self._checked_units(self.head[i + 1], columns, aliases)
             return Layout(line + 1, len(cells) + shift, columns, cells)
         return None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from coalscope.io.cells import heading, plain_name
 
+ENDING = re.compile(r"(?:bp|[ck]?m|deg)$")  # of a heading that names its unit
 _SPELLINGS = {
     "": r"|units?|none|na|n|id|name|text|counts?|number|sites|copies|fraction",
     "bp": r"bp|bases?|basepairs?",
@@ -25,4 +26,4 @@ def unit_in(cell: str) -> str | None:
 
 def suits(unit: str | None, headings: Iterable[str]) -> bool:
     """Whether a column that may have any of these headings, such as `lengthcm`, takes this unit."""
-    return not unit or any([unit] == re.findall(r"(?:bp|[ck]?m|deg)$", x) for x in headings)
+    return not unit or any([unit] == ENDING.findall(x) for x in headings)
