@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from coalscope import InputError, api, ibd
-from coalscope.ibd import reading
+from coalscope.ibd import reading, survey
+from coalscope.io.tables import Layout, Sheet
 from tests.helpers import DATA, landscape_arguments
 
 FOLDER = DATA / "ibd_landscape"
@@ -211,14 +212,37 @@ def test_bad_segments_are_refused(write, rows, message):
         )
 
 
-def test_names_that_share_a_slot_keep_their_own_numbers():
-    names = [f"{i}_{j}" for i in range(3) for j in range(200)]
+@pytest.mark.parametrize("is_bulk", [False, True])
+def test_names_that_share_a_slot_keep_their_own_numbers(write, is_bulk):
+    names = [f"{i}_é{j}" for j in range(200) for i in range(3)] * 20
     index = reading._Index({"0": 0, "1": 1, "2": 2}, lambda name: [name.split("_")[0]])
-    for _ in range(3):
-        assert index.codes(names).tolist() == [int(name[0]) for name in names]
-    for unknown in ("", "3_1"):
-        with pytest.raises(KeyError):
-            index.codes([unknown])
+    with Sheet(write("x.csv", "".join(f"{name},1\n" for name in names))) as sheet:
+        chunks = sheet.chunks(Layout(1, 2, {"id": 0}, is_bulk=is_bulk))
+        found = [code for chunk in chunks for code in index.codes(chunk, "id", "", "")]
+    assert found == [int(name[0]) for name in names]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *(f"001,002,1,{x}" for x in ("5.", "05.10", "5e0", " 5", "5.123456789012345678", "+5")),
+        *(f"001,002,1,{x}" for x in ("", ".", "5.1.2", "-5", "nan", "5,6", '"5,5"')),
+        *("id1,id2,chrom,cM", ",,,", "", "001,002,1", " 001 ,002,chr1,5", "é,002,1,5", "001,,1,5"),
+    ],
+)
+def test_compiled_reading_gives_the_same_segments_or_the_same_message(write, monkeypatch, row):
+    rows = SEGMENTS[["id1", "id2", "chrom", "length_cm"]][:400].to_csv(header=False, index=False)
+    path = write("x.csv", f"id1,id2,chrom,cM\n{rows}{row}\n{rows}")
+
+    def outcome():
+        try:
+            return ibd.stats(path, samples=SAMPLES, chromosomes=GENOME).to_frame().to_csv()
+        except InputError as error:
+            return str(error)
+
+    wanted = outcome()
+    monkeypatch.setattr(survey, "_BULK_LINES", 0)
+    assert outcome() == wanted
 
 
 def test_a_lod_score_is_not_taken_for_a_length(write):

@@ -116,7 +116,7 @@ FORMATS = {
 
 
 def read_segments(
-    source: TableSource, format: str, lines: range | None = None
+    source: TableSource, format: str, lines: range | None = None, is_bulk: bool = False
 ) -> Iterator[tuple[Format, Table]]:
     """A file's segments in chunks. "auto" recognises the format, or asks."""
     name = choose("format", format, ["auto", *FORMATS])
@@ -138,7 +138,9 @@ def read_segments(
             layout = replace(
                 layout, columns={k: i for k, i in layout.columns.items() if k != "length"}
             )
-        yield from ((kind, chunk) for chunk in sheet.chunks(layout, lines))
+        yield from (
+            (kind, chunk) for chunk in sheet.chunks(replace(layout, is_bulk=is_bulk), lines)
+        )
 
 
 def _in_megabases(sheet: Sheet, kind: Format) -> bool:

@@ -1,7 +1,7 @@
 """Segments from files and tree sequences, checked against the samples and the genome."""
 
 import itertools as it
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
@@ -53,18 +53,21 @@ class _Index(dict[str, int]):
     def __init__(self, known: Mapping[str, int], spellings: Callable[[str], list[str]]) -> None:
         self._known, self._spellings = known, spellings
         self._count = max(known.values(), default=0) + 1
-        self._recent = np.full(2 ** (8 * self._count).bit_length(), -1)
+        self._recent = np.full(2 ** (16 * self._count).bit_length(), -1)
 
-    def codes(self, cells: Sequence[str]) -> IntArray:
+    def codes(self, chunk: Table, role: str, cause: str, remedy: str) -> IntArray:
         """Each cell's number. Look-ups one by one would each wait for memory, among a biobank's
         names, so most come from an array: the low bits of a name's 64-bit hash choose its slot,
         which holds the other bits and its number.
         """
-        hashes = np.fromiter(map(hash, cells), np.int64, len(cells))
+        cells, hashes = chunk.columns[role], chunk.hashes(role)
         slots = hashes & len(self._recent) - 1
         codes = self._recent[slots] ^ (high := hashes - slots)
         if len(missed := np.flatnonzero(codes.view(np.uint64) >= self._count)):
-            codes[missed] = [self[cells[i]] for i in missed.tolist()]
+            try:
+                codes[missed] = [self[cells[i]] for i in missed.tolist()]
+            except KeyError:  # the table can tidy a name, or say which line is wrong
+                return chunk.codes(role, self, cause, remedy)
             self._recent[slots[missed]] = (high | codes)[missed]
         return codes.astype(np.int32)
 
@@ -83,6 +86,7 @@ class Reader:
     format: str
     shortest_cm: float
     kind: str | None = None  # whether segments name samples or populations
+    is_bulk: bool = False  # as in `Layout`
 
     def __post_init__(self) -> None:
         named = {"sample": self.samples.ids, "population": self.samples.populations or []}
@@ -104,7 +108,7 @@ class Reader:
         if trees.is_trees(source):
             yield self._from_trees(trees.load(source), tree_chromosome(source, number))
             return
-        for format, chunk in read_segments(source, self.format, lines):
+        for format, chunk in read_segments(source, self.format, lines, self.is_bulk):
             kind = "sample" if "sample 1" in chunk and "sample 2" in chunk else "population"
             if self.kind not in (None, kind):
                 raise chunk.error(
@@ -123,16 +127,14 @@ class Reader:
         return np.maximum(*calls.ends.T) < len(self.samples.ids)
 
     def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:
-        roles, count = [f"{self.kind} {i}" for i in "12"], len(chunk.lines)
-        try:
-            ends = np.column_stack([index.codes(chunk.columns[role]) for role in roles])
-        except KeyError:  # the table can tidy a name, or say which line is wrong
-            known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
-            remedy = f"It has {known}, ..." if known else "Give everyone a population."
-            if self.kind == "sample":
-                remedy += " To leave a sample out, list it there with empty coordinates."
-            cause = "is not in the sample table."
-            ends = np.column_stack([chunk.codes(role, index, cause, remedy) for role in roles])
+        known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
+        remedy = f"It has {known}, ..." if known else "Give everyone a population."
+        if self.kind == "sample":
+            remedy += " To leave a sample out, list it there with empty coordinates."
+        cause, count = "is not in the sample table.", len(chunk.lines)
+        ends = np.column_stack(
+            [index.codes(chunk, f"{self.kind} {i}", cause, remedy) for i in "12"]
+        )
         chromosome = self._chromosome_of(chunk)
         span: FloatArray = np.full((count, 2), np.nan)
         start: FloatArray = np.full(count, np.nan)
@@ -165,7 +167,7 @@ class Reader:
     def _chromosome_of(self, chunk: Table) -> IntArray:
         if "chromosome" in chunk:
             remedy = f"Give its length, or remove its segments. Known: {listing(self._keys[:12])}."
-            return chunk.codes("chromosome", self._chromosomes, "has no length.", remedy)
+            return self._chromosomes.codes(chunk, "chromosome", "has no length.", remedy)
         key = self._keys[0] if len(self._keys) == 1 else chromosome_in(chunk.sheet.name)
         return np.full(
             len(chunk.lines), self._keys.index(key) if key in self._keys else -1, np.int32

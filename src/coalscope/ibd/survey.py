@@ -22,6 +22,7 @@ from coalscope.io.records import DAMAGE, GZIP
 
 FEWEST_LINES = 500_000  # in a task of its own: about a second of work
 _MOST_LINES = 5_000_000  # so that even on one core there is something to resume from
+_BULK_LINES = 2_000_000  # from here on, compiled code reads them
 _MOST_SHARES = 8  # of one file, since each must pass over the lines before its own
 _END = 2**62
 
@@ -97,6 +98,7 @@ def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
         size = share.stop - share.first
         count = min(round(cores * size / work), size // FEWEST_LINES)
         tasks += share.split(min(max(count, size // _MOST_LINES + 1), _MOST_SHARES))
+    reader.is_bulk = work >= _BULK_LINES
     return total(run.map(Survey(reader, sources), tasks, Found, "Reading segments"))
 
 

@@ -52,6 +52,7 @@ class Layout:
     columns: Mapping[str, int]  # by role
     header: Sequence[str] = field(default_factory=list)
     is_ragged: bool = False
+    is_bulk: bool = False  # so many rows that compiled code repays its loading
 
     def allowing_more_columns(self) -> Self:
         return replace(self, is_ragged=True)
@@ -198,7 +199,7 @@ class Sheet:
         while True:
             if table := self._table(rows, layout):
                 yield table
-            while lines := list(it.islice(self._lines, _CHUNK)):
+            while lines := list(it.islice(self._lines, _CHUNK * (8 if layout.is_bulk else 1))):
                 # A quoted cell may run over several lines.
                 if self._line + len(lines) < first_line and '"' not in "".join(lines):
                     self._line += len(lines)
@@ -212,16 +213,20 @@ class Sheet:
 
     def _tidy(self, lines: list[str], layout: Layout) -> "Table | None":
         """Lines that are all plain data can be split in one call, three times as fast."""
-        separator, stride, text = self.separator, layout.width + 1, "".join(lines)
+        separator, text = self.separator, "".join(lines)
         text = text.replace("\t", " ") if separator == " " else text
         if '"' in text or "#" in text or (separator == " " and "  " in text):
             return None
-        cells = text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
-        is_even = len(cells) == stride * len(lines) and set(cells[layout.width :: stride]) == {"\n"}
-        if not is_even or not {"", *layout.header[:1]}.isdisjoint(cells[::stride]):
+        columns: Mapping[str, Sequence[str]] | None
+        if layout.is_bulk:
+            from coalscope.io import _bulk
+
+            columns = _bulk.columns(text, len(lines), separator, layout)
+        else:
+            columns = _columns(text, len(lines), separator, layout)
+        if columns is None:
             return None
         self._line += len(lines)
-        columns = {role: cells[i::stride] for role, i in layout.columns.items()}
         return Table(self, range(self._line + 1 - len(lines), self._line + 1), columns)
 
     def read(self, layout: Layout) -> "Table":
@@ -293,10 +298,17 @@ class Table:
         self.require(role, codes >= 0, cause, remedy)
         return codes
 
+    def hashes(self, role: str) -> IntArray:
+        """64 bits for each cell, which tell it from every other text."""
+        cells: Any = self.columns[role]
+        return (
+            cells.hashes() if hasattr(cells, "hashes") else np.fromiter(map(hash, cells), np.int64)
+        )
+
     def numbers(self, role: str, *, is_small: bool = False) -> FloatArray:
         """In a column that `is_small`, under 1,000, a comma can only mark decimals."""
         try:
-            values = np.fromiter(map(float, self.columns[role]), float)
+            values = _floats(self.columns[role])
         except ValueError:
             values = self._marked_numbers(role, is_small=is_small)
         return self._finite(role, values)
@@ -304,7 +316,7 @@ class Table:
     def positions(self, *roles: str) -> list[FloatArray]:
         """Columns of bases, which have no decimals: beside 5.500.000, 100.000 is not 100."""
         try:
-            found = [np.fromiter(map(float, self.columns[role]), float) for role in roles]
+            found = [_floats(self.columns[role]) for role in roles]
         except ValueError:
             found = [self._marked_numbers(role, is_whole=True) for role in roles]
         return [*map(self._finite, roles, found)]
@@ -329,6 +341,22 @@ class Table:
             cause = "has a comma that may mark decimals or thousands."
             self.require(role, ~commas, cause, "Use decimal points and no thousands separators.")
         return np.array([float_or_nan(cell.replace(",", ".")) for cell in cells])
+
+
+def _columns(text: str, rows: int, separator: str, layout: Layout) -> dict[str, list[str]] | None:
+    """By role; None unless each line is whole, and begins with data."""
+    cells, stride = (
+        text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1],
+        layout.width + 1,
+    )
+    is_even = len(cells) == stride * rows and set(cells[layout.width :: stride]) == {"\n"}
+    if not is_even or not {"", *layout.header[:1]}.isdisjoint(cells[::stride]):
+        return None
+    return {role: cells[i::stride] for role, i in layout.columns.items()}
+
+
+def _floats(cells: Any) -> FloatArray:
+    return cells.floats() if hasattr(cells, "floats") else np.fromiter(map(float, cells), float)
 
 
 def _resembles(cells: list[str], data: list[str]) -> bool:
