@@ -107,18 +107,20 @@ def plink(cm, bp=(1, 300_000, 600_000), chromosomes="12"):
     falling=(plink([0, 0.6, 0.3]), "line 3: cM 0.3 is less"),
     swapped=(plink([1, 300_000, 600_000], [0, 0.3, 0.6]), "Check the order of the columns"),
     in_morgans=(plink([0, 0.5, 1], [1, 5 * 10**7, 10**8]), "may be in Morgans"),
-    other_names=(plink([0, 1, 2], chromosomes=["LG1"]), "no chromosome 1; it has lg1"),
-    one_absent=(plink([0, 1, 2], chromosomes="1"), "no chromosome 2"),
+    other_names=(plink([0, 1, 2], chromosomes=["LG1"]), "no chromosome 1, 2; it has lg1"),
     elsewhere=(plink([0, 1], [10**8, 10**8 + 10**6]), "beyond the map"),
 )
 def test_a_bad_map(refusal, content, message):
     assert message in refusal(MAPPED, "x.map", content)
 
 
-def test_a_chromosome_whose_map_is_flat_is_left_out(cli, run):
-    text = plink([0, 0.3, 0.6], chromosomes="1") + plink([0, 0, 0], chromosomes="2")
+@pytest.mark.parametrize(
+    ("cm", "why"), [([0, 0, 0], "never changes on 2"), ([], "no chromosome 2")]
+)
+def test_a_chromosome_whose_map_is_flat_or_absent_is_left_out(cli, run, cm, why):
+    text = plink([0, 0.3, 0.6], chromosomes="1") + plink(cm, chromosomes="2")
     words = run(MAPPED, "x.map", text)
-    assert "never changes on 2" in cli.run(*words).stderr
+    assert why in cli.run(*words).stderr
     assert cli.json(*words)["sums"] == cli.json(*words, "--region", "1")["sums"]
 
 

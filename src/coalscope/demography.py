@@ -2,6 +2,7 @@
 
 import itertools as it
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -35,12 +36,17 @@ class Descent(NamedTuple):
     shares: list[Shares]
 
 
+def identifier(name: str) -> str:
+    """Demes' names must be identifiers, so `North Sea` is the deme North_Sea."""
+    return re.sub(r"\W|^(?=\d)", "_", str(name))
+
+
 def sample_times(graph: Graph, samples: Sequence[Sample]) -> list[tuple[str, float]]:
     """Each sample's deme and time, once the graph is known to hold them."""
     found = []
     for sample in samples:
         name, time = (sample, None) if isinstance(sample, str) else sample
-        if name not in graph:
+        if name not in graph and (name := identifier(name)) not in graph:
             remedy = f"Its demes are {listing(deme.name for deme in graph.demes)}."
             raise InputError(f"the model has no deme {name}.", remedy)
         deme = graph[name]

@@ -14,6 +14,8 @@ from coalscope.errors import InputError, listing
 
 _NAMED = r"chr(?:om(?:osomes?)?)?+_?([a-z]*\d[0-9a-z]*|[ivx]+|mt|un|[a-z])(?![a-z])"
 
+LONGEST_FLAT_BP, _LONGEST_FLAT_END_BP = 100_000, 1000
+
 
 def chromosome_key(name: str) -> str:
     """The form in which names are compared: `chr1`, `Chr1`, `1` and `1.0` are one chromosome."""
@@ -87,6 +89,20 @@ class ChromosomeMap:
         line = np.interp(self.positions_bp, self.positions_bp[[0, -1]], self.positions_cm[[0, -1]])
         return bool(np.allclose(line, self.positions_cm, rtol=0, atol=1e-6 * self.length_cm))
 
+    @cached_property
+    def _gaps(self) -> FloatArray:
+        """The start and the end, in turn, of each flat run that is too long to trust."""
+        changes = np.diff(np.diff(self.positions_cm) == 0, prepend=False, append=False)
+        runs = np.flatnonzero(changes).reshape(-1, 2)
+        ends = self.positions_bp[runs]
+        is_outer = (runs[:, 0] == 0) | (runs[:, 1] == len(self.positions_bp) - 1)
+        longest = np.where(is_outer, _LONGEST_FLAT_END_BP, LONGEST_FLAT_BP)
+        return (ends[ends[:, 1] - ends[:, 0] > longest] - [0.5, 0]).ravel()
+
+    def in_gap(self, positions_bp: np.ndarray) -> BoolArray:
+        """Where constant cM stands for no information, as in a partial map that was padded."""
+        return self._gaps.searchsorted(positions_bp) % 2 == 1
+
     def morgans(self, positions_bp: np.ndarray) -> FloatArray:
         """NaN beyond the map's ends: clamping would put unlinked sites at distance zero.
 
@@ -105,10 +121,13 @@ class GeneticMap:
     named: Mapping[str, ChromosomeMap]
     unnamed: ChromosomeMap | None = None
 
+    def has(self, chromosome: str) -> bool:
+        return self.unnamed is not None or chromosome_key(chromosome) in self.named
+
     def of(self, chromosome: str, *, is_first: bool) -> ChromosomeMap:
         """The map for a chromosome. An unnamed map serves only one, unless its rate is uniform."""
         if self.unnamed is None:
-            if chromosome_key(chromosome) not in self.named:
+            if not self.has(chromosome):
                 raise InputError(
                     f"the map has no chromosome {chromosome}; it has {listing(self.named)}.",
                     "Add its map with another --map, or choose a chromosome with --region.",

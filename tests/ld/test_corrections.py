@@ -70,9 +70,9 @@ def test_outbred_people_are_left_as_they_are(outbred):
 @pytest.mark.parametrize(("change", "f"), [(lines, 1), (half_inbred, 0.5), (reads, 0)])
 def test_inbred_and_pseudo_haploid_calls_are_recognised(outbred, tmp_path, change, f, phased):
     stats = changed(outbred, tmp_path / "x.vcf", change, phased=phased)
-    found = assert_size(stats, calls="inbred" if change is half_inbred else "auto")
+    found = assert_size(stats)
     assert found.inbreeding == pytest.approx([f], abs=0.02)
-    assert len(found.warnings) == (change is lines)
+    assert len(found.warnings) == (f > 0)
 
 
 @pytest.mark.parametrize("change", [lines, reads])
@@ -88,18 +88,18 @@ def test_without_the_correction_inbred_lines_fit_no_size(outbred, tmp_path):
     assert plain.log_likelihood < -100 < -20 < corrected.log_likelihood
 
 
-def test_a_selfer_is_refused_with_the_rate_that_gives_its_census_size(tmp_path):
+def test_a_selfer_is_warned_of_with_the_rate_that_gives_its_census_size(tmp_path):
     made = simulated(tmp_path, selfing=0.7)
     stats = ld.stats(made.vcf, samples=made.samples, map=made.map)
-    with pytest.raises(InputError, match="--calls inbred") as refusal:
-        ld.fit(stats, model="snm")
-    rate = float(re.search(r"--fix selfing=([\d.]+),", str(refusal.value))[1])
+    usual = ld.fit(stats, model="snm")
+    rate = float(re.search(r"--fix selfing=([\d.]+)\)", usual.warnings[0])[1])
     assert not assert_size(stats, fix={"selfing": rate}).warnings
     size = {"name": "N", "values": [{"demes": {"A": {"epochs": {0: "start_size"}}}}]}
     own = ld.fit(stats, model=made.model, parameters={"parameters": [size]})
     assert own.values["N"] == pytest.approx(SIZE, 0.1)
     outcrossing = ld.fit(stats, model="snm", calls="inbred")
-    assert outcrossing.values["N"] == pytest.approx((1 - 0.7) * SIZE, 0.1)
+    assert (outcrossing.values, outcrossing.warnings) == (usual.values, [])
+    assert usual.values["N"] == pytest.approx((1 - 0.7) * SIZE, 0.1)
 
 
 def test_short_tags_are_fitted_at_their_own_distances(outbred, tmp_path):

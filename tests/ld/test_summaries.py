@@ -147,6 +147,16 @@ def test_sites_beyond_the_map_are_counted_and_a_flat_stretch_is_at_distance_zero
     assert found.pairs.sum(axis=0).tolist() == [1, 0, 2]
 
 
+def test_flat_ends_and_long_flat_stretches_count_as_unmapped(tmp_path, write):
+    points = [(1, 0), (2000, 0), (5000, 0), (6000, 1), (56_000, 1), (57_000, 2), (200_000, 2)]
+    points += [(201_000, 3), (203_000, 3)]
+    genetic = write("x.map", "pos cM\n" + "".join(f"{bp} {cm / 1000}\n" for bp, cm in points))
+    kept, flat = [5500, 30_000, 200_500], [1, 3000, 100_000, 203_000]
+    alleles = random_sites(3, 7, [8], missing=0)[1]
+    found = run(tmp_path, sorted(kept + flat), alleles, [8], rate=None, map=genetic)
+    assert (found.dropped, found.sites.sum()) == ({"where the map is flat": 4}, 3)
+
+
 def test_one_chromosomes_map_is_not_used_for_another(tmp_path, write):
     genetic = write("x.map", "pos cM\n0 0\n200 0.001\n5000 0.002\n")
     with pytest.raises(InputError, match="names no chromosome"):

@@ -106,6 +106,11 @@ def test_islands_without_a_root_are_the_limit_of_an_old_split():
     assert found["H_0_0"] == pytest.approx(4 * 2000)  # Strobeck's invariance
 
 
+def test_a_population_names_its_deme_as_in_a_fit():
+    graph = ld.Builder.steady_state(1000).graph(["Lake_Erie"])
+    assert ld.expected(graph, samples=["Lake Erie"])["H_0_0"] == pytest.approx(4000)
+
+
 def test_mutation_scales_two_locus_statistics_twice():
     one, small = (ld.expected(islands(1, 0), samples=["A"], mutation_rate=u) for u in (1, 1e-8))
     assert small["DD_0_0"] == pytest.approx(1e-16 * one["DD_0_0"], rel=1e-12, abs=0)

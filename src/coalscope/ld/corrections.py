@@ -12,7 +12,6 @@ from coalscope.ld.calls import is_pseudo_haploid
 from coalscope.ld.observations import Observations, Selection, Spacing
 from coalscope.ld.statsfile import Stats
 
-WHOLLY_INBRED = 0.999
 _FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
 
 
@@ -81,7 +80,7 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], 
     for a, (name, (f, f_errors)) in enumerate(zip(stats.populations, stats.inbreeding())):
         if calls == "outbred":
             continue
-        if (stats.haploid[a] or f > WHOLLY_INBRED) and _is_pseudo_haploid(stats, a, calls):
+        if (stats.haploid[a] or f > 0.999) and _is_pseudo_haploid(stats, a, calls):
             remarks.append(f"Allowing for pseudo-haploid calls in {name}.")
             factors[a] = 2 if stats.haploid[a] else 1
         elif f:

@@ -91,7 +91,7 @@ def fit(
     study = Study(data, settings, sampled or {}, fit_rate)
     chosen = study.model(model, parameters)
     problem, space = study.pose(chosen)
-    warnings = study.vet_inbreeding(chosen) if calls == "auto" else []
+    warnings = study.selfing_warnings(chosen) if calls == "auto" else []
     if with_spectrum := with_sfs or counts is not None:
         # A spectrum is slower to compute, so the search from many starts goes without it.
         first = space.values(replace(settings, intervals="none").optimise(problem, space).point)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from coalscope.demography import Graph, Sample
+from coalscope.demography import Graph, Sample, identifier
 from coalscope.errors import InputError, check_parameters, listing
 from coalscope.inference.parameters import Space, Values
 from coalscope.io.functions import function_of
@@ -37,8 +37,8 @@ def built_in_name(model: Any) -> str | None:
 
 
 def deme_names(populations: Sequence[str]) -> list[str]:
-    """Demes' names must be identifiers, so `North Sea` is the deme North_Sea."""
-    names = [re.sub(r"\W|^(?=\d)", "_", name) for name in populations]
+    """The populations' own names, as far as Demes allows."""
+    names = [*map(identifier, populations)]
     is_fine = len(set(names)) == len(names) and all(map(str.isidentifier, names))
     return names if is_fine else [f"pop{i}" for i in range(len(names))]
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from coalscope import frames, parts
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, listing
+from coalscope.genome import LONGEST_FLAT_BP
 from coalscope.io import counts
 from coalscope.io.genotypes import IDLE_MASK
 from coalscope.ld import basis, plots, tallies
@@ -39,6 +40,7 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     mapped: list[str]
     masked: list[str] | None  # None without a mask
     map_is_for_one: bool  # whether it names no chromosome and is not uniform
+    map_names: list[str] = msgspec.field(default_factory=list)
 
 
 class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True):
@@ -285,6 +287,21 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         return "\n\n".join(filter(None, sections))
 
 
+def _check_map(tally: Tally, names: list[str]) -> None:
+    if tallies.UNMAPPED in tally.dropped:
+        lacking = f"no chromosome {listing(sorted(tally.mapped - set(names)))}"
+        if tally.mapped.isdisjoint(names):
+            remedy = "Give the chromosomes the same names in both, or add a map with --map."
+            raise InputError(f"the map has {lacking}; it has {listing(names)}.", remedy)
+        log.warning("The map has %s, so the sites there are left out.", lacking)
+    if flat := tally.dropped.get(tallies.FLAT):
+        log.warning(
+            "Left out %s sites where the map's cM is constant, at its ends or for over %d kb.",
+            f"{flat:,}",
+            LONGEST_FLAT_BP // 1000,
+        )
+
+
 def _check(tally: Tally, about: Stats) -> None:
     """What no task can tell from its own piece."""
     assert about.unfinished is not None
@@ -293,6 +310,7 @@ def _check(tally: Tally, about: Stats) -> None:
             f"the map names no chromosome, and the data have {listing(sorted(tally.mapped))}.",
             "Use a map with a chromosome column, or choose a chromosome with --region.",
         )
+    _check_map(tally, about.unfinished.map_names)
     if not tally.stretches and not tally.dropped:
         where = " in the region" if about.provenance.options.get("region") else ""
         remedy = "Check the chromosome's name, and the file."

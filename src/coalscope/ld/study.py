@@ -14,7 +14,7 @@ from coalscope.errors import InputError
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible
-from coalscope.ld import catalogue, corrections, epochs, models, theory
+from coalscope.ld import catalogue, epochs, models, theory
 from coalscope.ld.evolution import Plan
 from coalscope.ld.likelihood import RATE, MomentsProblem, Predictor
 from coalscope.ld.models import Model
@@ -119,29 +119,18 @@ class Study:
         problem = MomentsProblem(self.predictor(model), self.data)
         return problem, self.settings.apply(Space(parameters, model.space.orders))
 
-    def vet_inbreeding(self, model: Model) -> list[str]:
-        """Refuse an inbred population of whose selfing the model says nothing; warn of lines.
-
-        Selfing in nature slows recombination by 1 - F, and sizes and times go as its inverse.
-        Inbreeding in the laboratory and lost heterozygotes do not, and leave the same statistics.
-        """
-        warnings: list[str] = []
-        for i, (name, f) in enumerate(zip(self.data.selection.populations, self.data.inbreeding)):
-            if f <= _SLIGHT_INBREEDING or "selfing" in self.given or self._selfs(model, i):
-                continue
-            if f <= corrections.WHOLLY_INBRED:
-                raise InputError(
-                    f"{name} is inbred (F = {f:.2f}), and the data cannot show why. If it selfs, "
-                    f"a model without selfing would make times {1 / (1 - f):.2g} times too short.",
-                    f"If it selfs in nature, give --fix selfing={2 * f / (1 + f):.3f}, which "
-                    "holds for all of a built-in model's demes, or that selfing_rate in your own "
-                    "model. If the cause is the laboratory or the calling, give --calls inbred.",
-                )
-            warnings.append(
-                f"{name} has no heterozygotes, so it is taken as lines from an outcrossing "
-                "population. If it selfs in nature, give the model that rate (--fix selfing=S)."
-            )
-        return warnings
+    def selfing_warnings(self, model: Model) -> list[str]:
+        """Inbreeding may be the history's or the laboratory's, and the statistics cannot tell."""
+        found = enumerate(zip(self.data.selection.populations, self.data.inbreeding))
+        return [
+            f"{name} is inbred (F = {f:.2f}), which is allowed for. If it selfs in nature, sizes "
+            f"and times are effective ones: {(1 - f) / (1 + f):.2f} and {1 - f:.2f} of the true. "
+            "For census values give the model its selfing_rate (in a built-in model, going by F, "
+            f"--fix selfing={2 * f / (1 + f):.3f}). If the cause is the laboratory or the "
+            "calling, --calls inbred ends this warning."
+            for i, (name, f) in found
+            if f > _SLIGHT_INBREEDING and not self._selfs(model, i)
+        ]
 
     def _selfs(self, model: Model, population: int) -> bool:
         graph = _first_graph(model)

@@ -69,6 +69,7 @@ def stats(
         carriers=[],
         mapped=[],
         masked=[] if choice.mask else None,
+        map_names=list(distances.named),
         map_is_for_one=distances.unnamed is not None and not distances.unnamed.is_uniform,
     )
 

@@ -20,7 +20,7 @@ from coalscope.io.sites import SiteReader, Sites, bundled
 from coalscope.ld import calls
 from coalscope.ld.extents import Extent
 from coalscope.ld.layout import Layout, Placed
-from coalscope.ld.tallies import MIXED_PLOIDY, Tally
+from coalscope.ld.tallies import FLAT, MIXED_PLOIDY, UNMAPPED, Tally
 
 _PARTNER_BATCH = 128  # sites read at a time beyond a piece's end
 _SLACK = 1e-14  # under a uniform rate many pairs lie exactly on an edge: rounding must not decide
@@ -164,11 +164,17 @@ class _Walk:
         if not len(sites.positions):  # a chromosome that is left out needs no map
             return _Chosen(sites, np.empty(0), 0)
         self._tally.mapped.add(key)
+        if not self._survey.genetic_map.has(sites.chromosome):
+            dropped[UNMAPPED] += len(sites.positions)
+            return _Chosen(sites, np.empty(0), 0)
         own = self._survey.genetic_map.of(sites.chromosome, is_first=len(self._tally.mapped) == 1)
         r = own.morgans(sites.positions)
         if math.isnan(r[0] + r[-1]):
             dropped["beyond the map"] += int((beyond := np.isnan(r)).sum())
             sites, r = sites.where(~beyond), r[~beyond]
+        if not own.is_uniform and (flat := own.in_gap(sites.positions)).any():
+            dropped[FLAT] += int(flat.sum())
+            sites, r = sites.where(~flat), r[~flat]
         return _Chosen(sites, r, _SLACK * own.is_uniform)
 
     def _add(self, batches: list[_Chosen], columns: list[IntArray], source: str) -> None:

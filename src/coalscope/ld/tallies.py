@@ -11,6 +11,7 @@ from coalscope.io.counts import MOST_CARRIERS
 from coalscope.ld.extents import Extent, chain
 from coalscope.parts import all_dropped
 
+UNMAPPED, FLAT = "on a chromosome that the map lacks", "where the map is flat"
 MIXED_PLOIDY = (
     "is haploid among diploids, or diploid among haploids.",
     "Leave out sex chromosomes and organelles with --mask. With phased calls, --phased takes both.",

@@ -28,8 +28,9 @@ def describe(result: Result) -> Account:
         basis=account.basis(result),
         meanings=story.meanings(),
         doubts=account.doubts(result) + _few_blocks(result) + _misses(result),
-        assumptions="The method assumes neutrality and the right model. Sizes and times scale "
-        "inversely with the recombination rate, whose own error is not in the intervals.",
+        assumptions="The method assumes neutrality, unrelated samples and the right model. Sizes "
+        "and times scale inversely with the recombination rate, whose own error is not in the "
+        "intervals.",
         methods=_methods(result),
     )
 
