@@ -92,6 +92,7 @@ def fit(
     chosen = study.model(model, parameters)
     problem, space = study.pose(chosen)
     warnings = study.selfing_warnings(chosen) if calls == "auto" else []
+    warnings += own.kin_warnings() if own else []
     if with_spectrum := with_sfs or counts is not None:
         # A spectrum is slower to compute, so the search from many starts goes without it.
         first = space.values(replace(settings, intervals="none").optimise(problem, space).point)

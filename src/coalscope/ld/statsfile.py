@@ -13,7 +13,7 @@ from coalscope import frames, parts
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, listing
 from coalscope.genome import LONGEST_FLAT_BP
-from coalscope.io import counts
+from coalscope.io import counts, kinship
 from coalscope.io.genotypes import IDLE_MASK
 from coalscope.ld import basis, plots, tallies
 from coalscope.ld.extents import Extent
@@ -71,6 +71,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
     provenance: Provenance
     covered: list[parts.Span] = msgspec.field(default_factory=list)
     unfinished: Unfinished | None = None
+    kinship: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2)))
 
     @property
     def populations(self) -> list[str]:
@@ -129,6 +130,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
             blocks=blocks,
             **arrays,
             matches=sum(run.matches for run in runs),
+            kinship=kinship.added(run.kinship for run in runs),
             frequency_filtered=any(run.frequency_filtered for run in runs),
             dropped=parts.all_dropped(run.dropped for run in runs),
             covered=[span for run in runs for span in run.spans()],
@@ -158,6 +160,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
             blocks=tally.names(extent.key for extent, _ in tally.stretches),
             **tally.arrays,
             matches=tally.matches,
+            kinship=tally.kinship,
             frequency_filtered=tally.file_is_filtered,
             dropped=tally.dropped,
             unfinished=rest,
@@ -177,6 +180,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
             calls=np.array(rest.calls),
             carriers=np.array(rest.carriers),
             matches=self.matches,
+            kinship=self.kinship,
             file_is_filtered=self.frequency_filtered,
             mapped=set(rest.mapped),
             masked=set(rest.masked or ()),
@@ -194,6 +198,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
             blocks=blocks,
             **arrays,
             matches=tally.matches,
+            kinship=tally.kinship,
             frequency_filtered=lacks_rare or tally.file_is_filtered,
             dropped=tally.dropped,
             covered=[parts.Span(x.key, x.first, x.last) for x in chromosomes],
@@ -203,7 +208,12 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
     def has_false_phase(self) -> bool:
         return self.phased and any(f for f, _ in self.inbreeding())
 
+    def kin_warnings(self) -> list[str]:
+        return kinship.warnings(self.samples, self.kinship, len(self.blocks))
+
     def vetted(self) -> Self:
+        for warning in self.kin_warnings():
+            log.warning(warning)
         if self.has_false_phase():
             raise InputError(f"the {INBRED}.", "Make these files again without --phased.")
         if self.frequency_filtered:

@@ -88,7 +88,7 @@ def stats(
             glanced=pieces.plan(sources, choice.region) if run.index == 1 < run.count else plan,
         )
         found = run.map(job, run.share(job.tasks(in_one=has_pipe)), Tally, "Summing pairs of sites")
-        tally = Tally.total([Tally.empty(len(members), layout.no_blocks()), *found])
+        tally = Tally.total([Tally.empty(members, layout.no_blocks()), *found])
         blank = Stats(
             samples=members,
             phased=phased,

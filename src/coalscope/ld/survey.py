@@ -12,6 +12,7 @@ import numpy as np
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.errors import InputError
 from coalscope.genome import GeneticMap, chromosome_key
+from coalscope.io import kinship
 from coalscope.io.counts import Counts
 from coalscope.io.filters import glance
 from coalscope.io.genotypes import SiteChoice
@@ -89,7 +90,7 @@ class _Walk:
         from coalscope.ld.scanner import Scanner  # not sooner: workers start while numba loads
 
         self._survey, self._layout = survey, survey.layout
-        self._tally = Tally.empty(len(survey.members), self._layout.no_blocks())
+        self._tally = Tally.empty(survey.members, self._layout.no_blocks())
         self._dropped = Counter[str]()
         self._ploidies = np.full(len(survey.members), 1 if self._layout.phased else 2)
         self._scanner = Scanner(self._layout)
@@ -183,6 +184,8 @@ class _Walk:
         self._check_calls(batches, counts, source)
         self._scanner.add(sites, counts, self._units(columns), self._ploidies)
         self._tally.carriers[:] += counts.carriers()
+        members = self._survey.members
+        self._tally.kinship[:] += kinship.sums(members, columns, sites.positions, sites.alleles)
         for batch in it.takewhile(lambda _: self._is_glancing, batches):
             self._match(batch, columns)
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from coalscope.io.counts import MOST_CARRIERS
+from coalscope.io.kinship import Members, added, no_sums
 from coalscope.ld.extents import Extent, chain
 from coalscope.parts import all_dropped
 
@@ -30,12 +31,14 @@ class Tally:
     calls: np.ndarray  # [population, (haploid, diploid)]
     carriers: np.ndarray  # see `Counts.carriers`
     matches: np.ndarray
+    kinship: np.ndarray
     file_is_filtered: bool
     mapped: set[str]  # the chromosomes that needed a map
     masked: set[str]  # and those that the mask names
 
     @classmethod
-    def empty(cls, populations: int, no_blocks: Arrays) -> Self:
+    def empty(cls, members: Members, no_blocks: Arrays) -> Self:
+        populations = len(members)
         return cls(
             stretches=[],
             blocks=[],
@@ -44,6 +47,7 @@ class Tally:
             calls=np.zeros((populations, 2), np.int64),
             carriers=np.zeros(MOST_CARRIERS + 1, np.int64),
             matches=np.zeros((populations, 2), np.int64),
+            kinship=no_sums(members),
             file_is_filtered=False,
             mapped=set(),
             masked=set(),
@@ -59,6 +63,7 @@ class Tally:
             calls=np.sum([x.calls for x in tallies], axis=0),
             carriers=np.sum([x.carriers for x in tallies], axis=0),
             matches=np.sum([x.matches for x in tallies], axis=0),
+            kinship=added(x.kinship for x in tallies),
             file_is_filtered=any(x.file_is_filtered for x in tallies),
             mapped={key for x in tallies for key in x.mapped},
             masked={key for x in tallies for key in x.masked},
