@@ -26,6 +26,7 @@ GZIP, BCF = b"\x1f\x8b", b"BCF\2"  # how such files begin
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, struct.error)
 
 _PORTION = 4 << 20  # bytes handed to htslib at once
+_META_LINES = re.compile(rb"(?:##.*\n)++")
 _CHROMOSOMES = re.compile(rb"\n([^\t\n\0]*)")
 
 
@@ -49,7 +50,8 @@ def read_header(file: Any) -> bytes:
         return start + file.read(int.from_bytes(start[5:], "little"))
     lines: list[bytes] = []
     while file.peek(1).startswith((b"#", b"\n", b"\r")):
-        lines.append(file.readline())
+        run = _META_LINES.match(file.peek(1 << 16))  # there may be one for each of many scaffolds
+        lines.append(file.read(run.end()) if run else file.readline())
         if lines[-1].startswith(b"#CHROM"):
             break
     return b"".join(lines)
@@ -97,7 +99,7 @@ class Records:
         if self._codes is not None:
             return self._codes[self._done]
         # htslib ends the process on a GT that is not first, if no sample's fields reach it.
-        # Undocumented, `format` is a third faster than `genotype.array()`.
+        # This use of `format` is undocumented, and a third faster than `genotype.array()`.
         codes = variant.format("GT", int) if variant.FORMAT[:1] == ["GT"] else None
         if codes is not None and codes.shape[1] == 2:
             return codes
@@ -141,10 +143,8 @@ class Records:
         sites = np.empty_like(text)
         self._codes = np.empty((len(text) // (4 * count + 11), len(self._chosen), 2), np.int32)
         if size := _call_kernels.split(text, count, self._chosen, sites, self._codes):
-            header, parsed = (
-                re.sub(rb"(\n#CHROM.*?)\tFORMAT\t.*", rb"\1", header),
-                sites[:size].tobytes(),
-            )
+            header = re.sub(rb"(\n#CHROM.*?)\tFORMAT\t.*", rb"\1", header)
+            parsed = sites[:size].tobytes()
             return _declaring(header, _chromosomes(parsed)), parsed, lines
         self._codes, names = None, _chromosomes(lines)
         is_even = np.count_nonzero(text == ord("\t")) == (8 + count) * len(names)
