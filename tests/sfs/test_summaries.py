@@ -428,3 +428,14 @@ def test_pooled_loci_are_as_noisy_as_they_were_apart(write):
     data = Data(stats(write("x.vcf", text(neutral(3, len(tags)), chromosomes=tags))))
     assert data.design.loci == pytest.approx(len(tags) ** 2 / (2000 * 5 * 4), 0.15)
     assert "4,000 unlinked loci" in data.describe()
+
+
+@pytest.mark.parametrize("samples", [None, table(8, 8)])
+def test_a_duplicate_is_named(write, samples):
+    alleles, loci = neutral(16, 12_000), np.repeat(range(1, 41), 300)
+    clean = stats(write("x.vcf", text(alleles, chromosomes=loci)), samples=samples)
+    alleles[:, 14] = alleles[:, 9]
+    found = stats(write("y.vcf", text(alleles, chromosomes=loci)), samples=samples)
+    fitted = fit(found, model="kingman", population=found.populations[-1], intervals="none")
+    assert "related: s14 with s9 (a duplicate)." in fitted.warnings[0]
+    assert not clean.kin_warnings()

@@ -75,7 +75,7 @@ class Data:
         lump: int | None = None,
         mask_classes: Sequence[int] | None = None,
     ) -> None:
-        self.lump, self.stats_provenance = lump, None
+        self.lump, self.stats_provenance, self._of_kin = lump, None, list[str]()
         file = source if isinstance(source, str | PathLike) else None
         if trees.is_trees(source):
             source = summaries.stats(source)
@@ -84,7 +84,7 @@ class Data:
         elif file is not None and storage.kind_of(file) == storage.STATS:
             source = Stats.load(file)
         if isinstance(source, Stats):
-            self.stats_provenance = source.provenance
+            self.stats_provenance, self._of_kin = source.provenance, source.kin_warnings()
             source = source.spectrum(population, sample_size=sample_size, folded=folded)
         elif population is not None:
             raise InputError(
@@ -107,7 +107,7 @@ class Data:
     @property
     def warnings(self) -> list[str]:
         first = self.classes.firsts[0]
-        return bool(self.is_filtered) * [
+        return self._of_kin + bool(self.is_filtered) * [
             f"The classes below {first} are left out, since a frequency filter seems to have "
             "emptied them. To choose for yourself, give --mask-classes."
         ]

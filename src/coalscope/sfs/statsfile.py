@@ -10,7 +10,7 @@ import numpy as np
 from coalscope.arrays import FloatArray
 from coalscope.errors import InputError, check_range, listing
 from coalscope.frames import Columns, Tabular, by_column
-from coalscope.io import spectra
+from coalscope.io import kinship, spectra
 from coalscope.io.sites import out_of_order
 from coalscope.parts import Span
 from coalscope.provenance import Provenance
@@ -24,6 +24,7 @@ from coalscope.text import aligned, counted
 log = logging.getLogger(__name__)
 
 _SHOWN_CLASSES = 20
+_BLOCK_BASES = 1_000_000  # of a chromosome, that say as much of kinship as a locus does
 
 
 class Stats(Tallies, Tabular, frozen=True, kw_only=True):
@@ -321,6 +322,8 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         self._remark_on_ancestry()
         for name, spectrum in found.items():
             self._remark_on_sample(name, spectrum.sample_size)
+        for warning in self.kin_warnings():
+            log.warning("%s", warning)
         if self.filter:
             log.warning(
                 "Alleles rarer than %.2g are missing, as after a frequency filter. The classes "
@@ -328,6 +331,10 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
                 self.filter.frequency,
             )
         return self
+
+    def kin_warnings(self) -> list[str]:
+        blocks = ((self.stretches[:, 3] - self.stretches[:, 2]) // _BLOCK_BASES + 1).sum()
+        return kinship.warnings(self.samples, self.kinship, int(blocks))
 
     def _check_order(self) -> None:
         """No one piece of a file can see that a chromosome comes back."""

@@ -96,6 +96,7 @@ def stats(
         ways = tallies.CALLS if is_alignment else tallies.CALLS[:2]
         job = Survey(
             members=list(members.values()) if members else None,
+            names={} if is_alignment else named,
             outgroup=outside,
             choice=choice,
             locus_names=_locus_names(sources),

@@ -14,6 +14,7 @@ import numpy as np
 from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.errors import check_range
 from coalscope.genome import chromosome_key
+from coalscope.io import kinship
 from coalscope.io.genotypes import SiteChoice
 from coalscope.io.pieces import Piece
 from coalscope.io.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled
@@ -64,6 +65,7 @@ class _Batch(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Survey:
     members: list[list[str]] | None  # None takes everyone as one population
+    names: kinship.Members  # the same, where the samples are known beforehand
     outgroup: list[str]
     choice: SiteChoice
     locus_names: list[str | None]  # for each source that is one locus
@@ -72,13 +74,22 @@ class Survey:
 
     def __call__(self, pieces: Sequence[Piece]) -> Tallies:
         flat, dropped = np.zeros(self.tables.cells if self.tables else 0), Counter[str]()
-        found, waiting = [self._nothing()], 0
+        found, waiting, kin = [self._nothing()], 0, kinship.no_sums(self.names)
         for piece in pieces:
             samples = None if self.members is None else [*it.chain(*self.members)]
             reader = piece.open(samples, outgroup=self.outgroup)
             check_range("the number of samples", len(reader.kept), 1, tallies.MOST_SAMPLES)
-            window = _Window()
-            for batch in self._batches(reader, self.locus_names[piece.number]):
+            window, locus = _Window(), self.locus_names[piece.number]
+            starts = np.cumsum([0, *map(len, self.members or [reader.kept])])
+            # Pairs take runs of people, which must not follow an order that the table may have.
+            people, rng = np.split(np.arange(starts[-1]), starts[1:-1]), np.random.default_rng(0)
+            order = np.concatenate([*map(rng.permutation, people)])
+            places = np.split(order.argsort(), starts[1:-1])
+            is_known = reader.kept == [*it.chain(*self.names.values())]
+            for many in self._bundles(reader):
+                batch = _batch(many, locus, reader.columns[order], starts)
+                if is_known:
+                    kin += kinship.sums(self.names, places, batch.positions, batch.alleles)
                 counts = _count(batch)
                 found.append(self._tally(batch, counts, piece.number))
                 if self.tables:
@@ -89,7 +100,7 @@ class Survey:
                     found, waiting = [tallies.add(found)], 0
             dropped += reader.dropped
         cells = np.flatnonzero(flat)
-        rest = {"cells": cells, "in_cells": flat[cells], "dropped": dict(dropped)}
+        rest = {"cells": cells, "in_cells": flat[cells], "dropped": dict(dropped), "kinship": kin}
         return tallies.add([*found, msgspec.structs.replace(self._nothing(), **rest)])
 
     def _nothing(self) -> Tallies:
@@ -108,14 +119,9 @@ class Survey:
             dropped={},
         )
 
-    def _batches(self, reader: SiteReader, locus: str | None) -> Iterator[_Batch]:
-        starts = np.cumsum([0, *map(len, self.members or [reader.kept])])
-        # Pairs take runs of people, which must not follow an order that the table may have.
-        rng = np.random.default_rng(0)
-        columns = np.concatenate([*map(rng.permutation, np.split(reader.columns, starts[1:-1]))])
+    def _bundles(self, reader: SiteReader) -> Iterator[list[Sites]]:
         chosen = (self.choice.among(sites, reader.dropped) for sites in reader)
-        for many in bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions)):
-            yield _batch(many, locus, columns, starts)
+        return bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions))
 
     def _tally(self, batch: _Batch, counts: IntArray, source: int) -> Tallies:
         rows = tallies.locus_rows(batch.loci, {name: i for i, name in enumerate(batch.loci)})

@@ -10,9 +10,11 @@ import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from coalscope.arrays import IntArray
+from coalscope.io import kinship
 from coalscope.parts import Mergeable, all_dropped
 
 CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
@@ -61,6 +63,7 @@ class Tallies(Mergeable, frozen=True, kw_only=True):
     cells: np.ndarray  # those of the joint and two-site spectra that hold anything: see `Tables`
     in_cells: np.ndarray
     dropped: dict[str, int]  # records, by reason
+    kinship: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2)))
 
 
 def locus_rows(names: Sequence[str], among: dict[str, int]) -> IntArray:
@@ -101,6 +104,7 @@ def add(many: Sequence[Tallies]) -> Tallies:
         cells=cells,
         in_cells=in_cells,
         dropped=all_dropped(x.dropped for x in many),
+        kinship=kinship.added(x.kinship for x in many),
     )
 
 
