@@ -58,7 +58,7 @@ def figure_3_3():
     densities = [gaussian_kde(points.T) for points in growing]
     contours = [np.quantile(f(points[::5].T), 0.05) for f, points in zip(densities, growing)]
     for alpha in (1, 1.25, 1.5):
-        points = singleton_tail(sfs.XiBeta(alpha=alpha))[::5].T
+        points = singleton_tail(sfs.XiBeta(alpha=alpha)).T
         inside = np.any([f(points) > level for f, level in zip(densities, contours)], axis=0)
         yield Check(
             f"Figure 3.3, alpha {alpha}: within a 95% contour of growth", inside.mean(), 0, 0.1
