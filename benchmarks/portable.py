@@ -25,7 +25,7 @@ def rows(folder):
     if OUTSIDE.is_dir():
         yield from ld_sums.thousand_genomes(folder)
         yield ld_fits.manual_example()
-        yield from ibd_fits.popres()
+        yield from ibd_fits.fits()
     yield from ibd_fits.simulator()
     yield from sfs_theory.beside_peers()
 
