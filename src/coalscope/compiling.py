@@ -31,8 +31,9 @@ def kernel(function: F) -> F:
 def vector_kernel(function: F) -> F:
     """Compile with freedom to reorder sums, which a reduction needs in order to vectorise.
 
-    Each kernel that calls it holds a copy, perhaps in another order, and which copy runs depends
-    on the cache. So where a seed must repeat every digit, call it from Python alone.
+    The order can then change from run to run: with the arrays' addresses, in a loop that also
+    stores, and with the cache, where another kernel calls it. Keep it out of searches, in which a
+    last digit can change the path.
     """
     return _compiler(fastmath={"contract", "reassoc", "nsz"})(function)
 

@@ -10,7 +10,7 @@ from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.inference.results import Estimate
 from coalscope.report import Analysis, account
 from coalscope.text import rounded
-from tests.helpers import FIRST_RELEASE, exact_means
+from tests.helpers import FIRST_RELEASE, assert_holds, exact_means
 from tests.report.pages import AWKWARD, Page, svg_texts
 
 
@@ -51,7 +51,8 @@ def test_the_commands_on_the_demos_page_repeat_its_fits(cli, demo):
         words = html.unescape(re.sub("<.*?>", "", line))
         found = cli.json(*(words := shlex.split(words)[1:]))
         if words[1] == "fit":
-            assert found["parameters"] == cli.json("show", demo / f"{words[0]}.json")["parameters"]
+            shown = cli.json("show", demo / f"{words[0]}.json")
+            assert_holds(found["parameters"], shown["parameters"])
 
 
 def test_a_call_from_python_becomes_a_command_with_the_same_result(cli, demo):

@@ -9,7 +9,7 @@ population's genealogy beyond drift j, and row [1, 0] the whole. grid[axis] is a
 import numpy as np
 
 from coalscope.arrays import FloatArray
-from coalscope.compiling import inlined, kernel, vector_kernel
+from coalscope.compiling import inlined, kernel
 from coalscope.sfs.surface import LEAST_SHARE
 
 _STEP = 1e-5
@@ -90,7 +90,7 @@ def _solve(system: FloatArray, size: int) -> None:
         system[p, size] /= system[p, p]
 
 
-@vector_kernel
+@kernel
 def climb(
     table: FloatArray,
     grid: FloatArray,
