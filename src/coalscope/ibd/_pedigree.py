@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coalscope._hashing import mixed
 from coalscope.arrays import FloatArray, IntArray
 from coalscope.compiling import kernel
 
@@ -45,9 +46,7 @@ class Generation(NamedTuple):
 def _hashed(number: int) -> int:
     """One step of SplitMix64."""
     z = np.uint64(number) + np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64(z ^ z >> np.uint64(31))  # type: ignore[return-value]
+    return np.int64(mixed(z))  # type: ignore[return-value]
 
 
 @kernel

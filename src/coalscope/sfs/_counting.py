@@ -1,18 +1,14 @@
-"""Kernels of `sfs stats`: alleles counted, projected, and paired with their neighbours."""
+"""Kernels of `sfs stats`: alleles counted, projected, and paired with their neighbours.
+
+Draws are made from each site's own seed, so that they do not depend on the batches.
+"""
 
 import numpy as np
 from numba import uint64
 
+from coalscope._hashing import mixed
 from coalscope.arrays import BoolArray, FloatArray, IntArray
 from coalscope.compiling import kernel
-
-
-@kernel
-def _mixed(x: int) -> int:
-    """SplitMix64's finaliser. Draws made from a site's own seed do not depend on the batches."""
-    x = (x ^ (x >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return x ^ (x >> uint64(31))
 
 
 @kernel
@@ -22,11 +18,11 @@ def arrange(alleles: IntArray, flip: BoolArray, unphased: BoolArray, seeds: IntA
     An unphased heterozygote tosses a coin. With phase, a person gives one haplotype throughout.
     """
     for s in range(len(alleles)):
-        row, seed = alleles[s], _mixed(seeds[s]) if unphased[s] else uint64(0)
+        row, seed = alleles[s], mixed(seeds[s]) if unphased[s] else uint64(0)
         flipped = np.int8(flip[s])
         for i in range(len(row) // 2):
             x, y = row[2 * i], row[2 * i + 1]
-            toss = np.int8(x + y == 1) & np.int8(_mixed(seed + uint64(i + 1)) >> uint64(63))
+            toss = np.int8(x + y == 1) & np.int8(mixed(seed + uint64(i + 1)) >> uint64(63))
             row[2 * i] = x ^ toss ^ (flipped & np.int8(x >= 0))
             row[2 * i + 1] = y ^ toss ^ (flipped & np.int8(y >= 0))
 
@@ -129,7 +125,7 @@ def pair(
             i, j, taken = derived[t], derived[s], size
             if i < 0 or j < 0:
                 i = j = taken = 0
-                draw = _mixed(_mixed(seeds[t]) + seeds[s]) % uint64(width)
+                draw = mixed(mixed(seeds[t]) + seeds[s]) % uint64(width)
                 g = int(np.int64(draw)) & ~1  # a diploid's two alleles stay together
                 for _ in range(width):
                     x, y = genomes[t, uint64(g)], genomes[s, uint64(g)]
