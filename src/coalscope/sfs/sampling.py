@@ -85,13 +85,13 @@ def project(
     return out
 
 
-def had_all_been_called(called: IntArray, derived: IntArray, sites: IntArray, size: int) -> float:
-    """How many sites would vary among `size` genomes, if none had too few calls.
+def had_all_been_called(kept: FloatArray, called: IntArray, sites: IntArray) -> float:
+    """How many sites would vary in the sample, if none had too few calls.
 
-    The other sites, projected, tell how much more often a base varies in `size` than in fewer.
+    `kept` is the spectrum of those with enough. It tells how much more often a base varies in the
+    whole sample than in fewer genomes.
     """
-    rows, out = np.zeros(len(sites), int), np.zeros((1, size + 1))
-    kept = project(rows, called[:, None], derived[:, None], sites, [size], out)[0, 1:-1]
+    size = len(kept) + 1
     short = np.bincount(called[called < size], sites[called < size])
     alike, copies, factor = np.ones(size - 1), np.arange(1, size), 1.0
     for c, count in enumerate(short):

@@ -133,7 +133,11 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         by_locus = rows[rows[:, 1:-1].any(axis=1), 1:-1]
         masked = self.filter.spoils(n, self.calls(name)) if self.filter else np.zeros(n - 1, bool)
         every, weights = self._sites(a, folded=True)
-        whole = sampling.had_all_been_called(every.called, every.derived, weights, n)
+        kept, rest = rows.sum(axis=0)[None], slice(len(weights) - len(sites))
+        # The sites that an unfolded spectrum leaves out sort first.
+        called, minor = every.called[rest, None], every.derived[rest, None]
+        sampling.project(np.zeros(len(called), int), called, minor, weights[rest], [n], kept)
+        whole = sampling.had_all_been_called(kept[0, 1:-1], every.called, weights)
         found = Spectrum(
             sample_size=n,
             counts=by_locus.sum(0),

@@ -84,10 +84,10 @@ class Survey:
             # Pairs take runs of people, which must not follow an order that the table may have.
             people, rng = np.split(np.arange(starts[-1]), starts[1:-1]), np.random.default_rng(0)
             order = np.concatenate([*map(rng.permutation, people)])
-            places = np.split(order.argsort(), starts[1:-1])
+            columns, places = reader.columns[order], np.split(order.argsort(), starts[1:-1])
             is_known = reader.kept == [*it.chain(*self.names.values())]
             for many in self._bundles(reader):
-                batch = _batch(many, locus, reader.columns[order], starts)
+                batch = _batch(many, locus, columns, starts)
                 if is_known:
                     kin += kinship.sums(self.names, places, batch.positions, batch.alleles)
                 counts = _count(batch)
