@@ -9,7 +9,7 @@ from scipy.special import kv
 
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ibd
-from coalscope.ibd import calling
+from coalscope.ibd.calling import error_model
 from verification import popres, stepping_stones
 
 
@@ -17,7 +17,7 @@ def baseline(stats):
     """The paper's way: Bessel functions for each distance and true length, and Nelder-Mead."""
     r, pairs, counts = popres.by_countries(stats)
     edges, genome = stats.length_edges_cm, stats.lengths_cm / 100
-    caller, true = calling.FastIbd(1), np.arange(1, 40.05, 0.1)
+    caller, true = error_model.FastIbd(1), np.arange(1, 40.05, 0.1)
     errors = -np.diff(caller.longer_than(true[1:, None] - 0.05, edges))
     false = caller.false_positives(edges)
 

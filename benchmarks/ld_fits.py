@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import OUTSIDE, Timing, once, warm
 from coalscope import ld
-from coalscope.ld.basis import DEFAULT_BINS
+from coalscope.ld.models.basis import DEFAULT_BINS
 from tests.helpers import DATA
 
 GRAPHS = {

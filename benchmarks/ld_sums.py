@@ -11,8 +11,8 @@ import numpy as np
 import coalscope
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ld
-from coalscope.ld.basis import DEFAULT_BINS
-from coalscope.ld.templates import Template
+from coalscope.demography.templates import Template
+from coalscope.ld.models.basis import DEFAULT_BINS
 from verification import ld_coverage, regions
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pysam
 
 from benchmarks import Timing, command
-from coalscope.io.sites import Sites
-from coalscope.io.vcf import write_vcf
+from coalscope.genotypes.formats.vcf import write_vcf
+from coalscope.genotypes.sites import Sites
 from verification.regions import sample_table
 
 SITES_PER_MB = 7000  # held at every sample size, so that only the width of a record grows

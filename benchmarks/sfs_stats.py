@@ -5,8 +5,8 @@ import numpy as np
 
 from benchmarks import OUTSIDE, Timing, command, warm
 from coalscope import sfs
-from coalscope.io.sites import Sites
-from coalscope.io.vcf import write_vcf
+from coalscope.genotypes.formats.vcf import write_vcf
+from coalscope.genotypes.sites import Sites
 
 
 def _alleles(rng, sites, genomes):

@@ -8,7 +8,8 @@ import phasegen
 
 from benchmarks import Timing, once, warm
 from coalscope import sfs
-from coalscope.sfs import moran, surface
+from coalscope.sfs.fitting import interpolation
+from coalscope.sfs.models import moran
 from verification.sfs_paper import powers_2_3
 
 BETA, XI_BETA = sfs.Beta(alpha=1.5), sfs.XiBeta(alpha=1.5)
@@ -59,7 +60,7 @@ def run(_):
 
     def afresh(function, *arguments, **options):
         """Without the expected spectra that the call before left behind."""
-        surface._table.cache_clear()
+        interpolation._table.cache_clear()
         return function(*arguments, jobs=1, **options)
 
     one, several = sfs.simulate(BETA, sample_size=100, sites=1000, seed=1), loci(sites=2000)[0]

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from coalscope import parallel
 from coalscope.cli import main
+from coalscope.core import parallel
 
 _UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("seeded", derandomize=True, max_examples=30, database=None, **_UNTIMED)

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from coalscope import InputError, ibd, parts
-from coalscope.genome import Region
-from coalscope.ibd.calling import ErrorTable
-from coalscope.io import bed, maps, samples, spectra
-from coalscope.ld import imports, models
+from coalscope import InputError, ibd
+from coalscope.core import parts
+from coalscope.demography import models
+from coalscope.genome import maps, masks, sample_tables, spectrum_files
+from coalscope.genome.chromosomes import Region
+from coalscope.ibd.calling.error_model import ErrorTable
+from coalscope.ld.fitting import moments_files
 from coalscope.sfs import stats
 from tests.helpers import DEMO, vcf_text
 
@@ -54,12 +56,12 @@ def finite(*arrays):
 
 
 def locations(path):
-    found = samples.read_locations(path)
+    found = sample_tables.read_locations(path)
     assert len(set(found.ids)) == len(found.coordinates) and finite(found.coordinates)
 
 
 def populations(path):
-    found = samples.read_populations(path)
+    found = sample_tables.read_populations(path)
     assert len(set(found.ids)) == len(found.populations) and all(found.populations)
 
 
@@ -74,7 +76,7 @@ def genetic_map(path):
 
 
 def intervals(path):
-    assert all((a >= 0).all() and (a <= b).all() for a, b in bed.read_bed(path).bounds.values())
+    assert all((a >= 0).all() and (a <= b).all() for a, b in masks.read_bed(path).bounds.values())
 
 
 def errors(path):
@@ -88,14 +90,14 @@ def segments(path):
 
 
 def spectrum(path):
-    found = spectra.read_spectrum(path, rows="loci")
+    found = spectrum_files.read_spectrum(path, rows="loci")
     n = found.sample_size
     assert len(found.counts) == len(found.masked) == (n // 2 if found.folded else n - 1)
     assert finite(found.counts) and (found.counts >= 0).all()
 
 
 def joint_spectrum(path):
-    assert finite(spectra.read_joint_spectrum(path)[0])
+    assert finite(spectrum_files.read_joint_spectrum(path)[0])
 
 
 def alignment(path):
@@ -125,7 +127,7 @@ def parameters(path):
 
 
 def means(path):
-    assert finite(imports.read(path, None, None, "within-bins").means)
+    assert finite(moments_files.read(path, None, None, "within-bins").means)
 
 
 def region(path):

@@ -9,7 +9,7 @@ import msprime
 import numpy as np
 import pytest
 
-from coalscope import storage
+from coalscope.core import storage
 from tests.helpers import DEMO, FIRST_RELEASE
 
 LD = "ld stats {} --samples pops.tsv --rate 1e-8 -o out.npz"

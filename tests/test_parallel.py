@@ -11,8 +11,9 @@ import psutil
 import pytest
 import threadpoolctl
 
-from coalscope import InputError, ibd, ld, parallel
-from coalscope.parallel import process
+from coalscope import InputError, ibd, ld
+from coalscope.core import parallel
+from coalscope.core.parallel import process
 from tests.helpers import DEMO, landscape_arguments
 
 

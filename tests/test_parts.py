@@ -12,8 +12,10 @@ import pandas as pd
 import pytest
 
 import coalscope
-from coalscope import InputError, checkpoints, ibd, ld, parallel, sfs
-from coalscope.ld.survey import Survey
+from coalscope import InputError, ibd, ld, sfs
+from coalscope.core import parallel
+from coalscope.core.parts import checkpoints
+from coalscope.ld.data.tasks import Survey
 from tests.clusters import PATIENCE, cluster, wait_for
 from tests.helpers import (
     DEMO,
@@ -58,10 +60,10 @@ def runs(tmp_path_factory):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr("coalscope.io.slices.SLICE_BYTES", 5000)
-    monkeypatch.setattr("coalscope.io.slices.SLICE_BASES", 1)
-    monkeypatch.setattr("coalscope.io.slices._HEADERS", 1)
-    monkeypatch.setattr("coalscope.ibd.survey.FEWEST_LINES", 1000)
+    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BYTES", 5000)
+    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BASES", 1)
+    monkeypatch.setattr("coalscope.genotypes.formats.slices._HEADERS", 1)
+    monkeypatch.setattr("coalscope.ibd.data.tasks.FEWEST_LINES", 1000)
 
 
 def assert_same(found, wanted, but=()):

@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from coalscope import api, sfs, storage
+from coalscope import api, sfs
+from coalscope.core import storage
 from tests.helpers import DATA, assert_holds
 
 FILES = sorted(x for x in DATA.glob("released/[0-9]*/*") if ".shown" not in x.name)

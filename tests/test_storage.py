@@ -4,8 +4,9 @@ import os
 import numpy as np
 import pytest
 
-from coalscope import InputError, ibd, ld, sfs, storage
+from coalscope import InputError, ibd, ld, sfs
 from coalscope.api import load
+from coalscope.core import storage
 from tests.helpers import DATA, landscape_arguments
 
 

@@ -8,7 +8,7 @@ import msprime
 import pandas as pd
 
 from coalscope import demo, ibd
-from coalscope.ld.templates import Template
+from coalscope.demography.templates import Template
 
 FOLDER = Path(demo.__file__).parent / "data"
 

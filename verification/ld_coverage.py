@@ -12,7 +12,7 @@ import demes
 import numpy as np
 
 from coalscope import ld
-from coalscope.ld.templates import Template
+from coalscope.demography.templates import Template
 from verification import Check, coverage, covers, regions
 
 MISSING = 0.1

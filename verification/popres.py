@@ -4,7 +4,8 @@ import numpy as np
 from scipy.optimize import fmin
 
 from coalscope import ibd
-from coalscope.ibd import calling, geography
+from coalscope.ibd.calling import error_model
+from coalscope.ibd.fitting import geography
 from verification import OUTSIDE
 
 
@@ -28,7 +29,11 @@ def bootstrap(stats, replicates, rng):
     0.1 cM bins, pairs of countries drawn anew, and Nelder-Mead from the estimate.
     """
     (r, pairs, counts), edges = by_countries(stats), stats.length_edges_cm
-    caller, true_cm, genome = calling.FastIbd(0), np.arange(0.05, 30.1, 0.1), stats.lengths_cm / 100
+    caller, true_cm, genome = (
+        error_model.FastIbd(0),
+        np.arange(0.05, 30.1, 0.1),
+        stats.lengths_cm / 100,
+    )
     t, length = np.exp(np.arange(-3, 10.5, 0.25)), true_cm[:, None] / 100
     per_morgan = 4 * t * (len(genome) + (genome.sum() - len(genome) * length) * t)
     true = 0.001 * per_morgan * np.exp(-2 * length * t) * 0.25 * t

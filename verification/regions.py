@@ -9,9 +9,9 @@ import msprime
 import numpy as np
 
 from coalscope import ld
-from coalscope.io import vcf
-from coalscope.io.sites import Sites
-from coalscope.ld import basis
+from coalscope.genotypes.formats import vcf
+from coalscope.genotypes.sites import Sites
+from coalscope.ld.models import basis
 
 CACHE = Path(__file__).parent / "cache"
 LENGTH, RATE = 1_000_000, 1.5e-8

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from coalscope import sfs
-from coalscope.sfs import catalogue
-from coalscope.sfs.tallies import MOST_LOCI
+from coalscope.sfs.data.site_counts import MOST_LOCI
+from coalscope.sfs.models import catalogue
 from verification import coverage, covers
 
 BOTTLENECK = {"time": 0.05, "middle_size": 0.02, "middle_drift": 0.7, "ancient_size": 1}

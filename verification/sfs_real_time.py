@@ -4,7 +4,7 @@ Each spans two ranges, so it errs on the wide side, and its pass mark has no upp
 """
 
 from coalscope import sfs
-from coalscope.sfs import catalogue
+from coalscope.sfs.models import catalogue
 from verification import coverage
 from verification.sfs_coverage import BOTTLENECK, on
 

@@ -7,7 +7,7 @@ Each method is a subpackage with the same verbs: `from coalscope import ibd, ld,
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from coalscope.errors import InputError
+from coalscope.core.errors import InputError
 
 if TYPE_CHECKING:
     from coalscope.api import compare, load, merge

@@ -4,16 +4,16 @@ import importlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from coalscope import parts, storage
-from coalscope.errors import InputError
+from coalscope.core import parts, storage
+from coalscope.core.errors import InputError
+from coalscope.core.storage import FilePath, StatsFile
+from coalscope.genome.spectrum import Spectrum
+from coalscope.genome.spectrum_files import read_spectrum
 from coalscope.inference import compare as testing
 from coalscope.inference.compare import Comparison
 from coalscope.inference.results import Result
-from coalscope.io.spectra import read_spectrum
 from coalscope.plotting import files
 from coalscope.plotting.figures import Drawable
-from coalscope.spectrum import Spectrum
-from coalscope.storage import FilePath, StatsFile
 
 if TYPE_CHECKING:
     from coalscope.report import Page

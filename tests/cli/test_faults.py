@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 import coalscope
-from coalscope import InputError, ld, storage
+from coalscope import InputError, ld
+from coalscope.core import storage
 from tests.clusters import PATIENCE, wait_for
 from tests.helpers import DEMO
 

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from coalscope import InputError, api, ibd
-from coalscope.ibd import reading, survey
-from coalscope.io.tables import Layout, Sheet
+from coalscope.core.tables.reading import Layout, Sheet
+from coalscope.ibd.data import segments as reading
+from coalscope.ibd.data import tasks
 from tests.helpers import DATA, landscape_arguments
 
 FOLDER = DATA / "ibd_landscape"
@@ -241,7 +242,7 @@ def test_compiled_reading_gives_the_same_segments_or_the_same_message(write, mon
             return str(error)
 
     wanted = outcome()
-    monkeypatch.setattr(survey, "_BULK_LINES", 0)
+    monkeypatch.setattr(tasks, "_BULK_LINES", 0)
     assert outcome() == wanted
 
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
-from coalscope.ibd import geography, positions
+from coalscope.ibd.data import positions
+from coalscope.ibd.fitting import geography
 from verification import ibd_screening as faults
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, ibd
-from coalscope.ibd import calling, landscapes
+from coalscope.ibd.calling import error_model
+from coalscope.ibd.simulation import landscapes
 from tests.reference import ibd as slow
 from verification import stepping_stones
 
@@ -167,7 +168,7 @@ def test_errors_measured_from_one_simulation_correct_another(cli, tmp_path):
         table,
     )
     lengths = np.array(found["length_cm"])
-    power = calling.FastIbd(1).longer_than(lengths, np.array(1.0))
+    power = error_model.FastIbd(1).longer_than(lengths, np.array(1.0))
     assert found["power"] == pytest.approx(power, abs=0.08)
     cli.run("ibd", "stats", other / "segments.tsv", *tables, "-o", tmp_path / "s.npz")
     for errors in ("fastibd", table):

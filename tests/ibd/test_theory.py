@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
-from coalscope.ibd import calling, catalogue, geography, preparation, theory
-from coalscope.ibd.likelihood import SharingProblem
+from coalscope.ibd.calling import error_model
+from coalscope.ibd.fitting import geography, preparation
+from coalscope.ibd.fitting.likelihood import SharingProblem
+from coalscope.ibd.models import catalogue, theory
 from coalscope.inference.problem import linearise
 from tests.helpers import DATA
 from tests.reference import ibd as slow
@@ -52,7 +54,7 @@ def test_impossible_arguments_are_refused(change):
 @pytest.mark.parametrize("shortest", [0.014, 1])
 def test_called_segments_match_nested_quadrature(shortest):
     t, edges = np.array([1.0, 20, 300]), np.array([4, 4.1, 9, 20])
-    found = calling.FastIbd(shortest).called(t, edges, theory.Genome.whole([25]))
+    found = error_model.FastIbd(shortest).called(t, edges, theory.Genome.whole([25]))
     wanted = [[slow.called_in_bin(x, a, b, 25, shortest) for a, b in it.pairwise(edges)] for x in t]
     assert found == pytest.approx(np.array(wanted), rel=1e-3)
 
@@ -145,7 +147,7 @@ def test_the_power_laws_exact_slopes_match_finite_differences(errors):
     stats = ibd.simulate(ibd.PowerLaw(sigma=5, density=0.3), samples=25, seed=1).stats()
     data = preparation.prepare(stats, screen=False, directional=False, habitat=None)[0]
     family = catalogue.family("power", catalogue.Guess(sigma=4, density=0.2), {})
-    problem = SharingProblem.of(data, calling.caller(errors, 1, 1500, 2), family, "places")
+    problem = SharingProblem.of(data, error_model.caller(errors, 1, 1500, 2), family, "places")
     point = family.space.start + 0.3
     rates, slopes = linearise(lambda x: problem.rates(x).ravel(), family.space, point, 1e-7)
     found = problem._relative_slopes(family.space, point)[1]

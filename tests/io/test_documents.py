@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from coalscope import InputError
-from coalscope.io.documents import read_yaml
+from coalscope.core.documents import read_yaml
 
 
 def multiplying(form):

@@ -10,8 +10,8 @@ import pysam.bcftools
 import pytest
 
 from coalscope import InputError
-from coalscope.genome import Region
-from coalscope.io import pieces
+from coalscope.genome.chromosomes import Region
+from coalscope.genotypes import pieces
 from tests.helpers import genotype_records, vcf_text
 
 PEOPLE = [f"s{i}" for i in range(30)]
@@ -40,9 +40,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_slices(monkeypatch):
-    monkeypatch.setattr("coalscope.io.slices.SLICE_BYTES", 70_000)
-    monkeypatch.setattr("coalscope.io.slices.SLICE_BASES", 1)
-    monkeypatch.setattr("coalscope.io.records._PORTION", 16_000)
+    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BYTES", 70_000)
+    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BASES", 1)
+    monkeypatch.setattr("coalscope.genotypes.formats.records._PORTION", 16_000)
 
 
 def read(plan):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coalscope import InputError
-from coalscope.io.spectra import read_spectrum, write_dadi
+from coalscope.genome.spectrum_files import read_spectrum, write_dadi
 
 UNFOLDED, FOLDED = [50, 20, 10, 5, 3], [53, 25, 10]
 COLUMNS = "1 50\n2 20\n3 10\n4 5\n5 3\n"

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
-from coalscope.genome import Region
-from coalscope.io import sites, vcf
+from coalscope.genome.chromosomes import Region
+from coalscope.genotypes import sites
+from coalscope.genotypes.formats import vcf
 from tests.helpers import vcf_text
 from tests.reference import vcf as slow
 

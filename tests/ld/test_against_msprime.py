@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coalscope import ld
-from coalscope.ld import joint, theory
+from coalscope.ld.models import joint_spectrum, theory
 from tests.reference import ld as slow
 
 MODEL = demes.loads("""
@@ -54,35 +54,41 @@ def test_two_locus_statistics_match(stats):
 
 
 def test_the_joint_spectrum_matches(stats):
-    wanted = joint.expected(theory.make_plan(MODEL, SAMPLES), [4, 4])
-    assert_ratios(joint.folded_cells(stats.spectrum, 2), np.full((1000, 1), 3.9e5), 4e-8 * wanted)
+    wanted = joint_spectrum.expected(theory.make_plan(MODEL, SAMPLES), [4, 4])
+    assert_ratios(
+        joint_spectrum.folded_cells(stats.spectrum, 2), np.full((1000, 1), 3.9e5), 4e-8 * wanted
+    )
 
 
 @pytest.mark.parametrize("sizes", [[2, 2], [4, 1]])
 def test_parities_give_the_spectrum_that_derived_and_ancestral_lineages_do(sizes):
     plan = theory.make_plan(MODEL, SAMPLES)
-    wanted = joint.folded_cells(slow.joint_spectrum(plan, sizes), 2)
-    assert joint.expected(plan, sizes) == pytest.approx(wanted, 1e-7)
+    wanted = joint_spectrum.folded_cells(slow.joint_spectrum(plan, sizes), 2)
+    assert joint_spectrum.expected(plan, sizes) == pytest.approx(wanted, 1e-7)
 
 
 def projected(cells, sizes, smaller):
     """Folding commutes with projection, so the cells may stand for half of a spectrum."""
     half = np.pad(cells, (1, np.prod(np.add(sizes, 1)) - 1 - len(cells)))
     half[len(cells)] /= 1 + len(half) % 2  # a middle cell was added to itself
-    return joint.folded_cells(joint.project(half.reshape(np.add(sizes, 1)), smaller), len(sizes))
+    return joint_spectrum.folded_cells(
+        joint_spectrum.project(half.reshape(np.add(sizes, 1)), smaller), len(sizes)
+    )
 
 
 def test_the_spectrum_projects_to_smaller_ones_and_to_heterozygosity():
     plan, found = theory.make_plan(MODEL, SAMPLES), ld.expected(MODEL, samples=SAMPLES)
-    large = joint.expected(plan, [8, 8])
-    assert projected(large, [8, 8], [2, 1]) == pytest.approx(joint.expected(plan, [2, 1]), 1e-9)
+    large = joint_spectrum.expected(plan, [8, 8])
+    assert projected(large, [8, 8], [2, 1]) == pytest.approx(
+        joint_spectrum.expected(plan, [2, 1]), 1e-9
+    )
     assert projected(large, [8, 8], [1, 1]) == pytest.approx([found["H_0_1"]], 1e-9)
     assert projected(large, [8, 8], [2, 0]) / 2 == pytest.approx([found["H_0_0"]], 1e-9)
 
 
 def test_the_spectrum_of_islands_without_a_root_has_strobecks_heterozygosity():
     graph = ld.Builder.steady_state([500, 500], migration=1e-3).graph()
-    found = joint.expected(theory.make_plan(graph, ["pop0", "pop1"]), [6, 6])
+    found = joint_spectrum.expected(theory.make_plan(graph, ["pop0", "pop1"]), [6, 6])
     assert projected(found, [6, 6], [2, 0]) / 2 == pytest.approx([4000])
 
 

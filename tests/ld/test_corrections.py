@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, ld
-from coalscope.io.sites import Sites
-from coalscope.io.vcf import VcfReader, write_vcf
+from coalscope.genotypes.formats.vcf import VcfReader, write_vcf
+from coalscope.genotypes.sites import Sites
 
 SIZE, PEOPLE = 5000, 12
 NAMES = [f"A_{i}" for i in range(1, PEOPLE + 1)]

@@ -7,8 +7,8 @@ import pytest
 
 from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
-from coalscope.ld import outside as outside_spectrum
-from coalscope.ld.templates import Template
+from coalscope.demography.templates import Template
+from coalscope.ld.fitting import spectrum_file as outside_spectrum
 from tests.helpers import DEMO, exact_means
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}

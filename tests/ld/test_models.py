@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, ld
-from coalscope.ld import catalogue, models
+from coalscope.demography import catalogue, models
 from tests.helpers import exact_means
 
 TRUTHS = {

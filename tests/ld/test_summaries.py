@@ -91,7 +91,7 @@ def test_batches_and_blocks_lose_no_pair(tmp_path, monkeypatch):
     positions, alleles = random_sites(1, 400, [8], missing=0)
     options = {"rate": 1e-5, "bins": [0, 1e-3, 2e-3]}
     whole = run(tmp_path, positions, alleles, [8], **options)
-    monkeypatch.setattr("coalscope.io.sites.BATCH_CALLS", 1)
+    monkeypatch.setattr("coalscope.genotypes.sites.BATCH_CALLS", 1)
     assert totals(run(tmp_path, positions, alleles, [8], **options)) == pytest.approx(totals(whole))
     gaps = positions[None] - positions[:, None]
     assert whole.pairs.sum() == ((gaps > 0) & (gaps < 200)).sum()
@@ -100,7 +100,7 @@ def test_batches_and_blocks_lose_no_pair(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("calls", [1, 1 << 18])
 def test_small_scaffolds_give_together_what_each_gives_alone(tmp_path, monkeypatch, calls):
-    monkeypatch.setattr("coalscope.io.sites.BATCH_CALLS", calls)
+    monkeypatch.setattr("coalscope.genotypes.sites.BATCH_CALLS", calls)
     scaffolds = {
         f"s{i}": random_sites(i, sites, [5, 6]) for i, sites in enumerate([9, 70, 2, 30] * 2)
     }

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ld
+from coalscope.demography.templates import Template
 from coalscope.inference.problem import Infeasible
-from coalscope.ld.templates import Template
 
 MODEL = """
 time_units: years

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from coalscope.demography import Interval, size_at
-from coalscope.ld import basis
+from coalscope.demography.timeline import Interval, size_at
+from coalscope.ld.models import basis
 
 
 def pair_statistic(kind, which, left, right, ploidy):

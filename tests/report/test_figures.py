@@ -11,7 +11,8 @@ from matplotlib import font_manager, image, pyplot
 from matplotlib.figure import Figure
 
 from coalscope import InputError, api, ibd, ld, sfs
-from coalscope.ibd import pooling, surface
+from coalscope.ibd.fitting import pooling
+from coalscope.ibd.plots import likelihood_contours
 from coalscope.plotting import figures
 from tests.helpers import FIRST_RELEASE, exact_means
 from tests.report.pages import AWKWARD, svg_texts
@@ -101,7 +102,7 @@ def test_each_statistic_keeps_its_own_values():
 )
 def test_the_pooled_surface_follows_the_exact_profile_likelihood(ibd_stats, options):
     result = ibd.fit(ibd_stats, **options)
-    found, age = surface.compute(result), result.diagnosis.ages["50"]
+    found, age = likelihood_contours.compute(result), result.diagnosis.ages["50"]
     assert found.fall[10, 10] == 0 == found.fall.min()
     held = {name: x for name, x in result.values.items() if name.startswith("stretch")}
     for cell in ((10, 1), (19, 10), (2, 18)):

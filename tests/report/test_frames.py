@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coalscope import api, sfs
-from coalscope.frames import Tabular
+from coalscope.core.frames import Tabular
 from tests.helpers import DEMO, FIRST_RELEASE
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, ibd, ld, sfs
+from coalscope.core.text import rounded
 from coalscope.inference.results import Estimate
 from coalscope.report import Analysis, account
-from coalscope.text import rounded
 from tests.helpers import FIRST_RELEASE, assert_holds, exact_means
 from tests.report.pages import AWKWARD, Page, svg_texts
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, sfs
-from coalscope.sfs.singleton_tail import _mean_shares
+from coalscope.sfs.testing.singleton_tail import _mean_shares
 
 REVIEW = {"null": "kingman", "fix": {"misorientation": 0}}
 STEP = sfs.TwoEpoch(time=0.05, ancient_size=0.1)

@@ -9,9 +9,9 @@ from scipy.stats import binom
 from coalscope import InputError, sfs
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter
-from coalscope.sfs import catalogue
-from coalscope.sfs.classes import Classes, masking
-from coalscope.sfs.surface import Surface
+from coalscope.sfs.fitting.classes import Classes, masking
+from coalscope.sfs.fitting.interpolation import Surface
+from coalscope.sfs.models import catalogue
 from tests.helpers import DEMO
 from tests.reference import sfs as slow
 

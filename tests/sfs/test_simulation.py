@@ -4,7 +4,8 @@ import pytest
 import tskit
 
 from coalscope import InputError, sfs
-from coalscope.sfs import genealogies, moran, trees
+from coalscope.sfs.models import moran
+from coalscope.sfs.simulation import genealogies, trees
 from tests.reference import sfs as slow
 
 

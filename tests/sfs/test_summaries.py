@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import hypergeom
 
-from coalscope import InputError, ld, parts
-from coalscope.io import sites
-from coalscope.io.spectra import read_joint_spectrum, read_spectrum
-from coalscope.sfs import Stats, fit, sampling, stats, tallies
-from coalscope.sfs.fitting import Data
-from coalscope.spectrum import fold
+from coalscope import InputError, ld
+from coalscope.core import parts
+from coalscope.genome.spectrum import fold
+from coalscope.genome.spectrum_files import read_joint_spectrum, read_spectrum
+from coalscope.genotypes import sites
+from coalscope.sfs import Stats, fit, stats
+from coalscope.sfs.data import sampling, site_counts
+from coalscope.sfs.fitting.fit import Data
 from tests.helpers import genotype_records, vcf_text
 from tests.reference import spectra as slow
 
@@ -332,7 +334,7 @@ def test_parts_and_separate_runs_merge_to_one_run(write, per_locus):
         np.testing.assert_allclose(merged.spectrum("A").by_locus, whole.spectrum("A").by_locus)
         np.testing.assert_allclose(merged.joint().data, whole.joint().data)
         assert merged.two_site("B").tolist() == whole.two_site("B").tolist()
-    assert len(whole.spectrum("A").by_locus) <= tallies.MOST_LOCI
+    assert len(whole.spectrum("A").by_locus) <= site_counts.MOST_LOCI
     assert len(whole.loci) == 1200 // per_locus
 
 

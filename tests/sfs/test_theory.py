@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coalscope import InputError, sfs
-from coalscope.sfs import theory
+from coalscope.sfs.models import theory
 from tests.helpers import DATA
 from tests.reference import sfs as slow
 

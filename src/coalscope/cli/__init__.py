@@ -11,8 +11,8 @@ import click
 
 import coalscope
 from coalscope.cli import completion, general, ibd, interrupts, ld, report, sfs
-from coalscope.errors import InputError
-from coalscope.text import printable
+from coalscope.core.errors import InputError
+from coalscope.core.text import printable
 
 
 class _Program(click.Group):

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from coalscope import frames
-from coalscope.text import name_list, printable
+from coalscope.core import frames
+from coalscope.core.text import name_list, printable
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -183,7 +183,7 @@ def reporting(command: Command) -> Command:
     def run(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         import msgspec
 
-        from coalscope import progress, provenance
+        from coalscope.core import progress, provenance
 
         context = click.get_current_context()
         logger = logging.getLogger("coalscope")
@@ -211,7 +211,8 @@ def saved(
     """Call a function on its `source`, if it has one, and write what it returns with the method
     `writer`. Outputs are checked before the work begins.
     """
-    from coalscope import checkpoints, storage
+    from coalscope.core import storage
+    from coalscope.core.parts import checkpoints
 
     flags = {"output": writer, "save_model": "save_model"}
     outputs = {method: arguments.pop(flag) for flag, method in flags.items() if flag in arguments}

@@ -120,8 +120,9 @@ def expected(
       coalscope ibd expected --set sigma=2 --set density=1 \\
           --distances 5,10,20 --chromosomes-cm 150,120
     """
-    from coalscope.ibd import summaries, theory
-    from coalscope.io.maps import read_chromosome_lengths
+    from coalscope.genome.maps import read_chromosome_lengths
+    from coalscope.ibd.data import stats as summaries
+    from coalscope.ibd.models import theory
 
     if (chromosomes is None) == (chromosomes_cm is None):
         raise click.UsageError("give either --chromosomes or --chromosomes-cm.")

@@ -106,7 +106,7 @@ def expected(
     Example:
       coalscope ld expected --model split-mig --set T=2000
     """
-    from coalscope.ld import basis, theory
+    from coalscope.ld.models import basis, theory
 
     found = theory.expected(model, samples=populations, **arguments)
     edges = arguments.get("bins", basis.DEFAULT_BINS)

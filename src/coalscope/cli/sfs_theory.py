@@ -61,7 +61,7 @@ def expected(
       coalscope sfs expected --model beta --set alpha=1.5 --sample-size 20 \\
           --table totals --sites 40 --mutation-rate 1e-7 --callable-length 1000
     """
-    from coalscope.sfs import catalogue, tables
+    from coalscope.sfs.models import catalogue, tables
 
     arguments = {name: x for name, x in arguments.items() if x is not False}
     if idle := sorted(arguments.keys() - _TABLES[table]):
@@ -97,9 +97,10 @@ def simulate(
       coalscope sfs simulate --model xi-beta --set alpha=1.3 --sample-size 100 \\
           --loci 23 --theta 20 --seed 1 --genotypes simulated
     """
-    from coalscope import provenance, sfs
-    from coalscope.io.spectra import write_dadi
-    from coalscope.sfs import catalogue, tables
+    from coalscope import sfs
+    from coalscope.core import provenance
+    from coalscope.genome.spectrum_files import write_dadi
+    from coalscope.sfs.models import catalogue, tables
 
     is_spectrum = arguments["replicates"] == 1 and ("sites" in arguments or "theta" in arguments)
     if (output or genotypes) and not is_spectrum:

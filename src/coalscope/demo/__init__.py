@@ -10,9 +10,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from coalscope import ibd, ld, report, sfs, storage
-from coalscope.io.spectra import write_dadi
-from coalscope.text import aligned, printable
+from coalscope import ibd, ld, report, sfs
+from coalscope.core import storage
+from coalscope.core.text import aligned, printable
+from coalscope.genome.spectrum_files import write_dadi
 
 log = logging.getLogger(__name__)
 

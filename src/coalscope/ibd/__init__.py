@@ -1,13 +1,13 @@
 """Dispersal and density from long shared segments (Ringbauer, Coop & Barton 2017)."""
 
-from coalscope.ibd.benchmarking import errors
-from coalscope.ibd.fitting import fit
-from coalscope.ibd.models import Epochs, Exponential, PowerLaw, PowerSum
+from coalscope.ibd.calling.measured_errors import errors
+from coalscope.ibd.data.stats import stats
+from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.fitting.fit import fit
+from coalscope.ibd.models.histories import Epochs, Exponential, PowerLaw, PowerSum
+from coalscope.ibd.models.theory import expected
 from coalscope.ibd.results import Result
-from coalscope.ibd.simulation import simulate
-from coalscope.ibd.statsfile import Stats
-from coalscope.ibd.summaries import stats
-from coalscope.ibd.theory import expected
+from coalscope.ibd.simulation.simulate import simulate
 
 __all__ = [
     "Epochs",

@@ -3,12 +3,14 @@
 from functools import partial
 from typing import ClassVar
 
-from coalscope.arrays import FloatArray
-from coalscope.errors import choose
-from coalscope.ibd import catalogue, plots, pooling
-from coalscope.ibd.diagnosis import Diagnosis
-from coalscope.ibd.models import History, PowerLaw
-from coalscope.ibd.preparation import LeftOut
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import choose
+from coalscope.ibd.fitting import pooling
+from coalscope.ibd.fitting.diagnosis import Diagnosis
+from coalscope.ibd.fitting.preparation import LeftOut
+from coalscope.ibd.models import catalogue
+from coalscope.ibd.models.histories import History, PowerLaw
+from coalscope.ibd.plots import figures as plots
 from coalscope.inference import results
 from coalscope.inference.parameters import Values
 from coalscope.plotting.figures import Figure

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coalscope import parallel
-from coalscope.arrays import FloatArray
+from coalscope.core import parallel
+from coalscope.core.arrays import FloatArray
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Simulable
 from coalscope.inference.uncertainty import LEVEL, Intervals

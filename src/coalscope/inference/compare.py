@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from coalscope.arrays import FloatArray
-from coalscope.errors import InputError
-from coalscope.frames import Columns, Tabular, by_column
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
+from coalscope.core.frames import Columns, Tabular, by_column
+from coalscope.core.text import aligned
 from coalscope.inference.results import Result
-from coalscope.text import aligned
 
 DRAWS = 20_000
 

@@ -8,9 +8,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from coalscope import parallel
-from coalscope.arrays import BoolArray, FloatArray
-from coalscope.errors import check_range, choose, listing
+from coalscope.core import parallel
+from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.errors import check_range, choose, listing
 from coalscope.inference import calibration, uncertainty
 from coalscope.inference.optimise import OPTIMISERS, Optimum, maximise
 from coalscope.inference.parameters import Parameter, Space, Values

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from coalscope import parallel
-from coalscope.arrays import FloatArray
-from coalscope.errors import InputError
+from coalscope.core import parallel
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Infeasible, Problem, Quadratic
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from coalscope.arrays import FloatArray
-from coalscope.errors import InputError, check_parameters
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, check_parameters
 
 Values = Mapping[str, float]
 

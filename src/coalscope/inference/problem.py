@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coalscope.arrays import FloatArray
+from coalscope.core.arrays import FloatArray
 from coalscope.inference.parameters import Space, Values
 
 STEP = 1e-6

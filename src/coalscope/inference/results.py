@@ -5,12 +5,12 @@ from os import PathLike
 import msgspec
 import numpy as np
 
-from coalscope import storage
-from coalscope.arrays import FloatArray
-from coalscope.frames import Columns, Tabular, by_column
+from coalscope.core import storage
+from coalscope.core.arrays import FloatArray
+from coalscope.core.frames import Columns, Tabular, by_column
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import aligned, number, printable
 from coalscope.plotting.figures import Drawable
-from coalscope.provenance import Provenance
-from coalscope.text import aligned, number, printable
 
 IN_MEMORY = "<in memory>"
 

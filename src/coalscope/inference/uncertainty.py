@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coalscope import parallel
-from coalscope.arrays import BoolArray, FloatArray
-from coalscope.errors import InputError
+from coalscope.core import parallel
+from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.errors import InputError
 from coalscope.inference.optimise import Optimum, climb
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Infeasible, Problem, Spread

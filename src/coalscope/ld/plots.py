@@ -10,15 +10,16 @@ import numpy as np
 
 from coalscope import plotting
 from coalscope.inference.results import Series
-from coalscope.ld import basis, observations
+from coalscope.ld.fitting import observations
+from coalscope.ld.models import basis
 from coalscope.plotting import GREY, SMALL, shorten
 from coalscope.plotting.figures import Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from coalscope.ld.data.statsfile import Stats
     from coalscope.ld.results import Result
-    from coalscope.ld.statsfile import Stats
 
 _DISTANCE = "distance between sites (Morgans)"
 _TUBES = (

@@ -5,15 +5,17 @@ from typing import Any, ClassVar, Self
 import msgspec
 import numpy as np
 
-from coalscope.arrays import FloatArray
-from coalscope.demography import Graph
+from coalscope.core.arrays import FloatArray
+from coalscope.core.documents import write_model
+from coalscope.core.storage import FilePath
+from coalscope.demography import graphs, models
+from coalscope.demography.timeline import Graph
 from coalscope.inference import results
 from coalscope.inference.results import Series
-from coalscope.io.documents import write_model
-from coalscope.ld import basis, graphs, models, plots
-from coalscope.ld.observations import Observations
+from coalscope.ld import plots
+from coalscope.ld.fitting.observations import Observations
+from coalscope.ld.models import basis
 from coalscope.plotting.figures import Figure
-from coalscope.storage import FilePath
 
 
 class Entries(msgspec.Struct, frozen=True, kw_only=True):

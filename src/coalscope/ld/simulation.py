@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from coalscope import demography, parallel, storage
-from coalscope.arrays import FloatArray, IntArray
-from coalscope.demography import Graph, Sample
-from coalscope.errors import InputError, check_range, optional
+from coalscope.core import parallel, storage
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.documents import write_model
+from coalscope.core.errors import InputError, check_range, optional
+from coalscope.core.provenance import checked_seed
+from coalscope.core.text import Facts
+from coalscope.demography import graphs, models, timeline
+from coalscope.demography.timeline import Graph, Sample
+from coalscope.genotypes.formats.vcf import write_vcf
+from coalscope.genotypes.sites import Sites
 from coalscope.inference.parameters import Values
-from coalscope.io.documents import write_model
-from coalscope.io.sites import Sites
-from coalscope.io.vcf import write_vcf
-from coalscope.ld import graphs, models
-from coalscope.provenance import checked_seed
-from coalscope.text import Facts
 
 _LINEAR_PIECES = 40  # msprime has no linear change, so that many exponential ones stand in
 
@@ -144,10 +144,10 @@ class _History:
 
     def __init__(self, graph: Graph, samples: Sequence[Sample]) -> None:
         msprime = optional("msprime", extra="sim", purpose="simulating genotypes")
-        demography.steps(graph, samples)  # refuses what the theory refuses
+        timeline.steps(graph, samples)  # refuses what the theory refuses
         unit = graph.generation_time or 1
         self._samples = [
-            (name, time / unit) for name, time in demography.sample_times(graph, samples)
+            (name, time / unit) for name, time in timeline.sample_times(graph, samples)
         ]
         document = graph.in_generations().asdict()
         rates = {epoch["selfing_rate"] for deme in document["demes"] for epoch in deme["epochs"]}

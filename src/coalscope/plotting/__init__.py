@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coalscope.arrays import FloatArray
-from coalscope.text import power_of_ten, printable
+from coalscope.core.arrays import FloatArray
+from coalscope.core.text import power_of_ten, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coalscope import storage
-from coalscope.errors import InputError, choose
+from coalscope.core import storage
+from coalscope.core.errors import InputError, choose
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coalscope import storage
-from coalscope.errors import InputError, choose
+from coalscope.core import storage
+from coalscope.core.errors import InputError, choose
+from coalscope.core.text import aligned
 from coalscope.plotting.figures import FORMATS, Drawable, Figure
-from coalscope.text import aligned
 
 _DRAWN = (storage.RESULT, storage.STATS)
 

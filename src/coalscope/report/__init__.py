@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import coalscope
-from coalscope import progress, storage
-from coalscope.errors import InputError
+from coalscope.core import progress, storage
+from coalscope.core.errors import InputError
+from coalscope.core.provenance import Provenance, Source
+from coalscope.core.text import printable, rounded
 from coalscope.inference.results import Estimate, Result
 from coalscope.plotting.figures import WIDTH_INCHES, Drawable, Figure
-from coalscope.provenance import Provenance, Source
 from coalscope.report import account, commands
 from coalscope.report.account import Account
 from coalscope.report.citations import cited
-from coalscope.text import printable, rounded
 
 MOST_RESULTS = 12
 

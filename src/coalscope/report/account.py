@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import joined, rounded
 from coalscope.inference.results import Estimate, Result
-from coalscope.provenance import Provenance
-from coalscope.text import joined, rounded
 
 _WIDE = 10  # the ratio of an interval's ends
 _TIED = 0.97  # the correlation of two estimates

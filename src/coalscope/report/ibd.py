@@ -5,11 +5,11 @@ from pathlib import PurePath
 
 import numpy as np
 
+from coalscope.core.text import counted, joined, rounded
 from coalscope.ibd.results import Result
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import GODAMBE, RALPH_COOP, RINGBAUER
-from coalscope.text import counted, joined, rounded
 
 _OVERDISPERSED = 2.0
 _MEANINGS = {

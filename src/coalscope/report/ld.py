@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from coalscope.core.text import joined
 from coalscope.inference.results import Estimate
 from coalscope.ld.results import Result
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
-from coalscope.text import joined
 
 _ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
 _MOST_TOLD = 3  # events, or rates of migration; the table has the rest

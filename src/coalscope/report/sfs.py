@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from coalscope.errors import listing
+from coalscope.core.errors import listing
+from coalscope.core.text import joined, rounded
 from coalscope.report import account
 from coalscope.report.account import Account, Table, amount, side_of
 from coalscope.report.citations import BIRKNER_BLATH, ELDON_WAKELEY, KOSKELA, SCHWEINSBERG
 from coalscope.sfs import Comparison, Power, Result
-from coalscope.sfs.contest import CHANGING_SIZE
-from coalscope.sfs.design import MOST_SIMULATED_LOCI
-from coalscope.sfs.fitting import REPLICATES_OF_LOCI
+from coalscope.sfs.fitting.design import MOST_SIMULATED_LOCI
+from coalscope.sfs.fitting.fit import REPLICATES_OF_LOCI
 from coalscope.sfs.results import LEVEL
-from coalscope.text import joined, rounded
+from coalscope.sfs.testing.hypotheses import CHANGING_SIZE
 
 _ENOUGH_POWER = 0.8
 _MANY_SITES = 10_000  # more than one genealogy is likely to hold

@@ -1,10 +1,11 @@
 """Growth or sweepstakes reproduction from the frequency spectrum (Birkner & Blath 2021)."""
 
-from coalscope.io.spectra import write_dadi as write_spectrum
-from coalscope.sfs.comparing import compare
-from coalscope.sfs.datasets import simulate_files
-from coalscope.sfs.fitting import fit
-from coalscope.sfs.models import (
+from coalscope.genome.spectrum import Spectrum
+from coalscope.genome.spectrum_files import write_dadi as write_spectrum
+from coalscope.sfs.data.stats import stats
+from coalscope.sfs.data.statsfile import Stats
+from coalscope.sfs.fitting.fit import fit
+from coalscope.sfs.models.coalescents import (
     Beta,
     BolthausenSznitman,
     Dirac,
@@ -15,9 +16,8 @@ from coalscope.sfs.models import (
     ThreeEpoch,
     TwoEpoch,
 )
-from coalscope.sfs.moments import covariance, expected_pairs
-from coalscope.sfs.planning import power
-from coalscope.sfs.populations import (
+from coalscope.sfs.models.covariances import covariance, expected_pairs
+from coalscope.sfs.models.populations import (
     DiploidMoran,
     DiploidSweepstakes,
     EldonWakeleyMoran,
@@ -25,12 +25,8 @@ from coalscope.sfs.populations import (
     Moran,
     Schweinsberg,
 )
-from coalscope.sfs.results import Comparison, Power, Result, Results
-from coalscope.sfs.scaling import generations_per_unit
-from coalscope.sfs.simulation import simulate
-from coalscope.sfs.statsfile import Stats
-from coalscope.sfs.summaries import stats
-from coalscope.sfs.theory import (
+from coalscope.sfs.models.scaling import generations_per_unit
+from coalscope.sfs.models.theory import (
     expected,
     expected_height,
     expected_length,
@@ -38,8 +34,7 @@ from coalscope.sfs.theory import (
     real_time,
     watterson,
 )
-from coalscope.sfs.trees import simulate_trees
-from coalscope.sfs.xi import (
+from coalscope.sfs.models.xi import (
     FourFold,
     PoissonDirichlet,
     SubordinatedKingman,
@@ -48,7 +43,12 @@ from coalscope.sfs.xi import (
     XiBeta,
     XiDirac,
 )
-from coalscope.spectrum import Spectrum
+from coalscope.sfs.results import Comparison, Power, Result, Results
+from coalscope.sfs.simulation.files import simulate_files
+from coalscope.sfs.simulation.simulate import simulate
+from coalscope.sfs.simulation.trees import simulate_trees
+from coalscope.sfs.testing.compare import compare
+from coalscope.sfs.testing.power import power
 
 __all__ = [
     "Beta",

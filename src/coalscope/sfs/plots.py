@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from coalscope import plotting
-from coalscope.arrays import FloatArray
+from coalscope.core.arrays import FloatArray
+from coalscope.core.text import power_of_ten
+from coalscope.genome.spectrum import fold
 from coalscope.plotting import BLUE, GREY, INK, ORANGE, PALE, literal
 from coalscope.plotting.figures import Figure
-from coalscope.spectrum import fold
-from coalscope.text import power_of_ten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

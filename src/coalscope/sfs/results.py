@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from coalscope import storage
-from coalscope.frames import Columns, Tabular, by_column
+from coalscope.core import storage
+from coalscope.core.frames import Columns, Tabular, by_column
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import aligned, number, printable
 from coalscope.inference import results
 from coalscope.plotting.figures import Drawable, Figure
-from coalscope.provenance import Provenance
 from coalscope.sfs import plots
-from coalscope.text import aligned, number, printable
 
 LEVEL = 0.05  # at which a verdict is given
 

@@ -1,0 +1,1 @@
+"""What any part needs, with no genetics in it: errors, files, provenance and parallel work."""

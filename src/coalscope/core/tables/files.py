@@ -1,0 +1,57 @@
+"""Opening users' text files and workbooks."""
+
+import gzip
+import itertools as it
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any
+
+from coalscope.core.errors import InputError
+from coalscope.core.storage import FilePath, existing
+
+WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_MEASURED_LINES = 100
+
+
+def read_lines(path: FilePath, longest: int = -1) -> Generator[str]:
+    """With `longest`, a file is refused if one of its first lines has that many characters."""
+    with open_text(path) as file:
+        first = it.islice(iter(partial(file.readline, longest), ""), _MEASURED_LINES)
+        for number, line in enumerate(first, 1):
+            if len(line) == longest:
+                remedy = "Check that this is the right file."
+                raise InputError(f"over {longest:,} characters.", remedy, file=path, line=number)
+            yield line
+        yield from file
+
+
+@contextmanager
+def open_text(path: FilePath) -> Iterator[IO[str]]:
+    """A UTF-8 file, gzipped if its name says so."""
+    opener = gzip.open if existing(path).suffix.lower() in (".gz", ".bgz") else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeError as error:
+        remedy = "Save it as UTF-8; if it is gzipped, end its name with .gz."
+        raise InputError("this is not UTF-8 text.", remedy, file=path) from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        cause = f"the compressed file is cut short or damaged ({error})."
+        raise InputError(cause, "Copy or make it again.", file=path) from error
+
+
+def read_workbook(path: FilePath) -> list[list[Any]]:
+    """The first sheet that holds a table, and not just notes."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with CalamineWorkbook.from_path(existing(path)) as workbook:
+            shown = [x for x in workbook.sheets_metadata if x.visible == SheetVisibleEnum.Visible]
+            sheets = (workbook.get_sheet_by_name(x.name, load_merged_cells=False) for x in shown)
+            sheet = next((x for x in sheets if min(x.width, x.height) > 1), None)
+            sheet = sheet or workbook.get_sheet_by_index(0, load_merged_cells=False)
+            return sheet.to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"not a workbook ({error}).", "Save it again.", file=path) from error

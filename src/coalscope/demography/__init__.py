@@ -1,0 +1,1 @@
+"""Histories of populations, as Demes graphs whose numbers are parameters."""

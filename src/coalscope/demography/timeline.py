@@ -1,0 +1,153 @@
+"""A Demes graph as the steps that a forward-in-time calculation takes, in generations."""
+
+import itertools as it
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from coalscope.core.errors import InputError, listing
+
+Graph = Any  # demes.Graph, which is slow to import
+Sample = str | tuple[str, float]  # a deme at its end, or a deme and a time in the graph's units
+Shares = dict[int, float]
+
+
+class Size(NamedTuple):
+    """One deme through one step."""
+
+    start: float
+    end: float
+    is_linear: bool
+    inbreeding: float  # F, from selfing
+
+
+class Interval(NamedTuple):
+    """A stretch of time without events. A sample that was already taken has no size."""
+
+    generations: float
+    sizes: list[Size | None]
+    migrations: list[tuple[int, int, float]]  # destination, source, rate
+
+
+class Descent(NamedTuple):
+    """Splits, pulses, admixture and sampling at one instant: each new deme's shares of the old."""
+
+    shares: list[Shares]
+
+
+def identifier(name: str) -> str:
+    """Demes' names must be identifiers, so `North Sea` is the deme North_Sea."""
+    return re.sub(r"\W|^(?=\d)", "_", str(name))
+
+
+def sample_times(graph: Graph, samples: Sequence[Sample]) -> list[tuple[str, float]]:
+    """Each sample's deme and time, once the graph is known to hold them."""
+    found = []
+    for sample in samples:
+        name, time = (sample, None) if isinstance(sample, str) else sample
+        if name not in graph and (name := identifier(name)) not in graph:
+            remedy = f"Its demes are {listing(deme.name for deme in graph.demes)}."
+            raise InputError(f"the model has no deme {name}.", remedy)
+        deme = graph[name]
+        if time is not None and not deme.end_time <= time < deme.start_time:
+            span = f"from {deme.start_time:g} to {deme.end_time:g}"
+            raise InputError(f"deme {name} lives {span}, so it has no sample at {time:g}.")
+        found.append((name, deme.end_time if time is None else time))
+    return found
+
+
+def steps(graph: Graph, samples: Sequence[Sample]) -> list[Interval | Descent]:
+    """First an endless interval, then the rest in order; after them deme i is sample i."""
+    taken = sample_times(graph, samples)
+    moments = {time for _, time in taken}
+    last = min(moments)
+    for deme in graph.demes:
+        moments.add(deme.start_time)
+        moments.update([epoch.end_time for epoch in deme.epochs])
+    for migration in graph.migrations:
+        moments.update((migration.start_time, migration.end_time))
+    moments.update([pulse.time for pulse in graph.pulses])
+    times = sorted([time for time in moments if time >= last], reverse=True)
+
+    live: list[str | int] = [deme.name for deme in graph.demes if deme.start_time == math.inf]
+    plan: list[Interval | Descent] = []
+    for start, end in it.pairwise(times):
+        plan.append(_interval(graph, live, start, end))
+        origins = _origins(graph, live, taken, end)
+        if end == last:
+            following: list[str | int] = list(range(len(taken)))
+        else:
+            following = [
+                key for key in origins if isinstance(key, int) or graph[key].end_time < end
+            ]
+        shares = [origins[key] for key in following]
+        if shares != [{i: 1.0} for i in range(len(live))]:
+            plan.append(Descent(shares))
+        live = following
+    return plan
+
+
+def most_demes(plan: list[Interval | Descent]) -> int:
+    """How many there are at once, counting the samples already taken."""
+    return max([len(step.sizes if isinstance(step, Interval) else step.shares) for step in plan])
+
+
+def _interval(graph: Graph, live: list[str | int], start: float, end: float) -> Interval:
+    sizes = [None if isinstance(key, int) else _size(graph[key], start, end) for key in live]
+    migrations = [
+        (live.index(m.dest), live.index(m.source), m.rate)
+        for m in graph.migrations
+        if m.start_time >= start and m.end_time <= end
+    ]
+    return Interval((start - end) / (graph.generation_time or 1), sizes, migrations)
+
+
+def _size(deme: Any, start: float, end: float) -> Size:
+    for epoch in deme.epochs:
+        if epoch.end_time <= end:
+            break
+    if epoch.cloning_rate:
+        raise InputError(f"deme {deme.name} has a cloning rate, and cloning is not modelled.")
+    first, final, is_linear = epoch.start_size, epoch.end_size, epoch.size_function == "linear"
+    inbreeding = epoch.selfing_rate / (2 - epoch.selfing_rate)
+    if first == final:
+        return Size(first, first, False, inbreeding)
+    span = epoch.start_time - epoch.end_time
+    a, b = (epoch.start_time - start) / span, (epoch.start_time - end) / span
+    return Size(
+        size_at(first, final, is_linear, a),
+        size_at(first, final, is_linear, b),
+        is_linear,
+        inbreeding,
+    )
+
+
+def size_at(start: float, end: float, is_linear: bool, fraction: float) -> float:
+    return start + (end - start) * fraction if is_linear else start * (end / start) ** fraction
+
+
+def _origins(
+    graph: Graph, live: list[str | int], taken: list[tuple[str, float]], time: float
+) -> dict[str | int, Shares]:
+    """At one instant: samples are taken, then pulses happen in order, then new demes begin."""
+    origins: dict[str | int, Shares] = {key: {i: 1.0} for i, key in enumerate(live)}
+
+    def mixture(names: list[str], proportions: list[float]) -> Shares:
+        shares: Shares = {}
+        for name, proportion in zip(names, proportions):
+            for old, share in origins[name].items():
+                shares[old] = shares.get(old, 0.0) + proportion * share
+        return shares
+
+    for i, (name, sampled) in enumerate(taken):
+        if sampled == time:
+            origins[i] = origins[name]
+    for pulse in graph.pulses:
+        if pulse.time == time:
+            kept = 1 - sum(pulse.proportions)
+            origins[pulse.dest] = mixture([pulse.dest, *pulse.sources], [kept, *pulse.proportions])
+    for deme in graph.demes:
+        if deme.start_time == time:
+            origins[deme.name] = mixture(deme.ancestors, deme.proportions)
+    return origins

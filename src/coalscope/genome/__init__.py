@@ -1,0 +1,1 @@
+"""Chromosomes, maps, masks, samples and spectra, each with its reader."""

@@ -1,0 +1,36 @@
+"""BED files: 0-based, half-open intervals."""
+
+import numpy as np
+
+from coalscope.core.errors import InputError
+from coalscope.core.tables.cells import is_number
+from coalscope.core.tables.reading import CHROMOSOME, Sheet, TableSource
+from coalscope.genome.chromosomes import Intervals, chromosome_key
+
+_ALIASES = {
+    "chromosome": CHROMOSOME,
+    "start": ("start", "chromstart", "startbp"),
+    "end": ("end", "chromend", "endbp"),
+}
+
+
+def read_bed(source: TableSource) -> Intervals:
+    with Sheet(source) as sheet:
+        layout = sheet.header(_ALIASES, set(_ALIASES)) or sheet.headerless(
+            {role: i for i, role in enumerate(_ALIASES)},
+            lambda cells: len(cells) >= 3 and is_number(cells[1]) and is_number(cells[2]),
+        )
+        if layout is None:
+            remedy = "Its first columns must be chromosome, start and end."
+            raise InputError("not a BED file.", remedy, file=sheet.name)
+        table = sheet.read(layout.allowing_more_columns())
+    starts, ends = table.positions("start", "end")
+    for role, values in (("start", starts), ("end", ends)):
+        whole = (values >= 0) & (values == np.round(values))
+        table.require(role, whole, "is not a position in bases.", "Mend the row.")
+    table.require("end", ends >= starts, "is before the start.", "Mend the row.")
+    keys = np.array([chromosome_key(name) for name in table.names("chromosome")])
+    order = np.argsort(keys, kind="stable")
+    names, firsts = np.unique(keys[order], return_index=True)
+    rows = np.split(order, firsts[1:])
+    return Intervals({str(n): (np.sort(starts[i]), np.sort(ends[i])) for n, i in zip(names, rows)})

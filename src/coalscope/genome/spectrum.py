@@ -1,0 +1,78 @@
+"""The site frequency spectrum of one population."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.frames import Columns, Tabular
+from coalscope.core.text import aligned
+
+
+def fold(spectra: FloatArray) -> FloatArray:
+    """Add class n - i to class i along the last axis, which holds classes 1..n-1."""
+    n = spectra.shape[-1] + 1
+    folded = (spectra + spectra[..., ::-1])[..., : n // 2]
+    if n % 2 == 0:
+        folded[..., -1] = spectra[..., n // 2 - 1]
+    return folded
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Spectrum(Tabular):
+    """Numbers of sites in classes 1..n-1, or in classes 1..n//2 when folded."""
+
+    sample_size: int
+    counts: FloatArray
+    masked: BoolArray  # the classes to ignore
+    folded: bool = False
+    is_guess: bool = False  # whether only an empty upper half says that it is folded
+    by_locus: FloatArray | None = None  # [unlinked locus, class], which add up to `counts`
+    pooled_loci: int | None = None  # how many there are, if the rows are random groups of them
+    callable_share: float = 1.0  # of the bases searched, that whose sites it holds
+
+    @classmethod
+    def of(cls, counts: FloatArray, sample_size: int, *, folded: bool = False) -> Self:
+        counts, masked = np.asarray(counts, float), np.zeros(len(counts), bool)
+        return cls(sample_size=sample_size, counts=counts, masked=masked, folded=folded)
+
+    @property
+    def sites(self) -> float:
+        return float(self.counts[~self.masked].sum())
+
+    def fold(self) -> "Spectrum":
+        if self.folded:
+            return self
+        masked = fold(self.masked.astype(float)) > 0
+        loci = None if self.by_locus is None else fold(self.by_locus)
+        return replace(self, counts=fold(self.counts), masked=masked, folded=True, by_locus=loci)
+
+    def describe(self) -> str:
+        kind = "folded" if self.folded else "unfolded"
+        sites = f"{self.sites:,.0f} variable site" + "s" * (round(self.sites) != 1)
+        return f"{kind} spectrum of {self.sample_size} genomes, {sites}"
+
+    def caption(self) -> str:
+        return self.describe()
+
+    def columns(self) -> Columns:
+        name = "minor_count" if self.folded else "derived_count"
+        classes = np.arange(1, len(self.counts) + 1)
+        return {name: classes, "sites": self.counts, "masked": self.masked}
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "sample_size": self.sample_size,
+            "folded": self.folded,
+            "counts": [int(x) if x.is_integer() else x for x in self.counts.tolist()],
+            "masked_classes": (np.flatnonzero(self.masked) + 1).tolist(),
+        }
+
+    def __str__(self) -> str:
+        rows = [
+            (i, f"{count:.10g}", "masked" if masked else "")
+            for i, (count, masked) in enumerate(zip(self.counts, self.masked), 1)
+        ]
+        header = ("minor count" if self.folded else "derived count", "sites", "")
+        return f"{self.describe()}\n\n{aligned([header, *rows])}"

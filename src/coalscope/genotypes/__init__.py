@@ -1,0 +1,1 @@
+"""Genotypes from any format, as batches of biallelic sites."""

@@ -1,0 +1,49 @@
+"""From htslib's genotype codes to biallelic sites, and from those to counts."""
+
+import numpy as np
+from numba import uint64
+
+from coalscope.core.arrays import IntArray
+from coalscope.core.compiling import kernel
+
+MISSING, ABSENT = -1, -2  # an allele that was not called; the second allele of a haploid call
+FEWER, TWO, MORE = range(3)  # how many alleles the samples show
+
+
+@kernel
+def classify(codes: IntArray, alleles: IntArray, facts: IntArray) -> None:
+    """Recode codes[site, copy], two copies to a sample, as 0 or 1 in `alleles`.
+
+    A code is (allele + 1) << 1 | phased, or negative for padding. facts[site] receives the lowest
+    and highest allele, how many there are, and whether a heterozygous call is unphased.
+    """
+    for s in range(len(codes)):
+        row, out = codes[s], alleles[s]
+        low, high = np.int32(1 << 30), np.int32(-1)
+        for i in range(len(row)):
+            allele = np.int32((row[i] >> 1) - 1)
+            high = max(high, allele)
+            low = min(low, allele if allele >= 0 else np.int32(1 << 30))
+        between = False
+        for i in range(len(row)):
+            allele = np.int32((row[i] >> 1) - 1)
+            between |= (allele > low) & (allele < high)
+            out[i] = np.int32(allele == high) if allele >= 0 else max(allele, np.int32(ABSENT))
+        unphased = False
+        for i in range(len(row) // 2):
+            unphased |= (out[2 * i] + out[2 * i + 1] == 1) & (row[2 * i + 1] & 1 == 0)
+        facts[s, 0], facts[s, 1] = low, high
+        facts[s, 2] = FEWER if low >= high else MORE if between else TWO
+        facts[s, 3] = unphased
+
+
+@kernel
+def count_calls(alleles: IntArray, samples: IntArray, starts: IntArray, counts: IntArray) -> None:
+    """Add to counts[site, population, 4 (x + 2) + y + 2] each sample's pair of alleles x, y."""
+    for s in range(len(alleles)):
+        row = alleles[s]
+        for a in range(len(starts) - 1):
+            found = counts[s, a]
+            for i in range(starts[a], starts[a + 1]):
+                column = uint64(2 * samples[uint64(i)])
+                found[uint64(4 * row[column] + row[column + uint64(1)] + 10)] += 1

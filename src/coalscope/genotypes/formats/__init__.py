@@ -1,0 +1,1 @@
+"""The file formats of genotypes. Nothing outside this folder knows one from another."""

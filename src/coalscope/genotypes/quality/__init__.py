@@ -1,0 +1,1 @@
+"""Checks of samples, sites and calls, for all methods."""

@@ -1,0 +1,1 @@
+"""The errors that callers of segments make."""

@@ -1,0 +1,97 @@
+"""`ibd errors`: a caller's errors, from its calls on data whose true segments are known."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.errors import InputError
+from coalscope.core.storage import each_once
+from coalscope.core.tables.reading import TableSource
+from coalscope.ibd.calling.error_model import COLUMNS, ErrorTable
+from coalscope.ibd.data.segments import Calls, Reader
+from coalscope.ibd.data.stats import open_reader
+
+_EDGES_CM = np.array([*np.arange(0.5, 6, 0.25), 6, 6.5, 7, 8, 9, 10, 12, 15, 20, 30, 60])
+_FEWEST = 20  # true segments in a row of the table
+
+
+def errors(
+    true: Any,
+    *,
+    called: Any,
+    samples: TableSource,
+    chromosomes: TableSource | Mapping[str, float] | None = None,
+    map: TableSource | Sequence[TableSource] | None = None,
+    rate: float | None = None,
+    format: str = "auto",
+) -> ErrorTable:
+    """The table that `fit(errors=...)` takes. Both sets of segments need their positions.
+
+    A call matches the true segment of the same pair that it overlaps most. `format` is the calls'.
+    """
+    sources = each_once(true)
+    reader = open_reader(sources, samples, chromosomes, each_once(map), rate, "auto", _EDGES_CM[0])
+    truth = _all(reader, sources)
+    reader.format = format
+    calls = _all(reader, each_once(called))
+    found, by = _matches(truth, calls, len(reader.samples.ids), len(reader.genome))
+    x, error = truth.length_cm, calls.length_cm[by] - truth.length_cm[found]
+
+    edges = [_EDGES_CM[0]]  # neighbouring bins are joined until each has enough
+    for edge in _EDGES_CM[1:]:
+        if np.count_nonzero((x >= edges[-1]) & (x < edge)) >= _FEWEST:
+            edges.append(edge)
+    if len(edges) < 3 or not len(found):
+        raise InputError("too few true segments are called to measure errors.", "Simulate more.")
+
+    def total(lengths: FloatArray, weights: Any = None) -> FloatArray:
+        return np.histogram(lengths, edges, weights=weights)[0].astype(float)
+
+    short, long = (np.maximum(total(x[found][side]), 1) for side in (error < 0, error >= 0))
+    pairs = len(reader.samples.ids) * (len(reader.samples.ids) - 1) / 2
+    columns = [
+        total(x, x) / total(x),
+        total(x[found]) / total(x),
+        total(np.delete(calls.length_cm, by)) / np.diff(edges) / pairs,
+        total(x[found][error < 0]) / np.maximum(total(x[found]), 1),
+        total(x[found], np.maximum(-error, 0)) / short,
+        total(x[found], np.maximum(error, 0)) / long,
+    ]
+    return ErrorTable(dict(zip(COLUMNS, columns)))
+
+
+def _all(reader: Reader, sources: list[Any]) -> Calls:
+    parts = [calls for number, x in enumerate(sources, 1) for calls in reader.read(x, number)]
+    calls = Calls.joined([Calls.none(), *parts])
+    is_placed = not np.isnan(calls.span_bp).any() and (calls.chromosome >= 0).all()
+    if not (parts and is_placed and reader.kind == "sample"):
+        cause = "both files need segments with two samples, a chromosome, a start and an end."
+        raise InputError(cause)
+    return calls.where((calls.ends[:, 0] != calls.ends[:, 1]) & reader.is_located(calls))
+
+
+def _matches(
+    truth: Calls, calls: Calls, samples: int, chromosomes: int
+) -> tuple[IntArray, IntArray]:
+    """True segments and their calls, one to one, taking the closest matches first."""
+    keys = [
+        np.column_stack([np.sort(x.ends), x.chromosome])
+        @ np.array([samples * chromosomes, chromosomes, 1])
+        for x in (truth, calls)
+    ]
+    order = np.argsort(keys[0])
+    first, last = (keys[0][order].searchsorted(keys[1], side=side) for side in ("left", "right"))
+    call = np.arange(len(first)).repeat(last - first)
+    true = order[np.arange(len(call)) - (np.cumsum(last - first) - last)[call]]
+    a, b = truth.span_bp[true], calls.span_bp[call]
+    earlier, later = np.minimum(a, b), np.maximum(a, b)
+    closeness = (earlier[:, 1] - later[:, 0]) / (later[:, 1] - earlier[:, 0] + 1)
+    pairs: dict[int, int] = {}
+    taken: set[int] = set()
+    for i in np.argsort(-closeness)[: np.count_nonzero(closeness > 0)].tolist():
+        if true[i] not in pairs and call[i] not in taken:
+            pairs[true[i]] = call[i]
+            taken.add(call[i])
+    return np.array(list(pairs), int), np.array(list(pairs.values()), int)

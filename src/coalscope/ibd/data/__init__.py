@@ -1,0 +1,1 @@
+"""From files of segments to a stats file."""

@@ -1,0 +1,164 @@
+"""The layouts in which callers write segments."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coalscope.core.errors import InputError, choose, listing
+from coalscope.core.tables.cells import is_number, is_whole_number
+from coalscope.core.tables.reading import CHROMOSOME, Aliases, Layout, Sheet, Table, TableSource
+
+_ENDS = {
+    "sample 1": ("id1", "sample1", "iid1", "ind1"),
+    "sample 2": ("id2", "sample2", "iid2", "ind2"),
+}
+_CHROMOSOME = {"chromosome": CHROMOSOME}
+# What a column of a file without a header looks like.
+_CELLS: dict[str, Callable[[str], object]] = {
+    "s": bool,
+    "n": lambda cell: is_number(cell) or cell.lower().lstrip("-") == "nan",
+    "i": is_whole_number,
+    "h": ("1", "2", "1.0", "2.0").__contains__,
+    "z": ("0", "1", "0.0", "1.0").__contains__,
+    "u": lambda cell: cell.upper() in ("CM", "MB"),
+    "t": ("IBD1", "IBD2").__contains__,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """Roles are `sample 1`, `sample 2`, `chromosome`, `start` and `end` in bases, and `length`."""
+
+    patterns: tuple[str, ...] = ()  # one letter of `_CELLS` for each column
+    columns: Mapping[str, int] | None = None
+    headings: Aliases | None = None
+    needs: tuple[set[str], ...] = ()
+    affix: str = ""  # what the caller adds to a sample's name
+    always_affixed: bool = False
+    cm_per_unit: float = 1.0
+
+    def matches(self, cells: list[str]) -> bool:
+        return any(
+            len(x) == len(cells) and all(_CELLS[k](c) for k, c in zip(x, cells))
+            for x in self.patterns
+        )
+
+    def layout(self, sheet: Sheet) -> Layout | None:
+        if self.headings:
+            return sheet.header(self.headings, *self.needs)
+        return sheet.headerless(self.columns or {}, self.matches)
+
+    def names(self, written: str) -> list[str]:
+        """What a name in the file may stand for, the likeliest first."""
+        names = [written, re.sub(self.affix, "", written, count=1)]
+        return names[::-1] if self.always_affixed else names
+
+
+def _columns(
+    first: int, second: int, chromosome: int | None, start: int, **more: int
+) -> dict[str, int]:
+    found = {"sample 1": first, "sample 2": second, "start": start, "end": start + 1, **more}
+    return found if chromosome is None else found | {"chromosome": chromosome}
+
+
+FORMATS = {
+    "ancibd": Format(
+        headings=_ENDS
+        | {"chromosome": ["ch"], "length": ["lengthm"], "start": ["startbp"], "end": ["endbp"]},
+        needs=({*_ENDS, "chromosome", "length"},),
+        cm_per_unit=100,
+    ),
+    # Its start and end count markers, not bases.
+    "phasedibd": Format(
+        headings=_ENDS | _CHROMOSOME | {"start cM": ["startcm"], "end cM": ["endcm"]},
+        needs=({*_ENDS, "chromosome", "start cM", "end cM"},),
+    ),
+    "plain": Format(
+        headings={
+            **_ENDS,
+            **_CHROMOSOME,
+            "population 1": ("pop1", "population1"),
+            "population 2": ("pop2", "population2"),
+            "length": ("lengthcm", "cm"),
+            "start": ("start", "startbp"),
+            "end": ("end", "endbp"),
+        },
+        needs=(
+            {*_ENDS, "length"},
+            {"population 1", "population 2", "length"},
+            {*_ENDS, "chromosome", "start", "end"},
+        ),
+    ),
+    "hap-ibd": Format(patterns=("shshsiin",), columns=_columns(0, 2, 4, 5, length=7)),
+    "beagle4": Format(patterns=("shshsiin",), columns=_columns(0, 2, 4, 5)),  # the last is a LOD
+    "refined-ibd": Format(patterns=("shshsiinn",), columns=_columns(0, 2, 4, 5, length=8)),
+    "germline": Format(
+        patterns=("sssssiissinuizz",),
+        columns=_columns(1, 3, 4, 5, length=10, unit=11),
+        affix=r"\.[01]$",
+    ),
+    "germline2": Format(
+        patterns=("ssiini", "ssiinii"), columns=_columns(0, 1, None, 2, length=4), affix=r"\.[01]$"
+    ),
+    "ilash": Format(
+        patterns=("sssssiissnn",),
+        columns=_columns(1, 3, 4, 5, length=9),
+        affix="_[01]$",
+        always_affixed=True,
+    ),
+    "rapid": Format(patterns=("ssszziinii",), columns=_columns(1, 2, 0, 5, length=7)),
+    "ibis": Format(
+        patterns=("sssiitnnninn",), columns=_columns(0, 1, 2, 3, length=8, type=5), affix="^[^:]*:"
+    ),
+}
+
+
+def read_segments(
+    source: TableSource, format: str, lines: range | None = None, is_bulk: bool = False
+) -> Iterator[tuple[Format, Table]]:
+    """A file's segments in chunks. "auto" recognises the format, or asks."""
+    name = choose("format", format, ["auto", *FORMATS])
+    with Sheet(source) as sheet:
+        if name not in ("plain", "ancibd", "phasedibd"):
+            sheet.split_on_blanks_if(FORMATS["germline"].matches)  # it mixes tabs and spaces
+        names = [x for x in FORMATS if x != "beagle4"] if name == "auto" else [name]
+        found = ((FORMATS[x], FORMATS[x].layout(sheet)) for x in names)
+        kind, layout = next((pair for pair in found if pair[1]), (None, None))
+        if kind is None or layout is None:
+            raise InputError(
+                "not segments in a known layout." if name == "auto" else f"not in {name}'s layout.",
+                f"--format takes {listing(FORMATS)}. Plain columns are id1, id2 and length_cm.",
+                file=sheet.name,
+            )
+        if name == "auto" and kind is FORMATS["hap-ibd"]:
+            _check_last_column(sheet, kind)
+        if "unit" in layout.columns and _in_megabases(sheet, kind):
+            layout = replace(
+                layout, columns={k: i for k, i in layout.columns.items() if k != "length"}
+            )
+        yield from (
+            (kind, chunk) for chunk in sheet.chunks(replace(layout, is_bulk=is_bulk), lines)
+        )
+
+
+def _in_megabases(sheet: Sheet, kind: Format) -> bool:
+    return any(row.cells[11].upper() == "MB" for row in sheet.head if kind.matches(row.cells))
+
+
+def _check_last_column(sheet: Sheet, kind: Format) -> None:
+    """Beagle 4.1 writes hap-ibd's first seven columns, and then a LOD score."""
+    rows = [row for row in sheet.head if kind.matches(row.cells)]
+    columns = {role: [x.cells[i] for x in rows] for role, i in (kind.columns or {}).items()}
+    table = Table(sheet, [row.line for row in rows], columns)
+    spans = np.subtract(*table.positions("end", "start"))
+    last = table.numbers("length", is_small=True)
+    # Chance gives a few rows any order, and rates differ among chromosomes.
+    ranks = np.array([np.argsort(np.argsort(x, kind="stable")) for x in (spans, last)], float)
+    if len(rows) >= 10 and np.corrcoef(ranks)[0, 1] < 0.5:
+        raise InputError(
+            "the last column does not follow the span in bases, so it may be Beagle's LOD score.",
+            "Give --format hap-ibd if it is the length in cM; else --format beagle4, with --map.",
+            file=sheet.name,
+        )

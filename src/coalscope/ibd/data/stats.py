@@ -1,0 +1,139 @@
+"""`ibd stats`: from segment files to a compact table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coalscope.core import parts
+from coalscope.core.arrays import bin_edges
+from coalscope.core.errors import InputError, check_range
+from coalscope.core.storage import FilePath, each_once
+from coalscope.core.tables.reading import TableSource
+from coalscope.genome.chromosomes import GeneticMap, chromosome_key
+from coalscope.genome.maps import LONGEST_CHROMOSOME_CM, genetic_map, read_chromosome_lengths
+from coalscope.genome.masks import read_bed
+from coalscope.genome.sample_tables import read_locations
+from coalscope.genotypes import pieces
+from coalscope.genotypes.formats import trees
+from coalscope.ibd.data import positions, tasks
+from coalscope.ibd.data.segments import Calls, Reader, tree_chromosome
+from coalscope.ibd.data.statsfile import Stats, Unfinished
+from coalscope.ibd.models.theory import MOST_BINS
+
+
+def length_edges(lengths_cm: str | ArrayLike) -> np.ndarray:
+    """Bin edges from FROM:TO:STEP, FROM:TO, EDGE,EDGE,... or an array."""
+    if isinstance(lengths_cm, str):
+        try:
+            numbers = [float(x) for x in lengths_cm.replace(":", ",").split(",")]
+            if ":" in lengths_cm:
+                low, high, step = numbers if len(numbers) == 3 else (*numbers, 0.1)
+                check_range("the number of length bins", (high - low) / step, 1e-9, MOST_BINS)
+                numbers = [*np.arange(low, high - step * 1e-6, step).round(9), high]
+        except (ValueError, ZeroDivisionError) as error:
+            remedy = f"Write FROM:TO:STEP in cM, as in 4:20:0.1, for at most {MOST_BINS} bins."
+            raise InputError(f"cannot use the lengths '{lengths_cm}'.", remedy) from error
+        lengths_cm = numbers
+    edges = bin_edges("--lengths-cm", lengths_cm, most_bins=MOST_BINS)
+    check_range("the shortest length in cM", edges[0], 0.01, 1000)
+    return edges
+
+
+def stats(
+    segments: Any,
+    *,
+    samples: TableSource,
+    chromosomes: TableSource | Mapping[str, float] | None = None,
+    map: TableSource | Sequence[TableSource] | None = None,
+    rate: float | None = None,
+    format: str = "auto",
+    lengths_cm: str | ArrayLike = "4:20:0.1",
+    mask: TableSource | None = None,
+    ploidy: int = 2,
+    part: str | tuple[int, int] | None = None,
+    checkpoints: FilePath | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+) -> Stats:
+    """Gather segments from callers' files, data frames or tree sequences.
+
+    `samples` must list everyone who was searched for segments, since pairs that share nothing are
+    most of the evidence. The genome's lengths come from `chromosomes`, or else from `map`. A
+    segment that meets the BED file `mask` is left out, and the model allows for that.
+
+    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
+    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
+    default all that are allowed, or else the Dask `scheduler`.
+    """
+    edges, sources, maps = length_edges(lengths_cm), each_once(segments), each_once(map)
+    check_range("ploidy", ploidy, 1, 2)
+    run = parts.Run(
+        "ibd.stats",
+        [*sources, samples, chromosomes, *maps, mask],
+        {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy},
+        part=part,
+        checkpoints=checkpoints,
+    )
+    reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
+    table = reader.samples
+    masks = positions.mask_table(reader, None if mask is None else read_bed(mask))
+    assert table.coordinates is not None
+    with pieces.workers(sources, jobs, scheduler):
+        found, record = tasks.read(run, reader, sources), run.record()
+    made = Stats(
+        ids=table.ids,
+        populations=table.populations,
+        coordinates=table.coordinates,
+        geographic=table.geographic,
+        ploidy=ploidy,
+        chromosomes_cm=reader.genome,
+        length_edges_cm=edges,
+        by_population=False,
+        **Calls.none()._asdict(),
+        masks=masks,
+        dropped={},
+        provenance=record,
+        asked_edges_cm=edges,
+        part=run.part,
+        unfinished=Unfinished(
+            by_population=set(),
+            by_map=reader.genetic_map is not None,
+            map_ends=positions.map_ends(reader),
+        ),
+    ).holding(found)
+    return made if made.part else made.finished()
+
+
+def open_reader(
+    sources: list[Any],
+    samples: TableSource,
+    chromosomes: Any,
+    maps: list[TableSource],
+    rate: float | None,
+    format: str,
+    shortest_cm: float,
+) -> Reader:
+    table, distances = read_locations(samples), genetic_map(maps, rate)
+    genome = _genome(sources, chromosomes, distances, rate)
+    for name, length in genome.items():
+        check_range(f"the length of chromosome {name} in cM", length, 1e-9, LONGEST_CHROMOSOME_CM)
+    return Reader(table, genome, distances, format, shortest_cm)
+
+
+def _genome(
+    sources: list[Any], chromosomes: Any, distances: GeneticMap | None, rate: float | None
+) -> dict[str, float]:
+    if isinstance(chromosomes, Mapping):
+        return {chromosome_key(str(name)): float(cm) for name, cm in chromosomes.items()}
+    if chromosomes is not None:
+        return read_chromosome_lengths(chromosomes, rate)
+    if distances and distances.named:
+        return {key: found.length_cm for key, found in distances.named.items() if found.length_cm}
+    if distances and distances.unnamed and all(map(trees.is_trees, sources)):
+        bp, cm = distances.unnamed.positions_bp, distances.unnamed.positions_cm
+        ends = [np.interp([0, trees.load(x).sequence_length], bp, cm) for x in sources]
+        keys = [tree_chromosome(x, i) for i, x in enumerate(sources, 1)]
+        return {key: float(last - first) for key, (first, last) in zip(keys, ends)}
+    raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")

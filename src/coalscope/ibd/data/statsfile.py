@@ -1,0 +1,268 @@
+"""The stats file of `ibd`: a table of segments, and how files of them are merged."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from coalscope.core import frames, parts
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.core.errors import InputError
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import aligned
+from coalscope.ibd.data import positions, tasks
+from coalscope.ibd.data.segments import Calls
+
+log = logging.getLogger(__name__)
+
+
+class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
+    """What a part keeps for the steps that need the whole run."""
+
+    by_population: set[bool]
+    by_map: bool
+    map_ends: list[positions.MapEnds] = []
+
+
+class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
+    """The sample table, and one row for each segment. Those too long to fit reveal relatives."""
+
+    method: ClassVar[str] = "ibd"
+
+    ids: list[str]
+    populations: list[str] | None
+    coordinates: np.ndarray  # [sample, 2]
+    geographic: bool
+    ploidy: int
+    chromosomes_cm: dict[str, float]
+    length_edges_cm: np.ndarray
+    # Where segments name populations, each end is the population's first sample, and all its
+    # samples stand at its centre.
+    by_population: bool
+    ends: np.ndarray  # [segment, 2], as rows of the sample table
+    chromosome: np.ndarray  # index into `chromosomes_cm`, or -1 where the file gave none
+    length_cm: np.ndarray
+    start_cm: np.ndarray  # NaN where the file gave no position
+    masks: np.ndarray  # [mask, (chromosome, from cM, to cM)]
+    dropped: dict[str, int]
+    provenance: Provenance
+    # `length_edges_cm` start later where the shortest segment shows a caller's threshold.
+    asked_edges_cm: np.ndarray | None = None
+    shortest_cm: float | None = None
+    # Only in a part, whose masks are still [mask, (chromosome, from, to, from cM, to cM)].
+    unfinished: Unfinished | None = None
+    span_bp: np.ndarray | None = None
+
+    @property
+    def lengths_cm(self) -> FloatArray:
+        return np.array(list(self.chromosomes_cm.values()))
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "samples": (self.ids, self.populations),
+            "ploidies": self.ploidy,
+            "length bins": self._asked_edges,
+            "kinds of coordinates": self.geographic,
+        }
+
+    @property
+    def _asked_edges(self) -> np.ndarray:
+        return self.length_edges_cm if self.asked_edges_cm is None else self.asked_edges_cm
+
+    def spans(self) -> list[parts.Span]:
+        """In cM. Segments without a chromosome could be anywhere."""
+        if (self.chromosome < 0).any():
+            return [*map(parts.Span, self.chromosomes_cm)]
+        spans, stops = [], self.start_cm + self.length_cm
+        by_chromosome = self._calls().rows_by_chromosome(len(self.chromosomes_cm))
+        for key, rows in zip(self.chromosomes_cm, by_chromosome):
+            if len(rows):
+                ends = float(self.start_cm[rows].min()), float(stops[rows].max())
+                spans.append(parts.Span(key) if np.isnan(ends[0]) else parts.Span(key, *ends))
+        return spans
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        first, genome = runs[0], dict[str, float]()
+        for run in runs:
+            if run.by_population != first.by_population:
+                raise InputError("some segments are by sample, and others by population.")
+            if not np.array_equal(run.coordinates, first.coordinates):
+                raise InputError("the samples' locations differ between these files.")
+            for key, length in run.chromosomes_cm.items():
+                if genome.setdefault(key, length) != length:
+                    raise InputError(f"the length of chromosome {key} differs between these files.")
+        index = {key: i for i, key in enumerate(genome)}
+        numbers = [np.array([*map(index.get, x.chromosomes_cm), -1], np.int32) for x in runs]
+        dropped = parts.all_dropped(run.dropped for run in runs)
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(run, name) for run in runs])
+            for name in ("ends", "length_cm", "start_cm")
+        }
+        shortest = min(run.shortest_cm or run.length_cm.min() for run in runs)
+        count = len(arrays["ends"]) + dropped.get("masked", 0) + dropped.get("listed twice", 0)
+        return replace(
+            first,
+            **arrays,
+            chromosomes_cm=genome,
+            chromosome=np.concatenate([new[x.chromosome] for x, new in zip(runs, numbers)]),
+            masks=_joined_masks(runs, numbers, list(genome)),
+            length_edges_cm=_from_threshold(first._asked_edges, shortest, count),
+            shortest_cm=float(shortest),
+            dropped=dropped,
+            provenance=record,
+        )
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
+        found = [
+            tasks.Found(x._calls()._asdict(), x.unfinished.by_population, x.dropped)
+            for x in parts
+            if x.unfinished
+        ]
+        return replace(parts[0], provenance=record).holding(tasks.total(found)).finished()
+
+    def _calls(self) -> Calls:
+        span_bp = np.empty((0, 2)) if self.span_bp is None else self.span_bp
+        return Calls(self.ends, self.chromosome, self.length_cm, span_bp, self.start_cm)
+
+    def holding(self, found: tasks.Found) -> Self:
+        """The part that keeps these segments."""
+        assert self.unfinished is not None
+        rest = replace(self.unfinished, by_population=found.by_population)
+        dropped = parts.all_dropped([found.dropped])
+        return replace(self, **found.calls, dropped=dropped, unfinished=rest)
+
+    def finished(self) -> Self:
+        """The stats of a whole run, from all its segments."""
+        assert self.unfinished is not None
+        calls, edges = self._calls(), self.length_edges_cm
+        if not (calls.length_cm < edges[-1]).any():
+            cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
+            raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
+        shortest, repeated = float(calls.length_cm.min()), _listed_twice(calls)
+        start_cm, masks, masked = positions.locate(
+            calls, self.chromosomes_cm, self.masks, self.unfinished.by_map, self.unfinished.map_ends
+        )
+        if not (kept := ~(masked | repeated)).any():
+            remedy = "It lists the regions to leave out; what lies beyond the map goes too."
+            raise InputError("every segment meets the mask.", remedy)
+        dropped = {
+            "listed twice": int(repeated.sum()),
+            "masked": int(masked[~repeated].sum()),
+            "too long to fit": int((kept & (calls.length_cm >= edges[-1])).sum()),
+        }
+        by_population = True in self.unfinished.by_population
+        return replace(
+            self,
+            coordinates=_centres(self) if by_population else self.coordinates,
+            length_edges_cm=_from_threshold(edges, shortest, len(kept)),
+            by_population=by_population,
+            ends=calls.ends.compress(kept, axis=0),
+            chromosome=calls.chromosome[kept],
+            length_cm=calls.length_cm[kept],
+            start_cm=start_cm[kept],
+            masks=masks,
+            dropped=parts.all_dropped([self.dropped, dropped]),
+            shortest_cm=shortest,
+            unfinished=None,
+            span_bp=None,
+        )
+
+    def columns(self) -> frames.Columns:
+        """A row for each segment."""
+        rest = self.unfinished
+        by_population = True in rest.by_population if rest else self.by_population
+        names = np.array(self.populations if by_population else self.ids, object)
+        kind = "pop" if by_population else "id"
+        return {
+            f"{kind}1": names[self.ends[:, 0]],
+            f"{kind}2": names[self.ends[:, 1]],
+            "chrom": np.array([*self.chromosomes_cm, None], object)[self.chromosome],
+            "start_cm": self.start_cm.astype(float).round(5),
+            "length_cm": self.length_cm,
+        }
+
+    def caption(self) -> str:
+        return f"{len(self.length_cm):,} segments shared among {len(self.ids):,} samples"
+
+    def summary(self) -> dict[str, Any]:
+        """The totals that `show --json` prints."""
+        masks = self.masks[:0, :3] if self.unfinished else self.masks
+        return {
+            "method": self.method,
+            "part": self.part and [self.part.index, self.part.count],
+            "samples": len(self.ids),
+            "segments": int(np.count_nonzero(self.length_cm < self.length_edges_cm[-1])),
+            "locations": len(np.unique(self.coordinates, axis=0)),
+            "chromosomes": len(self.chromosomes_cm),
+            "genome_cm": float(positions.unmasked(self.lengths_cm, masks)[0].lengths_cm.sum()),
+            "lengths_cm": self.length_edges_cm[[0, -1]].tolist(),
+            "dropped": self.dropped,
+        }
+
+    def __str__(self) -> str:
+        facts = self.summary()
+        rows = [(name, facts[name]) for name in ("samples", "locations", "chromosomes")]
+        rows += [("part", f"{self.part.index} of {self.part.count}")] if self.part else []
+        rows.append(("genome (cM)", facts["genome_cm"]))
+        rows.append(("segments of {:g} to {:g} cM".format(*facts["lengths_cm"]), facts["segments"]))
+        return aligned(rows + [(f"left out: {why}", n) for why, n in self.dropped.items()])
+
+
+def _from_threshold(edges: FloatArray, shortest_cm: float, segments: int) -> FloatArray:
+    """Start the bins at the caller's own threshold, if the lack of shorter ones is no accident."""
+    if np.log(shortest_cm / edges[0]) < max(15 / segments, 0.002):
+        return edges
+    log.info("No segment is shorter than %g cM, so the bins start there.", shortest_cm)
+    return np.append(shortest_cm, edges[edges > shortest_cm])
+
+
+def _listed_twice(calls: Calls) -> BoolArray:
+    """The second copies, on chromosomes where every segment has one.
+
+    Other repeats are real: both haplotypes of a homozygous sample share the same stretch.
+    """
+    owner, repeated = calls.chromosome + 1, np.zeros(len(calls.ends), bool)
+    unpaired, lengths = np.zeros(owner.max() + 1, np.int64), calls.length_cm.view(np.int64)
+    np.bitwise_xor.at(unpaired, owner, lengths)
+    for i in np.flatnonzero((unpaired == 0) & (np.bincount(owner) >= 40)):
+        rows = np.flatnonzero(owner == i)
+        first, second = calls.ends[rows].astype(np.int64).T
+        keys = (first * second + (first + second << 40)) * 0x1E3779B97F4A7C15  # the same either way
+        keys ^= lengths[rows]
+        is_paired = not np.bitwise_xor.reduce(keys)
+        if is_paired and len(np.unique(keys)) > 0.4 * len(rows):  # inbred lines have four of each
+            repeated[rows[np.argsort(keys)[1::2]]] = True
+    return repeated
+
+
+def _joined_masks(
+    runs: Sequence[Stats], numbers: Sequence[IntArray], keys: list[str]
+) -> FloatArray:
+    """A chromosome's masks come from the runs with segments on it, which could place them."""
+    found: dict[int, tuple[bool, FloatArray]] = {}
+    for run, new in zip(runs, numbers):
+        has_segments = np.bincount(run.chromosome + 1, minlength=len(new))[1:] > 0
+        for old, i in enumerate(new[:-1].tolist()):
+            own = run.masks[run.masks[:, 0] == old] * [0, 1, 1] + [i, 0, 0]
+            if i not in found or has_segments[old] > found[i][0]:
+                found[i] = bool(has_segments[old]), own
+            elif has_segments[old] and not np.array_equal(own, found[i][1]):
+                raise InputError(f"the masks on chromosome {keys[i]} differ between these files.")
+    return np.concatenate([masks for _, masks in found.values()])
+
+
+def _centres(samples: Stats) -> np.ndarray:
+    """Each sample moved to the mean position of its population."""
+    assert samples.populations is not None
+    _, first, group = np.unique(samples.populations, return_index=True, return_inverse=True)
+    origin = samples.coordinates[first][group]
+    offsets = samples.coordinates - origin
+    if samples.geographic:
+        offsets = (offsets + 180) % 360 - 180  # a population may straddle the date line
+    means = [np.bincount(group, offset) / np.bincount(group) for offset in offsets.T]
+    return origin + np.column_stack(means)[group]

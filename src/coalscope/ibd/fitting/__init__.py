@@ -1,0 +1,1 @@
+"""From a stats file to a result."""

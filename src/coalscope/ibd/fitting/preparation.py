@@ -1,0 +1,189 @@
+"""From a stats file to the segments that a fit uses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.core.errors import InputError, listing
+from coalscope.ibd.data import positions
+from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.fitting import geography, screening, segment_depth
+from coalscope.ibd.fitting.geography import Geography
+from coalscope.ibd.fitting.screening import Shared
+from coalscope.ibd.models.theory import Genome
+
+
+class LeftOut(msgspec.Struct, kw_only=True):
+    """What the screening removed."""
+
+    chromosomes: list[str] = []  # never searched
+    gaps: list[tuple[str, float, float]] = []  # never searched: chromosome, from and to in cM
+    regions: list[tuple[str, float, float]] = []  # pile-ups
+    samples: list[str] = []  # never searched
+    misplaced: list[str] = []
+    relatives: list[tuple[str, str]] = []
+
+    def warnings(self) -> list[str]:
+        gaps, regions = (
+            [f"{name}:{low:g}-{high:g} cM" for name, low, high in x]
+            for x in (self.gaps, self.regions)
+        )
+        found = {
+            "chromosomes with no segment, which were never searched": self.chromosomes,
+            "regions with no segment, which were never searched": gaps,
+            "regions with a pile-up of segments": regions,
+            "samples with no segment, which were never searched": self.samples,
+            "samples who share with others far from their coordinates": self.misplaced,
+            "pairs of close relatives": [f"{a} and {b}" for a, b in self.relatives],
+        }
+        return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segments:
+    """The data in the form that a fit needs."""
+
+    geography: Geography
+    samples: IntArray  # rows of the sample table
+    link: IntArray  # of each segment
+    cell: IntArray  # its index in the flattened table [row, length bin]
+    chromosome: IntArray | None
+    edges_cm: FloatArray
+    genome: Genome
+    owners: IntArray  # the chromosome of each stretch of `genome`
+    ploidy: int
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return len(self.geography.distances_km), len(self.edges_cm) - 1
+
+    @cached_property
+    def tally(self) -> tuple[IntArray, IntArray, IntArray]:
+        """The link, cell and count of each combination that occurs."""
+        size = np.int64(np.prod(self.shape))
+        keys, counts = np.unique(self.link * size + self.cell, return_counts=True)
+        return *np.divmod(keys, size), counts
+
+    def totals(self, times: FloatArray | IntArray) -> tuple[FloatArray, FloatArray]:
+        """Pairs [row] and segments [row, bin], with each link counted some number of `times`."""
+        link, cell, count = self.tally
+        counts = np.bincount(cell, count * times[link], int(np.prod(self.shape)))
+        return times @ self.geography.pairs, counts.reshape(self.shape).astype(float)
+
+
+def prepare(
+    stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None
+) -> tuple[Segments, LeftOut]:
+    def among(samples: IntArray, ends: IntArray, source: Stats | Shared) -> Shared:
+        xy = stats.coordinates[samples]
+        found = geography.survey(xy, stats.geographic, directional=directional)
+        if habitat is not None:
+            rectangle = geography.in_habitat(xy, stats.geographic, habitat)
+            found = geography.with_coasts(found, *rectangle)
+        link, row = found.locate(ends)
+        return Shared(
+            geography=found,
+            samples=samples,
+            ends=ends,
+            link=link,
+            row=row,
+            length_cm=source.length_cm,
+            chromosome=source.chromosome,
+        )
+
+    edges, left_out, masks = stats.whole().length_edges_cm, LeftOut(), stats.masks
+    shared = among(np.arange(len(stats.ids)), stats.ends, stats)
+    if (has_chromosomes := stats.chromosome.min() >= 0) and screen:
+        masks, keep = _screen_genome(stats, shared, left_out)
+        shared = shared.where(keep)
+    genome, owners = positions.unmasked(stats.lengths_cm, masks)
+    if screen and not stats.by_population and len(shared.ends):
+        shared = _screen_samples(stats, shared, among, left_out)
+        pair_cm = stats.ploidy**2 * genome.lengths_cm.sum()
+        shared = _screen_pairs(stats, shared, pair_cm, left_out)
+    shared = shared.where(shared.length_cm < edges[-1])
+    if not len(shared.ends):
+        raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
+    found = Segments(
+        geography=shared.geography,
+        samples=shared.samples,
+        link=shared.link,
+        cell=shared.row * (len(edges) - 1) + _bins(stats, shared.length_cm, genome),
+        chromosome=shared.chromosome if has_chromosomes else None,
+        edges_cm=edges,
+        genome=genome,
+        owners=owners,
+        ploidy=stats.ploidy,
+    )
+    return found, left_out
+
+
+def _bins(stats: Stats, length_cm: FloatArray, genome: Genome) -> IntArray:
+    if length_cm.max() > stats.lengths_cm.max() * 1.05 + 1:
+        cause = f"a segment of {length_cm.max():g} cM is longer than every chromosome."
+        raise InputError(cause, "Check the chromosomes' lengths.")
+    # A caller's map may run slightly past the user's lengths, where no bin can be reached.
+    inner = stats.length_edges_cm[1:]
+    return inner[inner <= genome.lengths_cm.max() * (1 - 1e-9)].searchsorted(length_cm, "right")
+
+
+def _screen_samples(
+    stats: Stats,
+    shared: Shared,
+    among: Callable[[IntArray, IntArray, Shared], Shared],
+    left_out: LeftOut,
+) -> Shared:
+    """Less the samples that were never searched, or are misplaced."""
+    if len(apart := screening.separate_batches(shared)):
+        raise InputError(
+            "the samples fall into groups that live near each other but share no segment, "
+            f"such as those of {' and '.join(stats.ids[i] for i in apart)}.",
+            "Call segments on all samples together, or fit each group with its own table.",
+        )
+    gone = screening.uncalled_samples(shared), screening.misplaced_samples(shared)
+    left_out.samples, left_out.misplaced = ([stats.ids[i] for i in x] for x in gone)
+    if not (is_gone := np.isin(shared.samples, np.concatenate(gone))).any():
+        return shared
+    shared = shared.where(~shared.touching(is_gone))
+    renumbered = np.cumsum(~is_gone, dtype=np.int32) - 1
+    return among(shared.samples[~is_gone], renumbered[shared.ends], shared)
+
+
+def _screen_pairs(stats: Stats, shared: Shared, pair_cm: float, left_out: LeftOut) -> Shared:
+    related, theirs = screening.relatives(shared, pair_cm)
+    left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[related]]
+    return replace(shared.where(~theirs), geography=shared.geography.without(related))
+
+
+def _screen_genome(stats: Stats, shared: Shared, left_out: LeftOut) -> tuple[FloatArray, BoolArray]:
+    """The masks, with unsearched parts and pile-ups added, and the segments clear of them."""
+    lengths, names = stats.lengths_cm, list(stats.chromosomes_cm)
+    genome, owners = positions.unmasked(lengths, stats.masks)
+    room = np.maximum(genome.lengths_cm - stats.length_edges_cm[0], 0)
+    room = np.bincount(owners, room, len(lengths)).astype(float)
+    uncalled = np.flatnonzero(segment_depth.uncalled_chromosomes(stats.chromosome, room))
+    left_out.chromosomes = [names[i] for i in uncalled]
+    masks = np.vstack([stats.masks, np.column_stack([uncalled, 0 * uncalled, lengths[uncalled]])])
+
+    if np.isnan(stats.start_cm).any():
+        gaps, piles = masks[:0], segment_depth.crowded_chromosomes(stats.chromosome, lengths)
+    else:
+        track = segment_depth.Depth(lengths, stats.chromosome, stats.start_cm, stats.length_cm)
+        gaps = track.gaps(masks)
+        farthest = shared.row > np.cumsum(shared.by_row).searchsorted(0.9 * len(shared.row))
+        piles = track.pile_ups(np.vstack([masks, gaps]), stats.ends, farthest)
+    left_out.gaps, left_out.regions = (
+        [(names[int(i)], low, min(high, lengths[int(i)].item())) for i, low, high in x.tolist()]
+        for x in (gaps, piles)
+    )
+    found, keep = np.vstack([gaps, piles]), np.ones(len(stats.ends), bool)
+    for owner in np.unique(found[:, 0]):
+        own = stats.chromosome == owner
+        starts, lows, highs = stats.start_cm[own], *found[found[:, 0] == owner, 1:].T
+        meets = positions.overlapping(starts, starts + stats.length_cm[own], lows, highs)
+        keep[own] = ~(meets | np.isnan(starts))
+    return np.vstack([masks, found]), keep

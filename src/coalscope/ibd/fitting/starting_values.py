@@ -1,0 +1,83 @@
+"""The power law that every fit begins with, which chooses the pairs and gives starting values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coalscope.core.errors import InputError, check_range
+from coalscope.ibd.fitting.likelihood import SharingProblem
+from coalscope.ibd.models import catalogue, theory
+from coalscope.ibd.models.catalogue import Guess
+from coalscope.inference.optimise import climb
+from coalscope.inference.parameters import Values
+
+_SIGMAS = np.geomspace(0.7, 2, 7)  # over a guess from how far segments reach
+_BETAS = np.linspace(-1, 2.5, 15)
+
+
+def fit_pilot(
+    problem: SharingProblem, min_distance: float | str
+) -> tuple[SharingProblem, Values, float]:
+    """The pairs to keep, a power law fitted to them, and the distance that they lie beyond.
+
+    For "auto", pairs closer than sigma go and the power law is refitted, until none is left. Every
+    model thus sees the same data, as a comparison needs.
+    """
+    is_auto = min_distance == "auto"
+    cutoff = float(np.finfo(float).tiny) if is_auto else _kilometres(min_distance)
+    problem = _beyond(problem, cutoff)
+    space = catalogue.family("power", _first_guess(problem), {}).space
+    point = space.start
+    while True:
+        point = climb(problem, space, point).point
+        values = space.values(point)
+        if is_auto:
+            cutoff = max(cutoff, values["sigma"])
+        if problem.distances_km[0] >= cutoff:
+            return problem, values, cutoff
+        # A poor first fit can put sigma far too high, so go a little of the way at a time.
+        cutoff = min(cutoff, problem.distance_holding(0.1))
+        problem = _beyond(problem, cutoff)
+
+
+def _kilometres(distance: float | str) -> float:
+    try:
+        kilometres = float(distance)
+    except ValueError as error:
+        raise InputError(f"--min-distance must be auto or a number, not '{distance}'.") from error
+    check_range("--min-distance", kilometres, 0, 1e9)
+    return kilometres
+
+
+def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
+    first = int(np.searchsorted(problem.data.geography.distances_km, distance_km))
+    problem = problem.beyond(max(first, problem.first))
+    if not problem.counts.any():
+        apart = f"over {distance_km:.4g} km apart" if distance_km > 1e-9 else "in different places"
+        raise InputError(
+            f"no segment is shared by samples {apart}.",
+            "Check the coordinates. Samples must span several times the dispersal distance; "
+            "--min-distance 0 keeps every pair.",
+        )
+    return problem
+
+
+def _first_guess(problem: SharingProblem) -> Guess:
+    """The best of a grid, judged by the totals for each distance and for each length."""
+    reach = problem.distance_holding(0.5) or problem.distances_km[-1] or 1.0
+    sigmas = _SIGMAS * reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2
+    t, weights = problem.lengths.nodes(())[0], problem.lengths.by_bin(())
+    true, false, pairs = weights[:-1], weights[-1], problem.pairs
+    chance = theory.coalescence(problem.distances_km**2, sigmas[:, None, None] ** 2 * t, t**0)
+    powers = t ** _BETAS[:, None]
+    # Both are [sigma, beta, row or bin], at a density of 1.
+    by_row = (powers * true.sum(axis=1)) @ chance.mT * pairs
+    by_bin = (pairs @ chance)[:, None] * powers @ true
+    seen = np.append(problem.counts.sum(axis=1), problem.counts.sum(axis=0))
+    real = max(seen.sum() / 2 - pairs.sum() * false.sum(), seen.sum() / 20)
+    densities = np.maximum(by_row.sum(axis=2) / real, 1e-100)
+    due = np.concatenate([by_row, by_bin], axis=2) / densities[:, :, None]
+    due += np.append(pairs * false.sum(), pairs.sum() * false) + 1e-200
+    i, j = np.unravel_index(np.argmax(np.log(due) @ seen - due.sum(axis=2)), densities.shape)
+    guess = Guess(sigma=float(sigmas[i]), beta=float(_BETAS[j]))
+    return replace(guess, density=float(densities[i, j]) * guess.age**-guess.beta)

@@ -1,0 +1,166 @@
+"""Histories of dispersal and density. Time t is in generations ago, and density per km²."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, check_positive, check_range
+
+BETA_RANGE = (-10.0, 10.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class History(ABC):
+    """`sigma` is the standard deviation, along one axis, of the distance from parent to child.
+
+    It was `sigma_past` before the time `sigma_change`, if those are given. Where dispersal differs
+    by direction, sigma is the geometric mean over the two principal axes: `stretch_ew` is the log
+    of the ratio east-west to north-south, and `stretch_ne` that of north-east to north-west.
+    """
+
+    sigma: float
+    sigma_past: float | None = None
+    sigma_change: float | None = None
+    stretch_ew: float = 0.0
+    stretch_ne: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_positive("sigma", self.sigma)
+        if self.sigma_past is not None or self.sigma_change is not None:
+            check_positive("sigma_past", self.sigma_past or 0)
+            check_positive("sigma_change", self.sigma_change or 0)
+        check_range("the stretch", math.hypot(self.stretch_ew, self.stretch_ne), 0, 10)
+
+    @abstractmethod
+    def density_at(self, t: FloatArray) -> FloatArray:
+        """Diploids per km²."""
+
+    @property
+    def density_breaks(self) -> tuple[float, ...]:
+        return ()
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        """The times at which the history is not smooth."""
+        return (*self.density_breaks, *filter(None, [self.sigma_change]))
+
+    def variance_at(self, t: FloatArray) -> FloatArray:
+        """The variance, along one axis, of an ancestor's distance from its descendant."""
+        past = np.maximum(t - (self.sigma_change or math.inf), 0)
+        return self.sigma**2 * (t - past) + (self.sigma_past or 0) ** 2 * past
+
+    def shape(self) -> FloatArray:
+        """The covariance of a step (east, north), over sigma². Its determinant is 1."""
+        a, b = self.stretch_ew, self.stretch_ne
+        size = math.hypot(a, b)
+        return math.cosh(size) * np.eye(2) + (math.sinh(size) / size if size else 1) * np.array(
+            [[a, b], [b, -a]]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerLaw(History):
+    """A density of `density` x t^-beta. beta > 0 is growth toward the present."""
+
+    density: float
+    beta: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("density", self.density)
+        check_range("beta", self.beta, *BETA_RANGE)
+
+    def density_at(self, t: FloatArray) -> FloatArray:
+        return self.density * t**-self.beta
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerSum(History):
+    """Power laws whose sharing adds: 1 / D(t) is the sum of t^beta / density over the terms."""
+
+    densities: Sequence[float]
+    betas: Sequence[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < len(self.densities) == len(self.betas):
+            raise InputError("each term needs a density and a beta.")
+        for density, beta in zip(self.densities, self.betas):
+            PowerLaw(sigma=self.sigma, density=density, beta=beta)
+
+    def density_at(self, t: FloatArray) -> FloatArray:
+        return 1 / np.sum([t**beta / x for x, beta in zip(self.densities, self.betas)], axis=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exponential(History):
+    """Growth at a rate per generation since `growth_start`, up to `density` today.
+
+    The density before that is constant: under endless growth, sharing would be infinite.
+    """
+
+    density: float
+    growth: float
+    growth_start: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("density", self.density)
+        check_positive("growth_start", self.growth_start)
+        check_range("growth", self.growth, -1, 1)
+
+    @property
+    def density_breaks(self) -> tuple[float, ...]:
+        return (self.growth_start,)
+
+    def density_at(self, t: FloatArray) -> FloatArray:
+        return self.density * np.exp(
+            np.clip(-self.growth * np.minimum(t, self.growth_start), -99, 99)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Epochs(History):
+    """densities[0] back to times[0], then densities[1], and so on."""
+
+    densities: Sequence[float]
+    times: Sequence[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.densities) != len(self.times) + 1 or not (np.diff([0, *self.times]) > 0).all():
+            raise InputError("epochs need rising times, and one more density than times.")
+        for density in self.densities:
+            check_positive("a density", density)
+
+    @property
+    def density_breaks(self) -> tuple[float, ...]:
+        return tuple(self.times)
+
+    def density_at(self, t: FloatArray) -> FloatArray:
+        return np.array(self.densities, float)[np.searchsorted(self.times, t)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Custom(History):
+    """Any smooth density, as a function of an array of times."""
+
+    function: Callable[[FloatArray], FloatArray]
+
+    def density_at(self, t: FloatArray) -> FloatArray:
+        try:
+            with np.errstate(all="ignore"):
+                density = np.broadcast_to(np.asarray(self.function(t), float), t.shape)
+        except Exception as error:
+            raise InputError(
+                f"the density function failed: {type(error).__name__}: {error}"
+            ) from error
+        if not (density > 0).all():
+            raise InputError(
+                f"the density is not positive {t[~(density > 0)][0]:.3g} generations ago."
+            )
+        return np.clip(density, 1e-100, 1e100)

@@ -1,0 +1,156 @@
+"""Expected sharing of segments between two haploid genomes. Lengths are in Morgans inside.
+
+The expectation is an integral over the age t of the common ancestor, taken in log t, where the
+integrand is smooth and bell-shaped:
+
+    sharing[distance, length bin] = coalescence[distance, t] @ segments[t, length bin]
+"""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.polynomial import legendre
+from numpy.typing import ArrayLike
+
+from coalscope.core.arrays import FloatArray, bin_edges
+from coalscope.core.errors import InputError
+from coalscope.ibd.models import catalogue
+from coalscope.ibd.models.histories import History
+
+MOST_BINS = 2000
+
+
+class Genome(NamedTuple):
+    """Stretches of genome. A segment can stop at a chromosome's end, but is lost at a mask."""
+
+    lengths_cm: FloatArray
+    ends: FloatArray  # how many of each stretch's two ends are a chromosome's
+
+    @classmethod
+    def whole(cls, lengths_cm: ArrayLike) -> Self:
+        lengths = np.atleast_1d(np.asarray(lengths_cm, float))
+        if not (np.isfinite(lengths) & (lengths > 0)).all() or not lengths.size:
+            raise InputError("chromosome lengths must be positive numbers.")
+        return cls(lengths, np.full(len(lengths), 2.0))
+
+    def reaching(self, lengths_cm: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """For each length, the stretches that reach it: their number, ends, and Morgans past it."""
+        order = np.argsort(self.lengths_cm)
+        shorter = self.lengths_cm[order].searchsorted(lengths_cm)
+        columns = np.array([np.ones(len(order)), self.ends[order], self.lengths_cm[order]])
+        count, ends, total = np.cumulative_sum(columns[:, ::-1], axis=1, include_initial=True)[
+            :, len(order) - shorter
+        ]
+        return count, ends, (total - count * np.minimum(lengths_cm, self.lengths_cm.max())) / 100
+
+
+def expected(
+    model: Any,
+    *,
+    values: Mapping[str, float] | None = None,
+    distances: ArrayLike,
+    length_edges_cm: ArrayLike,
+    chromosomes_cm: ArrayLike,
+    edge_effects: bool = True,
+    bearing: float = 0.0,
+) -> FloatArray:
+    """Segments shared by a pair of haploid genomes, [distance, length bin].
+
+    `model` is a history such as `PowerLaw`, or any model that `fit` takes, with its `values`.
+    Distances are in km, along a `bearing` in degrees east of north. Bins are [low, high), and the
+    last edge may be infinite. Two diploids share four times as much. At distance 0 the number can
+    be infinite, since the model lets ancestors be arbitrarily recent. Without `edge_effects`,
+    segments never meet the end of a chromosome.
+    """
+    model = catalogue.build(model, values or {})
+    r, genome = np.atleast_1d(np.asarray(distances, float)), Genome.whole(chromosomes_cm)
+    edges = bin_edges("length_edges_cm", length_edges_cm, most_bins=MOST_BINS)
+    if not (np.isfinite(r) & (r >= 0)).all() or r.ndim > 1 or not r.size:
+        raise InputError("distances must be a list of numbers, none negative.")
+    if edges[0] == 0:
+        raise InputError("the shortest length must be above 0: ever shorter segments are endless.")
+    squares = r**2 * stretch(
+        model, np.array([-np.cos(np.radians(2 * bearing)), np.sin(np.radians(2 * bearing))])
+    )
+    sigmas = sorted([model.sigma, model.sigma_past or model.sigma])
+    # The integrand peaks where 2 L t = z / 2, with a width in log t of z^-1/2. Past z = 750 the
+    # result underflows.
+    z = np.minimum(np.sqrt(2 * edges[[0, -2]] / 100 * squares.max()) / sigmas[0], 750)
+    earliest = np.clip(squares[r > 0].min(initial=np.inf) / sigmas[1] ** 2 / 400, 1e-25, 1e-12)
+    latest = (z[0] + 100) / (2 * edges[0] / 100)
+    t, weights = ages(
+        earliest, max([latest, *model.breaks]) + latest, model.breaks, 2 / np.sqrt(z[1] + 40), 6
+    )
+    terms = weights[:, None] * segments(t, edges, genome, edge_effects)
+    chance = coalescence(squares, model.variance_at(t), model.density_at(t))
+    return chance @ terms + _before_first(chance[:, :6] @ terms[:6], chance[:, 6:12] @ terms[6:12])
+
+
+def _before_first(first: FloatArray, second: FloatArray) -> FloatArray:
+    """At distance 0, the sums over the first two panels go on toward t = 0 geometrically."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = np.nan_to_num(first / second)
+        return np.where(ratio < 1 - 1e-9, first * ratio / (1 - ratio), np.inf)
+
+
+_gauss = functools.cache(legendre.leggauss)
+
+
+def quadrature(cuts: FloatArray, order: int) -> tuple[FloatArray, FloatArray]:
+    """Gauss-Legendre nodes and weights on the panels between `cuts`."""
+    nodes, weights = _gauss(order)
+    halves = np.diff(cuts)[:, None] / 2
+    return (cuts[:-1, None] + halves * (1 + nodes)).ravel(), (halves * weights).ravel()
+
+
+def ages(
+    first: float, last: float, breaks: Iterable[float], width: float, order: int
+) -> tuple[FloatArray, FloatArray]:
+    """Times and weights for an integral over t, on panels in log t that also end at `breaks`."""
+    cuts = np.arange(np.log(first), np.log(last) + width, width)
+    logs, weights = quadrature(
+        np.union1d(cuts, np.log([x for x in breaks if first < x < last])), order
+    )
+    return np.exp(logs), weights * np.exp(logs)
+
+
+def stretch(model: History, directions: FloatArray) -> FloatArray:
+    """What multiplies a squared distance whose angle a from east has these (cos 2a, sin 2a)."""
+    (east, across), (_, north) = model.shape()
+    return (east + north) / 2 - directions @ np.array([(east - north) / 2, across])
+
+
+def coalescence(squares: FloatArray, variance: FloatArray, density: FloatArray) -> FloatArray:
+    """The chance [squared distance, t] that two lineages coalesce in a generation."""
+    return np.exp(squares[:, None] * (-0.25 / variance) - np.log(8 * np.pi * variance * density))
+
+
+def segments(
+    t: FloatArray, edges_cm: FloatArray, genome: Genome, edge_effects: bool = True
+) -> FloatArray:
+    """Segments [t, length bin] between two genomes whose common ancestor lived t generations ago.
+
+    In a stretch of length G with k ends, those of length L or more number
+    (2 (G - L) t + k - 1) exp(-2 L t), and exp(-2 G t) more where k = 0. The difference between two
+    edges is arranged so that, for whole chromosomes, nothing cancels.
+    """
+    count, ends, excess = genome.reaching(edges_cm)
+    constant, rate = ends - count, 2 * t[:, None]
+    if not edge_effects:
+        constant, excess = 0 * constant, 0 * excess + genome.lengths_cm.sum() / 100
+    dropped = -(rate * np.diff(excess) + np.diff(constant))
+    broken = -(rate * excess[1:] + constant[1:]) * np.expm1(-rate * np.diff(edges_cm) / 100)
+    found = np.exp(-rate * edges_cm[:-1] / 100) * (dropped + broken)
+    if len(inner := genome.lengths_cm[genome.ends == 0]):
+        in_bin = np.digitize(inner, edges_cm)[:, None] == np.arange(1, len(edges_cm))
+        return np.maximum(found + np.exp(-rate * inner / 100) @ in_bin, 0)
+    return found
+
+
+def segments_per_cm(t: FloatArray, lengths_cm: FloatArray, genome: Genome) -> FloatArray:
+    """The density [t, length] of `segments`, less those that span a whole chromosome."""
+    _, ends, excess = genome.reaching(lengths_cm)
+    rate = 2 * t[:, None]
+    return np.exp(-rate / 100 * lengths_cm) * (np.hstack([rate, rate**2]) / 100 @ [ends, excess])

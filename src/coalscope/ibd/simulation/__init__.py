@@ -1,0 +1,1 @@
+"""Shared segments with a known dispersal and density."""

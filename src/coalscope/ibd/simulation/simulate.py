@@ -1,0 +1,266 @@
+"""`ibd simulate`: shared segments with a known dispersal and density, traced backward in time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coalscope.core import storage
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, check_positive, check_range, choose
+from coalscope.core.provenance import checked_seed
+from coalscope.core.tables.reading import Frame
+from coalscope.core.text import Facts
+from coalscope.genome.maps import LONGEST_CHROMOSOME_CM
+from coalscope.ibd.calling import error_model
+from coalscope.ibd.data import stats as summaries
+from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.models import catalogue
+from coalscope.ibd.models.theory import Genome
+from coalscope.ibd.simulation.landscapes import FINEST_CM, KERNELS, Landscape
+from coalscope.inference.parameters import Values
+
+LAYOUTS = ("regular", "random", "clumped")
+MOST_PIECES = 50_000_000  # genomes x the genome's length / the shortest piece that is traced
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulated(Facts):
+    """Segments are rows (genome, genome, chromosome, start cM, end cM); sample i has the genomes
+    from i x ploidy on.
+    """
+
+    coordinates: FloatArray
+    chromosomes_cm: FloatArray
+    ploidy: int
+    width_km: float
+    segments: FloatArray
+    true_segments: FloatArray | None  # where calling errors were added
+    seed: int
+
+    def stats(self, **options: Any) -> Stats:
+        """What `ibd.stats` makes of the files."""
+        tables = self.tables()
+        return summaries.stats(
+            tables["segments.tsv"],
+            samples=Frame(
+                dict(zip(("id", "x_km", "y_km"), tables["samples.tsv"].columns.values()))
+            ),
+            chromosomes=tables["chromosomes.tsv"],
+            ploidy=self.ploidy,
+            **options,
+        )
+
+    def tables(self) -> dict[str, Frame]:
+        """By file name. Positions are at 1 cM to the megabase."""
+        ids = np.array([f"s{i + 1}" for i in range(len(self.coordinates))])
+        (x, y), numbers = self.coordinates.T, 1 + np.arange(len(self.chromosomes_cm))
+
+        def segments(rows: FloatArray) -> Frame:
+            whole = (rows * [1, 1, 1, 1e6, 1e6]).round().astype(int)
+            first, second, chromosome, start, end = whole.T
+            people = {"id1": ids[first // self.ploidy], "id2": ids[second // self.ploidy]}
+            place = {"chrom": chromosome + 1, "start": start + 1, "end": end}
+            return Frame({**people, **place, "length_cm": (end - start) / 1e6})
+
+        found = {
+            "samples.tsv": Frame({"id": ids, "x": x, "y": y}),
+            "chromosomes.tsv": Frame({"chrom": numbers, "length_cm": self.chromosomes_cm}),
+            "segments.tsv": segments(self.segments),
+        }
+        if self.true_segments is not None:
+            found["true_segments.tsv"] = segments(self.true_segments)
+        return found
+
+    def save(self, folder: storage.FilePath) -> None:
+        """Write the tables into a folder."""
+        tables = self.tables()
+        with _folder(folder).writing() as out:
+            with storage.replacing(out / "simulation.json", None) as file:
+                file.write(storage.to_document(storage.SIMULATION, self.summary()))
+            if "true_segments.tsv" not in tables:  # it would not match the new segments
+                (out / "true_segments.tsv").unlink(missing_ok=True)
+            for name, table in tables.items():
+                rows = table.columns, *table.itertuples()
+                with storage.replacing(out / name, None) as file:
+                    file.writelines(("\t".join(map(str, row)) + "\n").encode() for row in rows)
+
+    def summary(self) -> dict[str, Any]:
+        counts = {"samples": len(self.coordinates), "segments": len(self.segments)}
+        return {**counts, "ploidy": self.ploidy, "width_km": self.width_km, "seed": self.seed}
+
+
+def simulate(
+    model: Any = "power",
+    *,
+    values: Values | None = None,
+    samples: int | ArrayLike = 144,
+    layout: str = "regular",
+    extent: float | None = None,
+    width: float | None = None,
+    edges: str = "torus",
+    kernel: str = "gaussian",
+    spacing: float | None = None,
+    patches: ArrayLike | None = None,
+    chromosomes_cm: Sequence[float] = (150.0,) * 10,
+    ploidy: int = 2,
+    shortest_cm: float = 4.0,
+    generations: int | None = None,
+    detectable: bool = False,
+    errors: Any = "none",
+    seed: int | None = None,
+    output: storage.FilePath | None = None,
+) -> Simulated:
+    """Simulate the segments of `shortest_cm` or more. Distances are in km.
+
+    `model` is a history such as `PowerLaw`, or a model's name with its `values`. The habitat is a
+    square of this `width`, whose `edges` are a "torus" or "reflecting", with demes `spacing` apart.
+    `samples` is a number, laid out "regular", "random" or "clumped" in a central square of side
+    `extent`; or their coordinates. `patches[east, north]` multiplies each deme's density.
+
+    `detectable` joins segments that touch, as a caller would, if they are under `generations` old.
+    `errors` is as in `fit`; segments are then kept down to 1 cM, since calls can lengthen them.
+    The tables are written into the folder `output`, if one is given.
+    """
+    history, genome = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)
+    seed = checked_seed(seed)
+    check_range("ploidy", ploidy, 1, 2)
+    check_range("a chromosome's length in cM", genome.lengths_cm.max(), 0, LONGEST_CHROMOSOME_CM)
+    check_range("the shortest length", shortest_cm, 0.1, 1000)
+    rng = np.random.default_rng(seed)
+    caller = error_model.caller(errors, 1.0, genome.lengths_cm.sum(), ploidy)
+    true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
+    if generations is None:  # go on until no piece is long enough
+        generations = int(min(1500 / true_cm, 1000 if detectable else np.inf))
+    check_range("the number of generations", generations, 1, 100_000)
+    km = np.asarray(samples, float)
+    count = len(km) if km.ndim else int(km)
+    per_cm = generations / 100 if detectable else 1 / true_cm
+    most = MOST_PIECES // (ploidy * genome.lengths_cm.sum() * per_cm)
+    check_range("the number of samples", count, 2, most)
+
+    kernel = choose("dispersal kernel", kernel, KERNELS)
+    density = float(history.density_at(np.array([25.0]))[0])
+    widest = max(history.sigma, history.sigma_past or 0)
+    if spacing is None:  # a whole number of diploids in each deme
+        area = 4 * history.sigma**2 if kernel == "stepping-stone" else history.sigma**2 / 2
+        spacing = math.sqrt(math.ceil(density * area) / density)
+    if extent is None:
+        extent = min(2 * history.sigma * math.ceil(math.sqrt(count)), width or math.inf)
+    if width is None:
+        width = extent + 80 * widest
+    for name, value in (("the spacing", spacing), ("the width", width), ("the extent", extent)):
+        check_positive(name, value)
+    side = round(width / spacing)
+    check_range("the number of demes along a side", side, 1, 100_000)
+    check_range("sigma over the spacing", widest / spacing, 0, 100_000)
+    patches = None if patches is None else np.asarray(patches, float)
+    if patches is not None and not (patches.shape == (side, side) and (patches > 0).all()):
+        raise InputError(f"patches must be {side} by {side} positive numbers, one for each deme.")
+    landscape = Landscape(
+        history=history,
+        kernel=kernel,
+        side=side,
+        spacing_km=width / side if kernel == "fleming-viot" else spacing,
+        wraps=choose("kind of edges", edges, ("torus", "reflecting")) == "torus",
+        patches=patches,
+    )
+    if not km.ndim:
+        km = _lay_out(count, choose("layout", layout, LAYOUTS), rng) * extent + (width - extent) / 2
+    if km.shape != (count, 2) or not ((km >= 0) & (km <= width)).all():
+        raise InputError(
+            f"the samples must lie within the habitat, from 0 to {width:g} km each way."
+        )
+    if output is not None:
+        _folder(output).claim()
+    km = landscape.settle(km)
+
+    homes = km.repeat(ploidy, axis=0)
+    rows = landscape.trace(homes, genome.lengths_cm, true_cm, generations, detectable, rng)
+    rows = rows[rows[:, 0] // ploidy != rows[:, 1] // ploidy]
+    rows[:, :2].sort()
+    rows = rows[np.lexsort(rows.T[::-1])]
+    rows = _at_least(_joined(rows) if detectable else rows, true_cm)
+    called = (
+        _miscalled(rows, caller, genome.lengths_cm, count, ploidy, true_cm, rng) if caller else rows
+    )
+    made = Simulated(
+        coordinates=km,
+        chromosomes_cm=genome.lengths_cm,
+        ploidy=ploidy,
+        width_km=landscape.width_km,
+        segments=called,
+        true_segments=rows if caller else None,
+        seed=seed,
+    )
+    if output is not None:
+        made.save(output)
+    return made
+
+
+def _folder(path: storage.FilePath) -> storage.Folder:
+    tables = "samples.tsv", "chromosomes.tsv", "segments.tsv", "true_segments.tsv"
+    return storage.Folder(Path(path), "ibd simulate", ["simulation.json", *tables])
+
+
+def _lay_out(count: int, layout: str, rng: np.random.Generator) -> FloatArray:
+    """Positions in the unit square."""
+    if layout == "regular":
+        side = math.ceil(math.sqrt(count))
+        return (np.column_stack(np.divmod(np.arange(count), side)) + 0.5) / side
+    if layout == "random":
+        return rng.random((count, 2))
+    centres = rng.uniform(0.1, 0.9, (math.ceil(math.sqrt(count)), 2))
+    return np.clip(centres[np.arange(count) % len(centres)] + rng.normal(0, 0.03, (count, 2)), 0, 1)
+
+
+def _at_least(rows: FloatArray, shortest_cm: float) -> FloatArray:
+    return rows[rows[:, 4] - rows[:, 3] >= shortest_cm]
+
+
+def _joined(rows: FloatArray) -> FloatArray:
+    """Sorted segments, joined where one ends as the next begins."""
+    begins = np.ones(len(rows), bool)
+    gaps = rows[1:, 3] - rows[:-1, 4]
+    begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (gaps > 5 * FINEST_CM)
+    return np.column_stack([rows[begins, :4], rows[np.roll(begins, -1), 4]])
+
+
+def _miscalled(
+    rows: FloatArray,
+    caller: error_model.Caller,
+    lengths_cm: FloatArray,
+    samples: int,
+    ploidy: int,
+    shortest_cm: float,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """True segments lost or given another length, about the same middle, and false ones added."""
+    true_cm, chance = rows[:, 4] - rows[:, 3], rng.random(len(rows))
+    seen = caller.longer_than(true_cm, np.array(shortest_cm)) > chance
+    low, high = np.full(seen.sum(), shortest_cm), true_cm[seen] + 100
+    for _ in range(30):  # invert the distribution by bisection
+        middle = (low + high) / 2
+        is_longer = caller.longer_than(true_cm[seen], middle) > chance[seen]
+        low, high = np.where(is_longer, middle, low), np.where(is_longer, high, middle)
+
+    edges = shortest_cm + np.arange(0, 30, 0.02)
+    pair_cm = lengths_cm.sum() * ploidy**2 * math.comb(samples, 2)
+    false_cm = edges[:-1].repeat(rng.poisson(pair_cm * caller.false_positives(edges)))
+    first = rng.integers(samples, size=len(false_cm))
+    second = (first + rng.integers(1, samples, len(first))) % samples
+    chromosome = rng.choice(len(lengths_cm), len(first), p=lengths_cm / lengths_cm.sum())
+    owners = np.vstack(
+        [rows[seen, :3], np.column_stack([ploidy * first, ploidy * second, chromosome])]
+    )
+    middles = np.append(
+        rows[seen, 3:].mean(axis=1), rng.random(len(first)) * lengths_cm[chromosome]
+    )
+    room = lengths_cm[owners[:, 2].astype(int)]
+    called_cm = np.minimum(np.append(low, false_cm + 0.02 * rng.random(len(first))), room)
+    starts = np.clip(middles - called_cm / 2, 0, room - called_cm)
+    return np.column_stack([owners, starts, starts + called_cm])

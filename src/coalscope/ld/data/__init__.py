@@ -1,0 +1,1 @@
+"""From genotypes to sums of the two-locus statistics in each block."""

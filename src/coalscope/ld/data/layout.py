@@ -1,0 +1,73 @@
+"""What `ld stats` sums: its sites, bins, blocks and arrays."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.ld.models import basis, joint_spectrum
+
+_BLOCK_IN_BINS = 4  # a block spans this many times the longest distance in a bin,
+_SHORTEST_BLOCK = 2e-3  # and at least this many Morgans
+
+
+class Placed(NamedTuple):
+    """Sites on the genetic map. Those of two stretches are unlinked."""
+
+    stretch: IntArray  # a number that never falls
+    positions: np.ndarray
+    r: FloatArray
+    slack: FloatArray  # how far short of a bin's edge a distance counts as on it
+    alleles: IntArray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is summed. It follows from the options alone, never from the genotypes."""
+
+    people: tuple[int, ...]  # in each population
+    edges: FloatArray
+    phased: bool
+
+    @property
+    def block_width(self) -> float:
+        return float(max(_BLOCK_IN_BINS * self.edges[-1], _SHORTEST_BLOCK))
+
+    @functools.cached_property
+    def fine_edges(self) -> FloatArray:
+        """The bins, cut finely enough to show how the distances within each are spread."""
+        cuts = self.edges[-1] * np.logspace(-6, 0, 60, endpoint=False)
+        apart = np.abs(cuts[:, None] - self.edges).min(axis=1) > 0.01 * cuts
+        return np.union1d(self.edges, cuts[apart & (cuts > self.edges[0])])
+
+    @functools.cached_property
+    def spectrum_sizes(self) -> list[int]:
+        """The sample that the spectrum is projected to. It leaves room for missing calls."""
+        most = joint_spectrum.SAMPLE_SIZES.get(len(self.people))
+        return [min(most, max(int(0.8 * n), 2)) for n in self.people] if most else []
+
+    def no_blocks(self) -> dict[str, np.ndarray]:
+        """The arrays of `Stats`, without any rows."""
+        count, bins = len(self.people), len(self.edges) - 1
+        two_locus, one_locus = map(len, basis.names(count))
+        shapes = {
+            "sites": (),
+            "bases": (),
+            "pairs": (bins,),
+            "spacing": (count, len(self.fine_edges) - 1, 2),
+            "sums": (bins, two_locus),
+            "heterozygosity": (one_locus,),
+            "between_people": (one_locus,),
+            "within_people": (count,),
+            "spectrum": [m + 1 for m in self.spectrum_sizes] or (0,),
+        }
+        return {
+            x: np.zeros((0, *shapes[x]), int if x in ("sites", "pairs") else float) for x in shapes
+        }
+
+    @functools.cached_property
+    def choose(self) -> FloatArray:
+        n, k = np.arange(max(self.people) + 1.0)[:, None], np.arange(max([0, *self.spectrum_sizes]))
+        return np.hstack([np.ones_like(n), np.cumprod(np.maximum(n - k, 0) / (k + 1), axis=1)])

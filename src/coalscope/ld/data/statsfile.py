@@ -1,0 +1,346 @@
+"""The stats file of `ld`: sums for each block, and how files of them are merged."""
+
+import itertools as it
+import logging
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from coalscope.core import frames, parts
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, listing
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import aligned
+from coalscope.genome.chromosomes import LONGEST_FLAT_BP
+from coalscope.genotypes import counts
+from coalscope.genotypes.quality import kinship
+from coalscope.genotypes.sources import IDLE_MASK
+from coalscope.ld import plots
+from coalscope.ld.data import block_sums
+from coalscope.ld.data.block_sums import Tally
+from coalscope.ld.data.chromosome_spans import Extent
+from coalscope.ld.models import basis
+from coalscope.plotting.figures import Drawable, Figure
+
+log = logging.getLogger(__name__)
+
+_BY_BLOCK = (
+    *("sites", "bases", "pairs", "spacing", "sums", "spectrum"),
+    *("heterozygosity", "between_people", "within_people"),
+)
+INBRED = "samples are inbred, so their haplotypes are not independent"
+
+
+class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
+    """What a part keeps of its `Tally`, for the steps that need the whole run."""
+
+    stretches: list[tuple[Extent, int]]  # with the number of blocks in each
+    calls: list[list[int]]
+    carriers: list[int]
+    mapped: list[str]
+    masked: list[str] | None  # None without a mask
+    map_is_for_one: bool  # whether it names no chromosome and is not uniform
+    map_names: list[str] = msgspec.field(default_factory=list)
+
+
+class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True):
+    """Raw sums for each block. A pair of sites belongs to the block of its left site."""
+
+    method: ClassVar[str] = "ld"
+
+    samples: dict[str, list[str]]  # by population, in order
+    phased: bool
+    haploid: list[bool]  # whether each population's calls are
+    rate: float | None  # per base, where it stood in for a map
+    bins: np.ndarray  # edges, in Morgans
+    fine_bins: np.ndarray
+    block_width: float  # in Morgans
+    blocks: list[tuple[str, int]]  # chromosome, and map position in block widths
+    sites: np.ndarray  # [block]
+    bases: np.ndarray  # [block]: the span of its sites
+    pairs: np.ndarray  # [block, bin]
+    spacing: np.ndarray  # [block, population, fine bin, 2]: see `_sites.add_spacing`
+    sums: np.ndarray  # [block, bin, statistic]
+    heterozygosity: np.ndarray  # [block, statistic]
+    between_people: np.ndarray  # the same, from pairs of alleles in two people
+    within_people: np.ndarray  # [block, population]
+    spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
+    matches: np.ndarray  # [population, 2]: see `calls.matches`
+    frequency_filtered: bool
+    dropped: dict[str, int]  # records, by reason
+    provenance: Provenance
+    covered: list[parts.Span] = msgspec.field(default_factory=list)
+    unfinished: Unfinished | None = None
+    kinship: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2)))
+
+    @property
+    def populations(self) -> list[str]:
+        return list(self.samples)
+
+    def inbreeding(self) -> list[tuple[float, FloatArray]]:
+        """Each population's F, and what each block adds to its error."""
+        a, b = counts.pairs_of(len(self.samples))
+        between = self.between_people.T[a == b] * ~np.c_[self.haploid]  # haploids have no F
+        return list(map(counts.inbreeding, self.within_people.T, between))
+
+    def f_statistics(self) -> dict[str, tuple[float, float | None]]:
+        """f2, f3 and f4 summed over sites, as H is, each with its standard error."""
+        count = len(self.samples)
+        h = np.zeros((count, count, len(self.blocks)))
+        upper = np.triu_indices(count)
+        is_inbred = any(f for f, _ in self.inbreeding())
+        h[upper] = h[upper[::-1]] = (self.between_people if is_inbred else self.heterozygosity).T
+        pairs = list(it.combinations(range(count), 2))
+        quartets = {f"f2_{a}_{b}": (a, b, a, b) for a, b in pairs}
+        for c, (a, b) in it.product(range(count), pairs):
+            if c not in (a, b):
+                quartets[f"f3_{c}_{a}_{b}"] = c, a, c, b
+        for (a, b), (c, d) in it.combinations(pairs, 2):
+            if len({a, b, c, d}) == 4:
+                quartets[f"f4_{a}_{b}_{c}_{d}"] = a, b, c, d
+        found = {}
+        for name, (a, b, c, d) in quartets.items():
+            by_block = (h[a, d] + h[b, c] - h[a, c] - h[b, d]) / 2
+            errors = by_block - by_block.sum() * self.sites / self.sites.sum()
+            error = float(np.linalg.norm(errors)) if len(errors) >= 10 else None
+            found[name] = float(by_block.sum()), error
+        return found
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "populations": self.populations,
+            "samples": [sorted(members) for members in self.samples.values()],
+            "bins": self.bins,
+            "units (haplotypes with --phased, else genotypes)": self.phased,
+            "genetic distances (--map or --rate)": self.rate,
+        }
+
+    def spans(self) -> list[parts.Span]:
+        """Where a file does not say what it covers, it has the whole of its chromosomes."""
+        return self.covered or [*map(parts.Span, {x.partition("#")[0] for x, _ in self.blocks})]
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        if any(run.haploid != runs[0].haploid for run in runs) and not runs[0].phased:
+            raise InputError("some of these files have haploid calls where others have diploid.")
+        names = [name for run in runs for name in run.blocks]
+        blocks, arrays = block_sums.pooled(
+            names, block_sums.stacked([run._arrays() for run in runs])
+        )
+        merged = replace(
+            runs[0],
+            blocks=blocks,
+            **arrays,
+            matches=sum(run.matches for run in runs),
+            kinship=kinship.added(run.kinship for run in runs),
+            frequency_filtered=any(run.frequency_filtered for run in runs),
+            dropped=parts.all_dropped(run.dropped for run in runs),
+            covered=[span for run in runs for span in run.spans()],
+            provenance=record,
+        )
+        return merged.vetted()
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
+        total = Tally.total([part._tally() for part in parts])
+        return replace(parts[0], provenance=record).finished(total).vetted()
+
+    def holding(self, tally: Tally) -> Self:
+        """The part that keeps this tally."""
+        assert self.unfinished is not None
+        rest = replace(
+            self.unfinished,
+            stretches=tally.stretches,
+            calls=tally.calls.tolist(),
+            carriers=tally.carriers.tolist(),
+            mapped=sorted(tally.mapped),
+            masked=None if self.unfinished.masked is None else sorted(tally.masked),
+        )
+        return replace(
+            self,
+            haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
+            blocks=tally.names(extent.key for extent, _ in tally.stretches),
+            **tally.arrays,
+            matches=tally.matches,
+            kinship=tally.kinship,
+            frequency_filtered=tally.file_is_filtered,
+            dropped=tally.dropped,
+            unfinished=rest,
+        )
+
+    def _arrays(self) -> block_sums.Arrays:
+        return {name: getattr(self, name) for name in _BY_BLOCK}
+
+    def _tally(self) -> Tally:
+        rest = self.unfinished
+        assert rest is not None
+        return Tally(
+            stretches=rest.stretches,
+            blocks=[i for _, i in self.blocks],
+            arrays=self._arrays(),
+            dropped=self.dropped,
+            calls=np.array(rest.calls),
+            carriers=np.array(rest.carriers),
+            matches=self.matches,
+            kinship=self.kinship,
+            file_is_filtered=self.frequency_filtered,
+            mapped=set(rest.mapped),
+            masked=set(rest.masked or ()),
+        )
+
+    def finished(self, tally: Tally) -> Self:
+        """The stats of a whole run, from its tally."""
+        _check(tally, self)
+        blocks, arrays, chromosomes = tally.chromosomes()
+        people = sum(map(len, self.samples.values()))
+        lacks_rare = counts.lacks_rare_alleles(tally.carriers, people, 0.6)
+        return replace(
+            self,
+            haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
+            blocks=blocks,
+            **arrays,
+            matches=tally.matches,
+            kinship=tally.kinship,
+            frequency_filtered=lacks_rare or tally.file_is_filtered,
+            dropped=tally.dropped,
+            covered=[parts.Span(x.key, x.first, x.last) for x in chromosomes],
+            unfinished=None,
+        )
+
+    def has_false_phase(self) -> bool:
+        return self.phased and any(f for f, _ in self.inbreeding())
+
+    def kin_warnings(self) -> list[str]:
+        return kinship.warnings(self.samples, self.kinship, len(self.blocks))
+
+    def vetted(self) -> Self:
+        for warning in self.kin_warnings():
+            log.warning(warning)
+        if self.has_false_phase():
+            raise InputError(f"the {INBRED}.", "Make these files again without --phased.")
+        if self.frequency_filtered:
+            log.warning("Rare alleles are missing, as after a frequency filter. A fit needs them.")
+        return self
+
+    def summary(self) -> dict[str, Any]:
+        """The totals that `show --json` prints."""
+        two_locus, one_locus = basis.names(len(self.samples))
+        sums = dict(zip(two_locus, self.sums.sum(axis=0).T))
+        sums |= dict(zip(one_locus, self.heterozygosity.sum(axis=0)))
+        pi2, h = (sums[name] for name in basis.normalisers(0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            normalised = {name: x / (h if name[0] == "H" else pi2) for name, x in sums.items()}
+        f_statistics = self.f_statistics()
+        return {
+            "method": self.method,
+            "part": self.part and [self.part.index, self.part.count],
+            "populations": self.populations,
+            "samples": [len(members) for members in self.samples.values()],
+            "inbreeding": [f for f, _ in self.inbreeding()],
+            "phased": self.phased,
+            "frequency_filtered": self.frequency_filtered,
+            "bins": self.bins.tolist(),
+            "blocks": len(self.blocks),
+            "sites": int(self.sites.sum()),
+            "dropped": self.dropped,
+            "pairs": self.pairs.sum(axis=0).tolist(),
+            "sums": {name: x.tolist() for name, x in sums.items()},
+            "normalised": {name: x.tolist() for name, x in normalised.items()},
+            "f_statistics": {name: x for name, (x, _) in f_statistics.items()},
+            "f_standard_errors": {name: x for name, (_, x) in f_statistics.items()},
+        }
+
+    def columns(self) -> frames.Columns:
+        """A row for each statistic and bin. H and the f statistics have no bin."""
+        facts, rows = self.summary(), list[tuple[Any, ...]]()
+        bins = list(zip(facts["bins"], facts["bins"][1:], facts["pairs"]))
+        h = facts["sums"]["H_0_0"] or np.nan
+        for name, x in (facts["sums"] | facts["f_statistics"]).items():
+            kind, *numbers = name.split("_")
+            about = name, kind, ",".join(self.populations[int(i)] for i in numbers)
+            if isinstance(x, list):
+                rows += [(*about, *b, *y) for b, *y in zip(bins, x, facts["normalised"][name])]
+            else:
+                rows.append((*about, None, None, None, x, x / h))
+        header = "statistic", "kind", "populations", "r_from", "r_to", "pairs", "sum", "normalised"
+        return frames.by_column(header, rows)
+
+    def caption(self) -> str:
+        return f"Two-locus statistics of {listing(self.populations)}: {self.describe()}"
+
+    def figures(self) -> dict[str, Figure]:
+        return plots.of_stats(self)
+
+    def describe(self) -> str:
+        return (f"{self.part}: " if self.part else "") + (
+            f"{self.sites.sum():,} sites and {self.pairs.sum():,} pairs "
+            f"in {len(self.blocks):,} blocks"
+        )
+
+    def __str__(self) -> str:
+        facts = self.summary()
+        populations = zip(it.count(), facts["populations"], facts["samples"], facts["inbreeding"])
+        two_locus, one_locus = basis.names(len(self.samples))
+        by_bin = [("r from", *facts["bins"][:-1]), ("r to", *facts["bins"][1:])]
+        by_bin += [("pairs", *facts["pairs"]), *((n, *facts["normalised"][n]) for n in two_locus)]
+        by_site: list[Any] = [
+            (name, facts["sums"][name], facts["normalised"][name], "") for name in one_locus
+        ]
+        h = facts["sums"]["H_0_0"] or np.nan
+        by_site += [(name, x, x / h, e or "") for name, (x, e) in self.f_statistics().items()]
+        caveat = "" if all(facts["sums"]["pi2_0_0_0_0"]) else " (nan or inf where that is 0)"
+        sections = [
+            f"{self.describe()}; {'phased' if self.phased else 'unphased'}",
+            aligned([("index", "population", "samples", "inbreeding"), *populations]),
+            aligned([("records left out", ""), *self.dropped.items()]) if self.dropped else "",
+            f"Normalised by pi2_0_0_0_0{caveat}:\n{aligned(by_bin)}",
+            aligned([("", "sum over sites", "over H_0_0", "standard error of the sum"), *by_site]),
+        ]
+        return "\n\n".join(filter(None, sections))
+
+
+def _check_map(tally: Tally, names: list[str]) -> None:
+    if block_sums.UNMAPPED in tally.dropped:
+        lacking = f"no chromosome {listing(sorted(tally.mapped - set(names)))}"
+        if tally.mapped.isdisjoint(names):
+            remedy = "Give the chromosomes the same names in both, or add a map with --map."
+            raise InputError(f"the map has {lacking}; it has {listing(names)}.", remedy)
+        log.warning("The map has %s, so the sites there are left out.", lacking)
+    if flat := tally.dropped.get(block_sums.FLAT):
+        log.warning(
+            "Left out %s sites where the map's cM is constant, at its ends or for over %d kb.",
+            f"{flat:,}",
+            LONGEST_FLAT_BP // 1000,
+        )
+
+
+def _check(tally: Tally, about: Stats) -> None:
+    """What no task can tell from its own piece."""
+    assert about.unfinished is not None
+    if about.unfinished.map_is_for_one and len(tally.mapped) > 1:
+        raise InputError(
+            f"the map names no chromosome, and the data have {listing(sorted(tally.mapped))}.",
+            "Use a map with a chromosome column, or choose a chromosome with --region.",
+        )
+    _check_map(tally, about.unfinished.map_names)
+    if not tally.stretches and not tally.dropped:
+        where = " in the region" if about.provenance.options.get("region") else ""
+        remedy = "Check the chromosome's name, and the file."
+        raise InputError(f"there are no records{where}.", remedy)
+    if not about.phased and (mixed := tally.calls.all(axis=1)).any():
+        cause, remedy = block_sums.MIXED_PLOIDY
+        raise InputError(
+            f"a call in population {about.populations[mixed.argmax()]} {cause}", remedy
+        )
+    if not tally.arrays["pairs"].any():
+        reasons = listing(f"{count:,} {why}" for why, count in tally.dropped.items())
+        raise InputError(
+            f"found no usable pair of sites within the bins (left out: {reasons or 'nothing'}).",
+            "Check the region, the map's positions and --bins. A pair needs 4 called diploids, "
+            "or with --phased 4 haplotypes, in every population.",
+        )
+    if about.unfinished.masked is not None and not tally.masked:
+        log.warning(IDLE_MASK)

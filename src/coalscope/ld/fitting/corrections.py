@@ -1,0 +1,111 @@
+"""From raw sums to observations, allowing for how real data depart from the theory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
+from coalscope.genotypes.quality.calls import is_pseudo_haploid
+from coalscope.ld.data.statsfile import Stats
+from coalscope.ld.fitting import observations
+from coalscope.ld.fitting.observations import Observations, Selection, Spacing
+from coalscope.ld.models import basis, joint_spectrum
+
+_FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
+
+
+def from_stats(
+    stats: Stats,
+    *,
+    statistics: Sequence[str] | None,
+    normalise_by: str | None,
+    covariance: str,
+    calls: str,
+    mutations: float | None,
+    spectrum_sizes: Sequence[int],
+) -> Observations:
+    """`mutations` is the number expected in a generation, over all the callable genome."""
+    normaliser = observations.population_index(stats.whole().populations, normalise_by) or 0
+    table, inbreeding, remarks = _haplotype_sums(stats, calls)
+    columns = [table, (mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
+    if spectrum_sizes:
+        cells = joint_spectrum.cells(stats.spectrum, spectrum_sizes)
+        columns += [cells, cells.sum(axis=1, keepdims=True)]
+    sums = pooled(stats, np.hstack(columns))
+    usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
+    selection = Selection.of(stats.populations, stats.bins, normaliser, statistics, usable)
+    selection = replace(selection, spacing=_spacing(stats, normaliser))
+    if mutations:
+        selection = selection.with_absolute_heterozygosity()
+    if spectrum_sizes:
+        selection = selection.with_spectrum(spectrum_sizes, cells.sum(axis=0))
+    found = Observations.from_sums(selection, sums, covariance, stats.describe())
+    return replace(found, inbreeding=inbreeding, remarks=remarks, rate=stats.rate)
+
+
+def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
+    """Sums by block, joined into the units that a fit resamples."""
+    what = f"blocks of {100 * stats.block_width:g} cM"
+    return observations.pooled(by_block, stats.sites.astype(float), what)
+
+
+def _spacing(stats: Stats, a: int) -> Spacing:
+    """Counts of pairs would not serve, because close sites are more often both variable."""
+    in_bin = np.digitize(stats.fine_bins[:-1], stats.bins)[:, None] == np.arange(1, len(stats.bins))
+    total, moment = stats.spacing[:, a].sum(axis=0).T
+    low, high = stats.fine_bins[:-1], stats.fine_bins[1:]
+    # A cell's pairs are taken as uniform on the widest part of it that has their mean distance.
+    middle = np.clip((moment + 1e-12 * (low + high) / 2) / (total + 1e-12), low, high)
+    reach = np.minimum(middle - low, high - middle)
+    weights = in_bin * (total[:, None] + 1e-12)
+    n = len(stats.samples[stats.populations[a]]) * (1 if stats.haploid[a] else 2)
+    terms = {("pi2", (a,) * 4): 1, ("Dz", (a,) * 3): 1 / n, ("DD", (a, a)): 2 / (n * (n - 1))}
+    product = [terms.get(x, 0) for x in basis.statistics(len(stats.samples)) if x[0] != "H"]
+    return Spacing(
+        middle + np.outer([-1, 1], reach), weights / weights.sum(axis=0), np.array(product)
+    )
+
+
+def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], list[str]]:
+    """The sums that haplotypes from different people would give, each population's F, and remarks.
+
+    Under inbreeding the covariance of two genotypes is 1 + F times what outbred people show. A read
+    drawn at random from a diploid shows half the covariance of a haplotype.
+    """
+    count, remarks = len(stats.samples), []
+    factors = np.ones(count)
+    errors = np.zeros((len(stats.blocks), count))
+    inbreeding = [0.0] * count
+    for a, (name, (f, f_errors)) in enumerate(zip(stats.populations, stats.inbreeding())):
+        if calls == "outbred":
+            continue
+        if (stats.haploid[a] or f > 0.999) and _is_pseudo_haploid(stats, a, calls):
+            remarks.append(f"Allowing for pseudo-haploid calls in {name}.")
+            factors[a] = 2 if stats.haploid[a] else 1
+        elif f:
+            remarks.append(f"Allowing for inbreeding in {name}, where F = {f:.3f}.")
+            factors[a], errors[:, a], inbreeding[a] = 1 / (1 + f), -f_errors / (1 + f), f
+    kinds = [x for x in basis.statistics(count) if x[0] != "H"]
+    powers = np.array(
+        [[w[: _FACTORS_OF_D[kind]].count(a) for a in range(count)] for kind, w in kinds]
+    )
+    sums = stats.sums * np.prod(factors**powers, axis=1)
+    sums += sums.sum(axis=0) * (errors @ powers.T)[:, None]  # so that the jackknife sees F's error
+    is_inbred = calls != "outbred" and any(f for f, _ in stats.inbreeding())
+    h = stats.between_people if is_inbred else stats.heterozygosity
+    return observations.flat(sums, h), inbreeding, remarks
+
+
+def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:
+    if calls != "auto":
+        return calls == "pseudo-haploid"
+    found = is_pseudo_haploid(stats.matches[population])
+    if found is None and not stats.haploid[population]:
+        raise InputError(
+            f"{stats.populations[population]} has no heterozygous calls, and too few close sites "
+            "to show whether they are inbred lines or random reads.",
+            "Give --calls inbred or --calls pseudo-haploid.",
+        )
+    return bool(found)

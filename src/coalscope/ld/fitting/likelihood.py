@@ -1,0 +1,231 @@
+"""The Gaussian likelihood of the normalised statistics, and its uncertainty."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
+from coalscope.demography.models import Model
+from coalscope.demography.timeline import Sample
+from coalscope.inference import uncertainty
+from coalscope.inference.parameters import Space, Values
+from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
+from coalscope.ld.fitting.observations import Observations, Selection
+from coalscope.ld.models import joint_spectrum, theory
+
+RATE = "rate"  # the name of the recombination rate, where that is fitted
+
+_FEWEST_SETS, _SPARE_REGIONS = 20, 10
+_ONE = np.ones(1)
+_WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
+
+
+class Predictor:
+    """The model's value for each fitted entry.
+
+    With `assumed_rate`, distances are stretched by the parameter `rate` over that. `step` is that
+    of the differences that give derivatives; a rough model needs a long one.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        samples: Sequence[Sample],
+        selection: Selection,
+        assumed_rate: float | None,
+        step: float,
+    ) -> None:
+        self.model, self.samples, self.selection = model, samples, selection
+        self._assumed_rate, self._step = assumed_rate, step
+        edges = selection.edges
+        ends = selection.spacing.ends if selection.spacing else (edges[:-1], edges[1:])
+        self._bins = theory.Bins(*ends)
+        # The engine asks for an accepted point a second time, and for the optimum many times.
+        self._last: tuple[Values, FloatArray] | None = None
+        self._last_slopes: tuple[object, tuple[FloatArray, FloatArray]] | None = None
+
+    def selecting(self, selection: Selection) -> "Predictor":
+        return Predictor(self.model, self.samples, selection, self._assumed_rate, self._step)
+
+    def __call__(self, values: Values) -> FloatArray:
+        if self._last is None or self._last[0] != values:
+            try:
+                quantities = self._quantities(values)
+            except InputError as error:
+                raise Infeasible(str(error).splitlines()[0]) from error
+            self._last = values, quantities[self.selection.top] / quantities[self.selection.bottom]
+        return self._last[1]
+
+    def linearised(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The entries, and their Jacobian [parameter, entry]."""
+        asked = space, point.tolist()
+        if self._last_slopes is None or self._last_slopes[0] != asked:
+            self._last_slopes = asked, linearise(self, space, point, self._step)
+        return self._last_slopes[1]
+
+    def _quantities(self, values: Values) -> FloatArray:
+        plan = theory.make_plan(self.model.graph(values), self.samples)
+        stretch = values[RATE] / self._assumed_rate if self._assumed_rate else 1.0
+        table = self._bins.averages(plan, stretch)
+        if self.selection.spacing:
+            table = self.selection.spacing.pool(table)
+        parts = [table.ravel(), _ONE]
+        if sizes := self.selection.spectrum_sizes:
+            cells = joint_spectrum.expected(plan, sizes)
+            parts += [cells, cells.sum(keepdims=True)]
+        return np.concatenate(parts)
+
+
+class MomentsProblem(Problem):
+    """Least squares on residuals whitened within each group of entries."""
+
+    def __init__(self, predict: Predictor, data: Observations) -> None:
+        self.predict, self.data = predict, data
+        self._jackknife: Spread | None = None
+        try:
+            self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)).T for c in data.covariances]
+        except np.linalg.LinAlgError as error:
+            raise InputError(
+                "the statistics' covariance is singular: some do not vary, or regions are too few.",
+                "Leave out a population without variation, or choose fewer --statistics.",
+            ) from error
+
+    def with_means(self, means: FloatArray) -> Self:
+        changed = copy.copy(self)
+        changed.data = replace(self.data, means=means)
+        return changed
+
+    @property
+    def interval_methods(self) -> tuple[str, ...]:
+        if self.data.blocks is not None:
+            return ("jackknife", "fisher", "godambe", "bootstrap", "profile")
+        return ("godambe", "fisher", "bootstrap", "profile")
+
+    def whiten(self, x: FloatArray) -> FloatArray:
+        parts = zip(self.data.groups, self._whiteners)
+        return np.concatenate([x[..., group].dot(whitener) for group, whitener in parts], -1)
+
+    def log_likelihood(self, values: Values) -> float:
+        residuals = self.whiten(self.data.means - self.predict(values))
+        return -0.5 * float(residuals @ residuals)
+
+    def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
+        predicted, jacobian = self.predict.linearised(space, point)
+        whitened = self.whiten(np.vstack([self.data.means - predicted, jacobian]))
+        products = whitened @ whitened.T
+        return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
+
+    def _errors(self) -> FloatArray | None:
+        """Rows whose outer products add up to the covariance of all the entries."""
+        if (blocks := self.data.blocks) is not None:
+            return blocks.errors()
+        if (sets := self.data.bootstrap_sets) is None or len(sets) < _FEWEST_SETS:
+            return None
+        return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
+
+    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
+        return None if (errors := self._errors()) is None else self.scores(errors, space, point)
+
+    def scores(self, errors: FloatArray, space: Space, point: FloatArray) -> FloatArray:
+        """What each row of errors in the entries adds to the score."""
+        return self.whiten(errors) @ self.whiten(self.predict.linearised(space, point)[1]).T
+
+    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
+        if method == "jackknife":
+            return self._jackknife or self._leave_out(space, point)[0]
+        if (scores := self.unit_scores(space, point)) is None:
+            raise _no_sets()
+        information = self.quadratic(space, point).information
+        spread = Spread(uncertainty.sandwich(information, scores.T @ scores), len(scores) - 1)
+        return self._widened(spread, self.data.regions) if self.data.regions else spread
+
+    def _widened(self, spread: Spread, regions: int) -> Spread:
+        """Allow for weights from the same regions as the means, where no jackknife can.
+
+        Such weights overfit, so that errors are about R / (R - p + k) times the sandwich's, for R
+        regions and a bin of p entries that measure k parameters. Simulation set the details.
+        """
+        entries = max(map(len, self.data.covariances))
+        if regions < entries + _SPARE_REGIONS:
+            raise uncertainty.TooFewUnits(
+                f"weights for {entries} statistics need {entries + _SPARE_REGIONS} regions, and "
+                f"these means seem to come from {regions}.",
+                "If there were more, give their number as `regions`; else start from their sums.",
+            )
+        freedom = min(spread.degrees_of_freedom, (regions - entries) ** 2 / regions)
+        return Spread(spread.covariance / (1 - 0.8 * entries / regions) ** 2, freedom)
+
+    def debiased(self, space: Space, point: FloatArray) -> Self | None:
+        """Weights from the same blocks as the means favour low values of a skewed statistic.
+
+        The jackknife measures that bias. Moving the means by it, rather than the estimates, keeps
+        the corrected fit within its bounds and on any curved ridge.
+        """
+        if self.data.blocks is None:
+            return None
+        spread, bias, jacobian = self._leave_out(space, point)
+        errors = np.sqrt(np.diag(spread.covariance)) + 1e-300
+        # Past a standard error, or a doubling, the linear step that measured it does not hold.
+        bias /= max(1, np.abs(bias / np.minimum(errors, 0.7)).max())
+        corrected = self.with_means(self.data.means - bias @ jacobian)
+        corrected._jackknife = spread
+        return corrected
+
+    def _leave_out(self, space: Space, point: FloatArray) -> tuple[Spread, FloatArray, FloatArray]:
+        """The spread, the bias and the Jacobian.
+
+        Each block is left out of both the means and the weights, whose noise the sandwich misses,
+        and one Gauss-Newton step stands in for the refit.
+        """
+        blocks = self.data.blocks
+        assert blocks is not None
+        predicted, jacobian = self.predict.linearised(space, point)
+        count = len(blocks)
+        times = 1 - np.eye(count + 1, count)  # the last row leaves out nothing
+        residuals = blocks.means(times) - predicted
+        products = np.zeros((count + 1, len(point), len(point) + 1))
+        for group in self.data.groups:
+            size, slopes = group.stop - group.start, jacobian[:, group]
+            batch = max(_WORKSPACE // (size * max(count, size)), 1)
+            for rows in (slice(first, first + batch) for first in range(0, count + 1, batch)):
+                covariances = blocks.covariance(times[rows], group)
+                sides = np.dstack(
+                    [residuals[rows, group], np.tile(slopes.T, (len(covariances), 1, 1))]
+                )
+                products[rows] += slopes @ np.linalg.solve(covariances, sides)
+        steps = uncertainty.leave_out(products[:, :, 0], products[:, :, 1:])
+        bias = (count - 1) * (steps[:-1].mean(axis=0) - steps[-1])
+        return uncertainty.jackknife(steps[:-1], in_a_row=True), bias, jacobian
+
+    def given_resamples(self) -> list[Problem] | None:
+        if self.data.blocks is not None:
+            return None
+        if self._errors() is None:
+            raise _no_sets()
+        assert self.data.bootstrap_sets is not None
+        return [*map(self.with_means, self.data.bootstrap_sets)]
+
+    def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Problem]:
+        blocks = self.data.blocks
+        assert blocks is not None
+        shift = self.data.means - blocks.means(np.ones(len(blocks)))  # from `debiased`
+        # Weights in place of whole counts: no draw can then empty a sparse bin.
+        for times in rng.exponential(size=(count, len(blocks))):
+            covariances = [blocks.covariance(times, group) for group in self.data.groups]
+            # New weights bring the bias in a second time.
+            drawn = replace(
+                self.data, means=blocks.means(times) + 2 * shift, covariances=covariances
+            )
+            yield MomentsProblem(self.predict, drawn)
+
+
+def _no_sets() -> uncertainty.TooFewUnits:
+    return uncertainty.TooFewUnits(
+        f"imported means need {_FEWEST_SETS} or more bootstrap_sets to show how the bins "
+        "depend on each other.",
+        "Add them, or start from `ld stats`.",
+    )

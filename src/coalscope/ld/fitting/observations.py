@@ -1,0 +1,235 @@
+"""What a fit compares with its model: ratios of statistics, and their covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.errors import InputError, listing
+from coalscope.inference.uncertainty import TooFewUnits
+from coalscope.ld.models import basis
+
+FEWEST_BLOCKS = 10
+MOST_BLOCKS = 200  # more are pooled with their neighbours
+# By default, weights span the bins only up to here: with three populations some estimates were no
+# sharper, and with more entries the jackknife takes many seconds.
+MOST_JOINT_POPULATIONS, MOST_JOINT_ENTRIES = 2, 500
+COVARIANCES = ("auto", "between-bins", "within-bins")
+
+
+class Spacing(NamedTuple):
+    """How the pairs within each bin are spread, in terms of the product of their two sites' H."""
+
+    ends: FloatArray  # [(low, high), cell]
+    shares: FloatArray  # [cell, bin]
+    product: FloatArray  # that product's expectation, as weights on the two-locus statistics
+
+    def pool(self, table: FloatArray) -> FloatArray:
+        """From [statistic, cell] to [statistic, bin], but for a factor that normalising removes."""
+        two_locus = table[: len(self.product)]
+        two_locus /= self.product @ two_locus
+        return table @ self.shares
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which ratios are fitted, as positions in a flat vector of quantities.
+
+    The vector holds the table [statistic, bin], with H in every bin. Then come the mutations
+    expected in a generation, and last the cells of a folded spectrum and their sum.
+    """
+
+    populations: list[str]
+    edges: FloatArray
+    normaliser: int
+    top: IntArray  # of each entry
+    bottom: IntArray
+    run: IntArray  # entries of one bin share a number, as do those of H and of the spectrum
+    spacing: Spacing | None = None  # without it, r is taken as uniform within a bin
+    spectrum_sizes: Sequence[int] = ()
+
+    @classmethod
+    def of(
+        cls,
+        populations: list[str],
+        edges: FloatArray,
+        normaliser: int,
+        wanted: Sequence[str] | None,
+        usable_bins: Sequence[int],
+    ) -> Self:
+        two_locus, one_locus = basis.names(len(populations))
+        every, divisors, bins = two_locus + one_locus, basis.normalisers(normaliser), len(edges) - 1
+        if unknown := [name for name in wanted or () if name not in every]:
+            raise InputError(f"no statistic is named {listing(unknown)}.", f"Try {listing(every)}.")
+        index = {name: i * bins for i, name in enumerate(every)}
+        parts = [(two_locus, b, divisors[0]) for b in usable_bins] + [(one_locus, 0, divisors[1])]
+        entries = [
+            (index[name] + b, index[divisor] + b, run)
+            for run, (names, b, divisor) in enumerate(parts)
+            for name in names
+            if name != divisor and (wanted is None or name in wanted)  # 1 has no variance
+        ]
+        if not entries:
+            raise InputError("no statistic is left to fit.", "Choose others with --statistics.")
+        top, bottom, run = np.transpose(entries)
+        return cls(
+            populations=populations,
+            edges=edges,
+            normaliser=normaliser,
+            top=top,
+            bottom=bottom,
+            run=run,
+        )
+
+    @property
+    def table_size(self) -> int:
+        return len(basis.statistics(len(self.populations))) * (len(self.edges) - 1)
+
+    def adding(self, top: Sequence[int], bottom: int, run: int) -> Self:
+        return replace(
+            self,
+            top=np.append(self.top, top),
+            bottom=np.append(self.bottom, [bottom] * len(top)),
+            run=np.append(self.run, [run] * len(top)),
+        )
+
+    def with_absolute_heterozygosity(self) -> Self:
+        every = basis.all_names(len(self.populations))
+        h = every.index(basis.normalisers(self.normaliser)[1]) * (len(self.edges) - 1)
+        has_h = self.bottom[-1] == h
+        return self.adding([h], self.table_size, self.run[-1] + (not has_h))
+
+    def with_spectrum(self, sizes: Sequence[int], cells: FloatArray) -> Self:
+        """Each cell's share of the sites, but for the largest's, which the rest imply."""
+        usable = np.flatnonzero((cells >= 20) & (np.arange(len(cells)) != cells.argmax()))
+        if not len(usable):
+            raise InputError("the spectrum has too few sites.", "Fit without it.")
+        first = self.table_size + 1
+        added = self.adding((first + usable).tolist(), first + len(cells), self.run[-1] + 1)
+        return replace(added, spectrum_sizes=sizes)
+
+    def groups(self) -> list[slice]:
+        firsts = np.flatnonzero(np.diff(self.run, prepend=-1)).tolist()
+        return list(map(slice, firsts, [*firsts[1:], len(self.run)]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blocks:
+    """Each entry is a ratio of sums over blocks."""
+
+    numerators: FloatArray  # [block, entry]
+    denominators: FloatArray
+    run: IntArray
+    between_bins: bool
+
+    @classmethod
+    def of(cls, selection: Selection, sums: FloatArray, *, between_bins: bool) -> Self:
+        """From each block's flat vector of quantities."""
+        return cls(
+            numerators=sums[:, selection.top],
+            denominators=sums[:, selection.bottom],
+            run=selection.run,
+            between_bins=between_bins,
+        )
+
+    def __len__(self) -> int:
+        return len(self.numerators)
+
+    def means(self, times: FloatArray) -> FloatArray:
+        """The ratios [..., entry], with each block counted times[..., block]."""
+        return (times @ self.numerators) / (times @ self.denominators)
+
+    def influences(self, times: FloatArray, group: slice = slice(None)) -> FloatArray:
+        """What each block adds to the error of the ratios [..., block, entry]: the delta method."""
+        top, bottom = self.numerators[:, group], self.denominators[:, group]
+        total = (times @ bottom)[..., None, :]
+        errors = (top - (times @ top)[..., None, :] / total * bottom) / total
+        return np.sqrt(times)[..., None] * errors
+
+    def errors(self) -> FloatArray:
+        """The influences [block, entry], with each block counted once."""
+        return self.influences(np.ones(len(self)))
+
+    def covariance(self, times: FloatArray, group: slice) -> FloatArray:
+        """Shrunk toward the diagonal, and between bins the more, the fewer the blocks."""
+        errors, run = self.influences(times, group), self.run[group]
+        between = 0.9 * len(self) / (len(self) + len(run) / 2)
+        taper = np.where(run[:, None] == run, 1, between) * (0.8 if self.between_bins else 0.97)
+        np.fill_diagonal(taper, 1)
+        return np.swapaxes(errors, -1, -2) @ errors * taper
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observations:
+    selection: Selection
+    description: str
+    means: FloatArray  # [entry]
+    groups: list[slice]  # entries whose covariance is used
+    covariances: list[FloatArray]
+    blocks: Blocks | None = None
+    bootstrap_sets: FloatArray | None = None  # [set, entry]
+    regions: int | None = None  # behind imported means, and so behind their weights too
+    inbreeding: Sequence[float] = ()  # what was allowed for, in each population
+    remarks: Sequence[str] = ()
+    rate: float | None = None  # per base, where it stood in for a map
+
+    @classmethod
+    def from_sums(
+        cls, selection: Selection, sums: FloatArray, covariance: str, description: str
+    ) -> Self:
+        """From each block's flat vector of quantities."""
+        is_small = (
+            len(selection.populations) <= MOST_JOINT_POPULATIONS
+            and len(selection.run) <= MOST_JOINT_ENTRIES
+        )
+        between_bins = covariance == "between-bins" or (covariance == "auto" and is_small)
+        blocks = Blocks.of(selection, sums, between_bins=between_bins)
+        groups = [slice(0, len(selection.run))] if between_bins else selection.groups()
+        return cls(
+            selection=selection,
+            description=description,
+            means=blocks.means(np.ones(len(sums))),
+            groups=groups,
+            covariances=[blocks.covariance(np.ones(len(sums)), group) for group in groups],
+            blocks=blocks,
+        )
+
+
+def population_index(populations: list[str], name: str | None) -> int | None:
+    if name is not None and name not in populations:
+        raise InputError(f"the data have no population {name}.", f"Try {listing(populations)}.")
+    return None if name is None else populations.index(name)
+
+
+def pooled(sums: FloatArray, sizes: FloatArray, what: str) -> FloatArray:
+    """Neighbouring blocks joined into units of about equal size."""
+    count = min(round(sizes.sum() ** 2 / (sizes @ sizes)), MOST_BLOCKS)
+    units = np.floor((np.cumsum(sizes) - sizes / 2) / sizes.sum() * count)
+    firsts = np.unique(units, return_index=True)[1]
+    if len(firsts) < FEWEST_BLOCKS:
+        raise TooFewUnits(
+            f"the data fill {len(firsts)} {what}, and a fit needs at least {FEWEST_BLOCKS} "
+            "to measure their noise.",
+            "Use more of the genome, or end --bins at a shorter distance.",
+        )
+    return np.add.reduceat(sums, firsts)
+
+
+def varying_bins(sums: FloatArray, populations: list[str], bins: int, normaliser: int) -> list[int]:
+    """The bins in which the normalising statistic is above zero in enough blocks."""
+    first = basis.names(len(populations))[0].index(basis.normalisers(normaliser)[0]) * bins
+    usable = np.flatnonzero((sums[:, first : first + bins] > 1e-9).sum(axis=0) >= FEWEST_BLOCKS)
+    if not len(usable):
+        raise InputError(
+            f"in no bin does {populations[normaliser]} vary in {FEWEST_BLOCKS} blocks.",
+            "Use more of the genome, wider bins, or another population for --normalise-by.",
+        )
+    return usable.tolist()
+
+
+def flat(two_locus: FloatArray, one_locus: FloatArray) -> FloatArray:
+    """The table's part of the flat vector, from [block, bin, statistic] and [block, H]."""
+    h = np.repeat(one_locus[:, :, None], two_locus.shape[1], axis=2)
+    return np.concatenate([np.swapaxes(two_locus, 1, 2), h], axis=1).reshape(len(h), -1)

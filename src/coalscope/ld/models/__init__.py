@@ -1,0 +1,1 @@
+"""The two-locus statistics and the spectrum that a history predicts."""

@@ -1,0 +1,115 @@
+"""What `sfs stats` counts. Tallies add up over any division of the genome.
+
+Sites are tallied as they were called, so the sample size, the ploidy and whether to fold can all be
+settled afterward, from the whole of the data.
+"""
+
+import itertools as it
+import math
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from coalscope.core.arrays import IntArray
+from coalscope.core.parts import Mergeable, all_dropped
+from coalscope.genotypes.quality import kinship
+
+CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
+MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
+MOST_POPULATIONS = 500
+MOST_SAMPLES = 1_000_000
+BLOCKS = 64  # into which the evidence of inbreeding is divided, to judge its error
+
+
+class Kinds(NamedTuple):
+    """What sets one kind of site apart from another. They pack into one integer, the key."""
+
+    population: IntArray
+    calls: IntArray  # an index of CALLS
+    polarised: IntArray
+    locus: IntArray
+    called: IntArray
+    derived: IntArray  # the minor count, if not polarised
+
+    def keys(self) -> IntArray:
+        return np.ravel_multi_index(self, _RANGES)
+
+    @classmethod
+    def of(cls, keys: IntArray) -> "Kinds":
+        return cls(*np.unravel_index(keys, _RANGES))
+
+    @staticmethod
+    def select(keys: IntArray, population: int, calls: int, *, only_polarised: bool) -> slice:
+        """Where one population's kinds lie among sorted keys."""
+        start, step = 2 * (population * len(CALLS) + calls), math.prod(_RANGES[3:])
+        return slice(*keys.searchsorted([(start + only_polarised) * step, (start + 2) * step]))
+
+
+_RANGES = MOST_POPULATIONS, len(CALLS), 2, MOST_LOCI, 2 * MOST_SAMPLES + 1, 2 * MOST_SAMPLES + 1
+
+
+class Tallies(Mergeable, frozen=True, kw_only=True):
+    loci: list[str]
+    stretches: np.ndarray  # [stretch, (locus, source, first position, last position)]
+    keys: np.ndarray  # see `Kinds`; only sites that vary within the population
+    sites: np.ndarray  # [key]
+    ancestry: np.ndarray  # sites whose ancestral allele is known, unknown, and a third one
+    people: np.ndarray  # [population]: the most that were called at any site
+    heterozygosity: np.ndarray  # [population, block, (within people, between people)]
+    rare: np.ndarray  # [population, 4]: see `sampling.rare_alleles`
+    cells: np.ndarray  # those of the joint and two-site spectra that hold anything: see `Tables`
+    in_cells: np.ndarray
+    dropped: dict[str, int]  # records, by reason
+    kinship: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2)))
+
+
+def locus_rows(names: Sequence[str], among: dict[str, int]) -> IntArray:
+    """Each locus's row. Pooling goes by name alone, so that it is the same in every part."""
+    if len(among) <= MOST_LOCI:
+        return np.array([among[name] for name in names], int)
+    return np.array([zlib.crc32(name.encode()) % MOST_LOCI for name in names], int)
+
+
+def summed(keys: IntArray, values: np.ndarray) -> tuple[IntArray, np.ndarray]:
+    """Each key once, with the sum of its values."""
+    unique, which = np.unique(keys, return_inverse=True)
+    return unique, np.bincount(which, values, len(unique)).astype(values.dtype)
+
+
+def add(many: Sequence[Tallies]) -> Tallies:
+    loci = {name: i for i, name in enumerate(dict.fromkeys(it.chain(*(x.loci for x in many))))}
+    keys, stretches = [], []
+    for one in many:
+        places = np.array([loci[name] for name in one.loci], int)[one.stretches[:, 0].astype(int)]
+        stretches.append(np.column_stack([places, one.stretches[:, 1:]]))
+        if len(one.loci) > MOST_LOCI:
+            keys.append(one.keys)
+        else:
+            kinds = Kinds.of(one.keys)
+            keys.append(kinds._replace(locus=locus_rows(one.loci, loci)[kinds.locus]).keys())
+    unique, sites = summed(np.concatenate(keys), np.concatenate([x.sites for x in many]))
+    cells, in_cells = summed(*map(np.concatenate, zip(*((x.cells, x.in_cells) for x in many))))
+    return Tallies(
+        loci=list(loci),
+        stretches=_united(np.concatenate(stretches)),
+        keys=unique,
+        sites=sites,
+        ancestry=np.sum([x.ancestry for x in many], axis=0),
+        people=np.max([x.people for x in many], axis=0),
+        heterozygosity=np.sum([x.heterozygosity for x in many], axis=0),
+        rare=np.sum([x.rare for x in many], axis=0),
+        cells=cells,
+        in_cells=in_cells,
+        dropped=all_dropped(x.dropped for x in many),
+        kinship=kinship.added(x.kinship for x in many),
+    )
+
+
+def _united(rows: np.ndarray) -> np.ndarray:
+    """A stretch that takes up where the one before it ended becomes part of it."""
+    is_new = np.ones(len(rows), bool)
+    is_new[1:] = (rows[1:, :2] != rows[:-1, :2]).any(axis=1) | (rows[1:, 2] <= rows[:-1, 3])
+    return np.column_stack([rows[is_new, :3], rows[np.roll(is_new, -1), 3]])

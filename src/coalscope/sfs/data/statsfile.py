@@ -1,0 +1,398 @@
+"""The stats file of `sfs`: the spectra that its tallies give, and how files of them are merged."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import msgspec
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, check_range, listing
+from coalscope.core.frames import Columns, Tabular, by_column
+from coalscope.core.parts import Span
+from coalscope.core.provenance import Provenance
+from coalscope.core.storage import FilePath
+from coalscope.core.text import aligned, counted
+from coalscope.genome import spectrum_files
+from coalscope.genome.spectrum import Spectrum, fold
+from coalscope.genotypes.quality import kinship
+from coalscope.genotypes.sites import out_of_order
+from coalscope.sfs.data import sampling, site_counts
+from coalscope.sfs.data.site_counts import CALLS, Kinds, Tallies
+from coalscope.sfs.data.tasks import Tables
+
+log = logging.getLogger(__name__)
+
+_SHOWN_CLASSES = 20
+_BLOCK_BASES = 1_000_000  # of a chromosome, that say as much of kinship as a locus does
+
+
+class Stats(Tallies, Tabular, frozen=True, kw_only=True):
+    """Sites by locus and population, not yet projected. What was not asked for is None."""
+
+    method: ClassVar[str] = "sfs"
+
+    samples: dict[str, list[str]]  # by population, in order
+    outgroup: list[str]
+    is_alignment: bool
+    asked_sizes: list[int] | None
+    asked_calls: str | None
+    asked_folded: bool | None
+    tables: Tables | None
+    filter: sampling.Filter | None
+    provenance: Provenance
+
+    @property
+    def populations(self) -> list[str]:
+        return list(self.samples)
+
+    @property
+    def folded(self) -> bool:
+        """Unless asked, a spectrum is unfolded if half of the sites have an ancestral allele."""
+        is_scarce = 2 * self.ancestry[0] < max(self.ancestry.sum(), 1)
+        return bool(is_scarce) if self.asked_folded is None else self.asked_folded
+
+    def calls(self, population: str | None = None) -> str:
+        """How alleles are counted: "outbred", "inbred" or "haploid"."""
+        a = self._index(population)
+        return self.tables.calls[a] if self.tables else self._recognised(a)
+
+    def _recognised(self, a: int) -> str:
+        return self.asked_calls or sampling.recognise_calls(
+            self.heterozygosity[a],
+            self.rare[a],
+            self.people[a],
+            len(self.loci),
+            is_alignment=self.is_alignment,
+        )
+
+    def sample_size(self, population: str | None = None) -> int:
+        """In genomes; 0 if no site varies in the population."""
+        a = self._index(population)
+        if sizes := self.tables.sizes if self.tables else self.asked_sizes:
+            return sizes[a]
+        kinds, sites = self._sites(a, self.folded)
+        return sampling.best_size(kinds.called, sites)
+
+    def _sample_count(self, population: str) -> int:
+        """Alignments and pipes need not name their samples: then it is the most at any site."""
+        return len(self.samples[population]) or int(self.people[self._index(population)])
+
+    def _index(self, population: str | None) -> int:
+        if population is None and len(self.samples) == 1:
+            return 0
+        if population not in self.samples:
+            cause = f"no population {population}." if population else "several populations."
+            remedy = f"Give --population: one of {listing(self.samples)}."
+            raise InputError(f"the stats have {cause}", remedy)
+        return self.populations.index(population)
+
+    def _sites(self, a: int, folded: bool) -> tuple[Kinds, np.ndarray]:
+        calls = self.calls(self.populations[a])
+        if calls == "haploid" and not (self.is_alignment or self.asked_calls):
+            calls = "inbred"  # the same, since there are no heterozygotes
+        mine = Kinds.select(self.keys, a, CALLS.index(calls), only_polarised=not folded)
+        return Kinds.of(self.keys[mine]), self.sites[mine]
+
+    def _folding(self, folded: bool | None) -> bool:
+        folded = self.whole().folded if folded is None else folded
+        if not (folded or self.whole().ancestry[0]):
+            remedy = "An unfolded spectrum needs AA tags in the VCF, or --outgroup."
+            raise InputError("no site has an ancestral allele.", remedy)
+        return folded
+
+    def spectrum(
+        self,
+        population: str | None = None,
+        *,
+        sample_size: int | None = None,
+        folded: bool | None = None,
+    ) -> Spectrum:
+        """One population's spectrum, with a row for each locus that has sites.
+
+        Any `sample_size` is projected from the sites as they were called. A folded spectrum has
+        the sites without an ancestral allele too.
+        """
+        a, folded = self._index(population), self._folding(folded)
+        name, (kinds, sites) = self.populations[a], self._sites(a, folded)
+        if not len(sites):
+            raise InputError(f"no site varies in population {name}.", "Choose another.")
+        n = self.sample_size(name) if sample_size is None else sample_size
+        check_range("--sample-size", n, 2, spectrum_files.LARGEST_SAMPLE)
+        if n > kinds.called.max():
+            cause = f"no site is called in {n:,} genomes of population {name}"
+            remedy = f"Give --sample-size {kinds.called.max()} or less."
+            if self.calls(name) != "outbred":
+                cause += f", whose samples are {self.calls(name)} and count as one genome each"
+                remedy += " If they are outbred diploids, give `sfs stats` --calls outbred."
+            raise InputError(f"{cause}.", remedy)
+        rows = np.zeros((min(len(self.loci), site_counts.MOST_LOCI), n + 1))
+        sampling.project(
+            kinds.locus, kinds.called[:, None], kinds.derived[:, None], sites, [n], rows
+        )
+        by_locus = rows[rows[:, 1:-1].any(axis=1), 1:-1]
+        masked = self.filter.spoils(n, self.calls(name)) if self.filter else np.zeros(n - 1, bool)
+        every, weights = self._sites(a, folded=True)
+        kept, rest = rows.sum(axis=0)[None], slice(len(weights) - len(sites))
+        # The sites that an unfolded spectrum leaves out sort first.
+        called, minor = every.called[rest, None], every.derived[rest, None]
+        sampling.project(np.zeros(len(called), int), called, minor, weights[rest], [n], kept)
+        whole = sampling.had_all_been_called(kept[0, 1:-1], every.called, weights)
+        found = Spectrum(
+            sample_size=n,
+            counts=by_locus.sum(0),
+            masked=masked,
+            by_locus=by_locus,
+            pooled_loci=len(self.loci) if len(self.loci) > site_counts.MOST_LOCI else None,
+            callable_share=round(float(by_locus.sum()) / whole, 9),
+        )
+        return found.fold() if folded else found
+
+    def _table(self, index: int, folded: bool) -> FloatArray:
+        assert self.tables is not None
+        flat = np.zeros(self.tables.cells)
+        flat[self.cells] = self.in_cells
+        unknown, known = self.tables.views(flat)[index]
+        return known + unknown if folded else known
+
+    def joint(self, *, folded: bool | None = None) -> np.ma.MaskedArray:
+        """Sites by their count in each population, from 0 to n, folded and masked as in dadi."""
+        if not (self.tables and self.tables.joint):
+            remedy = "Run `sfs stats` with --joint and two populations or more."
+            raise InputError("these stats have no joint spectrum.", remedy)
+        folded = self._folding(folded)
+        counts, n = self._table(0, folded), sum(self.tables.sizes)
+        total: Any = sum(np.indices(counts.shape, sparse=True))
+        spoiled = self.filter.spoils(n, self.tables.calls[0]) if self.filter else [False] * (n - 1)
+        empty = (total == 0) | (total == n) | (folded & (2 * total > n))
+        if folded:
+            counts = (counts + np.flip(counts)) / np.where(2 * total == n, 2, 1)
+        return np.ma.MaskedArray(counts * ~empty, empty | np.pad(spoiled, 1)[total])
+
+    def two_site(self, population: str | None = None, *, folded: bool | None = None) -> FloatArray:
+        """Pairs of close sites by class, [i, j]. A pair adds a half to each of its two cells."""
+        if not (self.tables and self.tables.pair_distance):
+            raise InputError("these stats have no pairs.", "Run `sfs stats` with --pair-distance.")
+        folded = self._folding(folded)
+        pairs = self._table(1 + self._index(population), folded)[1:-1, 1:-1]
+        pairs = (pairs + pairs.T) / 2
+        return fold(fold(pairs).T) if folded else pairs
+
+    def write_dadi(
+        self,
+        path: FilePath,
+        population: str | None = None,
+        *,
+        sample_size: int | None = None,
+        folded: bool | None = None,
+    ) -> None:
+        """One population's spectrum in dadi's layout; or, of several, the joint spectrum."""
+        comment = self.provenance.command
+        if population or len(self.samples) == 1:
+            found = self.spectrum(population, sample_size=sample_size, folded=folded)
+            spectrum_files.write_dadi(found, path, comment, population or self.populations[0])
+            if found.callable_share < 0.99:
+                message = "It holds the sites of %.1f%% of the bases: so scale any callable length."
+                log.info(message, 100 * found.callable_share)
+        elif sample_size is not None:
+            remedy = "Give --population, or give `sfs stats` the sample sizes."
+            raise InputError("a joint spectrum keeps the sizes that it was counted at.", remedy)
+        else:
+            joint = self.joint(folded=folded)
+            spectrum_files.write_joint(
+                joint, self._folding(folded), self.populations, path, comment
+            )
+
+    def _spectra(self) -> dict[str, Spectrum]:
+        """Those of the populations that have one; a part has none."""
+        names = [] if self.part else self.populations
+        varies = [len(self._sites(a, self.folded)[1]) > 0 for a in range(len(names))]
+        return {name: self.spectrum(name) for name, has in zip(names, varies) if has}
+
+    def too_few_calls(self, population: str | None = None) -> int:
+        """The variable sites that are called in fewer genomes than the sample size."""
+        kinds, sites = self._sites(self._index(population), self.folded)
+        return int(sites[kinds.called < self.sample_size(population)].sum())
+
+    def columns(self) -> Columns:
+        rows = (
+            (name, x.sample_size, i, count, masked)
+            for name, x in self._spectra().items()
+            for i, (count, masked) in enumerate(zip(x.counts.tolist(), x.masked.tolist()), 1)
+        )
+        kind = "minor_count" if self.folded else "derived_count"
+        return by_column(("population", "sample_size", kind, "sites", "masked"), rows)
+
+    def summary(self) -> dict[str, Any]:
+        """The first population's spectrum stands at the top too."""
+        each = {
+            name: spectrum.summary()
+            | {"calls": self.calls(name), "too_few_calls": self.too_few_calls(name)}
+            for name, spectrum in self._spectra().items()
+        }
+        facts = {
+            "method": self.method,
+            **next(iter(each.values()), {}),
+            "populations": self.populations,
+            "spectra": each,
+            "loci": len(self.loci),
+            "sites": int(self.ancestry.sum()),
+            "ancestral_allele": dict(zip(("known", "unknown", "third"), self.ancestry.tolist())),
+            "frequency_filtered": self.filter is not None,
+            "dropped": self.dropped,
+        }
+        if self.tables and self.tables.joint and each:
+            facts["joint"] = self.joint().data.tolist()
+        if self.tables and self.tables.pair_distance:
+            facts["two_site"] = {name: self.two_site(name).tolist() for name in each}
+        return facts
+
+    def describe(self) -> str:
+        loci = counted(len(self.loci), "locus", "loci")
+        state = self.part or ("folded" if self.folded else "unfolded")
+        return f"{counted(self.ancestry.sum(), 'variable site')} at {loci}; {state}"
+
+    def caption(self) -> str:
+        return self.describe()
+
+    def __str__(self) -> str:
+        found, parts = self._spectra(), [self.describe()]
+        header = "population", "samples", "calls", "sample size", "sites", "too few calls"
+        rows = [
+            (
+                name,
+                self._sample_count(name),
+                self.calls(name),
+                x.sample_size,
+                f"{x.counts.sum():,.0f}",
+                self.too_few_calls(name),
+            )
+            for name, x in found.items()
+        ]
+        parts += [aligned([header, *rows])] if found else []
+        parts += [aligned([("records left out", ""), *self.dropped.items()])] * bool(self.dropped)
+        parts += [_classes(found, self.folded)] if found else []
+        return "\n\n".join(parts)
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "samples": (list(self.samples.items()), self.is_alignment),
+            "outgroups": self.outgroup,
+            "sample sizes": self.tables.sizes if self.tables else self.asked_sizes,
+            "options": (self.asked_calls, self.asked_folded, self.tables),
+        }
+
+    def spans(self) -> list[Span]:
+        return [Span(self.loci[int(i)], *ends) for i, _, *ends in self.stretches.tolist()]
+
+    @classmethod
+    def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        apart, sources = [], 0  # so that a gap between two runs stays open
+        for run in runs:
+            stretches = run.stretches + np.array([0, sources, 0, 0])
+            apart.append(msgspec.structs.replace(run, stretches=stretches))
+            sources = stretches[:, 1].max() + 1
+        return cls._added(apart, record)
+
+    @classmethod
+    def _added(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        filters = [run.filter for run in runs if run.filter]
+        strictest = max(filters, key=lambda x: x.frequency, default=None)
+        total = msgspec.structs.asdict(site_counts.add(runs))
+        return msgspec.structs.replace(runs[0], **total, filter=strictest, provenance=record)
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
+        whole = cls._added(parts, record)
+        recognised = [whole._recognised(a) for a in range(len(whole.samples))]
+        if whole.tables and whole.tables.calls != recognised:
+            cause = f"the parts were counted as {whole.tables.calls[0]}, but the samples seem"
+            remedy = "Run the parts again with --calls."
+            raise InputError(f"{cause} {listing(dict.fromkeys(recognised))}.", remedy)
+        return whole.reviewed()
+
+    def reviewed(self) -> Self:
+        """Refuse what has no spectrum, and remark on what was decided."""
+        self._check_order()
+        self._check_overlap()
+        if not (found := self._spectra()):
+            self._folding(self.folded)
+            if not (self.dropped or self.loci):
+                raise InputError("found no variable sites.", "Check the file, and any --region.")
+            reasons = listing(f"{count:,} {why}" for why, count in self.dropped.items())
+            remedy = "Check the samples, the chromosomes' names and the region."
+            cause = f"no site varies within a population (left out: {reasons or 'nothing'})."
+            raise InputError(cause, remedy)
+        if empty := [name for name in self.samples if name not in found]:
+            log.warning("No site varies in %s, which has no spectrum.", listing(empty))
+        self._remark_on_ancestry()
+        for name, spectrum in found.items():
+            self._remark_on_sample(name, spectrum.sample_size)
+        for warning in self.kin_warnings():
+            log.warning("%s", warning)
+        if self.filter:
+            log.warning(
+                "Alleles rarer than %.2g are missing, as after a frequency filter. The classes "
+                "that lost sites are masked.",
+                self.filter.frequency,
+            )
+        return self
+
+    def kin_warnings(self) -> list[str]:
+        blocks = ((self.stretches[:, 3] - self.stretches[:, 2]) // _BLOCK_BASES + 1).sum()
+        return kinship.warnings(self.samples, self.kinship, int(blocks))
+
+    def _check_order(self) -> None:
+        """No one piece of a file can see that a chromosome comes back."""
+        firsts = np.unique(self.stretches[:, :2], axis=0, return_index=True)[1]
+        for locus, source, position, _ in np.delete(self.stretches, firsts, axis=0)[:1]:
+            name = self.provenance.inputs[int(source)].name
+            raise out_of_order(self.loci[int(locus)], position, name)
+
+    def _check_overlap(self) -> None:
+        rows = self.stretches[np.lexsort(self.stretches.T[[2, 0]])]
+        clash = (rows[1:, 0] == rows[:-1, 0]) & (rows[1:, 2] <= rows[:-1, 3])
+        if clash.any():
+            (locus, one), (_, other) = rows[np.argmax(clash) :][:2, :2].astype(int)
+            names = [self.provenance.inputs[i].name for i in (one, other)]
+            raise InputError(
+                f"{names[0]} and {names[1]} overlap on {self.loci[locus]}.",
+                "Give each stretch of genome once, with all its samples. Unlinked replicates need "
+                "different chromosome names.",
+            )
+
+    def _remark_on_ancestry(self) -> None:
+        known, total = self.ancestry[0], self.ancestry.sum()
+        share = f"{known:,} of {total:,} sites have an ancestral allele"
+        if not self.folded and known < total:
+            log.info("%s. The others count only in a folded spectrum.", share)
+        elif self.folded and self.asked_folded is None:
+            if known or self.outgroup:
+                log.warning("Only %s, so the spectrum is folded; else give --unfolded.", share)
+            else:
+                log.info("There are no AA tags and no --outgroup, so the spectrum is folded.")
+
+    def _remark_on_sample(self, name: str, size: int) -> None:
+        a, calls = self._index(name), self.calls(name)
+        if calls == "inbred" and not self.asked_calls:
+            within, between = self.heterozygosity[a].sum(axis=0)
+            message = "The samples of %s are inbred (F = %.2f), so each counts as one genome."
+            log.info(message, name, 1 - within / between)
+        if not self.asked_sizes and size < self._sites(a, self.folded)[0].called.max():
+            message = "Projected %s to %d of %d genomes, which keeps most sites; see --sample-size."
+            genomes = self._sample_count(name) * (2 if calls == "outbred" else 1)
+            log.info(message, name, size, genomes)
+
+
+def _classes(found: dict[str, Spectrum], folded: bool) -> str:
+    longest = max(len(x.counts) for x in found.values())
+    shown = min(longest, _SHOWN_CLASSES)
+    columns = [
+        [f"{count:.7g}{' masked' * masked}" for count, masked in zip(x.counts, x.masked.tolist())]
+        + [""] * shown
+        for x in found.values()
+    ]
+    header = ("minor count" if folded else "derived count", *found)
+    more = f"\n... and {longest - shown:,} more classes: see --json." * (longest > shown)
+    return aligned([header, *zip(range(1, shown + 1), *columns)]) + more

@@ -1,0 +1,236 @@
+"""The tasks of `sfs stats`: each reads some pieces of the genotypes, and tallies their sites."""
+
+import itertools as it
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.core.errors import check_range
+from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genotypes.pieces import Piece
+from coalscope.genotypes.quality import kinship
+from coalscope.genotypes.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled
+from coalscope.genotypes.sources import SiteChoice
+from coalscope.sfs.data import sampling, site_counts
+from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tallies
+
+_BLOCK_BASES = 100_000
+
+
+class Tables(msgspec.Struct, frozen=True, kw_only=True):
+    """The joint and two-site spectra, whose sample sizes must be settled before counting."""
+
+    sizes: list[int]
+    calls: list[str]
+    joint: bool
+    pair_distance: int | None
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the joint spectrum, and then of each population's pairs; axis 0 is `polarised`."""
+        joint = (2, *(n + 1 for n in self.sizes)) if self.joint else (0,)
+        return [joint, *((2, n + 1, n + 1) for n in self.sizes if self.pair_distance)]
+
+    @property
+    def cells(self) -> int:
+        return sum(map(math.prod, self.shapes()))
+
+    def views(self, flat: FloatArray) -> list[FloatArray]:
+        pieces = np.split(flat, np.cumsum([*map(math.prod, self.shapes())])[:-1])
+        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes())]
+
+
+class _Batch(NamedTuple):
+    """Sites from one source, perhaps of many small loci, with the people in their populations."""
+
+    loci: list[str]
+    locus: IntArray  # an index of `loci`
+    positions: FloatArray
+    seeds: IntArray
+    ancestral: IntArray
+    alleles: IntArray  # see `_counting.arrange`; 1 is derived, where that is known
+    starts: IntArray  # each population's first person, and then the number of people
+
+    @property
+    def polarised(self) -> BoolArray:
+        return self.ancestral >= 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    members: list[list[str]] | None  # None takes everyone as one population
+    names: kinship.Members  # the same, where the samples are known beforehand
+    outgroup: list[str]
+    choice: SiteChoice
+    locus_names: list[str | None]  # for each source that is one locus
+    calls: list[str]  # the ways of counting alleles that may be wanted
+    tables: Tables | None
+
+    def __call__(self, pieces: Sequence[Piece]) -> Tallies:
+        flat, dropped = np.zeros(self.tables.cells if self.tables else 0), Counter[str]()
+        found, waiting, kin = [self._nothing()], 0, kinship.no_sums(self.names)
+        for piece in pieces:
+            samples = None if self.members is None else [*it.chain(*self.members)]
+            reader = piece.open(samples, outgroup=self.outgroup)
+            check_range("the number of samples", len(reader.kept), 1, site_counts.MOST_SAMPLES)
+            window, locus = _Window(), self.locus_names[piece.number]
+            starts = np.cumsum([0, *map(len, self.members or [reader.kept])])
+            # Pairs take runs of people, which must not follow an order that the table may have.
+            people, rng = np.split(np.arange(starts[-1]), starts[1:-1]), np.random.default_rng(0)
+            order = np.concatenate([*map(rng.permutation, people)])
+            columns, places = reader.columns[order], np.split(order.argsort(), starts[1:-1])
+            is_known = reader.kept == [*it.chain(*self.names.values())]
+            for many in self._bundles(reader):
+                batch = _batch(many, locus, columns, starts)
+                if is_known:
+                    kin += kinship.sums(self.names, places, batch.positions, batch.alleles)
+                counts = _count(batch)
+                found.append(self._tally(batch, counts, piece.number))
+                if self.tables:
+                    _fill(self.tables, flat, batch, counts, window)
+                # Adding up only when the new outweigh the old keeps the cost linear.
+                waiting += len(found[-1].keys) + found[-1].heterozygosity.size
+                if waiting > max(len(found[0].keys), 100_000):
+                    found, waiting = [site_counts.add(found)], 0
+            dropped += reader.dropped
+        cells = np.flatnonzero(flat)
+        rest = {"cells": cells, "in_cells": flat[cells], "dropped": dict(dropped), "kinship": kin}
+        return site_counts.add([*found, msgspec.structs.replace(self._nothing(), **rest)])
+
+    def _nothing(self) -> Tallies:
+        populations, none = len(self.members or [None]), np.zeros(0, np.int64)
+        return Tallies(
+            loci=[],
+            stretches=np.zeros((0, 4)),
+            keys=none,
+            sites=none,
+            ancestry=np.zeros(3, np.int64),
+            people=np.zeros(populations, np.int64),
+            heterozygosity=np.zeros((populations, BLOCKS, 2)),
+            rare=np.zeros((populations, 4)),
+            cells=none,
+            in_cells=np.zeros(0),
+            dropped={},
+        )
+
+    def _bundles(self, reader: SiteReader) -> Iterator[list[Sites]]:
+        chosen = (self.choice.among(sites, reader.dropped) for sites in reader)
+        return bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions))
+
+    def _tally(self, batch: _Batch, counts: IntArray, source: int) -> Tallies:
+        rows = site_counts.locus_rows(batch.loci, {name: i for i, name in enumerate(batch.loci)})
+        keys = []
+        for calls in self.calls:
+            called, derived = _sample(counts, calls)
+            site, population = np.nonzero((derived > 0) & (derived < called))
+            n, d, known = called[site, population], derived[site, population], batch.polarised[site]
+            d, way = np.where(known, d, np.minimum(d, n - d)), np.array(CALLS.index(calls))
+            keys.append(Kinds(population, way, known * 1, rows[batch.locus[site]], n, d).keys())
+        unique, sites = np.unique(np.concatenate(keys), return_counts=True)
+
+        blocks = (batch.seeds // 2**32 + batch.positions // _BLOCK_BASES).astype(int) % BLOCKS
+        by_site = sampling.heterozygosity(*counts[4:7])
+        by_block = [np.bincount(blocks, x, BLOCKS) for x in by_site.reshape(len(blocks), -1).T]
+        firsts = np.flatnonzero(np.diff(batch.locus, prepend=-1))
+        ends = batch.positions[firsts], batch.positions[np.append(firsts[1:], 0) - 1]
+        kinds = batch.polarised, batch.ancestral == UNKNOWN, batch.ancestral == THIRD
+        return msgspec.structs.replace(
+            self._nothing(),
+            loci=batch.loci,
+            stretches=np.column_stack([batch.locus[firsts], np.full(len(firsts), source), *ends]),
+            keys=unique,
+            sites=sites,
+            ancestry=np.sum(kinds, axis=1),
+            people=counts[2].max(axis=0),
+            heterozygosity=np.reshape(by_block, (-1, 2, BLOCKS)).transpose(0, 2, 1),
+            rare=sampling.rare_alleles(*counts[4:7]),
+        )
+
+
+def _batch(many: list[Sites], name: str | None, columns: IntArray, starts: IntArray) -> _Batch:
+    from coalscope.sfs.data import _counting
+
+    def joined(field: str) -> np.ndarray:
+        return np.concatenate([getattr(sites, field) for sites in many])
+
+    names = [name or chromosome_key(sites.chromosome) for sites in many]
+    loci = {name: i for i, name in enumerate(dict.fromkeys(names))}
+    locus = np.repeat([loci[name] for name in names], [len(sites.positions) for sites in many])
+    positions, ancestral = joined("positions").astype(float), joined("ancestral")
+    hashes = np.array([zlib.crc32(name.encode()) << 32 for name in loci], np.uint64)
+    seeds = hashes[locus] + positions.astype(np.uint64)
+    alleles = joined("alleles").view(np.int16).take(columns, axis=1).view(np.int8)
+    _counting.arrange(alleles, ancestral == 1, joined("unphased"), seeds)
+    return _Batch(list(loci), locus, positions, seeds, ancestral, alleles, starts)
+
+
+def _count(batch: _Batch) -> IntArray:
+    from coalscope.sfs.data import _counting
+
+    counts = np.empty((8, len(batch.locus), len(batch.starts) - 1), np.int64)
+    _counting.count(batch.alleles, batch.starts, counts)
+    return counts
+
+
+def _sample(counts: IntArray, calls: str) -> tuple[IntArray, IntArray]:
+    """The genomes called, and those with allele 1."""
+    if calls == "haploid":
+        return counts[2] - counts[5], counts[7]
+    return (counts[0], counts[1]) if calls == "outbred" else (counts[2], counts[3])
+
+
+def _genomes(alleles: IntArray, calls: str) -> IntArray:
+    """[site, genome], negative where missing."""
+    if calls == "outbred":
+        return alleles
+    first, second = alleles[:, ::2], alleles[:, 1::2]
+    return np.where((first + second == 1) & (calls == "haploid"), np.int8(-1), first)
+
+
+class _Window:
+    """The last sites of a locus, which may pair with those of the next batch."""
+
+    def __init__(self) -> None:
+        self._locus = ""
+        self._kept: list[np.ndarray] = []
+
+    def advance(self, batch: _Batch, distance: int) -> tuple[IntArray, list[np.ndarray]]:
+        """Each site's earliest partner; and the sites' positions, alleles, polarity and seeds."""
+        arrays: list[Any] = [batch.positions, batch.alleles, batch.polarised, batch.seeds]
+        if self._locus == batch.loci[0]:
+            arrays = [np.concatenate(pair) for pair in zip(self._kept, arrays)]
+        old = len(arrays[0]) - len(batch.positions)
+        # Complex numbers sort by their real part first: the locus, and then the position.
+        places = np.pad(batch.locus, (old, 0)) + 1j * arrays[0]
+        earliest = places.searchsorted(places - 1j * distance)
+        self._locus, self._kept = batch.loci[-1], [x[earliest[-1] :] for x in arrays]
+        earliest[:old] = np.arange(old)
+        return earliest, arrays
+
+
+def _fill(
+    tables: Tables, flat: FloatArray, batch: _Batch, counts: IntArray, window: _Window
+) -> None:
+    from coalscope.sfs.data import _counting
+
+    joint, *pairs = tables.views(flat)
+    if tables.joint:
+        each = [_sample(counts[..., a], calls) for a, calls in enumerate(tables.calls)]
+        called, derived = np.transpose(each, (1, 2, 0))
+        sampling.project(
+            batch.polarised * 1, called, derived, 1, tables.sizes, joint.reshape(2, -1)
+        )
+    if not tables.pair_distance:
+        return
+    earliest, (_, alleles, polarised, seeds) = window.advance(batch, tables.pair_distance)
+    for own, calls, out in zip(np.split(alleles, 2 * batch.starts[1:-1], 1), tables.calls, pairs):
+        genomes = np.ascontiguousarray(_genomes(own, calls))
+        is_whole = (genomes >= 0).all(axis=1) & (genomes.shape[1] == out.shape[1] - 1)
+        derived = np.where(is_whole, genomes.sum(axis=1), -1)
+        _counting.pair(genomes, derived, polarised, seeds, earliest, out)

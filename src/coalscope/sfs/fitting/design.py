@@ -1,0 +1,116 @@
+"""What a study observes, and how to simulate one like it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import check_range
+from coalscope.genome.spectrum import Spectrum
+from coalscope.inference.parameters import Values
+from coalscope.sfs.data.site_counts import MOST_LOCI
+from coalscope.sfs.fitting.classes import Classes
+from coalscope.sfs.models import theory
+from coalscope.sfs.models.catalogue import Family
+from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.simulation import genealogies
+from coalscope.sfs.simulation import simulate as simulation
+
+MOST_SIMULATED_LOCI = 50
+_MOST_DRAWN = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A number of sites, on unlinked loci that have one genealogy each."""
+
+    classes: Classes
+    sites: int
+    loci: int  # as many equal ones as would give the same noise, if they are too many to simulate
+    weights: FloatArray  # the simulated loci's mutation rates, in any unit
+    by_locus: bool  # whether each locus's own spectrum is seen
+    unequal_loci: int | None = None  # how many there really are, where `loci` stands for them
+
+    @classmethod
+    def equal(cls, classes: Classes, sites: float, loci: int, *, by_locus: bool) -> Self:
+        check_range("loci", loci, 1, 1e9)
+        weights = np.ones(min(loci, MOST_SIMULATED_LOCI))
+        return cls(classes, max(round(sites), 1), loci, weights, by_locus and len(weights) == loci)
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, classes: Classes, loci: int | None) -> Self:
+        """With the number of `loci` given, or else the spectrum's own, or else one."""
+        if loci is not None or spectrum.by_locus is None:
+            return cls.equal(classes, spectrum.sites, 1 if loci is None else loci, by_locus=False)
+        sites = classes.add_up(spectrum.by_locus).sum(axis=1)
+        sites = sites[sites > 0]
+        if len(sites) <= MOST_SIMULATED_LOCI:
+            return cls(classes, max(round(sites.sum()), 1), len(sites), sites, by_locus=True)
+        total, squares, count = sites.sum(), sites @ sites, spectrum.pooled_loci or len(sites)
+        if spectrum.pooled_loci:  # the variance among random groups is that sum over the loci
+            squares = (squares - total**2 / MOST_LOCI) / (1 - 1 / MOST_LOCI)
+        effective = total**2 / max(squares - total, 1)  # by pairs of sites on one locus
+        equal = cls.equal(classes, total, int(np.clip(effective, 2, count)), by_locus=False)
+        return replace(equal, unequal_loci=count)
+
+    def observed(self, spectrum: Spectrum) -> FloatArray:
+        """Counts [locus, group]; one row if the loci are not seen apart."""
+        if not self.by_locus or spectrum.by_locus is None:
+            return self.classes.add_up(spectrum.counts[None])
+        counts = self.classes.add_up(spectrum.by_locus)
+        return counts[counts.any(axis=1)]
+
+    def lengths(self, model: Coalescent, count: int, rng: np.random.Generator) -> FloatArray:
+        """Mutation rate times branch length [replicate, locus seen, cell]."""
+        cells, simulated = self.classes.cells[0], len(self.weights)
+        if self.loci > simulated and not model.shares_events:
+            return self._of_independent_loci(model, count, rng)[:, None]
+        # Shared events leave a noise that no number of loci removes, so their noise is left whole.
+        lengths = genealogies.unlinked(model, cells, count, simulated, rng)
+        if self.by_locus:
+            return lengths * self.weights[:, None]
+        return (self.weights @ lengths)[:, None]
+
+    def _of_independent_loci(
+        self, model: Coalescent, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Means of draws from one pool of genealogies; past so many, with their noise shrunk."""
+        cells, drawn = self.classes.cells[0], min(self.loci, _MOST_DRAWN)
+        pool = genealogies.unlinked(model, cells, 10 * drawn + 3000, 1, rng)[:, 0]
+        means = np.array(
+            [pool[rng.integers(len(pool), size=drawn)].mean(axis=0) for _ in range(count)]
+        )
+        if drawn == self.loci:
+            return means
+        is_exact = isinstance(model, Tractable)
+        n = self.classes.sample_size
+        centre = (
+            np.bincount(cells, theory.expected(model, sample_size=n))
+            if is_exact
+            else pool.mean(axis=0)
+        )
+        return centre + (means - centre) * np.sqrt(drawn / self.loci)
+
+    def seen(self, lengths: FloatArray, misorientation: float) -> FloatArray:
+        """From cells to groups. A genealogy can have all its length in masked classes."""
+        swapped = simulation.misoriented(lengths, misorientation) if misorientation else lengths
+        return self.classes.cells[1].observe(swapped) + 1e-300
+
+    def simulate(
+        self, model: Coalescent, misorientation: float, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Counts [replicate, locus seen, group]."""
+        seen = self.seen(self.lengths(model, count, rng), misorientation)
+        return simulation.scatter_sites(seen, self.sites, rng).astype(float)
+
+    def under(
+        self, family: Family, values: Values, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """The same for a fitted model."""
+        return self.simulate(family.at(values), values.get("misorientation", 0.0), count, rng)
+
+    def describe(self) -> str:
+        count = self.unequal_loci or self.loci
+        noise = f" (as noisy as {self.loci:,} equal ones)" * (self.loci < 0.9 * count)
+        return "one locus" if count == 1 else f"{count:,} unlinked loci{noise}"

@@ -1,0 +1,1 @@
+"""Coalescents, and the spectra that they predict."""

@@ -1,0 +1,289 @@
+"""Coalescents in which one group of lineages merges at a time.
+
+Two lineages merge at rate 1 today, and `growth` multiplies every rate by exp(growth x t) at time t
+in the past.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, check_range
+
+FASTEST_GROWTH = 1e6
+LARGEST_GROWING_SAMPLE = 4000
+EPOCH_RANGE = (1e-9, 1e9)  # of sizes and times
+
+
+class Atoms(NamedTuple):
+    """A measure on 0..1, as points in rising order with weights that add up to 1."""
+
+    x: FloatArray
+    weights: FloatArray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coalescent:
+    """A law for genealogies."""
+
+    growth: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_range("growth", self.growth, 0, FASTEST_GROWTH)
+
+    @property
+    def epochs(self) -> list[tuple[float, float]]:
+        """For each change of size: the drift since the one before, and the size beyond it."""
+        return []
+
+    @property
+    def shares_events(self) -> bool:
+        """Whether unlinked loci take part in the same events, and so depend on each other."""
+        return True
+
+    def without_growth(self) -> Self:
+        return replace(self, growth=0.0) if self.growth else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tractable(Coalescent, ABC):
+    """A coalescent whose rates have a formula, and so whose theory is exact."""
+
+    largest_sample: ClassVar[int]
+
+    @abstractmethod
+    def rate(self, sizes: Sequence[int]) -> float:
+        """Today's rate at which given lineages merge into groups of these sizes, ones included."""
+
+    @abstractmethod
+    def block_rates(self, lineages: int) -> FloatArray:
+        """Today's total rate of going from `lineages` to m, for m = 1..lineages-1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LambdaCoalescent(Tractable):
+    """Events of size x come at rate Lambda(dx) / x², and take in each lineage with chance x."""
+
+    largest_sample: ClassVar[int] = 10_000
+
+    @abstractmethod
+    def merger_rates(self, lineages: int) -> FloatArray:
+        """Total rate of k-mergers among `lineages`, for k = 2..lineages."""
+
+    @abstractmethod
+    def measure(self, lineages: int) -> Atoms:
+        """Lambda, as finely as that many lineages can tell."""
+
+    @property
+    def shares_events(self) -> bool:
+        return bool(self.merger_rates(3)[1] > 0)
+
+    def rate(self, sizes: Sequence[int]) -> float:
+        n, k = sum(sizes), max(sizes)
+        is_one_merger = k > 1 and len(sizes) == n - k + 1
+        return self.merger_rates(n)[k - 2] / math.comb(n, k) if is_one_merger else 0.0
+
+    def block_rates(self, lineages: int) -> FloatArray:
+        return self.merger_rates(lineages)[::-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Atomic(LambdaCoalescent):
+    def merger_rates(self, lineages: int) -> FloatArray:
+        n, k = lineages, np.arange(2.0, lineages + 1)
+        log_choices = np.log((n + 1 - k) / k).cumsum() + math.log(n)
+        rates = np.zeros(n - 1)
+        for x, weight in zip(*self.measure(n)):
+            logs = (k - 2) * (math.log(x) if x else -1e4)
+            logs += (n - k) * (math.log1p(-x) if x < 1 else -1e4)
+            rates += weight * np.exp(log_choices + logs)
+        return rates
+
+
+def _atoms(*pairs: tuple[float, float]) -> Atoms:
+    x, weights = np.array(sorted(pairs), float).T
+    return Atoms(x, weights / weights.sum())
+
+
+def _points(lineages: int, widest_step: float) -> tuple[FloatArray, FloatArray, float]:
+    """The midpoint rule in logit x: its points, their widths, and the span left at each end."""
+    step = min(widest_step, 2 / math.sqrt(lineages))  # a binomial's narrowest peak
+    count = math.ceil(math.log(1e5 * lineages) / step)
+    x = 1 / (1 + np.exp(-step * (np.arange(-count, count) + 0.5)))
+    return x, step * x * (1 - x), 1 / (1 + math.exp(step * count))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kingman(_Atomic):
+    """Only pairs merge: no family is a noticeable part of the population."""
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((0, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Stepped(Kingman):
+    largest_sample: ClassVar[int] = LARGEST_GROWING_SAMPLE
+
+    def __post_init__(self) -> None:
+        if self.growth:
+            raise InputError("a model with epochs takes no growth.", "Use one or the other.")
+        for name, value in vars(self).items():
+            if name != "growth":
+                check_range(name, value, *EPOCH_RANGE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoEpoch(_Stepped):
+    """Kingman's coalescent in a population that was `ancient_size` times today's until `time`."""
+
+    time: float
+    ancient_size: float
+
+    @property
+    def epochs(self) -> list[tuple[float, float]]:
+        return [(self.time, self.ancient_size)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThreeEpoch(_Stepped):
+    """`TwoEpoch` with an epoch between, which lasted `middle_drift` x `middle_size` time units."""
+
+    time: float
+    middle_size: float
+    middle_drift: float
+    ancient_size: float
+
+    @property
+    def epochs(self) -> list[tuple[float, float]]:
+        return [(self.time, self.middle_size), (self.middle_drift, self.ancient_size)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Star(_Atomic):
+    """All lineages merge at once."""
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((1, 1))
+
+
+@dataclass(frozen=True)
+class Beta(LambdaCoalescent):
+    """The Beta(2 - alpha, alpha) coalescent: the genealogy of sweepstakes reproduction.
+
+    alpha = 2 is Kingman's coalescent, and alpha = 1 is Bolthausen and Sznitman's.
+    """
+
+    alpha: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("alpha", self.alpha, 0.01, 2)
+
+    def merger_rates(self, lineages: int) -> FloatArray:
+        # Ratios of neighbouring rates need no gamma functions, and stay right up to alpha = 2.
+        n, a, k = lineages, self.alpha, np.arange(2.0, lineages)
+        ratios = np.empty(n - 1)
+        ratios[0] = math.comb(n, 2) * ((k + (a - 2)) / k).prod()
+        ratios[1:] = (n - k) * (k - a) / ((k + 1) * (n - 1 + a - k))
+        return ratios.cumprod()
+
+    def measure(self, lineages: int) -> Atoms:
+        if (a := self.alpha) == 2:
+            return _atoms((0, 1))
+        x, widths, end = _points(lineages, 0.1)
+        scale = 1 / (math.gamma(2 - a) * math.gamma(a))
+        inner, top = scale * x ** (1 - a) * (1 - x) ** (a - 1) * widths, scale * end**a / a
+        return Atoms(np.r_[0, x, 1], np.r_[max(1 - inner.sum() - top, 0), inner, top])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BolthausenSznitman(Beta):
+    """Lambda is uniform: the genealogy of a population that adapts rapidly."""
+
+    alpha: float = field(default=1.0, init=False)
+
+
+@dataclass(frozen=True)
+class Dirac(_Atomic):
+    """Each event takes in every lineage with chance `psi`. 0 is Kingman's, and 1 is the star."""
+
+    psi: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("psi", self.psi, 0, 1)
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((self.psi, 1))
+
+
+@dataclass(frozen=True)
+class EldonWakeley(Dirac):
+    """Ordinary drift, and now and then one family that replaces a share `psi` of the population."""
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms((0, 2), (self.psi, self.psi**2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lambda(_Atomic):
+    """Your own measure: `atoms` maps x to its mass, and `density` is a function of x on 0..1.
+
+    The two are added, and scaled so that a pair merges at rate 1.
+    """
+
+    atoms: Mapping[float, float] | Sequence[tuple[float, float]] = ()
+    density: Callable[[float], float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "atoms", tuple(dict(self.atoms).items()))
+        for x, _ in dict(self.atoms).items():
+            check_range("an atom's place", x, 0, 1)
+        check_masses([mass for _, mass in self._masses(2)])
+
+    def _masses(self, lineages: int) -> list[tuple[float, float]]:
+        pairs = list(dict(self.atoms).items())
+        if (density := self.density) is not None:
+            from scipy.integrate import quad
+
+            x, widths, end = _points(lineages, 0.02)
+            pairs += [(at, density(at) * width) for at, width in zip(x.tolist(), widths)]
+            pairs += [(0, quad(density, 0, end)[0]), (1, quad(density, 1 - end, 1)[0])]
+        return pairs
+
+    def measure(self, lineages: int) -> Atoms:
+        return _atoms(*self._masses(lineages))
+
+
+def check_masses(masses: Any) -> None:
+    if not (all(0 <= mass < math.inf for mass in masses) and any(masses)):
+        raise InputError("a measure needs some mass, and none that is negative or infinite.")
+
+
+def check_coalescent(model: object) -> None:
+    if not isinstance(model, Coalescent):
+        raise InputError(f"{model!r} is not a coalescent.", "Use one such as sfs.Beta(alpha=1.5).")
+
+
+def check_sample_size(sample_size: int, largest: int) -> None:
+    if not isinstance(sample_size, int | np.integer):
+        raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
+    check_range("the sample size", sample_size, 2, largest)
+
+
+def check_exact_size(model: Tractable, sample_size: int, *, growing: bool) -> None:
+    largest = min(model.largest_sample, LARGEST_GROWING_SAMPLE) if growing else model.largest_sample
+    if isinstance(sample_size, int | np.integer) and sample_size > largest:
+        what = type(model).__name__ + " with growth" * growing
+        cause = (
+            f"for {what} the sample size must be between 2 and {largest:,}, not {sample_size:,}."
+        )
+        raise InputError(cause, "Project to fewer genomes, as `sfs stats --sample-size` does.")
+    check_sample_size(sample_size, largest)

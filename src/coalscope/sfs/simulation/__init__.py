@@ -1,0 +1,1 @@
+"""Genealogies, spectra and genotypes with a known truth."""

@@ -1,0 +1,200 @@
+"""The ancestral recombination graph of any coalescent: Birkner & Blath's section 3.2.
+
+The lineages of all unlinked chromosomes are pooled. An event gives some of them a label, and those
+with the same label and chromosome merge. The lineages in use are order[:count].
+"""
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.compiling import inlined, kernel
+from coalscope.sfs.simulation._genealogies import when
+
+# What `table` holds for each kind of event:
+COLOURED = 0  # rows: sizes x; running sums of their weights, and of weights / x²; [0, 0] colours
+PAINTED = 1  # a row for each event: the running sum of rates, then of its shares
+EWENS = 2  # the concentration
+BOTTLENECK = 3  # its drift
+SWEEP = 4  # its strength and the chance of escape
+
+
+@inlined
+def _pick(order: IntArray, count: int, k: int, rng: np.random.Generator) -> None:
+    """Move k lineages, at random, to the end of those in use."""
+    for last in range(count - 1, count - k - 1, -1):
+        j = int(rng.random() * (last + 1))
+        order[j], order[last] = order[last], order[j]
+
+
+@kernel
+def _first_above(rising: FloatArray, value: float) -> int:
+    low, high = 0, len(rising)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if rising[middle] <= value else (low, middle)
+    return low
+
+
+@kernel
+def _coloured_rates(table: FloatArray, count: int) -> tuple[int, float, float]:
+    """Small events are proposed by each pair that they take in, and large ones directly."""
+    pairs = count * (count - 1) / 2
+    small = _first_above(table[0, 1:], 1 / np.sqrt(pairs))
+    return small, pairs * table[1, small], table[2, small]
+
+
+@kernel
+def _coloured(table: FloatArray, count: int, rng: np.random.Generator) -> int:
+    """How many lineages take part in a proposed event."""
+    small, by_pairs, direct = _coloured_rates(table, count)
+    if rng.random() * (by_pairs + direct) < by_pairs:
+        a = _first_above(table[1, :small], rng.random() * table[1, small])
+        k = 2 + rng.binomial(count - 2, table[0, a])
+        return k if rng.random() * k * (k - 1) < 2 else 0
+    u, a = rng.random() * direct, table.shape[1] - 1
+    while table[2, a - 1] < u:
+        a -= 1
+    return rng.binomial(count, table[0, a])
+
+
+@kernel
+def _label(
+    kind: int, table: FloatArray, count: int, rng: np.random.Generator, labels: IntArray
+) -> None:
+    """Label every lineage with a number below `count`, for the kinds of event that reach all."""
+    for i in range(count):
+        labels[i] = i
+    if kind == PAINTED:
+        shares = table[_first_above(table[:-1, 0], rng.random() * table[-1, 0]), 1:]
+        first = np.full(len(shares), -1)
+        for i in range(count):
+            group = _first_above(shares, rng.random())
+            if group < len(shares):
+                first[group] = labels[i] = i if first[group] < 0 else first[group]
+    elif kind == EWENS:
+        for i in range(1, count):
+            u = rng.random() * (i + table[0, 0])
+            if u < i:
+                labels[i] = labels[int(u)]
+    elif kind == BOTTLENECK:  # Kingman's partition into m groups is Polya's urn from m founders
+        m, left = count, table[0, 0]
+        while m > 1:
+            left -= rng.standard_exponential() * 2 / (m * (m - 1))
+            if left < 0:
+                break
+            m -= 1
+        for i in range(m, count):
+            labels[i] = labels[int(rng.random() * i)]
+    else:
+        m, k = count, int(table[0, 0]) + 1.0
+        while m:
+            k -= 1 + np.floor(rng.standard_exponential() / table[0, 1])
+            if k < 2:
+                break
+            escaped = rng.binomial(m, 1 - rng.random() ** (1 / (k - 1)))
+            m -= escaped
+            for i in range(m, m + escaped):
+                labels[i] = m
+        for i in range(m):
+            labels[i] = 0
+
+
+@kernel
+def graphs(
+    kind: int,
+    table: FloatArray,
+    event_rate: float,
+    pair_rate: float,
+    n: int,
+    places: FloatArray,
+    growth: float,
+    steps: FloatArray,
+    cells: IntArray,
+    rng: np.random.Generator,
+    out: FloatArray,
+    edges: FloatArray,
+) -> int:
+    """Add branch lengths to out[replicate, locus, cell], a chromosome's loci being neighbours.
+
+    places[l] is the rate of recombination between a chromosome's first locus and locus l. Where
+    `edges` has room, it gets the last replicate's (locus, parent, child, parent's time); returns
+    their number.
+    """
+    linked, loci = len(places), out.shape[1]
+    chromosomes, room = loci // linked, (n + 1) * loci
+    leaves, nodes = np.zeros((room, linked), np.int32), np.zeros((room, linked), np.int32)
+    born, chromosome = np.zeros((room, linked)), np.zeros(room, np.int32)
+    order, labels = np.arange(room), np.empty(room, np.int64)
+    target = np.full((room + 4, chromosomes), -1, np.int32)
+    written = 0
+    for replicate in range(len(out)):
+        count, unfinished, clock, t, fresh, written = n * chromosomes, loci, 0.0, 0.0, n, 0
+        for i in range(count):
+            chromosome[order[i]] = i // n
+            for l in range(linked):
+                leaves[order[i], l], nodes[order[i], l], born[order[i], l] = 1, i % n, 0.0
+        while unfinished:
+            if kind == COLOURED:
+                _, by_pairs, direct = _coloured_rates(table, count)
+                event_rate = table[0, 0] * (by_pairs + direct)
+            total = event_rate + pair_rate * count * (count - 1) / 2
+            clock += rng.standard_exponential() / total
+            split = t + rng.standard_exponential() / (count * places[-1]) if places[-1] else np.inf
+            t = when(clock, growth, steps)
+            if split < t:
+                t, clock = split, np.expm1(growth * split) / growth if growth else split
+                j = order[int(rng.random() * count)]
+                cut, left, right = _first_above(places, rng.random() * places[-1]), 0, 0
+                for l in range(linked):
+                    left, right = left | leaves[j, l] * (l < cut), right | leaves[j, l] * (l >= cut)
+                if left and right:
+                    i, count = order[count], count + 1
+                    chromosome[i] = chromosome[j]
+                    for l in range(linked):
+                        leaves[i, l] = leaves[j, l] * (l >= cut)
+                        leaves[j, l] -= leaves[i, l]
+                        nodes[i, l], born[i, l] = nodes[j, l], born[j, l]
+                continue
+            if rng.random() * total >= event_rate:
+                k, labels[0], labels[1] = 2, 0, 0
+            elif kind == COLOURED:
+                k = _coloured(table, count, rng)
+                for i in range(k):
+                    labels[i] = int(rng.random() * table[0, 0])
+            else:
+                k = count
+                _label(kind, table, count, rng, labels)
+            _pick(order, count, k, rng)
+            first = count = count - k
+            for i in range(k):
+                j = order[first + i]
+                into = target[labels[i], chromosome[j]]
+                if into < 0:
+                    target[labels[i], chromosome[j]], labels[count - first] = j, labels[i]
+                    order[first + i], order[count] = order[count], j
+                    count += 1
+                    continue
+                for l in range(linked):
+                    if not leaves[j, l]:
+                        continue
+                    if not leaves[into, l]:
+                        leaves[into, l], nodes[into, l] = leaves[j, l], nodes[j, l]
+                        born[into, l] = born[j, l]
+                        continue
+                    locus, parent = chromosome[j] * linked + l, nodes[into, l]
+                    if born[into, l] < t:
+                        parent, fresh = fresh, fresh + 1
+                    for child in (np.int64(into), j):
+                        if born[child, l] < t:
+                            out[replicate, locus, cells[leaves[child, l]]] += t - born[child, l]
+                            if len(edges):
+                                edge, written = edges[written], written + 1
+                                edge[0], edge[1] = locus, parent
+                                edge[2], edge[3] = nodes[child, l], t
+                    leaves[into, l] += leaves[j, l]
+                    nodes[into, l], born[into, l] = parent, t
+                    if leaves[into, l] == n:
+                        leaves[into, l], unfinished = 0, unfinished - 1
+            for i in range(first, count):
+                target[labels[i - first], chromosome[order[i]]] = -1
+    return written

@@ -1,0 +1,77 @@
+"""Simulated data as the files that `sfs stats` reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coalscope.core import storage
+from coalscope.core.errors import InputError
+from coalscope.core.provenance import checked_seed
+from coalscope.core.text import Facts
+from coalscope.genotypes.formats.vcf import write_header
+from coalscope.sfs.models.coalescents import Coalescent
+from coalscope.sfs.models.populations import Population
+from coalscope.sfs.simulation import trees
+
+_SPACING = 100  # bases between sites
+
+
+@dataclass(frozen=True)
+class Simulated(Facts):
+    """The files that `simulate_files` wrote."""
+
+    vcf: Path
+    trees: Path
+    sites: int
+    seed: int
+
+
+def simulate_files(
+    model: Coalescent,
+    *,
+    output: storage.FilePath,
+    sample_size: int,
+    theta: float | None = None,
+    sites: int | None = None,
+    loci: int = 1,
+    recombination: float | Sequence[float] | None = None,
+    misorientation: float = 0.0,
+    seed: int | None = None,
+) -> Simulated:
+    """Write genotypes.vcf and genealogies.trees into the folder `output`.
+
+    The samples are haploid. Unlinked loci are the VCF's chromosomes, and linked ones share one. Its
+    AA tags are wrong with chance `misorientation`. The other arguments are those of `simulate`.
+    """
+    if isinstance(model, Population):
+        raise InputError("a finite population gives spectra alone.", "Leave out --genotypes.")
+    if theta is None and sites is None:
+        raise InputError("genotypes need mutations.", "Give --theta or --sites.")
+    seed = checked_seed(seed)
+    rng = trees.generator(seed)
+    options: Any = {"loci": loci, "recombination": recombination, "theta": theta, "sites": sites}
+    sequence = trees.simulate_trees(model, sample_size=sample_size, seed=rng, **options)
+    made = Simulated(
+        Path(output, "genotypes.vcf"), Path(output, "genealogies.trees"), sequence.num_sites, seed
+    )
+    chromosomes = sequence.sites_position.astype(int) * (recombination is None)
+    positions = _SPACING * (1 + np.arange(made.sites) - chromosomes.searchsorted(chromosomes))
+    ancestral = np.where(rng.random(made.sites) < misorientation, "G", "A")
+    genomes = [f"genome{i + 1}" for i in range(sample_size)]
+    contigs = [f"locus{i + 1}" for i in np.unique(chromosomes)]
+    calls = np.full((sample_size, 2), ord("\t"), np.uint8)
+    with storage.Folder(Path(output), "sfs simulate", [made.vcf.name, made.trees.name]).writing():
+        with storage.replacing(made.vcf, None) as file:
+            write_header(file, genomes, contigs, has_ancestral=True)
+            for variant, *site in zip(
+                sequence.variants(copy=False), chromosomes + 1, positions, ancestral
+            ):
+                calls[:, 1] = variant.genotypes + ord("0")
+                start = "locus{}\t{}\t.\tA\tG\t.\tPASS\tAA={}\tGT".format(*site)
+                file.write(start.encode() + calls.tobytes() + b"\n")
+        with storage.replacing(made.trees, None) as file:
+            sequence.dump(file)
+    return made

@@ -1,0 +1,1 @@
+"""Tests of changing size against multiple mergers, and their power."""
