@@ -3,11 +3,12 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -16,6 +17,8 @@ from numpy.typing import ArrayLike
 import coalscope
 from coalscope.core.arrays import builtins
 from coalscope.core.errors import check_range
+
+IN_MEMORY = "<in memory>"
 
 command_line: ContextVar[str | None] = ContextVar("command_line", default=None)
 
@@ -33,6 +36,46 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     inputs: list[Source]
     seed: int | None = None
     earlier: list[str] = []  # the commands that made the files of a merge
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of a public function, as the provenance of its output will hold them."""
+
+    function: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        function: str,
+        arguments: Mapping[str, Any],
+        *,
+        by_name: Collection[str] = (),
+        without: Collection[str] = (),
+    ) -> Self:
+        """`arguments` is `locals()`, in the function's first line. Its `**options` are unpacked.
+
+        The arguments in `by_name` may be files or objects, and only their names are kept.
+        """
+        every = {**arguments, **arguments.get("options", {})}
+        kept = {name: x for name, x in every.items() if name not in ("options", *without)}
+        return cls(function, kept | {name: given(every[name]) for name in by_name})
+
+    def record(
+        self, inputs: Iterable[object] = (), seed: int | None = None, **resolved: Any
+    ) -> Provenance:
+        """`resolved` replaces arguments by the values that the function took them to mean."""
+        return record(self.function, inputs, self.options | resolved, seed)
+
+
+def given(argument: object) -> str | None:
+    """How provenance records a name, a file or an object, or a list of them."""
+    if isinstance(argument, list | tuple):
+        return ",".join(str(given(item)) for item in argument)
+    if isinstance(argument, str | os.PathLike):
+        return str(argument)
+    return None if argument is None else IN_MEMORY
 
 
 def record(

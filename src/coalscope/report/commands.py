@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from coalscope.core.provenance import Provenance
+from coalscope.core.provenance import IN_MEMORY, Provenance
 from coalscope.core.text import joined
 from coalscope.core.user_functions import defaults_of, file_of
-from coalscope.inference.results import IN_MEMORY
 
 _OFF = {"screen": "--no-screen", "folded": "--unfolded"}
 
