@@ -8,7 +8,7 @@ import coalscope.demo
 from coalscope import ld
 
 DATA = Path(__file__).parent / "data"
-FIRST_RELEASE = DATA / "released" / "0.1.0"
+RELEASED = DATA / "released" / "0.2.0"
 DEMO = Path(coalscope.demo.__file__).parent / "data"
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from coalscope import InputError, api, ld, sfs
-from tests.helpers import DEMO, FIRST_RELEASE
+from tests.helpers import DEMO, RELEASED
 
 VCF, TABLE = DEMO / "genotypes.vcf.gz", pd.read_csv(DEMO / "pops.tsv", sep="\t", index_col=0)
 SERIES = TABLE.iloc[:, 0]
@@ -48,7 +48,7 @@ def test_spectra_may_come_from_a_generator(write):
 
 
 def test_results_may_come_in_a_list(tmp_path):
-    page = api.report([FIRST_RELEASE / "sfs.json"], output=tmp_path / "x.html")
+    page = api.report([RELEASED / "sfs.json"], output=tmp_path / "x.html")
     assert [x.name for x in page.analyses] == ["sfs"]
 
 

@@ -84,7 +84,7 @@ def _multiplying(form):
 
 def _write_inputs(folder):
     shutil.copytree(DEMO, folder, dirs_exist_ok=True)
-    shutil.copy(DATA / "released/0.1.0/ibd.npz", folder)
+    shutil.copy(DATA / "released/0.2.0/ibd.npz", folder)
     demes = [{"name": f"d{i}", "epochs": [{"start_size": 1}]} for i in range(40)]
     files = {
         "600-populations.tsv": _table(600, 4),

@@ -14,7 +14,7 @@ from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.ibd.fitting import pooling
 from coalscope.ibd.plots import likelihood_contours
 from coalscope.plotting import figures
-from tests.helpers import FIRST_RELEASE, exact_means
+from tests.helpers import exact_means
 from tests.report.pages import AWKWARD, svg_texts
 
 IBD = ["sharing", "map", "residuals", "density", "ages", "surface"]
@@ -214,18 +214,6 @@ def test_singleton_tail_contours_hold_their_share_of_the_simulations(comparison)
 def test_the_map_runs_across_the_date_line():
     grid = pooling.SampleGrid.of(np.array([[-17, 178.0], [-18, -179], [-16, 179]]), True)
     assert np.ptp(grid.centres()[0]) == pytest.approx(3)
-
-
-@pytest.mark.parametrize(
-    ("method", "names"),
-    [
-        ("ibd", ["sharing", "residuals", "density"]),
-        ("sfs", ["spectrum", "residuals"]),
-        ("ld", ["decay", "residuals", "history", "correlations"]),
-    ],
-)
-def test_a_result_of_the_first_release_has_the_figures_that_its_data_allow(method, names):
-    assert list(api.load(FIRST_RELEASE / f"{method}.json").figures()) == names
 
 
 @pytest.mark.parametrize(

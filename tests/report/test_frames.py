@@ -7,7 +7,7 @@ import pandas as pd
 
 from coalscope import api, sfs
 from coalscope.core.frames import Tabular
-from tests.helpers import DEMO, FIRST_RELEASE
+from tests.helpers import DEMO, RELEASED
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def test_a_notebook_shows_names_as_text_and_only_the_first_rows():
 
 def test_whatever_a_notebook_holds_shows_a_caption_and_its_table(ibd_stats, comparison):
     spectra = sfs.stats(DEMO / "genotypes.vcf.gz")
-    nested = [FIRST_RELEASE / name for name in ("ibd.json", "ibd-power.json")]
+    nested = [RELEASED / name for name in ("ibd.json", "ibd-power.json")]
     fits = sfs.fit([spectra, spectra.spectrum(sample_size=8)], model="beta", intervals="none")
     for source in (ibd_stats, spectra, spectra.spectrum(), comparison, api.compare(*nested), fits):
         shown, frame = source._repr_html_(), source.to_frame()

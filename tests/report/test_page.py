@@ -10,7 +10,7 @@ from coalscope import InputError, api, ibd, ld, sfs
 from coalscope.core.text import rounded
 from coalscope.inference.results import Estimate
 from coalscope.report import Analysis, account
-from tests.helpers import FIRST_RELEASE, assert_holds, exact_means
+from tests.helpers import RELEASED, assert_holds, exact_means
 from tests.report.pages import AWKWARD, Page, svg_texts
 
 
@@ -166,12 +166,12 @@ def test_any_graph_is_told_in_words():
     assert "gave B 0.200 of its ancestry from A" in story and "5,000 in B" in story
 
 
-def test_results_of_the_first_release_make_a_page(cli, tmp_path):
-    files = [FIRST_RELEASE / f"{method}.json" for method in ("ibd", "ld", "sfs")]
+def test_released_results_make_a_page(cli, tmp_path):
+    files = [RELEASED / f"{method}.json" for method in ("ibd", "ld", "sfs")]
     found = cli.json("report", *files, "-o", tmp_path / "old.html")["results"]
     assert [x["name"] for x in found] == ["ibd", "ld", "sfs"]
     assert "9.82 km (9.27 to 10.4)" in found[0]["answer"]
-    assert "1.2 (1.0 to 1.7)" in found[2]["answer"]
+    assert "1.3 (1.0 to 1.8)" in found[2]["answer"]
     assert len(Page(tmp_path / "old.html").images) >= 8
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from coalscope.core import storage
-from tests.helpers import DEMO, FIRST_RELEASE
+from tests.helpers import DEMO, RELEASED
 
 LD = "ld stats {} --samples pops.tsv --rate 1e-8 -o out.npz"
 SFS = "sfs stats {} -o out.npz"
@@ -205,7 +205,7 @@ class Trap:
 @pytest.mark.parametrize("command", ["show {}", "ld fit {} --model snm", "merge {} -o out.npz"])
 @pytest.mark.parametrize("member", [storage.STATS, "sums", "extra"])
 def test_a_pickle_in_a_stats_file_is_not_run(refusal, tmp_path, command, member):
-    with np.load(FIRST_RELEASE / "ld.npz") as archive:
+    with np.load(RELEASED / "ld.npz") as archive:
         np.savez(tmp_path / "trap.npz", **dict(archive) | {member: np.array([Trap()])})
     assert "damaged" in refusal(command, "x.npz", (tmp_path / "trap.npz").read_bytes())
 
@@ -226,9 +226,10 @@ def test_a_yaml_tag_is_not_run(refusal, options, tag):
 @pytest.mark.parametrize("method", ["ibd", "ld", "sfs"])
 def test_a_result_that_names_a_python_model_does_not_run_it(cli, run, write, method):
     write("trap.py", "open('sprung', 'w').close()\ndef model(): pass\n")
-    text = (FIRST_RELEASE / f"{method}.json").read_text()
+    text = (RELEASED / f"{method}.json").read_text()
     head, _, rest = text.partition('"model": "')
     text = f'{head}"model": "trap.py:model{rest[rest.index(chr(34)) :]}'
-    for command in ("show {}", "report {} -o page.html"):
-        assert cli.run(*run(command, "x.json", text)).stdout
+    assert cli.run(*run("show {}", "x.json", text)).stdout
+    # An ibd result keeps a user's density as a curve, and without one there is nothing to draw.
+    cli.run(*run("report {} -o page.html", "x.json", text), status=int(method == "ibd"))
     assert not Path("sprung").exists()

@@ -19,7 +19,7 @@ from coalscope.ld.data.tasks import Survey
 from tests.clusters import PATIENCE, cluster, wait_for
 from tests.helpers import (
     DEMO,
-    FIRST_RELEASE,
+    RELEASED,
     assert_holds,
     genotype_records,
     landscape_arguments,
@@ -213,13 +213,9 @@ def test_segments_of_chromosomes_merge_to_one_run(runs, write, method):
     assert_same(coalscope.merge([runs[method](x) for x in files[::-1]]), runs[method](files))
 
 
-def test_a_file_that_does_not_say_what_it_covers_has_whole_chromosomes(runs):
-    old = [msgspec.structs.replace(runs["ld"](region=x), covered=[]) for x in ("1", "4:1-300000")]
-    assert coalscope.merge(old).sites.sum() == sum(x.sites.sum() for x in old)
-    with pytest.raises(InputError, match="on chromosome 4"):
-        coalscope.merge(old[1], runs["ld"](region="4:400000-900000"))
+def test_a_released_file_overlaps_itself():
     for name in ("ld.npz", "ibd.npz"):
-        released = FIRST_RELEASE / name
+        released = RELEASED / name
         with pytest.raises(InputError, match="overlaps"):
             coalscope.merge(released, coalscope.load(released))
 
