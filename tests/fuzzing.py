@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from coalscope import InputError, ibd
 from coalscope.core import parts
 from coalscope.demography import models
-from coalscope.genome import maps, masks, sample_tables, spectrum_files
-from coalscope.genome.chromosomes import Region
+from coalscope.genome import maps, masks, samples, spectrum_files
+from coalscope.genome.chromosomes import Region, read_chromosome_lengths
 from coalscope.ibd.calling.error_model import ErrorTable
 from coalscope.ld.fitting import moments_files
 from coalscope.sfs import stats
@@ -56,17 +56,17 @@ def finite(*arrays):
 
 
 def locations(path):
-    found = sample_tables.read_locations(path)
+    found = samples.read_locations(path)
     assert len(set(found.ids)) == len(found.coordinates) and finite(found.coordinates)
 
 
 def populations(path):
-    found = sample_tables.read_populations(path)
+    found = samples.read_populations(path)
     assert len(set(found.ids)) == len(found.populations) and all(found.populations)
 
 
 def chromosomes(path):
-    assert all(0 < x <= 10_000 for x in maps.read_chromosome_lengths(path, 1e-8).values())
+    assert all(0 < x <= 10_000 for x in read_chromosome_lengths(path, 1e-8).values())
 
 
 def genetic_map(path):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
-from coalscope.genome.chromosomes import chromosome_in
-from coalscope.genome.maps import read_chromosome_lengths, read_maps
+from coalscope.genome.chromosomes import chromosome_in, read_chromosome_lengths
+from coalscope.genome.maps import read_maps
 from coalscope.genome.masks import read_bed
-from coalscope.genome.sample_tables import read_locations, read_populations
+from coalscope.genome.samples import read_locations, read_populations
 
 CLEAN = "id\tpop\tlat\tlon\n007\tNA\t41.5\t-3.25\n12\tCzech Republic\t50\t14.5\n"
 FORMS = {

@@ -120,7 +120,7 @@ def expected(
       coalscope ibd expected --set sigma=2 --set density=1 \\
           --distances 5,10,20 --chromosomes-cm 150,120
     """
-    from coalscope.genome.maps import read_chromosome_lengths
+    from coalscope.genome.chromosomes import read_chromosome_lengths
     from coalscope.ibd.data import stats as summaries
     from coalscope.ibd.models import theory
 

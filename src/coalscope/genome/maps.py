@@ -1,20 +1,22 @@
-"""Genetic maps, and tables of chromosome lengths."""
+"""Genetic maps, and the files that hold them."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from coalscope.core.arrays import IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.tables.cells import is_number
 from coalscope.core.tables.reading import CHROMOSOME, Frame, Sheet, Table, TableSource
-from coalscope.genome.chromosomes import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
+from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 
 log = logging.getLogger(__name__)
 
-LONGEST_CHROMOSOME_CM = 10_000
+LONGEST_FLAT_BP, _LONGEST_FLAT_END_BP = 100_000, 1000
 
 _MAP_ALIASES = {
     "chromosome": CHROMOSOME,
@@ -22,6 +24,79 @@ _MAP_ALIASES = {
     "cM": ("mapcm", "cm", "geneticmapcm", "gposition", "geneticpos", "positioncm", "poscm"),
 }
 _PLINK = {"chromosome": 0, "cM": 2, "position": 3}
+
+
+@dataclass(frozen=True)
+class ChromosomeMap:
+    """Genetic positions along one chromosome, linear between the points."""
+
+    positions_bp: FloatArray
+    positions_cm: FloatArray
+
+    @classmethod
+    def uniform(cls, rate_per_base: float) -> Self:
+        ends = np.array([0.0, 2.0**40])
+        return cls(ends, 100 * rate_per_base * ends)
+
+    @property
+    def length_cm(self) -> float:
+        return float(self.positions_cm[-1] - self.positions_cm[0])
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        line = np.interp(self.positions_bp, self.positions_bp[[0, -1]], self.positions_cm[[0, -1]])
+        return bool(np.allclose(line, self.positions_cm, rtol=0, atol=1e-6 * self.length_cm))
+
+    @cached_property
+    def _gaps(self) -> FloatArray:
+        """The start and the end, in turn, of each flat run that is too long to trust."""
+        changes = np.diff(np.diff(self.positions_cm) == 0, prepend=False, append=False)
+        runs = np.flatnonzero(changes).reshape(-1, 2)
+        ends = self.positions_bp[runs]
+        is_outer = (runs[:, 0] == 0) | (runs[:, 1] == len(self.positions_bp) - 1)
+        longest = np.where(is_outer, _LONGEST_FLAT_END_BP, LONGEST_FLAT_BP)
+        return (ends[ends[:, 1] - ends[:, 0] > longest] - [0.5, 0]).ravel()
+
+    def in_gap(self, positions_bp: np.ndarray) -> BoolArray:
+        """Where constant cM stands for no information, as in a partial map that was padded."""
+        return self._gaps.searchsorted(positions_bp) % 2 == 1
+
+    def morgans(self, positions_bp: np.ndarray) -> FloatArray:
+        """NaN beyond the map's ends: clamping would put unlinked sites at distance zero.
+
+        So would a map that is flat throughout.
+        """
+        if self.length_cm == 0:
+            return np.full(len(positions_bp), np.nan)
+        cm = np.interp(positions_bp, self.positions_bp, self.positions_cm, np.nan, np.nan)
+        return cm / 100
+
+
+@dataclass(frozen=True)
+class GeneticMap:
+    """Maps by `chromosome_key`, or a single map whose file names no chromosome."""
+
+    named: Mapping[str, ChromosomeMap]
+    unnamed: ChromosomeMap | None = None
+
+    def has(self, chromosome: str) -> bool:
+        return self.unnamed is not None or chromosome_key(chromosome) in self.named
+
+    def of(self, chromosome: str, *, is_first: bool) -> ChromosomeMap:
+        """The map for a chromosome. An unnamed map serves only one, unless its rate is uniform."""
+        if self.unnamed is None:
+            if not self.has(chromosome):
+                raise InputError(
+                    f"the map has no chromosome {chromosome}; it has {listing(self.named)}.",
+                    "Add its map with another --map, or choose a chromosome with --region.",
+                )
+            return self.named[chromosome_key(chromosome)]
+        if not (is_first or self.unnamed.is_uniform):
+            raise InputError(
+                f"the map names no chromosome, and the data have a second one, {chromosome}.",
+                "Use a map with a chromosome column, or choose a chromosome with --region.",
+            )
+        return self.unnamed
 
 
 def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
@@ -114,33 +189,3 @@ def genetic_map(maps: Sequence[TableSource], rate: float | None) -> GeneticMap |
         raise InputError("give either --map or --rate, not both.")
     check_range("--rate, which is per base and generation,", rate, 1e-15, 1e-3)
     return GeneticMap({}, ChromosomeMap.uniform(rate))
-
-
-def read_chromosome_lengths(source: TableSource, rate: float | None = None) -> dict[str, float]:
-    """Lengths in cM, by `chromosome_key`. With a `rate`, they may be in bases, as in a .fai."""
-    aliases = {
-        "chromosome": (*CHROMOSOME, "name"),
-        "length": ("lengthcm", "cm", "geneticlength", "lengthbp", "bp", "length", "size"),
-    }
-    with Sheet(source) as sheet:
-        layout = sheet.header(aliases, {"chromosome", "length"}) or sheet.headerless(
-            {"chromosome": 0, "length": 1}, lambda c: len(c) in (2, 5) and is_number(c[1])
-        )
-        if layout is None:
-            remedy = "Name two columns chrom and length_cm."
-            raise InputError("found no chromosome lengths.", remedy, file=sheet.name)
-        table = sheet.read(layout)
-    lengths = table.numbers("length")
-    if rate and lengths.max() > LONGEST_CHROMOSOME_CM:
-        lengths = 100 * rate * lengths
-    plausible = (lengths > 0) & (lengths <= LONGEST_CHROMOSOME_CM)
-    cause = f"is not between 0 and {LONGEST_CHROMOSOME_CM:,} cM."
-    table.require("length", plausible, cause, "Give cM, or --rate for lengths in bases.")
-    keys = [chromosome_key(name) for name in table.names("chromosome")]
-    rows = {key: row for row, key in reversed(list(enumerate(keys)))}
-    is_first = [rows[key] == row for row, key in enumerate(keys)]
-    table.require("chromosome", is_first, "is listed twice.", "Keep one of the two rows.")
-    table.require(
-        "chromosome", [x not in ("sum", "genome") for x in keys], "names a sum.", "Remove the row."
-    )
-    return dict(zip(keys, lengths.tolist()))

@@ -1,17 +1,33 @@
-"""BED files: 0-based, half-open intervals."""
+"""Stretches of genome to keep or to leave out, from BED files: 0-based and half-open."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import is_number
 from coalscope.core.tables.reading import CHROMOSOME, Sheet, TableSource
-from coalscope.genome.chromosomes import Intervals, chromosome_key
+from coalscope.genome.chromosomes import chromosome_key
 
 _ALIASES = {
     "chromosome": CHROMOSOME,
     "start": ("start", "chromstart", "startbp"),
     "end": ("end", "chromend", "endbp"),
 }
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Stretches of genome, which may overlap."""
+
+    bounds: Mapping[str, tuple[FloatArray, FloatArray]]  # sorted BED starts, and sorted ends
+
+    def holds(self, key: str, positions: np.ndarray) -> BoolArray:
+        """Which 1-based positions on a chromosome lie inside."""
+        starts, ends = self.bounds.get(key, (np.empty(0), np.empty(0)))
+        return starts.searchsorted(positions) > ends.searchsorted(positions)
 
 
 def read_bed(source: TableSource) -> Intervals:

@@ -1,10 +1,53 @@
-"""The sampled individuals: their names, populations and locations."""
+"""The sampled individuals, and the tables that give their populations and locations."""
 
+import itertools as it
+import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
+from coalscope.core.tables.cells import plain_name
+from coalscope.core.tables.reading import Layout, Sheet, Table, TableSource
+
+log = logging.getLogger(__name__)
+
+
+def _in_degrees(hemisphere: str, *names: str) -> list[str]:
+    """As in `Latitude (°N)`, `lat_dd` and Darwin Core's `decimalLatitude`."""
+    units = "", hemisphere, "dd", "deg", "degrees", "decimal", "decimaldegrees", "wgs84"
+    return [*(name + unit for unit in units for name in names), f"decimal{names[0]}"]
+
+
+_ALIASES = {
+    "id": (
+        *("id", "sample", "iid", "sampleid", "samplename", "individual", "ind", "indiv"),
+        *("individualid", "indid", "indv", "catalognumber", "materialsampleid", "occurrenceid"),
+    ),
+    "population": (
+        "population",
+        "pop",
+        "popid",
+        "populationid",
+        "populationcode",
+        "populationname",
+    ),
+    "latitude": _in_degrees("n", "latitude", "lat"),
+    "longitude": _in_degrees("e", "longitude", "lon", "long", "lng"),
+    "x": ("x", "xkm"),
+    "y": ("y", "ykm"),
+}
+_IN_KM = "For coordinates in kilometres, name the columns x and y."
+_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+_is_marked = re.compile(r"(?i)[°º:NSW]|^\s*E|E\s*$").search
+_PART = r"(\d+(?:[.,]\d+)?)"
+_ANGLE = re.compile(
+    rf"([-+NSEW]?) ?{_PART} ?(?:[°O:] ?(?:{_PART} ?(?:['\u2019\u2032:] ?(?:{_PART} ?)?)?)?)?"
+    r"['\"\u2019\u201d\u2032]* ?([NSEW]?)"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,3 +71,135 @@ class Samples:
         if len(set(chosen)) < len(chosen):
             raise InputError(f"a population is chosen twice in {listing(chosen)}.")
         return {name: groups[name] for name in chosen}
+
+
+def read_populations(source: TableSource) -> Samples:
+    """Samples with their populations; two columns without a header are id and population."""
+    with Sheet(source) as sheet:
+        layout = sheet.header(_ALIASES, {"id", "population"}) or sheet.headerless(
+            {"id": 0, "population": 1}, lambda cells: len(cells) == 2
+        )
+        if layout is None:
+            remedy = "Name two columns id and population."
+            raise InputError("found no samples and populations.", remedy, file=sheet.name)
+        table = sheet.read(layout)
+    return Samples(ids=_ids(table), populations=_populations(table))
+
+
+def read_locations(source: TableSource) -> Samples:
+    """Samples with their coordinates, and with their populations where every one has one."""
+    with Sheet(source) as sheet:
+        layout = sheet.header(_ALIASES, {"id", "latitude", "longitude"}, {"id", "x", "y"})
+        if layout is None:
+            remedy = "Name the columns id, latitude and longitude; or id, x and y in kilometres."
+            raise InputError("found no samples with coordinates.", remedy, file=sheet.name)
+        table = sheet.read(layout)
+    geographic = "latitude" in table and "longitude" in table
+    table, unlocated = _located(table, ("latitude", "longitude") if geographic else ("x", "y"))
+    has_populations = all(map(plain_name, table.columns.get("population", [""])))
+    coordinates = _on_globe(table) if geographic else _on_plane(table)
+    if not geographic:
+        _refuse_degrees(coordinates, sheet, layout)
+    return Samples(
+        ids=_ids(table),
+        populations=_populations(table) if has_populations else None,
+        coordinates=coordinates,
+        unlocated=unlocated,
+        geographic=geographic,
+    )
+
+
+def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:
+    """The rows with a coordinate, and the names in the others."""
+    cells = zip(*(table.columns[role] for role in roles))
+    is_known = [not {a.strip().lower(), b.strip().lower()} <= _UNKNOWN for a, b in cells]
+    if all(is_known) or not any(is_known):
+        return table, []
+    unlocated = [name for name, known in zip(_ids(table), is_known) if not known]
+    log.warning("Left out samples without coordinates: %s.", listing(unlocated, 6))
+    columns = {role: [*it.compress(x, is_known)] for role, x in table.columns.items()}
+    return Table(table.sheet, [*it.compress(table.lines, is_known)], columns), unlocated
+
+
+def _refuse_degrees(xy: FloatArray, sheet: Sheet, layout: Layout) -> None:
+    """A GIS heads degrees with X and Y. A survey's own grid has round numbers, or its origin
+    nearby, or as in a simulated square the same range on both axes.
+    """
+    low, high, span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
+    above = " ".join(" ".join(x.cells) for x in sheet.head if x.line < layout.first_line)
+    is_grid = (
+        "km" in above.lower()
+        or np.mean(np.abs(20 * xy - np.round(20 * xy)) < 1e-6) > 0.5
+        or ((low <= span) & (high >= -span)).all()
+        or (abs(np.diff(low + high)[0]) < 2 * span.max() and "X" not in layout.header)
+    )
+    if not is_grid and (low >= [-180, -90]).all() and (high <= [360, 90]).all():
+        raise InputError(
+            f"x and y, near {xy[:, 0].mean():.4g} and {xy[:, 1].mean():.4g}, may be degrees.",
+            "Name them longitude and latitude if so; or x_km and y_km if they are kilometres.",
+            file=sheet.name,
+        )
+
+
+def _on_plane(table: Table) -> FloatArray:
+    km = np.column_stack([table.numbers("x"), table.numbers("y")])
+    for role, column in zip("xy", km.T):
+        table.require(role, np.abs(column) <= 1e9, "is too large.", "Give kilometres.")
+    if np.abs(km).max() > 40_075:
+        log.warning("x and y exceed the Earth's girth. If they are metres, so is each km reported.")
+    return km
+
+
+def _on_globe(table: Table) -> FloatArray:
+    north, east = _degrees(table, "latitude", "NS"), _degrees(table, "longitude", "EW")
+    could_swap = np.abs(north).max() <= 360 and np.abs(east).max() <= 90
+    remedy = "Latitude and longitude may be swapped. " * bool(could_swap) + _IN_KM
+    table.require("latitude", np.abs(north) <= 90, "is outside -90..90.", remedy)
+    table.require("longitude", (east >= -180) & (east <= 360), "is outside -180..360.", _IN_KM)
+    from_zero = np.hypot(north, east)
+    if from_zero.any() and from_zero[from_zero > 0].min() > 4:  # the nearest land is 5° away
+        cause = "and longitude 0, far from the other samples, may stand for an unknown place."
+        table.require("latitude", from_zero > 0, cause, "Remove the row; or write 0.001.")
+    return np.column_stack([north, east])
+
+
+def _degrees(table: Table, role: str, hemispheres: str) -> FloatArray:
+    """Decimal degrees; or as in a field book, 3.5 W or 55°15'30"N."""
+    if not any(map(_is_marked, table.columns[role])):
+        return table.numbers(role, is_small=True)
+    angles = np.array([_angle(cell, hemispheres) for cell in table.text(role)])
+    remedy = (
+        f"Write decimal degrees, or degrees, minutes and seconds with {' or '.join(hemispheres)}."
+    )
+    table.require(role, np.isfinite(angles), "is not a number.", remedy)
+    return angles
+
+
+def _angle(cell: str, hemispheres: str) -> float:
+    if not (found := _ANGLE.fullmatch(cell.upper().replace("\u2212", "-"))):
+        return np.nan
+    sign = found[1] + found[5]
+    degrees, *finer = (float((part or "0").replace(",", ".")) for part in found.groups()[1:4])
+    if sign not in ("", "+", "-", *hemispheres) or max(finer) >= 60:
+        return np.nan
+    return (degrees + finer[0] / 60 + finer[1] / 3600) * (-1 if sign in ("-", "S", "W") else 1)
+
+
+def _populations(table: Table) -> list[str]:
+    """A slip of the keyboard must not split a population in two."""
+    names, spelled = table.text("population"), dict[str, str]()
+    for row, name in enumerate(names):
+        first = spelled.setdefault(" ".join(name.casefold().rstrip(".").split()), name)
+        if first != name:
+            cause = f"population {name} may be {first} of line {table.lines[names.index(first)]}."
+            raise table.error(row, cause, "Spell them alike if they are one; else rename one.")
+    return names
+
+
+def _ids(table: Table) -> list[str]:
+    rows: dict[str, int] = {}
+    for row, name in enumerate(table.names("id")):
+        if (first := rows.setdefault(name, row)) != row:
+            cause = f"sample {name} is listed twice; it is also on line {table.lines[first]}."
+            raise table.error(row, cause, "Keep one of the two rows.")
+    return list(rows)

@@ -12,10 +12,9 @@ import numpy as np
 from coalscope.core.errors import InputError
 from coalscope.core.storage import each_once
 from coalscope.core.tables.reading import Frame, TableSource
-from coalscope.genome.chromosomes import Intervals, Region, chromosome_key
-from coalscope.genome.masks import read_bed
-from coalscope.genome.sample_tables import read_populations
-from coalscope.genome.samples import Samples
+from coalscope.genome.chromosomes import Region, chromosome_key
+from coalscope.genome.masks import Intervals, read_bed
+from coalscope.genome.samples import Samples, read_populations
 from coalscope.genotypes.formats import trees
 from coalscope.genotypes.formats.fasta import FastaReader, is_fasta
 from coalscope.genotypes.formats.vcf import VcfReader

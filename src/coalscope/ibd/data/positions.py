@@ -7,7 +7,7 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
-from coalscope.genome.chromosomes import Intervals
+from coalscope.genome.masks import Intervals
 from coalscope.ibd.data.segments import Calls, Reader
 from coalscope.ibd.models.theory import Genome
 

@@ -11,7 +11,8 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.reading import Table
-from coalscope.genome.chromosomes import ChromosomeMap, GeneticMap, chromosome_in, chromosome_key
+from coalscope.genome.chromosomes import chromosome_in, chromosome_key
+from coalscope.genome.maps import ChromosomeMap, GeneticMap
 from coalscope.genome.samples import Samples
 from coalscope.genotypes.formats import trees
 from coalscope.ibd.data.layouts import Format, read_segments

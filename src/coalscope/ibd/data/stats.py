@@ -11,10 +11,14 @@ from coalscope.core.arrays import bin_edges
 from coalscope.core.errors import InputError, check_range
 from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
-from coalscope.genome.chromosomes import GeneticMap, chromosome_key
-from coalscope.genome.maps import LONGEST_CHROMOSOME_CM, genetic_map, read_chromosome_lengths
+from coalscope.genome.chromosomes import (
+    LONGEST_CHROMOSOME_CM,
+    chromosome_key,
+    read_chromosome_lengths,
+)
+from coalscope.genome.maps import GeneticMap, genetic_map
 from coalscope.genome.masks import read_bed
-from coalscope.genome.sample_tables import read_locations
+from coalscope.genome.samples import read_locations
 from coalscope.genotypes import pieces
 from coalscope.genotypes.formats import trees
 from coalscope.ibd.data import positions, tasks

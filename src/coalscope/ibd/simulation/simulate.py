@@ -15,7 +15,7 @@ from coalscope.core.errors import InputError, check_positive, check_range, choos
 from coalscope.core.provenance import checked_seed
 from coalscope.core.tables.reading import Frame
 from coalscope.core.text import Facts
-from coalscope.genome.maps import LONGEST_CHROMOSOME_CM
+from coalscope.genome.chromosomes import LONGEST_CHROMOSOME_CM
 from coalscope.ibd.calling import error_model
 from coalscope.ibd.data import stats as summaries
 from coalscope.ibd.data.statsfile import Stats

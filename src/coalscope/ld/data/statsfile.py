@@ -14,7 +14,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
-from coalscope.genome.chromosomes import LONGEST_FLAT_BP
+from coalscope.genome.maps import LONGEST_FLAT_BP
 from coalscope.genotypes import counts
 from coalscope.genotypes.quality import kinship
 from coalscope.genotypes.sources import IDLE_MASK

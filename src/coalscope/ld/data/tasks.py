@@ -11,7 +11,8 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.genome.chromosomes import GeneticMap, chromosome_key
+from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genome.maps import GeneticMap
 from coalscope.genotypes.counts import Counts
 from coalscope.genotypes.pieces import Piece
 from coalscope.genotypes.quality import calls, kinship
