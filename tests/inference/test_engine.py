@@ -1,5 +1,3 @@
-from dataclasses import dataclass, replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,60 +7,12 @@ from scipy import stats
 
 from coalscope import InputError
 from coalscope.inference import optimise, uncertainty
-from coalscope.inference.engine import Settings, conclude
-from coalscope.inference.parameters import Parameter, Space
 from coalscope.inference.problem import (
     Infeasible,
     Peaks,
-    Problem,
-    Quadratic,
     Simulable,
-    Spread,
-    linearise,
 )
-
-
-@dataclass(frozen=True)
-class LeastSquares(Problem):
-    predict: object
-    y: np.ndarray
-    interval_methods = ("fisher", "godambe", "jackknife", "bootstrap", "profile")
-
-    def log_likelihood(self, values):
-        return -0.5 * np.sum((self.y - self.predict(**values)) ** 2)
-
-    def quadratic(self, space, point):
-        mean, slopes = linearise(lambda v: self.predict(**v) + 0 * self.y, space, point)
-        residuals = self.y - mean
-        return Quadratic(-0.5 * residuals @ residuals, slopes @ residuals, slopes @ slopes.T)
-
-    def spread(self, method, space, point):
-        errors = self.y - point
-        if method == "fisher":
-            return Spread(np.linalg.inv(self.quadratic(space, point).information))
-        if method == "godambe":
-            return Spread(uncertainty.sandwich(np.c_[len(errors)], np.c_[errors @ errors]))
-        informations = np.full((len(errors), 1, 1), len(errors) - 1.0)
-        return uncertainty.jackknife(uncertainty.leave_out(np.c_[errors], informations))
-
-    def resamples(self, values, count, rng):
-        return (replace(self, y=rng.choice(self.y, len(self.y))) for _ in range(count))
-
-
-def plain(name, start=0.0, lower=-10.0, upper=10.0):
-    wide = (-np.inf, np.inf)
-    return Parameter(name=name, start=start, lower=lower, upper=upper, log_offset=None, domain=wide)
-
-
-def positive(name, start=1.0):
-    return Parameter(name=name, start=start, lower=1e-3, upper=1e3)
-
-
-def fit(problem, parameters, orders=(), **options):
-    settings = Settings(**options)
-    space = settings.apply(Space(parameters, orders))
-    return conclude(problem, space, settings.optimise(problem, space), settings)
-
+from tests.inference.problems import LeastSquares, fit, plain, positive
 
 T = np.linspace(0, 5, 30)
 DECAY = LeastSquares(lambda a, k: a * np.exp(-k * T), 300 * np.exp(-0.7 * T))

@@ -136,7 +136,7 @@ def test_an_outside_spectrum_is_read_by_its_populations_names(stats, write):
         map(str, counts.ravel())
     )
     found = ld.fit(stats, **MODEL, sfs_file=write("joint.fs", text))
-    assert found.interval_method == "simulation"
+    assert found.interval_method == "godambe"
     for name, truth in TRUTH["ld"].items():
         assert found.parameters[name].lower < truth < found.parameters[name].upper
     alone = ld.fit(stats, **MODEL)

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from coalscope.core import parallel
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import check_range, choose, listing
-from coalscope.inference import calibration, uncertainty
+from coalscope.inference import calibration, goodness, uncertainty
 from coalscope.inference.optimise import OPTIMISERS, Optimum, maximise
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import Problem, Simulable, Spread, linearise
@@ -74,6 +74,25 @@ class Settings:
         return problem.interval_methods[0] if method == "auto" else method
 
 
+class Conclusion(TypedDict):
+    """The fields of a `Result` that the engine fills."""
+
+    converged: bool
+    log_likelihood: float
+    fit_p_value: float | None
+    interval_method: str
+    parameters: dict[str, Estimate]
+    derived: dict[str, Estimate]
+    warnings: list[str]
+    curvature: Curvature
+
+
+class _Uncertainty(NamedTuple):
+    method: str
+    intervals: Intervals | None
+    doubts: list[str]
+
+
 def conclude(
     problem: Problem,
     space: Space,
@@ -83,75 +102,99 @@ def conclude(
     warnings: Sequence[str] = (),
     derived: Callable[[Values], list[Parameter]] = lambda _: [],
     is_quiet: bool = False,
-) -> dict[str, Any]:
-    """The fields that every `Result` shares.
+) -> Conclusion:
+    """Correct the peak's bias, measure its uncertainty, and test the fit.
 
     `warnings` are the method's own. `derived` gives functions of the parameters, each as a
     `Parameter` that starts at its value. With `is_quiet`, warnings are stored but not logged.
     """
-    method, intervals, doubts = settings.interval_method(problem), None, list(warnings)
-    optimum, scores = peak, problem.unit_scores(space, peak.point) if space.free else None
-    if space.free and (debiased := problem.debiased(space, peak.point)):
-        problem, optimum = debiased, OPTIMISERS[settings.optimiser](debiased, space, peak.point)
-    if space.free and method != "none":
-        try:
-            with settings.workers():
-                intervals = _intervals(method, problem, space, optimum, settings)
-        except uncertainty.TooFewUnits as error:
-            if settings.intervals != "auto":
-                raise
-            method = "none"
-            doubts.append("There are no intervals: " + str(error).replace("\n", " "))
-    values, spread = space.values(optimum.point), intervals.spread if intervals else None
-    flat = np.any(
-        [uncertainty.unidentified(x.quadratic.information) for x in (peak, optimum)], axis=0
+    p_value = goodness.p_value(
+        problem, space, peak.point, np.random.default_rng([settings.seed, 2])
     )
-    if spread is not None:
-        flat |= np.diag(spread.covariance) <= 0  # the direction was flat once a unit was left out
+    scores = problem.unit_scores(space, peak.point) if space.free else None
+    corrected, optimum = problem, peak
+    if space.free and (debiased := problem.debiased(space, peak.point)):
+        corrected, optimum = debiased, OPTIMISERS[settings.optimiser](debiased, space, peak.point)
+    method, intervals, lacks = _uncertainty(corrected, space, optimum, settings)
+    values, spread = space.values(optimum.point), intervals.spread if intervals else None
+    flat = _flat(peak, optimum, spread)
     estimates = {
         name: Estimate(estimate=values[name], unit=p.unit, fixed=True)
         for name, p in space.parameters.items()
     } | _estimates(space.free, values, intervals, flat)
-    doubts += _doubts(space, optimum, estimates)
-    if method == "fisher":
-        doubts.append("Fisher intervals take linked data as independent, so they are too narrow.")
+    doubts = [*warnings, *goodness.doubts(p_value), *_doubts(space, optimum, estimates), *lacks]
     for doubt in [] if is_quiet else doubts:
         log.warning(doubt)
-    slopes = space.slopes(values)
-    scale = np.outer(slopes, slopes)
-    return {
-        "converged": not optimum.unsettled,
-        "log_likelihood": float(peak.log_likelihood),
-        "interval_method": method,
-        "parameters": estimates,
-        "derived": _derived(derived, space, optimum.point, spread, flat),
-        "warnings": doubts,
-        "curvature": Curvature(
-            bounds=[(float(p.lower), float(p.upper)) for p in space.free],
-            can_vanish=[p.name for p in space.free if p.log_offset != 0 == p.domain[0]],
-            information=(optimum.quadratic.information / scale).tolist(),
-            covariance=None if spread is None else (spread.covariance * scale).tolist(),
-            degrees_of_freedom=None if spread is None else spread.degrees_of_freedom,
-            bias=((peak.point - optimum.point) * slopes).tolist(),
-            scores=None if scores is None else (scores / slopes).tolist(),
-        ),
-    }
+    return Conclusion(
+        converged=not optimum.unsettled,
+        log_likelihood=float(peak.log_likelihood + problem.penalty(space.values(peak.point))),
+        fit_p_value=p_value,
+        interval_method=method,
+        parameters=estimates,
+        derived=_derived(derived, space, optimum.point, spread, flat),
+        warnings=doubts,
+        curvature=_curvature(space, peak, optimum, spread, scores),
+    )
+
+
+def _uncertainty(
+    problem: Problem, space: Space, optimum: Optimum, settings: Settings
+) -> _Uncertainty:
+    """Where the data cannot support the default intervals, there are none, and a doubt says why."""
+    method = settings.interval_method(problem)
+    if not space.free or method == "none":
+        return _Uncertainty(method, None, [])
+    try:
+        with settings.workers():
+            intervals = _intervals(method, problem, space, optimum, settings)
+    except uncertainty.TooFewUnits as error:
+        if settings.intervals != "auto":
+            raise
+        reason = str(error).replace("\n", " ")
+        return _Uncertainty("none", None, [f"There are no intervals: {reason}"])
+    narrow = "Fisher intervals take linked data as independent, so they are too narrow."
+    return _Uncertainty(method, intervals, [narrow] if method == "fisher" else [])
 
 
 def _intervals(
     method: str, problem: Problem, space: Space, optimum: Optimum, settings: Settings
 ) -> Intervals:
     point, rng = optimum.point, np.random.default_rng([settings.seed, 1])
-    if method == "fisher":
-        return uncertainty.wald(point, Spread(uncertainty.invert(optimum.quadratic.information)))
-    if method == "simulation" and isinstance(problem, Simulable):
-        return calibration.calibrate(problem, space, point, settings.replicates, rng)
     if method == "bootstrap":
         return uncertainty.bootstrap(problem, space, point, settings.replicates, rng)
-    if method == "profile":
-        spread = problem.spread(problem.interval_methods[0], space, point)
+    if method == "simulation" and isinstance(problem, Simulable):
+        return calibration.calibrate(problem, space, point, settings.replicates, rng)
+    if method in ("profile", "simulation"):
+        # Where simulated data cannot be refitted, their scores set the test's cutoff.
+        spread = uncertainty.spread(problem.interval_methods[0], problem, space, optimum)
         return uncertainty.profile(problem, space, optimum, spread)
-    return uncertainty.wald(point, problem.spread(method, space, point))
+    return uncertainty.wald(point, uncertainty.spread(method, problem, space, optimum))
+
+
+def _flat(peak: Optimum, optimum: Optimum, spread: Spread | None) -> BoolArray:
+    """Which parameters the data do not identify."""
+    flat = uncertainty.unidentified(peak.quadratic.information)
+    if optimum is not peak:
+        flat |= uncertainty.unidentified(optimum.quadratic.information)
+    if spread is not None:
+        flat |= np.diag(spread.covariance) <= 0  # the direction was flat once a unit was left out
+    return flat
+
+
+def _curvature(
+    space: Space, peak: Optimum, optimum: Optimum, spread: Spread | None, scores: FloatArray | None
+) -> Curvature:
+    slopes = space.slopes(space.values(optimum.point))
+    scale = np.outer(slopes, slopes)
+    return Curvature(
+        bounds=[(float(p.lower), float(p.upper)) for p in space.free],
+        can_vanish=[p.name for p in space.free if p.log_offset != 0 == p.domain[0]],
+        information=(optimum.quadratic.information / scale).tolist(),
+        covariance=None if spread is None else (spread.covariance * scale).tolist(),
+        degrees_of_freedom=None if spread is None else spread.degrees_of_freedom,
+        bias=((peak.point - optimum.point) * slopes).tolist(),
+        scores=None if scores is None else (scores / slopes).tolist(),
+    )
 
 
 def _estimates(

@@ -55,6 +55,8 @@ def maximise(
 
 def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
     """Climb from one point to the nearest optimum."""
+    if space.free and not problem.has_information:
+        point = _quasi_newton(problem, space, point)
     here = problem.quadratic(space, point)
     if not np.isfinite(here.log_likelihood):
         raise Infeasible("the likelihood is zero.")
@@ -78,6 +80,25 @@ def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
         return Optimum(point, here, [])
     pull = np.abs(_step(here, space, point, 1.0)) * np.sqrt(np.diag(here.information))
     return Optimum(point, here, [n for n, p in zip(space.names, pull) if p >= pull.max() / 3])
+
+
+def _quasi_newton(problem: Problem, space: Space, point: FloatArray) -> FloatArray:
+    """Get near the optimum on gradients alone, since each information costs one per parameter."""
+    from scipy.optimize import LinearConstraint, minimize
+
+    def cost(x: FloatArray) -> tuple[float, FloatArray]:
+        try:
+            return -problem.log_likelihood(space.values(x)), -problem.gradient(space, x)
+        except Infeasible:
+            return 1e100, np.zeros(len(x))
+
+    orders = slice(2 * len(point), None)
+    constraints = [LinearConstraint(space.normals[orders], ub=space.limits[orders])]
+    method = {"method": "slsqp", "constraints": constraints} if space.orders else {}
+    found = minimize(
+        cost, point, jac=True, bounds=np.c_[space.low, space.high], tol=1e-12, **method
+    )
+    return _snap(space, found.x) if found.fun < cost(point)[0] else point
 
 
 def _report(space: Space, point: FloatArray, log_likelihood: float) -> None:

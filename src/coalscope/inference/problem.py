@@ -25,47 +25,110 @@ class Quadratic(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """The covariance of the estimated coordinates, and how well it is itself known."""
+    """A covariance over the free parameters' coordinates, and how well it is itself known."""
 
     covariance: FloatArray
     degrees_of_freedom: float = 1e9
 
 
+class Shifts(NamedTuple):
+    """How far the estimate moves [unit, parameter] when each stretch of genome is left out."""
+
+    moves: FloatArray
+    in_a_row: bool = False  # whether each unit may depend on its neighbours
+
+
+class Residuals(NamedTuple):
+    """Data less fit, in cells of the problem's choosing, with their noise."""
+
+    values: FloatArray  # [cell]
+    slopes: FloatArray  # of the fitted values, [parameter, cell]
+    errors: FloatArray  # [unit, cell]: what each independent unit adds to the data's error
+    # Given if the rows of `errors` are not units, but only a square root of a covariance.
+    degrees_of_freedom: float | None = None
+
+
+class Fold(NamedTuple):
+    """A problem without some of its data, and the misfit of any values to what was held out."""
+
+    training: "Problem"
+    error: Callable[[Values], float]  # on the scale of a chi-square
+
+
 class Problem(ABC):
-    """A log-likelihood, and those ways to measure its uncertainty that are valid for it."""
+    """A log-likelihood, and the measurements of its noise that the data allow.
+
+    The engine holds every formula for intervals and tests, and a problem supplies what they need.
+    Points, gradients and scores are in the coordinates of a space's free parameters.
+    """
+
+    units: str | None = None  # names the division of the genome that `unit_scores` follows
 
     @property
     @abstractmethod
     def interval_methods(self) -> tuple[str, ...]:
-        """The valid methods, the default first. A problem implements the hooks that they need."""
+        """The valid methods, the default first."""
 
     @abstractmethod
     def log_likelihood(self, values: Values) -> float: ...
 
-    @abstractmethod
-    def quadratic(self, space: Space, point: FloatArray) -> Quadratic: ...
+    def gradient(self, space: Space, point: FloatArray) -> FloatArray:
+        """The score. A problem gives either this or `quadratic`."""
+        if not self.has_information:
+            raise NotImplementedError
+        return self.quadratic(space, point).score
 
-    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
-        """By "godambe", "jackknife" or another of the problem's own methods."""
-        raise NotImplementedError
+    def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
+        """By default, the information comes from differences of the gradient."""
+        score, slopes = differences(lambda x: self.gradient(space, x), space, point)
+        eigenvalues, vectors = np.linalg.eigh(-(slopes + slopes.T) / 2)
+        information = (vectors * np.maximum(eigenvalues, 0)) @ vectors.T
+        return Quadratic(self.log_likelihood(space.values(point)), score, information)
+
+    @property
+    def has_information(self) -> bool:
+        """Whether `quadratic` is the problem's own, and so cheap enough for every step."""
+        return type(self).quadratic is not Problem.quadratic
+
+    def penalty(self, values: Values) -> float:
+        """How much of `log_likelihood` is lost to a penalty, and not to the data."""
+        return 0.0
 
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
         """The score [unit, parameter] of each part of the data, which `compare` needs."""
+        return None
+
+    def score_spread(self, space: Space, point: FloatArray) -> Spread:
+        """The covariance of the score, for "godambe". By default the units are independent."""
+        if (scores := self.unit_scores(space, point)) is None:
+            raise NotImplementedError
+        return Spread(scores.T @ scores, len(scores) - 1)
+
+    def shifts(self, space: Space, point: FloatArray) -> Shifts:
+        """For "jackknife"."""
+        raise NotImplementedError
+
+    def resamples(
+        self, values: Values, count: int, rng: np.random.Generator
+    ) -> Iterator["Problem"]:
+        """The same problem on `count` data sets drawn anew, for "bootstrap"."""
+        raise NotImplementedError
+
+    def given_resamples(self) -> "Sequence[Problem] | None":
+        """Bootstrap data sets that came with the data, in place of drawn ones."""
         return None
 
     def debiased(self, space: Space, point: FloatArray) -> "Problem | None":
         """The problem whose optimum lacks this one's bias, where that can be measured."""
         return None
 
-    def resamples(
-        self, values: Values, count: int, rng: np.random.Generator
-    ) -> Iterator["Problem"]:
-        """The same problem on `count` bootstrap data sets."""
-        raise NotImplementedError
+    def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
+        """For the test of fit: one set for each kind of data whose noise can be measured."""
+        return []
 
-    def given_resamples(self) -> "Sequence[Problem] | None":
-        """Bootstrap data sets that came with the data, in place of drawn ones."""
-        return None
+    def folds(self, count: int) -> list[Fold]:
+        """For cross-validation."""
+        raise NotImplementedError
 
 
 class Peaks(NamedTuple):
@@ -95,7 +158,7 @@ class Simulable(Problem):
     ) -> Peaks:
         """Fit each data set, perhaps with one free parameter `held` at a coordinate.
 
-        `also_from` gives each a second start. A data set's heights may share any constant.
+        `also_from` gives each a second start. Heights are minus half the deviance.
         """
 
     def noise(self, heights: FloatArray) -> FloatArray | float:
@@ -106,8 +169,18 @@ class Simulable(Problem):
 def linearise(
     function: Callable[[Values], FloatArray], space: Space, point: FloatArray, size: float = STEP
 ) -> tuple[FloatArray, FloatArray]:
+    """`differences`, for a function of the parameters' values."""
+    return differences(lambda x: function(space.values(x)), space, point, size)
+
+
+def differences(
+    function: Callable[[FloatArray], FloatArray],
+    space: Space,
+    point: FloatArray,
+    size: float = STEP,
+) -> tuple[FloatArray, FloatArray]:
     """A function's value, and its Jacobian [parameter, output] by one-sided differences."""
-    centre = function(space.values(point))
+    centre = function(point)
     jacobian = np.zeros((len(point), len(centre)))
     for i in range(len(point)):
         for step in (size, -size):
@@ -115,7 +188,7 @@ def linearise(
             moved[i] += step
             if space.low[i] <= moved[i] <= space.high[i]:
                 try:
-                    jacobian[i] = (function(space.values(moved)) - centre) / step
+                    jacobian[i] = (function(moved) - centre) / step
                     break
                 except Infeasible:
                     continue

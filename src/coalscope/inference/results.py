@@ -82,6 +82,8 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     model: str
     converged: bool
     log_likelihood: float
+    # The chance of so poor a fit, were the model right. None if the data cannot show their noise.
+    fit_p_value: float | None = None
     interval_method: str
     parameters: dict[str, Estimate]
     derived: dict[str, Estimate]  # functions of the parameters
@@ -131,9 +133,9 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     @property
     def _status(self) -> str:
         status = "converged" if self.converged else "DID NOT CONVERGE"
-        return (
-            f"log-likelihood {self.log_likelihood:.2f}; {status}; intervals: {self.interval_method}"
-        )
+        status = f"log-likelihood {self.log_likelihood:.2f}; {status}"
+        test = "" if self.fit_p_value is None else f"; test of fit: p = {self.fit_p_value:.2g}"
+        return f"{status}; intervals: {self.interval_method}{test}"
 
     def __str__(self) -> str:
         header = ("parameter", "estimate", "95% interval", "unit", "")

@@ -10,7 +10,7 @@ from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.inference.optimise import Optimum, climb
 from coalscope.inference.parameters import Space
-from coalscope.inference.problem import Infeasible, Problem, Spread
+from coalscope.inference.problem import Infeasible, Problem, Shifts, Spread
 
 LEVEL = 0.95
 _TAIL = (1 - LEVEL) / 2
@@ -63,18 +63,28 @@ def leave_out(scores: FloatArray, informations: FloatArray) -> FloatArray:
     return np.einsum("uij,uj->ui", invert(informations), scores)
 
 
-def jackknife(shifts: FloatArray, *, in_a_row: bool = False) -> Spread:
-    """The spread implied by the shifts [unit, parameter] from leaving out one unit at a time.
+def jackknife(shifts: Shifts) -> Spread:
+    """The spread implied by leaving out one unit at a time.
 
-    Units `in_a_row` may depend on their neighbours, and any sign of that widens the spread.
+    Units in a row may depend on their neighbours, and any sign of that widens the spread.
     """
-    units = len(shifts)
-    centred = shifts - shifts.mean(axis=0)
-    if in_a_row:
+    units = len(shifts.moves)
+    centred = shifts.moves - shifts.moves.mean(axis=0)
+    if shifts.in_a_row:
         # Centring alone gives neighbours a correlation of -1 / units.
         lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
         centred = centred * np.sqrt(1 + 2 * np.maximum(lagged + 1 / units, 0))
     return Spread((units - 1) / units * centred.T @ centred, units - 1)
+
+
+def spread(method: str, problem: Problem, space: Space, optimum: Optimum) -> Spread:
+    """The covariance of the estimates, by "fisher", "godambe" or "jackknife"."""
+    if method == "jackknife":
+        return jackknife(problem.shifts(space, optimum.point))
+    if method == "fisher":
+        return Spread(invert(optimum.quadratic.information))
+    scores = problem.score_spread(space, optimum.point)
+    return scores._replace(covariance=sandwich(optimum.quadratic.information, scores.covariance))
 
 
 def among_neighbours(shifts: FloatArray, centres: FloatArray) -> float:

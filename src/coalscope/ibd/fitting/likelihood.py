@@ -18,7 +18,7 @@ from coalscope.ibd.models.histories import History, PowerLaw
 from coalscope.ibd.models.theory import Genome
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
+from coalscope.inference.problem import Infeasible, Problem, Quadratic, Shifts, Spread, linearise
 
 T = TypeVar("T")
 
@@ -307,10 +307,7 @@ class SharingProblem(Problem):
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray:
         return self.by_link(space, point).scores
 
-    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
-        return (self._godambe if method == "godambe" else self._jackknife)(space, point)
-
-    def _jackknife(self, space: Space, point: FloatArray) -> Spread:
+    def shifts(self, space: Space, point: FloatArray) -> Shifts:
         """Over chromosomes."""
         data = self.data
         present, owner = np.unique(data.owners, return_inverse=True)
@@ -337,11 +334,9 @@ class SharingProblem(Problem):
         scores = self._observed_scores(relative, units, data.cell, 1, len(parts)) - slopes.T
         information = self.quadratic(space, point).information
         kept = 1 - totals / totals.sum()
-        return uncertainty.jackknife(
-            uncertainty.leave_out(scores, kept[:, None, None] * information)
-        )
+        return Shifts(uncertainty.leave_out(scores, kept[:, None, None] * information))
 
-    def _godambe(self, space: Space, point: FloatArray) -> Spread:
+    def score_spread(self, space: Space, point: FloatArray) -> Spread:
         """Allows for dependence among links that share a place, and along the genome."""
         self._used_links(_FEWEST_PLACES)
         links = self.by_link(space, point)
@@ -350,12 +345,12 @@ class SharingProblem(Problem):
             remedy = "Check its coordinates."
             raise uncertainty.TooFewUnits("one place is in every pair that is fitted.", remedy)
         shifts = uncertainty.leave_out(links.scores, total - links.informations)
-        places = uncertainty.jackknife(uncertainty.leave_out(*by_place))
+        places = uncertainty.jackknife(Shifts(uncertainty.leave_out(*by_place)))
         # Leaving out each place leaves out a link between two places twice.
         between = shifts[links.places[:, 0] != links.places[:, 1]]
         candidates = [places.covariance - between.T @ between, shifts.T @ shifts]
         with contextlib.suppress(uncertainty.TooFewUnits):
-            candidates.append(self._jackknife(space, point).covariance)
+            candidates.append(uncertainty.jackknife(self.shifts(space, point)).covariance)
         covariance = uncertainty.widest(total, candidates)
         # Places near each other draw on the same ancestors, so a patch moves all their totals.
         level = np.array([name.startswith("density") for name in space.names], float)
@@ -363,4 +358,4 @@ class SharingProblem(Problem):
             levels = by_place[0] @ level / (by_place[1] @ level @ level)
             centres = self.data.geography.centres[np.unique(links.places)]
             covariance += uncertainty.among_neighbours(levels, centres) * np.outer(level, level)
-        return Spread(covariance, places.degrees_of_freedom)
+        return Spread(total @ covariance @ total, places.degrees_of_freedom)

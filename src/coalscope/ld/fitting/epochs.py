@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import InputError
-from coalscope.inference.optimise import Optimum, climb
+from coalscope.inference import cross_validation
+from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Space
 from coalscope.inference.uncertainty import unidentified
 from coalscope.ld.fitting.likelihood import MomentsProblem
@@ -15,7 +15,6 @@ from coalscope.ld.fitting.likelihood import MomentsProblem
 log = logging.getLogger(__name__)
 
 MOST_EPOCHS = 6
-_FOLDS = 10
 
 History = tuple[list[float], list[float]]  # sizes from the present back, and the times between
 Pose = Callable[[History], tuple[MomentsProblem, Space]]
@@ -38,20 +37,14 @@ def choose(pose: Pose, size: float) -> History:
             [values[f"N{i}"] for i in range(count)],
             [values[f"T{i}"] for i in range(1, count)],
         )
-        found.append((history, _held_out_errors(problem, space, optimum)))
+        found.append((history, cross_validation.held_out_errors(problem, space, optimum.point)))
         log.debug("%d epochs: held-out error %.2f.", count, found[-1][1].sum())
     log.info("Cross-validation chose %d of %d epochs tried.", _choice(found) + 1, len(found))
     return found[_choice(found)][0]
 
 
 def _choice(found: list[tuple[History, FloatArray]]) -> int:
-    errors = np.array([folds for _, folds in found])
-    excess = errors - errors[best := errors.sum(axis=1).argmin()]
-    # Two histories that predict almost the same differ steadily, by next to nothing.
-    slack = np.maximum(
-        np.sqrt(_FOLDS) * excess.std(axis=1, ddof=1), 2 * (best - np.arange(len(found)))
-    )
-    return int(np.argmax(excess.sum(axis=1) <= slack))
+    return cross_validation.simplest([errors for _, errors in found], least_gain=2)
 
 
 def _divisions(history: History) -> Iterator[History]:
@@ -62,16 +55,3 @@ def _divisions(history: History) -> Iterator[History]:
         at = int(np.searchsorted(times, time))
         if all(abs(np.log(time / other)) > 0.05 for other in times):
             yield [*sizes[: at + 1], *sizes[at:]], [*times[:at], float(time), *times[at:]]
-
-
-def _held_out_errors(problem: MomentsProblem, space: Space, optimum: Optimum) -> FloatArray:
-    """Fit without each run of blocks, and measure the misfit on that run, as a chi-square."""
-    if (blocks := problem.data.blocks) is None:
-        raise InputError("`epochs` needs blocks to cross-validate.", "Start from `ld stats`.")
-    errors = []
-    for held in np.arange(_FOLDS)[:, None] == np.arange(len(blocks)) * _FOLDS // len(blocks):
-        refit = climb(problem.with_means(blocks.means(1.0 * ~held)), space, optimum.point)
-        predicted = problem.predict(space.values(refit.point))
-        misfit = held @ (blocks.numerators - predicted * blocks.denominators)
-        errors.append(np.sum(problem.whiten(misfit / blocks.denominators.sum(axis=0)) ** 2))
-    return _FOLDS * np.array(errors)

@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-import numpy as np
-
 from coalscope.core import provenance, storage
 from coalscope.core.arrays import builtins
 from coalscope.core.errors import InputError, check_positive, check_range, choose
@@ -114,7 +112,7 @@ def fit(
         space,
         optimum,
         settings,
-        warnings=warnings + _doubts(problem, space.values(optimum.point), settings),
+        warnings=warnings + _doubts(problem, settings) * (counts is None),
         derived=partial(_scaled, chosen, space) if scaled else lambda _: [],
     )
     values = {name: p.estimate for name, p in found["parameters"].items()}
@@ -162,18 +160,8 @@ def _design(data: Observations, stats: Stats | None) -> Design:
     return weights(samples=samples, phased=stats.phased, rate=stats.rate)
 
 
-def _doubts(problem: MomentsProblem, values: Values, settings: Settings) -> list[str]:
-    doubts, entries = [], len(problem.data.means)
-    misfit = -2 * problem.log_likelihood(values) / entries
-    if (blocks := problem.data.blocks) and len(blocks) < np.bincount(blocks.run).max():
-        # With fewer blocks than statistics in a bin, the weights make much of plain noise.
-        variances = np.concatenate([c.diagonal() for c in problem.data.covariances])
-        misfit = float(np.mean((problem.data.means - problem.predict(values)) ** 2 / variances))
-    if misfit > 3 + 20 / entries:
-        doubts.append(
-            f"The model fits poorly: its misfit is {misfit:.0f} times what noise would give, "
-            "and the intervals do not allow for a wrong model."
-        )
+def _doubts(problem: MomentsProblem, settings: Settings) -> list[str]:
+    doubts = []
     if problem.data.blocks is not None and settings.intervals.lower() == "godambe":
         doubts.append("Godambe intervals miss the noise in the weights, so they are too narrow.")
     if problem.data.blocks is None and settings.intervals.lower() == "bootstrap":

@@ -7,13 +7,22 @@ from typing import Self
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.demography.models import Model
 from coalscope.demography.timeline import Sample
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Infeasible, Problem, Quadratic, Spread, linearise
+from coalscope.inference.problem import (
+    Fold,
+    Infeasible,
+    Problem,
+    Quadratic,
+    Residuals,
+    Shifts,
+    Spread,
+    linearise,
+)
 from coalscope.ld.fitting.observations import Observations, Selection
 from coalscope.ld.models import joint_spectrum, theory
 
@@ -85,7 +94,8 @@ class MomentsProblem(Problem):
 
     def __init__(self, predict: Predictor, data: Observations) -> None:
         self.predict, self.data = predict, data
-        self._jackknife: Spread | None = None
+        self.units = None if data.blocks is None else "blocks"
+        self._shifts: Shifts | None = None
         try:
             self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)).T for c in data.covariances]
         except np.linalg.LinAlgError as error:
@@ -134,14 +144,37 @@ class MomentsProblem(Problem):
         """What each row of errors in the entries adds to the score."""
         return self.whiten(errors) @ self.whiten(self.predict.linearised(space, point)[1]).T
 
-    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
-        if method == "jackknife":
-            return self._jackknife or self._leave_out(space, point)[0]
-        if (scores := self.unit_scores(space, point)) is None:
+    def shifts(self, space: Space, point: FloatArray) -> Shifts:
+        return self._shifts or self._leave_out(space, point)[0]
+
+    def score_spread(self, space: Space, point: FloatArray) -> Spread:
+        if (errors := self._errors()) is None:
             raise _no_sets()
-        information = self.quadratic(space, point).information
-        spread = Spread(uncertainty.sandwich(information, scores.T @ scores), len(scores) - 1)
+        scores = self.scores(errors, space, point)
+        spread = Spread(scores.T @ scores, len(scores) - 1)
         return self._widened(spread, self.data.regions) if self.data.regions else spread
+
+    def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
+        if (errors := self._errors()) is None:
+            return []
+        predicted, jacobian = self.predict.linearised(space, point)
+        return [Residuals(self.data.means - predicted, jacobian, errors)]
+
+    def folds(self, count: int) -> list[Fold]:
+        """Each holds out a run of blocks."""
+        if (blocks := self.data.blocks) is None:
+            raise InputError("`epochs` needs blocks to cross-validate.", "Start from `ld stats`.")
+
+        def fold(held: BoolArray) -> Fold:
+            def error(values: Values) -> float:
+                misfit = held @ (blocks.numerators - self.predict(values) * blocks.denominators)
+                whitened = self.whiten(misfit / blocks.denominators.sum(axis=0))
+                return count * float(whitened @ whitened)
+
+            return Fold(self.with_means(blocks.means(1.0 * ~held)), error)
+
+        runs = np.arange(len(blocks)) * count // len(blocks)
+        return [fold(runs == i) for i in range(count)]
 
     def _widened(self, spread: Spread, regions: int) -> Spread:
         """Allow for weights from the same regions as the means, where no jackknife can.
@@ -167,16 +200,16 @@ class MomentsProblem(Problem):
         """
         if self.data.blocks is None:
             return None
-        spread, bias, jacobian = self._leave_out(space, point)
-        errors = np.sqrt(np.diag(spread.covariance)) + 1e-300
+        shifts, bias, jacobian = self._leave_out(space, point)
+        errors = np.sqrt(np.diag(uncertainty.jackknife(shifts).covariance)) + 1e-300
         # Past a standard error, or a doubling, the linear step that measured it does not hold.
         bias /= max(1, np.abs(bias / np.minimum(errors, 0.7)).max())
         corrected = self.with_means(self.data.means - bias @ jacobian)
-        corrected._jackknife = spread
+        corrected._shifts = shifts
         return corrected
 
-    def _leave_out(self, space: Space, point: FloatArray) -> tuple[Spread, FloatArray, FloatArray]:
-        """The spread, the bias and the Jacobian.
+    def _leave_out(self, space: Space, point: FloatArray) -> tuple[Shifts, FloatArray, FloatArray]:
+        """The shifts, the bias and the Jacobian.
 
         Each block is left out of both the means and the weights, whose noise the sandwich misses,
         and one Gauss-Newton step stands in for the refit.
@@ -199,7 +232,7 @@ class MomentsProblem(Problem):
                 products[rows] += slopes @ np.linalg.solve(covariances, sides)
         steps = uncertainty.leave_out(products[:, :, 0], products[:, :, 1:])
         bias = (count - 1) * (steps[:-1].mean(axis=0) - steps[-1])
-        return uncertainty.jackknife(steps[:-1], in_a_row=True), bias, jacobian
+        return Shifts(steps[:-1], in_a_row=True), bias, jacobian
 
     def given_resamples(self) -> list[Problem] | None:
         if self.data.blocks is not None:

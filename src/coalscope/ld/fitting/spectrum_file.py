@@ -1,7 +1,6 @@
 """A fit together with a spectrum from elsewhere, whose noise has to be simulated."""
 
-import operator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,13 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.genome.spectrum_files import read_joint_spectrum
-from coalscope.inference import uncertainty
+from coalscope.inference import sums
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Problem, Quadratic, Spread
 from coalscope.ld import simulation
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import corrections
-from coalscope.ld.fitting.likelihood import MomentsProblem
+from coalscope.ld.fitting.likelihood import MomentsProblem, Predictor
 from coalscope.ld.fitting.observations import Blocks, Observations, Selection
 from coalscope.ld.models import joint_spectrum, theory
 
@@ -33,55 +31,19 @@ def read(source: Any, populations: list[str]) -> FloatArray:
     return counts.transpose([names.index(name) for name in populations]) if names else counts
 
 
-@dataclass(frozen=True)
-class Together(Problem):
-    """The sum of two likelihoods, whose data are taken to come from the same parts of the genome.
+class _Spectrum(MomentsProblem):
+    """Its noise is simulated. `shared` is what each two-locus block adds to its own spectrum's."""
 
-    `shared` is what each of the two-locus blocks adds to the error of a spectrum of its own.
-    """
-
-    two_locus: MomentsProblem
-    spectrum: MomentsProblem
-    shared: FloatArray | None
+    def __init__(self, predict: Predictor, data: Observations, shared: FloatArray | None) -> None:
+        super().__init__(predict, data)
+        self._shared, self.units = shared, None if shared is None else "blocks"
 
     @property
     def interval_methods(self) -> tuple[str, ...]:
-        return ("simulation", "fisher")
+        return ("godambe", "simulation")
 
-    def log_likelihood(self, values: Values) -> float:
-        return self.two_locus.log_likelihood(values) + self.spectrum.log_likelihood(values)
-
-    def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
-        parts = self.two_locus.quadratic(space, point), self.spectrum.quadratic(space, point)
-        return Quadratic._make(map(operator.add, *parts))
-
-    def debiased(self, space: Space, point: FloatArray) -> "Together | None":
-        corrected = self.two_locus.debiased(space, point)
-        return replace(self, two_locus=corrected) if corrected else None
-
-    def spread(self, method: str, space: Space, point: FloatArray) -> Spread:
-        total, covariances, freedom = self.quadratic(space, point).information, [], np.inf
-        for part in (self.two_locus, self.spectrum):
-            own = part.quadratic(space, point).information
-            spread = part.spread(part.interval_methods[0], space, point)
-            covariances.append(uncertainty.sandwich(total, own @ spread.covariance @ own))
-            freedom = min(freedom, spread.degrees_of_freedom)
-        a, b = np.maximum([np.diag(x) for x in covariances], 1e-150)
-        widen = np.sqrt(1 + 2 * self._correlations(space, point, total) * np.sqrt(a * b) / (a + b))
-        return Spread(np.sum(covariances, axis=0) * np.outer(widen, widen), freedom)
-
-    def _correlations(self, space: Space, point: FloatArray, total: FloatArray) -> FloatArray:
-        """Between the errors that the two parts give each parameter."""
-        if self.shared is None:
-            return np.full(len(point), _CORRELATION)
-        scores = (
-            self.two_locus.unit_scores(space, point),
-            self.spectrum.scores(self.shared, space, point),
-        )
-        a, b = np.array(scores) @ uncertainty.invert(total)
-        lengths = np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)
-        # A spectrum from other parts of the genome would have none, so less is never assumed.
-        return np.maximum((a * b).sum(axis=0) / (lengths + 1e-300), 0)
+    def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
+        return None if self._shared is None else self.scores(self._shared, space, point)
 
 
 def together(
@@ -90,7 +52,7 @@ def together(
     stats: Stats | None,
     values: Values,
     settings: Settings,
-) -> Together:
+) -> sums.Sum:
     """Adds the spectrum's likelihood, with a covariance from regions simulated at `values`."""
     predict, genomes = two_locus.predict, [n - 1 for n in counts.shape]
     graph, samples = predict.model.graph(values), predict.samples
@@ -103,8 +65,8 @@ def together(
     selection = _alone(predict.selection, sizes, cells * regions[:REGIONS].any(axis=0))
 
     def by_unit(units: FloatArray) -> Blocks:
-        sums = np.c_[np.zeros((len(units), selection.table_size + 1)), units, units.sum(axis=1)]
-        return Blocks.of(selection, sums, between_bins=False)
+        flat = np.c_[np.zeros((len(units), selection.table_size + 1)), units, units.sum(axis=1)]
+        return Blocks.of(selection, flat, between_bins=False)
 
     # Regions that chose the weights would understate the noise under those weights.
     first, fresh = np.split(regions, [REGIONS])
@@ -123,7 +85,8 @@ def together(
         shared = by_unit(
             corrections.pooled(stats, joint_spectrum.cells(stats.spectrum, sizes))
         ).errors()
-    return Together(two_locus, MomentsProblem(predict.selecting(selection), data), shared)
+    spectrum = _Spectrum(predict.selecting(selection), data, shared)
+    return sums.add(two_locus, spectrum, overlap=_CORRELATION)
 
 
 def _alone(table: Selection, sizes: list[int], cells: FloatArray) -> Selection:
