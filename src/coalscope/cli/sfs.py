@@ -67,11 +67,12 @@ def fit(spectra: tuple[str, ...], **arguments: Any) -> Any:
       coalscope sfs fit spectrum.fs --model beta --growth -o result.json
     """
     from coalscope import sfs
+    from coalscope.sfs.fitting.fit import names_of
 
     if len(spectra) == 1:
         return saved(sfs.fit, spectra[0], arguments)
     if folder := arguments.pop("output", None):
-        sfs.Results.paths(folder, sfs.fitting.names_of(spectra))
+        sfs.Results.paths(folder, names_of(spectra))
     found = sfs.fit(spectra, **arguments)
     if folder:
         found.save(folder)
