@@ -24,12 +24,11 @@ def test_a_true_model_is_rejected_in_one_run_of_twenty(units, cells, correlation
     rng = np.random.default_rng(units)
     root = np.linalg.cholesky(correlation ** np.abs(np.subtract.outer(*[np.arange(cells)] * 2)))
     slopes, scales = rng.normal(size=(2, cells)), rng.lognormal(size=cells)
-    found = [
-        p_value(
-            (rng.normal(size=(units, cells)) @ root.T + [3, -2] @ slopes) * scales, slopes * scales
-        )
-        for _ in range(1000)
-    ]
+    found = []
+    for _ in range(1000):
+        blocks = rng.normal(size=(units, cells)) @ root.T + [3, -2] @ slopes
+        fitted = np.linalg.lstsq(slopes.T, blocks.mean(axis=0))[0] @ slopes
+        found.append(p_value((blocks - fitted) * scales, slopes * scales))
     assert 0.03 <= np.mean(np.less(found, 0.05)) <= 0.08
 
 
