@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 
 from coalscope import InputError, api, ibd
-from coalscope.core.tables.reading import Layout, Sheet
-from coalscope.ibd.data import segments as reading
-from coalscope.ibd.data import tasks
+from coalscope.core.tables import reading
 from tests.helpers import DATA, landscape_arguments
 
 FOLDER = DATA / "ibd_landscape"
@@ -213,16 +211,6 @@ def test_bad_segments_are_refused(write, rows, message):
         )
 
 
-@pytest.mark.parametrize("is_bulk", [False, True])
-def test_names_that_share_a_slot_keep_their_own_numbers(write, is_bulk):
-    names = [f"{i}_é{j}" for j in range(200) for i in range(3)] * 20
-    index = reading._Index({"0": 0, "1": 1, "2": 2}, lambda name: [name.split("_")[0]])
-    with Sheet(write("x.csv", "".join(f"{name},1\n" for name in names))) as sheet:
-        chunks = sheet.chunks(Layout(1, 2, {"id": 0}, is_bulk=is_bulk))
-        found = [code for chunk in chunks for code in index.codes(chunk, "id", "", "")]
-    assert found == [int(name[0]) for name in names]
-
-
 @pytest.mark.parametrize(
     "row",
     [
@@ -231,7 +219,7 @@ def test_names_that_share_a_slot_keep_their_own_numbers(write, is_bulk):
         *("id1,id2,chrom,cM", ",,,", "", "001,002,1", " 001 ,002,chr1,5", "é,002,1,5", "001,,1,5"),
     ],
 )
-def test_compiled_reading_gives_the_same_segments_or_the_same_message(write, monkeypatch, row):
+def test_arrow_gives_the_same_segments_or_the_same_message(write, monkeypatch, row):
     rows = SEGMENTS[["id1", "id2", "chrom", "length_cm"]][:400].to_csv(header=False, index=False)
     path = write("x.csv", f"id1,id2,chrom,cM\n{rows}{row}\n{rows}")
 
@@ -242,7 +230,7 @@ def test_compiled_reading_gives_the_same_segments_or_the_same_message(write, mon
             return str(error)
 
     wanted = outcome()
-    monkeypatch.setattr(tasks, "_BULK_LINES", 0)
+    monkeypatch.setattr(reading, "FEWEST_FOR_ARROW", 1)
     assert outcome() == wanted
 
 

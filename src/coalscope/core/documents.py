@@ -7,7 +7,7 @@ from typing import Any
 
 from coalscope.core.errors import InputError
 from coalscope.core.storage import MODEL, FilePath, replacing
-from coalscope.core.tables.files import open_text
+from coalscope.core.tables.files import read_text
 
 LARGEST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
@@ -20,8 +20,7 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
     from ruamel.yaml.error import YAMLError
 
     yaml = partial(YAML, typ="safe", pure=True)  # its optional C parser refuses some valid YAML
-    with open_text(path) as file:
-        text = file.read(LARGEST_BYTES + 1).replace("\xa0", " ")  # as pasted from a web page
+    text = read_text(path, LARGEST_BYTES + 1).replace("\xa0", " ")  # as pasted from a web page
     limits = f"the limits are {LARGEST_BYTES:,} bytes, {MOST_VALUES:,} values and {DEEPEST} levels."
     too_large = InputError(limits, "Check that this is the right file.", file=path)
     if len(text) > LARGEST_BYTES:

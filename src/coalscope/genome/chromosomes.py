@@ -10,11 +10,17 @@ import numpy as np
 from coalscope.core.arrays import BoolArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import CHROMOSOME, Sheet, TableSource
+from coalscope.core.tables.reading import CHROMOSOME, Bare, TableSource, read_table
 
 _NAMED = r"chr(?:om(?:osomes?)?)?+_?([a-z]*\d[0-9a-z]*|[ivx]+|mt|un|[a-z])(?![a-z])"
 
 LONGEST_CHROMOSOME_CM = 10_000
+
+_ALIASES = {
+    "chromosome": (*CHROMOSOME, "name"),
+    "length": ("lengthcm", "cm", "geneticlength", "lengthbp", "bp", "length", "size"),
+}
+_LENGTHS = Bare({"chromosome": 0, "length": 1}, lambda x: len(x) in (2, 5) and is_number(x[1]))
 
 
 def chromosome_key(name: str) -> str:
@@ -58,29 +64,14 @@ class Region:
 
 def read_chromosome_lengths(source: TableSource, rate: float | None = None) -> dict[str, float]:
     """Lengths in cM, by `chromosome_key`. With a `rate`, they may be in bases, as in a .fai."""
-    aliases = {
-        "chromosome": (*CHROMOSOME, "name"),
-        "length": ("lengthcm", "cm", "geneticlength", "lengthbp", "bp", "length", "size"),
-    }
-    with Sheet(source) as sheet:
-        layout = sheet.header(aliases, {"chromosome", "length"}) or sheet.headerless(
-            {"chromosome": 0, "length": 1}, lambda c: len(c) in (2, 5) and is_number(c[1])
-        )
-        if layout is None:
-            remedy = "Name two columns chrom and length_cm."
-            raise InputError("found no chromosome lengths.", remedy, file=sheet.name)
-        table = sheet.read(layout)
+    cause, remedy = "found no chromosome lengths.", "Name two columns chrom and length_cm."
+    table = read_table(source, _ALIASES, [{*_ALIASES}], [_LENGTHS], cause, remedy)
     lengths = table.numbers("length")
     if rate and lengths.max() > LONGEST_CHROMOSOME_CM:
         lengths = 100 * rate * lengths
     plausible = (lengths > 0) & (lengths <= LONGEST_CHROMOSOME_CM)
     cause = f"is not between 0 and {LONGEST_CHROMOSOME_CM:,} cM."
     table.require("length", plausible, cause, "Give cM, or --rate for lengths in bases.")
-    keys = [chromosome_key(name) for name in table.names("chromosome")]
-    rows = {key: row for row, key in reversed(list(enumerate(keys)))}
-    is_first = [rows[key] == row for row, key in enumerate(keys)]
-    table.require("chromosome", is_first, "is listed twice.", "Keep one of the two rows.")
-    table.require(
-        "chromosome", [x not in ("sum", "genome") for x in keys], "names a sum.", "Remove the row."
-    )
+    keys = [chromosome_key(name) for name in table.names("chromosome", sums=("sum", "genome"))]
+    table.require_once("chromosome", keys, "chromosome")
     return dict(zip(keys, lengths.tolist()))

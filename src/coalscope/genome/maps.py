@@ -11,7 +11,7 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import CHROMOSOME, Frame, Sheet, Table, TableSource
+from coalscope.core.tables.reading import CHROMOSOME, Bare, Frame, Table, TableSource, read_table
 from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,13 @@ _MAP_ALIASES = {
     "position": ("positionbp", "position", "pos", "bp", "pposition", "physicalpos", "posbp"),
     "cM": ("mapcm", "cm", "geneticmapcm", "gposition", "geneticpos", "positioncm", "poscm"),
 }
-_PLINK = {"chromosome": 0, "cM": 2, "position": 3}
+_BARE = (
+    Bare(  # PLINK's .map and .bim
+        {"chromosome": 0, "cM": 2, "position": 3},
+        lambda cells: len(cells) in (4, 6) and all(map(is_number, cells[2:4])),
+    ),
+    Bare({"position": 0, "cM": 1}, lambda cells: len(cells) == 2 and all(map(is_number, cells))),
+)
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,7 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
     """Maps in the PLINK, HapMap, SHAPEIT, IMPUTE or moments layout, from one file or several."""
     named: dict[str, ChromosomeMap] = {}
     for source in sources:
-        table, is_named = _map_table(source)
+        table = _map_table(source)
         if "chromosome" in table:
             spelling = {name: chromosome_key(name) for name in set(table.names("chromosome"))}
             keys = np.array([spelling[name] for name in table.text("chromosome")])
@@ -115,7 +121,7 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
             remedy = "Add a chromosome column, or put chr1, chr2 and so on in the files' names."
             raise InputError("this map names no chromosome.", remedy, file=table.sheet.name)
         maps = _chromosome_maps(table, keys)
-        if not is_named:
+        if not table.header:
             _check_unit(table, list(maps.values()))
         for key, found in maps.items():
             if named.setdefault(key, found) is not found:
@@ -124,20 +130,11 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
     return GeneticMap({}, named[""]) if "" in named else GeneticMap(named)
 
 
-def _map_table(source: TableSource) -> tuple[Table, bool]:
-    """The table, and whether it has a header."""
-    with Sheet(_points(source) if hasattr(source, "get_cumulative_mass") else source) as sheet:
-        layout = (
-            sheet.header(_MAP_ALIASES, {"position", "cM"})
-            or sheet.headerless(_PLINK, lambda c: len(c) in (4, 6) and all(map(is_number, c[2:4])))
-            or sheet.headerless(
-                {"position": 0, "cM": 1}, lambda c: len(c) == 2 and all(map(is_number, c))
-            )
-        )
-        if layout is None:
-            remedy = "Name the columns Position(bp) and Map(cM), or use PLINK's: chrom id cM bp."
-            raise InputError("not a genetic map in a known layout.", remedy, file=sheet.name)
-        return sheet.read(layout), bool(layout.header)
+def _map_table(source: TableSource) -> Table:
+    source = _points(source) if hasattr(source, "get_cumulative_mass") else source
+    cause = "not a genetic map in a known layout."
+    remedy = "Name the columns Position(bp) and Map(cM), or use PLINK's: chrom id cM bp."
+    return read_table(source, _MAP_ALIASES, [{"position", "cM"}], _BARE, cause, remedy)
 
 
 def _points(rates: Any) -> Frame:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray
-from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import CHROMOSOME, Sheet, TableSource
+from coalscope.core.tables.reading import CHROMOSOME, Bare, TableSource, read_table
 from coalscope.genome.chromosomes import chromosome_key
 
 _ALIASES = {
@@ -16,6 +15,10 @@ _ALIASES = {
     "start": ("start", "chromstart", "startbp"),
     "end": ("end", "chromend", "endbp"),
 }
+_BED = Bare(
+    {"chromosome": 0, "start": 1, "end": 2},
+    lambda cells: len(cells) >= 3 and is_number(cells[1]) and is_number(cells[2]),
+)
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,8 @@ class Intervals:
 
 
 def read_bed(source: TableSource) -> Intervals:
-    with Sheet(source) as sheet:
-        layout = sheet.header(_ALIASES, set(_ALIASES)) or sheet.headerless(
-            {role: i for i, role in enumerate(_ALIASES)},
-            lambda cells: len(cells) >= 3 and is_number(cells[1]) and is_number(cells[2]),
-        )
-        if layout is None:
-            remedy = "Its first columns must be chromosome, start and end."
-            raise InputError("not a BED file.", remedy, file=sheet.name)
-        table = sheet.read(layout.allowing_more_columns())
+    cause, remedy = "not a BED file.", "Its first columns must be chromosome, start and end."
+    table = read_table(source, _ALIASES, [{*_ALIASES}], [_BED], cause, remedy, is_ragged=True)
     starts, ends = table.positions("start", "end")
     for role, values in (("start", starts), ("end", ends)):
         whole = (values >= 0) & (values == np.round(values))

@@ -4,14 +4,14 @@ import itertools as it
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.cells import plain_name
-from coalscope.core.tables.reading import Layout, Sheet, Table, TableSource
+from coalscope.core.tables.reading import Bare, Table, TableSource, read_table
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ _ALIASES = {
     "x": ("x", "xkm"),
     "y": ("y", "ykm"),
 }
+_POPMAP = Bare({"id": 0, "population": 1}, lambda cells: len(cells) == 2)
 _IN_KM = "For coordinates in kilometres, name the columns x and y."
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 _is_marked = re.compile(r"(?i)[°º:NSW]|^\s*E|E\s*$").search
@@ -75,31 +76,22 @@ class Samples:
 
 def read_populations(source: TableSource) -> Samples:
     """Samples with their populations; two columns without a header are id and population."""
-    with Sheet(source) as sheet:
-        layout = sheet.header(_ALIASES, {"id", "population"}) or sheet.headerless(
-            {"id": 0, "population": 1}, lambda cells: len(cells) == 2
-        )
-        if layout is None:
-            remedy = "Name two columns id and population."
-            raise InputError("found no samples and populations.", remedy, file=sheet.name)
-        table = sheet.read(layout)
+    cause, remedy = "found no samples and populations.", "Name two columns id and population."
+    table = read_table(source, _ALIASES, [{"id", "population"}], [_POPMAP], cause, remedy)
     return Samples(ids=_ids(table), populations=_populations(table))
 
 
 def read_locations(source: TableSource) -> Samples:
     """Samples with their coordinates, and with their populations where every one has one."""
-    with Sheet(source) as sheet:
-        layout = sheet.header(_ALIASES, {"id", "latitude", "longitude"}, {"id", "x", "y"})
-        if layout is None:
-            remedy = "Name the columns id, latitude and longitude; or id, x and y in kilometres."
-            raise InputError("found no samples with coordinates.", remedy, file=sheet.name)
-        table = sheet.read(layout)
+    needs = [{"id", "latitude", "longitude"}, {"id", "x", "y"}]
+    remedy = "Name the columns id, latitude and longitude; or id, x and y in kilometres."
+    table = read_table(source, _ALIASES, needs, [], "found no samples with coordinates.", remedy)
     geographic = "latitude" in table and "longitude" in table
     table, unlocated = _located(table, ("latitude", "longitude") if geographic else ("x", "y"))
     has_populations = all(map(plain_name, table.columns.get("population", [""])))
     coordinates = _on_globe(table) if geographic else _on_plane(table)
     if not geographic:
-        _refuse_degrees(coordinates, sheet, layout)
+        _refuse_degrees(coordinates, table)
     return Samples(
         ids=_ids(table),
         populations=_populations(table) if has_populations else None,
@@ -118,26 +110,26 @@ def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:
     unlocated = [name for name, known in zip(_ids(table), is_known) if not known]
     log.warning("Left out samples without coordinates: %s.", listing(unlocated, 6))
     columns = {role: [*it.compress(x, is_known)] for role, x in table.columns.items()}
-    return Table(table.sheet, [*it.compress(table.lines, is_known)], columns), unlocated
+    return replace(table, lines=[*it.compress(table.lines, is_known)], columns=columns), unlocated
 
 
-def _refuse_degrees(xy: FloatArray, sheet: Sheet, layout: Layout) -> None:
+def _refuse_degrees(xy: FloatArray, table: Table) -> None:
     """A GIS heads degrees with X and Y. A survey's own grid has round numbers, or its origin
     nearby, or as in a simulated square the same range on both axes.
     """
     low, high, span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
-    above = " ".join(" ".join(x.cells) for x in sheet.head if x.line < layout.first_line)
+    above = " ".join(" ".join(x.cells) for x in table.sheet.head if x.line < table.lines[0])
     is_grid = (
         "km" in above.lower()
         or np.mean(np.abs(20 * xy - np.round(20 * xy)) < 1e-6) > 0.5
         or ((low <= span) & (high >= -span)).all()
-        or (abs(np.diff(low + high)[0]) < 2 * span.max() and "X" not in layout.header)
+        or (abs(np.diff(low + high)[0]) < 2 * span.max() and "X" not in table.header)
     )
     if not is_grid and (low >= [-180, -90]).all() and (high <= [360, 90]).all():
         raise InputError(
             f"x and y, near {xy[:, 0].mean():.4g} and {xy[:, 1].mean():.4g}, may be degrees.",
             "Name them longitude and latitude if so; or x_km and y_km if they are kilometres.",
-            file=sheet.name,
+            file=table.sheet.name,
         )
 
 
@@ -197,9 +189,5 @@ def _populations(table: Table) -> list[str]:
 
 
 def _ids(table: Table) -> list[str]:
-    rows: dict[str, int] = {}
-    for row, name in enumerate(table.names("id")):
-        if (first := rows.setdefault(name, row)) != row:
-            cause = f"sample {name} is listed twice; it is also on line {table.lines[first]}."
-            raise table.error(row, cause, "Keep one of the two rows.")
-    return list(rows)
+    table.require_once("id", ids := table.names("id"), "sample")
+    return ids

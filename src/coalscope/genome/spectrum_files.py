@@ -15,7 +15,7 @@ from coalscope.core import storage
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import Layout, Row, Sheet, Table
+from coalscope.core.tables.reading import Bare, Layout, Row, Sheet, Table
 from coalscope.core.text import printable
 from coalscope.genome.spectrum import Spectrum
 
@@ -29,6 +29,7 @@ _COLUMNS = {
     "class": ("derivedcount", "minorcount", "derived", "minor", "class", "allelecount"),
     "count": ("sites", "snps", "nsites", "count"),
 }
+_TWO_COLUMNS = Bare({"class": 0, "count": 1}, lambda x: len(x) == 2 and all(map(is_number, x)))
 
 
 def read_spectrum(
@@ -109,7 +110,7 @@ def _from_sheet(
     sheet: Sheet, format: str, sample_size: int | None, folded: bool, rows_are: str | None
 ) -> Spectrum:
     if format in ("auto", "plain") and (layout := _table_layout(sheet)):
-        return _two_columns(sheet.read(layout), layout, sample_size, folded)
+        return _two_columns(sheet.read(layout), sample_size, folded)
     rows = _rows(sheet)
     if format in ("auto", "dadi") and (spectrum := _dadi(sheet, rows)):
         return spectrum
@@ -235,15 +236,13 @@ def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
 def _table_layout(sheet: Sheet) -> Layout | None:
     if layout := sheet.header(_COLUMNS, {"class", "count"}):
         return layout
-    layout = sheet.headerless(
-        {"class": 0, "count": 1}, lambda cells: len(cells) == 2 and all(map(is_number, cells))
-    )
+    layout = sheet.headerless(_TWO_COLUMNS)
     above = [row.cells for row in sheet.head if layout and row.line < layout.first_line]
     return replace(layout, header=above[-1]) if layout and above else layout
 
 
-def _two_columns(table: Table, layout: Layout, sample_size: int | None, folded: bool) -> Spectrum:
-    name, words = table.sheet.name, " ".join(layout.header).lower()
+def _two_columns(table: Table, sample_size: int | None, folded: bool) -> Spectrum:
+    name, words = table.sheet.name, " ".join(table.header).lower()
     classes, sites = _counts(table, "class"), _counts(table, "count")
     says_minor, says_derived = "minor" in words, "derived" in words
     if sample_size is None and (says_minor or (folded and not says_derived)):
@@ -254,8 +253,7 @@ def _two_columns(table: Table, layout: Layout, sample_size: int | None, folded: 
     _check_size(n, name)
     valid = (classes == np.round(classes)) & (classes <= (n // 2 if says_minor else n))
     table.require("class", valid, f"is not a count of alleles among {n} genomes.", "Mend the row.")
-    is_first = np.isin(np.arange(len(classes)), np.unique(classes, return_index=True)[1])
-    table.require("class", is_first, "is listed twice.", "Keep one of the two rows.")
+    table.require_once("class", classes.tolist(), "class")
     if sample_size is None and len(classes) < top:
         cause = "classes without sites are left out, so the sample size cannot be told."
         raise InputError(cause, "Give --sample-size.", file=name)

@@ -1,19 +1,34 @@
-"""One cell of a table, as a heading, a name or a number."""
+"""One cell of a table, as a heading, a unit, a name or a number."""
 
 import math
 import re
 import unicodedata
 from typing import Any
 
-import numpy as np
-
 _SPACED = re.compile(r"-?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d*)?")
 _WHOLE = re.compile(r"\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d+|[1-9]\d{0,2}([,.]\d{3})+")
+UNIT_ENDING = re.compile(r"(?:bp|[ck]?m|deg)$")  # of a heading that names its unit
+_UNITS = {
+    "": r"|units?|none|na|n|id|name|text|counts?|number|sites|copies|fraction",
+    "bp": r"bp|bases?|basepairs?",
+    "cm": r"cm|centimorgans?",
+    "km": r"km|kilomet(er|re)s?",
+    "deg": r"dd|(dec|decimal)?deg(rees?)?(n|north|e|east)?",
+    "m": r"m|morgans?|met(er|re)s?",
+    "other": r"[kmg]bp?|(kilo|mega)bases?|mi|miles?|ft|rad|radians?|percent|deg(rees?)?[sw]\w*",
+}
 
 
 def heading(cell: str) -> str:
     """A column's name without case, spaces or punctuation: `Length (cM)` is `lengthcm`."""
     return re.sub(r"[\W_]", "", cell.lower())
+
+
+def unit_in(cell: str) -> str | None:
+    """The unit that a cell names, which may be ""; or None if it is no cell of a row of units."""
+    word = heading(cell.replace("°", "deg").replace("%", "percent"))
+    otherwise = "other" if re.fullmatch(r"\(.*\)|\[.*\]", plain_name(cell)) else None
+    return next((x for x, form in _UNITS.items() if re.fullmatch(form, word)), otherwise)
 
 
 def plain_name(cell: str) -> str:
@@ -40,7 +55,7 @@ def float_or_nan(cell: str) -> float:
     try:
         return float(cell)
     except ValueError:
-        return np.nan
+        return math.nan
 
 
 def as_text(value: Any) -> str:

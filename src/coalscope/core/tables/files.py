@@ -1,11 +1,11 @@
 """Opening users' text files and workbooks."""
 
-import gzip
+import io
 import itertools as it
-import zlib
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 from coalscope.core.errors import InputError
@@ -17,7 +17,7 @@ _MEASURED_LINES = 100
 
 def read_lines(path: FilePath, longest: int = -1) -> Generator[str]:
     """With `longest`, a file is refused if one of its first lines has that many characters."""
-    with open_text(path) as file:
+    with _opened(path) as file:
         first = it.islice(iter(partial(file.readline, longest), ""), _MEASURED_LINES)
         for number, line in enumerate(first, 1):
             if len(line) == longest:
@@ -27,19 +27,40 @@ def read_lines(path: FilePath, longest: int = -1) -> Generator[str]:
         yield from file
 
 
+def read_text(path: FilePath, most: int = -1) -> str:
+    """All of a file, or its first `most` characters."""
+    with _opened(path) as file:
+        return file.read(most)
+
+
 @contextmanager
-def open_text(path: FilePath) -> Iterator[IO[str]]:
-    """A UTF-8 file, gzipped if its name says so."""
-    opener = gzip.open if existing(path).suffix.lower() in (".gz", ".bgz") else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeError as error:
-        remedy = "Save it as UTF-8; if it is gzipped, end its name with .gz."
-        raise InputError("this is not UTF-8 text.", remedy, file=path) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        cause = f"the compressed file is cut short or damaged ({error})."
-        raise InputError(cause, "Copy or make it again.", file=path) from error
+def _opened(path: FilePath) -> Iterator[IO[str]]:
+    """A UTF-8 file or pipe, which may be compressed."""
+    from xopen import xopen
+
+    with existing(path).open("rb") as raw:
+        try:
+            with xopen(raw, "rt", encoding="utf-8-sig", threads=0) as file:
+                yield file
+        except InputError:
+            raise
+        except UnicodeError as error:
+            raise InputError("this is not UTF-8 text.", "Save it as UTF-8.", file=path) from error
+        except Exception as error:  # each decompressor has its own class of error
+            cause = f"the file is cut short or damaged ({error})."
+            raise InputError(cause, "Copy or make it again.", file=path) from error
+
+
+def estimated_lines(path: Path) -> int:
+    """From the lines in the file's first megabyte. Damage is left for its reader to report."""
+    from xopen import xopen
+
+    with path.open("rb") as raw:
+        start, lines = raw.read(2**20), 0
+    with suppress(Exception), xopen(io.BytesIO(start), "rb", threads=0) as file:
+        while some := file.read(2**14):
+            lines += some.count(b"\n")
+    return lines * path.stat().st_size // max(len(start), 1) + 1
 
 
 def read_workbook(path: FilePath) -> list[list[Any]]:

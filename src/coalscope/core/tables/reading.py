@@ -1,16 +1,15 @@
 """Tables as people save them: any common separator or a workbook, with titles and empty rows.
 
 A `Sheet` turns a file into rows of text. A reader finds its `Layout` among the first rows, and
-then takes the columns that it wants as one `Table`, or as a stream of them.
+then takes the columns that it wants as one `Table`, or as a stream of them. The `csv` module does
+the parsing, and Arrow where there are enough rows to repay its loading.
 """
 
-import bisect
 import csv
 import itertools as it
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -23,15 +22,16 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.cells import (
+    UNIT_ENDING,
     as_text,
     float_or_nan,
     heading,
     is_number,
     plain_name,
+    unit_in,
     unspaced,
 )
 from coalscope.core.tables.files import WORKBOOKS, read_lines, read_workbook
-from coalscope.core.tables.units import ENDING, suits, unit_in
 
 TableSource = FilePath | Any  # a path or a data frame
 Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
@@ -43,6 +43,8 @@ LONGEST_LINE = 250_000_000  # a joint spectrum is one line
 
 _HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
+_BLOCK = 2**19  # lines given to Arrow at once
+FEWEST_FOR_ARROW = 50_000  # lines
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
@@ -58,11 +60,26 @@ class Layout:
     width: int
     columns: Mapping[str, int]  # by role
     header: Sequence[str] = field(default_factory=list)
-    is_ragged: bool = False
-    is_bulk: bool = False  # so many rows that compiled code repays its loading
+    is_ragged: bool = False  # whether a row may have more columns
 
-    def allowing_more_columns(self) -> Self:
-        return replace(self, is_ragged=True)
+
+class Bare(NamedTuple):
+    """A layout without a header: its columns by role, and a test of whether a row is in it."""
+
+    columns: Mapping[str, int]
+    fits: Callable[[list[str]], bool]
+
+
+class Codes(dict[str, int]):
+    """Numbers by name, or -1. It learns a file's own spelling of a name when it first meets it."""
+
+    def __init__(self, known: Mapping[str, int], spellings: Callable[[str], list[str]]) -> None:
+        self._known, self._spellings = known, spellings
+
+    def __missing__(self, written: str) -> int:
+        names = self._spellings(plain_name(written))
+        self[written] = next((self._known[name] for name in names if name in self._known), -1)
+        return self[written]
 
 
 @dataclass(frozen=True)
@@ -79,24 +96,19 @@ class Sheet:
     """One pass over a table's rows, with a look at the first of them. Use it in a `with`."""
 
     def __init__(self, source: TableSource) -> None:
-        self.separator, self._line = "", 0
-        self._lines: Iterator[str] = iter(())
-        self._put_back: deque[str] = deque()
+        self.name = str(source) if isinstance(source, str | PathLike) else "data frame"
+        self.separator, self._line = "", 0  # only text has a separator
+        self._file = read_lines(source, LONGEST_LINE)
         if not isinstance(source, str | PathLike):
-            if not hasattr(source, "itertuples"):
-                raise InputError(f"expected a path or a data frame, not {type(source).__name__}.")
-            self.name = "data frame"
-            has_named_index = not isinstance(source, Frame) and source.index.name
-            frame = source.reset_index() if has_named_index else source
-            has_names = list(frame.columns) != list(range(len(frame.columns)))
-            header = [frame.columns if has_names else []]  # pandas numbers columns that have none
-            self._rows = _numbered(it.chain(header, frame.itertuples(index=False)))
+            self._rows = _numbered(_frame_rows(source))
         elif Path(source).suffix.lower() in WORKBOOKS:
-            self.name, self._rows = str(source), _numbered(read_workbook(source))
+            self._rows = _numbered(read_workbook(source))
         else:
-            self.name, self._rows = str(source), self._split(source)
-        filled = (Row(*row) for row in self._rows if "".join(row[1]).strip())
-        self.head = [Row(line, _trimmed(cells)) for line, cells in it.islice(filled, _HEAD)]
+            first = list(it.islice(self._file, 10 * _HEAD))
+            self.separator, self._lines = _separator(first), it.chain(first, self._file)
+            self._rows = self._parsed(self._lines)
+        filled = (Row(line, _trimmed(cells)) for line, cells in self._rows)
+        self.head = list(it.islice((row for row in filled if row.cells), _HEAD))
         if not self.head:
             raise InputError("the file is empty.", "Check the step that wrote it.", file=self.name)
 
@@ -104,32 +116,22 @@ class Sheet:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._rows.close()
+        self._file.close()
 
-    def _split(self, path: FilePath) -> Generator[tuple[int, list[str]]]:
-        with closing(read_lines(path, LONGEST_LINE)) as remaining:
-            first = list(it.islice(remaining, 10 * _HEAD))
-            self.separator, self._lines = _separator(first), it.chain(first, remaining)
-            reader = csv.reader(
-                self._feed(), delimiter=self.separator, skipinitialspace=True, strict=True
-            )
-            try:
-                for cells in reader:
-                    yield self._line, cells
-            except csv.Error as error:
-                cause, remedy = f"not a table ({error}).", "Look for a stray quotation mark."
-                raise InputError(cause, remedy, file=path, line=self._line) from error
-
-    def _feed(self) -> Iterator[str]:
-        while line := self._put_back.popleft() if self._put_back else next(self._lines, ""):
-            self._line += 1
-            yield line.replace("\t", " ").strip() if self.separator == " " else line
-
-    def split_on_blanks_if(self, fits: Callable[[list[str]], bool]) -> None:
-        """For a layout that mixes tabs and spaces: split on both, if the last row then fits."""
-        if self.separator == "\t" and fits(" ".join(self.head[-1].cells).split()):
-            self.head = [Row(line, " ".join(cells).split()) for line, cells in self.head]
-            self._lines = ("\t".join(line.split()) + "\n" for line in self._lines)
+    def _parsed(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        """The rows in the next lines of the file."""
+        if self.separator == " ":
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        before = self._line
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                self._line = before + reader.line_num
+                yield self._line, cells
+        except csv.Error as error:
+            cause, remedy = f"not a table ({error}).", "Look for a stray quotation mark."
+            line = before + reader.line_num
+            raise InputError(cause, remedy, file=self.name, line=line) from error
 
     def rows(self) -> Iterator[Row]:
         """Every row but the empty ones and the comments."""
@@ -140,7 +142,7 @@ class Sheet:
     def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
         """The layout under the first row whose headings fill all the roles in one of `needs`."""
         every = {name for known in aliases.values() for name in known}
-        stems = {ENDING.sub("", name) for name in every}  # which a row of units may complete
+        stems = {UNIT_ENDING.sub("", name) for name in every}  # which a row of units may complete
         for i, (line, cells) in enumerate(self.head):
             cells = cells[0].split() if len(cells) == 1 and self.separator else cells
             below = [row.cells for row in self.head[i + 1 :]]
@@ -167,88 +169,72 @@ class Sheet:
     def _checked_units(self, row: Row, columns: Mapping[str, int], aliases: Aliases) -> int:
         """The line of a row of units, once they are known to be those in which values are read."""
         for role, j in columns.items():
-            if j < len(row.cells) and not suits(unit_in(row.cells[j]), aliases[role]):
+            unit = unit_in(row.cells[j]) if j < len(row.cells) else ""
+            if unit and not any([unit] == UNIT_ENDING.findall(x) for x in aliases[role]):
                 cause = f"{role} cannot be given in '{row.cells[j]}'."
                 remedy = "Convert it: positions are in bp, maps in cM, and places in km or degrees."
                 raise InputError(cause, remedy, file=self.name, line=row.line)
         return row.line
 
-    def headerless(
-        self, columns: Mapping[str, int], is_data: Callable[[list[str]], bool]
-    ) -> Layout | None:
-        """The layout from the first row that looks like data, if most of the rest do too."""
-        rows = [row for row in self.head if not _is_comment(row.cells[0])]
-        for i, (_, cells) in enumerate(rows):
-            if is_data(cells):
-                alike = sum(is_data(row.cells) for row in rows[i:])
-                # What resembles a row is no title: let it fail as data, and not be lost.
-                first = next((j for j in range(i) if _resembles(rows[j].cells, cells)), i)
-                line = rows[first].line
-                return Layout(line, len(cells), columns) if 2 * alike >= len(rows[first:]) else None
-        return None
-
-    def chunks(self, layout: Layout, lines: range | None = None) -> Iterator["Table"]:
-        """The rows, or those of them whose line numbers are in `lines`."""
-        lines = range(2**62) if lines is None else lines
-        for table in self._chunks(layout, lines.start):
-            own = slice(*(bisect.bisect_left(table.lines, x) for x in (lines.start, lines.stop)))
-            if own.stop - own.start == len(table.lines):
-                yield table
-            elif own.start < own.stop:
-                yield Table(self, table.lines[own], {k: x[own] for k, x in table.columns.items()})
-            if own.stop < len(table.lines):
-                return
-
-    def _chunks(self, layout: Layout, first_line: int) -> Iterator["Table"]:
-        rows: Sequence[tuple[int, list[str]]] = [
-            x for x in self.head if x.line >= layout.first_line
-        ]
-        while True:
-            if table := self._table(rows, layout):
-                yield table
-            while lines := list(it.islice(self._lines, _CHUNK * (8 if layout.is_bulk else 1))):
-                # A quoted cell may run over several lines.
-                if self._line + len(lines) < first_line and '"' not in "".join(lines):
-                    self._line += len(lines)
-                elif table := self._tidy(lines, layout):
-                    yield table
-                else:
-                    break
-            self._put_back.extend(lines)
-            if not (rows := list(it.islice(self._rows, len(lines) or _CHUNK))):
-                return
-
-    def _tidy(self, lines: list[str], layout: Layout) -> "Table | None":
-        """Lines that are all plain data can be split in one call, three times as fast."""
-        separator, text = self.separator, "".join(lines)
-        text = text.replace("\t", " ") if separator == " " else text
-        if '"' in text or "#" in text or (separator == " " and "  " in text):
-            return None
-        columns: Mapping[str, Sequence[str]] | None
-        if layout.is_bulk:
-            from coalscope.core.tables import _bulk
-
-            columns = _bulk.columns(text, len(lines), separator, layout)
-        else:
-            columns = _columns(text, len(lines), separator, layout)
-        if columns is None:
-            return None
-        self._line += len(lines)
-        return Table(self, range(self._line + 1 - len(lines), self._line + 1), columns)
+    def headerless(self, bare: Bare) -> Layout | None:
+        """The layout from the first row that fits, if most of the rest do too."""
+        if (layout := _bare_layout(self.head, bare)) or self.separator != "\t":
+            return layout
+        # Some programs, such as GERMLINE, mix tabs and spaces.
+        words = [Row(line, " ".join(cells).split()) for line, cells in self.head]
+        if layout := _bare_layout(words, bare):
+            self.head, self.separator = words, " "
+            self._rows = self._parsed(self._lines)
+        return layout
 
     def read(self, layout: Layout) -> "Table":
-        tables = list(self.chunks(layout))
-        if not tables:
-            raise InputError("the table has no rows.", "Check the file.", file=self.name)
-        columns = {role: [*it.chain(*(t.columns[role] for t in tables))] for role in layout.columns}
-        return Table(self, [*it.chain(*(table.lines for table in tables))], columns)
+        rows = it.chain(self.head, self._rows)
+        if table := self._table((row for row in rows if row[0] >= layout.first_line), layout):
+            return table
+        raise InputError("the table has no rows.", "Check the file.", file=self.name)
 
-    def _table(self, rows: Sequence[tuple[int, list[str]]], layout: Layout) -> "Table | None":
-        width, suspect = layout.width, {"", "#", "`"}
-        first = layout.header[0] if layout.header else None
+    def chunks(self, layout: Layout, lines: range = range(2**62)) -> Iterator["Table"]:
+        """The rows, or those of them whose line numbers are in `lines`."""
+        rows = self.head if self.separator else it.chain(self.head, self._rows)
+        wanted = range(max(lines.start, layout.first_line), lines.stop)
+        yield from self._tables((row for row in rows if row[0] in wanted), layout)
+        while self.separator and (skipped := self._block(lines.start)):
+            self._line += len(skipped)
+        while self.separator and (block := self._block(lines.stop)):
+            if len(block) >= FEWEST_FOR_ARROW and (table := self._by_arrow(block, layout)):
+                self._line += len(block)
+                yield table
+            else:
+                yield from self._tables(self._parsed(block), layout)
+
+    def _block(self, stop: int) -> list[str]:
+        """Some of the lines before `stop`, and any more that it takes to close a quotation."""
+        block = list(it.islice(self._lines, min(max(stop - 1 - self._line, 0), _BLOCK)))
+        quotes = "".join(block).count('"')
+        while quotes % 2 and (line := next(self._lines, "")):
+            block.append(line)
+            quotes += line.count('"')
+        return block
+
+    def _by_arrow(self, block: list[str], layout: Layout) -> "Table | None":
+        from coalscope.core.tables import large
+
+        first = layout.header[0] if layout.header else ""
+        columns = large.columns("".join(block), self.separator, layout.width, layout.columns, first)
+        lines = range(self._line + 1, self._line + 1 + len(block))
+        return Table(self, lines, columns) if columns else None
+
+    def _tables(self, rows: Iterator[tuple[int, list[str]]], layout: Layout) -> Iterator["Table"]:
+        for row in rows:
+            if table := self._table(it.chain([row], it.islice(rows, _CHUNK)), layout):
+                yield table
+
+    def _table(self, rows: Iterable[tuple[int, list[str]]], layout: Layout) -> "Table | None":
+        """Of the rows with data: not those that are empty, comments, or the header again."""
+        width, first = layout.width, layout.header[0] if layout.header else None
         lines, kept = [], []
         for line, cells in rows:
-            if len(cells) != width or cells[0][:1] in suspect or cells[0] == first:
+            if len(cells) != width or cells[0][:1] in "#`" or cells[0] == first:
                 cells = _trimmed(cells)
                 if not cells or _is_comment(cells[0]) or cells == layout.header:
                     continue
@@ -256,11 +242,11 @@ class Sheet:
                     cause = f"{len(cells)} values where {width} were expected."
                     remedy = "Put quotation marks around a name that holds the separator."
                     raise InputError(cause, remedy, file=self.name, line=line)
-                cells += [""] * (width - len(cells))
+                cells = (cells + [""] * width)[:width]
             lines.append(line)
-            kept.append(cells)
-        columns = {role: [cells[i] for cells in kept] for role, i in layout.columns.items()}
-        return Table(self, lines, columns) if kept else None
+            kept += cells
+        columns = {role: kept[i::width] for role, i in layout.columns.items()}
+        return Table(self, lines, columns, layout.header) if lines else None
 
 
 @dataclass(frozen=True)
@@ -270,6 +256,7 @@ class Table:
     sheet: Sheet
     lines: Sequence[int]
     columns: Mapping[str, Sequence[str]]
+    header: Sequence[str] = ()
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
@@ -283,34 +270,37 @@ class Table:
             row = int(np.argmin(holds))
             raise self.error(row, f"{role} {self.columns[role][row].strip()} {cause}", remedy)
 
+    def require_once(self, role: str, keys: Iterable[object], noun: str) -> None:
+        """Refuse a row whose key is that of an earlier one."""
+        rows: dict[object, int] = {}
+        for row, key in enumerate(keys):
+            if (first := rows.setdefault(key, row)) != row:
+                name, line = self.columns[role][row].strip(), self.lines[first]
+                cause = f"{noun} {name} is listed twice; it is also on line {line}."
+                raise self.error(row, cause, "Keep one of the two rows.")
+
     def text(self, role: str) -> list[str]:
         cells = [plain_name(cell) for cell in self.columns[role]]
         if "" in cells:
             raise self.error(cells.index(""), f"no {role}.", "Fill it in, or remove the row.")
         return cells
 
-    def names(self, role: str) -> list[str]:
-        """`text`, for the column that names the rows, where a spreadsheet puts its last line."""
+    def names(self, role: str, sums: Sequence[str] = ()) -> list[str]:
+        """`text`, for the column that names the rows, where a spreadsheet puts its total."""
         cells = self.text(role)
-        sums = {cell for cell in set(cells) if heading(cell) in ("total", "grandtotal")}
-        self.require(role, [x not in sums for x in cells], "names a sum.", "Remove the row.")
+        found = {cell for cell in set(cells) if heading(cell) in ("total", "grandtotal", *sums)}
+        self.require(role, [x not in found for x in cells], "names a sum.", "Remove the row.")
         return cells
 
-    def codes(self, role: str, known: Mapping[str, int], cause: str, remedy: str) -> IntArray:
+    def codes(self, role: str, known: Codes, cause: str, remedy: str) -> IntArray:
         """Each cell's number in `known`; a cell that has none is refused with `cause`."""
-        try:
-            return np.fromiter(map(known.__getitem__, self.columns[role]), np.int32)
-        except KeyError:
-            codes = np.array([_lookup(known, cell) for cell in self.text(role)], np.int32)
-        self.require(role, codes >= 0, cause, remedy)
+        column: Any = self.columns[role]
+        cells, rows = (column, ...) if isinstance(column, list) else column.distinct()
+        codes = np.fromiter(map(known.__getitem__, cells), np.int32)[rows]
+        if codes.min() < 0:
+            self.text(role)  # an empty cell has its own message
+            self.require(role, codes >= 0, cause, remedy)
         return codes
-
-    def hashes(self, role: str) -> IntArray:
-        """64 bits for each cell, which tell it from every other text."""
-        cells: Any = self.columns[role]
-        return (
-            cells.hashes() if hasattr(cells, "hashes") else np.fromiter(map(hash, cells), np.int64)
-        )
 
     def numbers(self, role: str, *, is_small: bool = False) -> FloatArray:
         """In a column that `is_small`, under 1,000, a comma can only mark decimals."""
@@ -350,32 +340,46 @@ class Table:
         return np.array([float_or_nan(cell.replace(",", ".")) for cell in cells])
 
 
-def _columns(text: str, rows: int, separator: str, layout: Layout) -> dict[str, list[str]] | None:
-    """By role; None unless each line is whole, and begins with data."""
-    cells, stride = (
-        text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1],
-        layout.width + 1,
-    )
-    is_even = len(cells) == stride * rows and set(cells[layout.width :: stride]) == {"\n"}
-    if not is_even or not {"", *layout.header[:1]}.isdisjoint(cells[::stride]):
-        return None
-    return {role: cells[i::stride] for role, i in layout.columns.items()}
+def read_table(
+    source: TableSource,
+    aliases: Aliases,
+    needs: Sequence[set[str]],
+    bare: Sequence[Bare],
+    cause: str,
+    remedy: str,
+    *,
+    is_ragged: bool = False,
+) -> Table:
+    """A whole table: under a header that fills the roles in one of `needs`, or in a `bare` layout.
+
+    If it is neither, it is refused with `cause` and `remedy`.
+    """
+    with Sheet(source) as sheet:
+        layouts = it.chain([sheet.header(aliases, *needs)], map(sheet.headerless, bare))
+        if not (layout := next(filter(None, layouts), None)):
+            raise InputError(cause, remedy, file=sheet.name)
+        return sheet.read(replace(layout, is_ragged=is_ragged))
 
 
 def _floats(cells: Any) -> FloatArray:
-    return cells.floats() if hasattr(cells, "floats") else np.fromiter(map(float, cells), float)
+    return np.fromiter(map(float, cells), float) if isinstance(cells, list) else cells.floats()
+
+
+def _bare_layout(head: list[Row], bare: Bare) -> Layout | None:
+    rows = [row for row in head if not _is_comment(row.cells[0])]
+    for i, (_, cells) in enumerate(rows):
+        if bare.fits(cells):
+            alike = sum(bare.fits(row.cells) for row in rows[i:])
+            # What resembles a row is no title: let it fail as data, and not be lost.
+            first = next((j for j in range(i) if _resembles(rows[j].cells, cells)), i)
+            layout = Layout(rows[first].line, len(cells), bare.columns)
+            return layout if 2 * alike >= len(rows[first:]) else None
+    return None
 
 
 def _resembles(cells: list[str], data: list[str]) -> bool:
     numbers, usual = (sum(map(is_number, x)) for x in (cells, data))
     return numbers >= (1 if len(cells) == len(data) else max(usual - 1, 2))
-
-
-def _lookup(known: Mapping[str, int], key: str) -> int:
-    try:
-        return known[key]
-    except KeyError:
-        return -1
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -403,6 +407,14 @@ def _separator(lines: list[str]) -> str:
     return " "
 
 
-def _numbered(rows: Iterable[Iterable[Any]]) -> Generator[tuple[int, list[str]]]:
+def _frame_rows(frame: Any) -> Iterator[Iterable[Any]]:
+    if not hasattr(frame, "itertuples"):
+        raise InputError(f"expected a path or a data frame, not {type(frame).__name__}.")
+    frame = frame.reset_index() if not isinstance(frame, Frame) and frame.index.name else frame
+    has_names = list(frame.columns) != list(range(len(frame.columns)))  # else pandas numbered them
+    return it.chain([frame.columns if has_names else []], frame.itertuples(index=False))
+
+
+def _numbered(rows: Iterable[Iterable[Any]]) -> Iterator[tuple[int, list[str]]]:
     for line, values in enumerate(rows, 1):
         yield line, [as_text(value) for value in values]

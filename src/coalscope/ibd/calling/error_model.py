@@ -10,9 +10,9 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import InputError, check_range, choose
+from coalscope.core.errors import check_range, choose
 from coalscope.core.tables.cells import heading
-from coalscope.core.tables.reading import Sheet
+from coalscope.core.tables.reading import read_table
 from coalscope.core.text import aligned
 from coalscope.ibd.models import theory
 from coalscope.ibd.models.theory import Genome
@@ -106,17 +106,12 @@ class ErrorTable:
 
     @classmethod
     def read(cls, source: Any) -> "ErrorTable":
-        with Sheet(source) as sheet:
-            layout = sheet.header(
-                {name: [heading(name)] for name in COLUMNS}, {"length_cm", "power"}
-            )
-            if layout is None:
-                remedy = f"Name the columns {', '.join(COLUMNS)}; the first two are needed."
-                raise InputError("not a table of calling errors.", remedy, file=sheet.name)
-            table = sheet.read(layout)
+        aliases, cause = {x: [heading(x)] for x in COLUMNS}, "not a table of calling errors."
+        remedy = f"Name the columns {', '.join(COLUMNS)}; the first two are needed."
+        table = read_table(source, aliases, [{"length_cm", "power"}], [], cause, remedy)
         zeros = np.zeros(len(table.lines))
         columns = {name: table.numbers(name) if name in table else zeros for name in COLUMNS}
-        for name in layout.columns:
+        for name in table.columns:
             highest = 1 if name in ("power", "too_short") else np.inf
             table.require(
                 name, (columns[name] >= 0) & (columns[name] <= highest), f"is outside 0..{highest}."

@@ -1,6 +1,7 @@
 """`ibd errors`: a caller's errors, from its calls on data whose true segments are known."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ def errors(
     sources = each_once(true)
     reader = open_reader(sources, samples, chromosomes, each_once(map), rate, "auto", _EDGES_CM[0])
     truth = _all(reader, sources)
-    reader.format = format
-    calls = _all(reader, each_once(called))
+    calls = _all(replace(reader, format=format), each_once(called))
     found, by = _matches(truth, calls, len(reader.samples.ids), len(reader.genome))
     x, error = truth.length_cm, calls.length_cm[by] - truth.length_cm[found]
 
@@ -63,10 +63,10 @@ def errors(
 
 
 def _all(reader: Reader, sources: list[Any]) -> Calls:
-    parts = [calls for number, x in enumerate(sources, 1) for calls in reader.read(x, number)]
-    calls = Calls.joined([Calls.none(), *parts])
+    parts = [part for number, x in enumerate(sources, 1) for part in reader.read(x, number)]
+    calls = Calls.joined(calls for _, calls in parts)
     is_placed = not np.isnan(calls.span_bp).any() and (calls.chromosome >= 0).all()
-    if not (parts and is_placed and reader.kind == "sample"):
+    if not (parts and is_placed) or any(by_population for by_population, _ in parts):
         cause = "both files need segments with two samples, a chromosome, a start and an end."
         raise InputError(cause)
     return calls.where((calls.ends[:, 0] != calls.ends[:, 1]) & reader.is_located(calls))

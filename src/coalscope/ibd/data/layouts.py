@@ -1,14 +1,22 @@
 """The layouts in which callers write segments."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from coalscope.core.errors import InputError, choose, listing
 from coalscope.core.tables.cells import is_number, is_whole_number
-from coalscope.core.tables.reading import CHROMOSOME, Aliases, Layout, Sheet, Table, TableSource
+from coalscope.core.tables.reading import (
+    CHROMOSOME,
+    Aliases,
+    Bare,
+    Layout,
+    Row,
+    Sheet,
+    Table,
+)
 
 _ENDS = {
     "sample 1": ("id1", "sample1", "iid1", "ind1"),
@@ -32,7 +40,7 @@ class Format:
     """Roles are `sample 1`, `sample 2`, `chromosome`, `start` and `end` in bases, and `length`."""
 
     patterns: tuple[str, ...] = ()  # one letter of `_CELLS` for each column
-    columns: Mapping[str, int] | None = None
+    columns: Mapping[str, int] = field(default_factory=dict)
     headings: Aliases | None = None
     needs: tuple[set[str], ...] = ()
     affix: str = ""  # what the caller adds to a sample's name
@@ -48,7 +56,7 @@ class Format:
     def layout(self, sheet: Sheet) -> Layout | None:
         if self.headings:
             return sheet.header(self.headings, *self.needs)
-        return sheet.headerless(self.columns or {}, self.matches)
+        return sheet.headerless(Bare(self.columns, self.matches))
 
     def names(self, written: str) -> list[str]:
         """What a name in the file may stand for, the likeliest first."""
@@ -96,7 +104,7 @@ FORMATS = {
     "refined-ibd": Format(patterns=("shshsiinn",), columns=_columns(0, 2, 4, 5, length=8)),
     "germline": Format(
         patterns=("sssssiissinuizz",),
-        columns=_columns(1, 3, 4, 5, length=10, unit=11),
+        columns=_columns(1, 3, 4, 5, length=10),
         affix=r"\.[01]$",
     ),
     "germline2": Format(
@@ -115,42 +123,27 @@ FORMATS = {
 }
 
 
-def read_segments(
-    source: TableSource, format: str, lines: range | None = None, is_bulk: bool = False
-) -> Iterator[tuple[Format, Table]]:
-    """A file's segments in chunks. "auto" recognises the format, or asks."""
-    name = choose("format", format, ["auto", *FORMATS])
-    with Sheet(source) as sheet:
-        if name not in ("plain", "ancibd", "phasedibd"):
-            sheet.split_on_blanks_if(FORMATS["germline"].matches)  # it mixes tabs and spaces
-        names = [x for x in FORMATS if x != "beagle4"] if name == "auto" else [name]
-        found = ((FORMATS[x], FORMATS[x].layout(sheet)) for x in names)
-        kind, layout = next((pair for pair in found if pair[1]), (None, None))
-        if kind is None or layout is None:
-            raise InputError(
-                "not segments in a known layout." if name == "auto" else f"not in {name}'s layout.",
-                f"--format takes {listing(FORMATS)}. Plain columns are id1, id2 and length_cm.",
-                file=sheet.name,
-            )
-        if name == "auto" and kind is FORMATS["hap-ibd"]:
-            _check_last_column(sheet, kind)
-        if "unit" in layout.columns and _in_megabases(sheet, kind):
-            layout = replace(
-                layout, columns={k: i for k, i in layout.columns.items() if k != "length"}
-            )
-        yield from (
-            (kind, chunk) for chunk in sheet.chunks(replace(layout, is_bulk=is_bulk), lines)
-        )
+def find_layout(sheet: Sheet, format: str) -> tuple[str, Layout]:
+    """The name of the file's format, and its layout. "auto" recognises the format, or asks."""
+    asked = choose("format", format, ["auto", *FORMATS])
+    for name in FORMATS if asked == "auto" else [asked]:
+        if layout := FORMATS[name].layout(sheet):
+            break
+    else:
+        cause = "not segments in a known layout." if asked == "auto" else f"not in {name}'s layout."
+        remedy = f"--format takes {listing(FORMATS)}. Plain columns are id1, id2 and length_cm."
+        raise InputError(cause, remedy, file=sheet.name)
+    rows = [row for row in sheet.head if FORMATS[name].matches(row.cells)]
+    if asked == "auto" and name == "hap-ibd":
+        _check_last_column(sheet, rows, layout)
+    if name == "germline" and any(row.cells[11].upper() == "MB" for row in rows):
+        layout = replace(layout, columns={k: i for k, i in layout.columns.items() if k != "length"})
+    return name, layout
 
 
-def _in_megabases(sheet: Sheet, kind: Format) -> bool:
-    return any(row.cells[11].upper() == "MB" for row in sheet.head if kind.matches(row.cells))
-
-
-def _check_last_column(sheet: Sheet, kind: Format) -> None:
+def _check_last_column(sheet: Sheet, rows: list[Row], layout: Layout) -> None:
     """Beagle 4.1 writes hap-ibd's first seven columns, and then a LOD score."""
-    rows = [row for row in sheet.head if kind.matches(row.cells)]
-    columns = {role: [x.cells[i] for x in rows] for role, i in (kind.columns or {}).items()}
+    columns = {role: [row.cells[i] for row in rows] for role, i in layout.columns.items()}
     table = Table(sheet, [row.line for row in rows], columns)
     spans = np.subtract(*table.positions("end", "start"))
     last = table.numbers("length", is_small=True)

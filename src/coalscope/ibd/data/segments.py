@@ -1,8 +1,9 @@
 """Segments from files and tree sequences, checked against the samples and the genome."""
 
 import itertools as it
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,14 +11,15 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
-from coalscope.core.tables.reading import Table
+from coalscope.core.tables.reading import Codes, Sheet, Table
 from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 from coalscope.genome.maps import ChromosomeMap, GeneticMap
 from coalscope.genome.samples import Samples
 from coalscope.genotypes.formats import trees
-from coalscope.ibd.data.layouts import Format, read_segments
+from coalscope.ibd.data.layouts import FORMATS, Format, find_layout
 
 _OLDEST = 20  # over the shortest length in Morgans: a segment is almost never older than that
+_COPIES = Codes({"IBD1": 1, "IBD2": 2}, lambda cell: [cell])  # IBD2 is two segments
 
 
 class Calls(NamedTuple):
@@ -45,98 +47,66 @@ class Calls(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Calls"]) -> "Calls":
-        return cls._make(map(np.concatenate, zip(*parts)))
+        return cls._make(map(np.concatenate, zip(cls.none(), *parts)))
 
 
-class _Index(dict[str, int]):
-    """Numbers by name. It learns a file's own spelling of a name when it first meets it."""
-
-    def __init__(self, known: Mapping[str, int], spellings: Callable[[str], list[str]]) -> None:
-        self._known, self._spellings = known, spellings
-        self._count = max(known.values(), default=0) + 1
-        self._recent = np.full(2 ** (16 * self._count).bit_length(), -1)
-
-    def codes(self, chunk: Table, role: str, cause: str, remedy: str) -> IntArray:
-        """Each cell's number. Look-ups one by one would each wait for memory, among a biobank's
-        names, so most come from an array: the low bits of a name's 64-bit hash choose its slot,
-        which holds the other bits and its number.
-        """
-        cells, hashes = chunk.columns[role], chunk.hashes(role)
-        slots = hashes & len(self._recent) - 1
-        codes = self._recent[slots] ^ (high := hashes - slots)
-        if len(missed := np.flatnonzero(codes.view(np.uint64) >= self._count)):
-            try:
-                codes[missed] = [self[cells[i]] for i in missed.tolist()]
-            except KeyError:  # the table can tidy a name, or say which line is wrong
-                return chunk.codes(role, self, cause, remedy)
-            self._recent[slots[missed]] = (high | codes)[missed]
-        return codes.astype(np.int32)
-
-    def __missing__(self, written: str) -> int:
-        for name in self._spellings(written):
-            if name in self._known:
-                return self.setdefault(written, self._known[name])
-        raise KeyError(written)
-
-
-@dataclass
+@dataclass(frozen=True)
 class Reader:
     samples: Samples
     genome: dict[str, float]  # lengths in cM
     genetic_map: GeneticMap | None
     format: str
     shortest_cm: float
-    kind: str | None = None  # whether segments name samples or populations
-    is_bulk: bool = False  # as in `Layout`
+    _names: dict[tuple[str, str], Codes] = field(default_factory=dict)  # by kind and format
 
-    def __post_init__(self) -> None:
-        named = {"sample": self.samples.ids, "population": self.samples.populations or []}
-        self._rows = {  # a population's first sample stands for it
-            kind: {name: row for row, name in reversed(list(enumerate(names)))}
-            for kind, names in named.items()
-        }
-        self._rows["sample"] = (
-            dict.fromkeys(self.samples.unlocated, len(self.samples.ids)) | self._rows["sample"]
-        )
-        self._indexes: dict[Any, _Index] = {}  # for each way in which callers mark names
-        self._keys = list(self.genome)
-        self._chromosomes = _Index(
-            {key: i for i, key in enumerate(self._keys)}, lambda x: [chromosome_key(x)]
-        )
+    def read(
+        self, source: Any, number: int, lines: range = range(2**62)
+    ) -> Iterator[tuple[bool, Calls]]:
+        """Batches of segments, each with whether its ends are populations, and not samples.
 
-    def read(self, source: Any, number: int, lines: range | None = None) -> Iterator[Calls]:
-        """`number` is the source's place among all, from 1."""
+        `number` is the source's place among all, from 1.
+        """
         if trees.is_trees(source):
-            yield self._from_trees(trees.load(source), tree_chromosome(source, number))
+            yield False, self._from_trees(trees.load(source), tree_chromosome(source, number))
             return
-        for format, chunk in read_segments(source, self.format, lines, self.is_bulk):
-            kind = "sample" if "sample 1" in chunk and "sample 2" in chunk else "population"
-            if self.kind not in (None, kind):
-                raise chunk.error(
-                    0, f"segments by {kind} follow segments by {self.kind}.", "Use one."
-                )
-            if kind == "population" and (unlocated := self.samples.unlocated):
-                cause = f"segments by population cannot leave out the sample {listing(unlocated)}."
-                raise chunk.error(0, cause, "Give it its population's coordinates.")
-            self.kind, marking = kind, (kind, format.affix, format.always_affixed)
-            if marking not in self._indexes:
-                self._indexes[marking] = _Index(self._rows[kind], format.names)
-            yield self._from_table(chunk, format, self._indexes[marking])
+        with Sheet(source) as sheet:
+            format, layout = find_layout(sheet, self.format)
+            kind = "sample" if {"sample 1", "sample 2"} <= layout.columns.keys() else "population"
+            for chunk in sheet.chunks(layout, lines):
+                ends = self._ends(chunk, kind, format)
+                yield kind == "population", self._from_table(chunk, ends, FORMATS[format])
 
     def is_located(self, calls: Calls) -> BoolArray:
         """Whether both samples of each segment have coordinates."""
         return np.maximum(*calls.ends.T) < len(self.samples.ids)
 
-    def _from_table(self, chunk: Table, format: Format, index: _Index) -> Calls:
-        known = listing(it.islice(reversed(self._rows[self.kind or ""]), 4))
-        remedy = f"It has {known}, ..." if known else "Give everyone a population."
-        if self.kind == "sample":
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(self.genome)
+
+    @cached_property
+    def _chromosomes(self) -> Codes:
+        return Codes({key: i for i, key in enumerate(self.genome)}, lambda x: [chromosome_key(x)])
+
+    def _ends(self, chunk: Table, kind: str, format: str) -> IntArray:
+        """Rows of the sample table. A population's first sample stands for it."""
+        ids, unlocated = self.samples.ids, self.samples.unlocated
+        if kind == "population" and unlocated:
+            cause = f"segments by population cannot leave out the sample {listing(unlocated)}."
+            raise chunk.error(0, cause, "Give it its population's coordinates.")
+        names = ids if kind == "sample" else self.samples.populations or []
+        if (kind, format) not in self._names:
+            rows = {name: row for row, name in reversed(list(enumerate(names)))}
+            rows |= dict.fromkeys(unlocated, len(ids))
+            self._names[kind, format] = Codes(rows, FORMATS[format].names)
+        remedy = f"It has {listing(names[:4])}, ..." if names else "Give everyone a population."
+        if kind == "sample":
             remedy += " To leave a sample out, list it there with empty coordinates."
-        cause, count = "is not in the sample table.", len(chunk.lines)
-        ends = np.column_stack(
-            [index.codes(chunk, f"{self.kind} {i}", cause, remedy) for i in "12"]
-        )
-        chromosome = self._chromosome_of(chunk)
+        known, cause = self._names[kind, format], "is not in the sample table."
+        return np.column_stack([chunk.codes(f"{kind} {i}", known, cause, remedy) for i in "12"])
+
+    def _from_table(self, chunk: Table, ends: IntArray, format: Format) -> Calls:
+        chromosome, count = self._chromosome_of(chunk), len(ends)
         span: FloatArray = np.full((count, 2), np.nan)
         start: FloatArray = np.full(count, np.nan)
         if "start" in chunk and "end" in chunk:
@@ -158,17 +128,15 @@ class Reader:
         cause = "makes a segment that is negative, or far longer than any chromosome."
         chunk.require(role, possible, cause, "Give both segments and chromosomes in cM.")
         calls = Calls(ends, chromosome, length, span, start)
-        if "type" in chunk:  # IBD2 is two segments
-            times = chunk.codes(
-                "type", {"IBD1": 1, "IBD2": 2}, "is not IBD1 or IBD2.", "Mend the row."
-            )
+        if "type" in chunk:
+            times = chunk.codes("type", _COPIES, "is not IBD1 or IBD2.", "Mend the row.")
             return calls.where(np.arange(count).repeat(times))
         return calls
 
     def _chromosome_of(self, chunk: Table) -> IntArray:
         if "chromosome" in chunk:
             remedy = f"Give its length, or remove its segments. Known: {listing(self._keys[:12])}."
-            return self._chromosomes.codes(chunk, "chromosome", "has no length.", remedy)
+            return chunk.codes("chromosome", self._chromosomes, "has no length.", remedy)
         key = self._keys[0] if len(self._keys) == 1 else chromosome_in(chunk.sheet.name)
         return np.full(
             len(chunk.lines), self._keys.index(key) if key in self._keys else -1, np.int32
@@ -193,41 +161,37 @@ class Reader:
         return lengths.round(9)
 
     def _from_trees(self, sequence: Any, key: str) -> Calls:
-        """tskit cuts a segment where its path changes, so join neighbours with one ancestor."""
         if self.genetic_map is None or key not in self._keys:
             cause = f"a tree sequence needs --map or --rate, and a length for chromosome {key}."
             raise InputError(cause, "With several, put chr1, chr2 and so on in their names.")
-        if sequence.time_units not in ("generations", "unknown"):
-            raise InputError(
-                f"the trees' times are in {sequence.time_units}.", "Date them in generations."
-            )
-        people = trees.individuals_of(sequence)
-        if absent := [name for name in self.samples.ids if name not in people]:
-            raise InputError(
-                f"the trees have no individual {listing(absent)}.",
-                f"They have {listing(people, 4)}.",
-            )
-        row_of = {node: row for row, name in enumerate(self.samples.ids) for node in people[name]}
-        shared = sequence.ibd_segments(
-            within=list(row_of), max_time=_OLDEST * 100 / self.shortest_cm, store_segments=True
-        )
-        ends, spans = [np.empty((0, 2), np.int32)], [np.empty((0, 2))]
-        for (a, b), pieces in shared.items():
-            order = np.argsort(pieces.left)
-            left, right, node = pieces.left[order], pieces.right[order], pieces.node[order]
-            begins = np.append(True, (left[1:] != right[:-1]) | (node[1:] != node[:-1]))
-            spans.append(np.column_stack([left[begins], right[np.roll(begins, -1)]]))
-            ends.append(np.full(spans[-1].shape, (row_of[a], row_of[b]), np.int32))
-        span, self.kind = np.concatenate(spans), "sample"
+        ends, span = _shared_in_trees(sequence, self.samples.ids, _OLDEST * 100 / self.shortest_cm)
         chromosome = np.full(len(span), self._keys.index(key), np.int32)
-        calls = Calls(
-            np.concatenate(ends),
-            chromosome,
-            self._lengths(chromosome, span),
-            span,
-            np.full(len(span), np.nan),
-        )
-        return calls.where(calls.length_cm >= self.shortest_cm)
+        length = self._lengths(chromosome, span)
+        calls = Calls(ends, chromosome, length, span, np.full(len(span), np.nan))
+        return calls.where(length >= self.shortest_cm)
+
+
+def _shared_in_trees(sequence: Any, ids: list[str], oldest: float) -> tuple[IntArray, FloatArray]:
+    """The two samples and the span in bases of each run of genome with one common ancestor.
+
+    tskit cuts a segment where its path changes, so neighbours with one ancestor are joined.
+    """
+    if (units := sequence.time_units) not in ("generations", "unknown"):
+        raise InputError(f"the trees' times are in {units}.", "Date them in generations.")
+    people = trees.individuals_of(sequence)
+    if absent := [name for name in ids if name not in people]:
+        cause = f"the trees have no individual {listing(absent)}."
+        raise InputError(cause, f"They have {listing(people, 4)}.")
+    row_of = {node: row for row, name in enumerate(ids) for node in people[name]}
+    shared = sequence.ibd_segments(within=list(row_of), max_time=oldest, store_segments=True)
+    ends, spans = [np.empty((0, 2), np.int32)], [np.empty((0, 2))]
+    for (a, b), pieces in shared.items():
+        order = np.argsort(pieces.left)
+        left, right, node = pieces.left[order], pieces.right[order], pieces.node[order]
+        begins = np.append(True, (left[1:] != right[:-1]) | (node[1:] != node[:-1]))
+        spans.append(np.column_stack([left[begins], right[np.roll(begins, -1)]]))
+        ends.append(np.full(spans[-1].shape, (row_of[a], row_of[b]), np.int32))
+    return np.concatenate(ends), np.concatenate(spans)
 
 
 def tree_chromosome(source: Any, number: int) -> str:

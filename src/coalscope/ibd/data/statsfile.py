@@ -24,7 +24,7 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
 
     by_population: set[bool]
     by_map: bool
-    map_ends: list[positions.MapEnds] = []
+    map_ends: list[positions.MapEnds]
 
 
 class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
@@ -50,8 +50,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     dropped: dict[str, int]
     provenance: Provenance
     # `length_edges_cm` start later where the shortest segment shows a caller's threshold.
-    asked_edges_cm: np.ndarray | None = None
-    shortest_cm: float | None = None
+    asked_edges_cm: np.ndarray
+    shortest_cm: float | None = None  # not yet known in a part
     # Only in a part, whose masks are still [mask, (chromosome, from, to, from cM, to cM)].
     unfinished: Unfinished | None = None
     span_bp: np.ndarray | None = None
@@ -64,13 +64,9 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         return {
             "samples": (self.ids, self.populations),
             "ploidies": self.ploidy,
-            "length bins": self._asked_edges,
+            "length bins": self.asked_edges_cm,
             "kinds of coordinates": self.geographic,
         }
-
-    @property
-    def _asked_edges(self) -> np.ndarray:
-        return self.length_edges_cm if self.asked_edges_cm is None else self.asked_edges_cm
 
     def spans(self) -> list[parts.Span]:
         """In cM. Segments without a chromosome could be anywhere."""
@@ -102,7 +98,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             name: np.concatenate([getattr(run, name) for run in runs])
             for name in ("ends", "length_cm", "start_cm")
         }
-        shortest = min(run.shortest_cm or run.length_cm.min() for run in runs)
+        shortest = min(run.shortest_cm for run in runs if run.shortest_cm)
         count = len(arrays["ends"]) + dropped.get("masked", 0) + dropped.get("listed twice", 0)
         return replace(
             first,
@@ -110,7 +106,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             chromosomes_cm=genome,
             chromosome=np.concatenate([new[x.chromosome] for x, new in zip(runs, numbers)]),
             masks=_joined_masks(runs, numbers, list(genome)),
-            length_edges_cm=_from_threshold(first._asked_edges, shortest, count),
+            length_edges_cm=_from_threshold(first.asked_edges_cm, shortest, count),
             shortest_cm=float(shortest),
             dropped=dropped,
             provenance=record,

@@ -1,13 +1,11 @@
 """The tasks of `ibd stats`: each reads a file of segments, or some of its lines."""
 
-import copy
-import gzip
 import itertools as it
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,13 +14,12 @@ import numpy as np
 
 from coalscope.core import parallel, parts
 from coalscope.core.errors import InputError
+from coalscope.core.tables.files import estimated_lines
 from coalscope.genotypes.formats import trees
-from coalscope.genotypes.formats.records import DAMAGE, GZIP
 from coalscope.ibd.data.segments import Calls, Reader
 
 FEWEST_LINES = 500_000  # in a task of its own: about a second of work
 _MOST_LINES = 5_000_000  # so that even on one core there is something to resume from
-_BULK_LINES = 2_000_000  # from here on, compiled code reads them
 _MOST_SHARES = 8  # of one file, since each must pass over the lines before its own
 _END = 2**62
 
@@ -51,40 +48,33 @@ class Found:
     dropped: dict[str, int]
 
 
-@dataclass(frozen=True)
-class Survey:
-    reader: Reader
-    sources: Sequence[Any]
-    folder: Path = field(default_factory=Path.cwd)
-
-    def __call__(self, share: Share) -> Found:
-        # The copy shares the names that earlier tasks have learned.
-        reader, source = copy.copy(self.reader), self.sources[share.number - 1]
-        lines = range(share.first, _END if share.is_last else share.stop)
-        dropped, kept = Counter[str](), [Calls.none()]
-        for calls in reader.read(parts.located(source, self.folder), share.number, lines):
-            keep = np.ones(len(calls.ends), bool)
-            for reason, goes in {
-                "without coordinates": ~reader.is_located(calls),
-                "within one sample": np.equal(*calls.ends.T) & (reader.kind == "sample"),
-                "too short": calls.length_cm < reader.shortest_cm,
-            }.items():
-                dropped[reason] += int(np.count_nonzero(keep & goes))
-                keep &= ~goes
-            kept.append(calls.where(keep))
-        calls, kept = Calls.joined(kept), []
-        if reader.genetic_map is not None:
-            has_bases = ~np.isnan(calls.span_bp[:, 0])
-            for i, rows in enumerate(calls.rows_by_chromosome(len(reader.genome))):
-                if len(based := rows[has_bases[rows]]):
-                    calls.start_cm[based] = reader.on_map(i, calls.span_bp[based, 0])
-        kinds = {reader.kind == "population"} if reader.kind else set()
-        return Found(calls._asdict(), kinds, dict(dropped))
+def _read_share(reader: Reader, sources: Sequence[Any], folder: Path, share: Share) -> Found:
+    source = parts.located(sources[share.number - 1], folder)
+    lines = range(share.first, _END if share.is_last else share.stop)
+    kept, kinds, dropped = [], set(), Counter[str]()
+    for by_population, calls in reader.read(source, share.number, lines):
+        keep = np.ones(len(calls.ends), bool)
+        for reason, goes in {
+            "without coordinates": ~reader.is_located(calls),
+            "within one sample": np.equal(*calls.ends.T) & (not by_population),
+            "too short": calls.length_cm < reader.shortest_cm,
+        }.items():
+            dropped[reason] += int(np.count_nonzero(keep & goes))
+            keep &= ~goes
+        kept.append(calls.where(keep))
+        kinds.add(by_population)
+    calls, kept = Calls.joined(kept), []
+    if reader.genetic_map is not None:
+        has_bases = ~np.isnan(calls.span_bp[:, 0])
+        for i, rows in enumerate(calls.rows_by_chromosome(len(reader.genome))):
+            if len(based := rows[has_bases[rows]]):
+                calls.start_cm[based] = reader.on_map(i, calls.span_bp[based, 0])
+    return Found(calls._asdict(), kinds, dict(dropped))
 
 
 def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
     """This run's segments, in the order of the sources however they were shared out."""
-    lines = [*map(_estimated_lines, sources)]
+    lines = [estimated_lines(Path(x)) if _can_be_cut(x) else 1 for x in sources]
     shares = run.share(
         [
             share
@@ -98,8 +88,8 @@ def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
         size = share.stop - share.first
         count = min(round(cores * size / work), size // FEWEST_LINES)
         tasks += share.split(min(max(count, size // _MOST_LINES + 1), _MOST_SHARES))
-    reader.is_bulk = work >= _BULK_LINES
-    return total(run.map(Survey(reader, sources), tasks, Found, "Reading segments"))
+    read_share = partial(_read_share, reader, sources, Path.cwd())
+    return total(run.map(read_share, tasks, Found, "Reading segments"))
 
 
 def total(found: Sequence[Found]) -> Found:
@@ -116,13 +106,7 @@ def total(found: Sequence[Found]) -> Found:
     return Found(calls, kinds, parts.all_dropped(x.dropped for x in found))
 
 
-def _estimated_lines(source: Any) -> int:
-    """1 for a source that cannot be shared out."""
-    if not isinstance(source, str | PathLike) or trees.is_trees(source):
-        return 1
-    if Path(source).is_file():
-        with suppress(*DAMAGE), Path(source).open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP) else raw
-            start = file.read(1 << 22)
-            return start.count(b"\n") * Path(source).stat().st_size // max(raw.tell(), 1) + 1
-    return 1
+def _can_be_cut(source: Any) -> bool:
+    return (
+        isinstance(source, str | PathLike) and Path(source).is_file() and not trees.is_trees(source)
+    )

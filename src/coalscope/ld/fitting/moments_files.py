@@ -11,7 +11,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray, builtins
 from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
-from coalscope.core.tables.files import open_text
+from coalscope.core.tables.files import read_text
 from coalscope.ld.fitting import observations
 from coalscope.ld.fitting.observations import Observations, Selection
 from coalscope.ld.models import basis
@@ -81,8 +81,7 @@ def read(
     file = source if isinstance(source, str | PathLike) else None
     try:
         if file is not None:
-            with open_text(file) as text:
-                data = msgspec.json.decode(text.read(), type=_Means)
+            data = msgspec.json.decode(read_text(file), type=_Means)
             return _from_means(data, statistics, normalise_by, covariance)
         assert isinstance(source, Mapping)
         if "means" in source:

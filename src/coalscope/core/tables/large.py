@@ -1,0 +1,54 @@
+"""Many rows at once, parsed by Arrow with no Python string made for each cell."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from coalscope.core.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True)
+class Column(Sequence[str]):
+    cells: Any
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.cells[row].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cells.to_pylist())
+
+    def floats(self) -> FloatArray:
+        """Or a ValueError, if any cell is not a plain number."""
+        return self.cells.cast(pa.float64()).to_numpy().copy()
+
+    def distinct(self) -> tuple[list[str], IntArray]:
+        """The different cells, and which of them each row has."""
+        coded = self.cells.dictionary_encode().combine_chunks()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
+def columns(
+    text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
+) -> dict[str, Column] | None:
+    """None unless each line is a whole row of data, without comments or quotation marks."""
+    if any(mark in text for mark in '"#`'):
+        return None
+    names = [*map(str, range(width))]
+    try:
+        table = csv.read_csv(
+            pa.py_buffer((text.replace("\t", " ") if separator == " " else text).encode()),
+            csv.ReadOptions(column_names=names, use_threads=False),
+            csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if compute.any(compute.is_in(table[0], pa.array(["", first_heading]))).as_py():
+        return None
+    return {role: Column(table[i]) for role, i in roles.items()}
