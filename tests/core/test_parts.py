@@ -63,7 +63,6 @@ def small_tasks(monkeypatch):
     monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BYTES", 5000)
     monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BASES", 1)
     monkeypatch.setattr("coalscope.genotypes.formats.slices._HEADERS", 1)
-    monkeypatch.setattr("coalscope.ibd.data.tasks.FEWEST_LINES", 1000)
 
 
 def assert_same(found, wanted, but=()):

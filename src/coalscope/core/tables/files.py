@@ -1,11 +1,9 @@
 """Opening users' text files and workbooks."""
 
-import io
 import itertools as it
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 
 from coalscope.core.errors import InputError
@@ -49,18 +47,6 @@ def _opened(path: FilePath) -> Iterator[IO[str]]:
         except Exception as error:  # each decompressor has its own class of error
             cause = f"the file is cut short or damaged ({error})."
             raise InputError(cause, "Copy or make it again.", file=path) from error
-
-
-def estimated_lines(path: Path) -> int:
-    """From the lines in the file's first megabyte. Damage is left for its reader to report."""
-    from xopen import xopen
-
-    with path.open("rb") as raw:
-        start, lines = raw.read(2**20), 0
-    with suppress(Exception), xopen(io.BytesIO(start), "rb", threads=0) as file:
-        while some := file.read(2**14):
-            lines += some.count(b"\n")
-    return lines * path.stat().st_size // max(len(start), 1) + 1
 
 
 def read_workbook(path: FilePath) -> list[list[Any]]:

@@ -40,6 +40,7 @@ _is_comment = re.compile(r"```|#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsh
 CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
 
 LONGEST_LINE = 250_000_000  # a joint spectrum is one line
+ALL_LINES = range(2**62)
 
 _HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
@@ -193,7 +194,7 @@ class Sheet:
             return table
         raise InputError("the table has no rows.", "Check the file.", file=self.name)
 
-    def chunks(self, layout: Layout, lines: range = range(2**62)) -> Iterator["Table"]:
+    def chunks(self, layout: Layout, lines: range = ALL_LINES) -> Iterator["Table"]:
         """The rows, or those of them whose line numbers are in `lines`."""
         rows = self.head if self.separator else it.chain(self.head, self._rows)
         wanted = range(max(lines.start, layout.first_line), lines.stop)

@@ -11,7 +11,7 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
-from coalscope.core.tables.reading import Codes, Sheet, Table
+from coalscope.core.tables.reading import ALL_LINES, Codes, Sheet, Table
 from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 from coalscope.genome.maps import ChromosomeMap, GeneticMap
 from coalscope.genome.samples import Samples
@@ -60,7 +60,7 @@ class Reader:
     _names: dict[tuple[str, str], Codes] = field(default_factory=dict)  # by kind and format
 
     def read(
-        self, source: Any, number: int, lines: range = range(2**62)
+        self, source: Any, number: int, lines: range = ALL_LINES
     ) -> Iterator[tuple[bool, Calls]]:
         """Batches of segments, each with whether its ends are populations, and not samples.
 

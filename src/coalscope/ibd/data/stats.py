@@ -1,13 +1,15 @@
 """`ibd stats`: from segment files to a compact table."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coalscope.core import parts
-from coalscope.core.arrays import bin_edges
+from coalscope.core import parallel, parts
+from coalscope.core.arrays import FloatArray, bin_edges
 from coalscope.core.errors import InputError, check_range
 from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
@@ -19,7 +21,6 @@ from coalscope.genome.chromosomes import (
 from coalscope.genome.maps import GeneticMap, genetic_map
 from coalscope.genome.masks import read_bed
 from coalscope.genome.samples import read_locations
-from coalscope.genotypes import pieces
 from coalscope.genotypes.formats import trees
 from coalscope.ibd.data import positions, tasks
 from coalscope.ibd.data.segments import Calls, Reader, tree_chromosome
@@ -73,41 +74,43 @@ def stats(
     """
     edges, sources, maps = length_edges(lengths_cm), each_once(segments), each_once(map)
     check_range("ploidy", ploidy, 1, 2)
-    run = parts.Run(
-        "ibd.stats",
-        [*sources, samples, chromosomes, *maps, mask],
-        {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy},
-        part=part,
-        checkpoints=checkpoints,
-    )
+    inputs = [*sources, samples, chromosomes, *maps, mask]
+    options = {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy}
+    run = parts.Run("ibd.stats", inputs, options, part=part, checkpoints=checkpoints)
     reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
-    table = reader.samples
     masks = positions.mask_table(reader, None if mask is None else read_bed(mask))
-    assert table.coordinates is not None
-    with pieces.workers(sources, jobs, scheduler):
-        found, record = tasks.read(run, reader, sources), run.record()
-    made = Stats(
-        ids=table.ids,
-        populations=table.populations,
-        coordinates=table.coordinates,
-        geographic=table.geographic,
+    has_pipe = any(isinstance(x, str | PathLike) and not Path(x).is_file() for x in sources)
+    with parallel.workers(*(1, None) if has_pipe else (jobs, scheduler)):  # workers lack the pipe
+        found = tasks.read(run, reader, sources)
+    made = _without_segments(run, reader, ploidy, edges, masks).holding(found)
+    return made if made.part else made.finished()
+
+
+def _without_segments(
+    run: parts.Run, reader: Reader, ploidy: int, edges: FloatArray, masks: FloatArray
+) -> Stats:
+    assert reader.samples.coordinates is not None
+    return Stats(
+        ids=reader.samples.ids,
+        populations=reader.samples.populations,
+        coordinates=reader.samples.coordinates,
+        geographic=reader.samples.geographic,
         ploidy=ploidy,
         chromosomes_cm=reader.genome,
         length_edges_cm=edges,
+        asked_edges_cm=edges,
         by_population=False,
         **Calls.none()._asdict(),
         masks=masks,
         dropped={},
-        provenance=record,
-        asked_edges_cm=edges,
+        provenance=run.record(),
         part=run.part,
         unfinished=Unfinished(
             by_population=set(),
             by_map=reader.genetic_map is not None,
             map_ends=positions.map_ends(reader),
         ),
-    ).holding(found)
-    return made if made.part else made.finished()
+    )
 
 
 def open_reader(

@@ -3,40 +3,26 @@
 import itertools as it
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from coalscope.core import parallel, parts
+from coalscope.core import parts
 from coalscope.core.errors import InputError
-from coalscope.core.tables.files import estimated_lines
+from coalscope.core.tables.files import WORKBOOKS, read_lines
+from coalscope.core.tables.reading import ALL_LINES, LONGEST_LINE
 from coalscope.genotypes.formats import trees
 from coalscope.ibd.data.segments import Calls, Reader
 
-FEWEST_LINES = 500_000  # in a task of its own: about a second of work
-_MOST_LINES = 5_000_000  # so that even on one core there is something to resume from
-_MOST_SHARES = 8  # of one file, since each must pass over the lines before its own
-_END = 2**62
 
-
-@dataclass(frozen=True)
-class Share:
-    """Lines of one source. The last share reads on to the end, whatever was estimated."""
-
+class Share(NamedTuple):
     number: int  # the source's place among all, from 1
-    first: int
-    stop: int
-    is_last: bool = True
-
-    def split(self, count: int) -> list["Share"]:
-        cuts = sorted({self.first + (self.stop - self.first) * i // count for i in range(count)})
-        early = [Share(self.number, *pair, is_last=False) for pair in it.pairwise(cuts)]
-        return [*early, replace(self, first=cuts[-1])]
+    lines: range = ALL_LINES
 
 
 @dataclass(frozen=True)
@@ -50,9 +36,8 @@ class Found:
 
 def _read_share(reader: Reader, sources: Sequence[Any], folder: Path, share: Share) -> Found:
     source = parts.located(sources[share.number - 1], folder)
-    lines = range(share.first, _END if share.is_last else share.stop)
     kept, kinds, dropped = [], set(), Counter[str]()
-    for by_population, calls in reader.read(source, share.number, lines):
+    for by_population, calls in reader.read(source, share.number, share.lines):
         keep = np.ones(len(calls.ends), bool)
         for reason, goes in {
             "without coordinates": ~reader.is_located(calls),
@@ -74,22 +59,21 @@ def _read_share(reader: Reader, sources: Sequence[Any], folder: Path, share: Sha
 
 def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
     """This run's segments, in the order of the sources however they were shared out."""
-    lines = [estimated_lines(Path(x)) if _can_be_cut(x) else 1 for x in sources]
-    shares = run.share(
-        [
-            share
-            for number, count in enumerate(lines, 1)
-            for share in Share(number, 0, count).split(math.ceil(run.count * count / sum(lines)))
-        ]
-    )
-    work, tasks = sum(x.stop - x.first for x in shares), []
-    cores = parallel.capacity() if work >= 2 * FEWEST_LINES else 1
-    for share in shares:
-        size = share.stop - share.first
-        count = min(round(cores * size / work), size // FEWEST_LINES)
-        tasks += share.split(min(max(count, size // _MOST_LINES + 1), _MOST_SHARES))
+    shares = run.share([*_shares(sources, run.count)])
     read_share = partial(_read_share, reader, sources, Path.cwd())
-    return total(run.map(read_share, tasks, Found, "Reading segments"))
+    return total(run.map(read_share, shares, Found, "Reading segments"))
+
+
+def _shares(sources: Sequence[Any], part_count: int) -> Iterator[Share]:
+    """A file is cut only if it is more than one part's share of the bytes."""
+    sizes = [Path(x).stat().st_size if _is_text(x) else 0 for x in sources]
+    for number, (source, size) in enumerate(zip(sources, sizes), 1):
+        if (count := math.ceil(part_count * size / max(sum(sizes), 1))) > 1:
+            lines = sum(1 for _ in read_lines(source, LONGEST_LINE))
+            cuts = (1 + lines * i // count for i in range(count + 1))
+            yield from (Share(number, range(*pair)) for pair in it.pairwise(cuts))
+        else:
+            yield Share(number)
 
 
 def total(found: Sequence[Found]) -> Found:
@@ -106,7 +90,6 @@ def total(found: Sequence[Found]) -> Found:
     return Found(calls, kinds, parts.all_dropped(x.dropped for x in found))
 
 
-def _can_be_cut(source: Any) -> bool:
-    return (
-        isinstance(source, str | PathLike) and Path(source).is_file() and not trees.is_trees(source)
-    )
+def _is_text(source: Any) -> bool:
+    is_path = isinstance(source, str | PathLike) and not trees.is_trees(source)
+    return is_path and Path(source).is_file() and Path(source).suffix.lower() not in WORKBOOKS

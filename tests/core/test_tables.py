@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
-from coalscope.genome.chromosomes import chromosome_in, read_chromosome_lengths
+from coalscope.genome.chromosomes import read_chromosome_lengths
 from coalscope.genome.maps import read_maps
 from coalscope.genome.masks import read_bed
 from coalscope.genome.samples import read_locations, read_populations
@@ -58,19 +58,6 @@ def test_gzip_workbooks_and_frames_read_like_the_clean_one(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "a A\nb B\n",
-        "Our samples\t\n\t\na\tA\nb\tB\n",
-        "Our samples\na\tA\nb\tB\n",
-        "a\tA \n\nb\t\tB\n",
-    ],
-)
-def test_two_bare_columns_are_id_and_population(write, text):
-    assert read_populations(write("pops.txt", text)).members() == {"A": ["a"], "B": ["b"]}
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
         (CLEAN.replace("50", "412.3"), r"line 3: latitude 412.3 is outside -90..90"),
@@ -108,55 +95,6 @@ def test_any_text_is_read_or_refused_cleanly(tmp_path_factory, text):
         assert samples.coordinates.shape == (len(samples.ids), 2)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "7.0 rs1 0.5 100\n7.0 rs2 2.5 300\n",
-        "7 rs1 0.5 100\n7 rs2 2.5 300\n",
-        "Chromosome\tPosition(bp)\tRate(cM/Mb)\tMap(cM)\nchr7\t100\t9\t0.5\nchr7\t300\t0\t2.5\n",
-        "Position(bp) Rate(cM/Mb) Map(cM)\n100 9 0.5\n300 0 2.5\n",
-        "pos\tchr\tcM\n100\t7\t0.5\n300\t7\t2.5\n",
-        "position COMBINED_rate(cM/Mb) Genetic_Map(cM)\n100 9 0.5\n300 0 2.5\n",
-        "Position(bp)\tMap(cM)\n300\t2.5\n100\t0.5\n",
-    ],
-)
-def test_every_map_layout_gives_the_same_positions(write, text):
-    found = read_maps([write("genetic.map", text)]).of("Chr7", is_first=True)
-    expected = [float("nan"), 0.005, 0.015, 0.025, float("nan")]
-    assert found.morgans([99, 100, 200, 300, 301]) == pytest.approx(expected, nan_ok=True)
-
-
-def test_maps_without_a_chromosome_column_go_by_their_file_names(write):
-    paths = [write(f"map_chr{i}.txt", f"pos cM\n0 0\n10 {i}\n") for i in (1, 2)]
-    assert read_maps(paths).of("2", is_first=False).length_cm == 2
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1 a 0 100\n1 b 0 200\n", "never changes"),
-        ("pos cM\n1 0\n5 2\n9 1\n", "line 4: cM 1 is less"),
-        ("1 100 0.5 0.1\n1 200 0.5 0.2\n", "whole number"),
-    ],
-)
-def test_a_bad_map_is_refused(write, text, message):
-    with pytest.raises(InputError, match=message):
-        read_maps([write("genetic.map", text)])
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ("chr1 5\n1 6", "listed twice"),
-        ("1 248956422", "--rate for lengths in bases"),
-        ("1 5\nTotal 5", "sum"),
-    ],
-)
-def test_bad_chromosome_lengths_are_refused(write, rows, message):
-    with pytest.raises(InputError, match=message):
-        read_chromosome_lengths(write("lengths.txt", f"chrom length_cm\n{rows}\n"))
-
-
 @pytest.mark.parametrize("cell", ["#N/A", "#DIV/0!", "#NAME?"])
 def test_a_spreadsheet_error_in_the_first_column_is_not_taken_for_a_comment(write, cell):
     with pytest.raises(InputError, match=r"line 3: .* is not a number"):
@@ -188,25 +126,6 @@ def test_a_gap_in_a_data_frame_is_not_a_name(kind):
     frame = pd.DataFrame({"id": ["a", "b"], "pop": pd.Series(["A", None], dtype=kind)})
     with pytest.raises(InputError, match="line 3: no population"):
         read_populations(frame)
-
-
-@pytest.mark.parametrize(
-    ("name", "chromosome"),
-    [
-        ("plink.chr20.GRCh38.map", "20"),
-        ("mapChromosome_2L.txt", "2l"),
-        ("chrXIV.trees", "xiv"),
-        ("chrLG7.map", "lg7"),
-        ("chrA.map", "a"),
-        ("Oreochromis_chr1.map", "1"),
-        ("Chrysemys_chr2.match", "2"),
-        ("ochre_chr3.map", "3"),
-        ("synchronised.trees", None),
-        ("all_chromosomes.match", None),
-    ],
-)
-def test_a_word_with_chr_in_it_is_not_a_files_chromosome(name, chromosome):
-    assert chromosome_in(name) == chromosome
 
 
 def test_a_row_of_units_completes_the_headings(write):

@@ -1,0 +1,36 @@
+import pytest
+
+from coalscope import InputError
+from coalscope.genome.chromosomes import chromosome_in, read_chromosome_lengths
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("chr1 5\n1 6", "listed twice"),
+        ("1 248956422", "--rate for lengths in bases"),
+        ("1 5\nTotal 5", "sum"),
+    ],
+)
+def test_bad_chromosome_lengths_are_refused(write, rows, message):
+    with pytest.raises(InputError, match=message):
+        read_chromosome_lengths(write("lengths.txt", f"chrom length_cm\n{rows}\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "chromosome"),
+    [
+        ("plink.chr20.GRCh38.map", "20"),
+        ("mapChromosome_2L.txt", "2l"),
+        ("chrXIV.trees", "xiv"),
+        ("chrLG7.map", "lg7"),
+        ("chrA.map", "a"),
+        ("Oreochromis_chr1.map", "1"),
+        ("Chrysemys_chr2.match", "2"),
+        ("ochre_chr3.map", "3"),
+        ("synchronised.trees", None),
+        ("all_chromosomes.match", None),
+    ],
+)
+def test_a_word_with_chr_in_it_is_not_a_files_chromosome(name, chromosome):
+    assert chromosome_in(name) == chromosome
