@@ -21,11 +21,11 @@ from tests.helpers import DEMO
 STATS = ["ld", "stats", DEMO / "genotypes.vcf.gz", "--samples", DEMO / "pops.tsv", "--rate", "1e-8"]
 SLOW_MODEL = """
 import os, pathlib, time
-from coalscope import parallel
+from coalscope.core import parallel
 parallel.local.START_SECONDS["process"] = 0
 
 def slow(t, level=0.3):
-    if parallel.running.is_busy.get():
+    if parallel.capacity() == 1:
         pathlib.Path(f"{os.getpid()}.busy").touch()
         time.sleep(1200)
     return level + 0 * t

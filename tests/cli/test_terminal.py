@@ -106,16 +106,17 @@ def test_a_frame_of_segments_reads_back(demo):
 
 SLOW = """
 import sys, logging
-from coalscope import api, parallel, progress
+from coalscope import api
+from coalscope.core import parallel, progress
 from coalscope.cli import main
 progress.DELAY = 0
 def nap(_):
     sys.stdin.read()
-    return progress._rows.get() is not None
 def load(_):
     logging.getLogger("coalscope").warning("[b]Mind")
     with parallel.workers(1):
-        return parallel.map(nap, range(2), label="[b]Napping")
+        parallel.map(nap, range(2), label="[b]Napping")
+    return bool(progress._display.get())
 api.load = load
 main(["show", "x", *sys.argv[1:]])
 """
@@ -137,6 +138,6 @@ def test_a_bar_is_drawn_only_on_a_terminals_standard_error(at_terminal, options)
                     done.stdin.close()
         os.close(ours)
         done.stdin.close()
-        assert done.stdout.read().decode() == f"{[has_bar] * 2}\n"
+        assert done.stdout.read().decode() == f"{has_bar}\n"
     assert b"Warning: [b]Mind" in drawn
     assert (b"[b]Napping" in drawn) == has_bar

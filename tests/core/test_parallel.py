@@ -10,10 +10,12 @@ import numpy as np
 import psutil
 import pytest
 import threadpoolctl
+from hypothesis import given
+from hypothesis import strategies as st
 
 from coalscope import InputError, ibd, ld
 from coalscope.core import parallel
-from coalscope.core.parallel import process
+from tests.clusters import PATIENCE, wait_for
 from tests.helpers import DEMO, landscape_arguments
 
 
@@ -35,30 +37,46 @@ def away(tmp_path, action):
 
 
 def test_results_keep_their_order_across_processes(eager, tmp_path):
-    finished = {}
     with parallel.workers(2):
         task = away(tmp_path, lambda x: -x)
-        found = parallel.map(task, iter(range(50)), finished=finished.__setitem__)
-    assert [abs(x) for x in found] == list(range(50))
-    assert min(found) < 0 and dict(enumerate(found)) == finished
+        found = parallel.map(task, iter(range(50)), keep=lambda *pair: pair)
+    assert [(i, abs(x)) for i, x in found] == [(i, i) for i in range(50)]
+    assert min(x for _, x in found) < 0
 
 
-def test_a_process_serves_every_map_and_leaves_nothing_to_clean_up(eager, tmp_path):
-    before = psutil.Process().children()
-
-    def started():
-        return [x.pid for x in psutil.Process().children() if x not in before]
-
+def test_a_process_serves_every_map_and_ends_with_them(eager, tmp_path):
+    served = set()
     with parallel.workers(2):
         for _ in range(3):
-            found = parallel.map(away(tmp_path, lambda _: os.getpid()), range(2))
-            assert started() == [max(found)]  # and no tracker of semaphores
+            served.add(parallel.map(away(tmp_path, lambda _: os.getpid()), range(2))[1])
             (tmp_path / "mark").unlink()
-    assert not started()
+    assert len(served) == 1 and not psutil.pid_exists(served.pop())
+
+
+def test_work_that_is_known_to_be_long_starts_its_workers_at_once(tmp_path, monkeypatch):
+    monkeypatch.setitem(parallel.local.START_SECONDS, "process", 1e6)
+    with parallel.workers(2):
+        assert parallel.map(away(tmp_path, lambda x: -x), range(2), seconds=1e7) == [0, -1]
+
+
+@given(st.integers(0, 40), st.sets(st.integers(0, 60), max_size=4), st.integers(1, 5))
+def test_the_first_failure_is_raised_whatever_the_threads(count, bad, jobs):
+    def task(x):
+        time.sleep(0.001 * (x % 3))
+        if x in bad:
+            raise KeyError(x)
+        return x
+
+    with parallel.workers(jobs):
+        try:
+            found = parallel.map(task, range(count), threads=True, seconds=10)
+        except KeyError as error:
+            found = error.args[0]
+    assert found == min(bad & {*range(count)}, default=[*range(count)])
 
 
 def test_a_short_map_starts_nothing(monkeypatch):
-    monkeypatch.setattr(process, "Process", lambda: pytest.fail("started"))
+    monkeypatch.setattr(parallel.local, "_pool", lambda _: pytest.fail("started"))
     with parallel.workers(8):
         assert (
             parallel.map(lambda _: threading.get_ident(), range(4)) == [threading.get_ident()] * 4
@@ -106,16 +124,37 @@ def test_a_task_that_exits_does_not_hang_the_map(eager, tmp_path):
         parallel.map(away(tmp_path, sys.exit), range(3))
 
 
-def test_a_killed_worker_is_one_message(eager, tmp_path):
-    with parallel.workers(2), pytest.raises(InputError, match="fewer --jobs"):
-        parallel.map(away(tmp_path, lambda _: os.kill(os.getpid(), signal.SIGKILL)), range(3))
+def test_a_killed_workers_task_is_run_again(eager, tmp_path, caplog):
+    with parallel.workers(2):
+        task = away(tmp_path, lambda _: os.kill(os.getpid(), signal.SIGKILL))
+        assert parallel.map(task, range(3)) == [0, 1, 2]
+    wait_for(lambda: "A worker process was killed" in caplog.text)
+
+
+def test_a_killed_program_leaves_no_worker_and_no_word(write):
+    script = """
+import os, signal, time
+from coalscope.core import parallel
+home = os.getpid()
+def task(_):
+    if os.getpid() != home:
+        os.kill(home, signal.SIGKILL)
+    time.sleep(1200)
+with parallel.workers(2):
+    parallel.map(task, range(2), seconds=10)
+"""
+    path = write("script.py", script)
+    options = {"env": os.environ | {"TMPDIR": str(path.parent)}, "timeout": PATIENCE}
+    # This returns only when every process that shares the pipes has ended.
+    done = subprocess.run([sys.executable, path], capture_output=True, **options)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGKILL, b"", b"")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="affinity is Linux's")
 def test_the_default_respects_affinity_and_a_script_needs_no_guard(write):
     script = """
 import os, time
-from coalscope import parallel
+from coalscope.core import parallel
 print("once")
 parallel.local.START_SECONDS["process"] = 0
 home, stop = os.getpid(), time.monotonic() + 30

@@ -1,10 +1,9 @@
 """The finished tasks of a long run, kept on disk so that it can resume."""
 
 import contextlib
-import hashlib
 import logging
-import threading
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,37 +25,28 @@ _SUFFIX = ".coalscope-checkpoint"
 class Checkpoints:
     """A file for each task, named by a `key` that must change with anything that could matter."""
 
-    def __init__(self, folder: FilePath, key: str) -> None:
-        self._folder, self._key, self._began = Path(folder), key, time.monotonic()
-        self._unsaved: list[tuple[int, Any]] = []
-        self._lock = threading.Lock()
+    def __init__(self, folder: FilePath | None, key: str) -> None:
+        self._folder, self._key, self._began = folder, key[:32], time.monotonic()
 
     def _path(self, index: int) -> Path:
-        return self._folder / f"{self._key[:32]}-{index}{_SUFFIX}"
+        return Path(self._folder or "", f"{self._key}-{index}{_SUFFIX}")
 
-    def found(self, count: int, kind: Any) -> dict[int, Any]:
-        """Results by task. A damaged file counts as none."""
-        results = {}
-        for index in (i for i in range(count) if self._path(i).is_file()):
-            content = memoryview(self._path(index).read_bytes())
-            if hashlib.sha256(content[32:]).digest() == content[:32]:
-                with contextlib.suppress(msgspec.DecodeError):
-                    results[index] = msgspec.msgpack.decode(
-                        content[32:], type=kind, dec_hook=_array
-                    )
-        if results:
-            log.info("Resuming: %d of %d tasks are done, in %s.", len(results), count, self._folder)
-        return results
+    def found(self, count: int, kind: Any) -> Iterator[tuple[int, Any]]:
+        """Each finished task's index and result. A file that fails its checksum counts as none."""
+        done = 0
+        for index in range(count if self._folder else 0):
+            with contextlib.suppress(FileNotFoundError, zlib.error, msgspec.DecodeError):
+                content = zlib.decompress(self._path(index).read_bytes())
+                yield index, msgspec.msgpack.decode(content, type=kind, dec_hook=_array)
+                done += 1
+        if done:
+            log.info("Resuming: %d of %d tasks are done, in %s.", done, count, self._folder)
 
     def add(self, index: int, result: Any) -> None:
-        with self._lock:
-            self._unsaved.append((index, result))
-            while self._unsaved and time.monotonic() - self._began >= AFTER_SECONDS:
-                index, result = self._unsaved.pop()
-                content = msgspec.msgpack.encode(result, enc_hook=plain)
-                self._folder.mkdir(parents=True, exist_ok=True)
-                with storage.replacing(self._path(index), None) as file:
-                    file.writelines([hashlib.sha256(content).digest(), content])
+        if self._folder and time.monotonic() - self._began >= AFTER_SECONDS:
+            Path(self._folder).mkdir(parents=True, exist_ok=True)
+            with storage.replacing(self._path(index), None) as file:
+                file.write(zlib.compress(msgspec.msgpack.encode(result, enc_hook=plain), level=0))
 
 
 @contextlib.contextmanager

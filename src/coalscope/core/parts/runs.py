@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ R = TypeVar("R")
 
 MOST_PARTS = 10_000
 _HASHED_APART = 50 << 20  # bytes in a file whose hash is a task of its own
+_FASTEST_BYTES_PER_SECOND = 30e6  # so that a large input starts its workers at once
 _MOST_FOR_A_REGION = 1 << 30
 _SAMPLES, _SAMPLE_BYTES = 256, 2**16  # what is read of a large input, to recognise it
 
@@ -86,37 +88,68 @@ class Run:
         first, last = (-(-i * len(tasks) // self.count) for i in (self.index - 1, self.index))
         return tasks[first:last]
 
-    def map(self, function: Callable[[T], R], tasks: Sequence[T], kind: Any, label: str) -> list[R]:
+    def map(
+        self,
+        function: Callable[[T], R],
+        tasks: Sequence[T],
+        kind: Any,
+        label: str,
+        *,
+        add: Callable[[list[R]], R] | None = None,
+        threads: bool = False,
+    ) -> list[R]:
         """`parallel.map`, less the tasks that an interrupted run finished.
 
         `kind` is the results' type: any that msgspec decodes, with arrays as plain `np.ndarray`.
+        With `add`, results are added up in order as they come, and the list holds only their sum.
         """
-        kept = self._checkpoints(label, tasks)
-        results = kept.found(len(tasks), kind) if kept else {}
+        kept, results, here = self._checkpoints(label, tasks), _InOrder(add), Path.cwd()
+        done = {results.put(i, result) for i, result in kept.found(len(tasks), kind)}
         large = [x for x in self._files if x not in self._hashes and _size(x) > _HASHED_APART]
-        left, here = [i for i in range(len(tasks)) if i not in results], Path.cwd()
+        left = [i for i in range(len(tasks)) if i not in done]
 
-        def work(task: Any) -> Any:
+        def work(task: tuple[bool, Any]) -> Any:
             is_file, item = task
             return provenance.sha256(located(item, here)) if is_file else function(item)
 
-        def finished(i: int, result: Any) -> None:
-            if kept and i >= len(large):
+        def keep(i: int, result: Any) -> None:
+            if i < len(large):
+                self._hashes[large[i]] = result
+            else:
                 kept.add(left[i - len(large)], result)
+                results.put(left[i - len(large)], result)
 
         every = [*((True, x) for x in large), *((False, tasks[i]) for i in left)]
-        fresh = parallel.map(work, every, label=label, finished=finished)
-        self._hashes |= zip(large, fresh)
-        results |= zip(left, fresh[len(large) :])
-        return [results[i] for i in range(len(tasks))]
+        size = 0 if self._options.get("region") else sum(map(_size, self._files)) / self.count
+        seconds = size / _FASTEST_BYTES_PER_SECOND
+        parallel.map(work, every, label=label, threads=threads, seconds=seconds, keep=keep)
+        return results.ready
 
-    def _checkpoints(self, label: str, tasks: Sequence[Any]) -> checkpoints.Checkpoints | None:
+    def _checkpoints(self, label: str, tasks: Sequence[Any]) -> checkpoints.Checkpoints:
         if self._folder is None or len(tasks) < 2 or not all(map(Path.is_file, self._files)):
-            return None
+            return checkpoints.Checkpoints(None, "")
         # A fingerprint reads only some of a large file, but any edit changes its times.
         times = [(x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, self._files)]
         key = digest(self._fingerprint, times, label, [*map(repr, tasks)])
         return checkpoints.Checkpoints(self._folder, key)
+
+
+class _InOrder:
+    """Results come in any order and from any thread, but a sum's rounding needs one order."""
+
+    def __init__(self, add: Callable[[list[Any]], Any] | None) -> None:
+        self.ready, self._early = list[Any](), dict[int, Any]()
+        self._add, self._count, self._lock = add, 0, threading.Lock()
+
+    def put(self, index: int, result: Any) -> int:
+        with self._lock:
+            self._early[index] = result
+            while self._count in self._early:
+                self.ready.append(self._early.pop(self._count))
+                self._count += 1
+                if self._add:
+                    self.ready = [self._add(self.ready)]
+        return index
 
 
 def _size(path: Path) -> int:
