@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
@@ -27,10 +28,14 @@ class Column(Sequence[str]):
         """Or a ValueError, if any cell is not a plain number."""
         return self.cells.cast(pa.float64()).to_numpy().copy()
 
-    def distinct(self) -> tuple[list[str], IntArray]:
-        """The different cells, and which of them each row has."""
-        coded = self.cells.dictionary_encode().combine_chunks()
-        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    def codes(self, known: Mapping[str, int]) -> IntArray:
+        """Each cell's number. `known` may learn a cell that is not yet among its keys."""
+        rows = compute.index_in(self.cells, pa.array(list(known), pa.string()))
+        if rows.null_count:
+            new = self.cells.filter(rows.is_null()).unique().to_pylist()
+            known = {**known, **{cell: known[cell] for cell in new}}
+            rows = compute.index_in(self.cells, pa.array(list(known)))
+        return np.fromiter(known.values(), np.int32)[rows.to_numpy()]
 
 
 def columns(

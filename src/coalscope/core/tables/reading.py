@@ -295,9 +295,9 @@ class Table:
 
     def codes(self, role: str, known: Codes, cause: str, remedy: str) -> IntArray:
         """Each cell's number in `known`; a cell that has none is refused with `cause`."""
-        column: Any = self.columns[role]
-        cells, rows = (column, ...) if isinstance(column, list) else column.distinct()
-        codes = np.fromiter(map(known.__getitem__, cells), np.int32)[rows]
+        cells: Any = self.columns[role]
+        is_list = isinstance(cells, list)
+        codes = np.array([known[x] for x in cells], np.int32) if is_list else cells.codes(known)
         if codes.min() < 0:
             self.text(role)  # an empty cell has its own message
             self.require(role, codes >= 0, cause, remedy)
