@@ -60,9 +60,8 @@ def runs(tmp_path_factory):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BYTES", 5000)
-    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BASES", 1)
-    monkeypatch.setattr("coalscope.genotypes.formats.slices._HEADERS", 1)
+    monkeypatch.setattr("coalscope.genotypes.source.Source.partition_calls", 1500)
+    monkeypatch.setattr("coalscope.genotypes.partitions.SHORTEST_BP", 1)
 
 
 def assert_same(found, wanted, but=()):

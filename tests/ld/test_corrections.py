@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, ld
-from coalscope.genotypes.formats.vcf import VcfReader, write_vcf
-from coalscope.genotypes.sites import Sites
+from coalscope.genotypes.formats.vcf import Vcf, write_vcf
+from coalscope.genotypes.sites import SiteReader, Sites
 
 SIZE, PEOPLE = 5000, 12
 NAMES = [f"A_{i}" for i in range(1, PEOPLE + 1)]
@@ -32,7 +32,7 @@ def changed(made, path, change, **options):
     """The stats after `change` has chosen sites and rewritten calls [site, person, copy]."""
 
     def sites():
-        for x in VcfReader(made.vcf, NAMES, None):
+        for x in SiteReader(Vcf(made.vcf), NAMES):
             keep, calls = change(x.positions, x.alleles.reshape(-1, PEOPLE, 2))
             yield Sites(x.chromosome, x.positions[keep], calls[keep].reshape(-1, 2 * PEOPLE), None)
 

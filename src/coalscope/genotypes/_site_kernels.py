@@ -1,4 +1,4 @@
-"""From htslib's genotype codes to biallelic sites, and from those to counts."""
+"""From the codes of records to biallelic sites, and from those to counts."""
 
 import numpy as np
 from numba import uint64
@@ -14,21 +14,21 @@ FEWER, TWO, MORE = range(3)  # how many alleles the samples show
 def classify(codes: IntArray, alleles: IntArray, facts: IntArray) -> None:
     """Recode codes[site, copy], two copies to a sample, as 0 or 1 in `alleles`.
 
-    A code is (allele + 1) << 1 | phased, or negative for padding. facts[site] receives the lowest
-    and highest allele, how many there are, and whether a heterozygous call is unphased.
+    facts[site] receives the lowest and highest allele, how many there are, and whether a
+    heterozygous call is unphased.
     """
     for s in range(len(codes)):
         row, out = codes[s], alleles[s]
-        low, high = np.int32(1 << 30), np.int32(-1)
+        low, high = np.int8(127), np.int8(-1)
         for i in range(len(row)):
-            allele = np.int32((row[i] >> 1) - 1)
+            allele = np.int8((row[i] >> 1) - 1)
             high = max(high, allele)
-            low = min(low, allele if allele >= 0 else np.int32(1 << 30))
+            low = min(low, allele if allele >= 0 else np.int8(127))
         between = False
         for i in range(len(row)):
-            allele = np.int32((row[i] >> 1) - 1)
+            allele = np.int8((row[i] >> 1) - 1)
             between |= (allele > low) & (allele < high)
-            out[i] = np.int32(allele == high) if allele >= 0 else max(allele, np.int32(ABSENT))
+            out[i] = np.int8(allele == high) if allele >= 0 else max(allele, np.int8(ABSENT))
         unphased = False
         for i in range(len(row) // 2):
             unphased |= (out[2 * i] + out[2 * i + 1] == 1) & (row[2 * i + 1] & 1 == 0)

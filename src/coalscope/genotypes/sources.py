@@ -1,63 +1,74 @@
 """What every `stats` command that reads genotypes shares: sources, samples and choice of sites."""
 
 import logging
+import shutil
+import sys
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from coalscope.core import parallel
 from coalscope.core.errors import InputError
-from coalscope.core.storage import each_once
+from coalscope.core.storage import each_once, listed
 from coalscope.core.tables.reading import Frame, TableSource
 from coalscope.genome.chromosomes import Region, chromosome_key
 from coalscope.genome.masks import Intervals, read_bed
 from coalscope.genome.samples import Samples, read_populations
-from coalscope.genotypes.formats import trees
-from coalscope.genotypes.formats.fasta import FastaReader, is_fasta
-from coalscope.genotypes.formats.vcf import VcfReader
-from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.genotypes import formats
+from coalscope.genotypes.sites import Sites
+from coalscope.genotypes.source import Source
 
 log = logging.getLogger(__name__)
 
 IDLE_MASK = "The mask names none of the data's chromosomes, so it removed nothing."
 
 
-def sources_of(genotypes: Any) -> list[Any]:
-    """One source of genotypes or several, as a list."""
-    for source in (sources := each_once(genotypes)):
-        if not (isinstance(source, str | PathLike) or trees.is_trees(source)):
-            cause = f"expected a file of genotypes or a tree sequence, not {type(source).__name__}."
-            raise InputError(
-                cause, "Write the calls as a VCF. An array of counts goes to `sfs.fit`."
-            )
-    return sources
+def open_sources(genotypes: Any) -> list[Source]:
+    """One source of genotypes or several, in any format, as a list."""
+    given = listed(genotypes)
+    each_once([x for x in given if not (isinstance(x, str) and x == "-")])
+    is_stream = [isinstance(x, str | PathLike) and not Path(x).is_file() for x in given]
+    return [_spooled(x) if y else formats.source_of(x) for x, y in zip(given, is_stream)]
 
 
-def open_sites(
-    source: Any,
-    samples: Sequence[str] | None,
-    region: Region | None,
-    outgroup: Sequence[str] | None = None,
-) -> SiteReader:
-    """The reader for a VCF, a BCF, a tree sequence or a FASTA alignment."""
-    if trees.is_trees(source):
-        return trees.TreeReader(source, samples, region, outgroup)
-    return (FastaReader if is_fasta(source) else VcfReader)(source, samples, region, outgroup)
+def _spooled(pipe: str | PathLike[str]) -> Source:
+    """A pipe can be read only once, so it is copied to a file that lasts as long as its source."""
+    folder = tempfile.TemporaryDirectory(prefix="coalscope-")
+    with ExitStack() as stack:
+        path = Path(stack.enter_context(folder)) / Path(pipe).name
+        stream = sys.stdin.buffer if pipe == "-" else stack.enter_context(Path(pipe).open("rb"))
+        try:
+            with path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        except OSError as error:
+            cause = f"it could not be copied to a temporary file: {error.strerror}."
+            remedy = "Send it compressed, free some space, or set TMPDIR to another folder."
+            raise InputError(cause, remedy, file=pipe) from error
+        source = formats.source_of(pipe, path)
+        weakref.finalize(source, stack.pop_all().close)
+    return source
 
 
-def is_vcf(source: Any) -> bool:
-    return not (trees.is_trees(source) or is_fasta(source))
+def workers(
+    sources: Sequence[Source], jobs: int | None, scheduler: Any
+) -> AbstractContextManager[None]:
+    """`parallel.workers`, except that other machines cannot read a copy made on this one."""
+    return parallel.workers(jobs, None if any(x.is_copy for x in sources) else scheduler)
 
 
-def sample_table(sources: Sequence[Any], samples: TableSource | None) -> Samples | None:
-    """The table of populations; or without one, those that a tree sequence records."""
+def sample_table(sources: Sequence[Source], samples: TableSource | None) -> Samples | None:
+    """The table of populations; or without one, those that the first source records."""
     if samples is not None:
         return read_populations(_as_table(samples))
-    has_own = sources and trees.is_trees(sources[0])
-    return trees.own_samples(trees.load(sources[0])) if has_own else None
+    return sources[0].populations() if sources else None
 
 
 def _as_table(samples: Any) -> TableSource:

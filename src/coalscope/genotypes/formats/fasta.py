@@ -1,11 +1,10 @@
 """Variable columns of a FASTA alignment, which is one locus."""
 
-import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from os import PathLike
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,9 @@ from coalscope.core.errors import InputError
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.cells import plain_name
 from coalscope.core.tables.files import read_lines
-from coalscope.genome.chromosomes import Region
-from coalscope.genotypes.sites import UNKNOWN, SiteReader, Sites
+from coalscope.genotypes.source import UNKNOWN, Records, Request, Source
 
-_SUFFIX = re.compile(r"(?i)\.(fa|fas|fasta|fna|fst|fsa|ffn|mfa|afa|aln)(\.b?gz)?$")
+SUFFIX = re.compile(r"(?i)\.(fa|fas|fasta|fna|fst|fsa|ffn|mfa|afa|aln)(\.b?gz)?$")
 _LETTERS = {"A": "AA", "C": "CC", "G": "GG", "T": "TT", "U": "TT"}
 _LETTERS |= {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
 _LETTERS |= dict.fromkeys("NBDHVX-?*~", "")
@@ -30,69 +28,46 @@ _SETS = bytes(
     sum({1 << "ACGT".index(base) for base in _LETTERS[letter]}) if letter in _LETTERS else _FOREIGN
     for letter in (chr(i).upper() for i in range(256))
 )
-_CODES = np.array([(2 * (x & -x).bit_length(), 2 * x.bit_length()) for x in range(16)], np.int32)
+_CODES = np.array([(2 * (x & -x).bit_length(), 2 * x.bit_length()) for x in range(16)], np.int8)
 
 
-def is_fasta(source: Any) -> bool:
-    """By its name, or else by its first letter."""
-    if not isinstance(source, str | PathLike):
-        return False
-    if (has_suffix := bool(_SUFFIX.search(Path(source).name))) or not Path(source).is_file():
-        return has_suffix
-    with Path(source).open("rb") as file:
-        return file.read(4).removeprefix(codecs.BOM_UTF8).startswith(b">")
-
-
-def locus_of(path: FilePath) -> str:
-    return _SUFFIX.sub("", Path(path).name)
-
-
-def names_in(path: FilePath) -> list[str]:
-    return _names([(line, title) for line, title, _ in _records(path)], path)
-
-
-class FastaReader(SiteReader):
+class Fasta(Source):
     """Every sequence is read as a diploid, heterozygous where it has a two-base IUPAC code.
 
-    The chromosome is named after the file, and positions are columns. Loci seldom hold the same
-    samples, so one that is absent is missing throughout. The file is read twice, so that only its
-    variable columns are ever held.
+    The chromosome is named after the file, and positions are columns. The file is read twice, so
+    that only its variable columns are ever held.
     """
 
-    def __init__(
-        self,
-        path: FilePath,
-        samples: Sequence[str] | None,
-        region: Region | None,
-        outgroup: Sequence[str] | None = None,
-    ) -> None:
-        self._path, self._locus = path, locus_of(path)
-        titles = []
-        self._shown: IntArray = np.zeros(0, np.uint8)  # the bases in each column
-        for line, title, sets in _records(path):
-            titles.append((line, title))
-            self._shown = self._shown | sets if len(self._shown) else sets
-        self._names = _names(titles, path)
-        present = list(dict.fromkeys([*self._names, *(samples or ()), *(outgroup or ())]))
-        super().__init__(str(path), present, samples, region, outgroup)
+    is_alignment = True
 
-    def _read(self) -> Iterator[Sites]:
-        columns = np.flatnonzero(self._shown & (self._shown - 1))
-        if self.region is not None:
-            columns = columns[self.region.holds(self._locus, columns + 1)]
-        if not len(columns):
-            return
-        rows = {name: i for i, name in enumerate(self.loaded)}
+    def __init__(self, given: Any, path: Path | None = None) -> None:
+        super().__init__(given, path)
+        self.locus = self.chromosome = SUFFIX.sub("", self.path.name)
+
+    @cached_property
+    def _survey(self) -> tuple[list[str], IntArray]:
+        """The sequences' names, and the variable columns."""
+        titles = []
+        shown: IntArray = np.zeros(1, np.uint8)  # the bases in each column
+        for line, title, sets in _records(self.path):
+            titles.append((line, title))
+            shown = shown | sets
+        return _names(titles, self.name), np.flatnonzero(shown & (shown - 1))
+
+    @cached_property
+    def samples(self) -> list[str]:
+        return self._survey[0]
+
+    def records(self, request: Request) -> Iterator[Records]:
+        rows, columns = {name: i for i, name in enumerate(request.samples)}, self._survey[1]
         variable = np.zeros((len(rows), len(columns)), np.uint8)
-        for name, (_, _, sets) in zip(self._names, _records(self._path)):
+        for name, (_, _, sets) in zip(self.samples, _records(self.path) if len(columns) else ()):
             if name in rows:
                 variable[rows[name]] = sets[columns]
-        for first in range(0, len(columns), self.batch_size):
-            batch = slice(first, first + self.batch_size)
-            positions = columns[batch] + 1
-            codes = _CODES.take(variable[:, batch].T, axis=0).reshape(len(positions), -1)
-            bases, stated = (np.full(len(positions), x) for x in (0b11111, UNKNOWN))
-            yield from self._biallelic([(self._locus, len(codes))], positions, bases, codes, stated)
+        for first in range(0, len(columns), request.batch_size):
+            batch = slice(first, first + request.batch_size)
+            codes = _CODES.take(variable[:, batch].T, axis=0).reshape(-1, 2 * len(rows))
+            yield Records.plain(str(self.locus), columns[batch] + 1, codes, UNKNOWN)
 
 
 def _records(path: FilePath) -> Iterator[tuple[int, str, IntArray]]:

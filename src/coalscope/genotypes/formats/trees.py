@@ -1,6 +1,7 @@
 """Sites and samples from a tskit tree sequence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,17 @@ import numpy as np
 
 from coalscope.core.errors import InputError
 from coalscope.core.storage import existing
-from coalscope.genome.chromosomes import Region, chromosome_in
+from coalscope.genome.chromosomes import chromosome_in
 from coalscope.genome.samples import Samples
-from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.genotypes.source import (
+    HAPLOID,
+    LAST_ALLELE,
+    Chooser,
+    Place,
+    Records,
+    Request,
+    Source,
+)
 
 
 def is_trees(source: Any) -> bool:
@@ -42,60 +51,65 @@ def individuals_of(trees: Any) -> dict[str, list[int]]:
     return {f"tsk_{i}": found[i] for i in sorted(found)}
 
 
-def own_samples(trees: Any) -> Samples:
-    """The sampled individuals, in the populations that the tree sequence records."""
+class Trees(Source):
+    """One chromosome, named "1" as in tskit's VCFs, unless the file's name holds another.
 
-    def name(node: int) -> str:
+    Offsets count sites. Simulators name alleles freely, so each counts as one base.
+    """
+
+    is_sorted = True
+
+    def __init__(self, given: Any, path: Path | None = None) -> None:
+        super().__init__(given, path)
+        self.locus, self.chromosome = self.path.stem, chromosome_in(self.name) or "1"
+        trees = self._load()
+        self._individuals, self.estimated_records = individuals_of(trees), trees.num_sites
+        # Each task loads the whole file.
+        self.partition_calls = max(25_000_000, trees.num_sites * len(self._individuals) // 64)
+
+    def _load(self) -> Any:
+        return load(self.path if isinstance(self.given, str | PathLike) else self.given)
+
+    @cached_property
+    def samples(self) -> list[str]:
+        return list(self._individuals)
+
+    def populations(self) -> Samples:
         """Ancient samples are a population of their own, as `ld simulate` names it."""
-        population, time = trees.nodes_population[node], trees.nodes_time[node]
-        metadata = trees.population(population).metadata if population >= 0 else None
-        known = isinstance(metadata, dict) and metadata.get("name")
-        return str(known or f"pop_{max(population, 0)}") + (f"_{time:g}" if time else "")
+        trees, names = self._load(), []
+        for node, *_ in self._individuals.values():
+            population, time = trees.nodes_population[node], trees.nodes_time[node]
+            metadata = trees.population(population).metadata if population >= 0 else None
+            known = isinstance(metadata, dict) and metadata.get("name")
+            names.append(str(known or f"pop_{max(population, 0)}") + (f"_{time:g}" if time else ""))
+        return Samples(ids=self.samples, populations=names)
 
-    individuals = individuals_of(trees)
-    return Samples(ids=list(individuals), populations=[name(x[0]) for x in individuals.values()])
+    def offsets(self) -> range:
+        return range(self.estimated_records)
 
+    def places(self, offsets: Iterable[int], choose: Chooser) -> Iterator[Place]:
+        name, positions = str(self.chromosome), self._load().sites_position
+        for offset in offsets:
+            yield choose(Place(i, name, positions[i]) for i in range(offset, len(positions)))
 
-class TreeReader(SiteReader):
-    """One chromosome, named "1" as in tskit's VCFs, unless the file's name holds another."""
-
-    def __init__(
-        self,
-        source: Any,
-        samples: Sequence[str] | None,
-        region: Region | None,
-        outgroup: Sequence[str] | None = None,
-        sites: range | None = None,
-    ) -> None:
-        name = str(source) if isinstance(source, str | PathLike) else "tree sequence"
-        self._trees = load(source)
-        self._sites = range(self._trees.num_sites) if sites is None else sites
-        self._chromosome = chromosome_in(name) or "1"
-        individuals = individuals_of(self._trees)
-        super().__init__(name, list(individuals), samples, region, outgroup)
-        self._nodes = [individuals[name] for name in self.loaded]
-        if max(map(len, self._nodes)) > 2:
-            raise InputError("only haploids and diploids can be used.", file=name)
-
-    def _read(self) -> Iterator[Sites]:
+    def records(self, request: Request) -> Iterator[Records]:
         import tskit
 
-        positions = self._trees.sites_position
-        wanted = np.arange(self._sites.start, self._sites.stop)
-        if self.region is not None:
-            wanted = wanted[self.region.holds(self._chromosome, positions[wanted])]
-        present = np.array([[True, len(nodes) == 2] for nodes in self._nodes]).ravel()
-        variant = tskit.Variant(self._trees, samples=np.concatenate(self._nodes))
-        for first in range(0, len(wanted), self.batch_size):
-            batch = wanted[first : first + self.batch_size]
+        trees, nodes = self._load(), [self._individuals[name] for name in request.samples]
+        if max(map(len, nodes)) > 2:
+            raise InputError("only haploids and diploids can be used.", file=self.name)
+        wanted = np.arange(trees.num_sites)
+        if request.offsets is not None:
+            wanted = wanted[request.offsets.start : request.offsets.stop]
+        present = np.array([[True, len(x) == 2] for x in nodes]).ravel()
+        variant = tskit.Variant(trees, samples=np.concatenate(nodes))
+        for first in range(0, len(wanted), request.batch_size):
+            batch = wanted[first : first + request.batch_size]
             genotypes = np.empty((len(batch), present.sum()), np.int32)
             for row, site in zip(genotypes, batch.tolist()):
                 variant.decode(site)
                 row[:] = variant.genotypes
-            codes = np.full((len(batch), len(present)), -4, np.int32)
-            codes[:, present] = (genotypes + 1) << 1 | 1
-            # Simulators name alleles freely, so each counts as one base.
-            bases = np.full(len(batch), 2**63 - 1)
-            stated = np.zeros(len(batch), int)  # tskit numbers the ancestral state 0
-            runs = [(self._chromosome, len(batch))]
-            yield from self._biallelic(runs, positions[batch], bases, codes, stated)
+            codes = np.full((len(batch), len(present)), HAPLOID, np.int8)
+            codes[:, present] = (genotypes.clip(max=LAST_ALLELE) + 1) << 1 | 1
+            # tskit numbers the ancestral state 0.
+            yield Records.plain(str(self.chromosome), trees.sites_position[batch], codes, 0)

@@ -1,99 +1,174 @@
-"""Biallelic single-base sites from a VCF or BCF file, in batches, through htslib."""
+"""VCF as text, and the rules that it shares with BCF."""
 
+import codecs
 import functools
+import itertools as it
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import IO, Any
+from functools import cached_property
+from typing import IO, NamedTuple
 
 import numpy as np
 
+from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError
-from coalscope.core.storage import SIMULATION, FilePath, existing
+from coalscope.core.storage import SIMULATION
 from coalscope.core.tables.cells import plain_name
-from coalscope.genome.chromosomes import Region, chromosome_key
-from coalscope.genotypes.formats.records import Records
-from coalscope.genotypes.formats.slices import Slice
-from coalscope.genotypes.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled, out_of_order
+from coalscope.genotypes.formats.text import open_text
+from coalscope.genotypes.sites import Sites
+from coalscope.genotypes.source import (
+    LAST_ALLELE,
+    THIRD,
+    UNKNOWN,
+    Chooser,
+    Place,
+    Records,
+    Request,
+    Source,
+)
 
-_BUNDLE = 1000  # records
+PORTION_BYTES = 1 << 20  # of text parsed at once
+NOT_VCF = (
+    "not a VCF or BCF file with a valid header, or one that is empty or cut short.",
+    "Check it with `bcftools view --header-only`.",
+)
+
+_BASES = ("A", "C", "G", "T")
+_COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 
 
 @functools.lru_cache(4096)
-def _single_bases(*alleles: str) -> int:
-    is_base = [allele.upper() in ("A", "C", "G", "T") for allele in alleles[:62]]
-    return sum(bit << i for i, bit in enumerate([*is_base, True]))
+def single_bases(reference: str, others: str) -> int:
+    """`Records.bases` for a record's REF and ALT."""
+    alleles = [reference, *(others.split(",") if others not in ("", ".") else ())]
+    bits = sum(1 << i for i, x in enumerate(alleles[:LAST_ALLELE]) if x.upper() in _BASES)
+    return bits | 1 << min(len(alleles), LAST_ALLELE + 1)
 
 
 @functools.lru_cache(4096)
-def _stated_allele(tag: object, *alleles: str) -> int:
+def stated_allele(tag: object, reference: str, others: str) -> int:
     """The allele that an AA tag names. The 1000 Genomes write `A|||`, and `a` where less sure."""
-    base, spelled = str(tag).split("|")[0].upper(), [allele.upper() for allele in alleles]
-    if base not in ("A", "C", "G", "T"):
-        return UNKNOWN
-    return spelled.index(base) if base in spelled else THIRD
+    base, alleles = str(tag).split("|")[0].upper(), f"{reference},{others}".upper().split(",")
+    return UNKNOWN if base not in _BASES else alleles.index(base) if base in alleles else THIRD
 
 
-class VcfReader(SiteReader):
-    def __init__(
-        self,
-        path: FilePath,
-        samples: Sequence[str] | None,
-        region: Region | None,
-        outgroup: Sequence[str] | None = None,
-        share: Slice | None = None,
-    ) -> None:
-        with _as_text(path):
-            self._records = Records(path, *((share.offsets, share.by_block) if share else ()))
-        spelled = {plain_name(name): name for name in self._records.samples}
-        super().__init__(str(path), list(spelled), samples, region, outgroup)
-        self.can_reopen = existing(path).is_file()
-        self._spelled = [spelled[name] for name in self.loaded]
+def _tag(key: str, info: str) -> str:
+    return f";{info}".partition(f";{key}=")[2].partition(";")[0]
 
-    def _read(self) -> Iterator[Sites]:
-        with _as_text(self.name):
-            fewest = min(self.batch_size, _BUNDLE)
-            for batches in bundled(self._batches(), fewest, lambda batch: len(batch[1])):
-                records = [record for _, batch in batches for record in batch]
-                positions, bases, stated = (np.array([x[i] for x in records]) for i in (0, 1, 2))
-                codes = np.concatenate([x[3] for x in records]).reshape(len(records), -1)
-                runs = [(chromosome, len(batch)) for chromosome, batch in batches]
-                yield from self._biallelic(runs, positions, bases, codes, stated)
 
-    def _batches(self) -> Iterator[tuple[str, list[Any]]]:
-        """Records that pass their filters, cut between chromosomes and never within a position."""
-        size, reads_tag = self.batch_size, self.outgroup is not None and not self.outgroup
-        first, last = (self.region.first, self.region.last) if self.region else (0, 2**62)
-        chromosome, previous, wanted, done = "\n", 0, False, set[str]()
-        batch: list[Any] = []
-        for variant in self._records.of(self._spelled):
-            position = variant.POS
-            if chromosome != variant.CHROM:
-                if batch:
-                    yield chromosome, batch
-                chromosome, previous, batch = variant.CHROM, 0, []
-                if not chromosome:
-                    cause = f"a record at position {position} names no chromosome."
-                    raise InputError(cause, "Mend or remove it.", file=self.name)
-                if (key := chromosome_key(chromosome)) in done:
-                    raise out_of_order(chromosome, position, self.name)
-                done.add(key)
-                wanted = self.region is None or key == chromosome_key(self.region.chromosome)
-            if position < previous:
-                raise out_of_order(chromosome, position, self.name)
-            if len(batch) >= size and position > previous:
-                yield chromosome, batch
-                batch = []
-            previous = position
-            if not (wanted and first <= position <= last):
-                continue
-            if variant.FILTER is not None:
-                self.dropped["failed a filter"] += 1
-                continue
-            alleles = variant.REF, *variant.ALT
-            stated = _stated_allele(variant.INFO.get("AA"), *alleles) if reads_tag else UNKNOWN
-            batch.append((position, _single_bases(*alleles), stated, self._records.calls(variant)))
-        if batch:
-            yield chromosome, batch
+class _Header(NamedTuple):
+    samples: list[str]
+    end: int  # the offset of the first record
+    line_bytes: float  # the mean of the first records
+
+
+class Vcf(Source):
+    @cached_property
+    def _header(self) -> _Header:
+        with open_text(self.path, self.name) as text:
+            lines = ((at, x.removeprefix(codecs.BOM_UTF8)) for at, x in text.lines(0) if x.strip())
+            _, names = next((x for x in lines if not x[1].startswith(b"##")), (0, b""))
+            first = list(it.islice(lines, 20)) or [(text.end(), b"\n")]
+        if not names.startswith(_COLUMNS.encode()):
+            raise InputError(*NOT_VCF, file=self.name)
+        try:
+            samples = [*map(plain_name, names.decode().rstrip().split("\t")[9:])]
+        except UnicodeDecodeError as error:
+            cause, remedy = (
+                "a sample's name is not UTF-8 text.",
+                "Convert it with `iconv -t UTF-8`.",
+            )
+            raise InputError(cause, remedy, file=self.name) from error
+        return _Header(samples, first[0][0], sum(len(x) for _, x in first) / len(first))
+
+    @cached_property
+    def samples(self) -> list[str]:
+        return self._header.samples
+
+    @cached_property
+    def is_sequential(self) -> bool:  # type: ignore[override]
+        with open_text(self.path, self.name) as text:
+            return text.is_sequential
+
+    @cached_property
+    def is_sorted(self) -> bool:  # type: ignore[override]
+        """Only a sorted file can have been indexed. The index itself is not needed."""
+        indexes = (self.path.with_name(self.path.name + x) for x in (".csi", ".tbi"))
+        return any(x.is_file() for x in indexes) and not self.is_sequential
+
+    @cached_property
+    def estimated_records(self) -> int:
+        with open_text(self.path, self.name) as text:
+            return int(text.estimated_bytes() / self._header.line_bytes)
+
+    def offsets(self) -> range:
+        with open_text(self.path, self.name) as text:
+            return range(self._header.end, text.end())
+
+    def places(self, offsets: Iterable[int], choose: Chooser) -> Iterator[Place]:
+        with open_text(self.path, self.name) as text:
+            for offset in offsets:
+                lines = it.islice(text.lines(offset), offset != self._header.end, None)
+                found = ((at, re.match(rb"([^\t#]+)\t(\d{1,18})\t", line)) for at, line in lines)
+                yield choose(
+                    Place(at, x[1].decode(errors="replace"), int(x[2])) for at, x in found if x
+                )
+
+    def cohort_counts(self, records: int) -> IntArray:
+        with open_text(self.path, self.name) as text:
+            lines = it.islice(text.lines(self._header.end), records)
+            infos = [b"".join(x.split(b"\t", 8)[7:8]).decode(errors="replace") for _, x in lines]
+        tags = [_tag(key, info) for info in infos for key in ("AC", "AN")]
+        return np.array(
+            [int(x) if re.fullmatch("[0-9]{1,9}", x) else -1 for x in tags], int
+        ).reshape(-1, 2)
+
+    def records(self, request: Request) -> Iterator[Records]:
+        from coalscope.genotypes.formats import _call_kernels
+
+        chosen, count, last = self.columns_of(request.samples), len(self.samples), ""
+        offsets = range(self._header.end, 2**62) if request.offsets is None else request.offsets
+        with open_text(self.path, self.name) as file:
+            for lines in file.portions(offsets, PORTION_BYTES):
+                text, most = np.frombuffer(lines, np.uint8), len(lines) // (count + 10) + 1
+                heads, positions = np.empty_like(text), np.empty(most, np.int64)
+                codes = np.empty((most, 2 * len(chosen)), np.int8)
+                n, size, read = _call_kernels.parse(text, count, chosen, heads, positions, codes)
+                cells = heads[:size].tobytes().decode(errors="replace").split("\t")[:-1]
+                last = f" after {cells[-9]}:{cells[-8]}" if n else last
+                if read < len(text):
+                    raise self._fault(lines[read : lines.index(b"\n", read)], last)
+                yield self._records(cells, positions[:n], codes[:n], request)
+
+    def _records(
+        self, cells: list[str], positions: IntArray, codes: IntArray, request: Request
+    ) -> Records:
+        """`cells` holds the first nine columns of each line in turn."""
+        names, alleles, formats = cells[::9], (cells[3::9], cells[4::9]), cells[8::9]
+        for i in (formats.index(x) for x in set(formats) if "GT" in x.split(":")[1:]):
+            raise misplaced_genotype(f"{names[i]}:{positions[i]}", self.name)
+        stated = np.full(len(names), UNKNOWN)
+        if request.ancestral and "AA=" in "".join(infos := cells[7::9]):
+            stated[:] = [*map(stated_allele, (_tag("AA", x) for x in infos), *alleles)]
+        bases = np.fromiter(map(single_bases, *alleles), np.int64)
+        passed = np.fromiter(map({".", "PASS"}.__contains__, cells[6::9]), bool)
+        return Records(np.array(names, object), positions, codes, bases, stated, passed)
+
+    def _fault(self, line: bytearray, after: str) -> InputError:
+        cells = line.decode(errors="replace").rstrip().split("\t")
+        if len(cells) < 2 or not cells[1].isdecimal():
+            cause = f"a line{after} that begins '{cells[0]:.40}' is not a whole record."
+            remedy = "Mend or remove it. Join files with `bcftools concat`, or give them all."
+            return InputError(cause, remedy, file=self.name)
+        columns = 9 + len(self.samples)
+        cause = f"the record at {cells[0]:.40}:{cells[1]:.20} is malformed or cut short"
+        cause += "." if len(cells) == columns else f": {len(cells)} columns, not {columns}."
+        return InputError(cause, "Check it with `bcftools view`.", file=self.name)
+
+
+def misplaced_genotype(place: str, name: str) -> InputError:
+    cause = f"the record at {place} has no GT field first in its FORMAT."
+    return InputError(cause, "Use a file of called genotypes, or mend the record.", file=name)
 
 
 def write_header(
@@ -107,7 +182,7 @@ def write_header(
         *([ancestral] if has_ancestral else []),
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
         *(f"##contig=<ID={contig}>" for contig in contigs),
-        "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]),
+        "\t".join([_COLUMNS, "FORMAT", *samples]),
     ]
     file.write("\n".join([*header, ""]).encode())
 
@@ -124,12 +199,3 @@ def write_vcf(
         file.writelines(
             line % (x, row.tobytes()) for x, row in zip(batch.positions.tolist(), calls)
         )
-
-
-@contextmanager
-def _as_text(path: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        cause = f"{error.object[:40]!r} is not UTF-8 text."
-        raise InputError(cause, "Convert the file with `iconv -t UTF-8`.", file=path) from error

@@ -3,15 +3,14 @@
 A filter on a whole cohort hides among the sampling noise of a few of its members.
 """
 
-import itertools as it
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.core.errors import InputError
 from coalscope.genotypes.counts import MOST_CARRIERS, Counts, lacks_rare_alleles
-from coalscope.genotypes.formats.records import Records
-from coalscope.genotypes.sources import is_vcf, open_sites
+from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.source import Source
 
 _GLANCE = 3000  # sites
 _FEWEST_STATED = 300
@@ -25,7 +24,7 @@ class Cohort(NamedTuple):
     has_floor: bool  # whether next to no allele is rarer than `rarest`, where many would be
 
 
-def glance(source: Any, *, at_calls: bool = True) -> Cohort | None:
+def glance(source: Source, *, at_calls: bool = True) -> Cohort | None:
     """The cohort that a file was cut from, if that was filtered; or else all the file's samples.
 
     None if there are no sites, or a fault among samples or sites that may not be the chosen ones.
@@ -37,8 +36,8 @@ def glance(source: Any, *, at_calls: bool = True) -> Cohort | None:
         return None
 
 
-def _own_cohort(source: Any) -> Cohort | None:
-    reader = open_sites(source, None, None)
+def _own_cohort(source: Source) -> Cohort | None:
+    reader = SiteReader(source, None)
     reader.batch_size, people = 500, len(reader.columns)
     carriers, batches = np.zeros(MOST_CARRIERS + 1, int), []
     for sites in reader:
@@ -60,21 +59,17 @@ def _own_cohort(source: Any) -> Cohort | None:
     return Cohort(people, genomes, rarest, is_filtered, has_floor)
 
 
-def _stated_cohort(source: Any) -> Cohort | None:
+def _stated_cohort(source: Source) -> Cohort | None:
     """The larger cohort that a VCF's AC and AN tags count, if they show a filter.
 
     Under a neutral spectrum, a share of about n f / log n of a sample's sites are rarer than f in
     the cohort, so only a floor well above 1 / (n x sites) can be told.
     """
-    if not is_vcf(source):
-        return None
-    records, minor, called = Records(source), list[int](), list[int]()
-    own = 2 * len(records.samples)
-    for variant in it.islice(records.of(records.samples[:1]), _GLANCE):
-        count, total = variant.INFO.get("AC"), variant.INFO.get("AN")
-        if not isinstance(total, int) or (total <= own and not called):
+    minor, called, own = list[int](), list[int](), 2 * len(source.samples)
+    for count, total in source.cohort_counts(_GLANCE).tolist():
+        if total < 0 or (total <= own and not called):
             return None
-        if isinstance(count, int) and 0 < count < total:
+        if 0 < count < total:
             minor.append(min(count, total - count))
             called.append(total)
             if minor[-1] == 1 and minor.count(1) > _GLANCE // 500:

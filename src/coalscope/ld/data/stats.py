@@ -13,9 +13,9 @@ from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
 from coalscope.core.text import counted, name_list
 from coalscope.genome.maps import genetic_map
-from coalscope.genotypes import pieces
-from coalscope.genotypes.formats.fasta import is_fasta
-from coalscope.genotypes.sources import SiteChoice, sample_table, sources_of
+from coalscope.genotypes import partitions
+from coalscope.genotypes.source import Source
+from coalscope.genotypes.sources import SiteChoice, open_sources, sample_table, workers
 from coalscope.ld.data.block_sums import Tally
 from coalscope.ld.data.layout import Layout
 from coalscope.ld.data.statsfile import INBRED, Stats, Unfinished
@@ -55,14 +55,13 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    sources, maps, edges = sources_of(genotypes), each_once(map), basis.checked_edges(bins)
+    sources, maps, edges = open_sources(genotypes), each_once(map), basis.checked_edges(bins)
     members = _members(sources, samples, populations, phased)
     if (distances := genetic_map(maps, rate)) is None:
         raise InputError("give genetic distances with either --map or --rate.")
     choice = SiteChoice.read(region, keep, mask)
-    inputs = [*sources, samples, *maps, keep, mask]
+    inputs = [*(x.given for x in sources), samples, *maps, keep, mask]
     options = {"rate": rate, "region": region, "populations": list(members), "bins": edges}
-    has_pipe = any(pieces.is_pipe(source) for source in sources)
     unfinished = Unfinished(
         stretches=[],
         calls=[],
@@ -78,16 +77,16 @@ def stats(
             "ld.stats", inputs, options | {"phased": phased}, part=part, checkpoints=checkpoints
         )
         layout = Layout(tuple(len(x) for x in members.values()), edges, phased)
-        plan = pieces.plan(sources, choice.region, run.count)
+        plan = partitions.plan(sources, choice.region, run.count)
         job = Survey(
             members=members,
             layout=layout,
             choice=choice,
             genetic_map=distances,
             pieces=plan,
-            glanced=pieces.plan(sources, choice.region) if run.index == 1 < run.count else plan,
+            glanced=partitions.plan(sources, choice.region) if run.index == 1 < run.count else plan,
         )
-        found = run.map(job, run.share(job.tasks(in_one=has_pipe)), Tally, "Summing pairs of sites")
+        found = run.map(job, run.share(job.tasks()), Tally, "Summing pairs of sites")
         tally = Tally.total([Tally.empty(members, layout.no_blocks()), *found])
         blank = Stats(
             samples=members,
@@ -108,22 +107,25 @@ def stats(
         )
         return blank.holding(tally) if run.part else blank.finished(tally)
 
-    with pieces.workers(sources, jobs, scheduler):
+    with workers(sources, jobs, scheduler):
         found = survey(phased)
         if found.part:
             return found
-        if found.has_false_phase() and not has_pipe:
+        if found.has_false_phase():
             log.warning(f"The {INBRED}: using genotypes.")
             found = survey(False)
     return found.vetted()
 
 
 def _members(
-    sources: list[Any], samples: TableSource | None, populations: Sequence[str] | None, phased: bool
+    sources: list[Source],
+    samples: TableSource | None,
+    populations: Sequence[str] | None,
+    phased: bool,
 ) -> dict[str, list[str]]:
     if not sources:
         raise InputError("give a VCF, a BCF or a tree sequence.")
-    for source in filter(is_fasta, sources):
+    for source in (x.name for x in sources if x.is_alignment):
         raise InputError("an alignment has no genetic distances.", "Use a VCF.", file=source)
     if (table := sample_table(sources, samples)) is None:
         raise InputError("give --samples, the table of each sample's population.")

@@ -14,7 +14,7 @@ from coalscope.core.errors import InputError
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.maps import GeneticMap
 from coalscope.genotypes.counts import Counts
-from coalscope.genotypes.pieces import Piece
+from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality import calls, kinship
 from coalscope.genotypes.quality.frequency_filters import glance
 from coalscope.genotypes.sites import SiteReader, Sites, bundled
@@ -42,13 +42,13 @@ class Survey:
     layout: Layout
     choice: SiteChoice
     genetic_map: GeneticMap
-    pieces: Sequence[Piece]
-    glanced: Sequence[Piece]  # the same, but cut as for a run without parts
+    pieces: Sequence[Partition]
+    glanced: Sequence[Partition]  # the same, but cut as for a run without parts
 
-    def tasks(self, *, in_one: bool) -> list[Task]:
+    def tasks(self) -> list[Task]:
         """A single task glances as it sums, and so reads nothing twice."""
         every = range(len(self.pieces))
-        if in_one or len(every) == 1:
+        if len(every) == 1:
             return [Task(every)]
         each = [Task(range(i, i + 1), where=repr(self.pieces[i])) for i in every]
         return [Task(every, is_glance=True), *each]
@@ -132,12 +132,12 @@ class _Walk:
                 if not self._is_glancing:
                     return
 
-    def _open(self, piece: Piece) -> tuple[SiteReader, list[IntArray]]:
+    def _open(self, piece: Partition) -> tuple[SiteReader, list[IntArray]]:
         """A reader, and each population's samples in its batches."""
         members = self._survey.members.values()
         reader = piece.open([*it.chain(*members)])
         if self._is_glancing and self._is_filtered is None:
-            cohort = reader.can_reopen and glance(piece.located(), at_calls=reader.has_others)
+            cohort = glance(piece.source, at_calls=reader.has_others)
             self._is_filtered = bool(cohort and cohort.is_filtered)
         return reader, np.split(reader.columns, np.cumsum([*map(len, members)])[:-1])
 
@@ -189,7 +189,7 @@ class _Walk:
         for batch in it.takewhile(lambda _: self._is_glancing, batches):
             self._match(batch, columns)
 
-    def _add_partners(self, later: Sequence[Piece]) -> None:
+    def _add_partners(self, later: Sequence[Partition]) -> None:
         """Read on past the task's end, for as long as sites can pair with its own."""
         region, stretch = self._survey.choice.region, len(self._extents) - 1
         own = self._survey.genetic_map.of(self._place[0], is_first=True)

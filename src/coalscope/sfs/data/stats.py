@@ -16,12 +16,13 @@ from coalscope.core.errors import InputError, check_range, choose, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.reading import TableSource
 from coalscope.core.text import name_list
-from coalscope.genome.chromosomes import chromosome_in, chromosome_key
+from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.spectrum_files import LARGEST_SAMPLE
-from coalscope.genotypes import pieces
-from coalscope.genotypes.formats import fasta, trees
+from coalscope.genotypes import partitions
 from coalscope.genotypes.quality.frequency_filters import glance
-from coalscope.genotypes.sources import SiteChoice, open_sites, sample_table, sources_of
+from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.source import Source
+from coalscope.genotypes.sources import SiteChoice, open_sources, sample_table, workers
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.data.tasks import Survey, Tables
@@ -66,13 +67,13 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    sources = sources_of(genotypes)
+    sources = open_sources(genotypes)
     is_alignment = _are_alignments(sources)
     members, outside = _members(sources, samples, name_list(populations), name_list(outgroup))
     if is_alignment:
         _check_names(sources, [*it.chain(*(members or {}).values()), *outside])
-    named = members or {EVERYONE: _everyone(sources[0], outside)}
-    is_known = members is not None or not (is_alignment or pieces.is_pipe(sources[0]))
+    named = members or {EVERYONE: SiteReader(sources[0], None, None, outside).kept}
+    is_known = members is not None or not is_alignment
     asked_calls = (
         None if calls in (None, "auto") else choose("calls", str(calls), site_counts.CALLS)
     )
@@ -88,9 +89,9 @@ def stats(
         "pair_distance": pair_distance,
         "region": region,
     }
-    inputs = [*sources, samples, keep, mask]
+    inputs = [*(x.given for x in sources), samples, keep, mask]
     run = parts.Run("sfs.stats", inputs, options, part=part, checkpoints=checkpoints)
-    can_repeat = run.part is None and not any(map(pieces.is_pipe, sources))
+    can_repeat = run.part is None
 
     def tables(sizes: list[int], calls: list[str]) -> Tables:
         return _checked(Tables(sizes=sizes, calls=calls, joint=joint, pair_distance=pair_distance))
@@ -106,13 +107,13 @@ def stats(
             calls=[asked_calls] if asked_calls else list(ways),
             tables=wanted,
         )
-        with pieces.workers(sources, jobs, scheduler):
+        with workers(sources, jobs, scheduler):
             return msgspec.structs.asdict(_run(job, sources, run)) | {"part": run.part}
 
     guess = None
     if joint or pair_distance is not None:
         if not (asked_sizes or can_repeat):
-            cause = "with --part or a pipe, a joint or two-site spectrum needs --sample-size."
+            cause = "with --part, a joint or two-site spectrum needs --sample-size."
             raise InputError(cause, "A run on a small --region shows a good one.")
         likely = asked_calls or ("haploid" if is_alignment else "outbred")
         full = [max(len(x) * (2 if likely == "outbred" else 1), 2) for x in named.values()]
@@ -126,7 +127,7 @@ def stats(
         asked_calls=asked_calls,
         asked_folded=folded,
         tables=None,
-        filter=None if pieces.is_pipe(sources[0]) else sampling.Filter.on(glance(sources[0])),
+        filter=sampling.Filter.on(glance(sources[0])),
         provenance=run.record(),
     )
     if run.part is not None:
@@ -138,19 +139,18 @@ def stats(
     best = tables([max(found.sample_size(x), 2) for x in named], [*map(found.calls, named)])
     if best == guess:
         return msgspec.structs.replace(found, tables=guess)
-    if not can_repeat:
-        cause = f"the samples seem {listing(dict.fromkeys(best.calls))}, and a pipe is read once."
-        raise InputError(cause, "Give --calls.")
     log.info("Reading again, to count the joint or two-site spectrum at this sample size.")
     return msgspec.structs.replace(found, **survey(best), tables=best)
 
 
-def _run(survey: Survey, sources: list[Any], run: parts.Run) -> site_counts.Tallies:
+def _run(survey: Survey, sources: list[Source], run: parts.Run) -> site_counts.Tallies:
     tables, region = survey.tables, survey.choice.region
     if tables and tables.pair_distance:  # a cut would part some pairs
-        mine = run.share([pieces.Piece(source, i, region) for i, source in enumerate(sources)])
+        mine = run.share(
+            [partitions.Partition(source, i, region) for i, source in enumerate(sources)]
+        )
     else:
-        mine = run.share(pieces.plan(sources, region, run.count))
+        mine = run.share(partitions.plan(sources, region, run.count))
     # Every task's result is held until the end, so large tables mean fewer tasks.
     most = int(np.clip(4 * MOST_CELLS // (tables.cells if tables else 1), 2, 256))
     step = -(-len(mine) // most) or 1
@@ -159,16 +159,16 @@ def _run(survey: Survey, sources: list[Any], run: parts.Run) -> site_counts.Tall
     return site_counts.add(run.map(survey, tasks, site_counts.Tallies, label))
 
 
-def _are_alignments(sources: list[Any]) -> bool:
+def _are_alignments(sources: list[Source]) -> bool:
     if not sources:
         raise InputError("give a VCF, a FASTA alignment or a tree sequence.")
-    if len(kinds := set(map(fasta.is_fasta, sources))) > 1:
+    if len(kinds := {x.is_alignment for x in sources}) > 1:
         raise InputError("alignments and genotypes are mixed.", "Count each kind on its own.")
     return kinds.pop()
 
 
 def _members(
-    sources: list[Any], samples: TableSource | None, populations: list[str], outgroup: list[str]
+    sources: list[Source], samples: TableSource | None, populations: list[str], outgroup: list[str]
 ) -> tuple[dict[str, list[str]] | None, list[str]]:
     """Samples by population, if there is a table, and the outgroup's samples."""
     if (table := sample_table(sources, samples)) is None:
@@ -191,20 +191,16 @@ def _members(
     return members, list(outside)
 
 
-def _everyone(source: Any, outgroup: list[str]) -> list[str]:
-    return [] if pieces.is_pipe(source) else open_sites(source, None, None, outgroup).kept
-
-
-def _check_names(alignments: list[Any], names: list[str]) -> None:
+def _check_names(alignments: list[Source], names: list[str]) -> None:
     """A sample may be absent from some loci, but not from all."""
     absent = dict.fromkeys(names)
-    for path in alignments:
+    for source in alignments:
         if not absent:
             return
-        present = set(listed := fasta.names_in(path))
+        present = set(listed := source.samples)
         absent = {name: None for name in absent if name not in present}
     if absent:
-        cause = f"no sequence is named {listing(absent)}; {path} has {listing(listed, 4)}."
+        cause = f"no sequence is named {listing(absent)}; {source.name} has {listing(listed, 4)}."
         raise InputError(cause, "Mend the sample table or --outgroup, or choose --populations.")
 
 
@@ -234,20 +230,19 @@ def _checked(tables: Tables) -> Tables:
     return tables
 
 
-def _chromosomes(sources: list[Any], loci: list[str]) -> list[str]:
+def _chromosomes(sources: list[Source], loci: list[str]) -> list[str]:
     """The names that a BED file may use."""
-    stems = [fasta.locus_of(x) for x in sources if fasta.is_fasta(x)]
-    paths = [x if isinstance(x, str | PathLike) else "" for x in sources if trees.is_trees(x)]
-    return [*loci, *stems, *(chromosome_in(str(x)) or "1" for x in paths)]
+    return [*loci, *(x.chromosome for x in sources if x.chromosome)]
 
 
-def _locus_names(sources: list[Any]) -> list[str | None]:
+def _locus_names(sources: list[Source]) -> list[str | None]:
     """An alignment or a tree sequence is a locus, named after its file, and folder if need be."""
-    paths = [
-        Path(x) if isinstance(x, str | PathLike) else Path(f"tree sequence {i}")
+    stems = [
+        x.locus if isinstance(x.given, str | PathLike) else f"{x.name} {i}"
         for i, x in enumerate(sources, 1)
     ]
-    stems = [fasta.locus_of(path) if fasta.is_fasta(path) else path.stem for path in paths]
     times = Counter(stems)
-    names = [x if times[x] == 1 else str(path.parent / x) for x, path in zip(stems, paths)]
-    return [x if trees.is_trees(s) or fasta.is_fasta(s) else None for x, s in zip(names, sources)]
+    return [
+        str(Path(source.name).parent / x) if x and times[x] > 1 else x
+        for x, source in zip(stems, sources)
+    ]

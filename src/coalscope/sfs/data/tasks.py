@@ -14,9 +14,10 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import check_range
 from coalscope.genome.chromosomes import chromosome_key
-from coalscope.genotypes.pieces import Piece
+from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.sites import THIRD, UNKNOWN, SiteReader, Sites, bundled
+from coalscope.genotypes.sites import SiteReader, Sites, bundled
+from coalscope.genotypes.source import THIRD, UNKNOWN
 from coalscope.genotypes.sources import SiteChoice
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tallies
@@ -72,7 +73,7 @@ class Survey:
     calls: list[str]  # the ways of counting alleles that may be wanted
     tables: Tables | None
 
-    def __call__(self, pieces: Sequence[Piece]) -> Tallies:
+    def __call__(self, pieces: Sequence[Partition]) -> Tallies:
         flat, dropped = np.zeros(self.tables.cells if self.tables else 0), Counter[str]()
         found, waiting, kin = [self._nothing()], 0, kinship.no_sums(self.names)
         for piece in pieces:

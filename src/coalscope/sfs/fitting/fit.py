@@ -15,7 +15,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import read_spectrum
-from coalscope.genotypes.formats import fasta, trees
+from coalscope.genotypes.formats import holds_genotypes, source_of
 from coalscope.inference import results
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import Optimum
@@ -79,10 +79,10 @@ class Data:
     ) -> None:
         self.lump, self.stats_provenance, self._of_kin = lump, None, list[str]()
         file = source if isinstance(source, str | PathLike) else None
-        if trees.is_trees(source):
+        if holds_genotypes(source):
+            if source_of(source).populations() is None:
+                raise InputError("this holds genotypes.", "Count them with `sfs stats`.", file=file)
             source = stats.stats(source)
-        elif fasta.is_fasta(file) or str(file).lower().endswith((".vcf", ".vcf.gz", ".bcf")):
-            raise InputError("this holds genotypes.", "Count them with `sfs stats`.", file=file)
         elif file is not None and storage.kind_of(file) == storage.STATS:
             source = Stats.load(file)
         if isinstance(source, Stats):

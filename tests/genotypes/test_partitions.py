@@ -1,4 +1,4 @@
-"""However a file is stored and cut, its pieces hold each record once."""
+"""However a file is stored and cut, its partitions hold each record once."""
 
 import gzip
 import shutil
@@ -11,7 +11,8 @@ import pytest
 
 from coalscope import InputError
 from coalscope.genome.chromosomes import Region
-from coalscope.genotypes import pieces
+from coalscope.genotypes import partitions
+from coalscope.genotypes.sources import open_sources
 from tests.helpers import genotype_records, vcf_text
 
 PEOPLE = [f"s{i}" for i in range(30)]
@@ -39,10 +40,18 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def small_slices(monkeypatch):
-    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BYTES", 70_000)
-    monkeypatch.setattr("coalscope.genotypes.formats.slices.SLICE_BASES", 1)
-    monkeypatch.setattr("coalscope.genotypes.formats.records._PORTION", 16_000)
+def small_partitions(monkeypatch):
+    monkeypatch.setattr("coalscope.genotypes.source.Source.partition_calls", 25_000)
+    monkeypatch.setattr("coalscope.genotypes.partitions.SHORTEST_BP", 1)
+    monkeypatch.setattr("coalscope.genotypes.formats.vcf.PORTION_BYTES", 16_000)
+
+
+def plan(paths, *arguments):
+    return partitions.plan(open_sources(paths), *arguments)
+
+
+def whole(path, region):
+    return [partitions.Partition(*open_sources(path), 0, region)]
 
 
 def read(plan):
@@ -56,23 +65,25 @@ def read(plan):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("region", [None, "1", "chr2:400001-900001", "scaffold", "absent"])
-def test_pieces_hold_what_the_whole_file_does(folder, kind, region):
+def test_partitions_hold_what_the_whole_file_does(folder, kind, region):
     region = region and Region.parse(region)
-    wanted = read([pieces.Piece(folder / "x.vcf", 0, region)])
+    wanted = read(whole(folder / "x.vcf", region))
     for parts in (1, 7):
-        assert read(pieces.plan([folder / kind], region, parts)) == wanted
+        found = read(plan([folder / kind], region, parts))
+        # A BCF's partitions follow the order of chromosomes in its header.
+        assert sorted(found) == sorted(wanted) if kind == "indexed.bcf" else found == wanted
 
 
 @pytest.mark.parametrize("kind", [x for x in KINDS if x != "x.bcf"])
-def test_there_is_a_piece_for_every_part(folder, kind):
-    assert len(pieces.plan([folder / kind], None, 7)) >= 7
+def test_there_is_a_partition_for_every_part(folder, kind):
+    assert len(plan([folder / kind], None, 7)) >= 7
 
 
 @pytest.mark.parametrize("kind", ["indexed.vcf.gz", "indexed.bcf"])
 def test_with_an_index_a_region_needs_little_of_the_file(folder, kind):
-    plan = pieces.plan([folder / kind], Region("1", 1000, 50_000))
-    unbounded = [pieces.Piece(x.source, 0, None, x.share) for x in plan]
-    assert len(read(plan)) <= len(read(unbounded)) < 600
+    cut = plan([folder / kind], Region("1", 1000, 50_000))
+    unbounded = [partitions.Partition(x.source, 0, None, x.share) for x in cut]
+    assert len(read(cut)) <= len(read(unbounded)) < 600
 
 
 @pytest.mark.parametrize("kind", ["indexed.vcf.gz", "indexed.bcf"])
@@ -83,7 +94,7 @@ def test_an_index_of_another_file_loses_nothing(folder, tmp_path, kind):
     pysam.bcftools.index(str(few))
     shutil.copy(f"{few}.csi", f"{path}.csi")
     for region in (None, Region("1")):
-        assert read(pieces.plan([path], region)) == read([pieces.Piece(path, 0, region)])
+        assert read(plan([path], region)) == read(whole(path, region))
 
 
 @pytest.mark.parametrize("kind", ["indexed.vcf.gz", "indexed.bcf"])
@@ -94,7 +105,7 @@ def test_a_damaged_block_is_refused(folder, tmp_path, kind):
     content[len(content) * 2 // 3] ^= 0xFF
     (tmp_path / kind).write_bytes(content)
     with pytest.raises(InputError, match="malformed or cut short"):
-        read(pieces.plan([tmp_path / kind], None))
+        read(plan([tmp_path / kind], None))
 
 
 def test_disorder_is_refused_wherever_the_cuts_fall(write):
@@ -104,7 +115,7 @@ def test_disorder_is_refused_wherever_the_cuts_fall(write):
         positions[[swap, swap + 1]] = positions[[swap + 1, swap]]
         path = write("x.vcf", vcf_text(PEOPLE, genotype_records(positions, alleles)))
         with pytest.raises(InputError, match="out of order"):
-            read(pieces.plan([path], None, 12))
+            read(plan([path], None, 12))
 
 
 def test_reading_leaves_no_file_open(folder):
@@ -112,11 +123,11 @@ def test_reading_leaves_no_file_open(folder):
         return any(file.path.startswith(str(folder)) for file in psutil.Process().open_files())
 
     for kind in KINDS:
-        batches = iter(pieces.plan([folder / kind], None)[0].open(PEOPLE))
+        batches = iter(plan([folder / kind], None)[0].open(PEOPLE))
         next(batches)
         del batches
         assert not is_open()
-        assert read(pieces.plan([folder / kind], None)) and not is_open()
+        assert read(plan([folder / kind], None)) and not is_open()
 
 
 @pytest.mark.parametrize(
@@ -137,5 +148,5 @@ def test_reading_leaves_no_file_open(folder):
 def test_line_ends_and_empty_lines_change_nothing(write, edit, parts):
     alleles = np.random.default_rng(3).integers(2, size=(40, 30, 2))
     text = vcf_text(PEOPLE, genotype_records(range(1, 41), alleles))
-    found = read(pieces.plan([write("edited.vcf", edit(text))], None, parts))
-    assert len(found) == 40 and found == read(pieces.plan([write("x.vcf", text)], None))
+    found = read(plan([write("edited.vcf", edit(text))], None, parts))
+    assert len(found) == 40 and found == read(plan([write("x.vcf", text)], None))

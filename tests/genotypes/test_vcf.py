@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 
 import cyvcf2
 import pysam
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 from coalscope import InputError
 from coalscope.genome.chromosomes import Region
 from coalscope.genotypes import sites
-from coalscope.genotypes.formats import vcf
+from coalscope.genotypes.source import THIRD, UNKNOWN
+from coalscope.genotypes.sources import open_sources
 from tests.helpers import vcf_text
 from tests.reference import vcf as slow
 
@@ -18,8 +20,12 @@ NAMES = ["a", "b", "c"]
 GOOD = "1 5 A C . 0/1 0/0 1/1"
 
 
+def reader_of(path, *arguments):
+    return sites.SiteReader(*open_sources(path), *arguments)
+
+
 def read(path, region=None):
-    reader = vcf.VcfReader(path, NAMES, region)
+    reader = reader_of(path, NAMES, region)
     return [site for s in reader for site in zip(s.positions.tolist(), s.alleles.tolist())]
 
 
@@ -42,12 +48,11 @@ def test_sites_match_a_plain_reading_of_the_text(tmp_path_factory, rows):
 
 @given(st.lists(records, min_size=1, max_size=20), st.sets(st.sampled_from(NAMES), min_size=1))
 def test_bare_genotypes_read_as_they_do_beside_other_fields(tmp_path_factory, rows, chosen):
-    """Only the second file's calls are parsed by htslib."""
     bare = vcf_text(NAMES, [f"1 {position} {rest}" for position, rest in enumerate(rows, 1)])
     found, path = [], tmp_path_factory.getbasetemp() / "any.vcf"
-    for text in (bare, bare.replace("\tGT\t", "\tGT:DP\t")):
+    for text in (bare, re.sub(r"([/|].)", r"\1:7", bare.replace("\tGT\t", "\tGT:DP\t"))):
         path.write_text(text)
-        reader = vcf.VcfReader(path, sorted(chosen), None)
+        reader = reader_of(path, sorted(chosen), None)
         arrays = [x.tolist() for s in reader for x in (s.positions, s.alleles, s.unphased)]
         found.append((arrays, reader.dropped))
     assert found[0] == found[1]
@@ -168,20 +173,20 @@ def test_an_absent_sample_is_named(write):
 
 @pytest.mark.parametrize(
     ("tag", "ancestral"),
-    [("A", 0), ("c", 1), ("C|||", 1), ("G", sites.THIRD)]
-    + [(tag, sites.UNKNOWN) for tag in (".", "N", "-", ".|||", "?", "p.G12D")],
+    [("A", 0), ("c", 1), ("C|||", 1), ("G", THIRD)]
+    + [(tag, UNKNOWN) for tag in (".", "N", "-", ".|||", "?", "p.G12D")],
 )
 def test_the_ancestral_allele_is_read_in_its_real_spellings(write, tag, ancestral):
     path = write("x.vcf", vcf_text(NAMES, [GOOD]).replace(".\tGT\t", f"AA={tag}\tGT\t"))
-    assert next(iter(vcf.VcfReader(path, NAMES, None, ()))).ancestral.tolist() == [ancestral]
+    assert next(iter(reader_of(path, NAMES, None, ()))).ancestral.tolist() == [ancestral]
 
 
 def test_an_outgroup_gives_the_ancestral_allele_and_is_no_part_of_the_sample(write):
     calls = ["0/0 0/1 0/0", "1/1 0/1 0/0", "2/2 0/1 0/0", "0/1 0/1 0/0", "./. 0/1 0/0"]
     calls += ["2/2 1/2 1/1", "1/1 0/0 0/0", "0/0 0/0 0/0"]
     lines = [f"1 {i} A C,G . {row}" for i, row in enumerate(calls, 1)]
-    reader = vcf.VcfReader(write("x.vcf", vcf_text(NAMES, lines)), None, None, ["a"])
+    reader = reader_of(write("x.vcf", vcf_text(NAMES, lines)), None, None, ["a"])
     (found,) = reader
-    assert found.ancestral.tolist() == [0, 1, sites.THIRD, sites.UNKNOWN, sites.UNKNOWN, 1]
+    assert found.ancestral.tolist() == [0, 1, THIRD, UNKNOWN, UNKNOWN, 1]
     assert found.alleles.tolist() == [[0, 1, 0, 0]] * 6
     assert +reader.dropped == {"fixed for a derived allele": 1, "not variable": 1}

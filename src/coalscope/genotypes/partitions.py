@@ -1,0 +1,115 @@
+"""Genotypes cut into partitions that can be read independently.
+
+Partitions are ranges of offsets that meet exactly, so no record is lost even from a faulty file.
+"""
+
+import itertools as it
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from coalscope.genome.chromosomes import Region, chromosome_key
+from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.source import Place, Source
+
+SHORTEST_BP = 1_000_000  # far more than lie between a pair of sites, which are read twice at a cut
+MOST_PARTITIONS = 2048  # of one source, unless more are asked for
+
+_END = Place(2**62)
+_CALLS_PER_RECORD = 20  # the cost of a record itself, beside that of its calls
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Its `repr` tells it from any other partition of the same inputs, wherever they are stored."""
+
+    source: Source = field(repr=False)
+    number: int  # the source's place among all, from 0
+    region: Region | None
+    share: range | None = None  # of the source's offsets; None is all of it
+
+    def open(
+        self, samples: Sequence[str] | None, outgroup: Sequence[str] | None = None
+    ) -> SiteReader:
+        return SiteReader(self.source, samples, self.region, outgroup, self.share)
+
+
+def plan(sources: Sequence[Source], region: Region | None, fewest: int = 1) -> list[Partition]:
+    """Partitions in order, which between them hold each record once, and never split a position.
+
+    There are `fewest` or more, where the sources allow.
+    """
+    sizes = [x.estimated_records + 1 for x in sources]
+    total = sum(sizes)
+    return [
+        Partition(source, number, region, share)
+        for number, (source, size) in enumerate(zip(sources, sizes))
+        for share in _shares(source, region, math.ceil(fewest * size / total))
+    ]
+
+
+def _shares(source: Source, region: Region | None, fewest: int) -> Sequence[range | None]:
+    region = region if source.is_sorted else None
+    is_whole = fewest == 1 and not region and _worth(source, 1) == 1
+    if is_whole or not (whole := source.offsets()):
+        return [None]
+    (first,) = source.places([whole.start], lambda places: next(places, _END))
+    start, stop = first._replace(offset=whole.start), _END
+    for _ in range(2 if region else 0):
+        if not (held := _holding(_cuts(source, start, stop, whole, 64), region)):
+            return [range(0)]  # its samples are still checked
+        start, stop = held[0][0], held[-1][1]
+    count = _worth(source, (min(stop.offset, whole.stop) - start.offset) / len(whole))
+    cuts = _far_apart(_cuts(source, start, stop, whole, count))
+    if fewest > 1 and len(cuts) <= 4 * fewest:  # a multiple of `fewest` is shared equally
+        cuts = _cuts(source, start, stop, whole, math.ceil((len(cuts) - 1) / fewest) * fewest)
+    return [range(a.offset, b.offset) for a, b in _holding(cuts, region)] or [range(0)]
+
+
+def _worth(source: Source, fraction: float) -> int:
+    """How many tasks this much of a source is worth. No worker would start for only a few."""
+    if source.is_sequential or not source.estimated_records:
+        return 1
+    calls = fraction * source.estimated_records * (len(source.samples) + _CALLS_PER_RECORD)
+    count = min(int(calls // source.partition_calls), MOST_PARTITIONS)
+    return count if count >= 4 else 1
+
+
+def _cuts(source: Source, start: Place, stop: Place, whole: range, count: int) -> list[Place]:
+    """The ends of up to `count` stretches of nearly equal size."""
+    width = min(stop.offset, whole.stop) - start.offset
+    near = (start.offset + width * i // count for i in range(1, count))
+    found = {x for x in source.places(near, _first_cut) if start.offset < x.offset < stop.offset}
+    return [start, *sorted(found), stop]
+
+
+def _first_cut(places: Iterator[Place]) -> Place:
+    """A cut parts two records that are in order, so that it cannot hide disorder."""
+    for before, after in it.pairwise(places):
+        is_new = chromosome_key(before.chromosome) != chromosome_key(after.chromosome)
+        if is_new or (before.chromosome == after.chromosome and before.position < after.position):
+            return after
+    return _END
+
+
+def _far_apart(cuts: list[Place]) -> list[Place]:
+    kept = cuts[:1]
+    for cut in cuts[1:-1]:
+        if cut.chromosome != kept[-1].chromosome or cut.position - kept[-1].position >= SHORTEST_BP:
+            kept.append(cut)
+    return [*kept, cuts[-1]]
+
+
+def _holding(cuts: list[Place], region: Region | None) -> list[tuple[Place, Place]]:
+    """The stretches of a sorted source that may hold some of a region."""
+    if region is None:
+        return list(it.pairwise(cuts))
+    on_it = {x for x in cuts if chromosome_key(x.chromosome) == chromosome_key(region.chromosome)}
+
+    def may_hold(start: Place, stop: Place) -> bool:
+        if start not in on_it and stop not in on_it:
+            return not on_it and start.chromosome != stop.chromosome
+        first, after = (x.position if x in on_it else y for x, y in ((start, 0), (stop, math.inf)))
+        return first <= region.last and after > region.first
+
+    return [pair for pair in it.pairwise(cuts) if may_hold(*pair)]
