@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks import OUTSIDE, Timing, once, warm
 from coalscope import ld
+from coalscope.demography import models
 from coalscope.ld.models.basis import DEFAULT_BINS
 from tests.helpers import DATA
 
@@ -74,7 +75,8 @@ def out_of_africa():
     places += [{"demes": {"OOA": "start_time"}}, *({"migrations": {i: "rate"}} for i in range(4))]
     parameters = {"parameters": [{"name": f"p{i}", "values": [x]} for i, x in enumerate(places)]}
     files = {"model": DATA / "ld_model" / "three_ooa.yaml", "parameters": parameters}
-    truth = {name: p.start for name, p in ld.templates.Template(**files).space.parameters.items()}
+    space = models.load(*files.values(), None, {}).space
+    truth = {name: p.start for name, p in space.parameters.items()}
     exact = ld.expected(files["model"], samples=["AFR", "EUR", "EAS"])
     means = [*np.transpose([x / exact["pi2_0_0_0_0"] for key, x in exact.items() if key[0] != "H"])]
     means.append(np.array([x / exact["H_0_0"] for key, x in exact.items() if key[0] == "H"]))

@@ -11,7 +11,6 @@ import numpy as np
 import coalscope
 from benchmarks import OUTSIDE, Timing, command, once, warm
 from coalscope import ld
-from coalscope.demography.templates import Template
 from coalscope.ld.models.basis import DEFAULT_BINS
 from verification import ld_coverage, regions
 
@@ -35,8 +34,8 @@ def beside_moments(vcf, table, genetic_map, populations, bins):
 
 def megabase(folder):
     vcf, table, genetic_map = (folder / name for name in ("mb.vcf", "pops.txt", "flat.map"))
-    truth, samples = ld_coverage.STUDIES["split"][2:]
-    region = regions.simulate(Template(**ld_coverage.model_of("split")).graph(truth), samples, 1)
+    samples = ld_coverage.STUDIES["split"][3]
+    region = regions.simulate(ld_coverage.graph_of("split"), samples, 1)
     regions.write_vcf(vcf, [region], regions.sample_table(table, samples))
     genetic_map.write_text("Position(bp)\tMap(cM)\n0\t0\n1000001\t1.5000016\n")
     theirs, _, difference = beside_moments(vcf, table, genetic_map, list(samples), DEFAULT_BINS)

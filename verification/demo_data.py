@@ -3,12 +3,11 @@
 import gzip
 from pathlib import Path
 
-import demes
 import msprime
 import pandas as pd
 
 from coalscope import demo, ibd
-from coalscope.demography.templates import Template
+from coalscope.demography import models
 
 FOLDER = Path(demo.__file__).parent / "data"
 
@@ -30,8 +29,10 @@ def segments():
 
 
 def genotypes(regions=60, length=500_000):
-    model = Template(FOLDER / "model.yaml", FOLDER / "parameters.yaml")
-    history = msprime.Demography.from_demes(demes.Graph.fromdict(model.document(demo.TRUTH["ld"])))
+    graph, _ = models.build(
+        FOLDER / "model.yaml", FOLDER / "parameters.yaml", demo.TRUTH["ld"], None
+    )
+    history = msprime.Demography.from_demes(graph)
     samples = {"north": 8, "south": 8}
     names = {f"{pop}{i + 1}": pop for pop, count in samples.items() for i in range(count)}
     lines = ["##fileformat=VCFv4.2", '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">']

@@ -12,7 +12,6 @@ import demes
 import numpy as np
 
 from coalscope import ld
-from coalscope.demography.templates import Template
 from verification import Check, coverage, covers, regions
 
 MISSING = 0.1
@@ -85,10 +84,13 @@ def model_of(name):
     }
 
 
+def graph_of(name):
+    return demes.Graph.fromdict(model_of(name)["model"])
+
+
 def simulated(name):
-    truth, samples = STUDIES[name][2:]
     count = 10_000 if name == "admixture" else 2500
-    return regions.cached(name, Template(**model_of(name)).graph(truth), samples, count)
+    return regions.cached(name, graph_of(name), STUDIES[name][3], count)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import tempfile
 import numpy as np
 
 from coalscope import api, ld
+from coalscope.demography import models
 from verification import Check, coverage, regions
 from verification.ld_coverage import STUDIES, coverages, fits, model_of, pool, simulated
 
@@ -89,7 +90,7 @@ def tests():
         return Check(kept.name, 1 - kept.value, 0, 1 - kept.low)
 
     def constant(values, samples):
-        graph, _ = ld.models.build(
+        graph, _ = models.build(
             "snm" if len(samples) == 1 else "split-mig", None, values, list(samples)
         )
         return regions.stats_of(

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from coalscope import ld
-from coalscope.ld.models import joint_spectrum, theory
+from coalscope.demography import timeline
+from coalscope.ld.models import joint_spectrum
 from tests.reference import ld as slow
 
 MODEL = demes.loads("""
@@ -54,7 +55,7 @@ def test_two_locus_statistics_match(stats):
 
 
 def test_the_joint_spectrum_matches(stats):
-    wanted = joint_spectrum.expected(theory.make_plan(MODEL, SAMPLES), [4, 4])
+    wanted = joint_spectrum.expected(timeline.steps(MODEL, SAMPLES), [4, 4])
     assert_ratios(
         joint_spectrum.folded_cells(stats.spectrum, 2), np.full((1000, 1), 3.9e5), 4e-8 * wanted
     )
@@ -62,7 +63,7 @@ def test_the_joint_spectrum_matches(stats):
 
 @pytest.mark.parametrize("sizes", [[2, 2], [4, 1]])
 def test_parities_give_the_spectrum_that_derived_and_ancestral_lineages_do(sizes):
-    plan = theory.make_plan(MODEL, SAMPLES)
+    plan = timeline.steps(MODEL, SAMPLES)
     wanted = joint_spectrum.folded_cells(slow.joint_spectrum(plan, sizes), 2)
     assert joint_spectrum.expected(plan, sizes) == pytest.approx(wanted, 1e-7)
 
@@ -77,7 +78,7 @@ def projected(cells, sizes, smaller):
 
 
 def test_the_spectrum_projects_to_smaller_ones_and_to_heterozygosity():
-    plan, found = theory.make_plan(MODEL, SAMPLES), ld.expected(MODEL, samples=SAMPLES)
+    plan, found = timeline.steps(MODEL, SAMPLES), ld.expected(MODEL, samples=SAMPLES)
     large = joint_spectrum.expected(plan, [8, 8])
     assert projected(large, [8, 8], [2, 1]) == pytest.approx(
         joint_spectrum.expected(plan, [2, 1]), 1e-9
@@ -88,7 +89,7 @@ def test_the_spectrum_projects_to_smaller_ones_and_to_heterozygosity():
 
 def test_the_spectrum_of_islands_without_a_root_has_strobecks_heterozygosity():
     graph = ld.Builder.steady_state([500, 500], migration=1e-3).graph()
-    found = joint_spectrum.expected(theory.make_plan(graph, ["pop0", "pop1"]), [6, 6])
+    found = joint_spectrum.expected(timeline.steps(graph, ["pop0", "pop1"]), [6, 6])
     assert projected(found, [6, 6], [2, 0]) / 2 == pytest.approx([4000])
 
 

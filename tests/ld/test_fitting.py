@@ -7,7 +7,7 @@ import pytest
 
 from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
-from coalscope.demography.templates import Template
+from coalscope.demography import models
 from coalscope.ld.fitting import spectrum_file as outside_spectrum
 from tests.helpers import DEMO, exact_means
 
@@ -54,7 +54,7 @@ def test_the_jackknife_is_wider_than_the_sandwich_and_that_than_fishers(stats):
 
 
 def true_means(normaliser=0):
-    return exact_means(Template(**MODEL).graph(TRUTH["ld"]), ["north", "south"], normaliser)
+    return exact_means(*models.build(*MODEL.values(), TRUTH["ld"], ["north", "south"]), normaliser)
 
 
 @pytest.mark.parametrize("normaliser", [0, 1])

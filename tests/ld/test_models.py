@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, ld
-from coalscope.demography import catalogue, models
+from coalscope.demography import models
 from tests.helpers import exact_means
 
 TRUTHS = {
@@ -34,9 +34,9 @@ def test_each_built_in_model_finds_its_truth_from_the_data_alone(name):
 
 def test_a_built_in_model_says_how_many_populations_it_needs():
     with pytest.raises(InputError, match="for 2 populations, and there are 1"):
-        catalogue.built_in("split-mig", ["A"])
+        models.load("split-mig", None, ["A"], {})
     with pytest.raises(InputError, match="for 2 to 8 populations, and there are 9"):
-        catalogue.built_in("island", list("ABCDEFGHI"))
+        models.load("island", None, list("ABCDEFGHI"), {})
     with pytest.raises(InputError, match="Choose from snm"):
         models.load("split", None, None, {})
 

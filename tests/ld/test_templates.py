@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coalscope import InputError, ld
-from coalscope.demography.templates import Template
-from coalscope.inference.problem import Infeasible
+from coalscope import InputError
+from coalscope.demography import models, timeline
 
 MODEL = """
 time_units: years
@@ -40,7 +39,11 @@ def document():
     return found
 
 
-TEMPLATE = Template(document(), parameters())
+def template(model, file):
+    return models.load(model, file, None, {})
+
+
+TEMPLATE = template(document(), parameters())
 
 
 @given(
@@ -59,11 +62,14 @@ TEMPLATE = Template(document(), parameters())
 )
 def test_replacing_numbers_equals_resolving_afresh_in_any_order_of_events(values):
     fresh = demes.Graph.fromdict(TEMPLATE.document(values))
-    found, wanted = (
-        ld.expected(g, samples=["A", "B", "X"]) for g in (TEMPLATE.graph(values), fresh)
-    )
-    for name in wanted:
-        assert found[name] == pytest.approx(wanted[name], 1e-9)
+    samples = ["A", "B", "X", ("A", 450)]
+    assert TEMPLATE.plan(values, samples) == timeline.steps(fresh, samples)
+
+
+def test_a_plan_leaves_the_graphs_as_they_were():
+    before, values = TEMPLATE.first_graph.asdict(), TEMPLATE.space.values(TEMPLATE.space.start)
+    TEMPLATE.plan(values | {"NB": 77, "f": 0.9}, ["A"])
+    assert TEMPLATE.first_graph.asdict() == before
 
 
 def test_starts_and_units_come_from_the_model():
@@ -75,13 +81,13 @@ def test_starts_and_units_come_from_the_model():
 def test_the_order_that_demes_requires_becomes_a_constraint():
     assert TEMPLATE.space.orders == [("Tp", "TB")]
     assert TEMPLATE.space.parameters["TB"].lower == pytest.approx(200, 1e-4)
-    with pytest.raises(Infeasible):
-        TEMPLATE.graph(TEMPLATE.space.values(TEMPLATE.space.start) | {"Tp": 5000})
+    with pytest.raises(InputError, match="not a valid Demes model"):
+        TEMPLATE.plan(TEMPLATE.space.values(TEMPLATE.space.start) | {"Tp": 5000}, ["A"])
 
 
 def test_stated_constraints_are_kept():
     stated = parameters() | {"constraints": [{"params": ["T", "TB"], "constraint": "greater_than"}]}
-    assert ("TB", "T") in Template(document(), stated).space.orders
+    assert ("TB", "T") in template(document(), stated).space.orders
 
 
 @pytest.mark.parametrize(
@@ -103,13 +109,13 @@ def test_stated_constraints_are_kept():
 )
 def test_a_bad_parameter_file_is_refused(file, message):
     with pytest.raises(InputError, match=message):
-        Template(document(), file)
+        template(document(), file)
 
 
 def test_a_graphs_equal_migration_rates_can_be_fitted_apart():
     graph = demes.Graph.fromdict(document())
     places = {f"m{i}": {"migrations": {i: "rate"}} for i in range(3)}
-    found = Template(graph, parameters(places)).graph({"m0": 1e-3, "m1": 2e-3, "m2": 3e-3})
+    found = models.build(graph, parameters(places), {"m0": 1e-3, "m1": 2e-3, "m2": 3e-3}, None)[0]
     assert [x.rate for x in found.migrations] == [1e-3, 2e-3, 3e-3]
     assert [(x.source, x.dest, x.start_time) for x in found.migrations] == [
         (x.source, x.dest, x.start_time) for x in graph.migrations

@@ -6,6 +6,7 @@ import click
 
 from coalscope.cli import common
 from coalscope.cli.common import NAMES, NUMBERS, SAMPLED, SAMPLES, Columns, reporting, saved
+from coalscope.demography.catalogue import MODELS
 
 _bins = click.option(
     "--bins", type=NUMBERS, help="Edges in Morgans.  [default: 0,1e-6,2e-6,5e-6,...,1e-3]"
@@ -15,8 +16,7 @@ _model = common.options(
         "--model",
         metavar="NAME|FILE.yaml|FILE.py:NAME",
         required=True,
-        help="snm, two-epoch, three-epoch, growth, bottlegrowth, epochs, split-mig, island or "
-        "out-of-africa; a Demes file; or a function that returns a Demes graph.",
+        help=f"{', '.join(MODELS)}; a Demes file; or a function that returns a Demes graph.",
     ),
     click.option("--parameters", metavar="FILE.yaml", help="Names and limits for its numbers."),
 )

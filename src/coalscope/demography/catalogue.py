@@ -1,162 +1,132 @@
-"""The built-in models. Each is a Demes document in which a parameter's name stands for a number."""
+"""The built-in models, as Demes entries in which a parameter's name stands for a number.
 
-import itertools as it
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+The command line lists them in its help, so this module imports nothing slow.
+"""
 
-from coalscope.core.errors import InputError
-from coalscope.core.text import counted
-from coalscope.demography.graphs import Document
-from coalscope.demography.templates import Template
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-TYPICAL_SIZE = 10_000.0
-Sketch = tuple[list[Document], list[Document], dict[str, float]]  # demes, migrations, starts
+Entry = dict[str, Any]
 
 
-def _epoch(size: str, end_time: str | float = 0, end_size: str | None = None) -> Document:
-    return {"start_size": size, "end_time": end_time} | ({"end_size": end_size} if end_size else {})
+class Sketch:
+    """A model's demes and events, and the starting value of each parameter."""
+
+    def __init__(
+        self,
+        *demes: Entry,
+        migrations: Sequence[Entry] = (),
+        pulses: Sequence[Entry] = (),
+        **starts: float,
+    ) -> None:
+        self.demes, self.migrations, self.pulses, self.starts = demes, migrations, pulses, starts
 
 
-def _alone(*epochs: Document, **starts: float) -> Callable[[Sequence[str]], Sketch]:
-    return lambda names: ([{"name": names[0], "epochs": list(epochs)}], [], starts)
+class BuiltIn(NamedTuple):
+    populations: Sequence[int]  # the numbers of them that the model is for
+    sketch: Callable[..., Sketch]  # from the populations' names
 
 
-def _child(name: str, ancestor: str, *epochs: Document, **more: str) -> Document:
-    return {"name": name, "ancestors": [ancestor], "epochs": list(epochs), **more}
+MODELS: dict[str, BuiltIn] = {}
 
 
-def _unused(name: str, names: Sequence[str]) -> str:
-    return _unused(name + "_", names) if name in names else name
+def built_in(name: str, populations: Sequence[int] = (1,)) -> Callable[..., None]:
+    """Add a model to `MODELS`. Start it near a size of 10,000, which a fit then rescales."""
+    return lambda sketch: MODELS.update({name: BuiltIn(populations, sketch)})
 
 
-def _split_mig(names: Sequence[str]) -> Sketch:
-    root = _unused("ancestral", names)
-    demes = [{"name": root, "epochs": [_epoch("Na", "T")]}]
-    demes += [_child(name, root, _epoch(f"N{i}")) for i, name in enumerate(names)]
-    starts = {"Na": 10_000, "T": 2500, "N0": 10_000, "N1": 10_000, "m": 5e-5}
-    return demes, [{"demes": list(names), "rate": "m"}], starts
+def deme(name: str, *epochs: Entry, **more: Any) -> Entry:
+    return {"name": name, **more, "epochs": epochs}
 
 
-def _island(names: Sequence[str]) -> Sketch:
-    """m01 is the share of population 0 that comes from 1. More than two islands share one m."""
-    demes = [{"name": name, "epochs": [_epoch(f"N{i}")]} for i, name in enumerate(names)]
-    starts = {f"N{i}": 10_000.0 for i in range(len(names))}
-    if len(names) > 2:
-        return demes, [{"demes": list(names), "rate": "m"}], starts | {"m": 1e-4}
-    migrations = [
-        {"dest": names[i], "source": names[j], "rate": f"m{i}{j}"} for i, j in ((0, 1), (1, 0))
-    ]
-    return demes, migrations, starts | {"m01": 1e-4, "m10": 1e-4}
+def epoch(size: str, *, until: str | float = 0, to: str | None = None) -> Entry:
+    """A constant size, or an exponential change `to` another."""
+    return {"start_size": size, "end_time": until} | ({"end_size": to} if to else {})
 
 
-def _out_of_africa(names: Sequence[str]) -> Sketch:
-    """Gutenkunst et al. (2009), starting near their estimates."""
-    africa, europe, asia = names
-    founders = _unused("bottleneck", names)
-    demes = [
-        {"name": africa, "epochs": [_epoch("Na", "Taf"), _epoch("Naf")]},
-        _child(founders, africa, _epoch("Nb", "Teu"), start_time="Tb"),
-        _child(europe, founders, _epoch("Neu0", 0, "Neu")),
-        _child(asia, founders, _epoch("Nas0", 0, "Nas")),
-    ]
-    pairs = {"af_b": founders, "af_eu": europe, "af_as": asia}
-    migrations = [{"demes": [africa, other], "rate": f"m_{key}"} for key, other in pairs.items()]
-    migrations.append({"demes": [europe, asia], "rate": "m_eu_as"})
-    sizes = {
-        "Na": 7300,
-        "Naf": 12_300,
-        "Nb": 2100,
-        "Neu0": 1500,
-        "Neu": 2e4,
-        "Nas0": 1000,
-        "Nas": 2e4,
-    }
-    times = {"Taf": 8800, "Tb": 3500, "Teu": 1200}
-    return demes, migrations, sizes | times | {f"m_{key}": 5e-5 for key in (*pairs, "eu_as")}
+def unused(name: str, *taken: str) -> str:
+    """A name for an ancestor, which no population has."""
+    return unused(name + "_", *taken) if name in taken else name
 
 
-# By name: the numbers of populations that it fits, and its sketch.
-MODELS: dict[str, tuple[range, Callable[[Sequence[str]], Sketch]]] = {
-    "snm": (range(1, 2), _alone(_epoch("N"), N=10_000)),
-    "two-epoch": (range(1, 2), _alone(_epoch("Na", "T"), _epoch("N"), Na=1e4, T=2000, N=1.1e4)),
-    "three-epoch": (
-        range(1, 2),
-        _alone(
-            _epoch("Na", "Tb"),
-            _epoch("Nb", "T"),
-            _epoch("N"),
-            Na=1e4,
-            Tb=4000,
-            Nb=8000,
-            T=700,
-            N=1.1e4,
-        ),
-    ),
-    "growth": (
-        range(1, 2),
-        _alone(_epoch("Na", "T"), _epoch("Na", 0, "N"), Na=1e4, T=2000, N=1.3e4),
-    ),
-    "bottlegrowth": (
-        range(1, 2),
-        _alone(_epoch("Na", "T"), _epoch("Nb", 0, "N"), Na=1e4, T=2000, Nb=6000, N=1.5e4),
-    ),
-    "split-mig": (range(2, 3), _split_mig),
-    "island": (range(2, 9), _island),
-    "out-of-africa": (range(3, 4), _out_of_africa),
-}
-
-
-def built_in(
-    name: str, demes: Sequence[str], *, scale: float = 1.0, selfing: bool = False
-) -> Template:
-    """A model whose sizes and times start `scale` times the typical, and rates as much lower."""
-    counts, sketch = MODELS[name]
-    if len(demes) not in counts:
-        wanted = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "population")
-        cause = f"the model {name} is for {wanted}, and there are {len(demes)}."
-        raise InputError(cause, "Choose them with `ld stats --populations`, or use another model.")
-    parts, migrations, starts = sketch(demes)
-    scaled = {key: x / scale if key[0] == "m" else x * scale for key, x in starts.items()}
-    return _template(name, (parts, migrations, scaled), selfing)
-
-
-def steps(
-    deme: str, sizes: Sequence[float], times: Sequence[float], *, selfing: bool = False
-) -> Template:
+def steps(name: str, sizes: Sequence[float], times: Sequence[float]) -> Sketch:
     """Size N0 back to T1 generations ago, then N1 back to T2, and so on."""
-    epochs = [_epoch(f"N{i}", f"T{i}" if i else 0) for i in reversed(range(len(sizes)))]
-    starts = {"N0": sizes[0]}
+    epochs = [epoch(f"N{i}", until=f"T{i}" if i else 0) for i in reversed(range(len(sizes)))]
+    starts: dict[str, Any] = {"N0": sizes[0]}
     for i, (time, size) in enumerate(zip(times, sizes[1:]), 1):
         starts |= {f"T{i}": time, f"N{i}": size}
-    return _template("epochs", _alone(*epochs, **starts)([deme]), selfing)
+    return Sketch(deme(name, *epochs), **starts)
 
 
-def _template(name: str, sketch: Sketch, selfing: bool) -> Template:
-    demes, migrations, starts = sketch
-    starts = starts | ({"selfing": 0.5} if selfing else {})
-    extra = {"selfing_rate": "selfing"} if selfing else {}
-    demes = [deme | {"epochs": [epoch | extra for epoch in deme["epochs"]]} for deme in demes]
-    places: dict[str, list[Any]] = {key: [] for key in starts}
-    for owner, field, place in _numbers(demes, migrations):
-        if isinstance(owner.get(field), str):
-            places[owner[field]].append(place)
-            owner[field] = starts[owner[field]]
-    document = {"time_units": "generations", "demes": demes, "migrations": migrations}
-    template = Template(
-        document, {"parameters": [{"name": k, "values": v} for k, v in places.items()]}
-    )
-    template.name = name
-    return template
+@built_in("snm")
+def _constant(name: str) -> Sketch:
+    return Sketch(deme(name, epoch("N")), N=1e4)
 
 
-def _numbers(
-    demes: list[Document], migrations: list[Document]
-) -> Iterator[tuple[Document, str, Any]]:
-    """Each number's owner and field, and its place as a parameter file would write it."""
-    for deme in demes:
-        yield deme, "start_time", {"demes": {deme["name"]: "start_time"}}
-        fields = ("start_size", "end_size", "end_time", "selfing_rate")
-        for (i, epoch), field in it.product(enumerate(deme["epochs"]), fields):
-            yield epoch, field, {"demes": {deme["name"]: {"epochs": {i: field}}}}
-    for i, migration in enumerate(migrations):
-        yield migration, "rate", {"migrations": {i: "rate"}}
+@built_in("two-epoch")
+def _two_epoch(name: str) -> Sketch:
+    return Sketch(deme(name, epoch("Na", until="T"), epoch("N")), Na=1e4, T=2000, N=1.1e4)
+
+
+@built_in("three-epoch")
+def _three_epoch(name: str) -> Sketch:
+    epochs = epoch("Na", until="Tb"), epoch("Nb", until="T"), epoch("N")
+    return Sketch(deme(name, *epochs), Na=1e4, Tb=4000, Nb=8000, T=700, N=1.1e4)
+
+
+@built_in("growth")
+def _growth(name: str) -> Sketch:
+    return Sketch(deme(name, epoch("Na", until="T"), epoch("Na", to="N")), Na=1e4, T=2000, N=1.3e4)
+
+
+@built_in("bottlegrowth")
+def _bottlegrowth(name: str) -> Sketch:
+    epochs = epoch("Na", until="T"), epoch("Nb", to="N")
+    return Sketch(deme(name, *epochs), Na=1e4, T=2000, Nb=6000, N=1.5e4)
+
+
+@built_in("epochs")
+def _epochs(name: str) -> Sketch:
+    """The first of the histories among which a fit chooses."""
+    return steps(name, [1e4], [])
+
+
+@built_in("split-mig", populations=[2])
+def _split_mig(*names: str) -> Sketch:
+    root = unused("ancestral", *names)
+    demes = [deme(root, epoch("Na", until="T"))]
+    demes += [deme(name, epoch(f"N{i}"), ancestors=[root]) for i, name in enumerate(names)]
+    migrations = [{"demes": names, "rate": "m"}]
+    return Sketch(*demes, migrations=migrations, Na=1e4, T=2500, N0=1e4, N1=1e4, m=5e-5)
+
+
+@built_in("island", populations=range(2, 9))
+def _island(*names: str) -> Sketch:
+    """m01 is the share of population 0 that comes from 1. More than two islands share one m."""
+    demes = [deme(name, epoch(f"N{i}")) for i, name in enumerate(names)]
+    sizes: dict[str, Any] = {f"N{i}": 1e4 for i in range(len(names))}
+    if len(names) > 2:
+        return Sketch(*demes, migrations=[{"demes": names, "rate": "m"}], **sizes, m=1e-4)
+    migrations = [
+        {"dest": names[i], "source": names[1 - i], "rate": f"m{i}{1 - i}"} for i in (0, 1)
+    ]
+    return Sketch(*demes, migrations=migrations, **sizes, m01=1e-4, m10=1e-4)
+
+
+@built_in("out-of-africa", populations=[3])
+def _out_of_africa(africa: str, europe: str, asia: str) -> Sketch:
+    """Gutenkunst et al. (2009), starting near their estimates."""
+    founders = unused("bottleneck", africa, europe, asia)
+    demes = [
+        deme(africa, epoch("Na", until="Taf"), epoch("Naf")),
+        deme(founders, epoch("Nb", until="Teu"), ancestors=[africa], start_time="Tb"),
+        deme(europe, epoch("Neu0", to="Neu"), ancestors=[founders]),
+        deme(asia, epoch("Nas0", to="Nas"), ancestors=[founders]),
+    ]
+    pairs = {"m_af_b": (africa, founders), "m_af_eu": (africa, europe)}
+    pairs |= {"m_af_as": (africa, asia), "m_eu_as": (europe, asia)}
+    starts: dict[str, Any] = {"Na": 7300, "Naf": 12_300, "Nb": 2100}
+    starts |= {"Neu0": 1500, "Neu": 2e4, "Nas0": 1000, "Nas": 2e4}
+    starts |= {"Taf": 8800, "Tb": 3500, "Teu": 1200} | dict.fromkeys(pairs, 5e-5)
+    migrations = [{"demes": pair, "rate": rate} for rate, pair in pairs.items()]
+    return Sketch(*demes, migrations=migrations, **starts)

@@ -1,31 +1,61 @@
 """Demes graphs: reading them, and finding where a parameter's number lands in one."""
 
-import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from coalscope.core.arrays import builtins
 from coalscope.core.documents import read_yaml
 from coalscope.core.errors import InputError
 from coalscope.demography.timeline import Graph
-from coalscope.inference.parameters import Parameter
+from coalscope.inference.parameters import Parameter, Values
 
 Document = dict[str, Any]
 
 TIMES = ("start_time", "end_time", "time")
 SIZES = ("start_size", "end_size")
+NUMBERS = (*TIMES, *SIZES, "selfing_rate", "rate", "proportions")
+
+
+class Tagged(float):
+    """A number that remembers its parameter, so as to show where Demes' defaults carry it."""
+
+    name: str
+    rest_of: Sequence[float]  # for a proportion that takes what is left, the others
+
+
+def tagged(name: str, value: float, rest_of: Sequence[float] = ()) -> float:
+    number = Tagged(value)
+    number.name, number.rest_of = name, rest_of
+    return number
 
 
 def file_name(source: object) -> str | None:
     return str(source) if isinstance(source, str | PathLike) else None
 
 
+def mapped(node: Any, change: Callable[[str, Any], Any], field: str = "") -> Any:
+    """A copy of a document, with `change(field, value)` in place of each number or text."""
+    if isinstance(node, Mapping):
+        return {key: mapped(x, change, key) for key, x in node.items()}
+    if isinstance(node, list | tuple):
+        return [mapped(x, change, field) for x in node]
+    return change(field, node)
+
+
+def for_json(document: Document) -> Document:
+    """The document in plain numbers, with infinity spelled out as Demes has it in JSON."""
+    plain = mapped(document, lambda _, x: float(x) if isinstance(x, float) else x)
+    return builtins(mapped(plain, lambda _, x: "Infinity" if x == math.inf else x))
+
+
 def read_document(source: Any) -> Document:
     if isinstance(source, str | PathLike):
-        return read_yaml(source)
-    return (
-        copy.deepcopy(dict(source)) if isinstance(source, Mapping) else source.asdict_simplified()
+        source = read_yaml(source)
+    return mapped(
+        source if isinstance(source, Mapping) else source.asdict_simplified(),
+        lambda field, x: math.inf if field == "start_time" and x == "Infinity" else x,
     )
 
 
@@ -33,9 +63,6 @@ def resolve(document: Document, file: str | None = None) -> Graph:
     import demes
 
     try:
-        for part in (*document.get("demes", []), *document.get("migrations", [])):
-            if part.get("start_time") == "Infinity":  # as Demes writes it in JSON
-                part["start_time"] = math.inf
         return demes.Graph.fromdict(document)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         cause = f"not a valid Demes model: {error.args[0] if error.args else error}"
@@ -53,43 +80,34 @@ def read_graph(source: Any) -> Graph:
     return source.graph() if hasattr(source, "graph") else source.resolve()
 
 
-def tagged(name: str, value: float) -> float:
-    number = Tagged(value)
-    number.name = name
-    return number
-
-
-def tagged_places(graph: Graph) -> list[tuple[Any, Any, str]]:
-    """Each (owner, attribute or index, parameter) where a tagged number has landed."""
-    places = places_of(graph, (*TIMES, *SIZES, "selfing_rate", "rate"))
-    found: list[tuple[Any, Any, float]] = [(*place, getattr(*place)) for place in places]
-    for owner in (*graph.demes, *graph.pulses):
-        found += [(owner.proportions, *item) for item in enumerate(owner.proportions)]
-    return [(owner, key, x.name) for owner, key, x in found if isinstance(x, Tagged)]
-
-
-class Tagged(float):
-    """A number that remembers its parameter, so as to show where Demes' defaults carry it."""
-
-    name: str
-
-
-def places_of(graph: Graph, attributes: tuple[str, ...]) -> Iterator[tuple[Any, str]]:
+def numbers(graph: Graph) -> Iterator[tuple[str, float]]:
+    """Every number of a graph that a parameter could set, with its field."""
     epochs = [epoch for deme in graph.demes for epoch in deme.epochs]
     for owner in (*graph.demes, *epochs, *graph.migrations, *graph.pulses):
-        # A deme's end_time is its last epoch's, and no slot of its own.
-        yield from ((owner, key) for key in attributes if key in type(owner).__slots__)
+        for field in (x for x in NUMBERS if hasattr(owner, x)):
+            value = getattr(owner, field)
+            yield from ((field, x) for x in (value if field == "proportions" else [value]))
 
 
-def kind_of_parameter(name: str, start: float, field: str | int, graph: Graph) -> Parameter:
+def parameters_of(graph: Graph, starts: Values) -> list[Parameter]:
+    """Each one's unit and range show in the field where its tagged number has landed."""
+    fields = {x.name: field for field, x in numbers(graph) if isinstance(x, Tagged)}
+    return [
+        _parameter(name, x, fields[name], graph) if name in fields else Parameter.around(name, x)
+        for name, x in starts.items()
+    ]
+
+
+def _parameter(name: str, start: float, field: str, graph: Graph) -> Parameter:
     common: dict[str, Any] = {"name": name, "start": start}
     if field in SIZES:
-        return Parameter(**common, lower=1, upper=1e9, unit="diploids")
+        return Parameter(**common, lower=min(1, start), upper=max(1e9, start), unit="diploids")
     if field in TIMES:
         if start == 0:
             raise InputError(f"the time {name} starts at 0.", "Start it later than the present.")
         one = graph.generation_time or 1
-        return Parameter(**common, lower=0.1 * one, upper=1e8 * one, unit=graph.time_units)
+        lower, upper = min(0.1 * one, start), max(1e8 * one, start)
+        return Parameter(**common, lower=lower, upper=upper, unit=graph.time_units)
     if field == "rate":  # below the offset, migrants are too few to matter
         offset = 0.1 / graph.demes[0].epochs[0].start_size
         unit = "per generation"

@@ -1,35 +1,64 @@
 """Models by name, from a Demes file or from a function, and where their samples come from."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from coalscope.core.errors import InputError, check_parameters, listing
-from coalscope.core.storage import FilePath
-from coalscope.core.user_functions import function_of
-from coalscope.demography import catalogue, graphs, templates, user_models
-from coalscope.demography.timeline import Graph, Sample, identifier
-from coalscope.inference.parameters import Space, Values
+from coalscope.core.errors import InputError, listing
+from coalscope.core.text import counted
+from coalscope.core.user_functions import defaults_of, function_of, starting_values
+from coalscope.demography import catalogue, graphs, timeline
+from coalscope.demography.parameter_files import ParameterFile, ParameterSource, tagged_document
+from coalscope.demography.templates import Template
+from coalscope.demography.timeline import Graph, Plan, Sample, identifier
+from coalscope.inference.parameters import Values
 
-ParameterSource = FilePath | Mapping[str, Any] | None
+
+class FunctionModel:
+    """A user's function. Its arguments are the parameters, and their defaults the starting values.
+
+    A function whose only argument is `params` gets a dictionary of whatever `given` names.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, given: Values, limits: ParameterFile
+    ) -> None:
+        self.name, self._function = name, function
+        defaults = defaults_of(function)
+        self._takes_dictionary = list(defaults) in (["params"], ["parameters"])
+        starts = starting_values(given if self._takes_dictionary else defaults, given, name)
+        self._names = list(starts)
+        self.first_graph = self._graph({key: graphs.tagged(key, x) for key, x in starts.items()})
+        self.space = limits.space(graphs.parameters_of(self.first_graph, starts))
+
+    def document(self, values: Values) -> graphs.Document:
+        return self._graph(values).asdict_simplified()
+
+    def plan(self, values: Values, samples: Sequence[Sample]) -> Plan:
+        return timeline.steps(self._graph(values), samples)
+
+    def _graph(self, values: Values) -> Graph:
+        own = {key: values[key] for key in self._names}
+        try:
+            made = self._function(own) if self._takes_dictionary else self._function(**own)
+            return graphs.read_graph(made)
+        except Exception as error:
+            at = listing(f"{key} = {x:g}" for key, x in own.items())
+            raise InputError(
+                f"{self.name} fails at {at}: {type(error).__name__}: {error}"
+            ) from error
 
 
-class Model(Protocol):
-    name: str
-    space: Space
-
-    def graph(self, values: Values) -> Graph:
-        """Raises `Infeasible` where the values make no valid graph."""
-
-    def document(self, values: Values) -> graphs.Document: ...
+# Where values make no valid graph, `document` and `plan` raise `InputError`.
+Model = Template | FunctionModel
 
 
 def built_in_name(model: Any) -> str | None:
-    """The built-in model that `model` names, if it does. `epochs` counts as one."""
+    """The built-in model that `model` names, if it does."""
     if not isinstance(model, str):
         return None
-    names, name = [*catalogue.MODELS, "epochs"], model.lower().replace("_", "-")
+    names, name = catalogue.MODELS, model.lower().replace("_", "-")
     if name not in names and re.fullmatch(r"[\w-]+", model) and not Path(model).exists():
         remedy = f"Choose from {listing(names)}; or give FILE.yaml or FILE.py:NAME."
         raise InputError(f"unknown model '{model}'.", remedy)
@@ -43,6 +72,11 @@ def deme_names(populations: Sequence[str]) -> list[str]:
     return names if is_fine else [f"pop{i}" for i in range(len(names))]
 
 
+def demes_of(samples: Sequence[Sample]) -> list[str]:
+    """Each deme once, since several samples may share one."""
+    return list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples))
+
+
 def load(
     model: Any,
     parameters: ParameterSource,
@@ -51,36 +85,53 @@ def load(
     scale: float = 1.0,
 ) -> Model:
     """`given` holds the values that the user has fixed, set or started."""
-    found: Model
+    limits = ParameterFile.read(parameters)
     if name := built_in_name(model):
-        if name == "epochs":
-            raise InputError("`epochs` takes its steps from data, so it can only be fitted.")
-        names = deme_names(populations or [f"pop{i}" for i in range(catalogue.MODELS[name][0][0])])
-        found = catalogue.built_in(name, names, scale=scale, selfing="selfing" in given)
-    elif function := function_of(model):
-        found = user_models.FunctionModel(*function, given)
-    else:
-        return templates.Template(model, {"parameters": []} if parameters is None else parameters)
-    if parameters is not None:
-        # These models name their own parameters, so the file only limits them.
-        spec = templates.read_parameter_file(parameters)
-        limits = {entry.name: (entry.lower_bound, entry.upper_bound) for entry in spec.parameters}
-        known = found.space.parameters
-        check_parameters(limits, known)
-        limits = {k: (low, min(high, known[k].domain[1])) for k, (low, high) in limits.items()}
-        adjusted = found.space.adjusted({}, {}, limits).parameters
-        orders = [*found.space.orders, *templates.stated_orders(spec, adjusted)]
-        found.space = Space(adjusted.values(), orders)
-    return found
+        counts, sketch = catalogue.MODELS[name]
+        names = deme_names(populations or [f"pop{i}" for i in range(counts[0])])
+        if len(names) not in counts:
+            wanted = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "population")
+            cause = f"the model {name} is for {wanted}, and there are {len(names)}."
+            raise InputError(
+                cause, "Choose them with `ld stats --populations`, or use another model."
+            )
+        return from_sketch(name, sketch(*names), limits, "selfing" in given, scale)
+    if function := function_of(model):
+        return FunctionModel(*function, given, limits)
+    document, starts = tagged_document(model, limits, graphs.file_name(parameters))
+    return Template(graphs.file_name(model) or "a Demes graph", document, starts, limits)
+
+
+def from_sketch(
+    name: str, sketch: catalogue.Sketch, limits: ParameterFile, selfs: bool, scale: float = 1.0
+) -> Template:
+    """Sizes and times start at `scale` times the sketch's, and rates of migration as much lower."""
+    starts = sketch.starts | ({"selfing": 0.5} if selfs else {})
+    factors = dict.fromkeys(graphs.SIZES + graphs.TIMES, scale) | {"rate": 1 / scale}
+    scaled = dict(starts)
+
+    def number(field: str, x: Any) -> Any:
+        if field not in graphs.NUMBERS or not isinstance(x, str):
+            return x
+        scaled[x] = starts[x] * factors.get(field, 1)
+        return graphs.tagged(x, scaled[x])
+
+    extra = {"selfing_rate": "selfing"} if selfs else {}
+    demes = [deme | {"epochs": [x | extra for x in deme["epochs"]]} for deme in sketch.demes]
+    events = {"migrations": sketch.migrations, "pulses": sketch.pulses}
+    document = graphs.mapped({"time_units": "generations", "demes": demes} | events, number)
+    return Template(name, document, scaled, limits)
 
 
 def build(
     model: Any, parameters: ParameterSource, values: Values, samples: Sequence[Sample] | None
 ) -> tuple[Graph, list[Sample]]:
     """A model's graph with some parameters set, and its samples: by default, all living demes."""
-    if samples is not None and (isinstance(samples, str) or not len(samples)):
-        raise InputError("samples must be a list of one or more demes.")
-    names = list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples or ()))
+    if samples is not None:
+        timeline.check_samples(samples)
+    if built_in_name(model) == "epochs":
+        raise InputError("`epochs` takes its steps from data, so it can only be fitted.")
+    names = demes_of(samples or ())
     found = load(model, parameters, names, values)
     space = found.space.adjusted(values, {}, {})
     graph = graphs.resolve(found.document({name: p.start for name, p in space.parameters.items()}))

@@ -3,7 +3,7 @@
 import itertools as it
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from coalscope.core.errors import InputError, listing
@@ -36,13 +36,23 @@ class Descent(NamedTuple):
     shares: list[Shares]
 
 
+Plan = list[Interval | Descent]
+Reader = Callable[[float], float]  # gives the value that a number of the graph stands for
+
+
 def identifier(name: str) -> str:
     """Demes' names must be identifiers, so `North Sea` is the deme North_Sea."""
     return re.sub(r"\W|^(?=\d)", "_", str(name))
 
 
+def check_samples(samples: Sequence[Sample]) -> None:
+    if isinstance(samples, str) or not len(samples):
+        raise InputError("samples must be a list of one or more demes.")
+
+
 def sample_times(graph: Graph, samples: Sequence[Sample]) -> list[tuple[str, float]]:
     """Each sample's deme and time, once the graph is known to hold them."""
+    check_samples(samples)
     found = []
     for sample in samples:
         name, time = (sample, None) if isinstance(sample, str) else sample
@@ -57,7 +67,7 @@ def sample_times(graph: Graph, samples: Sequence[Sample]) -> list[tuple[str, flo
     return found
 
 
-def steps(graph: Graph, samples: Sequence[Sample]) -> list[Interval | Descent]:
+def steps(graph: Graph, samples: Sequence[Sample], read: Reader = float) -> Plan:
     """First an endless interval, then the rest in order; after them deme i is sample i."""
     taken = sample_times(graph, samples)
     moments = {time for _, time in taken}
@@ -71,10 +81,10 @@ def steps(graph: Graph, samples: Sequence[Sample]) -> list[Interval | Descent]:
     times = sorted([time for time in moments if time >= last], reverse=True)
 
     live: list[str | int] = [deme.name for deme in graph.demes if deme.start_time == math.inf]
-    plan: list[Interval | Descent] = []
+    plan: Plan = []
     for start, end in it.pairwise(times):
-        plan.append(_interval(graph, live, start, end))
-        origins = _origins(graph, live, taken, end)
+        plan.append(_interval(graph, live, start, end, read))
+        origins = _origins(graph, live, taken, end, read)
         if end == last:
             following: list[str | int] = list(range(len(taken)))
         else:
@@ -88,39 +98,43 @@ def steps(graph: Graph, samples: Sequence[Sample]) -> list[Interval | Descent]:
     return plan
 
 
-def most_demes(plan: list[Interval | Descent]) -> int:
+def root_sizes(plan: Plan) -> list[float]:
+    """Those of the oldest demes."""
+    assert isinstance(plan[0], Interval)
+    return [size.start for size in plan[0].sizes if size]
+
+
+def most_demes(plan: Plan) -> int:
     """How many there are at once, counting the samples already taken."""
     return max([len(step.sizes if isinstance(step, Interval) else step.shares) for step in plan])
 
 
-def _interval(graph: Graph, live: list[str | int], start: float, end: float) -> Interval:
-    sizes = [None if isinstance(key, int) else _size(graph[key], start, end) for key in live]
+def _interval(
+    graph: Graph, live: list[str | int], start: float, end: float, read: Reader
+) -> Interval:
+    sizes = [None if isinstance(key, int) else _size(graph[key], start, end, read) for key in live]
     migrations = [
-        (live.index(m.dest), live.index(m.source), m.rate)
+        (live.index(m.dest), live.index(m.source), read(m.rate))
         for m in graph.migrations
         if m.start_time >= start and m.end_time <= end
     ]
-    return Interval((start - end) / (graph.generation_time or 1), sizes, migrations)
+    return Interval((read(start) - read(end)) / (graph.generation_time or 1), sizes, migrations)
 
 
-def _size(deme: Any, start: float, end: float) -> Size:
+def _size(deme: Any, start: float, end: float, read: Reader) -> Size:
     for epoch in deme.epochs:
         if epoch.end_time <= end:
             break
     if epoch.cloning_rate:
         raise InputError(f"deme {deme.name} has a cloning rate, and cloning is not modelled.")
-    first, final, is_linear = epoch.start_size, epoch.end_size, epoch.size_function == "linear"
-    inbreeding = epoch.selfing_rate / (2 - epoch.selfing_rate)
+    first, final, selfing = read(epoch.start_size), read(epoch.end_size), read(epoch.selfing_rate)
     if first == final:
-        return Size(first, first, False, inbreeding)
-    span = epoch.start_time - epoch.end_time
-    a, b = (epoch.start_time - start) / span, (epoch.start_time - end) / span
-    return Size(
-        size_at(first, final, is_linear, a),
-        size_at(first, final, is_linear, b),
-        is_linear,
-        inbreeding,
-    )
+        return Size(first, first, False, selfing / (2 - selfing))
+    began, is_linear = read(epoch.start_time), epoch.size_function == "linear"
+    span = began - read(epoch.end_time)
+    a = size_at(first, final, is_linear, (began - read(start)) / span)
+    b = size_at(first, final, is_linear, (began - read(end)) / span)
+    return Size(a, b, is_linear, selfing / (2 - selfing))
 
 
 def size_at(start: float, end: float, is_linear: bool, fraction: float) -> float:
@@ -128,12 +142,14 @@ def size_at(start: float, end: float, is_linear: bool, fraction: float) -> float
 
 
 def _origins(
-    graph: Graph, live: list[str | int], taken: list[tuple[str, float]], time: float
+    graph: Graph, live: list[str | int], taken: list[tuple[str, float]], time: float, read: Reader
 ) -> dict[str | int, Shares]:
     """At one instant: samples are taken, then pulses happen in order, then new demes begin."""
     origins: dict[str | int, Shares] = {key: {i: 1.0} for i, key in enumerate(live)}
 
     def mixture(names: list[str], proportions: list[float]) -> Shares:
+        if min(proportions) < -1e-12:
+            raise InputError("proportions add up to more than 1.")
         shares: Shares = {}
         for name, proportion in zip(names, proportions):
             for old, share in origins[name].items():
@@ -145,9 +161,9 @@ def _origins(
             origins[i] = origins[name]
     for pulse in graph.pulses:
         if pulse.time == time:
-            kept = 1 - sum(pulse.proportions)
-            origins[pulse.dest] = mixture([pulse.dest, *pulse.sources], [kept, *pulse.proportions])
+            moved = [*map(read, pulse.proportions)]
+            origins[pulse.dest] = mixture([pulse.dest, *pulse.sources], [1 - sum(moved), *moved])
     for deme in graph.demes:
         if deme.start_time == time:
-            origins[deme.name] = mixture(deme.ancestors, deme.proportions)
+            origins[deme.name] = mixture(deme.ancestors, [*map(read, deme.proportions)])
     return origins

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from coalscope import plotting
-from coalscope.inference.results import Series
-from coalscope.ld.fitting import observations
+from coalscope.core.arrays import FloatArray
+from coalscope.demography.timeline import Graph
+from coalscope.inference.results import Result, Series
 from coalscope.ld.models import basis
 from coalscope.plotting import GREY, SMALL, shorten
 from coalscope.plotting.figures import Figure
@@ -18,75 +19,72 @@ from coalscope.plotting.figures import Figure
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from coalscope.ld.data.statsfile import Stats
-    from coalscope.ld.results import Result
-
 _DISTANCE = "distance between sites (Morgans)"
 _TUBES = (
     "A tube's width is its deme's size. Thin arrows are migration and dashed ones pulses, "
     "forward in time."
 )
+_FEWEST_BLOCKS = 10  # for bands
 _MOST_PAIRS = 6
 _MOST_ROWS = 20
 
 
-def of_stats(stats: "Stats") -> dict[str, Figure]:
-    """The statistics as `show` prints them, before any correction or fit."""
-    names = basis.names(len(stats.populations))[0]
-    divisors = stats.sums[:, :, names.index(basis.normalisers(0)[0])]
+def of_sums(sums: FloatArray, edges: FloatArray, populations: list[str]) -> dict[str, Figure]:
+    """Sums [block, bin, statistic] as `show` prints them, before any correction or fit."""
+    names = basis.names(len(populations))[0]
+    divisors = sums[:, :, names.index(basis.normalisers(0)[0])]
     used = divisors.sum(axis=0) > 0
-    middles, curves = (stats.bins[1:] + stats.bins[:-1])[used] / 2, {}
+    middles, bottom, curves = (edges[1:] + edges[:-1])[used] / 2, divisors[:, used], {}
     for i, name in enumerate(names if used.any() else ()):
-        blocks = observations.Blocks(
-            numerators=stats.sums[:, used, i],
-            denominators=divisors[:, used],
-            run=np.flatnonzero(used),
-            between_bins=False,
-        )
-        errors = np.linalg.norm(blocks.errors(), axis=0)
+        means = sums[:, used, i].sum(axis=0) / bottom.sum(axis=0)
+        errors = np.linalg.norm(sums[:, used, i] - means * bottom, axis=0) / bottom.sum(axis=0)
+        error = errors.tolist() if len(sums) >= _FEWEST_BLOCKS else None
         curves[name] = Series(
-            label=name,
-            x=middles.tolist(),
-            observed=blocks.means(np.ones(len(blocks))).tolist(),
-            fitted=[],
-            error=errors.tolist() if len(blocks) >= observations.FEWEST_BLOCKS else None,
+            label=name, x=middles.tolist(), observed=means.tolist(), fitted=[], error=error
         )
     marks = "Bands are 95%, from the variation among blocks, where there are enough."
-    return _decays(curves, stats.populations, stats.populations[0], marks)
+    return _decays(curves, populations, populations[0], marks)
 
 
-def of_result(result: "Result") -> dict[str, Figure]:
-    curves = result.statistics()
+def of_fit(curves: dict[str, Series], populations: list[str], normaliser: str) -> dict[str, Figure]:
+    """From the data and the fit for each statistic."""
     marks = "Points and 95% bands are the data, and lines the fit."
-    found = _decays(curves, result.populations, result.normalised_by, marks)
-    if curves:
-        key = ", ".join(f"{i} is {shorten(name)}" for i, name in enumerate(result.populations))
-        worst = f" These are the {_MOST_ROWS} of {len(curves)} statistics that fit worst."
-        found["residuals"] = Figure(
-            "Residuals",
-            "Data less fit. Under the model 95% lie between -2 and 2; the rest are written out. "
-            "Neighbouring bins share their noise, so runs of one colour are usual."
-            f"{worst * (len(curves) > _MOST_ROWS)} In the names, {key}.",
-            partial(_residuals, curves),
-            float(np.clip(1.2 + 0.18 * len(curves), 2.4, 4.3)),
-        )
-    is_alone = len(result.demes["demes"]) == 1
-    found["history"] = Figure(
+    key = ", ".join(f"{i} is {shorten(name)}" for i, name in enumerate(populations))
+    worst = f" These are the {_MOST_ROWS} of {len(curves)} statistics that fit worst."
+    residuals = Figure(
+        "Residuals",
+        "Data less fit. Under the model 95% lie between -2 and 2; the rest are written out. "
+        "Neighbouring bins share their noise, so runs of one colour are usual."
+        f"{worst * (len(curves) > _MOST_ROWS)} In the names, {key}.",
+        partial(_residuals, curves),
+        float(np.clip(1.2 + 0.18 * len(curves), 2.4, 4.3)),
+    )
+    return _decays(curves, populations, normaliser, marks) | {"residuals": residuals}
+
+
+def history(graph: Graph, labels: Mapping[str, str], populations: list[str]) -> Figure:
+    """`labels` gives each deme's population, or else its own name."""
+    is_alone = len(graph.demes) == 1
+    return Figure(
         "Fitted history",
         ("Effective size through time." if is_alone else _TUBES)
         + " These are the estimates alone, without their uncertainty.",
-        partial(_history, result),
+        partial(_history, graph, labels, populations),
         3.7 if is_alone else 4.3,
     )
-    if len(result.free) > 1 and result.curvature.covariance is not None:
-        found["correlations"] = Figure(
-            "Correlations of the estimates",
-            "Near 1 or -1, the data fix a combination of two parameters far better than either "
-            "alone. A parameter that is not identified is blank.",
-            partial(_correlations, result),
-            3.7 if len(result.free) < 8 else 4.3,
-        )
-    return found
+
+
+def correlations(result: Result) -> dict[str, Figure]:
+    if len(result.free) < 2 or (table := result.correlations()) is None:
+        return {}
+    figure = Figure(
+        "Correlations of the estimates",
+        "Near 1 or -1, the data fix a combination of two parameters far better than either "
+        "alone. A parameter that is not identified is blank.",
+        partial(_correlations, result.free, table),
+        3.7 if len(result.free) < 8 else 4.3,
+    )
+    return {"correlations": figure}
 
 
 def _decays(
@@ -167,16 +165,17 @@ def _residuals(curves: Mapping[str, Series], axes: "Axes") -> None:
     plotting.colour_bar(axes, scale, "residual (standard errors)", aspect=8 + len(rows))
 
 
-def _history(result: "Result", axes: "Axes") -> None:
+def _history(graph: Graph, names: Mapping[str, str], populations: list[str], axes: "Axes") -> None:
     import demesdraw
 
-    graph = result.graph()
-    graph.migrations[:] = [x for x in graph.migrations if x.rate > 0]
-    names = result.deme_labels()
+    whole = graph.asdict()
+    graph = graph.fromdict(
+        whole | {"migrations": [x for x in whole["migrations"] if x["rate"] > 0]}
+    )
     colours = {deme.name: "#8b949e" for deme in graph.demes} | {
-        deme: plotting.colour(result.populations.index(name))
+        deme: plotting.colour(populations.index(name))
         for deme, name in names.items()
-        if name in result.populations
+        if name in populations
     }
     spans = [*graph.migrations, *(epoch for deme in graph.demes for epoch in deme.epochs)]
     times = {t for x in spans for t in (x.start_time, x.end_time)} | {x.time for x in graph.pulses}
@@ -223,9 +222,8 @@ def _size_bar(axes: "Axes", largest: float) -> None:
     plotting.note(axes, f"{size:,.10g} diploids", left + size, 1.04)
 
 
-def _correlations(result: "Result", axes: "Axes") -> None:
-    names, table = [plotting.literal(name, 14) for name in result.free], result.correlations()
-    assert table is not None
+def _correlations(free: list[str], table: FloatArray, axes: "Axes") -> None:
+    names = [plotting.literal(name, 14) for name in free]
     table = np.where(np.tri(len(names), k=-1), table, np.nan)[1:, :-1]
     scale, ticks = plotting.diverging(1), range(len(table))
     plotting.heat_map(

@@ -13,6 +13,7 @@ from coalscope.demography.timeline import Graph
 from coalscope.inference import results
 from coalscope.inference.results import Series
 from coalscope.ld import plots
+from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting.observations import Observations
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Figure
@@ -68,6 +69,16 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     phased: bool | None = None
     rate: float | None = None  # per base, where it stood in for a map
 
+    @classmethod
+    def of(cls, data: Observations, stats: Stats | None) -> Self:
+        return cls(
+            between_bins=bool(data.blocks and data.blocks.between_bins),
+            remarks=[*data.remarks],
+            samples=[*map(len, stats.samples.values())] if stats else None,
+            phased=stats.phased if stats else None,
+            rate=data.rate,
+        )
+
 
 class Result(results.Result, frozen=True, kw_only=True):
     """A fitted demographic model."""
@@ -78,8 +89,8 @@ class Result(results.Result, frozen=True, kw_only=True):
     normalised_by: str
     inbreeding: list[float]  # what was allowed for
     demes: dict[str, Any]  # the fitted model
-    entries: Entries | None = None
-    design: Design | None = None
+    entries: Entries
+    design: Design
 
     def graph(self) -> Graph:
         """The fitted model, as a `demes.Graph`."""
@@ -90,12 +101,12 @@ class Result(results.Result, frozen=True, kw_only=True):
         write_model(self.graph().asdict_simplified(), path)
 
     def figures(self) -> dict[str, Figure]:
-        return plots.of_result(self)
+        found = plots.of_fit(self.statistics(), self.populations, self.normalised_by)
+        found["history"] = plots.history(self.graph(), self.deme_labels(), self.populations)
+        return found | plots.correlations(self)
 
     def statistics(self) -> dict[str, Series]:
         """The data and the fit for each statistic, by its name."""
-        if self.entries is None:
-            return {"DD_{0}_{0}".format(self.populations.index(x.label)): x for x in self.series}
         names = basis.all_names(len(self.populations))
         present = sorted({cell // (len(self.entries.bins) - 1) for cell in self.entries.cells})
         return {names[i]: self.entries.series(i, names[i]) for i in present}

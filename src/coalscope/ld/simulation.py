@@ -3,8 +3,9 @@
 import itertools as it
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from coalscope.core.errors import InputError, check_range, optional
 from coalscope.core.provenance import checked_seed
 from coalscope.core.text import Facts
 from coalscope.demography import graphs, models, timeline
+from coalscope.demography.parameter_files import ParameterSource
 from coalscope.demography.timeline import Graph, Sample
 from coalscope.genotypes.formats.vcf import write_vcf
 from coalscope.genotypes.sites import Sites
 from coalscope.inference.parameters import Values
 
 _LINEAR_PIECES = 40  # msprime has no linear change, so that many exponential ones stand in
+
+_Chromosome = tuple[IntArray, np.ndarray]  # positions, and alleles [site, haplotype] packed in bits
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,18 @@ class Simulated(Facts):
     model: Path
     seed: int
 
+    @classmethod
+    def at(cls, folder: Path, seed: int) -> Self:
+        names = "genotypes.vcf", "genetic.map", "samples.tsv", "truth.yaml"
+        vcf, map, samples, model = (folder / name for name in names)
+        return cls(vcf, map, samples, model, seed)
+
 
 def simulate(
     model: Any,
     *,
     output: storage.FilePath,
-    parameters: models.ParameterSource = None,
+    parameters: ParameterSource = None,
     values: Values | None = None,
     populations: Sequence[Sample] | None = None,
     sample_size: int = 10,
@@ -61,48 +71,47 @@ def simulate(
     check_range("the recombination rate", rate, 1e-15, 1e-3)
     check_range("the mutation rate", mutation_rate, 1e-15, 1e-3)
     graph, samples = models.build(model, parameters, values or {}, populations)
-    history = _History(graph, samples)
-    folder = Path(output)
-    made = Simulated(
-        vcf=folder / "genotypes.vcf",
-        map=folder / "genetic.map",
-        samples=folder / "samples.tsv",
-        model=folder / "truth.yaml",
-        seed=checked_seed(seed),
-    )
+    history, made = _History(graph, samples), Simulated.at(Path(output), checked_seed(seed))
     labels = [x if isinstance(x, str) else f"{x[0]}_{x[1]:g}" for x in populations or samples]
-    people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
     if len(set(labels)) < len(labels):
         raise InputError("a population is given twice.")
+    people = {f"{label}_{i}": label for label in labels for i in range(1, sample_size + 1)}
     names = [x.name for x in (made.vcf, made.map, made.samples, made.model)]
     inputs = [x for x in (model, parameters) if isinstance(x, str | Path)]
-    (own := storage.Folder(folder, "ld simulate", names, inputs)).claim()
-    lengths = {str(i): int(length) for i in range(1, chromosomes + 1)}
+    (folder := storage.Folder(Path(output), "ld simulate", names, inputs)).claim()
+    chromosome = partial(history.sites, sample_size, int(length), rate, mutation_rate)
     rngs = np.random.default_rng(made.seed).spawn(chromosomes)
-
-    def chromosome(rng: np.random.Generator) -> tuple[IntArray, np.ndarray]:
-        positions, alleles = history.sites(sample_size, int(length), rate, mutation_rate, rng)
-        return positions, np.packbits(alleles, axis=1)
-
     with parallel.workers(jobs, scheduler):
         found = parallel.map(chromosome, rngs, label="Simulating chromosomes")
+    with folder.writing():
+        _write_genomes(made, people, found, int(length), rate)
+        write_model(graph.asdict_simplified(), made.model)
+    return made
+
+
+def _write_genomes(
+    made: Simulated,
+    people: dict[str, str],
+    chromosomes: list[_Chromosome],
+    length: int,
+    rate: float,
+) -> None:
+    """`people` gives each sample's population."""
+    lengths = {str(i): length for i in range(1, len(chromosomes) + 1)}
     sites = (
         Sites(name, x, np.unpackbits(bits, axis=1, count=2 * len(people)), np.zeros(len(x), bool))
-        for name, (x, bits) in zip(lengths, found)
+        for name, (x, bits) in zip(lengths, chromosomes)
     )
-    points = [f"{name}\t{x}\t{100 * rate * x:.12g}" for name in lengths for x in (0, int(length))]
+    with storage.replacing(made.vcf, None) as file:
+        write_vcf(file, list(people), lengths, sites)
+    points = [f"{name}\t{x}\t{100 * rate * x:.12g}" for name in lengths for x in (0, length)]
     tables = {
         made.map: ["Chromosome\tPosition(bp)\tMap(cM)", *points],
         made.samples: ["sample\tpop", *map("\t".join, people.items())],
     }
-    with own.writing():
-        with storage.replacing(made.vcf, None) as file:
-            write_vcf(file, list(people), lengths, sites)
-        write_model(graph.asdict_simplified(), made.model)
-        for path, lines in tables.items():
-            with storage.replacing(path, None) as file:
-                file.write("\n".join([*lines, ""]).encode())
-    return made
+    for path, lines in tables.items():
+        with storage.replacing(path, None) as file:
+            file.write("\n".join([*lines, ""]).encode())
 
 
 def spectra(
@@ -155,9 +164,10 @@ class _History:
             raise InputError("selfing can be simulated only where every epoch has the same rate.")
         self._selfing = rates.pop()
         self._inbreeding = self._selfing / (2 - self._selfing)
-        for deme in document["demes"]:
-            deme["epochs"] = list(self._epochs(deme))
-        self._demography = msprime.Demography.from_demes(graphs.resolve(document))
+        demes = [deme | {"epochs": list(self._epochs(deme))} for deme in document["demes"]]
+        self._demography = msprime.Demography.from_demes(
+            graphs.resolve(document | {"demes": demes})
+        )
 
     def _epochs(self, deme: graphs.Document) -> Iterator[graphs.Document]:
         start = deme["start_time"]
@@ -190,14 +200,8 @@ class _History:
         )
 
     def sites(
-        self,
-        people: int,
-        length: int,
-        rate: float,
-        mutation_rate: float,
-        rng: np.random.Generator,
-    ) -> tuple[IntArray, IntArray]:
-        """Positions, and alleles [site, 2 x sample]."""
+        self, people: int, length: int, rate: float, mutation_rate: float, rng: np.random.Generator
+    ) -> _Chromosome:
         import msprime
 
         trees = msprime.sim_mutations(
@@ -217,4 +221,4 @@ class _History:
                 ]
                 strands = [(x.searchsorted(positions) + rng.integers(2)) % 2 for x in crossovers]
                 pair[:] = np.take_along_axis(pair, np.transpose(strands), axis=1)
-        return positions, alleles
+        return positions, np.packbits(alleles, axis=1)

@@ -272,7 +272,7 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         return f"Two-locus statistics of {listing(self.populations)}: {self.describe()}"
 
     def figures(self) -> dict[str, Figure]:
-        return plots.of_stats(self)
+        return plots.of_sums(self.sums, self.bins, self.populations)
 
     def describe(self) -> str:
         return (f"{self.part}: " if self.part else "") + (

@@ -10,38 +10,37 @@ from coalscope.core.errors import InputError
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import observations
-from coalscope.ld.fitting.observations import Observations, Selection, Spacing
+from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
 from coalscope.ld.models import basis, joint_spectrum
 
 _FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
 
 
-def from_stats(
-    stats: Stats,
-    *,
-    statistics: Sequence[str] | None,
-    normalise_by: str | None,
-    covariance: str,
-    calls: str,
-    mutations: float | None,
-    spectrum_sizes: Sequence[int],
-) -> Observations:
-    """`mutations` is the number expected in a generation, over all the callable genome."""
-    normaliser = observations.population_index(stats.whole().populations, normalise_by) or 0
-    table, inbreeding, remarks = _haplotype_sums(stats, calls)
-    columns = [table, (mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
+def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) -> Observations:
+    """With `spectrum_sizes`, the joint spectrum of so many genomes is among the observations."""
+    if stats.frequency_filtered and not request.allow_filtered:
+        raise InputError(
+            "the calls lack rare alleles, as after a filter on allele frequency, "
+            "and the theory cannot allow for that.",
+            "Run `ld stats` on the unfiltered calls. If these are unfiltered, --allow-filtered.",
+        )
+    if request.with_spectrum and not stats.spectrum.size:
+        raise InputError("--with-sfs is limited to 4 populations.", "Choose with --populations.")
+    normaliser = request.normaliser(stats.whole().populations)
+    table, inbreeding, remarks = _haplotype_sums(stats, request.calls)
+    columns = [table, (request.mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
     if spectrum_sizes:
         cells = joint_spectrum.cells(stats.spectrum, spectrum_sizes)
         columns += [cells, cells.sum(axis=1, keepdims=True)]
     sums = pooled(stats, np.hstack(columns))
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
-    selection = Selection.of(stats.populations, stats.bins, normaliser, statistics, usable)
+    selection = Selection.of(stats.populations, stats.bins, normaliser, request.statistics, usable)
     selection = replace(selection, spacing=_spacing(stats, normaliser))
-    if mutations:
+    if request.mutations:
         selection = selection.with_absolute_heterozygosity()
     if spectrum_sizes:
         selection = selection.with_spectrum(spectrum_sizes, cells.sum(axis=0))
-    found = Observations.from_sums(selection, sums, covariance, stats.describe())
+    found = Observations.from_sums(selection, sums, request.covariance, stats.describe())
     return replace(found, inbreeding=inbreeding, remarks=remarks, rate=stats.rate)
 
 

@@ -1,8 +1,9 @@
 """The Gaussian likelihood of the normalised statistics, and its uncertainty."""
 
 import copy
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,69 +25,52 @@ from coalscope.inference.problem import (
     linearise,
 )
 from coalscope.ld.fitting.observations import Observations, Selection
-from coalscope.ld.models import joint_spectrum, theory
+from coalscope.ld.models import theory
 
 RATE = "rate"  # the name of the recombination rate, where that is fitted
 
 _FEWEST_SETS, _SPARE_REGIONS = 20, 10
-_ONE = np.ones(1)
 _WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
 
 
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """The model's value for each fitted entry.
 
-    With `assumed_rate`, distances are stretched by the parameter `rate` over that. `step` is that
-    of the differences that give derivatives; a rough model needs a long one.
+    The last few answers are kept, since the engine asks for an accepted point a second time, and
+    for the optimum many times.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        samples: Sequence[Sample],
-        selection: Selection,
-        assumed_rate: float | None,
-        step: float,
-    ) -> None:
-        self.model, self.samples, self.selection = model, samples, selection
-        self._assumed_rate, self._step = assumed_rate, step
-        edges = selection.edges
-        ends = selection.spacing.ends if selection.spacing else (edges[:-1], edges[1:])
-        self._bins = theory.Bins(*ends)
-        # The engine asks for an accepted point a second time, and for the optimum many times.
-        self._last: tuple[Values, FloatArray] | None = None
-        self._last_slopes: tuple[object, tuple[FloatArray, FloatArray]] | None = None
-
-    def selecting(self, selection: Selection) -> "Predictor":
-        return Predictor(self.model, self.samples, selection, self._assumed_rate, self._step)
+    model: Model
+    samples: Sequence[Sample]
+    selection: Selection
+    assumed_rate: float | None  # distances are stretched by the parameter `rate` over this
+    step: float  # of the differences that give derivatives; a rough model needs a long one
 
     def __call__(self, values: Values) -> FloatArray:
-        if self._last is None or self._last[0] != values:
-            try:
-                quantities = self._quantities(values)
-            except InputError as error:
-                raise Infeasible(str(error).splitlines()[0]) from error
-            self._last = values, quantities[self.selection.top] / quantities[self.selection.bottom]
-        return self._last[1]
+        return _entries(self, tuple(values.items()))
 
     def linearised(self, space: Space, point: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The entries, and their Jacobian [parameter, entry]."""
-        asked = space, point.tolist()
-        if self._last_slopes is None or self._last_slopes[0] != asked:
-            self._last_slopes = asked, linearise(self, space, point, self._step)
-        return self._last_slopes[1]
+        return _linearised(self, space, tuple(point.tolist()))
 
-    def _quantities(self, values: Values) -> FloatArray:
-        plan = theory.make_plan(self.model.graph(values), self.samples)
-        stretch = values[RATE] / self._assumed_rate if self._assumed_rate else 1.0
-        table = self._bins.averages(plan, stretch)
-        if self.selection.spacing:
-            table = self.selection.spacing.pool(table)
-        parts = [table.ravel(), _ONE]
-        if sizes := self.selection.spectrum_sizes:
-            cells = joint_spectrum.expected(plan, sizes)
-            parts += [cells, cells.sum(keepdims=True)]
-        return np.concatenate(parts)
+
+@functools.lru_cache(4)
+def _entries(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> FloatArray:
+    values, selection = dict(items), predictor.selection
+    stretch = values[RATE] / predictor.assumed_rate if predictor.assumed_rate else 1.0
+    try:
+        plan = theory.within_limit(predictor.model.plan(values, predictor.samples))
+        return selection.expected(plan, stretch)
+    except InputError as error:
+        raise Infeasible(str(error).splitlines()[0]) from error
+
+
+@functools.lru_cache(4)
+def _linearised(
+    predictor: Predictor, space: Space, point: tuple[float, ...]
+) -> tuple[FloatArray, FloatArray]:
+    return linearise(predictor, space, np.array(point), predictor.step)
 
 
 class MomentsProblem(Problem):

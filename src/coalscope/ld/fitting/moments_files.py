@@ -2,7 +2,6 @@
 
 import itertools as it
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.files import read_text
 from coalscope.ld.fitting import observations
-from coalscope.ld.fitting.observations import Observations, Selection
+from coalscope.ld.fitting.observations import Observations, Request, Selection
 from coalscope.ld.models import basis
 
 
@@ -53,8 +52,8 @@ class _Header(msgspec.Struct, kw_only=True):
         one_locus[:, columns[1]] = h
         return observations.flat(two_locus, one_locus)
 
-    def chosen(self, wanted: Sequence[str] | None) -> Sequence[str]:
-        names = [*self.names()[0], *self.names()[1]]
+    def chosen(self, request: Request) -> Sequence[str]:
+        wanted, names = request.statistics, [*self.names()[0], *self.names()[1]]
         if absent := [name for name in wanted or () if name not in names]:
             raise InputError(f"the data lack {listing(absent)}.", f"They have {listing(names)}.")
         return wanted or names
@@ -71,57 +70,47 @@ class _Means(_Header, kw_only=True):
     regions: int | None = None  # moments draws as many sets, unless told otherwise
 
 
-def read(
-    source: FilePath | Mapping[Any, Any],
-    statistics: Sequence[str] | None,
-    normalise_by: str | None,
-    covariance: str,
-) -> Observations:
+def read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations:
     """From `compute_ld_statistics` by region, from `bootstrap_data`, or from the latter as JSON."""
-    file = source if isinstance(source, str | PathLike) else None
+    if request.with_spectrum or request.mutations:
+        cause = "moments' summaries hold no spectrum, and no lengths in bases."
+        raise InputError(cause, "Start from `ld stats`, or give the spectrum with --sfs-file.")
     try:
-        if file is not None:
-            data = msgspec.json.decode(read_text(file), type=_Means)
-            return _from_means(data, statistics, normalise_by, covariance)
-        assert isinstance(source, Mapping)
+        if not isinstance(source, Mapping):
+            return _from_means(msgspec.json.decode(read_text(source), type=_Means), request)
         if "means" in source:
-            data = msgspec.convert(builtins(source), _Means)
-            return _from_means(data, statistics, normalise_by, covariance)
+            return _from_means(msgspec.convert(builtins(source), _Means), request)
         each = [source] if "sums" in source else list(source.values())
-        regions = msgspec.convert(builtins(each), list[_Region])
-        return _from_regions(regions, statistics, normalise_by, covariance)
+        return _from_regions(msgspec.convert(builtins(each), list[_Region]), request)
     except InputError:
         raise
     except (ValueError, IndexError) as error:
         remedy = "Give a file from `ld stats`, or JSON with pops, bins, means and varcovs."
+        file = None if isinstance(source, Mapping) else source
         raise InputError(f"not usable as LD means ({error}).", remedy, file=file) from error
 
 
-def _from_regions(
-    regions: list[_Region], wanted: Sequence[str] | None, normalise_by: str | None, covariance: str
-) -> Observations:
+def _from_regions(regions: list[_Region], request: Request) -> Observations:
     first = regions[0]
     if any((x.pops, x.bins, x.names()) != (first.pops, first.bins, first.names()) for x in regions):
         raise ValueError("the regions differ in their populations, bins or statistics")
-    edges = first.edges()[0]
-    normaliser = observations.population_index(first.pops, normalise_by) or 0
+    edges, normaliser = first.edges()[0], request.normaliser(first.pops)
     sums = first.flat([region.sums for region in regions])
     if not np.isfinite(sums).all():
         raise ValueError("some sums are not finite")
     sums = observations.pooled(sums, np.ones(len(sums)), "regions")
     usable = observations.varying_bins(sums, first.pops, len(edges) - 1, normaliser)
-    selection = Selection.of(first.pops, edges, normaliser, first.chosen(wanted), usable)
-    return Observations.from_sums(selection, sums, covariance, f"sums over {len(regions)} regions")
+    selection = Selection.of(first.pops, edges, normaliser, first.chosen(request), usable)
+    description = f"sums over {len(regions)} regions"
+    return Observations.from_sums(selection, sums, request.covariance, description)
 
 
-def _from_means(
-    data: _Means, wanted: Sequence[str] | None, normalise_by: str | None, covariance: str
-) -> Observations:
-    if covariance == "between-bins":
+def _from_means(data: _Means, request: Request) -> Observations:
+    if request.covariance == "between-bins":
         raise InputError("imported means hold no covariance between bins.", "Use `ld stats`.")
     (edges, bins), tables = data.edges(), data.flat([data.means, *data.bootstrap_sets])
-    normaliser = _normaliser(data, normalise_by)
-    selection = Selection.of(data.pops, edges, normaliser, data.chosen(wanted), bins.tolist())
+    normaliser = _normaliser(data, request)
+    selection = Selection.of(data.pops, edges, normaliser, data.chosen(request), bins.tolist())
     every, covariances = basis.all_names(len(data.pops)), []
     if len(data.varcovs) != len(data.means):
         raise ValueError("expected a covariance for each bin, and then for H")
@@ -143,13 +132,13 @@ def _from_means(
     )
 
 
-def _normaliser(data: _Means, normalise_by: str | None) -> int:
+def _normaliser(data: _Means, request: Request) -> int:
     """The population whose pi2 is 1 in every bin, or else whose pi2 has been removed."""
     divisors = [basis.normalisers(i)[0] for i in range(len(data.pops))]
     means = dict(zip(data.names()[0], np.transpose(data.means[:-1])))
     is_one = [np.allclose(means.get(name, 0), 1) for name in divisors]
     fits = np.flatnonzero(is_one if any(is_one) else [name not in means for name in divisors])
-    stated = observations.population_index(data.pops, normalise_by)
+    stated = None if request.normalise_by is None else request.normaliser(data.pops)
     if not len(fits):
         raise ValueError("the means are not normalised by any population's pi2")
     if stated in fits or (stated is None and (len(fits) == 1 or any(is_one))):

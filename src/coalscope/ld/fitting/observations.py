@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
+from coalscope.demography.timeline import Plan
 from coalscope.inference.uncertainty import TooFewUnits
-from coalscope.ld.models import basis
+from coalscope.ld.models import basis, joint_spectrum, theory
 
 FEWEST_BLOCKS = 10
 MOST_BLOCKS = 200  # more are pooled with their neighbours
@@ -17,6 +19,25 @@ MOST_BLOCKS = 200  # more are pooled with their neighbours
 # sharper, and with more entries the jackknife takes many seconds.
 MOST_JOINT_POPULATIONS, MOST_JOINT_ENTRIES = 2, 500
 COVARIANCES = ("auto", "between-bins", "within-bins")
+_ONE = np.ones(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The user's choices of what to fit, and how to weigh it."""
+
+    statistics: Sequence[str] | None
+    normalise_by: str | None
+    covariance: str
+    calls: str
+    allow_filtered: bool
+    with_spectrum: bool  # that of the stats' own blocks
+    mutations: float | None  # expected in a generation, over all the callable genome
+
+    def normaliser(self, populations: list[str]) -> int:
+        if (name := self.normalise_by) is not None and name not in populations:
+            raise InputError(f"the data have no population {name}.", f"Try {listing(populations)}.")
+        return 0 if name is None else populations.index(name)
 
 
 class Spacing(NamedTuple):
@@ -33,7 +54,7 @@ class Spacing(NamedTuple):
         return table @ self.shares
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Selection:
     """Which ratios are fitted, as positions in a flat vector of quantities.
 
@@ -74,14 +95,7 @@ class Selection:
         if not entries:
             raise InputError("no statistic is left to fit.", "Choose others with --statistics.")
         top, bottom, run = np.transpose(entries)
-        return cls(
-            populations=populations,
-            edges=edges,
-            normaliser=normaliser,
-            top=top,
-            bottom=bottom,
-            run=run,
-        )
+        return cls(populations, edges, normaliser, top, bottom, run)
 
     @property
     def table_size(self) -> int:
@@ -110,12 +124,28 @@ class Selection:
         added = self.adding((first + usable).tolist(), first + len(cells), self.run[-1] + 1)
         return replace(added, spectrum_sizes=sizes)
 
+    @cached_property
+    def _bins(self) -> theory.Bins:
+        return theory.Bins(
+            *(self.spacing.ends if self.spacing else (self.edges[:-1], self.edges[1:]))
+        )
+
+    def expected(self, plan: Plan, stretch: float) -> FloatArray:
+        """Each entry under a history, with every distance multiplied by `stretch`."""
+        table = self._bins.averages(plan, stretch)
+        parts = [(self.spacing.pool(table) if self.spacing else table).ravel(), _ONE]
+        if self.spectrum_sizes:
+            cells = joint_spectrum.expected(plan, self.spectrum_sizes)
+            parts += [cells, cells.sum(keepdims=True)]
+        quantities = np.concatenate(parts)
+        return quantities[self.top] / quantities[self.bottom]
+
     def groups(self) -> list[slice]:
         firsts = np.flatnonzero(np.diff(self.run, prepend=-1)).tolist()
         return list(map(slice, firsts, [*firsts[1:], len(self.run)]))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Blocks:
     """Each entry is a ratio of sums over blocks."""
 
@@ -127,12 +157,7 @@ class Blocks:
     @classmethod
     def of(cls, selection: Selection, sums: FloatArray, *, between_bins: bool) -> Self:
         """From each block's flat vector of quantities."""
-        return cls(
-            numerators=sums[:, selection.top],
-            denominators=sums[:, selection.bottom],
-            run=selection.run,
-            between_bins=between_bins,
-        )
+        return cls(sums[:, selection.top], sums[:, selection.bottom], selection.run, between_bins)
 
     def __len__(self) -> int:
         return len(self.numerators)
@@ -195,12 +220,6 @@ class Observations:
             covariances=[blocks.covariance(np.ones(len(sums)), group) for group in groups],
             blocks=blocks,
         )
-
-
-def population_index(populations: list[str], name: str | None) -> int | None:
-    if name is not None and name not in populations:
-        raise InputError(f"the data have no population {name}.", f"Try {listing(populations)}.")
-    return None if name is None else populations.index(name)
 
 
 def pooled(sums: FloatArray, sizes: FloatArray, what: str) -> FloatArray:

@@ -1,28 +1,41 @@
-"""Posing a model as a problem: its starting scale, its samples and its parameters."""
+"""Posing a model as a problem: the data, the model's starting scale, and its parameters."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from coalscope.core import storage
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
-from coalscope.demography import catalogue, models, timeline
+from coalscope.demography import catalogue, models
 from coalscope.demography.models import Model
-from coalscope.demography.timeline import Graph, Sample
+from coalscope.demography.parameter_files import ParameterFile, ParameterSource
+from coalscope.demography.timeline import Sample
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
-from coalscope.inference.problem import STEP, Infeasible
-from coalscope.ld.fitting import epochs
+from coalscope.inference.problem import STEP, Infeasible, Problem
+from coalscope.ld.data.statsfile import Stats
+from coalscope.ld.fitting import corrections, epochs, moments_files, spectrum_file
 from coalscope.ld.fitting.likelihood import RATE, MomentsProblem, Predictor
-from coalscope.ld.fitting.observations import Observations
-from coalscope.ld.models import theory
-from coalscope.ld.models.evolution import Plan
+from coalscope.ld.fitting.observations import Observations, Request
+from coalscope.ld.models import joint_spectrum, theory
+
+log = logging.getLogger(__name__)
 
 _ROUGH_STEP = 0.02  # for derivatives, where the choice of optimiser says the model is not smooth
-_SLIGHT_INBREEDING = 0.1  # calling errors and some structure give as much in many samples
+
+
+class Posed(NamedTuple):
+    """What the engine is to solve."""
+
+    problem: Problem
+    space: Space
+    settings: Settings
+    two_locus: MomentsProblem  # the problem, without any spectrum from elsewhere
 
 
 @dataclass(frozen=True)
@@ -30,27 +43,49 @@ class Study:
     """The data and the user's choices, from which any model becomes a problem."""
 
     data: Observations
+    stats: Stats | None  # None for moments' summaries
+    spectrum: FloatArray | None  # one from elsewhere
+    request: Request
     settings: Settings
     sampled: Mapping[str, Sample]
     fit_rate: bool
+
+    @classmethod
+    def of(
+        cls,
+        source: Any,
+        request: Request,
+        settings: Settings,
+        sampled: Mapping[str, Sample],
+        sfs_file: Any,
+        fit_rate: bool,
+    ) -> Self:
+        if not isinstance(source, Stats | Mapping) and storage.kind_of(source):
+            source = Stats.load(source)
+        stats = source if isinstance(source, Stats) else None
+        data = corrections.observe(stats, request) if stats else moments_files.read(source, request)
+        for remark in data.remarks:
+            log.info(remark)
+        populations = data.selection.populations
+        spectrum = None if sfs_file is None else spectrum_file.read(sfs_file, populations)
+        return cls(data, stats, spectrum, request, settings, sampled, fit_rate)
 
     @property
     def given(self) -> Values:
         return {**self.settings.start, **self.settings.fix}
 
-    def model(self, source: Any, parameters: models.ParameterSource) -> Model:
+    @property
+    def has_spectrum(self) -> bool:
+        return self.request.with_spectrum or self.spectrum is not None
+
+    def model(self, source: Any, parameters: ParameterSource) -> Model:
         """A built-in model starts at the scale that suits the data."""
-        name = models.built_in_name(source)
-        load = partial(
-            models.load,
-            "snm" if name == "epochs" else source,
-            populations=self.demes,
-            given=self.given,
-        )
-        scale = self._scale(load(parameters=None)) if name else 1.0
+        name, populations = models.built_in_name(source), self.data.selection.populations
+        demes = models.demes_of([self.sampled.get(x, x) for x in populations])
+        scale = self._scale(models.load(source, None, demes, self.given)) if name else 1.0
+        found = models.load(source, parameters, demes, self.given, scale)
         if name == "epochs":
-            return self._steps(catalogue.TYPICAL_SIZE * scale, parameters)
-        found = load(parameters=parameters, scale=scale)
+            return self._steps(found, parameters)
         if not found.space.parameters and parameters is None and not self.fit_rate:
             raise InputError(
                 "the model has nothing to fit.",
@@ -58,14 +93,8 @@ class Study:
             )
         return found
 
-    @property
-    def demes(self) -> list[str]:
-        """What a built-in model is to call its demes: several populations may share one."""
-        samples = [self.sampled.get(name, name) for name in self.data.selection.populations]
-        return list(dict.fromkeys(x if isinstance(x, str) else x[0] for x in samples))
-
     def _scale(self, model: Model) -> float:
-        problem = MomentsProblem(replace(self, fit_rate=False).predictor(model), self.data)
+        problem = replace(self, fit_rate=False)._problem(model)
         powers = {"diploids": 1, "generations": 1, "per generation": -1}
         starts = [(p.name, p.start, powers.get(p.unit, 0)) for p in model.space.free]
 
@@ -83,33 +112,35 @@ class Study:
                 scale, best = scale * factor, found
         return float(scale)
 
-    def _steps(self, size: float, parameters: models.ParameterSource) -> Model:
-        named = {*self.given, *self.settings.bounds} - {"selfing", RATE}
-        if named or parameters is not None:
+    def _steps(self, first: Model, parameters: ParameterSource) -> Model:
+        if {*self.given, *self.settings.bounds} - {"selfing", RATE} or parameters is not None:
             raise InputError(
                 "`epochs` chooses its own parameters, so they cannot be set or bounded."
             )
-        deme = models.deme_names(self.demes)[0]
-        steps = partial(catalogue.steps, deme, selfing="selfing" in self.given)
-        return steps(*epochs.choose(lambda history: self.pose(steps(*history)), size))
 
-    def samples(self, model: Model) -> list[Sample]:
-        return models.samples_of(_first_graph(model), self.data.selection.populations, self.sampled)
+        def model(history: epochs.History) -> Model:
+            sketch = catalogue.steps(first.first_graph.demes[0].name, *history)
+            return models.from_sketch("epochs", sketch, ParameterFile([]), "selfing" in self.given)
 
-    def plan(self, model: Model) -> Plan:
-        return theory.make_plan(_first_graph(model), self.samples(model))
+        size = first.space.parameters["N0"].start
+        return model(epochs.choose(lambda history: self.pose(model(history)), size))
 
-    def predictor(self, model: Model) -> Predictor:
+    def _problem(self, model: Model) -> MomentsProblem:
+        samples = models.samples_of(
+            model.first_graph, self.data.selection.populations, self.sampled
+        )
         assumed = (self.data.rate or 1.0) if self.fit_rate else None
         step = STEP if self.settings.optimiser == "gauss-newton" else _ROUGH_STEP
-        return Predictor(model, self.samples(model), self.data.selection, assumed, step)
+        return MomentsProblem(
+            Predictor(model, samples, self.data.selection, assumed, step), self.data
+        )
 
     def pose(self, model: Model) -> tuple[MomentsProblem, Space]:
-        try:
-            self.plan(model)  # says what is wrong with the model, where a fit would only fail
-        except Infeasible as error:
-            raise InputError(f"the model is not valid at its starting values: {error}") from error
-        parameters = list(model.space.parameters.values())
+        problem, parameters = self._problem(model), list(model.space.parameters.values())
+        # This says what is wrong with the model, where a fit would only fail.
+        theory.within_limit(
+            model.plan(model.space.values(model.space.start), problem.predict.samples)
+        )
         if self.fit_rate:
             if RATE in model.space.parameters:
                 raise InputError(f"--fit-rate needs the name '{RATE}'.", "Rename that parameter.")
@@ -117,27 +148,23 @@ class Study:
             parameters.append(
                 Parameter(name=RATE, start=start, lower=start / 1e3, upper=start * 1e3, unit=unit)
             )
-        problem = MomentsProblem(self.predictor(model), self.data)
         return problem, self.settings.apply(Space(parameters, model.space.orders))
 
-    def selfing_warnings(self, model: Model) -> list[str]:
-        """Inbreeding may be the history's or the laboratory's, and the statistics cannot tell."""
-        found = enumerate(zip(self.data.selection.populations, self.data.inbreeding))
-        return [
-            f"{name} is inbred (F = {f:.2f}), which is allowed for. If it selfs in nature, sizes "
-            f"and times are effective ones: {(1 - f) / (1 + f):.2f} and {1 - f:.2f} of the true. "
-            "For census values give the model its selfing_rate (in a built-in model, going by F, "
-            f"--fix selfing={2 * f / (1 + f):.3f}). If the cause is the laboratory or the "
-            "calling, --calls inbred ends this warning."
-            for i, (name, f) in found
-            if f > _SLIGHT_INBREEDING and not self._selfs(model, i)
-        ]
-
-    def _selfs(self, model: Model, population: int) -> bool:
-        graph = _first_graph(model)
-        deme, _ = timeline.sample_times(graph, self.samples(model))[population]
-        return any(epoch.selfing_rate for epoch in graph[deme].epochs)
-
-
-def _first_graph(model: Model) -> Graph:
-    return model.graph(model.space.values(model.space.start))
+    def pose_with_spectrum(self, model: Model) -> Posed:
+        """A spectrum is slower to compute, so the search from many starts goes without it."""
+        (two_locus, space), settings = self.pose(model), self.settings
+        if not self.has_spectrum:
+            return Posed(two_locus, space, settings, two_locus)
+        first = space.values(replace(settings, intervals="none").optimise(two_locus, space).point)
+        problem: Problem
+        if self.spectrum is not None:
+            problem = spectrum_file.together(two_locus, self.spectrum, self.stats, first, settings)
+        else:
+            assert self.stats is not None
+            genomes = [n - 1 for n in self.stats.spectrum.shape[1:]]
+            sizes = joint_spectrum.fitting_sizes(
+                genomes, model.plan(first, two_locus.predict.samples)
+            )
+            data = corrections.observe(self.stats, self.request, sizes)
+            problem = two_locus = replace(self, data=data)._problem(model)
+        return Posed(problem, space.starting_at(first), replace(settings, starts=1), two_locus)

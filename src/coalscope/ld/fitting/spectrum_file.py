@@ -7,6 +7,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
+from coalscope.demography import graphs
 from coalscope.genome.spectrum_files import read_joint_spectrum
 from coalscope.inference import sums
 from coalscope.inference.engine import Settings
@@ -16,7 +17,7 @@ from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import corrections
 from coalscope.ld.fitting.likelihood import MomentsProblem, Predictor
 from coalscope.ld.fitting.observations import Blocks, Observations, Selection
-from coalscope.ld.models import joint_spectrum, theory
+from coalscope.ld.models import joint_spectrum
 
 REGIONS = 250  # simulated for the weights, and by default as many again for the intervals
 _CORRELATION = 0.5  # of the two parts' errors where no blocks show it; simulations gave 0 to this
@@ -55,8 +56,8 @@ def together(
 ) -> sums.Sum:
     """Adds the spectrum's likelihood, with a covariance from regions simulated at `values`."""
     predict, genomes = two_locus.predict, [n - 1 for n in counts.shape]
-    graph, samples = predict.model.graph(values), predict.samples
-    sizes = joint_spectrum.fitting_sizes(genomes, theory.make_plan(graph, samples))
+    graph, samples = graphs.resolve(predict.model.document(values)), predict.samples
+    sizes = joint_spectrum.fitting_sizes(genomes, predict.model.plan(values, samples))
     density, count = _sites_per_morgan(stats) if stats else None, REGIONS + settings.replicates
     drawn = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
     with settings.workers():
@@ -85,7 +86,7 @@ def together(
         shared = by_unit(
             corrections.pooled(stats, joint_spectrum.cells(stats.spectrum, sizes))
         ).errors()
-    spectrum = _Spectrum(predict.selecting(selection), data, shared)
+    spectrum = _Spectrum(replace(predict, selection=selection), data, shared)
     return sums.add(two_locus, spectrum, overlap=_CORRELATION)
 
 

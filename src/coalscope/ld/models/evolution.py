@@ -11,10 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.demography.timeline import Descent, Interval, Shares, Size
+from coalscope.demography.timeline import Descent, Interval, Plan, Shares, Size
 from coalscope.ld.models import basis
-
-Plan = list[Interval | Descent]
 
 _NO_GROWTH = np.empty((0, 5))
 
@@ -38,12 +36,6 @@ class System(Protocol):
 def kernels() -> Any:
     """Imported when first needed. An import statement would cost a microsecond on every call."""
     return importlib.import_module("coalscope.ld.models._propagator")
-
-
-def root_theta(plan: Plan) -> float:
-    """4N of the oldest demes together."""
-    assert isinstance(plan[0], Interval)
-    return 4 * sum([size.start for size in plan[0].sizes if size])
 
 
 def final_states(

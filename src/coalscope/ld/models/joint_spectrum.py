@@ -18,7 +18,7 @@ from numpy.polynomial.polynomial import polyfromroots
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.demography import timeline
-from coalscope.demography.timeline import Shares, Size
+from coalscope.demography.timeline import Plan, Shares, Size
 from coalscope.ld.models import basis, evolution
 
 MOST_STATES = 2000
@@ -26,7 +26,7 @@ MOST_STATES = 2000
 SAMPLE_SIZES = {1: 16, 2: 8, 3: 4, 4: 2}
 
 
-def fitting_sizes(sizes: Sequence[int], plan: evolution.Plan) -> list[int]:
+def fitting_sizes(sizes: Sequence[int], plan: Plan) -> list[int]:
     """The sample sizes, reduced until the model's states are within the limit."""
     if sum(sizes) < 2:
         raise InputError("a spectrum of one genome has no variable sites.", "Fit without it.")
@@ -66,11 +66,11 @@ def folded_cells(spectra: FloatArray, populations: int) -> FloatArray:
     return (flat + flat[..., ::-1])[..., 1 : (flat.shape[-1] + 1) // 2]
 
 
-def expected(plan: evolution.Plan, sizes: Sequence[int]) -> FloatArray:
+def expected(plan: Plan, sizes: Sequence[int]) -> FloatArray:
     """The sites in each of the `cells` for each base, at a mutation rate of 1."""
     from coalscope.ld.models._lanes import LANES
 
-    system, theta = _Parities(sum(sizes)), evolution.root_theta(plan)
+    system, theta = _Parities(sum(sizes)), 4 * sum(timeline.root_sizes(plan))
     y = evolution.final_states(system, plan, np.zeros(LANES), 1 / theta)[0]
     return theta * (y[:-1, 0] @ _to_cells(tuple(sizes)))
 

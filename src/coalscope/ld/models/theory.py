@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,9 @@ from coalscope.core.errors import InputError, check_positive
 from coalscope.core.storage import FilePath
 from coalscope.demography import models, timeline
 from coalscope.demography.graphs import read_graph
-from coalscope.demography.timeline import Graph, Interval, Sample, Shares, Size
+from coalscope.demography.timeline import Interval, Plan, Sample, Shares, Size
 from coalscope.ld.models import basis, evolution
 from coalscope.ld.models.basis import LARGEST_R
-from coalscope.ld.models.evolution import Plan
 
 _PANEL = 4.5  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-6
 
@@ -43,7 +43,7 @@ def expected(
         raise InputError("give either bins or r, not both.")
     if samples is None or values or parameters or isinstance(graph, str) or callable(graph):
         graph, samples = models.build(graph, parameters, values or {}, samples)
-    plan = make_plan(read_graph(graph), samples)
+    plan = within_limit(timeline.steps(read_graph(graph), samples))
     if r is not None:
         table = _at_points(plan, np.atleast_1d(np.asarray(r, float)), mutation_rate)
     else:
@@ -55,10 +55,7 @@ def expected(
     return found
 
 
-def make_plan(graph: Graph, samples: Sequence[Sample]) -> Plan:
-    if isinstance(samples, str) or not len(samples):
-        raise InputError("samples must be a list of one or more demes.")
-    plan = timeline.steps(graph, samples)
+def within_limit(plan: Plan) -> Plan:
     if (most := timeline.most_demes(plan)) > basis.MOST_POPULATIONS:
         raise InputError(
             f"the model needs {most} demes at once, counting ancient samples as demes; "
@@ -68,46 +65,45 @@ def make_plan(graph: Graph, samples: Sequence[Sample]) -> Plan:
     return plan
 
 
+@dataclass(frozen=True, eq=False)
 class Bins:
     """Averages over bins in which r is uniform, by interpolating between a few values of r."""
 
-    def __init__(self, low: FloatArray, high: FloatArray) -> None:
-        self.low, self.high = low, high
-        self._rules: dict[int, tuple[list[FloatArray], FloatArray]] = {}
+    low: FloatArray
+    high: FloatArray
 
     def averages(self, plan: Plan, stretch: float = 1.0, mutation_rate: float = 1.0) -> FloatArray:
         """[statistic, bin], with every r multiplied by `stretch`."""
         # The statistics are smooth in log(r + 1 / depth), where depth is the age of a genealogy.
-        depth = theta = evolution.root_theta(plan)
+        depth = theta = 4 * sum(timeline.root_sizes(plan))
         for step in plan[1:]:
             if isinstance(step, Interval):
                 depth += step.generations
-        octave = round(math.log2(stretch * depth))
-        if octave not in self._rules:
-            self._rules[octave] = self._rule(2.0**-octave)
-        nodes, weights = self._rules[octave]
+        nodes, weights = _rule(self, 2.0 ** -round(math.log2(stretch * depth)))
         if stretch != 1:
             nodes = [stretch * r for r in nodes]
         return _solve(plan, nodes, weights, theta, mutation_rate)
 
-    def _rule(self, offset: float) -> tuple[list[FloatArray], FloatArray]:
-        """Each panel's nodes, and the weights [node, bin] that give the averages."""
-        from coalscope.ld.models._lanes import LANES
 
-        low, high = np.log(self.low + offset)[:, None], np.log(self.high + offset)[:, None]
-        first, span = low.min(), high.max() - low.min()
-        panels = math.ceil(span / _PANEL) or 1
-        half = max(span / panels / 2, 1e-12)
-        centres = first + half * (2 * np.arange(panels) + 1)
-        nodes, to_series, abscissae, masses = _polynomials(LANES)
-        x = (low + high) / 2 + (high - low) / 2 * abscissae
-        masses = masses * np.exp(x)  # r is uniform within a bin
-        masses /= masses.sum(axis=1, keepdims=True)
-        panel = np.clip((x - first) // (2 * half), 0, panels - 1).astype(int)
-        lagrange = chebyshev.chebvander((x - centres[panel]) / half, LANES - 1) @ to_series
-        in_panel = (panel == np.arange(panels)[:, None, None]) * masses
-        weights = np.einsum("pbq,bql->plb", in_panel, lagrange).reshape(panels * LANES, -1)
-        return list(np.exp(centres[:, None] + half * nodes) - offset), weights
+@functools.lru_cache(64)
+def _rule(bins: Bins, offset: float) -> tuple[list[FloatArray], FloatArray]:
+    """Each panel's nodes, and the weights [node, bin] that give the averages."""
+    from coalscope.ld.models._lanes import LANES
+
+    low, high = np.log(bins.low + offset)[:, None], np.log(bins.high + offset)[:, None]
+    first, span = low.min(), high.max() - low.min()
+    panels = math.ceil(span / _PANEL) or 1
+    half = max(span / panels / 2, 1e-12)
+    centres = first + half * (2 * np.arange(panels) + 1)
+    nodes, to_series, abscissae, masses = _polynomials(LANES)
+    x = (low + high) / 2 + (high - low) / 2 * abscissae
+    masses = masses * np.exp(x)  # r is uniform within a bin
+    masses /= masses.sum(axis=1, keepdims=True)
+    panel = np.clip((x - first) // (2 * half), 0, panels - 1).astype(int)
+    lagrange = chebyshev.chebvander((x - centres[panel]) / half, LANES - 1) @ to_series
+    in_panel = (panel == np.arange(panels)[:, None, None]) * masses
+    weights = np.einsum("pbq,bql->plb", in_panel, lagrange).reshape(panels * LANES, -1)
+    return list(np.exp(centres[:, None] + half * nodes) - offset), weights
 
 
 @functools.cache
@@ -130,7 +126,7 @@ def _at_points(plan: Plan, r: FloatArray, mutation_rate: float) -> FloatArray:
         raise InputError(f"r must be a list of distances from 0 to {LARGEST_R:g} Morgans.")
     rising, rank = np.unique(r, return_inverse=True)
     panels = np.pad(rising, (0, -len(rising) % LANES), mode="edge").reshape(-1, LANES)
-    theta, as_they_are = evolution.root_theta(plan), np.eye(LANES)
+    theta, as_they_are = 4 * sum(timeline.root_sizes(plan)), np.eye(LANES)
     return np.hstack([_solve(plan, [x], as_they_are, theta, mutation_rate) for x in panels])[
         :, rank
     ]
