@@ -16,6 +16,7 @@ STUDIES = (
     "sfs_real_time",
     "sfs_tests",
     "sfs_calls",
+    "compare_levels",
     "fuzz",
     "limits",
 )
