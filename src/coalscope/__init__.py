@@ -8,12 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from coalscope.core.errors import InputError
+from coalscope.core.version import VERSION
 
 if TYPE_CHECKING:
     from coalscope.api import compare, load, merge
 
 __all__ = ["InputError", "__version__", "compare", "load", "merge"]
-__version__ = "0.2.0"
+__version__ = VERSION
 
 
 def __getattr__(name: str) -> Any:

@@ -69,14 +69,14 @@ from coalscope.cli import interrupts
 from coalscope.core import parallel
 
 def task(_):
-    time.sleep(0.005)
+    time.sleep(0.02)
     return bytes(10**6)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     with interrupts.handled(), parallel.workers(3):
         threading.Timer(float(sys.argv[2]), os.killpg, [0, int(sys.argv[1])]).start()
-        parallel.map(task, range(10**6), seconds=100, keep=lambda *_: None)
+        parallel.map(task, range(10**4), seconds=100, keep=lambda *_: None)
 except interrupts.Interrupted as stop:
     sys.exit(stop.exit_code)
 """
@@ -84,12 +84,10 @@ except interrupts.Interrupted as stop:
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("seconds", [0.03, 0.2, 1])
-def test_an_interrupt_is_quiet_as_workers_start_or_send_results(tmp_path, number, seconds):
+def test_an_interrupt_is_quiet_as_workers_start_or_send_results(number, seconds):
     command = [sys.executable, "-c", BUSY, str(int(number)), str(seconds)]
-    options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "timeout": PATIENCE}
-    done = subprocess.run(command, capture_output=True, start_new_session=True, **options)
+    done = subprocess.run(command, capture_output=True, start_new_session=True, timeout=PATIENCE)
     assert (done.returncode, done.stdout, done.stderr) == (128 + number, b"", b"")
-    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("fills", ["the temporary folder", "the output's folder"])

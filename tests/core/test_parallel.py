@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from coalscope import InputError, ibd, ld
 from coalscope.core import parallel
-from tests.clusters import PATIENCE, wait_for
+from tests.clusters import PATIENCE
 from tests.helpers import DEMO, landscape_arguments
 
 
@@ -76,7 +76,7 @@ def test_the_first_failure_is_raised_whatever_the_threads(count, bad, jobs):
 
 
 def test_a_short_map_starts_nothing(monkeypatch):
-    monkeypatch.setattr(parallel.local, "_pool", lambda _: pytest.fail("started"))
+    monkeypatch.setattr(parallel.local, "_executor", lambda: pytest.fail("started"))
     with parallel.workers(8):
         assert (
             parallel.map(lambda _: threading.get_ident(), range(4)) == [threading.get_ident()] * 4
@@ -128,7 +128,7 @@ def test_a_killed_workers_task_is_run_again(eager, tmp_path, caplog):
     with parallel.workers(2):
         task = away(tmp_path, lambda _: os.kill(os.getpid(), signal.SIGKILL))
         assert parallel.map(task, range(3)) == [0, 1, 2]
-    wait_for(lambda: "A worker process was killed" in caplog.text)
+    assert "A worker process was killed" in caplog.text
 
 
 def test_a_killed_program_leaves_no_worker_and_no_word(write):
@@ -144,9 +144,8 @@ with parallel.workers(2):
     parallel.map(task, range(2), seconds=10)
 """
     path = write("script.py", script)
-    options = {"env": os.environ | {"TMPDIR": str(path.parent)}, "timeout": PATIENCE}
     # This returns only when every process that shares the pipes has ended.
-    done = subprocess.run([sys.executable, path], capture_output=True, **options)
+    done = subprocess.run([sys.executable, path], capture_output=True, timeout=PATIENCE)
     assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGKILL, b"", b"")
 
 

@@ -369,15 +369,15 @@ class TestDask:
         self, runs, tmp_path, small_tasks, monkeypatch
     ):
         monkeypatch.setattr(checkpoints, "AFTER_SECONDS", 0)
-        usual, seen = checkpoints.Checkpoints.add, []
+        usual, seen = checkpoints.Checkpoints.append, []
         with cluster(tmp_path, workers=2) as (address, (head, victim, _)):
 
-            def add(self, index, result):
-                seen.append(index)
+            def append(self, result):
+                seen.append(self.count)
                 victim.kill()
-                usual(self, index, result)
+                usual(self, result)
 
-            monkeypatch.setattr(checkpoints.Checkpoints, "add", add)
+            monkeypatch.setattr(checkpoints.Checkpoints, "append", append)
             found = runs["ld"](scheduler=address, checkpoints=tmp_path / "kept")
             assert victim.wait() == -9 and len(seen) > 10
             assert_same(found, runs["ld"](jobs=1))

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-import coalscope
 from coalscope.cli import completion, general, ibd, interrupts, ld, report, sfs
 from coalscope.core.errors import InputError
 from coalscope.core.text import printable
+from coalscope.core.version import VERSION
 
 
 class _Program(click.Group):
@@ -45,7 +45,7 @@ class _Program(click.Group):
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(coalscope.__version__, prog_name="coalscope")
+@click.version_option(VERSION, prog_name="coalscope")
 def main() -> None:
     """A population's history from its genomes, with intervals that you can trust.
 

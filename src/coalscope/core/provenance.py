@@ -14,9 +14,9 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-import coalscope
 from coalscope.core.arrays import builtins
 from coalscope.core.errors import check_range
+from coalscope.core.version import VERSION
 
 IN_MEMORY = "<in memory>"
 
@@ -93,7 +93,7 @@ def record(
     paths = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
     options = {name: x for name, x in options.items() if name not in ("jobs", "scheduler")}
     return Provenance(
-        version=coalscope.__version__,
+        version=VERSION,
         command=command_line.get() or f"coalscope.{function}()",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         options=builtins(options),

@@ -11,11 +11,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import coalscope
 from coalscope.core import progress, storage
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance, Source
 from coalscope.core.text import printable, rounded
+from coalscope.core.version import VERSION
 from coalscope.inference.results import Estimate, Result
 from coalscope.plotting.figures import WIDTH_INCHES, Drawable, Figure
 from coalscope.report import account, commands
@@ -214,7 +214,7 @@ def write_page(
         image=lambda figure: images[id(figure)],
     )
     page = environment.get_template("page.html").render(
-        title=title, sections=sections, version=coalscope.__version__, width_inches=WIDTH_INCHES
+        title=title, sections=sections, version=VERSION, width_inches=WIDTH_INCHES
     )
     with storage.replacing(path, storage.PAGE) as file:
         file.write(page.encode())

@@ -5,8 +5,9 @@ seeds, follow from the input alone, so that results never depend on the workers.
 """
 
 import functools
+import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -17,7 +18,6 @@ from coalscope.core import progress
 from coalscope.core.errors import check_range
 from coalscope.core.parallel.cluster import Cluster
 from coalscope.core.parallel.local import Machine
-from coalscope.core.parallel.tasks import Queue
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -71,17 +71,22 @@ def map(
     task runs inline. Of several failures, that of the first task is raised.
 
     Workers start once the tasks prove slow, or at once if all are known to take so many `seconds`.
-    `keep` gets each result as it comes, in any thread, and returns what the list is to hold.
+    `keep` gets each result in order, as soon as it can, and returns what the list is to hold.
     """
-    total = len(tasks) if isinstance(tasks, Sized) else None
+    tasks, results = list(tasks), list[R]()
     if _workers.get() is _WITHIN_A_TASK:
         return [keep(i, function(task)) for i, task in enumerate(tasks)]
-    with workers() as chosen, progress.bar(label, total if total != 1 else None) as advance:
-        if total == 1 and isinstance(chosen, Machine):  # its own maps may use the workers
-            return [keep(0, function(task)) for task in tasks]
-        queue = Queue(tasks, total, keep, advance)
-        chosen.run(functools.partial(_as_task, function), queue, threads=threads, seconds=seconds)
-        return queue.results()
+    with workers() as chosen, progress.bar(label, len(tasks) if tasks[1:] else None) as advance:
+        if len(tasks) == 1 and isinstance(chosen, Machine):  # its own maps may use the workers
+            return [keep(0, function(tasks[0]))]
+        run = functools.partial(_as_task, function)
+        with closing(chosen.map(run, tasks, threads=threads, seconds=seconds)) as outcomes:
+            for result, remarks in outcomes:
+                for name, level, message in remarks:
+                    logging.getLogger(name).log(level, "%s", message)
+                results.append(keep(len(results), result))
+                advance()
+    return results
 
 
 def _as_task(function: Callable[[T], R], task: T) -> R:

@@ -2,15 +2,15 @@
 
 import functools
 import logging
-import math
 import warnings
-from concurrent.futures import CancelledError, Future
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError, Executor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from coalscope.core.errors import InputError, optional
-from coalscope.core.parallel import tasks
+from coalscope.core.parallel import remote
 
 log = logging.getLogger(__name__)
 
@@ -41,44 +41,35 @@ class Cluster:
     def capacity(self) -> int:
         return max(sum(self._client.nthreads().values()), 1)
 
-    def run(self, function: tasks.Function, queue: tasks.Queue, **_: Any) -> None:
-        executor, futures = self._client.get_executor(pure=False), set[Future[tasks.Outcome]]()
+    def map(
+        self, function: remote.Function, tasks: Sequence[Any], **_: Any
+    ) -> Generator[remote.Outcome, None, None]:
+        client = self._client
+        from distributed import KilledWorker
+
         # As a task's result, not scattered data, it is made again if the worker holding it dies.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a genetic map, once
-            packed = self._client.submit(bytes, tasks.pack(function), pure=False)
-
-        def submit(task: Any) -> Future[tasks.Outcome]:
-            futures.add(future := executor.submit(_run_packed, packed, tasks.pack(task)))
-            future.add_done_callback(futures.discard)
-            return future
-
-        if not self._client.nthreads():
+            packed = client.submit(bytes, remote.pack(function), pure=False)
+        if not client.nthreads():
             log.info("Waiting for the scheduler's workers.")
-        try:  # An iterator's tasks may be bulky, so few are submitted ahead.
-            queue.feed(submit, math.inf if queue.total else 2 * self.capacity() + 2)
-        finally:
-            for future in futures.copy():
-                future.cancel()
-        _explain(queue.failure)
+        executor: Executor = client.get_executor(pure=False)
+        try:
+            yield from executor.map(_run_packed, [packed] * len(tasks), [*map(remote.pack, tasks)])
+        except CancelledError as error:
+            remedy = "Start it, and run this again."
+            raise InputError("the Dask scheduler was lost.", remedy) from error
+        except ModuleNotFoundError as error:
+            cause = f"a Dask worker cannot import {error.name or error}."
+            raise InputError(cause, "Give the workers this program's environment.") from error
+        except KilledWorker as error:
+            remedy = "They may have run out of memory: see the workers' logs."
+            raise InputError("one task killed several Dask workers in turn.", remedy) from error
 
     def close(self) -> None:
         self._stack.close()
 
 
-def _run_packed(function: bytes, task: bytes) -> tasks.Outcome:
+def _run_packed(function: bytes, task: bytes) -> remote.Outcome:
     """A Dask worker's threads each get their own copy of the function."""
-    return tasks.run_away(tasks.unpack(function), tasks.unpack(task))
-
-
-def _explain(error: BaseException | None) -> None:
-    from distributed import KilledWorker
-
-    if isinstance(error, CancelledError):
-        raise InputError("the Dask scheduler was lost.", "Start it, and run this again.") from error
-    if isinstance(error, ModuleNotFoundError):
-        remedy = "Give the workers the same Python environment as this program."
-        raise InputError(f"a Dask worker cannot import {error.name or error}.", remedy) from error
-    if isinstance(error, KilledWorker):
-        remedy = "They may have run out of memory: see the workers' logs."
-        raise InputError("one task killed several Dask workers in turn.", remedy) from error
+    return remote.run(remote.unpack(function), remote.unpack(task))

@@ -3,105 +3,127 @@
 import functools
 import logging
 import os
+import resource
 import signal
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from coalscope.core.parallel import tasks
-from coalscope.core.parallel.tasks import Function, Queue
+from coalscope.core.parallel import remote
+from coalscope.core.parallel.remote import Function, Outcome
 
 log = logging.getLogger(__name__)
 
 START_SECONDS = {"process": 1.0, "thread": 0.02}  # the work left that makes one more worth starting
 
 _BLAS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-# loky would take a worker's growing window of sites for a leak, and replace it.
+# loky would take a worker's growing window of sites for a leak, and replace the worker.
 _ENVIRONMENT = dict.fromkeys(_BLAS, "1") | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 # A tracker process removes any semaphores that outlive the program. It need not say so.
 _QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 
+_Waiting = deque[tuple[Future[Outcome], Any]]  # the tasks not yet begun; emptying it ends the map
+_kept: list[Function] = []  # in a worker process, the function of the current map
+
 
 @dataclass
 class Machine:
-    """The caller works through the tasks, and others join it only while enough work is left.
+    """The caller works through the tasks, and helpers join it only while enough work is left.
 
     A process takes no task until it has started and holds the function, so a short map never
     waits for one, and one that cannot start does no harm. Processes serve later maps too.
     """
 
     jobs: int | None
-    _pools: dict[Any, int] = field(default_factory=dict, compare=False)  # with their sizes
+    _executors: dict[int, Any] = field(default_factory=dict, compare=False)  # by helper
     _hiring: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
     def capacity(self) -> int:
         return self.jobs or _cores()
 
-    def run(self, function: Function, queue: Queue, *, threads: bool, seconds: float) -> None:
-        here = functools.partial(tasks.run_here, function)
-        with ExitStack() as stack:
+    def map(
+        self, function: Function, tasks: Sequence[Any], *, threads: bool, seconds: float
+    ) -> Generator[Outcome, None, None]:
+        def here(task: Any) -> Outcome:
+            return function(task), []
+
+        waiting: _Waiting = deque((Future(), task) for task in tasks)
+        unread = waiting.copy()
+        try:
             if self.jobs != 1:
-                try:
+                with suppress(Exception):  # what cannot be pickled runs here
                     # Now, since a function that is running may be halfway through changing a cache.
-                    path = None if threads else stack.enter_context(_stored(function))
-                    _in_background(self._recruit, queue, here, path, seconds)
-                except Exception as error:
-                    log.debug("Going on without workers (%r).", error)
-            stack.callback(queue.closed.set)
-            queue.feed(here, to_end=True)
+                    packed = None if threads else remote.pack(function)
+                    _in_background(self._hire, waiting, len(tasks), seconds, here, packed)
+            while unread:
+                future, task = unread.popleft()
+                while waiting and not future.done():
+                    _run_next(waiting, here)
+                if isinstance(future.exception(), BrokenExecutor):
+                    log.warning("A worker process was killed, perhaps for memory. Going on.")
+                    yield here(task)
+                else:
+                    yield future.result()
+        finally:
+            waiting.clear()
 
-    def _recruit(self, queue: Queue, here: Function, path: str | None, seconds: float) -> None:
-        """Add threads, or processes that read the function from `path`, as the work justifies."""
-        cost, began, hired = START_SECONDS["process" if path else "thread"], time.monotonic(), 0
-        while not queue.closed.wait(0.01):
-            left = queue.begun if queue.total is None else queue.total - queue.begun
-            each = (time.monotonic() - began) * (hired + 1) / max(queue.begun - 1, 1)
-            with self._hiring:
-                for pool, size in [*self._pools.items()] if path and not hired else []:
-                    _in_background(self._serve, queue, path, size, pool)
-                    hired += size
-            if not (justified := max(left * each, seconds) // max(cost, 1e-9)):
-                continue
-            most = min(self.capacity() - 1, hired + left)
-            more = int(min(most, justified)) - hired
-            if more > 0 and (more >= hired or hired + more == most):  # so that pools are few
-                for _ in range(0 if path else more):
-                    _in_background(queue.feed, here)
-                if path:
-                    _in_background(self._serve, queue, path, more)
-                hired += more
-            if hired >= most:
+    def _hire(
+        self, waiting: _Waiting, total: int, seconds: float, here: Function, packed: bytes | None
+    ) -> None:
+        cost, began, hired = START_SECONDS["process" if packed else "thread"], time.monotonic(), 0
+        while waiting:
+            each = (time.monotonic() - began) * (hired + 1) / max(total - len(waiting) - 1, 1)
+            is_started = hired in self._executors
+            if max(len(waiting) * each, seconds) < cost * (hired + 1) * (0.1 if is_started else 1):
+                time.sleep(0.01)
+            elif hired + 1 >= min(self.capacity(), total):
                 return
+            elif packed:
+                _in_background(self._serve, waiting, hired, packed)
+                hired += 1
+            else:
+                _in_background(_run_all, waiting, here)
+                hired += 1
 
-    def _serve(self, queue: Queue, path: str, size: int, pool: Any = None) -> None:
-        """Feed a pool of processes. If one is killed, the others take over the pool's tasks."""
+    def _serve(self, waiting: _Waiting, helper: int, packed: bytes) -> None:
         try:
             with self._hiring:
-                if queue.closed.is_set():
+                if not waiting:
                     return
-                self._pools[pool := pool or _pool(size)] = size
-                ready = pool.submit(_is_ready, path)
+                executor = self._executors[helper] = self._executors.get(helper) or _executor()
+                ready = executor.submit(_keep, packed)
             ready.result()
-            queue.feed(functools.partial(pool.submit, _run_stored, path), size)
-        except BrokenExecutor:
-            log.warning("A worker process was killed, perhaps for memory. Going on with fewer.")
-            self._pools.pop(pool, None)
-            if size > 1:
-                self._serve(queue, path, size // 2)
+            _run_all(waiting, lambda task: executor.submit(_run_kept, task).result())
         except Exception as error:
-            log.debug("Going on without %d workers (%r).", size, error)
+            log.debug("Going on without a worker (%r).", error)
 
     def close(self) -> None:
         with self._hiring:
-            for pool in [*self._pools]:
-                pool.shutdown(kill_workers=True)
+            for executor in self._executors.values():
+                executor.shutdown(kill_workers=True)
+
+
+def _run_next(waiting: _Waiting, run: Function) -> None:
+    with suppress(IndexError):  # another thread took the last
+        future, task = waiting.popleft()
+        try:
+            future.set_result(run(task))
+        except BaseException as error:
+            future.set_exception(error)
+            if isinstance(error, BrokenExecutor | KeyboardInterrupt):
+                raise
+            waiting.clear()
+
+
+def _run_all(waiting: _Waiting, run: Function) -> None:
+    while waiting:
+        _run_next(waiting, run)
 
 
 def _in_background(function: Any, *arguments: Any) -> None:
@@ -109,18 +131,21 @@ def _in_background(function: Any, *arguments: Any) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
-def _pool(size: int) -> Any:
-    """Processes that leave Ctrl-C, and a queue's request to stop, to their parent."""
+def _executor() -> Any:
+    """One process, which leaves Ctrl-C, and a queue's request to stop, to its parent."""
     from multiprocessing import resource_tracker
 
     from loky import ProcessPoolExecutor
 
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # each executor holds seven open, and there may be hundreds
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     sys.warnoptions += [_QUIET_TRACKER] * (_QUIET_TRACKER not in sys.warnoptions)
-    pool = ProcessPoolExecutor(size, initializer=_follow, initargs=[os.getpid()], env=_ENVIRONMENT)
+    made = ProcessPoolExecutor(1, initializer=_follow, initargs=[os.getpid()], env=_ENVIRONMENT)
     resource_tracker.ensure_running()  # first, since its start unblocks the signals
-    # The processes inherit this from the thread that submits the first task.
+    # The process inherits this from the thread that submits its first task.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    return pool
+    return made
 
 
 def _follow(parent: int) -> None:
@@ -134,25 +159,12 @@ def _follow(parent: int) -> None:
     _in_background(watch)
 
 
-@contextmanager
-def _stored(function: Function) -> Iterator[str]:
-    """A file from which each process reads the function once, since it may hold bulky data."""
-    with tempfile.NamedTemporaryFile(prefix="coalscope-") as file:
-        Path(file.name).write_bytes(tasks.pack(function))
-        yield file.name
+def _keep(packed: bytes) -> None:
+    _kept[:] = [remote.unpack(packed)]
 
 
-@functools.lru_cache(1)
-def _function(path: str) -> Function:
-    return tasks.unpack(Path(path).read_bytes())
-
-
-def _is_ready(path: str) -> bool:
-    return callable(_function(path))
-
-
-def _run_stored(path: str, task: Any) -> tasks.Outcome:
-    return tasks.run_away(_function(path), task)
+def _run_kept(task: Any) -> Outcome:
+    return remote.run(_kept[0], task)
 
 
 @functools.cache

@@ -23,30 +23,35 @@ _SUFFIX = ".coalscope-checkpoint"
 
 
 class Checkpoints:
-    """A file for each task, named by a `key` that must change with anything that could matter."""
+    """The results of the first tasks, in files named by a `key` to all that they depend on."""
 
     def __init__(self, folder: FilePath | None, key: str) -> None:
         self._folder, self._key, self._began = folder, key[:32], time.monotonic()
+        self.count, self._unsaved = 0, list[tuple[Path, bytes]]()
 
-    def _path(self, index: int) -> Path:
-        return Path(self._folder or "", f"{self._key}-{index}{_SUFFIX}")
+    def _next_path(self) -> Path:
+        return Path(self._folder or "", f"{self._key}-{self.count}{_SUFFIX}")
 
-    def found(self, count: int, kind: Any) -> Iterator[tuple[int, Any]]:
-        """Each finished task's index and result. A file that fails its checksum counts as none."""
-        done = 0
-        for index in range(count if self._folder else 0):
-            with contextlib.suppress(FileNotFoundError, zlib.error, msgspec.DecodeError):
-                content = zlib.decompress(self._path(index).read_bytes())
-                yield index, msgspec.msgpack.decode(content, type=kind, dec_hook=_array)
-                done += 1
-        if done:
-            log.info("Resuming: %d of %d tasks are done, in %s.", done, count, self._folder)
+    def resume(self, total: int, kind: Any) -> Iterator[Any]:
+        """The results, up to the first file that is absent or fails its checksum."""
+        with contextlib.suppress(FileNotFoundError, zlib.error, msgspec.DecodeError):
+            while self._folder:
+                content = zlib.decompress(self._next_path().read_bytes())
+                yield msgspec.msgpack.decode(content, type=kind, dec_hook=_array)
+                self.count += 1
+        if self.count:
+            log.info("Resuming: %d of %d tasks are done, in %s.", self.count, total, self._folder)
 
-    def add(self, index: int, result: Any) -> None:
-        if self._folder and time.monotonic() - self._began >= AFTER_SECONDS:
-            Path(self._folder).mkdir(parents=True, exist_ok=True)
-            with storage.replacing(self._path(index), None) as file:
-                file.write(zlib.compress(msgspec.msgpack.encode(result, enc_hook=plain), level=0))
+    def append(self, result: Any) -> None:
+        if not self._folder:
+            return
+        self._unsaved.append((self._next_path(), msgspec.msgpack.encode(result, enc_hook=plain)))
+        self.count += 1
+        while self._unsaved and time.monotonic() - self._began >= AFTER_SECONDS:
+            path, content = self._unsaved.pop(0)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with storage.replacing(path, None) as file:
+                file.write(zlib.compress(content, level=0))
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +11,11 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-import coalscope
 from coalscope.core import parallel, provenance
 from coalscope.core.errors import InputError
 from coalscope.core.parts import checkpoints
 from coalscope.core.storage import FilePath
+from coalscope.core.version import VERSION
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -68,7 +67,7 @@ class Run:
     def _fingerprint(self) -> str:
         inputs = [Path(x) if isinstance(x, str | os.PathLike) else x for x in self._inputs]
         inputs = [list(x.items()) if isinstance(x, Mapping) else x for x in inputs]  # any keys
-        return digest(coalscope.__version__, self._function, inputs, self._options)
+        return digest(VERSION, self._function, inputs, self._options)
 
     @property
     def part(self) -> Part | None:
@@ -103,27 +102,32 @@ class Run:
         `kind` is the results' type: any that msgspec decodes, with arrays as plain `np.ndarray`.
         With `add`, results are added up in order as they come, and the list holds only their sum.
         """
-        kept, results, here = self._checkpoints(label, tasks), _InOrder(add), Path.cwd()
-        done = {results.put(i, result) for i, result in kept.found(len(tasks), kind)}
+        kept, results, here = self._checkpoints(label, tasks), list[R](), Path.cwd()
         large = [x for x in self._files if x not in self._hashes and _size(x) > _HASHED_APART]
-        left = [i for i in range(len(tasks)) if i not in done]
 
         def work(task: tuple[bool, Any]) -> Any:
             is_file, item = task
             return provenance.sha256(located(item, here)) if is_file else function(item)
 
+        def gather(result: R) -> None:
+            results.append(result)
+            if add:
+                results[:] = [add(results)]
+
         def keep(i: int, result: Any) -> None:
             if i < len(large):
                 self._hashes[large[i]] = result
             else:
-                kept.add(left[i - len(large)], result)
-                results.put(left[i - len(large)], result)
+                kept.append(result)
+                gather(result)
 
-        every = [*((True, x) for x in large), *((False, tasks[i]) for i in left)]
+        for result in kept.resume(len(tasks), kind):
+            gather(result)
+        every = [*((True, x) for x in large), *((False, x) for x in tasks[kept.count :])]
         size = 0 if self._options.get("region") else sum(map(_size, self._files)) / self.count
         seconds = size / _FASTEST_BYTES_PER_SECOND
         parallel.map(work, every, label=label, threads=threads, seconds=seconds, keep=keep)
-        return results.ready
+        return results
 
     def _checkpoints(self, label: str, tasks: Sequence[Any]) -> checkpoints.Checkpoints:
         if self._folder is None or len(tasks) < 2 or not all(map(Path.is_file, self._files)):
@@ -132,24 +136,6 @@ class Run:
         times = [(x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, self._files)]
         key = digest(self._fingerprint, times, label, [*map(repr, tasks)])
         return checkpoints.Checkpoints(self._folder, key)
-
-
-class _InOrder:
-    """Results come in any order and from any thread, but a sum's rounding needs one order."""
-
-    def __init__(self, add: Callable[[list[Any]], Any] | None) -> None:
-        self.ready, self._early = list[Any](), dict[int, Any]()
-        self._add, self._count, self._lock = add, 0, threading.Lock()
-
-    def put(self, index: int, result: Any) -> int:
-        with self._lock:
-            self._early[index] = result
-            while self._count in self._early:
-                self.ready.append(self._early.pop(self._count))
-                self._count += 1
-                if self._add:
-                    self.ready = [self._add(self.ready)]
-        return index
 
 
 def _size(path: Path) -> int:

@@ -1,0 +1,3 @@
+"""This release's number, which every output records."""
+
+VERSION = "0.2.0"
