@@ -15,7 +15,7 @@ import coalscope
 from coalscope import InputError, ibd, ld, sfs
 from coalscope.core import parallel
 from coalscope.core.parts import checkpoints
-from coalscope.ld.data.tasks import Survey
+from coalscope.ld.data.tasks import SumPairs
 from tests.clusters import PATIENCE, cluster, wait_for
 from tests.helpers import (
     DEMO,
@@ -143,7 +143,7 @@ def test_more_parts_than_sites_leave_some_empty(write):
     assert_same(coalscope.merge(every), ld.stats(path, samples=TABLE, rate=1e-8))
 
 
-def test_inbred_parts_merge_but_not_as_haplotypes(write):
+def test_inbred_parts_use_genotypes_even_if_phased(write):
     path = write("x.vcf", vcf_text(PEOPLE, records(6, "1", 2000, inbred=True)))
 
     def merged(**options):
@@ -152,8 +152,7 @@ def test_inbred_parts_merge_but_not_as_haplotypes(write):
     whole = ld.stats(path, samples=TABLE, rate=1e-8)
     assert whole.matches.any()
     assert_same(merged(samples=TABLE, rate=1e-8), whole)
-    with pytest.raises(InputError, match="without --phased"):
-        merged(samples=TABLE, rate=1e-8, phased=True)
+    assert_same(merged(samples=TABLE, rate=1e-8, phased=True), whole)
 
 
 def test_parts_of_tree_sequences_merge_with_their_replicates():
@@ -289,7 +288,7 @@ class TestResuming:
         table = write("pops.tsv", TABLE.to_csv(index=False))
         command = ["ld", "stats", vcf, "--samples", table, "--rate", 1e-8, "--jobs", 1]
         command += ["-o", output / "x.npz"]
-        done, usual = [], Survey.__call__
+        done, usual = [], SumPairs.__call__
 
         def counted(survey, task):
             done.append(task)
@@ -297,7 +296,7 @@ class TestResuming:
                 raise KeyboardInterrupt
             return usual(survey, task)
 
-        monkeypatch.setattr(Survey, "__call__", counted)
+        monkeypatch.setattr(SumPairs, "__call__", counted)
         cli.run(*command, status=1)
         assert {x.name for x in tmp_path.iterdir()} == {"x.vcf", "pops.tsv", "out"}
         return command, done, vcf, output

@@ -1,7 +1,6 @@
-"""From the codes of records to biallelic sites, and from those to counts."""
+"""From the codes of records to biallelic sites."""
 
 import numpy as np
-from numba import uint64
 
 from coalscope.core.arrays import IntArray
 from coalscope.core.compiling import kernel
@@ -35,15 +34,3 @@ def classify(codes: IntArray, alleles: IntArray, facts: IntArray) -> None:
         facts[s, 0], facts[s, 1] = low, high
         facts[s, 2] = FEWER if low >= high else MORE if between else TWO
         facts[s, 3] = unphased
-
-
-@kernel
-def count_calls(alleles: IntArray, samples: IntArray, starts: IntArray, counts: IntArray) -> None:
-    """Add to counts[site, population, 4 (x + 2) + y + 2] each sample's pair of alleles x, y."""
-    for s in range(len(alleles)):
-        row = alleles[s]
-        for a in range(len(starts) - 1):
-            found = counts[s, a]
-            for i in range(starts[a], starts[a + 1]):
-                column = uint64(2 * samples[uint64(i)])
-                found[uint64(4 * row[column] + row[column + uint64(1)] + 10)] += 1

@@ -5,7 +5,7 @@ heterozygotes (KING-robust). It is 1/2 for duplicates, 1/4 for siblings and 0 fo
 """
 
 import itertools as it
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -42,14 +42,9 @@ def sums(
     return np.concatenate(found)
 
 
-def added(each: Iterable[FloatArray]) -> FloatArray:
-    """An older file holds no sums."""
-    return np.sum([x for x in each if len(x)] or [np.zeros((0, 2))], axis=0)
-
-
 def warnings(members: Members, totals: FloatArray, blocks: int) -> list[str]:
     """In little of a genome chance looks like kinship, so a pair must also stand out."""
-    if blocks < _FEWEST_BLOCKS or not len(totals) or not (found := [*_kin(members, totals)]):
+    if blocks < _FEWEST_BLOCKS or not (found := [*_kin(members, totals)]):
         return []
     told = found[:_MOST_TOLD] + [f"{len(found) - _MOST_TOLD} more"] * (len(found) > _MOST_TOLD)
     return [

@@ -40,29 +40,6 @@ popcount = intrinsic(_popcount)
 
 
 @kernel
-def pack(alleles: IntArray, units: IntArray, starts: IntArray, planes: IntArray) -> None:
-    """Fill planes[word, plane, site].
-
-    units[unit] holds a unit's two columns of `alleles`, which for a haplotype are the same.
-    Population a has the units starts[a]..starts[a + 1], and begins a new word.
-    """
-    for s in range(len(alleles)):
-        row, word = alleles[s], 0
-        for a in range(len(starts) - 1):
-            for first in range(starts[a], starts[a + 1], 64):
-                called = homozygous = negative = 0
-                for bit in range(min(64, starts[a + 1] - first)):
-                    unit = uint64(first + bit)
-                    x, y = row[uint64(units[unit, 0])], row[uint64(units[unit, 1])]
-                    called |= np.int64((x >= 0) & (y >= 0)) << bit
-                    homozygous |= np.int64((x >= 0) & (x == y)) << bit
-                    negative |= np.int64((x == 1) & (y == 1)) << bit
-                planes[word, 0, s], planes[word, 1, s] = called, homozygous
-                planes[word, 2, s] = negative
-                word += 1
-
-
-@kernel
 def windows(
     stretch: IntArray, r: FloatArray, slack: FloatArray, edges: FloatArray, bounds: IntArray
 ) -> None:

@@ -1,102 +1,101 @@
-"""What the tasks of `ld stats` count, and how their counts are put together."""
+"""What the tasks of `ld stats` sum in each block of the genome, and how their sums add up."""
 
-import itertools as it
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from coalscope.core.parts import all_dropped
-from coalscope.genotypes.counts import MOST_CARRIERS
-from coalscope.genotypes.quality.kinship import Members, added, no_sums
+from coalscope.core import parts
 from coalscope.ld.data.chromosome_spans import Extent, chain
 
-UNMAPPED, FLAT = "on a chromosome that the map lacks", "where the map is flat"
-MIXED_PLOIDY = (
-    "is haploid among diploids, or diploid among haploids.",
-    "Leave out sex chromosomes and organelles with --mask. With phased calls, --phased takes both.",
+S = TypeVar("S", bound="BlockSums")
+
+BY_BLOCK = (
+    *("sites", "bases", "pairs", "spacing", "sums", "spectrum"),
+    *("heterozygosity", "between_people", "within_people"),
 )
+Arrays = dict[str, Any]  # the arrays named in BY_BLOCK
+BlockName = tuple[str, int]  # a chromosome, and a map position in block widths
 
-Arrays = dict[str, np.ndarray]  # those of `Stats` that have a row for each block, by name
-BlockName = tuple[str, int]
 
+class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
+    """What a task or a part notes for the steps that need the whole run."""
 
-@dataclass(frozen=True, kw_only=True)
-class Tally:
     stretches: list[tuple[Extent, int]]  # runs of sites on one chromosome, and their blocks' number
-    blocks: list[int]  # map positions, in block widths
-    arrays: Arrays
-    dropped: dict[str, int]
-    calls: np.ndarray  # [population, (haploid, diploid)]
-    carriers: np.ndarray  # see `Counts.carriers`
-    matches: np.ndarray
+    calls: list[list[int]]  # [population, (haploid, diploid)]
+    mapped: list[str]  # the chromosomes that needed a map
+    masked: list[str] | None  # the data's chromosomes that the mask names; None without a mask
+    map_is_for_one: bool  # whether it names no chromosome and is not uniform
+    map_names: list[str]
+
+
+class BlockSums(parts.Mergeable, frozen=True, kw_only=True):
+    """Raw sums for each block. A pair of sites belongs to the block of its left site."""
+
+    blocks: list[BlockName]
+    sites: np.ndarray  # [block]
+    bases: np.ndarray  # [block]: the span of its sites
+    pairs: np.ndarray  # [block, bin]
+    spacing: np.ndarray  # [block, population, fine bin, 2]: see `_sites.add_spacing`
+    sums: np.ndarray  # [block, bin, statistic]
+    heterozygosity: np.ndarray  # [block, statistic]
+    between_people: np.ndarray  # the same, from pairs of alleles in two people
+    within_people: np.ndarray  # [block, population]
+    spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
+    dropped: dict[str, int]  # records, by reason
     kinship: np.ndarray
-    file_is_filtered: bool
-    mapped: set[str]  # the chromosomes that needed a map
-    masked: set[str]  # and those that the mask names
+    unfinished: Unfinished | None = None
 
-    @classmethod
-    def empty(cls, members: Members, no_blocks: Arrays) -> Self:
-        populations = len(members)
-        return cls(
-            stretches=[],
-            blocks=[],
-            arrays=no_blocks,
-            dropped={},
-            calls=np.zeros((populations, 2), np.int64),
-            carriers=np.zeros(MOST_CARRIERS + 1, np.int64),
-            matches=np.zeros((populations, 2), np.int64),
-            kinship=no_sums(members),
-            file_is_filtered=False,
-            mapped=set(),
-            masked=set(),
-        )
-
-    @classmethod
-    def total(cls, tallies: Sequence["Tally"]) -> Self:
-        return cls(
-            stretches=[stretch for x in tallies for stretch in x.stretches],
-            blocks=[block for x in tallies for block in x.blocks],
-            arrays=stacked([x.arrays for x in tallies]),
-            dropped=all_dropped(x.dropped for x in tallies),
-            calls=np.sum([x.calls for x in tallies], axis=0),
-            carriers=np.sum([x.carriers for x in tallies], axis=0),
-            matches=np.sum([x.matches for x in tallies], axis=0),
-            kinship=added(x.kinship for x in tallies),
-            file_is_filtered=any(x.file_is_filtered for x in tallies),
-            mapped={key for x in tallies for key in x.mapped},
-            masked={key for x in tallies for key in x.masked},
-        )
-
-    def names(self, labels: Iterable[str]) -> list[BlockName]:
-        """The blocks' names, given a label for each stretch."""
-        each = (label for label, (_, count) in zip(labels, self.stretches) for _ in range(count))
-        return list(zip(each, self.blocks))
-
-    def chromosomes(self) -> tuple[list[BlockName], Arrays, list[Extent]]:
-        """The blocks and the chromosomes, each made whole where it was cut between tasks."""
-        extents, counts = zip(*self.stretches)
-        labels, whole = chain(extents)
-        bases = self.arrays["bases"].copy()
-        for i, row in enumerate(it.accumulate(counts[:-1]), 1):
-            if labels[i - 1] == labels[i]:  # a task counts its first site as one base
-                bases[row] += extents[i].first - extents[i - 1].last - 1
-        return *pooled(self.names(labels), self.arrays | {"bases": bases}), list(whole.values())
+    def arrays(self) -> Arrays:
+        return {name: getattr(self, name) for name in BY_BLOCK}
 
 
-def stacked(tables: Sequence[Arrays]) -> Arrays:
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+def add(many: Sequence[BlockSums]) -> BlockSums:
+    """The sums of tasks, parts or runs, which come in the genome's order."""
+    notes = [x.unfinished for x in many if x.unfinished]
+    arrays: Arrays = {name: np.concatenate([getattr(x, name) for x in many]) for name in BY_BLOCK}
+    return BlockSums(
+        blocks=[block for x in many for block in x.blocks],
+        **arrays,
+        dropped=parts.all_dropped(x.dropped for x in many),
+        kinship=np.sum([x.kinship for x in many], axis=0),
+        unfinished=_add_notes(notes) if notes else None,
+    )
 
 
-def pooled(names: Sequence[BlockName], arrays: Arrays) -> tuple[list[BlockName], Arrays]:
+def _add_notes(notes: list[Unfinished]) -> Unfinished:
+    masked = sorted({key for x in notes for key in x.masked or ()})
+    return replace(
+        notes[0],
+        stretches=[stretch for x in notes for stretch in x.stretches],
+        calls=np.sum([x.calls for x in notes], axis=0).tolist(),
+        mapped=sorted({key for x in notes for key in x.mapped}),
+        masked=None if notes[0].masked is None else masked,
+    )
+
+
+def finished(sums: S, notes: Unfinished) -> tuple[S, list[parts.Span]]:
+    """The blocks and the chromosomes, each made whole where it was cut between tasks."""
+    extents, counts = zip(*notes.stretches)
+    labels, whole = chain(extents)
+    bases = sums.bases.copy()
+    for i, row in enumerate(np.cumsum(counts[:-1]), 1):
+        if labels[i - 1] == labels[i]:  # a task counts its first site as one base
+            bases[row] += extents[i].first - extents[i - 1].last - 1
+    blocks = list(zip(np.repeat(labels, counts).tolist(), (i for _, i in sums.blocks)))
+    spans = [parts.Span(x.key, x.first, x.last) for x in whole.values()]
+    return pooled(replace(sums, blocks=blocks, bases=bases, unfinished=None)), spans
+
+
+def pooled(sums: S) -> S:
     """Each block once, with the rows that share its name added up."""
     rows: dict[BlockName, int] = {}
-    where = np.array([rows.setdefault(name, len(rows)) for name in names], int)
-    firsts = np.unique(where, return_index=True)[1]
-    again = np.setdiff1d(range(len(names)), firsts)
-    if len(again):
-        added, arrays = arrays, {name: x[firsts] for name, x in arrays.items()}
-        for name, sums in arrays.items():
-            np.add.at(sums, where[again], added[name][again])
-    return list(rows), arrays
+    where = np.array([rows.setdefault(name, len(rows)) for name in sums.blocks], int)
+    if len(rows) == len(where):
+        return sums
+    order = where.argsort(kind="stable")
+    firsts = where[order].searchsorted(range(len(rows)))
+    arrays = {name: np.add.reduceat(x[order], firsts) for name, x in sums.arrays().items()}
+    return replace(sums, blocks=list(rows), **arrays)

@@ -66,8 +66,3 @@ class Layout:
         return {
             x: np.zeros((0, *shapes[x]), int if x in ("sites", "pairs") else float) for x in shapes
         }
-
-    @functools.cached_property
-    def choose(self) -> FloatArray:
-        n, k = np.arange(max(self.people) + 1.0)[:, None], np.arange(max([0, *self.spectrum_sizes]))
-        return np.hstack([np.ones_like(n), np.cumprod(np.maximum(n - k, 0) / (k + 1), axis=1)])

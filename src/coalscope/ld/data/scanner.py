@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.genome import projection
 from coalscope.genotypes.counts import Counts, pairs_of
 from coalscope.ld.data import _pairs as kernels
 from coalscope.ld.data import _sites
@@ -30,7 +31,7 @@ class Scanner:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         units = np.multiply(layout.people, 2 if layout.phased else 1)
-        self._starts, self._words = np.cumsum([0, *units]), np.cumsum([0, *-(-units // 64)])
+        self._words = np.cumsum([0, *-(-units // 64)])
         self._bins = layout.fine_edges.searchsorted(layout.edges)
         self._own = np.flatnonzero(np.equal(*pairs_of(len(units))))  # each H_a_a
         self._ploidies = (1 if layout.phased else 2,) * len(units)
@@ -44,8 +45,8 @@ class Scanner:
         self._blocks: list[tuple[int, int]] = []
         self._sums = layout.no_blocks()
 
-    def add(self, sites: Placed, counts: Counts, units: IntArray, ploidies: IntArray) -> None:
-        """`units` is as in `_pairs.pack`, and `ploidies` are each population's units'."""
+    def add(self, sites: Placed, counts: Counts, ploidies: IntArray) -> None:
+        """`ploidies` are those of each population's units."""
         self._ploidies = tuple(ploidies.tolist())
         keys = np.floor(sites.r / self._layout.block_width).astype(np.int64)
         columns = sites.stretch, keys, sites.positions
@@ -66,12 +67,12 @@ class Scanner:
         for name, values in by_site.items():
             self._sums[name][block[0] : block[-1] + 1] += np.add.reduceat(values, bounds[:-1])
         self._add_spectra(counts, bounds, self._sums["spectrum"][block[0] :])
-        self._hold(sites, block, h, units)
+        self._hold(sites, block, h, counts)
         self._pair_up(int(np.count_nonzero(~self._reach(sites.stretch[-1], sites.r[-1]))))
 
-    def add_partners(self, sites: Placed, counts: Counts, units: IntArray) -> None:
+    def add_partners(self, sites: Placed, counts: Counts) -> None:
         """After the last `add`: sites that count only as the right one of a pair."""
-        self._hold(sites, np.full(len(sites.r), -1), counts.heterozygosity(), units)
+        self._hold(sites, np.full(len(sites.r), -1), counts.heterozygosity(), counts)
         self._partners += len(sites.r)
 
     def reaches(self, r: float) -> bool:
@@ -98,18 +99,17 @@ class Scanner:
         """Add, for each run of sites, the outer products of each population's projection."""
         if not (sizes := self._layout.spectrum_sizes):
             return
-        left = right = np.ones((len(counts.genotypes), 1))
+        left = right = np.ones((bounds[-1], 1))
         for a, size in enumerate(sizes):
             left = (left[:, :, None] * right[:, None]).reshape(len(left), -1)
-            right = np.zeros((len(left), size + 1))
-            _sites.project(counts.genotypes[:, a].copy(), self._layout.choose, right)
+            right = projection.of_people([x[:, a] for x in counts.genotypes], size)
         for row, (i, j) in zip(out, it.pairwise(bounds.tolist())):
             row += (left[i:j].T @ right[i:j]).reshape(row.shape)
 
-    def _hold(self, sites: Placed, block: IntArray, h: FloatArray, units: IntArray) -> None:
-        planes = np.zeros((self._words[-1], 3, len(block) + kernels.PAD), np.int64)
-        kernels.pack(sites.alleles, units, self._starts, planes)
-        self._planes = np.concatenate([self._planes[:, :, : -kernels.PAD], planes], axis=2)
+    def _hold(self, sites: Placed, block: IntArray, h: FloatArray, counts: Counts) -> None:
+        planes = counts.planes(self._ploidies, phased=self._layout.phased)
+        held, padding = np.split(self._planes, [-kernels.PAD], axis=2)
+        self._planes = np.concatenate([held, planes, padding], axis=2)
         more = sites.stretch, sites.r, sites.slack, block, h.take(self._own, axis=1)
         self._window = _Window._make(map(np.concatenate, zip(self._window, more)))
 

@@ -7,46 +7,27 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from coalscope.core import frames, parts
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
-from coalscope.genome.maps import LONGEST_FLAT_BP
 from coalscope.genotypes import counts
 from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.sources import IDLE_MASK
 from coalscope.ld import plots
-from coalscope.ld.data import block_sums
-from coalscope.ld.data.block_sums import Tally
-from coalscope.ld.data.chromosome_spans import Extent
+from coalscope.ld.data import block_sums, checks
+from coalscope.ld.data.block_sums import BlockSums
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Drawable, Figure
 
 log = logging.getLogger(__name__)
 
-_BY_BLOCK = (
-    *("sites", "bases", "pairs", "spacing", "sums", "spectrum"),
-    *("heterozygosity", "between_people", "within_people"),
-)
 INBRED = "samples are inbred, so their haplotypes are not independent"
 
 
-class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
-    """What a part keeps of its `Tally`, for the steps that need the whole run."""
-
-    stretches: list[tuple[Extent, int]]  # with the number of blocks in each
-    calls: list[list[int]]
-    carriers: list[int]
-    mapped: list[str]
-    masked: list[str] | None  # None without a mask
-    map_is_for_one: bool  # whether it names no chromosome and is not uniform
-    map_names: list[str] = msgspec.field(default_factory=list)
-
-
-class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True):
+class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     """Raw sums for each block. A pair of sites belongs to the block of its left site."""
 
     method: ClassVar[str] = "ld"
@@ -58,23 +39,10 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
     bins: np.ndarray  # edges, in Morgans
     fine_bins: np.ndarray
     block_width: float  # in Morgans
-    blocks: list[tuple[str, int]]  # chromosome, and map position in block widths
-    sites: np.ndarray  # [block]
-    bases: np.ndarray  # [block]: the span of its sites
-    pairs: np.ndarray  # [block, bin]
-    spacing: np.ndarray  # [block, population, fine bin, 2]: see `_sites.add_spacing`
-    sums: np.ndarray  # [block, bin, statistic]
-    heterozygosity: np.ndarray  # [block, statistic]
-    between_people: np.ndarray  # the same, from pairs of alleles in two people
-    within_people: np.ndarray  # [block, population]
-    spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
     matches: np.ndarray  # [population, 2]: see `calls.matches`
     frequency_filtered: bool
-    dropped: dict[str, int]  # records, by reason
     provenance: Provenance
-    covered: list[parts.Span] = msgspec.field(default_factory=list)
-    unfinished: Unfinished | None = None
-    kinship: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2)))
+    covered: list[parts.Span] = msgspec.field(default_factory=list)  # a part has none
 
     @property
     def populations(self) -> list[str]:
@@ -119,108 +87,50 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
         }
 
     def spans(self) -> list[parts.Span]:
-        """Where a file does not say what it covers, it has the whole of its chromosomes."""
-        return self.covered or [*map(parts.Span, {x.partition("#")[0] for x, _ in self.blocks})]
+        return self.covered
 
     @classmethod
     def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
         if any(run.haploid != runs[0].haploid for run in runs) and not runs[0].phased:
             raise InputError("some of these files have haploid calls where others have diploid.")
-        names = [name for run in runs for name in run.blocks]
-        blocks, arrays = block_sums.pooled(
-            names, block_sums.stacked([run._arrays() for run in runs])
-        )
         merged = replace(
             runs[0],
-            blocks=blocks,
-            **arrays,
+            **asdict(block_sums.pooled(block_sums.add(runs))),
             matches=sum(run.matches for run in runs),
-            kinship=kinship.added(run.kinship for run in runs),
             frequency_filtered=any(run.frequency_filtered for run in runs),
-            dropped=parts.all_dropped(run.dropped for run in runs),
             covered=[span for run in runs for span in run.spans()],
             provenance=record,
         )
-        return merged.vetted()
+        return merged._vetted()
 
     @classmethod
     def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
-        total = Tally.total([part._tally() for part in parts])
-        return replace(parts[0], provenance=record).finished(total).vetted()
+        return replace(parts[0], **asdict(block_sums.add(parts)), provenance=record).finished()
 
-    def holding(self, tally: Tally) -> Self:
-        """The part that keeps this tally."""
+    def with_ploidy(self) -> Self:
+        """A population is haploid if most of its calls are."""
         assert self.unfinished is not None
-        rest = replace(
-            self.unfinished,
-            stretches=tally.stretches,
-            calls=tally.calls.tolist(),
-            carriers=tally.carriers.tolist(),
-            mapped=sorted(tally.mapped),
-            masked=None if self.unfinished.masked is None else sorted(tally.masked),
-        )
-        return replace(
-            self,
-            haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
-            blocks=tally.names(extent.key for extent, _ in tally.stretches),
-            **tally.arrays,
-            matches=tally.matches,
-            kinship=tally.kinship,
-            frequency_filtered=tally.file_is_filtered,
-            dropped=tally.dropped,
-            unfinished=rest,
-        )
+        return replace(self, haploid=[one > two for one, two in self.unfinished.calls])
 
-    def _arrays(self) -> block_sums.Arrays:
-        return {name: getattr(self, name) for name in _BY_BLOCK}
-
-    def _tally(self) -> Tally:
-        rest = self.unfinished
-        assert rest is not None
-        return Tally(
-            stretches=rest.stretches,
-            blocks=[i for _, i in self.blocks],
-            arrays=self._arrays(),
-            dropped=self.dropped,
-            calls=np.array(rest.calls),
-            carriers=np.array(rest.carriers),
-            matches=self.matches,
-            kinship=self.kinship,
-            file_is_filtered=self.frequency_filtered,
-            mapped=set(rest.mapped),
-            masked=set(rest.masked or ()),
-        )
-
-    def finished(self, tally: Tally) -> Self:
-        """The stats of a whole run, from its tally."""
-        _check(tally, self)
-        blocks, arrays, chromosomes = tally.chromosomes()
-        people = sum(map(len, self.samples.values()))
-        lacks_rare = counts.lacks_rare_alleles(tally.carriers, people, 0.6)
-        return replace(
-            self,
-            haploid=(tally.calls[:, 0] > tally.calls[:, 1]).tolist(),
-            blocks=blocks,
-            **arrays,
-            matches=tally.matches,
-            kinship=tally.kinship,
-            frequency_filtered=lacks_rare or tally.file_is_filtered,
-            dropped=tally.dropped,
-            covered=[parts.Span(x.key, x.first, x.last) for x in chromosomes],
-            unfinished=None,
-        )
-
-    def has_false_phase(self) -> bool:
-        return self.phased and any(f for f, _ in self.inbreeding())
+    def finished(self) -> Self:
+        """The stats of a whole run, from those of all its tasks."""
+        notes = self.unfinished
+        assert notes is not None
+        checks.check_map(notes, self.dropped)
+        if not self.phased:
+            checks.check_ploidy(notes, self.populations)
+        checks.check_sites(self, notes, has_region=bool(self.provenance.options.get("region")))
+        whole, spans = block_sums.finished(self.with_ploidy(), notes)
+        return replace(whole, covered=spans)._vetted()
 
     def kin_warnings(self) -> list[str]:
         return kinship.warnings(self.samples, self.kinship, len(self.blocks))
 
-    def vetted(self) -> Self:
+    def _vetted(self) -> Self:
         for warning in self.kin_warnings():
             log.warning(warning)
-        if self.has_false_phase():
-            raise InputError(f"the {INBRED}.", "Make these files again without --phased.")
+        if self.phased and any(f for f, _ in self.inbreeding()):
+            raise InputError(f"the {INBRED}.", "Run `ld stats` again without --phased.")
         if self.frequency_filtered:
             log.warning("Rare alleles are missing, as after a frequency filter. A fit needs them.")
         return self
@@ -300,47 +210,3 @@ class Stats(parts.Mergeable, frames.Tabular, Drawable, frozen=True, kw_only=True
             aligned([("", "sum over sites", "over H_0_0", "standard error of the sum"), *by_site]),
         ]
         return "\n\n".join(filter(None, sections))
-
-
-def _check_map(tally: Tally, names: list[str]) -> None:
-    if block_sums.UNMAPPED in tally.dropped:
-        lacking = f"no chromosome {listing(sorted(tally.mapped - set(names)))}"
-        if tally.mapped.isdisjoint(names):
-            remedy = "Give the chromosomes the same names in both, or add a map with --map."
-            raise InputError(f"the map has {lacking}; it has {listing(names)}.", remedy)
-        log.warning("The map has %s, so the sites there are left out.", lacking)
-    if flat := tally.dropped.get(block_sums.FLAT):
-        log.warning(
-            "Left out %s sites where the map's cM is constant, at its ends or for over %d kb.",
-            f"{flat:,}",
-            LONGEST_FLAT_BP // 1000,
-        )
-
-
-def _check(tally: Tally, about: Stats) -> None:
-    """What no task can tell from its own piece."""
-    assert about.unfinished is not None
-    if about.unfinished.map_is_for_one and len(tally.mapped) > 1:
-        raise InputError(
-            f"the map names no chromosome, and the data have {listing(sorted(tally.mapped))}.",
-            "Use a map with a chromosome column, or choose a chromosome with --region.",
-        )
-    _check_map(tally, about.unfinished.map_names)
-    if not tally.stretches and not tally.dropped:
-        where = " in the region" if about.provenance.options.get("region") else ""
-        remedy = "Check the chromosome's name, and the file."
-        raise InputError(f"there are no records{where}.", remedy)
-    if not about.phased and (mixed := tally.calls.all(axis=1)).any():
-        cause, remedy = block_sums.MIXED_PLOIDY
-        raise InputError(
-            f"a call in population {about.populations[mixed.argmax()]} {cause}", remedy
-        )
-    if not tally.arrays["pairs"].any():
-        reasons = listing(f"{count:,} {why}" for why, count in tally.dropped.items())
-        raise InputError(
-            f"found no usable pair of sites within the bins (left out: {reasons or 'nothing'}).",
-            "Check the region, the map's positions and --bins. A pair needs 4 called diploids, "
-            "or with --phased 4 haplotypes, in every population.",
-        )
-    if about.unfinished.masked is not None and not tally.masked:
-        log.warning(IDLE_MASK)

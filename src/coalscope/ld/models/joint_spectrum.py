@@ -19,6 +19,7 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.demography import timeline
 from coalscope.demography.timeline import Plan, Shares, Size
+from coalscope.genome import projection
 from coalscope.ld.models import basis, evolution
 
 MOST_STATES = 2000
@@ -49,13 +50,7 @@ def project(spectra: FloatArray, sizes: Sequence[int]) -> FloatArray:
     """Spectra, in the last axes, as a smaller sample of these sizes would show them."""
     for size in sizes:
         n = spectra.shape[-len(sizes)] - 1
-        chances = [
-            [
-                math.comb(i, k) * math.comb(n - i, size - k) / math.comb(n, size)
-                for k in range(size + 1)
-            ]
-            for i in range(n + 1)
-        ]
+        chances = projection.chances(n, range(n + 1), size)
         spectra = np.tensordot(spectra, chances, (-len(sizes), 0))
     return spectra
 

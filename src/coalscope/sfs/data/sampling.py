@@ -1,26 +1,17 @@
-"""How tallies become a sample: the ploidy, the sample size, projection and frequency filters."""
+"""How counts of sites become a sample: its ploidy, its size, and the classes that it can use."""
 
 import math
 
-import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.genome import projection
 from coalscope.genome.spectrum_files import LARGEST_SAMPLE
 from coalscope.genotypes.counts import inbreeding
-from coalscope.genotypes.quality.frequency_filters import Cohort
+from coalscope.genotypes.quality.frequency_filters import Filter
 
 
-def heterozygosity(none: IntArray, one: IntArray, two: IntArray) -> FloatArray:
-    """From diploids with 0, 1 and 2 copies: [..., (within people, between people)]."""
-    n = 2.0 * (none + one + two)
-    within = 2 * one / np.maximum(n, 1)
-    between = 2 * ((2.0 * none + one) * (2 * two + one) - one) / np.maximum(n * (n - 2), 1)
-    return np.stack([within * (n >= 4), between], axis=-1)
-
-
-def rare_alleles(none: IntArray, one: IntArray, two: IntArray) -> FloatArray:
+def rare_alleles(none: FloatArray, one: FloatArray, two: FloatArray) -> FloatArray:
     """Over the first axis: singletons; doubletons in two people; doubletons in one person; and as
     many of the last as random mating would give.
     """
@@ -64,27 +55,6 @@ def best_size(called: IntArray, sites: IntArray) -> int:
     return 2 + int(np.argmax(usable * np.cumsum(1 / np.arange(1, len(usable) + 1))))
 
 
-def project(
-    rows: IntArray,
-    called: IntArray,
-    derived: IntArray,
-    weights: ArrayLike,
-    sizes: ArrayLike,
-    out: FloatArray,
-) -> FloatArray:
-    """Add sites [site, population] to out[row, cell], as the average over all samples of `sizes`.
-
-    Those with too few called are left out.
-    """
-    from coalscope.sfs.data import _counting
-
-    usable = (called >= np.asarray(sizes)).all(axis=1)
-    rows, called, derived = (x[usable].astype(np.int64) for x in (rows, called, derived))
-    shares = np.broadcast_to(weights, usable.shape)[usable].astype(float)
-    _counting.project(rows, called, derived, shares, np.array(sizes, np.int64), out)
-    return out
-
-
 def had_all_been_called(kept: FloatArray, called: IntArray, sites: IntArray) -> float:
     """How many sites would vary in the sample, if none had too few calls.
 
@@ -101,28 +71,15 @@ def had_all_been_called(kept: FloatArray, called: IntArray, sites: IntArray) -> 
     return float(factor * kept.sum())
 
 
-class Filter(msgspec.Struct, frozen=True):
-    """A frequency filter that was applied to the whole cohort."""
+def spoiled_classes(cut: Filter | None, size: int, calls: str) -> BoolArray:
+    """The classes 1..size-1 that have lost over 1% of their sites to a frequency filter.
 
-    frequency: float  # the lowest that was kept
-    people: int
-    genomes: int
-
-    @classmethod
-    def on(cls, cohort: Cohort | None) -> "Filter | None":
-        if cohort is None or not cohort.has_floor:
-            return None
-        return cls(cohort.rarest, cohort.people, cohort.genomes)
-
-    def spoils(self, size: int, calls: str) -> BoolArray:
-        """The classes 1..size-1 that have lost over 1% of their sites.
-
-        Under a neutral spectrum, class i loses the chance that the commonest allele removed has i
-        copies or more in the sample.
-        """
-        cohort = max(self.genomes if calls == "outbred" else self.people, size)
-        removed = max(round(self.frequency * cohort) - 1, 1)
-        called, derived = np.array([[[cohort]], [[removed]]])
-        chances = project(np.zeros(1, int), called, derived, 1, [size], np.zeros((1, size + 1)))[0]
-        spoiled = chances[::-1].cumsum()[::-1][1:-1] > 0.01
-        return spoiled | spoiled[::-1]
+    Under a neutral spectrum, class i loses the chance that the commonest allele removed has i
+    copies or more in the sample.
+    """
+    if cut is None:
+        return np.zeros(size - 1, bool)
+    cohort = max(cut.genomes if calls == "outbred" else cut.people, size)
+    removed = max(round(cut.frequency * cohort) - 1, 1)
+    spoiled = projection.chances(cohort, removed, size)[0, ::-1].cumsum()[::-1][1:-1] > 0.01
+    return spoiled | spoiled[::-1]

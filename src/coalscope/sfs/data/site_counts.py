@@ -13,9 +13,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from coalscope.core.arrays import IntArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.parts import Mergeable, all_dropped
-from coalscope.genotypes.quality import kinship
 
 CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
 MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
@@ -51,6 +50,28 @@ class Kinds(NamedTuple):
 _RANGES = MOST_POPULATIONS, len(CALLS), 2, MOST_LOCI, 2 * MOST_SAMPLES + 1, 2 * MOST_SAMPLES + 1
 
 
+class Tables(msgspec.Struct, frozen=True, kw_only=True):
+    """The joint and two-site spectra, whose sample sizes must be settled before counting."""
+
+    sizes: list[int]
+    calls: list[str]
+    joint: bool
+    pair_distance: int | None
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the joint spectrum, and then of each population's pairs; axis 0 is `polarised`."""
+        joint = (2, *(n + 1 for n in self.sizes)) if self.joint else (0,)
+        return [joint, *((2, n + 1, n + 1) for n in self.sizes if self.pair_distance)]
+
+    @property
+    def cells(self) -> int:
+        return sum(map(math.prod, self.shapes()))
+
+    def views(self, flat: FloatArray) -> list[FloatArray]:
+        pieces = np.split(flat, np.cumsum([*map(math.prod, self.shapes())])[:-1])
+        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes())]
+
+
 class Tallies(Mergeable, frozen=True, kw_only=True):
     loci: list[str]
     stretches: np.ndarray  # [stretch, (locus, source, first position, last position)]
@@ -63,7 +84,7 @@ class Tallies(Mergeable, frozen=True, kw_only=True):
     cells: np.ndarray  # those of the joint and two-site spectra that hold anything: see `Tables`
     in_cells: np.ndarray
     dropped: dict[str, int]  # records, by reason
-    kinship: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 2)))
+    kinship: np.ndarray
 
 
 def locus_rows(names: Sequence[str], among: dict[str, int]) -> IntArray:
@@ -104,7 +125,7 @@ def add(many: Sequence[Tallies]) -> Tallies:
         cells=cells,
         in_cells=in_cells,
         dropped=all_dropped(x.dropped for x in many),
-        kinship=kinship.added(x.kinship for x in many),
+        kinship=np.sum([x.kinship for x in many], axis=0),
     )
 
 

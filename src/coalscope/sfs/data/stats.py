@@ -1,15 +1,11 @@
 """`sfs stats`: from genotypes or alignments to frequency spectra, locus by locus."""
 
-import itertools as it
 import logging
-from collections import Counter
 from collections.abc import Sequence
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from coalscope.core import parts
 from coalscope.core.errors import InputError, check_range, choose, listing
@@ -18,20 +14,30 @@ from coalscope.core.tables.reading import TableSource
 from coalscope.core.text import name_list
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.spectrum_files import LARGEST_SAMPLE
-from coalscope.genotypes import partitions
-from coalscope.genotypes.quality.frequency_filters import glance
-from coalscope.genotypes.sites import SiteReader
-from coalscope.genotypes.source import Source
-from coalscope.genotypes.sources import SiteChoice, open_sources, sample_table, workers
-from coalscope.sfs.data import sampling, site_counts
+from coalscope.genotypes.dataset import EVERYONE, Dataset
+from coalscope.genotypes.partitions import Partition
+from coalscope.genotypes.quality.frequency_filters import find_filter
+from coalscope.genotypes.sources import workers
+from coalscope.sfs.data import site_counts
+from coalscope.sfs.data.site_counts import Tables, Tallies
 from coalscope.sfs.data.statsfile import Stats
-from coalscope.sfs.data.tasks import Survey, Tables
+from coalscope.sfs.data.tasks import CountSites
 
 log = logging.getLogger(__name__)
 
 MOST_CELLS = 10_000_000  # in the joint and two-site spectra together
 LONGEST_PAIR = 1_000_000  # bases
-EVERYONE = "all"
+_MOST_TASKS = 256
+
+
+class _Asked(NamedTuple):
+    """The options that say how to count. None leaves the choice to the data."""
+
+    sample_size: list[int] | None
+    calls: str | None
+    folded: bool | None
+    joint: bool
+    pair_distance: int | None
 
 
 def stats(
@@ -67,158 +73,108 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    sources = open_sources(genotypes)
-    is_alignment = _are_alignments(sources)
-    members, outside = _members(sources, samples, name_list(populations), name_list(outgroup))
-    if is_alignment:
-        _check_names(sources, [*it.chain(*(members or {}).values()), *outside])
-    named = members or {EVERYONE: SiteReader(sources[0], None, None, outside).kept}
-    is_known = members is not None or not is_alignment
-    asked_calls = (
-        None if calls in (None, "auto") else choose("calls", str(calls), site_counts.CALLS)
+    sites = region, keep, mask
+    data = Dataset.of(genotypes, samples, name_list(populations), sites, name_list(outgroup))
+    _check_samples(data)
+    asked = _Asked(
+        None if sample_size is None else _sizes(sample_size, data),
+        None if calls in (None, "auto") else choose("calls", str(calls), site_counts.CALLS),
+        folded,
+        joint and len(data.members) > 1,
+        pair_distance,
     )
-    asked_sizes = None if sample_size is None else _sizes(sample_size, named, is_known)
-    choice, joint = SiteChoice.read(region, keep, mask), joint and len(named) > 1
-    options = {
-        "populations": list(named),
-        "sample_size": asked_sizes,
-        "outgroup": outside,
-        "folded": folded,
-        "calls": asked_calls,
-        "joint": joint,
-        "pair_distance": pair_distance,
-        "region": region,
-    }
-    inputs = [*(x.given for x in sources), samples, keep, mask]
-    run = parts.Run("sfs.stats", inputs, options, part=part, checkpoints=checkpoints)
-    can_repeat = run.part is None
+    options = asked._asdict() | {"outgroup": data.outgroup, "region": region}
+    run = data.run("sfs.stats", options, part, checkpoints)
+    with workers(data.sources, jobs, scheduler):
+        found = _counted(data, asked, run, _likely_tables(data, asked, run))
+        return found if run.part else _finished(found, data, asked, run)
 
-    def tables(sizes: list[int], calls: list[str]) -> Tables:
-        return _checked(Tables(sizes=sizes, calls=calls, joint=joint, pair_distance=pair_distance))
 
-    def survey(wanted: Tables | None) -> dict[str, Any]:
-        ways = site_counts.CALLS if is_alignment else site_counts.CALLS[:2]
-        job = Survey(
-            members=list(members.values()) if members else None,
-            names={} if is_alignment else named,
-            outgroup=outside,
-            choice=choice,
-            locus_names=_locus_names(sources),
-            calls=[asked_calls] if asked_calls else list(ways),
-            tables=wanted,
-        )
-        with workers(sources, jobs, scheduler):
-            return msgspec.structs.asdict(_run(job, sources, run)) | {"part": run.part}
-
-    guess = None
-    if joint or pair_distance is not None:
-        if not (asked_sizes or can_repeat):
-            cause = "with --part, a joint or two-site spectrum needs --sample-size."
-            raise InputError(cause, "A run on a small --region shows a good one.")
-        likely = asked_calls or ("haploid" if is_alignment else "outbred")
-        full = [max(len(x) * (2 if likely == "outbred" else 1), 2) for x in named.values()]
-        guess = tables(asked_sizes or full, [likely] * len(named))
-    found = Stats(
-        **survey(guess),
-        samples={EVERYONE: []} if is_alignment and not members else named,
-        outgroup=outside,
-        is_alignment=is_alignment,
-        asked_sizes=asked_sizes,
-        asked_calls=asked_calls,
-        asked_folded=folded,
-        tables=None,
-        filter=sampling.Filter.on(glance(sources[0])),
+def _counted(data: Dataset, asked: _Asked, run: parts.Run, tables: Tables | None) -> Stats:
+    if asked.pair_distance:  # a cut would part some pairs
+        every = [Partition(x, i, data.choice.region) for i, x in enumerate(data.sources)]
+    else:
+        every = data.plan(run.count)
+    mine = run.share(every)
+    step = -(-len(mine) // _MOST_TASKS) or 1
+    tasks = [mine[i : i + step] for i in range(0, len(mine), step)] or [[]]
+    count, label = CountSites(data, asked.calls, tables), "Reading genotypes"
+    label += f" for {listing(tables.sizes)} genomes" if tables else ""
+    [total] = run.map(count, tasks, Tallies, label, add=site_counts.add)
+    cut = find_filter(data.sources[0])
+    return Stats(
+        **asdict(replace(total, part=run.part)),
+        samples={EVERYONE: []} if data.is_alignment and not data.has_table else data.members,
+        outgroup=data.outgroup or [],
+        is_alignment=data.is_alignment,
+        asked_sizes=asked.sample_size,
+        asked_calls=asked.calls,
+        asked_folded=asked.folded,
+        tables=tables,
+        filter=cut if cut and cut.has_floor else None,
         provenance=run.record(),
     )
-    if run.part is not None:
-        return msgspec.structs.replace(found, tables=guess)
-    choice.check_mask({*map(chromosome_key, _chromosomes(sources, found.loci))})
-    found = found.reviewed()
-    if guess is None:
+
+
+def _likely_tables(data: Dataset, asked: _Asked, run: parts.Run) -> Tables | None:
+    """The joint and two-site spectra of complete calls."""
+    if not asked.joint and asked.pair_distance is None:
+        return None
+    if run.part and not asked.sample_size:
+        cause = "with --part, a joint or two-site spectrum needs --sample-size."
+        raise InputError(cause, "A run on a small --region shows a good one.")
+    likely = asked.calls or ("haploid" if data.is_alignment else "outbred")
+    full = [len(x) * (2 if likely == "outbred" else 1) for x in data.members.values()]
+    return _tables(asked, asked.sample_size or full, [likely] * len(full))
+
+
+def _finished(found: Stats, data: Dataset, asked: _Asked, run: parts.Run) -> Stats:
+    names = [*found.loci, *(x.chromosome for x in data.sources if x.chromosome)]
+    data.choice.check_mask({*map(chromosome_key, names)})
+    plain = replace(found, tables=None).reviewed()
+    if found.tables is None:
         return found
-    best = tables([max(found.sample_size(x), 2) for x in named], [*map(found.calls, named)])
-    if best == guess:
-        return msgspec.structs.replace(found, tables=guess)
-    log.info("Reading again, to count the joint or two-site spectrum at this sample size.")
-    return msgspec.structs.replace(found, **survey(best), tables=best)
-
-
-def _run(survey: Survey, sources: list[Source], run: parts.Run) -> site_counts.Tallies:
-    tables, region = survey.tables, survey.choice.region
-    if tables and tables.pair_distance:  # a cut would part some pairs
-        mine = run.share(
-            [partitions.Partition(source, i, region) for i, source in enumerate(sources)]
-        )
-    else:
-        mine = run.share(partitions.plan(sources, region, run.count))
-    # Every task's result is held until the end, so large tables mean fewer tasks.
-    most = int(np.clip(4 * MOST_CELLS // (tables.cells if tables else 1), 2, 256))
-    step = -(-len(mine) // most) or 1
-    tasks = [mine[i : i + step] for i in range(0, len(mine), step)] or [[]]
-    label = "Reading genotypes" + (f" for {listing(tables.sizes)} genomes" if tables else "")
-    return site_counts.add(run.map(survey, tasks, site_counts.Tallies, label))
-
-
-def _are_alignments(sources: list[Source]) -> bool:
-    if not sources:
-        raise InputError("give a VCF, a FASTA alignment or a tree sequence.")
-    if len(kinds := {x.is_alignment for x in sources}) > 1:
-        raise InputError("alignments and genotypes are mixed.", "Count each kind on its own.")
-    return kinds.pop()
-
-
-def _members(
-    sources: list[Source], samples: TableSource | None, populations: list[str], outgroup: list[str]
-) -> tuple[dict[str, list[str]] | None, list[str]]:
-    """Samples by population, if there is a table, and the outgroup's samples."""
-    if (table := sample_table(sources, samples)) is None:
-        if populations:
-            raise InputError(
-                "--populations needs --samples, the table of each sample's population."
-            )
-        return None, outgroup
-    outside = dict.fromkeys(x for name in outgroup for x in table.members().get(name, [name]))
-    chosen = table.members(populations)
-    members = {name: [x for x in found if x not in outside] for name, found in chosen.items()}
-    members = {name: found for name, found in members.items() if found}
-    if not members or (populations and len(members) < len(chosen)):
-        cause = f"population {listing(chosen.keys() - members.keys())} is the outgroup."
-        raise InputError(cause, "Choose other --populations.")
-    check_range("the number of populations", len(members), 1, site_counts.MOST_POPULATIONS)
-    check_range(
-        "the number of samples", sum(map(len, members.values())), 1, site_counts.MOST_SAMPLES
+    best = _tables(
+        asked, [*map(plain.sample_size, data.members)], [*map(plain.calls, data.members)]
     )
-    return members, list(outside)
+    if best == found.tables:
+        return found
+    log.info("Reading again, to count the joint or two-site spectrum at this sample size.")
+    return _counted(data, asked, run, best)
 
 
-def _check_names(alignments: list[Source], names: list[str]) -> None:
-    """A sample may be absent from some loci, but not from all."""
-    absent = dict.fromkeys(names)
-    for source in alignments:
-        if not absent:
+def _check_samples(data: Dataset) -> None:
+    check_range("the number of populations", len(data.members), 1, site_counts.MOST_POPULATIONS)
+    if not data.is_alignment:
+        return
+    # A sample may be absent from some loci, but not from all.
+    absent = [*(data.samples if data.has_table else ()), *(data.outgroup or ())]
+    for source in data.sources:
+        if not (absent := absent and [x for x in absent if x not in source.samples]):
             return
-        present = set(listed := source.samples)
-        absent = {name: None for name in absent if name not in present}
-    if absent:
-        cause = f"no sequence is named {listing(absent)}; {source.name} has {listing(listed, 4)}."
-        raise InputError(cause, "Mend the sample table or --outgroup, or choose --populations.")
+    cause = (
+        f"no sequence is named {listing(absent)}; {source.name} has {listing(source.samples, 4)}."
+    )
+    raise InputError(cause, "Mend the sample table or --outgroup, or choose --populations.")
 
 
-def _sizes(asked: int | Sequence[int], members: dict[str, list[str]], known: bool) -> list[int]:
-    sizes = np.ravel(asked).tolist()
+def _sizes(asked: int | Sequence[int], data: Dataset) -> list[int]:
+    sizes, members = np.ravel(asked).tolist(), data.members
     if len(sizes) not in (1, len(members)) or not all(isinstance(n, int) for n in sizes):
         cause = "--sample-size must be one whole number, or one for each population."
         raise InputError(cause, f"The populations are: {listing(members)}.")
     sizes *= len(members) // len(sizes)
     for n, (name, found) in zip(sizes, members.items()):
         check_range("--sample-size", n, 2, LARGEST_SAMPLE)
-        if known and n > 2 * len(found):
+        if (data.has_table or not data.is_alignment) and n > 2 * len(found):
             cause = f"population {name} has {len(found):,} samples, too few for {n:,} genomes."
             raise InputError(cause, f"Give --sample-size {2 * len(found)} or less for it.")
     return sizes
 
 
-def _checked(tables: Tables) -> Tables:
+def _tables(asked: _Asked, sizes: list[int], calls: list[str]) -> Tables:
+    sizes = [max(n, 2) for n in sizes]
+    tables = Tables(sizes=sizes, calls=calls, joint=asked.joint, pair_distance=asked.pair_distance)
     if tables.pair_distance is not None:
         check_range("--pair-distance", tables.pair_distance, 1, LONGEST_PAIR)
     if tables.cells // 2 > MOST_CELLS:
@@ -228,21 +184,3 @@ def _checked(tables: Tables) -> Tables:
             "Give a smaller --sample-size, or fewer --populations.",
         )
     return tables
-
-
-def _chromosomes(sources: list[Source], loci: list[str]) -> list[str]:
-    """The names that a BED file may use."""
-    return [*loci, *(x.chromosome for x in sources if x.chromosome)]
-
-
-def _locus_names(sources: list[Source]) -> list[str | None]:
-    """An alignment or a tree sequence is a locus, named after its file, and folder if need be."""
-    stems = [
-        x.locus if isinstance(x.given, str | PathLike) else f"{x.name} {i}"
-        for i, x in enumerate(sources, 1)
-    ]
-    times = Counter(stems)
-    return [
-        str(Path(source.name).parent / x) if x and times[x] > 1 else x
-        for x, source in zip(stems, sources)
-    ]

@@ -14,13 +14,13 @@ from coalscope.core.parts import Span
 from coalscope.core.provenance import Provenance
 from coalscope.core.storage import FilePath
 from coalscope.core.text import aligned, counted
-from coalscope.genome import spectrum_files
+from coalscope.genome import projection, spectrum_files
 from coalscope.genome.spectrum import Spectrum, fold
 from coalscope.genotypes.quality import kinship
+from coalscope.genotypes.quality.frequency_filters import Filter
 from coalscope.genotypes.sites import out_of_order
 from coalscope.sfs.data import sampling, site_counts
-from coalscope.sfs.data.site_counts import CALLS, Kinds, Tallies
-from coalscope.sfs.data.tasks import Tables
+from coalscope.sfs.data.site_counts import CALLS, Kinds, Tables, Tallies
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
     asked_calls: str | None
     asked_folded: bool | None
     tables: Tables | None
-    filter: sampling.Filter | None
+    filter: Filter | None
     provenance: Provenance
 
     @property
@@ -76,7 +76,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         return sampling.best_size(kinds.called, sites)
 
     def _sample_count(self, population: str) -> int:
-        """Alignments and pipes need not name their samples: then it is the most at any site."""
+        """Alignments need not name their samples: then it is the most at any site."""
         return len(self.samples[population]) or int(self.people[self._index(population)])
 
     def _index(self, population: str | None) -> int:
@@ -128,16 +128,16 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
                 remedy += " If they are outbred diploids, give `sfs stats` --calls outbred."
             raise InputError(f"{cause}.", remedy)
         rows = np.zeros((min(len(self.loci), site_counts.MOST_LOCI), n + 1))
-        sampling.project(
+        projection.add_sites(
             kinds.locus, kinds.called[:, None], kinds.derived[:, None], sites, [n], rows
         )
         by_locus = rows[rows[:, 1:-1].any(axis=1), 1:-1]
-        masked = self.filter.spoils(n, self.calls(name)) if self.filter else np.zeros(n - 1, bool)
+        masked = sampling.spoiled_classes(self.filter, n, self.calls(name))
         every, weights = self._sites(a, folded=True)
         kept, rest = rows.sum(axis=0)[None], slice(len(weights) - len(sites))
         # The sites that an unfolded spectrum leaves out sort first.
         called, minor = every.called[rest, None], every.derived[rest, None]
-        sampling.project(np.zeros(len(called), int), called, minor, weights[rest], [n], kept)
+        projection.add_sites(np.zeros(len(called), int), called, minor, weights[rest], [n], kept)
         whole = sampling.had_all_been_called(kept[0, 1:-1], every.called, weights)
         found = Spectrum(
             sample_size=n,
@@ -164,7 +164,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         folded = self._folding(folded)
         counts, n = self._table(0, folded), sum(self.tables.sizes)
         total: Any = sum(np.indices(counts.shape, sparse=True))
-        spoiled = self.filter.spoils(n, self.tables.calls[0]) if self.filter else [False] * (n - 1)
+        spoiled = sampling.spoiled_classes(self.filter, n, self.tables.calls[0])
         empty = (total == 0) | (total == n) | (folded & (2 * total > n))
         if folded:
             counts = (counts + np.flip(counts)) / np.where(2 * total == n, 2, 1)

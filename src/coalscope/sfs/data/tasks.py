@@ -1,50 +1,29 @@
-"""The tasks of `sfs stats`: each reads some pieces of the genotypes, and tallies their sites."""
+"""The tasks of `sfs stats`: each reads some partitions of the genotypes, and counts their sites."""
 
-import itertools as it
-import math
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import check_range
+from coalscope.genome import projection
 from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genotypes.counts import Counts, between_people, within_people
+from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.sites import SiteReader, Sites, bundled
+from coalscope.genotypes.sites import Sites, bundled
 from coalscope.genotypes.source import THIRD, UNKNOWN
-from coalscope.genotypes.sources import SiteChoice
 from coalscope.sfs.data import sampling, site_counts
-from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tallies
+from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tables, Tallies
 
 _BLOCK_BASES = 100_000
-
-
-class Tables(msgspec.Struct, frozen=True, kw_only=True):
-    """The joint and two-site spectra, whose sample sizes must be settled before counting."""
-
-    sizes: list[int]
-    calls: list[str]
-    joint: bool
-    pair_distance: int | None
-
-    def shapes(self) -> list[tuple[int, ...]]:
-        """Of the joint spectrum, and then of each population's pairs; axis 0 is `polarised`."""
-        joint = (2, *(n + 1 for n in self.sizes)) if self.joint else (0,)
-        return [joint, *((2, n + 1, n + 1) for n in self.sizes if self.pair_distance)]
-
-    @property
-    def cells(self) -> int:
-        return sum(map(math.prod, self.shapes()))
-
-    def views(self, flat: FloatArray) -> list[FloatArray]:
-        pieces = np.split(flat, np.cumsum([*map(math.prod, self.shapes())])[:-1])
-        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes())]
+_ALLELES = {"outbred": "copies", "inbred": "firsts", "haploid": "homozygous"}  # of `Counts`
 
 
 class _Batch(NamedTuple):
@@ -63,49 +42,56 @@ class _Batch(NamedTuple):
         return self.ancestral >= 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Survey:
-    members: list[list[str]] | None  # None takes everyone as one population
-    names: kinship.Members  # the same, where the samples are known beforehand
-    outgroup: list[str]
-    choice: SiteChoice
-    locus_names: list[str | None]  # for each source that is one locus
-    calls: list[str]  # the ways of counting alleles that may be wanted
+@dataclass(frozen=True)
+class CountSites:
+    """The function that each task calls."""
+
+    data: Dataset
+    calls: str | None  # without it, alleles are counted in every way that may be wanted
     tables: Tables | None
 
-    def __call__(self, pieces: Sequence[Partition]) -> Tallies:
-        flat, dropped = np.zeros(self.tables.cells if self.tables else 0), Counter[str]()
-        found, waiting, kin = [self._nothing()], 0, kinship.no_sums(self.names)
-        for piece in pieces:
-            samples = None if self.members is None else [*it.chain(*self.members)]
-            reader = piece.open(samples, outgroup=self.outgroup)
-            check_range("the number of samples", len(reader.kept), 1, site_counts.MOST_SAMPLES)
-            window, locus = _Window(), self.locus_names[piece.number]
-            starts = np.cumsum([0, *map(len, self.members or [reader.kept])])
-            # Pairs take runs of people, which must not follow an order that the table may have.
-            people, rng = np.split(np.arange(starts[-1]), starts[1:-1]), np.random.default_rng(0)
-            order = np.concatenate([*map(rng.permutation, people)])
-            columns, places = reader.columns[order], np.split(order.argsort(), starts[1:-1])
-            is_known = reader.kept == [*it.chain(*self.names.values())]
-            for many in self._bundles(reader):
-                batch = _batch(many, locus, columns, starts)
-                if is_known:
-                    kin += kinship.sums(self.names, places, batch.positions, batch.alleles)
-                counts = _count(batch)
-                found.append(self._tally(batch, counts, piece.number))
+    def __call__(self, partitions: Sequence[Partition]) -> Tallies:
+        flat, found, waiting = np.zeros(self.tables.cells if self.tables else 0), [], 0
+        rest = self._nothing(Counter[str]())
+        for partition in partitions:
+            window = _Window()
+            for batch in self._batches(partition, rest):
+                counts = Counts(
+                    batch.alleles, np.split(np.arange(batch.starts[-1]), batch.starts[1:-1])
+                )
+                found.append(self._tally(batch, counts, partition.number))
                 if self.tables:
                     _fill(self.tables, flat, batch, counts, window)
                 # Adding up only when the new outweigh the old keeps the cost linear.
                 waiting += len(found[-1].keys) + found[-1].heterozygosity.size
                 if waiting > max(len(found[0].keys), 100_000):
                     found, waiting = [site_counts.add(found)], 0
-            dropped += reader.dropped
         cells = np.flatnonzero(flat)
-        rest = {"cells": cells, "in_cells": flat[cells], "dropped": dict(dropped), "kinship": kin}
-        return site_counts.add([*found, msgspec.structs.replace(self._nothing(), **rest)])
+        return site_counts.add([*found, replace(rest, cells=cells, in_cells=flat[cells])])
 
-    def _nothing(self) -> Tallies:
-        populations, none = len(self.members or [None]), np.zeros(0, np.int64)
+    def _batches(self, partition: Partition, rest: Any) -> Iterator[_Batch]:
+        reader, members = self.data.open(partition), self.data.members
+        check_range("the number of samples", len(reader.kept), 1, site_counts.MOST_SAMPLES)
+        starts = np.cumsum(
+            [0, *map(len, members.values() if self.data.has_table else [reader.kept])]
+        )
+        # Pairs take runs of people, which must not follow an order that the table may have.
+        people, rng = np.split(np.arange(starts[-1]), starts[1:-1]), np.random.default_rng(0)
+        order = np.concatenate([*map(rng.permutation, people)])
+        is_known = not self.data.is_alignment and (
+            self.data.has_table or reader.kept == self.data.samples
+        )
+        chosen = (self.data.choice.among(sites, reader.dropped) for sites in reader)
+        for many in bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions)):
+            batch = _batch(many, self.data.loci[partition.number], reader.columns[order], starts)
+            if is_known:
+                places = np.split(order.argsort(), starts[1:-1])
+                rest.kinship[:] += kinship.sums(members, places, batch.positions, batch.alleles)
+            yield batch
+        rest.dropped.update(reader.dropped)
+
+    def _nothing(self, dropped: dict[str, int]) -> Tallies:
+        populations, none = len(self.data.members), np.zeros(0, np.int64)
         return Tallies(
             loci=[],
             stretches=np.zeros((0, 4)),
@@ -117,17 +103,14 @@ class Survey:
             rare=np.zeros((populations, 4)),
             cells=none,
             in_cells=np.zeros(0),
-            dropped={},
+            dropped=dropped,
+            kinship=kinship.no_sums({} if self.data.is_alignment else self.data.members),
         )
 
-    def _bundles(self, reader: SiteReader) -> Iterator[list[Sites]]:
-        chosen = (self.choice.among(sites, reader.dropped) for sites in reader)
-        return bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions))
-
-    def _tally(self, batch: _Batch, counts: IntArray, source: int) -> Tallies:
+    def _tally(self, batch: _Batch, counts: Counts, source: int) -> Tallies:
         rows = site_counts.locus_rows(batch.loci, {name: i for i, name in enumerate(batch.loci)})
         keys = []
-        for calls in self.calls:
+        for calls in [self.calls] if self.calls else CALLS[: 2 + self.data.is_alignment]:
             called, derived = _sample(counts, calls)
             site, population = np.nonzero((derived > 0) & (derived < called))
             n, d, known = called[site, population], derived[site, population], batch.polarised[site]
@@ -136,21 +119,21 @@ class Survey:
         unique, sites = np.unique(np.concatenate(keys), return_counts=True)
 
         blocks = (batch.seeds // 2**32 + batch.positions // _BLOCK_BASES).astype(int) % BLOCKS
-        by_site = sampling.heterozygosity(*counts[4:7])
+        by_site = np.stack([h(*counts.diploids) for h in (within_people, between_people)], axis=-1)
         by_block = [np.bincount(blocks, x, BLOCKS) for x in by_site.reshape(len(blocks), -1).T]
         firsts = np.flatnonzero(np.diff(batch.locus, prepend=-1))
         ends = batch.positions[firsts], batch.positions[np.append(firsts[1:], 0) - 1]
         kinds = batch.polarised, batch.ancestral == UNKNOWN, batch.ancestral == THIRD
-        return msgspec.structs.replace(
-            self._nothing(),
+        return replace(
+            self._nothing({}),
             loci=batch.loci,
             stretches=np.column_stack([batch.locus[firsts], np.full(len(firsts), source), *ends]),
             keys=unique,
             sites=sites,
             ancestry=np.sum(kinds, axis=1),
-            people=counts[2].max(axis=0),
+            people=_sample(counts, "inbred")[0].max(axis=0),
             heterozygosity=np.reshape(by_block, (-1, 2, BLOCKS)).transpose(0, 2, 1),
-            rare=sampling.rare_alleles(*counts[4:7]),
+            rare=sampling.rare_alleles(*counts.diploids),
         )
 
 
@@ -171,19 +154,10 @@ def _batch(many: list[Sites], name: str | None, columns: IntArray, starts: IntAr
     return _Batch(list(loci), locus, positions, seeds, ancestral, alleles, starts)
 
 
-def _count(batch: _Batch) -> IntArray:
-    from coalscope.sfs.data import _counting
-
-    counts = np.empty((8, len(batch.locus), len(batch.starts) - 1), np.int64)
-    _counting.count(batch.alleles, batch.starts, counts)
-    return counts
-
-
-def _sample(counts: IntArray, calls: str) -> tuple[IntArray, IntArray]:
+def _sample(counts: Counts, calls: str) -> tuple[IntArray, IntArray]:
     """The genomes called, and those with allele 1."""
-    if calls == "haploid":
-        return counts[2] - counts[5], counts[7]
-    return (counts[0], counts[1]) if calls == "outbred" else (counts[2], counts[3])
+    zeros, ones = getattr(counts, _ALLELES[calls])
+    return (zeros + ones).astype(np.int64), ones.astype(np.int64)
 
 
 def _genomes(alleles: IntArray, calls: str) -> IntArray:
@@ -215,18 +189,15 @@ class _Window:
         return earliest, arrays
 
 
-def _fill(
-    tables: Tables, flat: FloatArray, batch: _Batch, counts: IntArray, window: _Window
-) -> None:
+def _fill(tables: Tables, flat: FloatArray, batch: _Batch, counts: Counts, window: _Window) -> None:
     from coalscope.sfs.data import _counting
 
     joint, *pairs = tables.views(flat)
     if tables.joint:
-        each = [_sample(counts[..., a], calls) for a, calls in enumerate(tables.calls)]
+        each = [[x[:, a] for x in _sample(counts, calls)] for a, calls in enumerate(tables.calls)]
         called, derived = np.transpose(each, (1, 2, 0))
-        sampling.project(
-            batch.polarised * 1, called, derived, 1, tables.sizes, joint.reshape(2, -1)
-        )
+        rows = batch.polarised * 1
+        projection.add_sites(rows, called, derived, 1, tables.sizes, joint.reshape(2, -1))
     if not tables.pair_distance:
         return
     earliest, (_, alleles, polarised, seeds) = window.advance(batch, tables.pair_distance)

@@ -13,11 +13,12 @@ from scipy.stats import hypergeom
 
 from coalscope import InputError, ld
 from coalscope.core import parts
+from coalscope.genome import projection
 from coalscope.genome.spectrum import fold
 from coalscope.genome.spectrum_files import read_joint_spectrum, read_spectrum
 from coalscope.genotypes import sites
 from coalscope.sfs import Stats, fit, stats
-from coalscope.sfs.data import sampling, site_counts
+from coalscope.sfs.data import site_counts
 from coalscope.sfs.fitting.fit import Data
 from tests.helpers import genotype_records, vcf_text
 from tests.reference import spectra as slow
@@ -102,8 +103,7 @@ def test_projection_is_the_average_over_all_subsamples(tmp_path_factory, alleles
 
 @pytest.mark.parametrize(("n", "d", "m"), [(20_000, 9000, 10_000), (10**6, 1, 50), (9, 8, 9)])
 def test_projection_stays_exact_in_large_samples(n, d, m):
-    called, derived = np.array([[[n]], [[d]]])
-    found = sampling.project(np.zeros(1, int), called, derived, 1, [m], np.zeros((1, m + 1)))
+    found = projection.chances(n, d, m)
     np.testing.assert_allclose(found[0], hypergeom.pmf(range(m + 1), n, d, m), 1e-9, 1e-16)
 
 
@@ -432,8 +432,8 @@ def test_pooled_loci_are_as_noisy_as_they_were_apart(write):
     assert "4,000 unlinked loci" in data.describe()
 
 
-@pytest.mark.parametrize("samples", [None, table(8, 8)])
-def test_a_duplicate_is_named(write, samples):
+@pytest.mark.parametrize("samples", [None, table(8, 8), table(8, 8).iloc[np.r_[7:-1:-1, 8:16]]])
+def test_a_duplicate_is_named_whatever_the_order_of_the_table(write, samples):
     alleles, loci = neutral(16, 12_000), np.repeat(range(1, 41), 300)
     clean = stats(write("x.vcf", text(alleles, chromosomes=loci)), samples=samples)
     alleles[:, 14] = alleles[:, 9]
