@@ -50,5 +50,5 @@ def test_whatever_a_notebook_holds_shows_a_caption_and_its_table(ibd_stats, comp
     for source in (ibd_stats, spectra, spectra.spectrum(), comparison, api.compare(*nested), fits):
         shown, frame = source._repr_html_(), source.to_frame()
         assert html.escape(source.caption()) in shown.replace("<br>", "\n")
-        assert shown.count("<tr>") == 1 + min(len(frame), 20) > 1
+        assert shown.count("</tr>") == 1 + min(len(frame), 20) > 1
     assert all(name in str(fits) for name in fits)

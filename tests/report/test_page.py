@@ -128,6 +128,15 @@ def test_the_methods_follow_the_options(ibd_stats):
     assert "Coffman" in plain and "Coffman" not in chosen
 
 
+@pytest.mark.parametrize(("p", "words"), [(0.314, "= 0.31"), (1e-9, "< 0.001"), (None, "")])
+def test_the_goodness_of_fit_is_in_the_table_and_the_methods(ld_result, tmp_path, p, words):
+    page = api.report(msgspec.structs.replace(ld_result, fit_p_value=p), output=tmp_path / "x.html")
+    text = html.unescape(page.path.read_text())
+    assert (f"gave p {words}" in page.analyses[0].account.methods) == (p is not None)
+    cells = re.findall(r"were the model right</small></th>\s*<td><span>(.*?)</span>", text)
+    assert cells == [words.removeprefix("= ")] * (p is not None)
+
+
 def test_no_answer_is_stated_that_the_fit_does_not_support(ld_result):
     replace = msgspec.structs.replace
     assert "no answer" in told(replace(ld_result, converged=False)).account.answer

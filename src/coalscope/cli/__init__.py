@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from coalscope.cli import completion, general, ibd, interrupts, ld, report, sfs
+from coalscope.cli import completion, general, ibd, interrupts, ld, sfs
 from coalscope.core.errors import InputError
 from coalscope.core.text import printable
 from coalscope.core.version import VERSION
@@ -37,10 +37,7 @@ class _Program(click.Group):
         except OSError as error:
             lines = [f"{error.filename or 'could not read or write'}: {error.strerror or error}."]
         except MemoryError:
-            lines = [
-                "out of memory.",
-                "Use fewer samples, bins or replicates, or a larger machine.",
-            ]
+            lines = ["out of memory.", "Use fewer samples or replicates, or a larger machine."]
         raise click.ClickException("\n       ".join(map(printable, lines)))
 
 
@@ -57,16 +54,6 @@ def main() -> None:
     """
 
 
-for _command in (
-    general.compare,
-    general.demo,
-    general.merge,
-    general.show,
-    ibd.group,
-    ld.group,
-    report.plot,
-    report.report,
-    sfs.group,
-):
+for _command in (*general.group.commands.values(), ibd.group, ld.group, sfs.group):
     completion.attach(_command, under=str(_command.name))
     main.add_command(_command)

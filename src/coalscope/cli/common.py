@@ -3,7 +3,7 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -162,12 +162,10 @@ class _Remarks(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno > logging.DEBUG:
-            if record.getMessage() in self._said:
-                return
-            self._said.add(record.getMessage())
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + printable(record.getMessage()), err=True)
+        if (message := record.getMessage()) not in self._said or record.levelno == logging.DEBUG:
+            self._said.add(message)
+            prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+            click.echo(prefix + printable(message), err=True)
 
 
 def reporting(command: Command) -> Command:
@@ -218,7 +216,7 @@ def saved(
     outputs = {method: arguments.pop(flag) for flag, method in flags.items() if flag in arguments}
     if len({os.path.realpath(path) for path in outputs.values()}) < len(outputs):
         raise click.UsageError("two outputs have the same name.")
-    given = [x for value in (source, *arguments.values()) for x in _several(value)]
+    given = [x for value in (source, *arguments.values()) for x in storage.listed(value)]
     own = {"stats": storage.STATS, "errors": storage.ERRORS}.get(function.__name__, storage.RESULT)
     kinds = {"save": own, "save_model": storage.MODEL, "write_dadi": storage.SPECTRUM}
     for method, path in outputs.items():
@@ -231,10 +229,6 @@ def saved(
         for method, path in outputs.items():
             getattr(made, method)(path)
     return made
-
-
-def _several(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, tuple) else [value]
 
 
 class Columns(frames.Tabular):

@@ -5,12 +5,15 @@ from typing import Any
 
 import click
 
+import coalscope
 from coalscope.cli.common import Columns, output, reporting, spectrum_options
 
 log = logging.getLogger(__name__)
 
+group = click.Group()  # its commands join those of the program itself
 
-@click.command()
+
+@group.command()
 @click.option(
     "-o", "--output", metavar="DIR", default="coalscope-demo", show_default=True, help="Folder."
 )
@@ -29,7 +32,7 @@ def demo(output: str) -> Any:
     return run(output)
 
 
-@click.command()
+@group.command()
 @click.argument("results", metavar="RESULT.json...", nargs=-1, required=True)
 @reporting
 def compare(results: tuple[str, ...]) -> Any:
@@ -41,12 +44,10 @@ def compare(results: tuple[str, ...]) -> Any:
       coalscope ld fit ld.npz --model split-mig -o migration.json
       coalscope compare isolation.json migration.json
     """
-    from coalscope import api
-
-    return api.compare(*results)
+    return coalscope.api.compare(*results)
 
 
-@click.command()
+@group.command()
 @click.argument("stats", metavar="STATS...", nargs=-1, required=True)
 @output("OUT.npz", required=True)
 @reporting
@@ -59,12 +60,10 @@ def merge(stats: tuple[str, ...], output: str) -> Any:
       coalscope sfs stats genotypes.vcf.gz --part 2/2 -o part-2.npz
       coalscope merge part-*.npz -o sfs.npz
     """
-    from coalscope import api
-
-    return api.merge(*stats, output=output)
+    return coalscope.api.merge(*stats, output=output)
 
 
-@click.command()
+@group.command()
 @click.argument("file")
 @spectrum_options
 @click.option("--population", metavar="NAME", help="Whose spectrum, from sfs stats.")
@@ -78,11 +77,45 @@ def show(file: str, tsv: bool, **arguments: Any) -> Any:
       coalscope show ld.json
       coalscope show ld.npz --tsv
     """
-    from coalscope.api import load
-
     if tsv and click.get_current_context().params["as_json"]:
         raise click.UsageError("give either --tsv or --json.")
-    found: Any = load(file, **arguments)
+    found: Any = coalscope.load(file, **arguments)
     for warning in getattr(found, "warnings", []):
         log.warning(warning)
     return Columns(found.columns()) if tsv else found
+
+
+@group.command()
+@click.argument("results", metavar="RESULT.json...", nargs=-1, required=True)
+@output("OUT.html", required=True)
+@click.option("--title", help="A heading for the page.")
+@reporting
+def report(results: tuple[str, ...], **arguments: Any) -> Any:
+    """Write one page: the answer, doubts, figures and methods.
+
+    The page needs no network and no other file. Results of one method stand side by side.
+
+    \b
+    Example:
+      coalscope report ld.json -o ld.html
+    """
+    return coalscope.api.report(*results, **arguments)
+
+
+@group.command()
+@click.argument("file", metavar="RESULT.json|STATS")
+@click.option("--figure", metavar="NAME", help="Which figure.  [default: the main one]")
+@click.option("-o", "--output", metavar="FILE|DIR", help="A .svg, .pdf or .png file, or a folder.")
+@click.option("--format", metavar="KIND", help="For a folder: svg, pdf or png.  [default: svg]")
+@reporting
+def plot(file: str, **arguments: Any) -> Any:
+    """Draw a result's figures, or the decay curves of ld stats.
+
+    A folder gets all the figures. Without -o, they are listed.
+
+    \b
+    Examples:
+      coalscope plot ld.json --figure history -o history.pdf
+      coalscope plot ld.npz -o figures --format png
+    """
+    return coalscope.api.plot(file, **arguments)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import coalscope
 from coalscope.cli import common
 from coalscope.cli.common import NUMBERS, Columns, reporting, saved
 
@@ -50,9 +51,7 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
       coalscope ibd stats segments.tsv.gz --samples locations.tsv \\
           --chromosomes chromosomes.tsv -o ibd.npz
     """
-    from coalscope import ibd
-
-    return saved(ibd.stats, segments, arguments)
+    return saved(coalscope.ibd.stats, segments, arguments)
 
 
 @group.command()
@@ -88,9 +87,7 @@ def fit(stats: str, **arguments: Any) -> Any:
     Example:
       coalscope ibd fit ibd.npz --model constant -o result.json
     """
-    from coalscope import ibd
-
-    return saved(ibd.fit, stats, arguments)
+    return saved(coalscope.ibd.fit, stats, arguments)
 
 
 @group.command()
@@ -162,9 +159,7 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
       coalscope ibd errors sim/true_segments.tsv --called sim/segments.tsv \\
           --samples sim/samples.tsv --chromosomes sim/chromosomes.tsv -o errors.tsv
     """
-    from coalscope import ibd
-
-    return saved(ibd.errors, true, arguments)
+    return saved(coalscope.ibd.errors, true, arguments)
 
 
 @group.command()
@@ -197,6 +192,4 @@ def simulate(**arguments: Any) -> Any:
     Example:
       coalscope ibd simulate --set sigma=10 --set density=0.2 --seed 1 -o simulated
     """
-    from coalscope import ibd
-
-    return ibd.simulate(**arguments)
+    return coalscope.ibd.simulate(**arguments)

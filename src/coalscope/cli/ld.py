@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import coalscope
 from coalscope.cli import common
 from coalscope.cli.common import NAMES, NUMBERS, SAMPLED, SAMPLES, Columns, reporting, saved
 from coalscope.demography.catalogue import MODELS
@@ -53,9 +54,7 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
     Example:
       coalscope ld stats genotypes.vcf.gz --samples pops.tsv --rate 1e-8 -o ld.npz
     """
-    from coalscope import ld
-
-    return saved(ld.stats, genotypes, arguments)
+    return saved(coalscope.ld.stats, genotypes, arguments)
 
 
 @group.command()
@@ -84,9 +83,7 @@ def fit(stats: str, **arguments: Any) -> Any:
       coalscope ld fit ld.npz --model split-mig -o result.json
       coalscope ld fit ld.npz --model model.yaml --parameters parameters.yaml
     """
-    from coalscope import ld
-
-    return saved(ld.fit, stats, arguments)
+    return saved(coalscope.ld.fit, stats, arguments)
 
 
 @group.command()
@@ -133,6 +130,4 @@ def simulate(model: str, **arguments: Any) -> Any:
     Example:
       coalscope ld simulate --model split-mig --set T=2000 --chromosomes 3 -o genomes
     """
-    from coalscope import ld
-
-    return ld.simulate(model, **arguments)
+    return coalscope.ld.simulate(model, **arguments)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import coalscope
 from coalscope.cli import common, sfs_stats, sfs_theory
 from coalscope.cli.common import reporting, saved
 
@@ -93,9 +94,7 @@ def compare(spectrum: str, **arguments: Any) -> Any:
       coalscope sfs compare spectrum.fs -o comparison.json
       coalscope sfs compare spectrum.fs --null beta --alternative xi-beta
     """
-    from coalscope import sfs
-
-    return saved(sfs.compare, spectrum, arguments)
+    return saved(coalscope.sfs.compare, spectrum, arguments)
 
 
 @group.command()
@@ -123,6 +122,4 @@ def power(**arguments: Any) -> Any:
     Example:
       coalscope sfs power --sample-size 500 --sites 50 --null kingman
     """
-    from coalscope import sfs
-
-    return saved(sfs.power, None, arguments)
+    return saved(coalscope.sfs.power, None, arguments)

@@ -5,7 +5,7 @@ import html
 import io
 import itertools as it
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from coalscope.core.text import number, printable
@@ -38,35 +38,26 @@ class Tabular:
 
     def to_tsv(self) -> str:
         """The table as tab-separated lines, for R, pandas or a spreadsheet."""
+        # Not by pandas, whose import would double the time of a small command.
         columns, text = self.columns(), io.StringIO()
-        rows = it.chain([columns], _rows(columns.values()))
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-            map(_field, row) for row in rows
-        )
+        rows = it.chain([columns], zip(*map(plain, columns.values()), strict=True))
+        writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+        writer.writerows(map(_field, row) for row in rows)
         return text.getvalue()
 
     def _repr_html_(self) -> str:
-        columns = self.columns()
-        length = max(map(len, columns.values()), default=0)
-        rows = _rows(column[:_NOTEBOOK_ROWS] for column in columns.values())
-        table = _html_row("th", columns) + "".join(_html_row("td", row) for row in rows)
-        more = f"<p>{length:,} rows in all: see to_frame().</p>" if length > _NOTEBOOK_ROWS else ""
-        caption = "<br>".join(_html(line) for line in self.caption().split("\n"))
+        frame = self.to_frame()
+        table = frame.head(_NOTEBOOK_ROWS).to_html(index=False, na_rep="", float_format=number)
+        more = f"<p>{len(frame):,} rows in all: see to_frame().</p>" * (len(frame) > _NOTEBOOK_ROWS)
+        caption = "<br>".join(html.escape(printable(line)) for line in self.caption().split("\n"))
         # These classes keep a notebook from setting a name between dollar signs as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{caption}</p>'
-            f"<table>{table}</table>{more}</div>"
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{caption}</p>{table}{more}</div>'
 
 
 def by_column(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, list[Any]]:
     """Columns, from rows."""
     rows = list(rows)
     return {name: [row[i] for row in rows] for i, name in enumerate(header)}
-
-
-def _rows(columns: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
-    return zip(*map(plain, columns), strict=True)
 
 
 def plain(value: Any) -> Any:
@@ -85,12 +76,3 @@ def _field(value: Any) -> str:
     text = printable(str(value))
     # A spreadsheet would run it as a formula.
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _html(value: Any) -> str:
-    text = "" if value is None else number(value) if isinstance(value, float) else str(value)
-    return html.escape(printable(text))
-
-
-def _html_row(tag: str, cells: Iterable[Any]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{_html(cell)}</{tag}>" for cell in cells) + "</tr>"

@@ -209,6 +209,7 @@ def write_page(
         rounded=rounded,
         digits=account.digits,
         interval=account.interval,
+        p_value=account.p_value,
         cited=cited,
         asides=re.compile(r"(\([^()]*\))").split,
         image=lambda figure: images[id(figure)],

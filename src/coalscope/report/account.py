@@ -68,6 +68,11 @@ def amount(found: Estimate, unit: str = "") -> str:
     return f"{value} ({'; '.join(notes)})" if notes else value
 
 
+def p_value(p: float) -> str:
+    """The far tail of an approximate test is not to be quoted."""
+    return "< 0.001" if p < 0.001 else f"{p:.2g}"
+
+
 def the_model(result: Result) -> str:
     """A model's name within a sentence, without the folder of its file."""
     name = PurePath(result.model).name
@@ -127,6 +132,10 @@ def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = 
     if result.free and (how := (_INTERVALS | dict(intervals)).get(result.interval_method)):
         replicates = f"{options.get('replicates') or 1000:,}"
         sentences.append(f"The 95% intervals {how.replace('REPLICATES', replicates)}.")
+    if result.fit_p_value is not None:
+        found = p_value(result.fit_p_value)
+        found = found if found.startswith("<") else f"= {found}"
+        sentences.append(f"A test of goodness of fit that allows for linkage gave p {found}.")
     return " ".join([*sentences, version(result.provenance)])
 
 

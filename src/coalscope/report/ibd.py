@@ -90,8 +90,6 @@ def _changes(result: Result) -> list[str]:
 
 def _misses(result: Result) -> list[str]:
     """The worst class of length, if its total is off by much and by far more than chance."""
-    if result.pooled is None:
-        return []
     totals = result.pooled.totals(result.course(np.array(result.pooled.times)))
     residuals = {
         name: 2 * abs(seen**0.5 - due**0.5)
@@ -135,11 +133,8 @@ def _doubts(result: Result) -> list[str]:
 
 def _methods(result: Result) -> str:
     options, pooled = result.provenance.options, result.pooled
-    lengths = genome = ""
-    if pooled and result.genome_cm:
-        low, high = pooled.edges_cm[0], pooled.edges_cm[-1]
-        lengths = f" of {low:g} to {high:g} cM" if high < 1e9 else f" of {low:g} cM or more"
-        genome = f", in {result.genome_cm:,.0f} cM of genome"
+    low, high = pooled.edges_cm[0], pooled.edges_cm[-1]
+    lengths = f" of {low:g} to {high:g} cM" if high < 1e9 else f" of {low:g} cM or more"
     dispersal = {"directional": "differs by direction", "changing": "changed once"}.get(
         str(options.get("dispersal")), "is constant and alike in all directions"
     )
@@ -149,7 +144,8 @@ def _methods(result: Result) -> str:
     sentences = [
         "We estimated dispersal and density from the fall in the sharing of identity-by-descent "
         f"segments with distance ({RINGBAUER}), using "
-        f"{result.data.replace(' among', lengths + ' among', 1)}{genome}.",
+        f"{result.data.replace(' among', lengths + ' among', 1)}, in {result.genome_cm:,.0f} cM of "
+        "genome.",
         f"Lineages were taken to diffuse, with dispersal that {dispersal} and {history}.",
         "Counts of segments by distance and length were treated as independent Poisson variables, "
         "allowing for the ends of chromosomes.",

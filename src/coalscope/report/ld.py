@@ -16,6 +16,10 @@ from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
 
 _ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
 _MOST_TOLD = 3  # events, or rates of migration; the table has the rest
+_ESTIMATORS = {
+    True: "The estimators used phased haplotypes.",
+    False: f"The estimators were those for unphased genotypes ({UNPHASED}).",
+}
 
 
 def describe(result: Result) -> Account:
@@ -204,37 +208,23 @@ def _misses(result: Result) -> list[str]:
 
 
 def _methods(result: Result) -> str:
-    options, design, entries = result.provenance.options, result.design, result.entries
-    whom = result.populations
-    if design and design.samples:
+    options, design, whom = result.provenance.options, result.design, result.populations
+    if design.samples:
         whom = [f"{name} ({count:,} samples)" for name, count in zip(whom, design.samples)]
     chosen = joined(options.get("statistics") or ["D²", "Dz", "π₂", "heterozygosity"])
+    bins, span = result.entries.bins, "within and between" if design.between_bins else "within"
+    distances = f", at {design.rate:g} per base" if design.rate else ", by a genetic map"
     sentences = [
         f"We fitted {account.the_model(result)}, expressed in Demes ({DEMES}), to the two-locus "
         f"statistics ({TWO_LOCUS}) of {joined(whom)}, using {result.data}.",
         f"The statistics were {chosen}, normalised by π₂ and heterozygosity in "
         f"{result.normalised_by}.",
+        f"Pairs of sites fell into {len(bins) - 1} bins of distance from {bins[0]:g} to "
+        f"{bins[-1]:g} Morgans{distances if design.samples else ''}.",
+        *([] if design.phased is None else [_ESTIMATORS[design.phased]]),
+        *(x.replace("Allowing", "We allowed", 1) for x in design.remarks),
+        f"The composite likelihood was Gaussian, with the covariance {span} bins.",
     ]
-    if entries:
-        bins = entries.bins
-        source = ""
-        if design and design.samples:
-            rate = design.rate
-            source = f", at {rate:g} per base" if rate else ", by a genetic map"
-        sentences.append(
-            f"Pairs of sites fell into {len(bins) - 1} bins of distance from {bins[0]:g} to "
-            f"{bins[-1]:g} Morgans{source}."
-        )
-    if design:
-        if design.phased is not None:
-            sentences.append(
-                "The estimators used phased haplotypes."
-                if design.phased
-                else f"The estimators were those for unphased genotypes ({UNPHASED})."
-            )
-        sentences += [x.replace("Allowing", "We allowed", 1) for x in design.remarks]
-        span = "within and between" if design.between_bins else "within"
-        sentences.append(f"The composite likelihood was Gaussian, with the covariance {span} bins.")
     if options.get("mutation_rate"):
         sentences.append(
             f"Absolute heterozygosity was fitted too, with a mutation rate of "
@@ -242,6 +232,10 @@ def _methods(result: Result) -> str:
         )
     if any(result.curvature.bias):
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
+    return " ".join([*sentences, account.fitting(result, _intervals(result))])
+
+
+def _intervals(result: Result) -> dict[str, str]:
     units = len(result.curvature.scores or ())
     if result.data.startswith("imported"):
         parts, drawn = f"{units} bootstrap sets", "refits to the imported bootstrap sets"
@@ -250,10 +244,11 @@ def _methods(result: Result) -> str:
         drawn = f"REPLICATES bootstrap replicates over {parts}"
     is_widened = (result.curvature.degrees_of_freedom or units) < units - 1
     widened = ", and were widened for the noise in the weights" * is_widened
-    intervals = {
+    if result.provenance.options.get("sfs_file"):
+        parts, widened = "the spectrum's noise simulated under the fit", ""
+    return {
         "jackknife": f"come from a jackknife over {parts}",
         "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}{widened}",
         "bootstrap": f"come from {drawn}",
-        "simulation": "allow for linkage, with the spectrum's noise simulated under the fit",
+        "simulation": f"allow for linkage, with {parts}",
     }
-    return " ".join([*sentences, account.fitting(result, intervals)])

@@ -218,8 +218,7 @@ def _test(found: Comparison | Power) -> str:
     )
 
 
-def _comparison(found: Comparison) -> Account:
-    answer, _, rest = found.verdict.partition("). ")
+def _comparison_doubts(found: Comparison) -> list[str]:
     best, doubts = found.models[0], list(found.warnings)
     if found.p_value > LEVEL:
         doubts.append(
@@ -238,6 +237,11 @@ def _comparison(found: Comparison) -> Account:
             f"The singleton-tail test disagrees (p = {found.singleton_tail.p_value:.2g}). It has "
             "one family on each side, and sees only two numbers."
         )
+    return doubts + _one_locus(found.loci, found.sites)
+
+
+def _comparison_tables(found: Comparison) -> list[Table]:
+    best = found.models[0]
     tests = [
         ("likelihood ratio", found.test),
         ("singleton-tail", found.singleton_tail),
@@ -257,10 +261,18 @@ def _comparison(found: Comparison) -> Account:
         )
         for x in found.models
     ]
+    return [
+        Table("Tests", ("test", "statistic", "p"), outcomes),
+        Table("Models, best first", ("model", "side", "log-likelihood behind"), models),
+    ]
+
+
+def _comparison(found: Comparison) -> Account:
+    answer, _, rest = found.verdict.partition("). ")
     held = {k: p.estimate for x in found.models for k, p in x.parameters.items() if p.fixed}
     methods = [
         f"We compared coalescent models on {found.data}.",
-        *_handling(best),
+        *_handling(found.models[0]),
         _test(found),
         *account.holding(held),
         f"Null distributions came from {len(found.test.simulated):,} data sets simulated under "
@@ -273,11 +285,8 @@ def _comparison(found: Comparison) -> Account:
         answer=answer + ")." * bool(rest),
         details=[rest],
         basis=f"From {len(found.models)} models, fitted to {found.data}.",
-        tables=[
-            Table("Tests", ("test", "statistic", "p"), outcomes),
-            Table("Models, best first", ("model", "side", "log-likelihood behind"), models),
-        ],
-        doubts=doubts + _one_locus(found.loci, found.sites),
+        tables=_comparison_tables(found),
+        doubts=_comparison_doubts(found),
         assumptions=_ASSUMED,
         methods=" ".join(methods),
     )

@@ -29,7 +29,7 @@ _workers: ContextVar[Machine | Cluster | None] = ContextVar("workers", default=N
 
 
 @contextmanager
-def workers(jobs: int | None = None, scheduler: Any = None) -> Iterator[Machine | Cluster]:
+def workers(jobs: int | None = None, scheduler: Any = None) -> Iterator[None]:
     """Run each `map` within on `jobs` cores, or on a Dask `scheduler`: an address or a Client.
 
     With neither, an enclosing choice stands, or else every core that this process may use.
@@ -39,12 +39,12 @@ def workers(jobs: int | None = None, scheduler: Any = None) -> Iterator[Machine 
     outer = _workers.get()
     chosen = Machine(jobs) if scheduler is None else Cluster(scheduler)
     if outer and (outer is _WITHIN_A_TASK or chosen in (outer, Machine(None))):
-        yield outer
+        yield
         return
     token = _workers.set(chosen)
     try:
         with _libraries(len(sys.modules)).limit(limits=1), closing(chosen):
-            yield chosen
+            yield
     finally:
         _workers.reset(token)
 
@@ -76,7 +76,9 @@ def map(
     tasks, results = list(tasks), list[R]()
     if _workers.get() is _WITHIN_A_TASK:
         return [keep(i, function(task)) for i, task in enumerate(tasks)]
-    with workers() as chosen, progress.bar(label, len(tasks) if tasks[1:] else None) as advance:
+    with workers(), progress.bar(label, len(tasks) if tasks[1:] else None) as advance:
+        chosen = _workers.get()
+        assert chosen is not None
         if len(tasks) == 1 and isinstance(chosen, Machine):  # its own maps may use the workers
             return [keep(0, function(tasks[0]))]
         run = functools.partial(_as_task, function)
