@@ -39,7 +39,7 @@ def genotypes(folder, megabases, populations, each, density=SITES_PER_MB):
 def segments(folder, chromosomes, samples, per_sample=10):
     """A file in hap-ibd's layout, with so many segments for each sample and chromosome."""
     rng, ids = np.random.default_rng(1), np.char.add("S", np.arange(samples).astype(str))
-    places = {"id": ids, "x": rng.random(samples), "y": rng.random(samples)}
+    places = {"id": ids, "x_km": rng.random(samples), "y_km": rng.random(samples)}
     pd.DataFrame(places).to_csv(folder / "samples.csv", index=False)
     (folder / "genome.txt").write_text("".join(f"{i + 1} 160\n" for i in range(chromosomes)))
     with (folder / "x.ibd").open("w") as file:

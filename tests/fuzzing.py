@@ -84,7 +84,7 @@ def errors(path):
 
 
 def segments(path):
-    places = pd.DataFrame({"id": list("abc"), "x": [0, 1, 2], "y": 0})
+    places = pd.DataFrame({"id": list("abc"), "x_km": [0, 1, 2], "y_km": 0})
     genome = pd.DataFrame({"chrom": [1, 2], "length_cm": 100})
     assert finite(ibd.stats(path, samples=places, chromosomes=genome, rate=1e-8).length_cm)
 
@@ -176,7 +176,7 @@ FILES = {
     "germline.match": (segments, "f a.0\tf b.1\t1\t1 5000001\tr1 r2\t90\t5.0\tcM\t0\t0\t0\n" * 2),
     "dadi.fs": (spectrum, '# note\n7 unfolded "A"\n9 50 20 10.5 5 3 1\n1 0 0 0 0 0 1\n'),
     "joint.fs": (joint_spectrum, '2 3 folded "A" "B"\n0 4 1 2 0 0\n1 0 0 0 1 1\n'),
-    "angsd.sfs": (spectrum, "900.5 50.25 20.5 10.0 1.5\n800.5 40.25 10.5 5.0 0.5\n"),
+    "angsd.sfs": (spectrum, "900.5 50.25 20.5 10.0 190.5\n1800.5 40.25 10.5 5.0 0.5\n"),
     "x_DAFpop0.obs": (spectrum, "1 observations\nd0_0\td0_1\td0_2\td0_3\n900\t50\t20\t1\n"),
     "counts.tsv": (spectrum, "derived\tsites\n1\t50\n2\t20\n3\t10\n"),
     "locus.fasta": (

@@ -52,6 +52,7 @@ def run():
             "loci": loci if loci > 500 else None,
             "model": model,
             "growth": "growth" in own,
+            "sample_size": n,
             "folded": folded,
         }
         fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(spectra)]

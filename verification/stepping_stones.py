@@ -32,8 +32,8 @@ def by_msprime(lengths_cm, *, side, sampled, diploids, seed):
     ]
     table = {
         "id": [f"tsk_{i}" for i in range(len(cells))],
-        "x": 10 * cells[:, 0],
-        "y": 10 * cells[:, 1],
+        "x_km": 10 * cells[:, 0],
+        "y_km": 10 * cells[:, 1],
     }
     return sequences, pd.DataFrame(table)
 

@@ -146,7 +146,7 @@ def test_a_cut_compressed_table(refusal, command):
 
 @cases(
     swapped=("id lat lon\ns1 139.7 35.7\n", "Latitude and longitude may be swapped"),
-    kilometres=("id lat lon\ns1 415 435\n", "name the columns x and y"),
+    kilometres=("id lat lon\ns1 415 435\n", "name the columns x_km and y_km"),
     longitude=("id lat lon\ns1 41 435\n", "longitude 435 is outside"),
     unknown=("id lat lon\ns1 48 16\ns2 0 0\n", "line 3: latitude 0 and longitude 0"),
     a_word=("id lat lon\ns1 48 16\ns2 north 3\n", "line 3: latitude north is not a number"),
@@ -174,7 +174,7 @@ def test_one_mistyped_latitude_does_not_decide_the_fit(cli, run, slip):
     no_counts=("7 unfolded\n", "found no spectrum"),
     cut_counts=("7 unfolded\n0 50 20\n", "3 entries where 7"),
     cut_mask=("5 unfolded\n0 50 20 9 0\n1 0\n", "2 entries where 5"),
-    no_sites=("0 0 0 0 0\n", "variable sites"),
+    no_sites=("5 unfolded\n0 0 0 0 0\n", "variable sites"),
 )
 def test_a_bad_spectrum(refusal, content, message):
     assert message in refusal("sfs fit {} --model beta -o out.json", "x.fs", content)

@@ -1,4 +1,7 @@
+import bz2
 import gzip
+import lzma
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
+from coalscope.core.tables import reading
 from coalscope.genome.chromosomes import read_chromosome_lengths
 from coalscope.genome.maps import read_maps
 from coalscope.genome.masks import read_bed
@@ -20,6 +24,7 @@ FORMS = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "title and gaps": "Samples, 2024\n\n" + CLEAN.replace("\n", "\n\t\t\t\n"),
     "no-break spaces": CLEAN.replace(" ", "\xa0"),
+    "invisible characters": CLEAN.replace("NA", "NA\0").replace("007", "\u200b007"),
     "comments": "# from the field book\n#" + CLEAN + "# the end\n",
     "trailing separators": CLEAN.replace("\t", ",").replace("\n", ",,\n"),
     "header repeated": CLEAN.replace("12\t", CLEAN.split("\n")[0] + "\n12\t"),
@@ -86,7 +91,7 @@ def test_a_bad_table_gets_its_line_and_cause(write, content, message):
 @given(st.text('idxy01.,;\t "#\n-e', max_size=60))
 def test_any_text_is_read_or_refused_cleanly(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.txt"
-    path.write_text("id,x,y\n" + text)
+    path.write_text("id,x_km,y_km\n" + text)
     try:
         samples = read_locations(path)
     except InputError as error:
@@ -137,7 +142,7 @@ def test_a_row_of_units_completes_the_headings(write):
 @pytest.mark.parametrize(
     ("read", "text", "message"),
     [
-        (read_locations, "id,x,y\n,m,m\na,1,2\n", "x cannot be given in 'm'"),
+        (read_locations, "id,x_km,y_km\n,m,m\na,1,2\n", "x cannot be given in 'm'"),
         (read_locations, "id,x,y\n,km,(leagues)\na,1,2\n", "y cannot be given in '.leagues"),
         (read_locations, "id,lat,lon\n,°S,°E\na,1,2\n", "latitude cannot be given in '°S'"),
         (read_chromosome_lengths, "chrom,length\n,Mb\n1,248\n", "length cannot be given in 'Mb'"),
@@ -148,3 +153,34 @@ def test_a_row_of_units_completes_the_headings(write):
 def test_other_units_are_not_passed_over(write, read, text, message):
     with pytest.raises(InputError, match=f"line 2: {message}"):
         read(write("x.csv", text))
+
+
+@pytest.mark.parametrize("library", [gzip, bz2, lzma])
+def test_compression_is_known_from_the_content_and_a_cut_file_is_refused(write, library):
+    content = library.compress(CLEAN.encode())
+    assert_clean(read_locations(write("samples", content)))
+    with pytest.raises(InputError, match="cut short or damaged"):
+        read_locations(write("samples", content[:-9]))
+
+
+@pytest.mark.parametrize("fewest", [1, 10**6])
+@given(st.lists(st.sampled_from(["a,1", "b,2", "", ",", "# c", '"d\ne",3', "id,x"]), max_size=30))
+def test_ranges_of_lines_hold_each_row_once(tmp_path_factory, fewest, rows):
+    path = tmp_path_factory.getbasetemp() / "ranges.csv"
+    path.write_text("\n".join(["id,x", *["f,0"] * 100, *rows, ""]))
+
+    def rows_in(lines):
+        with reading.Sheet(path) as sheet:
+            tables = sheet.chunks(sheet.header({"id": ["id"], "x": ["x"]}, {"id"}), lines)
+            return [row for x in tables for row in zip(x.lines, x.text("id"), x.numbers("x"))]
+
+    with reading.Sheet(path) as sheet:
+        whole = sheet.read(sheet.header({"id": ["id"], "x": ["x"]}, {"id"}))
+    with patch.multiple(reading, FEWEST_FOR_ARROW=fewest, _BLOCK=3):
+        found = [row for first in range(0, 170, 17) for row in rows_in(range(first, first + 17))]
+    assert found == [*zip(whole.lines, whole.text("id"), whole.numbers("x"))]
+
+
+def test_a_long_preamble_is_passed_over_with_its_lines_counted(write):
+    with reading.Sheet(write("x", "##contig\n" * 2000 + "#id\tx\na\t1\n"), preamble="##") as sheet:
+        assert sheet.read(sheet.header({"id": ["id"]}, {"id"})).lines == [2002]

@@ -34,3 +34,11 @@ def test_bad_chromosome_lengths_are_refused(write, rows, message):
 )
 def test_a_word_with_chr_in_it_is_not_a_files_chromosome(name, chromosome):
     assert chromosome_in(name) == chromosome
+
+
+def test_a_heading_settles_the_unit_of_lengths(write):
+    assert read_chromosome_lengths(write("x", "chrom length_bp\n1 5000\n"), 1e-6) == pytest.approx(
+        {"1": 0.5}
+    )
+    with pytest.raises(InputError, match="not between 0 and 10,000 cM"):
+        read_chromosome_lengths(write("x", "chrom length_cm\n1 50000000\n"), 1e-8)

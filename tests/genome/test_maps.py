@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from coalscope import InputError
 from coalscope.genome.maps import read_maps
+from tests.helpers import DATA
 
 
 @pytest.mark.parametrize(
@@ -33,8 +35,50 @@ def test_maps_without_a_chromosome_column_go_by_their_file_names(write):
         ("1 a 0 100\n1 b 0 200\n", "never changes"),
         ("pos cM\n1 0\n5 2\n9 1\n", "line 4: cM 1 is less"),
         ("1 100 0.5 0.1\n1 200 0.5 0.2\n", "whole number"),
+        ("1 a 0 0\n1 b 0.2 1000000\n", "may be in Morgans"),
+        ("chr pos genetic_pos\n1 0 0\n1 1000000 0.01\n", "may be in Morgans"),
+        ("0 100 1e-8\n50 200 1e-8\n", "line 2: start 50 lies within another"),
+        ("0 100 1e-8\n200 150 1e-8\n", "line 2: end 150 is not after"),
+        ("start end rate\n0 100 1.5\n", "name the column cMperMb"),
+        ("0 100 4e-4\n100 200 1e-4\n", "If it is rho"),
     ],
 )
 def test_a_bad_map_is_refused(write, text, message):
     with pytest.raises(InputError, match=message):
         read_maps([write("genetic.map", text)])
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("pyrho.rmap", "1"), ("relernn.txt", "2L"), ("decode.txt", "1")]
+)
+def test_maps_of_rates_add_up_to_decodes_own_cm(name, key):
+    ends, cm = np.loadtxt(DATA / "maps" / "decode.txt", skiprows=2, usecols=(2, 4)).T
+    found = read_maps([DATA / "maps" / name]).of(key, is_first=True)
+    assert 100 * found.morgans([1, *ends]) == pytest.approx([0, *cm])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "chrom start end nSites recombRate\nb'2L' 3e6 4e6 9 3e-8\nb'2L' 0 1e6 9 1e-8\n",
+        "2L\t0\t1000000\t1e-8\n2L\t3000000\t4000000\t3e-8\n",
+        "chr,start,end,rate\n,bp,bp,cM/Mb\n2L,0,1000000,1\n2L,3000000,4000000,3\n",
+    ],
+)
+def test_a_stretch_between_intervals_gets_the_mean_rate(write, caplog, text):
+    found = read_maps([write("x.txt", text)]).of("2L", is_first=True)
+    assert found.positions_cm == pytest.approx([0, 1, 5, 8])
+    assert "no rate for 2,000,000 bases" in caplog.text
+
+
+def test_morgans_on_short_scaffolds_stop_and_a_header_settles_it(write):
+    path = DATA / "maps" / "morgans_short.map"
+    with pytest.raises(InputError, match="may be in Morgans"):
+        read_maps([path])
+    headed = write("x.map", "chr\tid\tcM\tbp\n" + path.read_text())
+    assert read_maps([headed]).named["1"].length_cm == 0.005
+
+
+def test_tabs_and_spaces_may_be_mixed():
+    found = read_maps([DATA / "maps" / "mixed_blanks.map"]).named["1"]
+    assert (len(found.positions_bp), found.length_cm) == (30, 2.9)

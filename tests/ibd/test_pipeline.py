@@ -58,7 +58,7 @@ def test_segments_by_population_fit_like_segments_by_sample():
 
 def test_units_of_distance_and_ploidy_scale_the_estimates():
     sigma, density = estimates()
-    wide = SAMPLES.assign(x=1024 * SAMPLES.x, y=1024 * SAMPLES.y)
+    wide = SAMPLES.assign(x_km=1024 * SAMPLES.x, y_km=1024 * SAMPLES.y)
     assert estimates(samples=wide) == pytest.approx((1024 * sigma, density / 1024**2), 1e-4)
     assert estimates(ploidy=1) == pytest.approx((sigma, density / 4), 1e-4)
 
@@ -81,7 +81,10 @@ def test_pairs_closer_than_sigma_are_left_out():
         for b in ("", "t")
     ]
     close = pd.DataFrame({"id1": SAMPLES.id, "id2": twins.id, "chrom": "1", "length_cm": 15.0})
-    both = pd.concat([*copies, *[close] * 30]).dropna(axis=1), pd.concat([SAMPLES, twins])
+    both = (
+        pd.concat([*copies, *[close] * 30]).dropna(axis=1),
+        pd.concat([SAMPLES, twins]).rename(columns={"x": "x_km", "y": "y_km"}),
+    )
     assert estimates(*both, screen=False) == pytest.approx(estimates(), 1e-3)
     assert estimates(*both, screen=False, min_distance=0) != pytest.approx(estimates(), 0.05)
 
@@ -176,19 +179,12 @@ def test_degrees_headed_x_and_y_are_not_taken_for_kilometres(east, north, names)
     assert in_km[0] == pytest.approx(estimates()[0] / 111.2, 0.01)
 
 
-@pytest.mark.parametrize(("east", "north"), [(0, 0), (20, 20)])
-def test_a_small_grid_in_kilometres_is_not_taken_for_degrees(east, north):
-    x, y = ((SAMPLES[k] - SAMPLES[k].min()) / 111.2 for k in "xy")
-    found = estimates(samples=SAMPLES.assign(x=east + x, y=north + y))
-    assert found[0] == pytest.approx(estimates()[0] / 111.2, 0.01)
-
-
 def test_a_data_frame_read_without_a_header_has_no_row_of_labels():
     assert estimates(SEGMENTS.set_axis(range(8), axis=1)) == estimates()
 
 
 def test_with_too_few_places_there_is_no_default_interval():
-    places = SAMPLES.assign(x=SAMPLES.x // 60 * 60, y=SAMPLES.y // 60 * 60)
+    places = SAMPLES.assign(x_km=SAMPLES.x // 60 * 60, y_km=SAMPLES.y // 60 * 60)
     found = ibd.fit(ibd.stats(SEGMENTS, samples=places, chromosomes=GENOME), model="constant")
     assert found.parameters["sigma"].lower is None
     assert "the samples come from 4" in found.warnings[-1]

@@ -36,7 +36,14 @@ from tests.reference import sfs as slow
 def test_an_exact_spectrum_gives_back_its_parameters(model, truth, folded):
     lengths = sfs.expected(catalogue.build(model, truth), sample_size=60)
     counts = 1e6 * (0.93 * lengths + 0.07 * lengths[::-1])
-    found = sfs.fit(counts, model=model, growth="growth" in truth, folded=folded, intervals="none")
+    found = sfs.fit(
+        counts,
+        model=model,
+        growth="growth" in truth,
+        sample_size=60,
+        folded=folded,
+        intervals="none",
+    )
     wanted = truth if folded else truth | {"misorientation": 0.07}
     assert {k: p.estimate for k, p in found.parameters.items()} == pytest.approx(wanted, 1e-3)
     assert found.converged
@@ -123,7 +130,9 @@ CLOCK = {"mutation_rate": 1e-8, "callable_length": 1e4, "generation_time": 2}
 @pytest.mark.parametrize("loci", [10, 1000])
 def test_thetas_interval_has_wattersons_variance(loci):
     i = np.arange(1, 20)
-    found = sfs.fit(1e4 / i, model="kingman", folded=True, loci=loci, **CLOCK).derived
+    found = sfs.fit(
+        1e4 / i, model="kingman", sample_size=20, folded=True, loci=loci, **CLOCK
+    ).derived
     variance = (1 / i**2).sum() / (1 / i).sum() ** 2 / loci + 1 / (1e4 / i).sum()
     for x in found.values():
         assert np.log(x.upper / x.lower) == pytest.approx(2 * 1.96 * variance**0.5, rel=0.15)
@@ -142,7 +151,9 @@ def test_real_time_closes_in_on_the_truth_with_more_loci(name, model):
     truths, widths = sfs.real_time(model, sample_size=30, sites=1e5, **CLOCK), []
     for loci in (2, 30):
         options = {"growth": model.growth > 0, "folded": True, "replicates": 100, "loci": loci}
-        found = sfs.fit(1e5 * lengths / lengths.sum(), model=name, **options, **CLOCK).derived
+        found = sfs.fit(
+            1e5 * lengths / lengths.sum(), model=name, sample_size=30, **options, **CLOCK
+        ).derived
         bounded = {k: x for k, x in found.items() if x.identified}
         assert all(x.lower < truths[k][0] < x.upper for k, x in bounded.items())
         widths.append(found["time_unit"].upper / found["time_unit"].lower)
@@ -152,14 +163,17 @@ def test_real_time_closes_in_on_the_truth_with_more_loci(name, model):
 def test_the_date_of_a_change_stays_within_what_its_factors_allow():
     for seed in range(4):
         counts = sfs.simulate(sfs.Kingman(growth=30), sample_size=20, sites=200, seed=seed)[0]
-        found = sfs.fit(counts, model="two-epoch", folded=True, replicates=50, **CLOCK)
+        found = sfs.fit(
+            counts, model="two-epoch", sample_size=20, folded=True, replicates=50, **CLOCK
+        )
         time, date = found.parameters["time"], found.derived["last_change"]
         assert date.identified == time.identified
         assert (date.upper or 0) < 1.5 * time.upper * found.derived["time_unit"].upper
 
 
 def test_a_size_is_unidentified_while_alpha_may_be_one():
-    found = sfs.fit(beta_counts(30), model="beta", folded=True, **CLOCK)
+    counts = beta_counts(30)
+    found = sfs.fit(counts, model="beta", sample_size=len(counts) + 1, folded=True, **CLOCK)
     size = found.derived["population_size"]
     assert found.parameters["alpha"].lower == 1 and (size.identified, size.upper) == (False, None)
 
@@ -175,7 +189,12 @@ def test_the_monte_carlo_likelihood_is_the_chance_of_the_spectrum():
     found = sfs.fit(counts, model="beta", fix={"alpha": 1.4, "misorientation": 0}, **options)
     assert 30 * np.exp(found.log_likelihood) == pytest.approx(chance, 0.03)
     many = sfs.fit(
-        beta_counts(2000, 20), model="beta", folded=True, loci=10, likelihood="monte-carlo"
+        beta_counts(2000, 20),
+        model="beta",
+        sample_size=20,
+        folded=True,
+        loci=10,
+        likelihood="monte-carlo",
     )
     assert many.values["alpha"] == pytest.approx(1.5, abs=0.08)
 
@@ -211,7 +230,9 @@ def test_the_interpolated_peaks_are_those_of_the_exact_likelihood(model, growth)
 def test_classes_that_a_filter_emptied_are_masked(folded):
     counts = beta_counts(5000).round()
     counts[:3] = counts[-3:] = 0
-    found = sfs.fit(counts, model="beta", folded=folded, intervals="none")
+    found = sfs.fit(
+        counts, model="beta", sample_size=len(counts) + 1, folded=folded, intervals="none"
+    )
     assert found.masked_classes == [1, 2, 3] + [37, 38, 39] * (not folded)
     assert found.values["alpha"] == pytest.approx(1.5, abs=0.02)
     assert "frequency filter" in found.warnings[0]
@@ -226,7 +247,9 @@ def test_clean_spectra_are_seldom_taken_for_filtered_ones():
 
 def test_more_loci_narrow_the_interval_and_a_spectrums_own_loci_count():
     def width(spectrum, **options):
-        found = sfs.fit(spectrum, model="kingman", growth=True, folded=True, **options)
+        found = sfs.fit(
+            spectrum, model="kingman", growth=True, sample_size=20, folded=True, **options
+        )
         return np.log(
             found.parameters["growth"].upper / found.parameters["growth"].lower
         ), found.loci
@@ -303,7 +326,7 @@ def test_forty_five_files_fit_in_one_call(cli, species, write, tmp_path):
 def test_a_blurred_filter_is_noticed_on_many_loci():
     counts = 3000 / np.arange(1.0, 44)
     counts[0] = 1000
-    options = {"model": "kingman", "folded": True}
+    options = {"model": "kingman", "sample_size": 44, "folded": True}
     assert sfs.fit(counts, loci=10, **options).masked_classes == [1]
     assert sfs.fit(counts, **options).masked_classes == []
 

@@ -114,7 +114,7 @@ scattering = options(
 spectrum_options = options(
     click.option("--folded/--unfolded", default=None, help="Fold it; or, say that it is not."),
     click.option("--sample-size", type=int, help="Genomes sampled, where the file does not say."),
-    click.option("--format", metavar="NAME", help="dadi, angsd, fastsimcoal or plain."),
+    click.option("--format", metavar="NAME", help="Such as angsd or plain; else recognised."),
     click.option(
         "--rows", metavar="KIND", help="What several rows are: blocks, loci or replicates."
     ),

@@ -33,13 +33,15 @@ _SIGNATURE = re.compile(
 _REMAKE = "Make it again from its inputs."
 _RENAME = "Choose another name for the output."
 
+STANDARD_INPUT = Path("-")
+
 
 def existing(path: FilePath) -> Path:
-    """The path of an input, once it is known to be there."""
+    """The path of an input, once it is known to be there. `-` is standard input."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected a file's path, not {type(path).__name__}.")
     path = Path(path)
-    if not path.exists():
+    if not (path.exists() or path == STANDARD_INPUT):
         raise InputError("no such file.", "Check the name and the folder.", file=path)
     if path.is_dir():
         raise InputError("this is a folder.", "Name a file.", file=path)

@@ -67,8 +67,9 @@ def read_chromosome_lengths(source: TableSource, rate: float | None = None) -> d
     cause, remedy = "found no chromosome lengths.", "Name two columns chrom and length_cm."
     table = read_table(source, _ALIASES, [{*_ALIASES}], [_LENGTHS], cause, remedy)
     lengths = table.numbers("length")
-    if rate and lengths.max() > LONGEST_CHROMOSOME_CM:
-        lengths = 100 * rate * lengths
+    unit = table.unit("length") or ("bp" if lengths.max() > LONGEST_CHROMOSOME_CM else "cm")
+    if unit == "bp":
+        lengths = 100 * (rate or np.nan) * lengths
     plausible = (lengths > 0) & (lengths <= LONGEST_CHROMOSOME_CM)
     cause = f"is not between 0 and {LONGEST_CHROMOSOME_CM:,} cM."
     table.require("length", plausible, cause, "Give cM, or --rate for lengths in bases.")

@@ -1,6 +1,7 @@
 """Genetic maps, and the files that hold them."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, check_range, listing
-from coalscope.core.tables.cells import is_number
+from coalscope.core.tables.cells import float_or_nan, is_number, is_whole_number
 from coalscope.core.tables.reading import CHROMOSOME, Bare, Frame, Table, TableSource, read_table
 from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 
@@ -22,8 +23,24 @@ _MAP_ALIASES = {
     "chromosome": CHROMOSOME,
     "position": ("positionbp", "position", "pos", "bp", "pposition", "physicalpos", "posbp"),
     "cM": ("mapcm", "cm", "geneticmapcm", "gposition", "geneticpos", "positioncm", "poscm"),
+    "start": ("start", "begin", "startbp", "chromstart", "left"),
+    "end": ("end", "endbp", "chromend", "right"),
+    "rate": ("cmpermb", "ratecmmb", "cmmb", "recombrate", "recombinationrate", "rate", "r"),
 }
+_NEEDS = {"position", "cM"}, {"start", "end", "rate"}
+_HIGHEST_RATE = 1e-5  # per base, over a whole map; yeast has 3e-6
+_HIGHEST_MORGANS_PER_MB = 0.3  # a little above the honeybee's, which is the highest in animals
+
+
+def _is_interval(cells: list[str]) -> bool:
+    """A start, an end and a rate per base."""
+    has_ends = len(cells) == 3 and all(map(is_whole_number, cells[:2]))
+    return has_ends and 0 <= float_or_nan(cells[2].replace(",", ".")) < 1e-3
+
+
 _BARE = (
+    Bare({"start": 0, "end": 1, "rate": 2}, _is_interval),  # pyrho's
+    Bare({"chromosome": 0, "start": 1, "end": 2, "rate": 3}, lambda x: _is_interval(x[1:])),
     Bare(  # PLINK's .map and .bim
         {"chromosome": 0, "cM": 2, "position": 3},
         lambda cells: len(cells) in (4, 6) and all(map(is_number, cells[2:4])),
@@ -106,23 +123,16 @@ class GeneticMap:
 
 
 def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
-    """Maps in the PLINK, HapMap, SHAPEIT, IMPUTE or moments layout, from one file or several."""
+    """Maps of points with their cM, or of intervals with their rates, from one file or several."""
     named: dict[str, ChromosomeMap] = {}
     for source in sources:
         table = _map_table(source)
-        if "chromosome" in table:
-            spelling = {name: chromosome_key(name) for name in set(table.names("chromosome"))}
-            keys = np.array([spelling[name] for name in table.text("chromosome")])
-        elif len(sources) == 1:
-            keys = np.full(len(table.lines), "")
-        elif in_name := chromosome_in(table.sheet.name):
-            keys = np.full(len(table.lines), in_name)
-        else:
-            remedy = "Add a chromosome column, or put chr1, chr2 and so on in the files' names."
-            raise InputError("this map names no chromosome.", remedy, file=table.sheet.name)
-        maps = _chromosome_maps(table, keys)
-        if not table.header:
-            _check_unit(table, list(maps.values()))
+        keys = _chromosome_keys(table, is_alone=len(sources) == 1)
+        has_points = "position" in table and "cM" in table
+        maps = _from_points(table, keys) if has_points else _from_rates(table, keys)
+        _check_flat(table, maps)
+        if has_points and not table.unit("cM"):
+            refuse_morgans(list(maps.values()), table.sheet.name)
         for key, found in maps.items():
             if named.setdefault(key, found) is not found:
                 cause = f"chromosome {key} is in an earlier map too."
@@ -134,7 +144,7 @@ def _map_table(source: TableSource) -> Table:
     source = _points(source) if hasattr(source, "get_cumulative_mass") else source
     cause = "not a genetic map in a known layout."
     remedy = "Name the columns Position(bp) and Map(cM), or use PLINK's: chrom id cM bp."
-    return read_table(source, _MAP_ALIASES, [{"position", "cM"}], _BARE, cause, remedy)
+    return read_table(source, _MAP_ALIASES, _NEEDS, _BARE, cause, remedy)
 
 
 def _points(rates: Any) -> Frame:
@@ -143,18 +153,31 @@ def _points(rates: Any) -> Frame:
     return Frame({"position": bp.round(), "cM": 100 * rates.get_cumulative_mass(bp)})
 
 
-def _check_unit(table: Table, maps: list[ChromosomeMap]) -> None:
-    """PLINK allows Morgans too. No genome has 10 Mb and more at so low a rate, under 10 cM."""
+def _chromosome_keys(table: Table, *, is_alone: bool) -> np.ndarray:
+    """For each row; "" in a lone map that names no chromosome."""
+    if "chromosome" in table:
+        names = table.names("chromosome")
+        # ReLERNN may write a name as Python's bytes: b'2L'.
+        keys = {name: chromosome_key(re.sub("^b'(.+)'$", r"\1", name)) for name in set(names)}
+        return np.array([keys[name] for name in names])
+    if (key := "" if is_alone else chromosome_in(table.sheet.name)) is None:
+        remedy = "Add a chromosome column, or put chr1, chr2 and so on in the files' names."
+        raise InputError("this map names no chromosome.", remedy, file=table.sheet.name)
+    return np.full(len(table.lines), key)
+
+
+def refuse_morgans(maps: list[ChromosomeMap], file: str) -> None:
+    """PLINK allows Morgans too. So ask, if in Morgans the lengths and the rate would be usual."""
     cm, mb = np.transpose([(x.length_cm, np.ptp(x.positions_bp) / 1e6) for x in maps])
-    if mb.max() >= 10 and cm.max() < 10 and cm.sum() < 0.06 * mb.sum():
+    if cm.max() < 10 and cm.sum() < _HIGHEST_MORGANS_PER_MB * mb.sum():
         raise InputError(
             f"the map rises {cm.sum() / mb.sum():.2g} a megabase, so it may be in Morgans.",
             "Multiply it by 100; or if it is in cM, name the columns chr, id, cM and bp.",
-            file=table.sheet.name,
+            file=file,
         )
 
 
-def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
+def _from_points(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
     (bp,), cm = table.positions("position"), table.numbers("cM", is_small=True)
     check_columns = "Check the order of the columns, or name them Position(bp) and Map(cM)."
     table.require("position", bp == np.round(bp), "is not a whole number of bases.", check_columns)
@@ -167,15 +190,43 @@ def _chromosome_maps(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]
     )
     table.require("cM", rising, "is less than at the position before it.", remedy)
     groups = np.split(order, np.flatnonzero(~continues) + 1)
-    maps = {str(keys[rows[0]]): ChromosomeMap(bp[rows], cm[rows]) for rows in groups}
     if np.ptp(bp) == 0 and len(bp) > 1:
         raise InputError("the map's position never changes.", check_columns, file=table.sheet.name)
+    return {str(keys[rows[0]]): ChromosomeMap(bp[rows], cm[rows]) for rows in groups}
+
+
+def _from_rates(table: Table, keys: np.ndarray) -> dict[str, ChromosomeMap]:
+    """A stretch between two intervals, as ReLERNN leaves, gets its chromosome's mean rate."""
+    (starts, ends), rates = table.positions("start", "end"), table.numbers("rate", is_small=True)
+    table.require("end", ends > starts, "is not after the start.", "Mend the row.")
+    table.require("rate", rates >= 0, "is negative.", "Mend the row.")
+    if table.headings.get("rate", "").endswith("mb"):
+        rates = rates * 1e-8
+    elif (mean := np.average(rates, weights=ends - starts)) > _HIGHEST_RATE:
+        cause = f"the mean rate, {mean:.3g}, is too high for one per base and generation."
+        remedy = "If it is in cM/Mb, name the column cMperMb. If it is rho, divide it by 4N."
+        raise InputError(cause, remedy, file=table.sheet.name)
+    order = np.lexsort((starts, keys))
+    continues, gaps = keys[order][1:] == keys[order][:-1], np.zeros(len(order))
+    gaps[order[1:]] = continues * (starts[order][1:] - ends[order][:-1])
+    table.require("start", gaps >= 0, "lies within another interval.", "Give each stretch once.")
+    if unknown := gaps[gaps > 1].sum():
+        log.warning("The map has no rate for %s bases, which get the mean.", f"{unknown:,.0f}")
+    maps = {}
+    for rows in np.split(order, np.flatnonzero(~continues) + 1):
+        bases = ends[rows] - starts[rows]
+        steps = [gaps[rows] * np.average(rates[rows], weights=bases), bases * rates[rows]]
+        bp, firsts = np.unique(np.ravel([starts[rows], ends[rows]], "F"), return_index=True)
+        maps[str(keys[rows[0]])] = ChromosomeMap(bp, 100 * np.ravel(steps, "F").cumsum()[firsts])
+    return maps
+
+
+def _check_flat(table: Table, maps: Mapping[str, ChromosomeMap]) -> None:
     if all(found.length_cm == 0 for found in maps.values()):
         remedy = "Use a map whose cM column is filled in, or give a uniform --rate."
         raise InputError("the map's cM never changes.", remedy, file=table.sheet.name)
     if flat := [key for key, x in maps.items() if x.length_cm == 0 and np.ptp(x.positions_bp)]:
         log.warning("The map's cM never changes on %s, so it counts as unmapped.", listing(flat))
-    return maps
 
 
 def genetic_map(maps: Sequence[TableSource], rate: float | None) -> GeneticMap | None:

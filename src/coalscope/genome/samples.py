@@ -10,7 +10,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
-from coalscope.core.tables.cells import plain_name
+from coalscope.core.tables.cells import heading, plain_name
 from coalscope.core.tables.reading import Bare, Table, TableSource, read_table
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,15 @@ _ALIASES = {
     ),
     "latitude": _in_degrees("n", "latitude", "lat"),
     "longitude": _in_degrees("e", "longitude", "lon", "long", "lng"),
-    "x": ("x", "xkm"),
-    "y": ("y", "ykm"),
+    "x": ("xkm", "eastingkm", "xm", "eastingm", "easting", "utmeasting", "x"),
+    "y": ("ykm", "northingkm", "ym", "northingm", "northing", "utmnorthing", "y"),
 }
-_POPMAP = Bare({"id": 0, "population": 1}, lambda cells: len(cells) == 2)
-_IN_KM = "For coordinates in kilometres, name the columns x and y."
+_POPMAPS = (
+    Bare({"id": 0, "population": 1}, lambda cells: len(cells) == 2),
+    Bare({"id": 0, "population": 1, "group": 2}, lambda cells: len(cells) == 3),  # from Stacks
+)
+_FARTHEST_KM = 20_000  # half way round the Earth
+_IN_KM = "For coordinates in kilometres, name the columns x_km and y_km."
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 _is_marked = re.compile(r"(?i)[°º:NSW]|^\s*E|E\s*$").search
 _PART = r"(\d+(?:[.,]\d+)?)"
@@ -75,23 +79,32 @@ class Samples:
 
 
 def read_populations(source: TableSource) -> Samples:
-    """Samples with their populations; two columns without a header are id and population."""
+    """Samples with their populations; without a header, the first two columns are those."""
     cause, remedy = "found no samples and populations.", "Name two columns id and population."
-    table = read_table(source, _ALIASES, [{"id", "population"}], [_POPMAP], cause, remedy)
+    table = read_table(source, _ALIASES, [{"id", "population"}], _POPMAPS, cause, remedy)
+    if "group" in table and not _is_stacks_popmap(table):
+        cause = "these three columns are not Stacks' sample, population and group."
+        raise InputError(cause, remedy, file=table.sheet.name)
     return Samples(ids=_ids(table), populations=_populations(table))
+
+
+def _is_stacks_popmap(table: Table) -> bool:
+    """Each population lies in one group. In PLINK's three columns, the second names samples."""
+    populations, groups = table.text("population"), table.text("group")
+    has_header = heading(table.columns["id"][0]) in _ALIASES["id"]
+    count = len(set(populations))
+    return not has_header and len(set(zip(populations, groups))) == count < len(populations)
 
 
 def read_locations(source: TableSource) -> Samples:
     """Samples with their coordinates, and with their populations where every one has one."""
     needs = [{"id", "latitude", "longitude"}, {"id", "x", "y"}]
-    remedy = "Name the columns id, latitude and longitude; or id, x and y in kilometres."
+    remedy = "Name the columns id, latitude and longitude; or id, x_km and y_km."
     table = read_table(source, _ALIASES, needs, [], "found no samples with coordinates.", remedy)
     geographic = "latitude" in table and "longitude" in table
     table, unlocated = _located(table, ("latitude", "longitude") if geographic else ("x", "y"))
     has_populations = all(map(plain_name, table.columns.get("population", [""])))
     coordinates = _on_globe(table) if geographic else _on_plane(table)
-    if not geographic:
-        _refuse_degrees(coordinates, table)
     return Samples(
         ids=_ids(table),
         populations=_populations(table) if has_populations else None,
@@ -113,33 +126,41 @@ def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:
     return replace(table, lines=[*it.compress(table.lines, is_known)], columns=columns), unlocated
 
 
-def _refuse_degrees(xy: FloatArray, table: Table) -> None:
-    """A GIS heads degrees with X and Y. A survey's own grid has round numbers, or its origin
-    nearby, or as in a simulated square the same range on both axes.
+def other_unit(xy: FloatArray) -> str | None:
+    """What else than kilometres these coordinates could be: "degrees" or "metres".
+
+    GIS exports often label longitude and latitude X and Y, and people swap them. But nobody gives
+    whole degrees for samples that lie farther apart than the equator and the pole.
     """
-    low, high, span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
-    above = " ".join(" ".join(x.cells) for x in table.sheet.head if x.line < table.lines[0])
-    is_grid = (
-        "km" in above.lower()
-        or np.mean(np.abs(20 * xy - np.round(20 * xy)) < 1e-6) > 0.5
-        or ((low <= span) & (high >= -span)).all()
-        or (abs(np.diff(low + high)[0]) < 2 * span.max() and "X" not in table.header)
-    )
-    if not is_grid and (low >= [-180, -90]).all() and (high <= [360, 90]).all():
-        raise InputError(
-            f"x and y, near {xy[:, 0].mean():.4g} and {xy[:, 1].mean():.4g}, may be degrees.",
-            "Name them longitude and latitude if so; or x_km and y_km if they are kilometres.",
-            file=table.sheet.name,
-        )
+    if np.abs(xy).max() > _FARTHEST_KM:
+        return "metres"
+    is_whole = (xy == xy.round()).all()
+    for east, north in (xy.T, xy.T[::-1]):
+        is_on_globe = np.abs(north).max() <= 90 and east.min() >= -180 and east.max() <= 360
+        if is_on_globe and not (is_whole and np.ptp(north) > 90):
+            return "degrees"
+    return None
 
 
 def _on_plane(table: Table) -> FloatArray:
-    km = np.column_stack([table.numbers("x"), table.numbers("y")])
-    for role, column in zip("xy", km.T):
+    """In km. Without a unit, x and y are km and eastings metres, unless they could be another."""
+    xy = np.column_stack([table.numbers("x"), table.numbers("y")])
+    for role, column in zip("xy", xy.T):
         table.require(role, np.abs(column) <= 1e9, "is too large.", "Give kilometres.")
-    if np.abs(km).max() > 40_075:
-        log.warning("x and y exceed the Earth's girth. If they are metres, so is each km reported.")
-    return km
+    names, could_be, units = [table.headings[role] for role in "xy"], other_unit(xy), []
+    for role, name in zip("xy", names):
+        if name == role:
+            doubt, usual = could_be, "km"
+        else:
+            doubt, usual = None if could_be == "metres" else could_be or "kilometres", "m"
+        if doubt and not table.unit(role):
+            raise InputError(
+                f"{' and '.join(names)}, near {xy[0, 0]:.7g} and {xy[0, 1]:.7g}, may be {doubt}.",
+                "Name the columns longitude and latitude, x_km and y_km, or x_m and y_m.",
+                file=table.sheet.name,
+            )
+        units.append(table.unit(role) or usual)
+    return xy / [1000 if unit == "m" else 1 for unit in units]
 
 
 def _on_globe(table: Table) -> FloatArray:

@@ -1,4 +1,4 @@
-"""Frequency spectra as dadi, ANGSD and fastsimcoal write them, or as a plain table."""
+"""Frequency spectra from files and arrays. One whose sample size is in doubt stops to ask."""
 
 import itertools as it
 import logging
@@ -6,29 +6,42 @@ import math
 import re
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from coalscope.core import storage
-from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import Bare, Layout, Row, Sheet, Table
-from coalscope.core.text import printable
+from coalscope.core.tables.reading import Bare, Row, Sheet, Table
+from coalscope.core.text import joined, printable
+from coalscope.genome import spectrum_layouts as layouts
 from coalscope.genome.spectrum import Spectrum
+from coalscope.genome.spectrum_layouts import LARGEST_SAMPLE as LARGEST_SAMPLE
+from coalscope.genome.spectrum_layouts import Written, check_size
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("auto", "dadi", "angsd", "fastsimcoal", "plain")
+_STATED = {  # dadi's comes last, since its first line may be no more than some numbers
+    "winsfs": layouts.winsfs,
+    "stairway-plot": layouts.stairway_plot,
+    "fastsimcoal": layouts.fastsimcoal,
+    "dadi": layouts.dadi,
+}
+FORMATS = ("auto", *_STATED, "angsd", "plain")
 ROWS = ("blocks", "replicates", "loci")
-LARGEST_SAMPLE = 10_000
 
 _COLUMNS = {
-    "class": ("derivedcount", "minorcount", "derived", "minor", "class", "allelecount"),
+    "class": (
+        *("derivedcount", "minorcount", "derived", "minor", "class", "allelecount"),
+        *("mac", "dac", "minorallelecount", "derivedallelecount"),
+    ),
     "count": ("sites", "snps", "nsites", "count"),
+    "masked": ("masked",),
 }
+_FOLDED = re.compile(r"minor|(?<![a-z])(ma[cf]s?(?![a-z])|(?<!not )fold)")
+_UNFOLDED = re.compile(r"derived|unfold|not fold|(?<![a-z])da[cf]s?(?![a-z])")
 _TWO_COLUMNS = Bare({"class": 0, "count": 1}, lambda x: len(x) == 2 and all(map(is_number, x)))
 
 
@@ -45,6 +58,7 @@ def read_spectrum(
     With `folded`, an unfolded one is folded; with `folded=False`, an empty upper half is chance.
     `rows` says what several rows of counts are: "blocks", which are added, "replicates", which are
     averaged, or unlinked "loci", which are added and kept apart too. An array's are loci.
+    `sample_size` settles which classes a bare row or array holds.
     """
     name, rows = None, rows and choose("kind of row", rows, ROWS)
     if isinstance(source, Spectrum):
@@ -52,26 +66,15 @@ def read_spectrum(
     elif isinstance(source, str | PathLike) or hasattr(source, "itertuples"):
         with Sheet(source) as sheet:
             name, format = sheet.name, choose("format", format, FORMATS)
-            spectrum = _from_sheet(sheet, format, sample_size, bool(folded), rows)
+            written = _from_sheet(sheet, format, sample_size, bool(folded))
+        spectrum = _one_population(written, rows, name)
     else:
-        spectrum = _from_array(source, sample_size, rows)
+        spectrum = _one_population(_from_array(source, sample_size, bool(folded)), rows or "loci")
     if sample_size not in (None, spectrum.sample_size):
         cause = f"the spectrum is of {spectrum.sample_size} genomes, not {sample_size}."
         raise InputError(cause, "--sample-size counts genomes: two for each diploid.", file=name)
     if folded is False and spectrum.folded:
-        if not spectrum.is_guess:
-            raise InputError(
-                "the spectrum is folded, so it cannot be fitted as unfolded.", file=name
-            )
-        upper = (0, spectrum.sample_size - 1 - len(spectrum.counts))
-        loci = spectrum.by_locus
-        spectrum = replace(
-            spectrum,
-            counts=np.pad(spectrum.counts, upper),
-            by_locus=None if loci is None else np.pad(loci, [(0, 0), upper]),
-            masked=np.pad(spectrum.masked, upper),
-            folded=False,
-        )
+        spectrum = _unfolded(spectrum, name)
     spectrum = spectrum.fold() if folded else spectrum
     remark = f"Read the {spectrum.describe()}."
     if spectrum.folded and spectrum.is_guess and not folded:
@@ -80,82 +83,215 @@ def read_spectrum(
     return spectrum
 
 
-def _from_array(source: Any, sample_size: int | None, rows_are: str | None) -> Spectrum:
+def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
+    """Counts with an axis for each population, folded or not, and any names that come with them.
+
+    The source is a file, an array, or a spectrum of one population.
+    """
+    name = None
+    if isinstance(source, Spectrum):
+        padding = 1, source.sample_size - len(source.counts)
+        found = Written(
+            np.pad(source.counts, padding)[None], source.folded, np.pad(source.masked, padding)
+        )
+    elif isinstance(source, str | PathLike):
+        with Sheet(source) as sheet:
+            name, found = sheet.name, _from_sheet(sheet, "auto", None, False)
+    else:
+        found = _from_masked_array(source)
+    counts = _combined(found.counts, None, name)[0]
+    hidden = np.zeros(counts.shape, bool) if found.masked is None else found.masked
+    # Folding masks the half of the table that it empties; any other mask hides real sites.
+    masked, counts = hidden.ravel()[1:-1], np.where(hidden, 0, counts)
+    if (masked & masked[::-1] if found.folded else masked).any() or not (counts >= 0).all():
+        cause = "a spectrum with masked or negative cells cannot be projected."
+        raise InputError(cause, "Give the whole spectrum.", file=name)
+    if min(counts.shape, default=0) < 2:
+        raise InputError("a spectrum needs a sample from every population.", file=name)
+    return counts, list(found.names)
+
+
+def _from_masked_array(source: Any) -> Written:
+    """Classes 0..n, as in dadi's and moments' own spectra."""
+    counts, masked = np.array(np.ma.getdata(source), float), np.ma.getmaskarray(source)
+    folded, names = getattr(source, "folded", None), getattr(source, "pop_ids", None) or []
+    return Written(np.where(masked & ~np.isfinite(counts), 0, counts)[None], folded, masked, names)
+
+
+def _from_array(source: Any, sample_size: int | None, folded: bool) -> Written:
+    is_masked = np.ma.isMaskedArray(source)
     try:
-        counts = np.array(np.ma.getdata(source), float)
+        counts = _from_masked_array(source).counts[0] if is_masked else np.array(source, float)
     except (TypeError, ValueError):
         counts = np.array(np.nan)
     if counts.ndim not in (1, 2):
         remedy = "Give one population's counts, or a row for each locus. Genotypes go to `stats`."
         what = f"an array of {counts.ndim} dimensions" if counts.ndim else type(source).__name__
         raise InputError(f"expected a spectrum, not {what}.", remedy)
-    if not ((counts >= 0) & (counts < 1e15)).all():
+    if not (counts.size and ((counts >= 0) & (counts < 1e15)).all()):
         raise InputError("a spectrum must be rows of counts, none negative or missing.")
-    if np.ma.isMaskedArray(source):
-        if counts.ndim > 1:
-            raise InputError("this is a joint spectrum.", "Give the spectrum of one population.")
-        return _whole(counts, getattr(source, "folded", None), np.ma.getmaskarray(source), None)
-    counts = _combined(np.atleast_2d(counts), rows_are or "loci", None)
-    total, m = counts.sum(axis=0), counts.shape[1]
-    if sample_size is None and m > 2 and total[0] == total[-1] == 0 < total[1]:
-        cause = f"these {m} counts may be classes 1..{m}, or 0..{m - 1} as tskit gives them."
-        remedy = f"Give sample_size={m + 1} for the first, or {m - 1} for the second."
-        raise InputError(cause, remedy)
-    if sample_size in (None, m + 1):
-        return _whole(np.pad(counts, [(0, 0), (1, 1)]), False, None, None)
-    return _bare_row(counts, sample_size or 0, None)
+    if is_masked:
+        return _from_masked_array(source)
+    counts = np.atleast_2d(counts)
+    if sample_size is None and (folded or _begins_at_zero(counts.sum(axis=0))):
+        raise _two_readings(counts.shape[1], "sample_size=")
+    if sample_size is None or sample_size == counts.shape[1] + 1:
+        return Written(np.pad(counts, [(0, 0), (1, 1)]), folded=False)
+    return _bare_rows(counts, sample_size, None)
 
 
-def _from_sheet(
-    sheet: Sheet, format: str, sample_size: int | None, folded: bool, rows_are: str | None
-) -> Spectrum:
-    if format in ("auto", "plain") and (layout := _table_layout(sheet)):
-        return _two_columns(sheet.read(layout), sample_size, folded)
-    rows = _rows(sheet)
-    if format in ("auto", "dadi") and (spectrum := _dadi(sheet, rows)):
-        return spectrum
-    first = next((i for i, row in enumerate(rows) if all(map(is_number, row.cells))), None)
-    if first is None or format == "dadi":
+def _from_sheet(sheet: Sheet, format: str, sample_size: int | None, folded: bool) -> Written:
+    if format in ("auto", "plain") and (table := _class_table(sheet)):
+        return _from_classes(table, sample_size, folded)
+    rows = layouts.spectrum_rows(sheet)
+    for name, read in _STATED.items():
+        if format in ("auto", name) and (written := read(sheet, rows)):
+            return written
+    rows = [*it.dropwhile(lambda row: not all(map(is_number, row.cells)), rows)]
+    if not rows or format in ("dadi", "winsfs", "stairway-plot"):
         remedy = "Use dadi's layout, ANGSD's, or two columns: derived count and sites."
         raise InputError("found no spectrum.", remedy, file=sheet.name)
-    header, rows = rows[first - 1].cells if first else [], rows[first:]
-    counts = np.array([_row_counts(sheet, row, len(rows[0].cells)) for row in rows])
-    counts = _combined(counts.T if counts.shape[1] == 1 else counts, rows_are, sheet.name)
-    total, m = counts.sum(axis=0), counts.shape[1]
-    if format == "fastsimcoal" or header[:1] == ["d0_0"]:
-        kind = re.search("_([MD])AFpop", Path(sheet.name).name)
-        return _whole(counts, kind[1] == "M" if kind else None, None, sheet.name)
-    has_decimals = any("." in cell for row in rows for cell in row.cells)
-    like_angsd = has_decimals or total[0] == 0 or total[0] > 10 * total[1:].sum()
-    if sample_size is None and not (format == "angsd" or (format == "auto" and like_angsd)):
-        cause = f"these {m} counts may be classes 1..{m} or 0..{m - 1}."
-        remedy = f"Give --sample-size: {m + 1} for the first, or {m - 1} for the second."
-        raise InputError(cause, remedy, file=sheet.name, line=rows[0].line)
-    return _bare_row(counts, sample_size or m - 1, sheet.name)
+    tables = (layouts.row_table(sheet, row, len(rows[0].cells)) for row in rows)
+    counts = np.array([_plain_counts(table, "count") for table in tables])
+    counts = counts.T if counts.shape[1] == 1 else counts
+    total = counts.sum(axis=0)
+    is_named = format in ("angsd", "fastsimcoal") and not folded
+    is_whole = is_named or (format != "plain" and _begins_at_zero(total) and _ends_at_n(total))
+    if sample_size is None and not is_whole:
+        raise _two_readings(len(total), "--sample-size ", sheet.name, rows[0])
+    return _bare_rows(counts, sample_size or len(total) - 1, sheet.name)
 
 
-def _rows(sheet: Sheet) -> list[Row]:
-    """No rows from a file that opens with no row of numbers, which may be a whole genome."""
-    has_numbers = any(all(map(is_number, row.cells)) for row in sheet.head)
-    return list(sheet.rows()) if has_numbers else []
-
-
-def _counts(table: Table, role: str) -> FloatArray:
-    counts = table.numbers(role)
-    table.require(role, (counts >= 0) & (counts < 1e15), "is out of range.", "Mend the entry.")
-    dotted = np.array(["." in cell for cell in table.text(role)])
-    could_group = [bool(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell)) for cell in table.text(role)]
+def _plain_counts(table: Table, role: str) -> FloatArray:
+    """Counts that a spreadsheet may have written, where 1.200 can be 1,200."""
+    counts, cells = layouts.counts_in(table, role), table.text(role)
+    dotted = np.array(["." in cell for cell in cells])
+    could_group = [bool(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell)) for cell in cells]
     if (dotted == could_group).all() and counts[~dotted].any():
         cause = "has a point that may mark decimals or thousands."
         table.require(role, ~dotted, cause, "Use no thousands separators.")
     return counts
 
 
-def _row_counts(sheet: Sheet, row: Row, width: int) -> FloatArray:
-    if len(row.cells) != width:
-        cause = f"{len(row.cells)} entries where {width} were expected."
-        raise InputError(cause, "Check that the file is whole.", file=sheet.name, line=row.line)
-    return _counts(Table(sheet, [row.line] * width, {"count": row.cells}), "count")
+def _begins_at_zero(counts: FloatArray) -> bool:
+    """Whether the first count is too small or too large to be the singletons."""
+    if len(counts) < 3:
+        return False
+    return counts[0] == 0 < counts[1] or counts[0] > 10 * counts[1:-1].sum() > 0
+
+
+def _steps(counts: FloatArray) -> FloatArray:
+    """Each count over the one before it. Five sites are added to both, so that a few say little."""
+    return (counts[1:] + 5) / (counts[:-1] + 5)
+
+
+def _ends_at_n(counts: FloatArray) -> bool:
+    """Whether counts from class 0 can only be those of one population, up to class n.
+
+    A folded spectrum that stops at n/2 ends level, or with a step down to half. A joint spectrum
+    written as one row jumps up wherever a row of its table begins.
+    """
+    steps, half = _steps(counts[1:]), (len(counts) + 1) // 2
+    has_empty_half = len(counts) > 4 and counts[half - 1] > 0 and not counts[half:].any()
+    return all(steps[:-1] < 5) and (has_empty_half or not 1 / 10 < steps[-1] < 5)
+
+
+def _two_readings(
+    m: int, option: str, name: str | None = None, row: Row | None = None
+) -> InputError:
+    return InputError(
+        f"these {m} counts may be classes 1..{m} or 0..{m - 1}, and may be folded.",
+        f"Give {option}{m + 1} for the first, or {m - 1} for the second. If they are the "
+        f"folded half, give {2 * m} or {2 * m - 2}, or one more for an odd number of genomes.",
+        file=name,
+        line=row.line if row else None,
+    )
+
+
+def _bare_rows(counts: FloatArray, n: int, name: str | None) -> Written:
+    """Classes 0..n or 1..n-1; or if folded, 0..n/2 or 1..n/2."""
+    check_size(n, name)
+    m, half = counts.shape[1], n // 2
+    readings = {half + 1: (0, True), half: (1, True), n - 1: (1, None), n + 1: (0, None)}
+    if m == half + 1 and _begins_at_zero(counts.sum(axis=0)):  # n - 1 is the same, if n is 4
+        readings[m] = 0, True
+    if m not in readings:
+        remedy = f"Give {n - 1} or {n + 1}; or if folded, {half} or {half + 1}."
+        raise InputError(f"{m} counts do not fit a sample of {n} genomes.", remedy, file=name)
+    first, folded = readings[m]
+    return Written(np.pad(counts, [(0, 0), (first, n + 1 - first - m)]), folded)
+
+
+def _class_table(sheet: Sheet) -> Table | None:
+    layout = sheet.header(_COLUMNS, {"class", "count"})
+    if not layout and sum(_TWO_COLUMNS.fits(row.cells) for row in sheet.head) > 1:
+        layout = sheet.headerless(_TWO_COLUMNS)  # a lone pair of numbers gives sample sizes
+    return sheet.read(layout) if layout else None
+
+
+def _stated_folding(table: Table) -> bool | None:
+    """What the header says, or else the nearest title or comment above it."""
+    for row in reversed([row for row in table.sheet.head if row.line < table.lines[0]]):
+        words = " ".join(row.cells).lower()
+        if (says_folded := bool(_FOLDED.search(words))) != bool(_UNFOLDED.search(words)):
+            return says_folded
+    return None
+
+
+def _from_classes(table: Table, sample_size: int | None, to_fold: bool) -> Written:
+    classes, sites = _plain_counts(table, "class"), _plain_counts(table, "count")
+    table.require("class", classes == classes.round(), "is not a count of alleles.", "Mend it.")
+    table.require_once("class", classes.tolist(), "class")
+    folded = _stated_folding(table)
+    n = sample_size or _size_of_table(table, classes, sites, folded, to_fold)
+    check_size(n, table.sheet.name)
+    is_possible = (classes <= n) & ((classes <= n // 2) | (sites == 0) | (not folded))
+    cause = f"is too high for {'a folded spectrum of ' * bool(folded)}{n} genomes."
+    table.require("class", is_possible, cause, "Check the header, and --sample-size.")
+    counts, masked = np.zeros(n + 1), np.zeros(n + 1, bool)
+    counts[classes.astype(int)] = sites
+    if "masked" in table:
+        masked[classes.astype(int)] = [x.lower() in ("true", "1") for x in table.text("masked")]
+    return Written(counts[None], folded, masked)
+
+
+def _size_of_table(
+    table: Table, classes: FloatArray, sites: FloatArray, folded: bool | None, to_fold: bool
+) -> int:
+    """The sample size, where the table leaves no doubt of it."""
+    top, has_zero = int(classes.max()), 0 in classes
+    n, counts = top + (not has_zero), sites[np.argsort(classes)][int(has_zero) :]
+    check_size(n, table.sheet.name)
+    if len(counts) < top:
+        cause = "classes without sites are left out, so the sample size cannot be told."
+    elif folded and _ends_at_half(counts):
+        return 2 * top
+    elif folded or (to_fold and folded is None):
+        cause = "the sample size cannot be told from a table that may be folded."
+    elif "masked" in table:  # coalscope wrote it
+        return n
+    elif (n % 2 and folded is None) or (not has_zero and _may_end_with_fixed_sites(counts)):
+        cause = f"the last row may be class n - 1 or n, so there may be {top + 1} genomes or {top}."
+    else:
+        return n
+    raise InputError(cause, "Give --sample-size.", file=table.sheet.name)
+
+
+def _may_end_with_fixed_sites(counts: FloatArray) -> bool:
+    """Misoriented sites mirror the first step at the far end, so a steeper last step is suspect.
+
+    Less of one is needed where the sample would otherwise be odd, as diploids' never is.
+    """
+    steps = _steps(counts)
+    return len(steps) > 2 and steps[-1] * steps[0] > (5 if len(counts) % 2 else 1.5)
+
+
+def _ends_at_half(folded: FloatArray) -> bool:
+    """Whether n is even, at odds of 1,000. Class n/2 then has no mirror class to double it."""
+    if len(folded) < 5:  # the counts still fall steeply
+        return False
+    before, last = folded[-2:]
+    return before * math.log(4 / 3) + last * math.log(2 / 3) > math.log(1000)
 
 
 def _combined(counts: FloatArray, rows_are: str | None, name: str | None) -> FloatArray:
@@ -168,141 +304,44 @@ def _combined(counts: FloatArray, rows_are: str | None, name: str | None) -> Flo
     return counts.sum(axis=0, keepdims=True) / (1 if rows_are == "blocks" else len(counts))
 
 
-def _dadi(sheet: Sheet, rows: list[Row]) -> Spectrum | None:
-    if (found := _dadi_table(sheet, rows)) is None:
-        return None
-    if found.counts.ndim > 1:
-        remedy = "Give one spectrum of one population."
-        raise InputError("this is a joint spectrum.", remedy, file=sheet.name)
-    return _whole(found.counts, found.folded, found.masked, sheet.name)
-
-
-class _Dadi(NamedTuple):
-    counts: FloatArray
-    masked: BoolArray
-    folded: bool | None
-    names: list[str]
-
-
-def _dadi_table(sheet: Sheet, rows: list[Row]) -> _Dadi | None:
-    for i, (line, cells) in enumerate(rows[:-1]):
-        shape = [int(cell) for cell in it.takewhile(re.compile(r"\d{1,9}").fullmatch, cells)]
-        stated, *names = cells[len(shape) :] or [""]
-        folded = {"folded": True, "unfolded": False}.get(stated.lower())
-        # Files from early versions of dadi give the shape alone.
-        is_early = not stated and math.prod(shape) == len(rows[i + 1].cells) > len(shape) + 1
-        if shape and (folded is not None or is_early):
-            if len(shape) == 1:  # before a million entries are read
-                _check_size(shape[0] - 1, sheet.name)
-            if len(rows) > i + 3:
-                cause = "more than counts and a mask follow this line."
-                raise InputError(cause, "Give one spectrum.", file=sheet.name, line=line)
-            counts, *mask = (
-                _row_counts(sheet, x, math.prod(shape)).reshape(shape) for x in rows[i + 1 :]
-            )
-            return _Dadi(counts, mask[0] > 0 if mask else counts < 0, folded, names)
-    return None
-
-
-def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
-    """Counts with an axis for each population, folded or not, and any names that come with them.
-
-    The source is a file in dadi's layout, an array, or any spectrum of one population.
-    """
-    name, found = None, None
-    if isinstance(source, str | PathLike):
-        with Sheet(source) as sheet:
-            name, found = sheet.name, _dadi_table(sheet, _rows(sheet))
-    elif not isinstance(source, Spectrum):
-        counts = np.array(np.ma.getdata(source), float)
-        found = _Dadi(
-            counts, np.ma.getmaskarray(source), None, getattr(source, "pop_ids", []) or []
-        )
-    if found is None:
-        one = read_spectrum(source)
-        padding = 1, one.sample_size - len(one.counts)
-        found = _Dadi(np.pad(one.counts, padding), np.pad(one.masked, padding), one.folded, [])
-    # Folding masks the half of the table that it empties; any other mask hides real sites.
-    masked, counts = found.masked.ravel()[1:-1], np.where(found.masked, 0, found.counts)
-    is_folded = found.folded or getattr(source, "folded", False)
-    if (masked & masked[::-1] if is_folded else masked).any() or not (counts >= 0).all():
-        cause = "a spectrum with masked or negative cells cannot be projected."
-        raise InputError(cause, "Give the whole spectrum.", file=name)
-    if min(counts.shape, default=0) < 2:
-        raise InputError("a spectrum needs a sample from every population.", file=name)
-    return counts, list(found.names)
-
-
-def _table_layout(sheet: Sheet) -> Layout | None:
-    if layout := sheet.header(_COLUMNS, {"class", "count"}):
-        return layout
-    layout = sheet.headerless(_TWO_COLUMNS)
-    above = [row.cells for row in sheet.head if layout and row.line < layout.first_line]
-    return replace(layout, header=above[-1]) if layout and above else layout
-
-
-def _two_columns(table: Table, sample_size: int | None, folded: bool) -> Spectrum:
-    name, words = table.sheet.name, " ".join(table.header).lower()
-    classes, sites = _counts(table, "class"), _counts(table, "count")
-    says_minor, says_derived = "minor" in words, "derived" in words
-    if sample_size is None and (says_minor or (folded and not says_derived)):
-        cause = "the sample size cannot be told from a table that may be folded."
-        raise InputError(cause, "Give --sample-size.", file=name)
-    top = int(classes.max())
-    n = sample_size or top + (0 not in classes)
-    _check_size(n, name)
-    valid = (classes == np.round(classes)) & (classes <= (n // 2 if says_minor else n))
-    table.require("class", valid, f"is not a count of alleles among {n} genomes.", "Mend the row.")
-    table.require_once("class", classes.tolist(), "class")
-    if sample_size is None and len(classes) < top:
-        cause = "classes without sites are left out, so the sample size cannot be told."
-        raise InputError(cause, "Give --sample-size.", file=name)
-    counts = np.zeros(n + 1)
-    counts[classes.astype(int)] = sites
-    return _whole(counts, True if says_minor else False if says_derived else None, None, name)
-
-
-def _bare_row(counts: FloatArray, n: int, name: str | None) -> Spectrum:
-    _check_size(n, name)
-    if (m := counts.shape[1]) == n + 1:
-        return _whole(counts, None, None, name)
-    if m not in (n - 1, n // 2):
-        cause = f"{m} counts do not fit a sample of {n} genomes."
-        raise InputError(cause, f"Give {n - 1}, {n + 1}, or {n // 2} when folded.", file=name)
-    return _whole(np.pad(counts, [(0, 0), (1, n - m)]), None, None, name)
-
-
-def _whole(
-    counts: FloatArray, folded: bool | None, masked: BoolArray | None, name: str | None
-) -> Spectrum:
-    """From classes 0..n, perhaps with a row for each locus.
-
-    Where nothing says whether it is folded, an empty upper half does.
-    """
-    loci = np.atleast_2d(counts)
+def _one_population(written: Written, rows_are: str | None, name: str | None = None) -> Spectrum:
+    """Unless stated, one with an empty upper half is folded, since folding would not alter it."""
+    if written.counts.ndim > 2:
+        sizes = joined(str(size - 1) for size in written.counts.shape[1:])
+        remedy = "Give the spectrum of one population. `ld fit --sfs-file` takes a joint one."
+        raise InputError(f"this is a joint spectrum of {sizes} genomes.", remedy, file=name)
+    loci = _combined(written.counts, rows_are, name)
     counts, n = loci.sum(axis=0), loci.shape[1] - 1
-    _check_size(n, name)
-    masked = np.zeros(n + 1, bool) if masked is None else masked
+    check_size(n, name)
+    masked = np.zeros(n + 1, bool) if written.masked is None else written.masked
     has_upper_half = bool(np.where(masked, 0, counts)[n // 2 + 1 : n].any())
-    if folded and has_upper_half:
+    if written.folded and has_upper_half:
         cause = "the spectrum is marked as folded, but has sites in its upper half."
         raise InputError(cause, "Mark it as unfolded, and use --folded to fold it.", file=name)
-    is_guess, folded = folded is None, not has_upper_half if folded is None else folded
+    folded = not has_upper_half if written.folded is None else written.folded
     classes = slice(1, n // 2 + 1 if folded else n)
     return Spectrum(
         sample_size=n,
         counts=counts[classes],
         masked=masked[classes],
         folded=folded,
-        is_guess=is_guess,
+        is_guess=written.folded is None,
         by_locus=loci[loci[:, classes].any(axis=1), classes] if len(loci) > 1 else None,
     )
 
 
-def _check_size(n: int, name: str | None) -> None:
-    if not 2 <= n <= LARGEST_SAMPLE:
-        cause = f"a sample of {n:,} genomes is outside 2..{LARGEST_SAMPLE:,}."
-        raise InputError(cause, "Check the file, or project the spectrum down.", file=name)
+def _unfolded(spectrum: Spectrum, name: str | None) -> Spectrum:
+    """With its empty upper half put back."""
+    if not spectrum.is_guess:
+        raise InputError("the spectrum is folded, so it cannot be fitted as unfolded.", file=name)
+    upper, loci = (0, spectrum.sample_size - 1 - len(spectrum.counts)), spectrum.by_locus
+    return replace(
+        spectrum,
+        counts=np.pad(spectrum.counts, upper),
+        by_locus=None if loci is None else np.pad(loci, [(0, 0), upper]),
+        masked=np.pad(spectrum.masked, upper),
+        folded=False,
+    )
 
 
 def write_dadi(

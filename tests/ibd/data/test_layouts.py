@@ -1,15 +1,18 @@
 """Four segments, as each caller would write them, must give the same stats."""
 
+import gzip
 import re
+import subprocess
+import sys
 
 import msprime
 import numpy as np
 import pandas as pd
 import pytest
 
-from coalscope import InputError, ibd
+from coalscope import InputError, ibd, load
 
-SAMPLES = pd.DataFrame({"id": ["a", "b_1", "007"], "x": [0, 1, 2], "y": 0})
+SAMPLES = pd.DataFrame({"id": ["a", "b_1", "007"], "x_km": [0, 1, 2], "y_km": 0})
 # Two samples and their haplotypes (from 0), the start and the end in bases, and the length in cM.
 SEGMENTS = [
     ("a", 0, "b_1", 1, 1, 6, 5.0),
@@ -127,3 +130,18 @@ def test_thousands_separators_change_nothing(write, layout, mark):
     found = ibd.stats(write("chr7.txt", marked), samples=SAMPLES, chromosomes={"7": 50}, rate=1e-8)
     assert found.length_cm.tolist() == [5, 4.5, 12, 12]
     assert found.start_cm.tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize(
+    ("piped", "name"), [("segments", "-"), ("segments", "/dev/stdin"), ("samples", "-")]
+)
+def test_a_gzipped_table_can_come_through_a_pipe(write, tmp_path, piped, name):
+    files = {
+        "segments": write("x.ibd", text("hap-ibd")),
+        "samples": write("x.csv", SAMPLES.to_csv()),
+    }
+    content, files[piped] = gzip.compress(files[piped].read_bytes()), name
+    command = [sys.executable, "-m", "coalscope", "ibd", "stats", files["segments"]]
+    command += ["--samples", files["samples"], "--chromosomes", write("x.txt", "7 50\n")]
+    subprocess.run([*command, "-o", tmp_path / "x.npz"], input=content, check=True)
+    assert load(tmp_path / "x.npz").length_cm.tolist() == [5, 4.5, 12, 12]

@@ -2,16 +2,19 @@
 
 import math
 import re
+import string
 import unicodedata
 from typing import Any
 
+_BLANKS = string.whitespace + "\0\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"
 _SPACED = re.compile(r"-?[1-9]\d{0,2}([ '\u2019]\d{3})+([.,]\d*)?")
 _WHOLE = re.compile(r"\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d+|[1-9]\d{0,2}([,.]\d{3})+")
-UNIT_ENDING = re.compile(r"(?:bp|[ck]?m|deg)$")  # of a heading that names its unit
+UNIT_ENDING = re.compile(r"(?:bp|[ck]?m|deg|cmmb)$")  # of a heading that names its unit
 _UNITS = {
     "": r"|units?|none|na|n|id|name|text|counts?|number|sites|copies|fraction",
     "bp": r"bp|bases?|basepairs?",
     "cm": r"cm|centimorgans?",
+    "cmmb": r"cm(per)?mb",
     "km": r"km|kilomet(er|re)s?",
     "deg": r"dd|(dec|decimal)?deg(rees?)?(n|north|e|east)?",
     "m": r"m|morgans?|met(er|re)s?",
@@ -31,9 +34,14 @@ def unit_in(cell: str) -> str | None:
     return next((x for x, form in _UNITS.items() if re.fullmatch(form, word)), otherwise)
 
 
+def unit_of(name: str) -> str:
+    """The unit with which a `heading` ends, or ""."""
+    return "".join(UNIT_ENDING.findall(name))
+
+
 def plain_name(cell: str) -> str:
     """A name without the differences that cannot be seen, such as no-break spaces."""
-    return unicodedata.normalize("NFKC", cell).strip()
+    return unicodedata.normalize("NFKC", cell).strip(_BLANKS)
 
 
 def is_number(cell: str) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import IO, Any
 
 from coalscope.core.errors import InputError
-from coalscope.core.storage import FilePath, existing
+from coalscope.core.storage import STANDARD_INPUT, FilePath, existing
 
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _MEASURED_LINES = 100
@@ -36,7 +36,8 @@ def _opened(path: FilePath) -> Iterator[IO[str]]:
     """A UTF-8 file or pipe, which may be compressed."""
     from xopen import xopen
 
-    with existing(path).open("rb") as raw:
+    is_stdin = existing(path) == STANDARD_INPUT
+    with open(0 if is_stdin else path, "rb", closefd=not is_stdin) as raw:
         try:
             with xopen(raw, "rt", encoding="utf-8-sig", threads=0) as file:
                 yield file

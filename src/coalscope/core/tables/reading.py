@@ -29,6 +29,7 @@ from coalscope.core.tables.cells import (
     is_number,
     plain_name,
     unit_in,
+    unit_of,
     unspaced,
 )
 from coalscope.core.tables.files import WORKBOOKS, read_lines, read_workbook
@@ -61,6 +62,7 @@ class Layout:
     width: int
     columns: Mapping[str, int]  # by role
     header: Sequence[str] = field(default_factory=list)
+    headings: Mapping[str, str] = field(default_factory=dict)  # by role, as in its aliases
     is_ragged: bool = False  # whether a row may have more columns
 
 
@@ -94,9 +96,12 @@ class Frame:
 
 
 class Sheet:
-    """One pass over a table's rows, with a look at the first of them. Use it in a `with`."""
+    """One pass over a table's rows, with a look at the first of them. Use it in a `with`.
 
-    def __init__(self, source: TableSource) -> None:
+    Any number of leading lines that begin with `preamble` are passed over.
+    """
+
+    def __init__(self, source: TableSource, preamble: str = "") -> None:
         self.name = str(source) if isinstance(source, str | PathLike) else "data frame"
         self.separator, self._line = "", 0  # only text has a separator
         self._file = read_lines(source, LONGEST_LINE)
@@ -105,7 +110,9 @@ class Sheet:
         elif Path(source).suffix.lower() in WORKBOOKS:
             self._rows = _numbered(read_workbook(source))
         else:
-            first = list(it.islice(self._file, 10 * _HEAD))
+            while (line := next(self._file, "")).startswith(preamble) and preamble:
+                self._line += 1
+            first = [line, *it.islice(self._file, 10 * _HEAD)]
             self.separator, self._lines = _separator(first), it.chain(first, self._file)
             self._rows = self._parsed(self._lines)
         filled = (Row(line, _trimmed(cells)) for line, cells in self._rows)
@@ -162,20 +169,22 @@ class Sheet:
             # R's write.table numbers the rows, and gives that column no heading.
             shift = bool(below) and all(len(c) == len(cells) + 1 and c[0].isdigit() for c in below)
             columns = {role: names.index(name) + shift for role, name in chosen.items()}
+            layout = Layout(line + 1, len(cells) + shift, columns, cells, chosen)
             if below and None not in (unit_in(under.get(j, "")) for j in columns.values()):
-                line = self._checked_units(self.head[i + 1], columns, aliases)
-            return Layout(line + 1, len(cells) + shift, columns, cells)
+                return self._under_units(self.head[i + 1], layout, aliases)
+            return layout
         return None
 
-    def _checked_units(self, row: Row, columns: Mapping[str, int], aliases: Aliases) -> int:
-        """The line of a row of units, once they are known to be those in which values are read."""
-        for role, j in columns.items():
+    def _under_units(self, row: Row, layout: Layout, aliases: Aliases) -> Layout:
+        """The layout below a row of units, once they are known to be those of the headings."""
+        for role, j in layout.columns.items():
             unit = unit_in(row.cells[j]) if j < len(row.cells) else ""
-            if unit and not any([unit] == UNIT_ENDING.findall(x) for x in aliases[role]):
+            named = unit_of(layout.headings[role])
+            if unit and unit not in ([named] if named else map(unit_of, aliases[role])):
                 cause = f"{role} cannot be given in '{row.cells[j]}'."
                 remedy = "Convert it: positions are in bp, maps in cM, and places in km or degrees."
                 raise InputError(cause, remedy, file=self.name, line=row.line)
-        return row.line
+        return replace(layout, first_line=row.line + 1)
 
     def headerless(self, bare: Bare) -> Layout | None:
         """The layout from the first row that fits, if most of the rest do too."""
@@ -247,7 +256,7 @@ class Sheet:
             lines.append(line)
             kept += cells
         columns = {role: kept[i::width] for role, i in layout.columns.items()}
-        return Table(self, lines, columns, layout.header) if lines else None
+        return Table(self, lines, columns, layout.headings) if lines else None
 
 
 @dataclass(frozen=True)
@@ -257,10 +266,14 @@ class Table:
     sheet: Sheet
     lines: Sequence[int]
     columns: Mapping[str, Sequence[str]]
-    header: Sequence[str] = ()
+    headings: Mapping[str, str] = field(default_factory=dict)  # by role; none without a header
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
+
+    def unit(self, role: str) -> str:
+        """The unit that a column's heading names, such as "cm", or ""."""
+        return unit_of(self.headings.get(role, ""))
 
     def error(self, row: int, cause: str, remedy: str = "") -> InputError:
         return InputError(cause, remedy, file=self.sheet.name, line=self.lines[row])

@@ -16,6 +16,7 @@ from coalscope.core.provenance import checked_seed
 from coalscope.core.tables.reading import Frame
 from coalscope.core.text import Facts
 from coalscope.genome.chromosomes import LONGEST_CHROMOSOME_CM
+from coalscope.genome.samples import other_unit
 from coalscope.ibd.calling import error_model
 from coalscope.ibd.data import stats as summaries
 from coalscope.ibd.data.statsfile import Stats
@@ -47,9 +48,7 @@ class Simulated(Facts):
         tables = self.tables()
         return summaries.stats(
             tables["segments.tsv"],
-            samples=Frame(
-                dict(zip(("id", "x_km", "y_km"), tables["samples.tsv"].columns.values()))
-            ),
+            samples=tables["samples.tsv"],
             chromosomes=tables["chromosomes.tsv"],
             ploidy=self.ploidy,
             **options,
@@ -59,6 +58,7 @@ class Simulated(Facts):
         """By file name. Positions are at 1 cM to the megabase."""
         ids = np.array([f"s{i + 1}" for i in range(len(self.coordinates))])
         (x, y), numbers = self.coordinates.T, 1 + np.arange(len(self.chromosomes_cm))
+        unit = "_km" if other_unit(self.coordinates) else ""
 
         def segments(rows: FloatArray) -> Frame:
             whole = (rows * [1, 1, 1, 1e6, 1e6]).round().astype(int)
@@ -68,7 +68,7 @@ class Simulated(Facts):
             return Frame({**people, **place, "length_cm": (end - start) / 1e6})
 
         found = {
-            "samples.tsv": Frame({"id": ids, "x": x, "y": y}),
+            "samples.tsv": Frame({"id": ids, f"x{unit}": x, f"y{unit}": y}),
             "chromosomes.tsv": Frame({"chrom": numbers, "length_cm": self.chromosomes_cm}),
             "segments.tsv": segments(self.segments),
         }
