@@ -6,15 +6,14 @@ from coalscope.core.arrays import IntArray
 from coalscope.core.compiling import kernel
 
 MISSING, ABSENT = -1, -2  # an allele that was not called; the second allele of a haploid call
-FEWER, TWO, MORE = range(3)  # how many alleles the samples show
 
 
 @kernel
 def classify(codes: IntArray, alleles: IntArray, facts: IntArray) -> None:
     """Recode codes[site, copy], two copies to a sample, as 0 or 1 in `alleles`.
 
-    facts[site] receives the lowest and highest allele, how many there are, and whether a
-    heterozygous call is unphased.
+    facts[site] receives the lowest and highest allele, how many there are (1 to 3), and whether
+    a heterozygous call is unphased.
     """
     for s in range(len(codes)):
         row, out = codes[s], alleles[s]
@@ -32,5 +31,5 @@ def classify(codes: IntArray, alleles: IntArray, facts: IntArray) -> None:
         for i in range(len(row) // 2):
             unphased |= (out[2 * i] + out[2 * i + 1] == 1) & (row[2 * i + 1] & 1 == 0)
         facts[s, 0], facts[s, 1] = low, high
-        facts[s, 2] = FEWER if low >= high else MORE if between else TWO
+        facts[s, 2] = 1 if low >= high else 3 if between else 2
         facts[s, 3] = unphased

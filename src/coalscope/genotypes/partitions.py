@@ -7,6 +7,9 @@ import itertools as it
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from coalscope.genome.chromosomes import Region, chromosome_key
 from coalscope.genotypes.sites import SiteReader
@@ -27,11 +30,20 @@ class Partition:
     number: int  # the source's place among all, from 0
     region: Region | None
     share: range | None = None  # of the source's offsets; None is all of it
+    thinning: int = 1  # it holds only one run of `run` records in so many
+    run: int = 0
+
+    @property
+    def is_whole(self) -> bool:
+        return self.share is None and self.thinning == 1
 
     def open(
-        self, samples: Sequence[str] | None, outgroup: Sequence[str] | None = None
+        self, samples: Sequence[str] | None, outgroup: Sequence[str] | None = None, **options: Any
     ) -> SiteReader:
-        return SiteReader(self.source, samples, self.region, outgroup, self.share)
+        """`options` are those of `SiteReader`."""
+        reader = SiteReader(self.source, samples, self.region, outgroup, self.share, **options)
+        reader.thinning, reader.batch_size = self.thinning, self.run or reader.batch_size
+        return reader
 
 
 def plan(sources: Sequence[Source], region: Region | None, fewest: int = 1) -> list[Partition]:
@@ -48,21 +60,81 @@ def plan(sources: Sequence[Source], region: Region | None, fewest: int = 1) -> l
     ]
 
 
+def spread(
+    sources: Sequence[Source], region: Region | None, records: int = 20_000, places: int = 64
+) -> list[Partition]:
+    """A sample of about so many records, in evenly spaced runs; or all, if there are no more.
+
+    A source that can be read only from its start gives one partition, whose batches are its runs.
+    """
+    sizes = [_records_in(source, region) for source in sources]
+    if (total := sum(sizes)) <= records:
+        return [Partition(source, number, region) for number, source in enumerate(sources)]
+    run, found = math.ceil(records / places), list[Partition]()
+    counts = np.diff(np.round(np.cumsum([0, *sizes]) * places / total)).astype(int).tolist()
+    for number, (source, size, count) in enumerate(zip(sources, sizes, counts)):
+        if count and (source.is_sequential or not (stretch := _stretch(source, region))):
+            found.append(Partition(source, number, region, None, math.ceil(size / count / run), run))
+        elif count and stretch:
+            shares = _runs(source, stretch, count, min(run * count / size, 1))
+            found += [Partition(source, number, region, share) for share in shares]
+    return found
+
+
+def _records_in(source: Source, region: Region | None) -> float:
+    if region is None:
+        return source.estimated_records
+    if not source.is_sequential and (stretch := _stretch(source, region)):
+        return source.estimated_records * stretch.fraction
+    return sum(len(x.positions) for x in SiteReader(source, None, region))
+
+
+class _Stretch(NamedTuple):
+    """Some of a source's offsets, from a place before a record."""
+
+    start: Place
+    stop: Place
+    whole: range
+
+    @property
+    def width(self) -> int:
+        return min(self.stop.offset, self.whole.stop) - self.start.offset
+
+    @property
+    def fraction(self) -> float:
+        return self.width / len(self.whole)
+
+
+def _stretch(source: Source, region: Region | None) -> _Stretch | None:
+    """Little more than holds the region, if the source is sorted. None if it cannot be cut."""
+    if not (whole := source.offsets()):
+        return None
+    (first,) = source.places([whole.start], lambda places: next(places, _END))
+    stretch = _Stretch(first._replace(offset=whole.start), _END, whole)
+    for _ in range(2 if region else 0):
+        if not (held := _holding(_cuts(source, stretch, 64), region)):
+            return stretch._replace(stop=stretch.start)
+        stretch = _Stretch(held[0][0], held[-1][1], whole)
+    return stretch
+
+
+def _runs(source: Source, stretch: _Stretch, count: int, fraction: float) -> list[range]:
+    """`count` ranges, each in the middle of its share of the stretch and that `fraction` of it."""
+    ends = (i + 0.5 + side * fraction / 2 for i in range(count) for side in (-1, 1))
+    near = (stretch.start.offset + int(stretch.width * x / count) for x in ends)
+    cuts = [x.offset for x in source.places(near, _first_cut)]
+    return [x for x in map(range, cuts[::2], cuts[1::2]) if x]
+
+
 def _shares(source: Source, region: Region | None, fewest: int) -> Sequence[range | None]:
     region = region if source.is_sorted else None
     is_whole = fewest == 1 and not region and _worth(source, 1) == 1
-    if is_whole or not (whole := source.offsets()):
+    if is_whole or not (stretch := _stretch(source, region)):
         return [None]
-    (first,) = source.places([whole.start], lambda places: next(places, _END))
-    start, stop = first._replace(offset=whole.start), _END
-    for _ in range(2 if region else 0):
-        if not (held := _holding(_cuts(source, start, stop, whole, 64), region)):
-            return [range(0)]  # its samples are still checked
-        start, stop = held[0][0], held[-1][1]
-    count = _worth(source, (min(stop.offset, whole.stop) - start.offset) / len(whole))
-    cuts = _far_apart(_cuts(source, start, stop, whole, count))
+    cuts = _far_apart(_cuts(source, stretch, _worth(source, stretch.fraction)))
     if fewest > 1 and len(cuts) <= 4 * fewest:  # a multiple of `fewest` is shared equally
-        cuts = _cuts(source, start, stop, whole, math.ceil((len(cuts) - 1) / fewest) * fewest)
+        cuts = _cuts(source, stretch, math.ceil((len(cuts) - 1) / fewest) * fewest)
+    # An empty partition still has its samples checked.
     return [range(a.offset, b.offset) for a, b in _holding(cuts, region)] or [range(0)]
 
 
@@ -75,10 +147,10 @@ def _worth(source: Source, fraction: float) -> int:
     return count if count >= 4 else 1
 
 
-def _cuts(source: Source, start: Place, stop: Place, whole: range, count: int) -> list[Place]:
-    """The ends of up to `count` stretches of nearly equal size."""
-    width = min(stop.offset, whole.stop) - start.offset
-    near = (start.offset + width * i // count for i in range(1, count))
+def _cuts(source: Source, stretch: _Stretch, count: int) -> list[Place]:
+    """The ends of up to `count` nearly equal pieces of the stretch."""
+    start, stop, _ = stretch
+    near = (start.offset + stretch.width * i // count for i in range(1, count))
     found = {x for x in source.places(near, _first_cut) if start.offset < x.offset < stop.offset}
     return [start, *sorted(found), stop]
 

@@ -1,57 +1,74 @@
 """Biallelic sites in batches, as every source of genotypes gives them."""
 
+import itertools as it
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, IntArray
 from coalscope.core.errors import InputError, listing
-from coalscope.genome.chromosomes import Region, chromosome_key
-from coalscope.genotypes.source import POLYPLOID, THIRD, UNKNOWN, Records, Request, Source
-
-T = TypeVar("T")
+from coalscope.genome.chromosomes import Region
+from coalscope.genotypes import streams
+from coalscope.genotypes.source import (
+    DEPTH, DETAILS, FAILED, NO_READS, PHASE_SET, POLYPLOID, READS, THIRD, UNKNOWN, Records, Request, Source,
+)
 
 BATCH_CALLS = 1 << 18  # small enough for a batch to stay in the processor's cache
+DOUBTS = {NO_READS: "without reads", FAILED: "failed their own filter"}
+
+_MOST_READS = np.iinfo(np.int16).max
 
 
 @dataclass(frozen=True)
 class Sites:
-    """Consecutive sites on one chromosome."""
+    """Consecutive sites on one chromosome. What was not asked for, or is not known, is None."""
 
     chromosome: str
     positions: np.ndarray
     alleles: IntArray  # [site, 2 x sample]: 0 or 1, -1 if missing, -2 after a haploid call
     unphased: BoolArray  # whether the site has a heterozygous call without phase
-    ancestral: IntArray | None = None  # 0, 1, UNKNOWN or THIRD, where it was asked for
+    ancestral: IntArray | None = None  # 0, 1, UNKNOWN or THIRD
+    depth: IntArray | None = None  # [site, sample]: DP, or else the sum of AD; -1 if unknown
+    allele_depths: IntArray | None = None  # [site, sample, allele 0 or 1]; -1 if unknown
+    phase_sets: IntArray | None = None  # [site, sample]: PS, or 0 for a call that names none
 
     def where(self, keep: BoolArray) -> "Sites":
         return self if keep.all() else self.taking(keep, self.chromosome)
 
     def taking(self, rows: BoolArray | slice, chromosome: str) -> "Sites":
-        arrays = self.positions[rows], self.alleles[rows], self.unphased[rows]
-        return Sites(chromosome, *arrays, None if self.ancestral is None else self.ancestral[rows])
+        _, *arrays = vars(self).values()
+        taken: Any = [None if x is None else x[rows] for x in arrays]
+        return Sites(chromosome, *taken)
 
 
-def bundled(batches: Iterable[T], sites: int, size: Callable[[T], int]) -> Iterator[list[T]]:
-    """Small scaffolds are worked on many at a time: in runs of so many `sites`, none empty."""
-    waiting, count = [], 0
-    for batch in filter(size, batches):
-        waiting.append(batch)
-        if (count := count + size(batch)) >= sites:
-            yield waiting
-            waiting, count = [], 0
-    if waiting:
-        yield waiting
+class Constant(NamedTuple):
+    """Stretches of one chromosome that were called, and where the samples show a single allele."""
+
+    chromosome: str
+    first: np.ndarray  # 1-based and inclusive
+    last: np.ndarray
+    called: IntArray  # [stretch, sample]: how many of its alleles were called
+
+
+class _Alleles(NamedTuple):
+    """What the chosen samples show at each record."""
+
+    low: IntArray  # the numbers of the lowest allele and the highest; -1 if none is called
+    high: IntArray
+    count: IntArray  # 1 stands for none too, and 3 for any more
+    unphased: IntArray
 
 
 class SiteReader:
-    """The chosen samples of one source. `dropped` counts the records left out, by reason.
+    """The chosen samples of one source, in batches that are the same from any format.
 
     With an `outgroup`, sites come with their ancestral allele: the one that those samples share, or
-    if it names none, the one that the source itself states. Batches are the same from any format.
+    if it names none, the one that the source itself states. With `screen`, a call is missing if it
+    has no reads or has failed its own filter. `on_constant` hears of the bases that were called but
+    do not vary. `dropped` counts the records left out, by reason, and `calls_dropped` the calls.
     """
 
     def __init__(
@@ -61,86 +78,160 @@ class SiteReader:
         region: Region | None = None,
         outgroup: Sequence[str] | None = None,
         offsets: range | None = None,
+        *,
+        screen: bool = True,
+        depths: bool = False,
+        phase_sets: bool = False,
+        on_constant: Callable[[Constant], None] | None = None,
     ) -> None:
-        self.name, self.dropped = source.name, Counter[str]()
-        self._source, self._region, self._outgroup, self._offsets = (
-            source,
-            region,
-            outgroup,
-            offsets,
-        )
-        present, outside = (
-            _present(source, [*(samples or ()), *(outgroup or ())]),
-            {*(outgroup or ())},
-        )
+        self.name, self.dropped, self.calls_dropped = source.name, Counter[str](), Counter[str]()
+        self._source, self._region, self._outgroup = source, region, outgroup
+        present = _present(source, [*(samples or ()), *(outgroup or ())])
+        outside = set(outgroup or ())
         samples = [name for name in present if name not in outside] if samples is None else samples
         wanted = set(samples)
         self.kept = [name for name in present if name in wanted]  # batches keep the source's order
         if not self.kept:
-            raise InputError(
-                "all its samples are the outgroup.", "Mend --outgroup.", file=self.name
-            )
-        self._loaded = [name for name in present if name in wanted or name in outside]
-        self._is_kept = np.repeat([name in wanted for name in self._loaded], 2)
-        self.has_others = len(self._loaded) < len(present)
+            raise InputError("all its samples are the outgroup.", "Mend --outgroup.", file=self.name)
+        loaded = [name for name in present if name in wanted or name in outside]
+        self._is_kept = np.array([name in wanted for name in loaded])
+        self.has_others = len(loaded) < len(present)
         index = {name: i for i, name in enumerate(self.kept)}
         self.columns = np.array([index[name] for name in samples], int)
-        self.batch_size = max(BATCH_CALLS // len(self._loaded), 64)
+        self.batch_size = max(BATCH_CALLS // len(loaded), 64)
+        self.thinning = 1  # only one batch in so many is given
+        self._fields = source.fields & {*["DP", "AD"] * depths, *["PS"] * phase_sets}
+        self._on_constant = on_constant
+        self._request = Request(
+            loaded,
+            offsets,
+            ancestral=outgroup is not None and not outgroup,
+            doubts=screen and bool(source.fields - {"PS"}),
+            details=bool(self._fields),
+        )
 
     def __iter__(self) -> Iterator[Sites]:
-        is_stated = self._outgroup is not None and not self._outgroup
-        request = Request(self._loaded, self._offsets, self.batch_size, is_stated)
-        found = _in_order(self._source.records(request), self.name)
-        for records in _batches(map(self._wanted, found), self.batch_size):
-            yield from self._biallelic(records)
+        found = self._source.records(self._request._replace(batch_size=self.batch_size))
+        found = streams.in_order(streams.placed(found, self._source), self.name)
+        batches = streams.in_batches(map(self._wanted, found), self.batch_size)
+        for records in it.islice(batches, 0, None, self.thinning):
+            yield from self._sites(self._of_kept(self._without_doubts(records)))
 
     def _wanted(self, records: Records) -> Records:
         inside = np.ones(len(records.positions), bool)
-        for name, rows in _runs(records.chromosomes) if self._region else ():
-            inside[rows] = self._region is None or self._region.holds(name, records.positions[rows])
+        if region := self._region:
+            # A block of reference calls may begin before the region, and reach into it.
+            nearest = records.ends.clip(max=np.maximum(records.positions, region.first))
+            for name, rows in streams.runs(records.chromosomes):
+                inside[rows] = region.holds(name, nearest[rows])
+            records = records._replace(positions=nearest, ends=records.ends.clip(max=region.last))
         self.dropped["failed a filter"] += int((inside & ~records.passed).sum())
         inside &= records.passed
         return records if inside.all() else records.taking(inside)
 
-    def _biallelic(self, records: Records) -> Iterator[Sites]:
-        """The usable sites among records, one batch for each chromosome."""
-        from coalscope.genotypes import _site_kernels as kernels
+    def _without_doubts(self, records: Records) -> Records:
+        if records.doubts is None:
+            return records
+        calls = records.codes.reshape(-1, 2).copy()
+        doubted = np.flatnonzero(records.doubts)
+        doubted = doubted[(calls[doubted] > 1).any(axis=1)]  # the rest were missing already
+        reasons = np.bincount(records.doubts.ravel()[doubted], minlength=len(DOUBTS) + 1)
+        self.calls_dropped += Counter({why: int(reasons[i]) for i, why in DOUBTS.items()})
+        calls[doubted] = calls[doubted].clip(max=0)
+        return records._replace(codes=calls.reshape(records.codes.shape), doubts=None)
 
-        codes, stated, bases = records.codes, records.stated, records.bases
-        if self._outgroup:
-            stated = _shared_allele((codes[:, ~self._is_kept] >> 1) - 1)
-            codes = codes.compress(self._is_kept, axis=1)
-        alleles, facts = np.empty(codes.shape, np.int8), np.empty((len(codes), 4), np.int64)
-        kernels.classify(codes, alleles, facts)
-        low, high, shown, unphased = facts.T
-        if (undefined := (bases >> high + 1) == 0).any():
+    def _of_kept(self, records: Records) -> Records:
+        """Without the outgroup, whose shared allele becomes the stated one."""
+        if not self._outgroup:
+            return records
+        is_kept, details = self._is_kept.repeat(2), records.details
+        return records._replace(
+            codes=records.codes.compress(is_kept, axis=1),
+            stated=_shared_allele((records.codes[:, ~is_kept] >> 1) - 1),
+            details=None if details is None else details[:, self._is_kept],
+        )
+
+    def _sites(self, records: Records) -> Iterator[Sites]:
+        """The usable sites among records, one batch for each chromosome."""
+        from coalscope.genotypes import _site_kernels
+
+        alleles, facts = np.empty_like(records.codes), np.empty((len(records.codes), 4), np.int64)
+        _site_kernels.classify(records.codes, alleles, facts)
+        shown, ancestral = _Alleles(*facts.T), None
+        if (undefined := (records.bases >> shown.high + 1) == 0).any():
             raise self._unusable_call(records.taking(undefined.argmax()))
-        two = shown == kernels.TWO
-        keep = two & ((bases >> np.clip(low, 0, 63)) & (bases >> np.clip(high, 0, 63)) & 1 == 1)
-        constant, ancestral = shown == kernels.FEWER, None
         if self._outgroup is not None:
-            cases = [stated == UNKNOWN, stated == low, stated == high]
+            cases = [records.stated == x for x in (UNKNOWN, shown.low, shown.high)]
             ancestral = np.select(cases, [UNKNOWN, 0, 1], THIRD)
-            fixed = constant & (ancestral == THIRD) & (high >= 0)
-            self.dropped["fixed for a derived allele"] += int(fixed.sum())
-            constant &= ~fixed
-        self.dropped["not variable"] += int(constant.sum())
-        self.dropped["not single bases"] += int((two & ~keep).sum())
-        # Two sites at one position are one site with three alleles.
-        same = np.pad(_is_repeat(records.chromosomes[keep], records.positions[keep]), 1)
-        repeated = (same[:-1] | same[1:])[: keep.sum()]
-        self.dropped["over two alleles"] += int((shown == kernels.MORE).sum() + repeated.sum())
-        keep[keep] = ~repeated
-        found = Sites("", records.positions, alleles, unphased == 1, ancestral).where(keep)
-        return (found.taking(rows, name) for name, rows in _runs(records.chromosomes[keep]))
+        if self._on_constant:
+            for stretches in _constant(records, shown, alleles):
+                self._on_constant(stretches)
+        keep = self._are_usable(records, shown, ancestral)
+        details = self._details(records.details, shown) if records.details is not None else ()
+        found = Sites("", records.positions, alleles, shown.unphased == 1, ancestral, *details)
+        found = found.where(keep)
+        return (found.taking(rows, name) for name, rows in streams.runs(records.chromosomes[keep]))
+
+    def _are_usable(self, records: Records, shown: _Alleles, ancestral: IntArray | None) -> BoolArray:
+        """Which records are biallelic sites. The others are counted in `dropped`."""
+        keep = (shown.count == 2) & _is_base(records, shown.low) & _is_base(records, shown.high)
+        fixed = (shown.count == 1) & (ancestral == THIRD) & (shown.high >= 0)
+        # Two sites at one position are one site with three alleles; but position 0 is no position.
+        repeated = np.zeros_like(keep)
+        repeated[keep] = streams.is_shared(records.chromosomes[keep], records.positions[keep])
+        unplaced = keep & (records.positions == 0)
+        unplaced[unplaced] = repeated[unplaced] | (records.chromosomes[unplaced] == "0")
+        reasons = {
+            "fixed for a derived allele": fixed,
+            "not variable": (shown.count == 1) & ~fixed,
+            "not single bases": (shown.count == 2) & ~keep,
+            "over two alleles": (shown.count == 3) | (repeated & ~unplaced),
+            "without a position": unplaced,
+        }
+        self.dropped.update({why: n for why, x in reasons.items() if (n := int(x.sum()))})
+        return keep & ~repeated & ~unplaced
+
+    def _details(self, details: IntArray, shown: _Alleles) -> tuple[IntArray | None, ...]:
+        """The last three fields of `Sites`."""
+        depth = own = None
+        if self._fields - {"PS"}:
+            reads = details[..., READS:]
+            summed = np.where(reads[..., 0] < 0, -1, reads.clip(0).sum(axis=2))
+            depth = np.where(details[..., DEPTH] < 0, summed, details[..., DEPTH])
+            depth = depth.clip(-1, _MOST_READS).astype(np.int16)
+        if "AD" in self._fields:
+            slots = READS + np.column_stack([shown.low, shown.high])[:, None]
+            own = np.take_along_axis(details, slots.clip(max=DETAILS - 1), axis=2)
+            own = np.where(slots < DETAILS, own, -1).clip(-1, _MOST_READS).astype(np.int16)
+        return depth, own, details[..., PHASE_SET].clip(0) if "PS" in self._fields else None
 
     def _unusable_call(self, record: Records) -> InputError:
-        call = f"a call at {record.chromosomes}:{record.positions:.0f}"
-        if POLYPLOID in record.codes:
-            remedy = "Only haploids and diploids can be used."
-            return InputError(f"{call} has more than two alleles.", remedy, file=self.name)
-        remedy = "Mend or remove the record."
-        return InputError(f"{call} names an allele not in ALT.", remedy, file=self.name)
+        place = f"{record.chromosomes}:{record.positions:.0f}"
+        if POLYPLOID not in record.codes:
+            cause = f"a call at {place} names an allele not in ALT."
+            return InputError(cause, "Mend or remove the record.", file=self.name)
+        return InputError(
+            f"sample {self.kept[record.codes.argmax() // 2]} has more than two alleles at {place}, "
+            "so it is a polyploid or a pool.",
+            "Only haploid and diploid individuals can be used. Leave the others out of --samples.",
+            file=self.name,
+        )
+
+
+def _is_base(records: Records, allele: IntArray) -> BoolArray:
+    return (allele >= 0) & (records.bases >> allele.clip(0, 63) & 1 == 1)
+
+
+def _constant(records: Records, shown: _Alleles, alleles: IntArray) -> Iterator[Constant]:
+    """A stretch stops short of the next record, and yields its base to any record that varies."""
+    for name, rows in streams.runs(records.chromosomes):
+        first, is_constant = records.positions[rows], shown.count[rows] == 1
+        last = np.minimum(records.ends[rows], np.append(first[1:] - 1, records.ends[rows][-1]))
+        keep = is_constant & _is_base(records.taking(rows), shown.high[rows]) & (last >= first)
+        keep &= ~np.isin(first, first[~is_constant])
+        if keep.any():
+            called = (alleles[rows][keep] >= 0).view(np.int8)
+            yield Constant(name, first[keep], last[keep], called[:, ::2] + called[:, 1::2])
 
 
 def _present(source: Source, asked: list[str]) -> list[str]:
@@ -156,55 +247,6 @@ def _present(source: Source, asked: list[str]) -> list[str]:
         cause = f"no sample named {listing(absent)}; it has {listing(present, 4)}."
         raise InputError(cause, "Mend the sample table, or choose --populations.", file=source.name)
     return present + absent
-
-
-def _runs(chromosomes: np.ndarray) -> list[tuple[str, slice]]:
-    """Each chromosome with its rows."""
-    ends = [*(np.flatnonzero(chromosomes[1:] != chromosomes[:-1]) + 1).tolist(), len(chromosomes)]
-    return [(chromosomes[a], slice(a, b)) for a, b in zip([0, *ends], ends) if b]
-
-
-def _is_repeat(chromosomes: np.ndarray, positions: np.ndarray) -> BoolArray:
-    """For each record but the first, whether it lies where the one before it does."""
-    same = np.diff(positions) == 0
-    same[same] = chromosomes[1:][same] == chromosomes[:-1][same]
-    return same
-
-
-def _in_order(batches: Iterable[Records], source: str) -> Iterator[Records]:
-    chromosome, last, done = None, 0, set[str]()
-    for records in batches:
-        for name, rows in _runs(records.chromosomes):
-            positions = records.positions[rows]
-            if not name:
-                cause = f"a record at position {positions[0]} names no chromosome."
-                raise InputError(cause, "Mend or remove it.", file=source)
-            if name != chromosome and chromosome_key(name) in done:
-                raise out_of_order(name, positions[0], source)
-            if name == chromosome and positions[0] < last:
-                raise out_of_order(name, positions[0], source)
-            if (falls := positions[1:] < positions[:-1]).any():
-                raise out_of_order(name, positions[falls.argmax() + 1], source)
-            chromosome, last = name, positions[-1]
-            done.add(chromosome_key(name))
-        yield records
-
-
-def _batches(found: Iterable[Records], size: int) -> Iterator[Records]:
-    """`size` records at a time, and any more that lie at the last one's position."""
-    rest: list[Records] = []
-    for many in bundled(found, size, lambda x: len(x.positions)):
-        records, start = Records.joined(rest + many), 0
-        cuts = np.flatnonzero(~_is_repeat(records.chromosomes, records.positions)) + 1
-        while (i := cuts.searchsorted(start + size)) < len(cuts):
-            yield records.taking(slice(start, start := cuts[i]))
-        rest = [records.taking(slice(start, None))]
-    yield from rest
-
-
-def out_of_order(chromosome: str, position: float, source: str) -> InputError:
-    cause = f"the record at {chromosome}:{position:.0f} is out of order."
-    return InputError(cause, "Sort the file with `bcftools sort`.", file=source)
 
 
 def _shared_allele(alleles: IntArray) -> IntArray:

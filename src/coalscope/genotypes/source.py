@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, IntArray
+from coalscope.genome.maps import GeneticMap
 from coalscope.genome.samples import Samples
 
 UNKNOWN, THIRD = -1, -2  # an ancestral allele that is not known, or is not one of the site's two
@@ -19,6 +20,12 @@ UNKNOWN, THIRD = -1, -2  # an ancestral allele that is not known, or is not one 
 HAPLOID, POLYPLOID = -4, 127
 LAST_ALLELE = 61  # it stands for all later ones too, and is never a single base
 ANY_BASES = 2**63 - 1
+
+FIELDS = ("DP", "AD", "PL", "FT", "PS")  # what is read of a call besides its genotype
+NO_READS, FAILED = 1, 2  # why a call is in doubt
+DEPTH, PHASE_SET, READS, DETAILS = 0, 1, 2, 6  # from READS on, those of the first four alleles
+
+_LOOKED_AT = 2000  # records that show whether a source has all sites
 
 
 class Records(NamedTuple):
@@ -30,28 +37,41 @@ class Records(NamedTuple):
     bases: IntArray  # bit i is set if allele i is one base, and one more bit marks the alleles' end
     stated: IntArray  # the allele that the source calls ancestral, or UNKNOWN or THIRD
     passed: BoolArray  # whether the record passed the source's own filters
+    ends: np.ndarray  # the last position of a block of reference calls; otherwise its position
+    doubts: IntArray | None = None  # int8 [record, sample]: 0, NO_READS or FAILED
+    details: IntArray | None = None  # int32 [record, sample, DETAILS], negative where unknown
 
     @classmethod
     def plain(cls, chromosome: str, positions: np.ndarray, codes: IntArray, stated: int) -> Any:
         """Unfiltered records on one chromosome, all of whose alleles count as single bases."""
-        each = [np.full(len(positions), x) for x in (ANY_BASES, stated, True)]
-        return cls(np.full(len(positions), chromosome, object), positions, codes, *each)
+        bases, ancestral, passed = (np.full(len(positions), x) for x in (ANY_BASES, stated, True))
+        names = np.full(len(positions), chromosome, object)
+        return cls(names, positions, codes, bases, ancestral, passed, positions)
 
     @classmethod
     def joined(cls, many: Sequence["Records"]) -> "Records":
-        return many[0] if len(many) == 1 else cls._make(map(np.concatenate, zip(*many)))
+        arrays: Any = (None if x[0] is None else np.concatenate(x) for x in zip(*many))
+        return many[0] if len(many) == 1 else cls(*arrays)
 
     def taking(self, rows: Any) -> "Records":
-        return Records(*(x[rows] for x in self))
+        arrays: Any = (None if x is None else x[rows] for x in self)
+        return Records(*arrays)
+
+    @property
+    def lack_other_bases(self) -> BoolArray:
+        """Whether each record has no single base in ALT."""
+        return self.bases >> 1 & (self.bases >> 1) - 1 == 0
 
 
 class Request(NamedTuple):
     """What to read of a source."""
 
     samples: list[str]  # in the source's order
-    offsets: range | None  # None is the whole source
-    batch_size: int  # a guide to the number of records to give at once
-    ancestral: bool  # whether `Records.stated` is needed
+    offsets: range | None = None  # None is the whole source
+    batch_size: int = 1000  # a guide to the number of records to give at once
+    ancestral: bool = False  # whether `Records.stated` is needed
+    doubts: bool = False  # whether those of `Records` are needed, if the source has FIELDS
+    details: bool = False
 
 
 class Place(NamedTuple):
@@ -91,6 +111,30 @@ class Source(ABC):
     @cached_property
     def estimated_records(self) -> int:
         return 0
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        """Those of FIELDS that its calls may have."""
+        return frozenset()
+
+    @cached_property
+    def has_all_sites(self) -> bool:
+        """Whether it has records for bases that do not vary, as an all-sites VCF or a gVCF does."""
+        batches = self.records(Request(self.samples[:1], batch_size=_LOOKED_AT))
+        if (first := next((x for x in batches if len(x.positions)), None)) is None:
+            return False
+        is_adjacent = np.append(first.positions[1:] == first.ends[:-1] + 1, False)
+        is_reference = first.lack_other_bases & (is_adjacent | (first.ends > first.positions))
+        return bool(is_reference[:_LOOKED_AT].mean() > 0.25)
+
+    @property
+    def inputs(self) -> list[Any]:
+        """What the user gave, and any files that belong with it."""
+        return [self.given]
+
+    def genetic_map(self) -> GeneticMap | None:
+        """The map that the source itself records."""
+        return None
 
     def offsets(self) -> range | None:
         """Those of all the records; or None, if the source cannot be cut."""

@@ -17,9 +17,10 @@ import numpy as np
 
 from coalscope.core import parallel
 from coalscope.core.errors import InputError
-from coalscope.core.storage import each_once, listed
+from coalscope.core.storage import listed
 from coalscope.core.tables.reading import Frame, TableSource
 from coalscope.genome.chromosomes import Region, chromosome_key
+from coalscope.genome.maps import ChromosomeMap, GeneticMap
 from coalscope.genome.masks import Intervals, read_bed
 from coalscope.genome.samples import Samples, read_populations
 from coalscope.genotypes import formats
@@ -34,9 +35,17 @@ IDLE_MASK = "The mask names none of the data's chromosomes, so it removed nothin
 def open_sources(genotypes: Any) -> list[Source]:
     """One source of genotypes or several, in any format, as a list."""
     given = listed(genotypes)
-    each_once([x for x in given if not (isinstance(x, str) and x == "-")])
-    is_stream = [isinstance(x, str | PathLike) and not Path(x).is_file() for x in given]
-    return [_spooled(x) if y else formats.source_of(x) for x, y in zip(given, is_stream)]
+    paths = [x for x in given if isinstance(x, str | PathLike)]
+    for path, times in Counter(Path(x).resolve() for x in paths).items():
+        if times > 1:
+            raise InputError("this file is given twice.", "Give it once.", file=path)
+    return [_spooled(x) if _is_pipe(x) else formats.source_of(x) for x in given]
+
+
+def _is_pipe(given: Any) -> bool:
+    if not isinstance(given, str | PathLike):
+        return False
+    return given == "-" or ((path := Path(given)).exists() and not (path.is_file() or path.is_dir()))
 
 
 def _spooled(pipe: str | PathLike[str]) -> Source:
@@ -69,6 +78,19 @@ def sample_table(sources: Sequence[Source], samples: TableSource | None) -> Samp
     if samples is not None:
         return read_populations(_as_table(samples))
     return sources[0].populations() if sources else None
+
+
+def own_map(sources: Sequence[Source]) -> GeneticMap | None:
+    """The map that the sources themselves record, if all of them do."""
+    named: dict[str, ChromosomeMap] = {}
+    for source in sources:
+        if (found := source.genetic_map()) is None:
+            return None
+        for key in named.keys() & found.named.keys():
+            cause = f"chromosome {key} has a map in an earlier file too."
+            raise InputError(cause, "Give one for all the files with --map.", file=source.name)
+        named |= found.named
+    return GeneticMap(named)
 
 
 def _as_table(samples: Any) -> TableSource:

@@ -3,13 +3,17 @@
 Bare diploid genotypes, as phasing and simulation write them, are four bytes each, and faster still.
 """
 
+import numpy as np
 from numba import uint64
 
 from coalscope.core.arrays import IntArray
 from coalscope.core.compiling import inlined, kernel
-from coalscope.genotypes.source import HAPLOID, LAST_ALLELE, POLYPLOID
+from coalscope.genotypes.source import DEPTH, DETAILS, FAILED, HAPLOID, LAST_ALLELE, NO_READS, PHASE_SET, POLYPLOID, READS
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _COLON, _G, _T, _DOT, _SLASH, _BAR, _ZERO = b"\t\n\r :GT./|0"
+_COMMA, _PASS = ord(","), np.frombuffer(b"PASS", np.uint8)
+_DP, _AD, _PL, _FT, _PS = (int.from_bytes(x) for x in (b"DP", b"AD", b"PL", b"FT", b"PS"))
+_MOST_KEYS = 64  # in a FORMAT; later fields are passed over
 _FAULT = -1  # in place of an offset
 
 
@@ -78,7 +82,72 @@ def _genotype(text: IntArray, at: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _calls(text: IntArray, at: int, samples: int, chosen: IntArray, codes: IntArray) -> int:
+def _ends_field(byte: int) -> bool:
+    return (byte == _COLON) | (byte <= _RETURN)
+
+
+@kernel
+def _keys(text: IntArray, at: int, keys: IntArray) -> None:
+    """Those of a FORMAT that have two letters, each as a number. The others are 0."""
+    keys[:] = 0
+    for i in range(len(keys) - 1):
+        start = at
+        while not _ends_field(_byte(text, at)):
+            at += 1
+        keys[i] = _byte(text, start) << 8 | _byte(text, start + 1) if at == start + 2 else 0
+        if _byte(text, at) != _COLON:
+            return
+        at += 1
+
+
+@kernel
+def _has_passed(text: IntArray, at: int) -> bool:
+    """Whether an FT field is PASS, a dot or empty."""
+    same = 0
+    while same < len(_PASS) and _byte(text, at + same) == _PASS[same]:
+        same += 1
+    return _ends_field(_byte(text, at + (same if same == len(_PASS) else _byte(text, at) == _DOT)))
+
+
+@inlined
+def _fields(text: IntArray, at: int, keys: IntArray, details: IntArray, row: int) -> tuple[int, int]:
+    """Read what follows a genotype, into details[row] if there is one. Returns the doubt about it,
+    and where it ends. A lone AD or PL says nothing: VarScan's AD counts only the other allele.
+    """
+    doubt, i, is_kept = 0, 0, row < len(details)
+    while _byte(text, at) == _COLON:
+        i, at = min(i + 1, len(keys) - 1), at + 1
+        key, known, most, slot = keys[uint64(i)], 0, 0, 0
+        if key == _FT and not _has_passed(text, at):
+            doubt = FAILED
+        while key in (_DP, _AD, _PL, _PS):
+            number, at = _number(text, at)
+            known, most = known + (number >= 0), max(most, number)
+            if is_kept and key != _PL and READS + slot < DETAILS:
+                column = READS + slot if key == _AD else DEPTH if key == _DP else PHASE_SET
+                details[row, column] = number & 0x7FFFFFFF if number >= 0 else -1
+            at += _byte(text, at) == _DOT
+            if _byte(text, at) != _COMMA:
+                break
+            at, slot = at + 1, slot + 1
+        if most == 0 and key != _PS and known >= (1 if key == _DP else 2):
+            doubt = max(doubt, NO_READS)
+        while not _ends_field(_byte(text, at)):
+            at += 1
+    return doubt, at
+
+
+@kernel
+def _calls(
+    text: IntArray,
+    at: int,
+    samples: int,
+    chosen: IntArray,
+    keys: IntArray,
+    codes: IntArray,
+    doubts: IntArray,
+    details: IntArray,
+) -> int:
     """Read a line's calls, from the tab before the first. Returns where the last one ends."""
     done = 0
     for sample in range(samples):
@@ -89,10 +158,27 @@ def _calls(text: IntArray, at: int, samples: int, chosen: IntArray, codes: IntAr
             codes[2 * done], codes[2 * done + 1], at = _genotype(text, at)
             if at == _FAULT:
                 return _FAULT
+            if len(doubts):
+                doubts[done], at = _fields(text, at, keys, details, done)
             done += 1
         while _byte(text, at) > _NEWLINE:
             at += 1
     return at
+
+
+@kernel
+def _head(text: IntArray, start: int, heads: IntArray) -> tuple[int, int, int]:
+    """Copy a line's first nine columns. Returns its position, or -1; and its FORMAT's two ends."""
+    at, tabs, position, format = start, 0, -1, 0
+    while tabs < 9 and _byte(text, at) != _NEWLINE:
+        heads[uint64(at - start)] = _byte(text, at)
+        at += 1
+        if _byte(text, at - 1) == _TAB:
+            tabs, format = tabs + 1, at if tabs == 7 else format
+            if tabs == 1:
+                position, end = _number(text, at)
+                position = position if text[end] == _TAB else -1
+    return position if tabs == 9 else -1, format, at - 1
 
 
 @kernel
@@ -103,39 +189,33 @@ def parse(
     heads: IntArray,
     positions: IntArray,
     codes: IntArray,
+    doubts: IntArray,
+    details: IntArray,
 ) -> tuple[int, int, int]:
-    """Copy each line's first nine columns to `heads`, and fill its position and its codes.
+    """Copy each line's first nine columns to `heads`, and fill its row of the other arrays.
 
-    Returns the records, their bytes in `heads`, and the bytes read: all, unless a line is faulty.
+    `doubts` and `details` have no samples if they are not wanted. Returns the records, their bytes
+    in `heads`, and the bytes read: all, unless a line is faulty.
     """
     start = copied = line = 0
+    keys = np.zeros(_MOST_KEYS, np.int64)
     while start < len(text):
         after = _line_end(text, start)
         if after != _FAULT:
             start = after
             continue
-        at, tabs, format, positions[line] = start, 0, 0, -1
-        while tabs < 9 and _byte(text, at) != _NEWLINE:
-            heads[uint64(copied + at - start)] = _byte(text, at)
-            at += 1
-            if _byte(text, at - 1) == _TAB:
-                tabs, format = tabs + 1, at if tabs == 7 else format
-                if tabs == 1:
-                    position, end = _number(text, at)
-                    positions[line] = position if text[end] == _TAB else -1
-        if tabs < 9 or positions[line] < 0:
+        positions[line], format, at = _head(text, start, heads[copied:])
+        if positions[line] < 0:
             break
-        row, end = codes[line], at - 1 + 4 * samples
-        if (text[format], text[format + 1]) != (_G, _T):
-            row[:], end = 0, _calls(text, at - 1, samples, chosen[:0], row)
-        elif not (
-            end < len(text)
-            and text[end] == _NEWLINE
-            and _bare_calls(text[at - 1 : end], chosen, row)
-        ):
-            end = _calls(text, at - 1, samples, chosen, row)
+        _keys(text, format, keys)
+        row, end, has_calls = codes[line], at + 4 * samples, keys[0] == _G << 8 | _T
+        row[:], doubts[line], details[line] = 0, 0, -1
+        is_bare = has_calls and end < len(text) and text[end] == _NEWLINE
+        if not (is_bare and _bare_calls(text[at:end], chosen, row)):
+            read = chosen if has_calls else chosen[:0]
+            end = _calls(text, at, samples, read, keys, row, doubts[line], details[line])
         after = _FAULT if end == _FAULT else _line_end(text, end)
         if after == _FAULT:
             break
-        start, copied, line = after, copied + at - start, line + 1
+        start, copied, line = after, copied + at + 1 - start, line + 1
     return line, copied, start

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools as it
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -12,8 +13,9 @@ import numpy as np
 from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import plain_name
-from coalscope.genotypes.formats import vcf
+from coalscope.genotypes.formats import stacks, text, vcf
 from coalscope.genotypes.source import (
+    DETAILS,
     HAPLOID,
     LAST_ALLELE,
     POLYPLOID,
@@ -58,18 +60,27 @@ class Bcf(Source):
             return [*map(plain_name, file.samples)]
 
     @cached_property
+    def fields(self) -> frozenset[str]:
+        with self._open() as file:
+            return vcf.fields_among(re.findall(r"##FORMAT=<ID=(\w+)", file.raw_header), self.name)
+
+    @cached_property
     def is_sorted(self) -> bool:  # type: ignore[override]
         """Whether it has an index, and one that leads to its first record."""
         if not self.path.with_name(self.path.name + ".csi").is_file():
             return False
         with self._open() as file:
-            first = next(file, None)
-            return first is not None and str(first) == str(_seek(file, first.CHROM, 0))
+            if (first := next(file, None)) is None or first.CHROM == stacks.UNPLACED:
+                return False
+            return str(first) == str(_seek(file, first.CHROM, 0))
 
     @cached_property
     def estimated_records(self) -> int:
-        with self._open() as file:
-            return file.num_records if self.is_sorted else 0
+        with self._open() as file, text.open_text(self.path, self.name) as content:
+            if self.is_sorted:
+                return file.num_records
+            fields = len(first.FORMAT) if (first := next(file, None)) else 0
+            return content.estimated_bytes() // (50 + 2 * fields * len(self.samples))
 
     @cached_property
     def _contigs(self) -> list[_Contig]:
@@ -119,30 +130,46 @@ class Bcf(Source):
         return np.array([x if isinstance(x, int) else -1 for x in tags], int).reshape(-1, 2)
 
     def records(self, request: Request) -> Iterator[Records]:
-        chosen = self.columns_of(request.samples)
+        with self._open() as file:
+            first, is_named = next(file, None), "Stacks" in file.raw_header
+            needs = first and stacks.needs_sorting(first.CHROM, first.ID or "", is_named=is_named)
+        found = self._parsed(request)
+        return stacks.sorted_records(found) if needs and not self.is_sorted else found
+
+    def _parsed(self, request: Request) -> Iterator[Records]:
+        chosen, offsets = self.columns_of(request.samples), request.offsets
         with self._open() as file:
             if len(chosen) < len(self.samples):
                 file.set_samples(np.array(file.samples)[chosen].tolist())
-            offsets = request.offsets
             found = file if offsets is None else (x for _, x in self._between(file, offsets))
-            while rows := [self._row(x, request) for x in it.islice(found, request.batch_size)]:
-                names, positions, calls, *rest = zip(*rows)
-                wide = np.concatenate(calls).reshape(len(rows), -1)
-                codes = wide.clip(HAPLOID, _LAST_CODE).astype(np.int8)
-                codes[wide == _OVER_TWO] = POLYPLOID
-                places = np.array(names, object), np.array(positions)
-                yield Records(*places, codes, *map(np.array, rest))
+            while len((records := self._batch(found, request)).positions):
+                yield records
 
-    def _row(self, record: Any, request: Request) -> tuple[Any, ...]:
-        alleles, stated = (record.REF, ",".join(record.ALT)), UNKNOWN
-        if request.ancestral:
-            stated = vcf.stated_allele(record.INFO.get("AA"), *alleles)
-        codes, bases = self._codes(record, len(request.samples)), vcf.single_bases(*alleles)
-        return record.CHROM, record.POS, codes, bases, stated, record.FILTER is None
+    def _batch(self, found: Iterator[Any], request: Request) -> Records:
+        shape, rows = (request.batch_size, len(request.samples)), []
+        wide, doubts = np.empty((*shape, 2), np.int32), np.zeros(shape, np.int8)
+        details = np.full((*shape, DETAILS), -1, np.int32) if request.details else None
+        keys = self.fields if request.doubts or request.details else frozenset()
+        for i, record in enumerate(it.islice(found, request.batch_size)):
+            rows.append(_row(record, request))
+            wide[i] = self._codes(record)
+            if keys:
+                fields = {key: record.format(key) for key in keys.intersection(record.FORMAT)}
+                vcf.from_fields(fields, doubts[i], None if details is None else details[i])
+        wide = wide[: len(rows)].reshape(len(rows), 2 * shape[1])
+        codes = wide.clip(HAPLOID, _LAST_CODE).astype(np.int8)
+        codes[wide == _OVER_TWO] = POLYPLOID
+        names, *columns = [*zip(*rows)] or [()] * 6
+        positions, bases, stated, passed, ends = map(np.array, columns)
+        return Records(
+            *(np.array(names, object), positions, codes, bases, stated, passed, ends),
+            doubts[: len(rows)] if request.doubts else None,
+            None if details is None else details[: len(rows)],
+        )
 
-    def _codes(self, record: Any, samples: int) -> IntArray:
+    def _codes(self, record: Any) -> IntArray | int:
         if "GT" not in (keys := record.FORMAT):
-            return np.zeros((samples, 2), np.int32)
+            return 0
         if keys[0] != "GT":  # htslib may end the process on reading it
             raise vcf.misplaced_genotype(f"{record.CHROM}:{record.POS}", self.name)
         # This use of `format` is undocumented, and a third faster than `genotype.array()`.
@@ -151,6 +178,14 @@ class Bcf(Source):
         padded = np.pad(codes, ((0, 0), (0, 2)), constant_values=HAPLOID)
         padded[padded[:, 2] >= 0, 1] = _OVER_TWO
         return padded[:, :2]
+
+
+def _row(record: Any, request: Request) -> tuple[Any, ...]:
+    name, position, alleles = record.CHROM, record.POS, (record.REF, ",".join(record.ALT))
+    stated = vcf.stated_allele(record.INFO.get("AA"), *alleles) if request.ancestral else UNKNOWN
+    end = position if record.end == position else vcf.block_end(position, alleles[1], record.INFO.get("END"))
+    name = stacks.locus(name, record.ID or "") if name == stacks.UNPLACED else name
+    return name, position, vcf.single_bases(*alleles), stated, record.FILTER is None, end
 
 
 def _seek(file: Any, contig: str, position: int) -> Any:

@@ -12,6 +12,7 @@ from coalscope.core.errors import InputError
 from coalscope.core.storage import existing
 from coalscope.genome.chromosomes import chromosome_in
 from coalscope.genome.samples import Samples
+from coalscope.genotypes.formats.libraries import extra, reading
 from coalscope.genotypes.source import (
     HAPLOID,
     LAST_ALLELE,
@@ -25,7 +26,7 @@ from coalscope.genotypes.source import (
 
 def is_trees(source: Any) -> bool:
     if isinstance(source, str | PathLike):
-        return Path(source).suffix.lower() in (".trees", ".ts")
+        return Path(source).suffix.lower() in (".trees", ".ts", ".tsz")
     return hasattr(source, "num_trees")
 
 
@@ -35,11 +36,19 @@ def load(source: Any) -> Any:
     import tskit
 
     try:
-        return tskit.load(existing(source))
+        if (path := existing(source)).suffix.lower() == ".tsz":
+            return _unzipped(path)
+        return tskit.load(path)
     except (tskit.TskitException, tskit.LibraryError, tskit.FileFormatError, EOFError) as error:
         raise InputError(
             f"not a tree sequence ({error}).", "Save it again.", file=source
         ) from error
+
+
+def _unzipped(path: Path) -> Any:
+    tszip = extra("tszip", path)
+    with reading(path, "a tree sequence from tszip"):
+        return tszip.load(path)
 
 
 def individuals_of(trees: Any) -> dict[str, list[int]]:

@@ -4,16 +4,18 @@ import codecs
 import functools
 import itertools as it
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import IntArray
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import SIMULATION
 from coalscope.core.tables.cells import plain_name
+from coalscope.genotypes.formats import stacks
+from coalscope.genotypes.source import DEPTH, DETAILS, FAILED, FIELDS, PHASE_SET, READS
 from coalscope.genotypes.formats.text import open_text
 from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.source import (
@@ -33,6 +35,7 @@ NOT_VCF = (
     "Check it with `bcftools view --header-only`.",
 )
 
+_FIRST_RECORDS = 20
 _BASES = ("A", "C", "G", "T")
 _COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 
@@ -52,34 +55,66 @@ def stated_allele(tag: object, reference: str, others: str) -> int:
     return UNKNOWN if base not in _BASES else alleles.index(base) if base in alleles else THIRD
 
 
-def _tag(key: str, info: str) -> str:
+def block_end(position: int, others: str, end: object) -> int:
+    """The last position of a gVCF's block of reference calls. Any other record is one base."""
+    is_block = others in ("", ".", "<NON_REF>", "<*>") and re.fullmatch("[0-9]{1,18}", str(end))
+    return max(int(str(end)), position) if is_block else position
+
+
+def tag(key: str, info: str) -> str:
     return f";{info}".partition(f";{key}=")[2].partition(";")[0]
+
+
+def fields_among(keys: Collection[str], name: str) -> frozenset[str]:
+    """Those that are read, of a file's FORMAT keys."""
+    if keys and "GT" not in keys:
+        cause = f"it has no genotypes (GT), but only {listing(sorted(keys))}."
+        remedy = "Call each individual's genotypes. Pools, which have none, cannot be used."
+        raise InputError(cause, remedy, file=name)
+    return frozenset(keys).intersection(FIELDS)
 
 
 class _Header(NamedTuple):
     samples: list[str]
+    keys: set[str]  # of FORMAT: those declared, and those of the first records
     end: int  # the offset of the first record
     line_bytes: float  # the mean of the first records
+    needs_sorting: bool
 
 
 class Vcf(Source):
     @cached_property
     def _header(self) -> _Header:
+        meta, names = bytearray(), b""
         with open_text(self.path, self.name) as text:
             lines = ((at, x.removeprefix(codecs.BOM_UTF8)) for at, x in text.lines(0) if x.strip())
-            _, names = next((x for x in lines if not x[1].startswith(b"##")), (0, b""))
-            first = list(it.islice(lines, 20)) or [(text.end(), b"\n")]
+            for _, names in lines:
+                if not names.startswith(b"##"):
+                    break
+                meta += names
+            offsets, first = zip(*[*it.islice(lines, _FIRST_RECORDS)] or [(text.end(), b"\n")])
         if not names.startswith(_COLUMNS.encode()):
             raise InputError(*NOT_VCF, file=self.name)
+        rows = [(x.decode(errors="replace").split("\t", 9) + [""] * 9)[:9] for x in first]
+        declared = re.findall(r"##FORMAT=<ID=(\w+)", meta.decode(errors="replace"))
+        return _Header(
+            samples=self._names(names),
+            keys={*declared, *(key for row in rows for key in re.findall(r"\w+", row[8]))},
+            end=offsets[0],
+            line_bytes=sum(map(len, first)) / len(first),
+            needs_sorting=stacks.needs_sorting(rows[0][0], rows[0][2], is_named=b"Stacks" in meta),
+        )
+
+    def _names(self, line: bytes) -> list[str]:
         try:
-            samples = [*map(plain_name, names.decode().rstrip().split("\t")[9:])]
+            return [*map(plain_name, line.decode().rstrip().split("\t")[9:])]
         except UnicodeDecodeError as error:
-            cause, remedy = (
-                "a sample's name is not UTF-8 text.",
-                "Convert it with `iconv -t UTF-8`.",
-            )
-            raise InputError(cause, remedy, file=self.name) from error
-        return _Header(samples, first[0][0], sum(len(x) for _, x in first) / len(first))
+            remedy = "Convert the file with `iconv -t UTF-8`."
+            raise InputError("a sample's name is not UTF-8 text.", remedy, file=self.name) from error
+
+    @cached_property
+    def fields(self) -> frozenset[str]:
+        return fields_among(self._header.keys, self.name)
 
     @cached_property
     def samples(self) -> list[str]:
@@ -88,7 +123,7 @@ class Vcf(Source):
     @cached_property
     def is_sequential(self) -> bool:  # type: ignore[override]
         with open_text(self.path, self.name) as text:
-            return text.is_sequential
+            return text.is_sequential or self._header.needs_sorting
 
     @cached_property
     def is_sorted(self) -> bool:  # type: ignore[override]
@@ -109,21 +144,29 @@ class Vcf(Source):
         with open_text(self.path, self.name) as text:
             for offset in offsets:
                 lines = it.islice(text.lines(offset), offset != self._header.end, None)
-                found = ((at, re.match(rb"([^\t#]+)\t(\d{1,18})\t", line)) for at, line in lines)
-                yield choose(
-                    Place(at, x[1].decode(errors="replace"), int(x[2])) for at, x in found if x
-                )
+                yield choose(filter(None, it.starmap(self._place, lines)))
+
+    def _place(self, offset: int, line: bytes) -> Place | None:
+        if not (found := re.match(rb"([^\t#]+)\t(\d{1,18})\t([^\t]*)", line)):
+            return None
+        name, position, id = (x.decode(errors="replace") for x in found.groups())
+        # A chromosome that is yet to be sorted must not be cut.
+        return Place(offset, stacks.locus(name, id), 0 if self._header.needs_sorting else int(position))
 
     def cohort_counts(self, records: int) -> IntArray:
         with open_text(self.path, self.name) as text:
             lines = it.islice(text.lines(self._header.end), records)
             infos = [b"".join(x.split(b"\t", 8)[7:8]).decode(errors="replace") for _, x in lines]
-        tags = [_tag(key, info) for info in infos for key in ("AC", "AN")]
+        tags = [tag(key, info) for info in infos for key in ("AC", "AN")]
         return np.array(
             [int(x) if re.fullmatch("[0-9]{1,9}", x) else -1 for x in tags], int
         ).reshape(-1, 2)
 
     def records(self, request: Request) -> Iterator[Records]:
+        found = self._parsed(request)
+        return stacks.sorted_records(found) if self._header.needs_sorting else found
+
+    def _parsed(self, request: Request) -> Iterator[Records]:
         from coalscope.genotypes.formats import _call_kernels
 
         chosen, count, last = self.columns_of(request.samples), len(self.samples), ""
@@ -133,12 +176,19 @@ class Vcf(Source):
                 text, most = np.frombuffer(lines, np.uint8), len(lines) // (count + 10) + 1
                 heads, positions = np.empty_like(text), np.empty(most, np.int64)
                 codes = np.empty((most, 2 * len(chosen)), np.int8)
-                n, size, read = _call_kernels.parse(text, count, chosen, heads, positions, codes)
+                doubts = np.empty((most, len(chosen) * (request.doubts or request.details)), np.int8)
+                details = np.empty((most, len(chosen) * request.details, DETAILS), np.int32)
+                n, size, read = _call_kernels.parse(
+                    text, count, chosen, heads, positions, codes, doubts, details
+                )
                 cells = heads[:size].tobytes().decode(errors="replace").split("\t")[:-1]
                 last = f" after {cells[-9]}:{cells[-8]}" if n else last
                 if read < len(text):
                     raise self._fault(lines[read : lines.index(b"\n", read)], last)
-                yield self._records(cells, positions[:n], codes[:n], request)
+                yield self._records(cells, positions[:n], codes[:n], request)._replace(
+                    doubts=doubts[:n] if request.doubts else None,
+                    details=details[:n] if request.details else None,
+                )
 
     def _records(
         self, cells: list[str], positions: IntArray, codes: IntArray, request: Request
@@ -147,12 +197,16 @@ class Vcf(Source):
         names, alleles, formats = cells[::9], (cells[3::9], cells[4::9]), cells[8::9]
         for i in (formats.index(x) for x in set(formats) if "GT" in x.split(":")[1:]):
             raise misplaced_genotype(f"{names[i]}:{positions[i]}", self.name)
-        stated = np.full(len(names), UNKNOWN)
-        if request.ancestral and "AA=" in "".join(infos := cells[7::9]):
-            stated[:] = [*map(stated_allele, (_tag("AA", x) for x in infos), *alleles)]
+        if stacks.UNPLACED in names:
+            names = [*map(stacks.locus, names, cells[2::9])]
+        stated, ends, infos = np.full(len(names), UNKNOWN), positions.copy(), cells[7::9]
+        if request.ancestral and "AA=" in "".join(infos):
+            stated[:] = [*map(stated_allele, (tag("AA", x) for x in infos), *alleles)]
+        if "END=" in "".join(infos):
+            ends[:] = [*map(block_end, positions.tolist(), alleles[1], (tag("END", x) for x in infos))]
         bases = np.fromiter(map(single_bases, *alleles), np.int64)
         passed = np.fromiter(map({".", "PASS"}.__contains__, cells[6::9]), bool)
-        return Records(np.array(names, object), positions, codes, bases, stated, passed)
+        return Records(np.array(names, object), positions, codes, bases, stated, passed, ends)
 
     def _fault(self, line: bytearray, after: str) -> InputError:
         cells = line.decode(errors="replace").rstrip().split("\t")
@@ -164,6 +218,25 @@ class Vcf(Source):
         cause = f"the record at {cells[0]:.40}:{cells[1]:.20} is malformed or cut short"
         cause += "." if len(cells) == columns else f": {len(cells)} columns, not {columns}."
         return InputError(cause, "Check it with `bcftools view`.", file=self.name)
+
+
+def from_fields(
+    fields: Mapping[str, np.ndarray], doubts: IntArray, details: IntArray | None
+) -> None:
+    """Fill doubts[call] and details[call] from each field's values[call], as the kernel does."""
+    from coalscope.genotypes.formats import _array_kernels
+
+    for key, values in fields.items():
+        if key == "FT":
+            doubts[(values != "PASS") & (values != ".") & (values != "")] = FAILED
+        elif values.dtype.kind in "if":
+            values = values.reshape(len(doubts), -1)
+            if key != "PS":
+                _array_kernels.doubt_zeros(values, 1 if key == "DP" else 2, doubts)
+            if details is not None and key != "PL":
+                first = {"DP": DEPTH, "PS": PHASE_SET, "AD": READS}[key]
+                values = np.nan_to_num(values[:, : DETAILS - READS if key == "AD" else 1], nan=-1)
+                details[:, first : first + values.shape[1]] = values
 
 
 def misplaced_genotype(place: str, name: str) -> InputError:
