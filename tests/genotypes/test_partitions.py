@@ -150,3 +150,19 @@ def test_line_ends_and_empty_lines_change_nothing(write, edit, parts):
     text = vcf_text(PEOPLE, genotype_records(range(1, 41), alleles))
     found = read(plan([write("edited.vcf", edit(text))], None, parts))
     assert len(found) == 40 and found == read(plan([write("x.vcf", text)], None))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("region", [None, Region("2", 200_000, 1_100_000)])
+def test_a_sample_is_spread_over_the_genome(folder, kind, region):
+    every = read(whole(folder / "x.vcf", region))
+    sample = partitions.spread(open_sources(folder / kind), region, records=800, places=20)
+    places = sorted(map({x: i for i, x in enumerate(every)}.get, read(sample)))
+    assert len(set(places)) == len(places) and 200 < len(places) < 1000  # some records are no sites
+    assert np.diff([0, *places, len(every)]).max() < len(every) / 8
+    assert not any(x.is_whole for x in sample)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sample_of_a_small_source_is_all_of_it(folder, kind):
+    assert [x.is_whole for x in partitions.spread(open_sources(folder / kind), None)] == [True]

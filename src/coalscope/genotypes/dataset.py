@@ -98,7 +98,7 @@ class Dataset:
         maps: Sequence[TableSource] = (),
     ) -> parts.Run:
         """One call of `function` on these inputs."""
-        inputs = [*(source.given for source in self.sources), *self.tables, *maps]
+        inputs = [*(x for source in self.sources for x in source.inputs), *self.tables, *maps]
         options = {"populations": list(self.members), **options}
         return parts.Run(function, inputs, options, part=part, checkpoints=checkpoints)
 

@@ -74,7 +74,9 @@ def spread(
     counts = np.diff(np.round(np.cumsum([0, *sizes]) * places / total)).astype(int).tolist()
     for number, (source, size, count) in enumerate(zip(sources, sizes, counts)):
         if count and (source.is_sequential or not (stretch := _stretch(source, region))):
-            found.append(Partition(source, number, region, None, math.ceil(size / count / run), run))
+            found.append(
+                Partition(source, number, region, None, math.ceil(size / count / run), run)
+            )
         elif count and stretch:
             shares = _runs(source, stretch, count, min(run * count / size, 1))
             found += [Partition(source, number, region, share) for share in shares]

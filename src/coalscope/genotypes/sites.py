@@ -13,7 +13,18 @@ from coalscope.core.errors import InputError, listing
 from coalscope.genome.chromosomes import Region
 from coalscope.genotypes import streams
 from coalscope.genotypes.source import (
-    DEPTH, DETAILS, FAILED, NO_READS, PHASE_SET, POLYPLOID, READS, THIRD, UNKNOWN, Records, Request, Source,
+    DEPTH,
+    DETAILS,
+    FAILED,
+    NO_READS,
+    PHASE_SET,
+    POLYPLOID,
+    READS,
+    THIRD,
+    UNKNOWN,
+    Records,
+    Request,
+    Source,
 )
 
 BATCH_CALLS = 1 << 18  # small enough for a batch to stay in the processor's cache
@@ -58,7 +69,7 @@ class _Alleles(NamedTuple):
 
     low: IntArray  # the numbers of the lowest allele and the highest; -1 if none is called
     high: IntArray
-    count: IntArray  # 1 stands for none too, and 3 for any more
+    kinds: IntArray  # how many alleles; 1 stands for none too, and 3 for any more
     unphased: IntArray
 
 
@@ -92,7 +103,9 @@ class SiteReader:
         wanted = set(samples)
         self.kept = [name for name in present if name in wanted]  # batches keep the source's order
         if not self.kept:
-            raise InputError("all its samples are the outgroup.", "Mend --outgroup.", file=self.name)
+            raise InputError(
+                "all its samples are the outgroup.", "Mend --outgroup.", file=self.name
+            )
         loaded = [name for name in present if name in wanted or name in outside]
         self._is_kept = np.array([name in wanted for name in loaded])
         self.has_others = len(loaded) < len(present)
@@ -172,10 +185,12 @@ class SiteReader:
         found = found.where(keep)
         return (found.taking(rows, name) for name, rows in streams.runs(records.chromosomes[keep]))
 
-    def _are_usable(self, records: Records, shown: _Alleles, ancestral: IntArray | None) -> BoolArray:
+    def _are_usable(
+        self, records: Records, shown: _Alleles, ancestral: IntArray | None
+    ) -> BoolArray:
         """Which records are biallelic sites. The others are counted in `dropped`."""
-        keep = (shown.count == 2) & _is_base(records, shown.low) & _is_base(records, shown.high)
-        fixed = (shown.count == 1) & (ancestral == THIRD) & (shown.high >= 0)
+        keep = (shown.kinds == 2) & _is_base(records, shown.low) & _is_base(records, shown.high)
+        fixed = (shown.kinds == 1) & (ancestral == THIRD) & (shown.high >= 0)
         # Two sites at one position are one site with three alleles; but position 0 is no position.
         repeated = np.zeros_like(keep)
         repeated[keep] = streams.is_shared(records.chromosomes[keep], records.positions[keep])
@@ -183,9 +198,9 @@ class SiteReader:
         unplaced[unplaced] = repeated[unplaced] | (records.chromosomes[unplaced] == "0")
         reasons = {
             "fixed for a derived allele": fixed,
-            "not variable": (shown.count == 1) & ~fixed,
-            "not single bases": (shown.count == 2) & ~keep,
-            "over two alleles": (shown.count == 3) | (repeated & ~unplaced),
+            "not variable": (shown.kinds == 1) & ~fixed,
+            "not single bases": (shown.kinds == 2) & ~keep,
+            "over two alleles": (shown.kinds == 3) | (repeated & ~unplaced),
             "without a position": unplaced,
         }
         self.dropped.update({why: n for why, x in reasons.items() if (n := int(x.sum()))})
@@ -225,7 +240,7 @@ def _is_base(records: Records, allele: IntArray) -> BoolArray:
 def _constant(records: Records, shown: _Alleles, alleles: IntArray) -> Iterator[Constant]:
     """A stretch stops short of the next record, and yields its base to any record that varies."""
     for name, rows in streams.runs(records.chromosomes):
-        first, is_constant = records.positions[rows], shown.count[rows] == 1
+        first, is_constant = records.positions[rows], shown.kinds[rows] == 1
         last = np.minimum(records.ends[rows], np.append(first[1:] - 1, records.ends[rows][-1]))
         keep = is_constant & _is_base(records.taking(rows), shown.high[rows]) & (last >= first)
         keep &= ~np.isin(first, first[~is_constant])

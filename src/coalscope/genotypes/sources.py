@@ -45,7 +45,9 @@ def open_sources(genotypes: Any) -> list[Source]:
 def _is_pipe(given: Any) -> bool:
     if not isinstance(given, str | PathLike):
         return False
-    return given == "-" or ((path := Path(given)).exists() and not (path.is_file() or path.is_dir()))
+    return given == "-" or (
+        (path := Path(given)).exists() and not (path.is_file() or path.is_dir())
+    )
 
 
 def _spooled(pipe: str | PathLike[str]) -> Source:

@@ -8,7 +8,17 @@ from numba import uint64
 
 from coalscope.core.arrays import IntArray
 from coalscope.core.compiling import inlined, kernel
-from coalscope.genotypes.source import DEPTH, DETAILS, FAILED, HAPLOID, LAST_ALLELE, NO_READS, PHASE_SET, POLYPLOID, READS
+from coalscope.genotypes.source import (
+    DEPTH,
+    DETAILS,
+    FAILED,
+    HAPLOID,
+    LAST_ALLELE,
+    NO_READS,
+    PHASE_SET,
+    POLYPLOID,
+    READS,
+)
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _COLON, _G, _T, _DOT, _SLASH, _BAR, _ZERO = b"\t\n\r :GT./|0"
 _COMMA, _PASS = ord(","), np.frombuffer(b"PASS", np.uint8)
@@ -110,7 +120,9 @@ def _has_passed(text: IntArray, at: int) -> bool:
 
 
 @inlined
-def _fields(text: IntArray, at: int, keys: IntArray, details: IntArray, row: int) -> tuple[int, int]:
+def _fields(
+    text: IntArray, at: int, keys: IntArray, details: IntArray, row: int
+) -> tuple[int, int]:
     """Read what follows a genotype, into details[row] if there is one. Returns the doubt about it,
     and where it ends. A lone AD or PL says nothing: VarScan's AD counts only the other allele.
     """

@@ -156,9 +156,9 @@ class Bcf(Source):
             if keys:
                 fields = {key: record.format(key) for key in keys.intersection(record.FORMAT)}
                 vcf.from_fields(fields, doubts[i], None if details is None else details[i])
-        wide = wide[: len(rows)].reshape(len(rows), 2 * shape[1])
-        codes = wide.clip(HAPLOID, _LAST_CODE).astype(np.int8)
-        codes[wide == _OVER_TWO] = POLYPLOID
+        filled = wide[: len(rows)].reshape(len(rows), 2 * shape[1])
+        codes = filled.clip(HAPLOID, _LAST_CODE).astype(np.int8)
+        codes[filled == _OVER_TWO] = POLYPLOID
         names, *columns = [*zip(*rows)] or [()] * 6
         positions, bases, stated, passed, ends = map(np.array, columns)
         return Records(
@@ -183,7 +183,11 @@ class Bcf(Source):
 def _row(record: Any, request: Request) -> tuple[Any, ...]:
     name, position, alleles = record.CHROM, record.POS, (record.REF, ",".join(record.ALT))
     stated = vcf.stated_allele(record.INFO.get("AA"), *alleles) if request.ancestral else UNKNOWN
-    end = position if record.end == position else vcf.block_end(position, alleles[1], record.INFO.get("END"))
+    end = (
+        position
+        if record.end == position
+        else vcf.block_end(position, alleles[1], record.INFO.get("END"))
+    )
     name = stacks.locus(name, record.ID or "") if name == stacks.UNPLACED else name
     return name, position, vcf.single_bases(*alleles), stated, record.FILTER is None, end
 

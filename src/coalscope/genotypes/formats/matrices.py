@@ -1,4 +1,4 @@
-"""Formats that keep their calls as a matrix, with a table of the variants and one of the samples."""
+"""Formats that keep their calls as a matrix, beside tables of the variants and the samples."""
 
 import functools
 import re

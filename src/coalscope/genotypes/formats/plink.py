@@ -114,13 +114,19 @@ class Pgen(_Plink):
             remedy = "Write it with `plink --make-bed`. A BED file of regions goes to --mask."
             raise InputError("not a binary file of PLINK 1.9 or 2.", remedy, file=self.name)
         if start.startswith(_BED_START):
-            expected = 3 + self.estimated_records * -(-len(self.samples) // 4)
-            if (size := self.path.stat().st_size) != expected:
-                raise self._mismatch(f"it has {size:,} bytes, not {expected:,}")
-            return
+            return self._check_rows()
         variants, samples = (int.from_bytes(x, "little") for x in (start[3:7], start[7:]))
         if (variants, samples) != (self.estimated_records, len(self.samples)):
             raise self._mismatch(f"it has {samples:,} and {variants:,}")
+
+    def _check_rows(self) -> None:
+        """Those of a .bed file, which does not state its shape. Each byte holds four calls."""
+        width, used = -(-len(self.samples) // 4), 2 * ((len(self.samples) - 1) % 4 + 1)
+        if (size := self.path.stat().st_size) != (expected := 3 + self.estimated_records * width):
+            raise self._mismatch(f"it has {size:,} bytes, not {expected:,}")
+        last_bytes = np.memmap(self.path, np.uint8, "r", 3)[width - 1 :: width][:1000]
+        if np.ptp(last_bytes.astype(int) >> used):
+            raise self._mismatch("it has calls of more samples")
 
 
 class Bed(Pgen):

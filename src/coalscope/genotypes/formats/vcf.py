@@ -15,11 +15,16 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import SIMULATION
 from coalscope.core.tables.cells import plain_name
 from coalscope.genotypes.formats import stacks
-from coalscope.genotypes.source import DEPTH, DETAILS, FAILED, FIELDS, PHASE_SET, READS
 from coalscope.genotypes.formats.text import open_text
 from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.source import (
+    DEPTH,
+    DETAILS,
+    FAILED,
+    FIELDS,
     LAST_ALLELE,
+    PHASE_SET,
+    READS,
     THIRD,
     UNKNOWN,
     Chooser,
@@ -110,7 +115,9 @@ class Vcf(Source):
             return [*map(plain_name, line.decode().rstrip().split("\t")[9:])]
         except UnicodeDecodeError as error:
             remedy = "Convert the file with `iconv -t UTF-8`."
-            raise InputError("a sample's name is not UTF-8 text.", remedy, file=self.name) from error
+            raise InputError(
+                "a sample's name is not UTF-8 text.", remedy, file=self.name
+            ) from error
 
     @cached_property
     def fields(self) -> frozenset[str]:
@@ -151,7 +158,9 @@ class Vcf(Source):
             return None
         name, position, id = (x.decode(errors="replace") for x in found.groups())
         # A chromosome that is yet to be sorted must not be cut.
-        return Place(offset, stacks.locus(name, id), 0 if self._header.needs_sorting else int(position))
+        return Place(
+            offset, stacks.locus(name, id), 0 if self._header.needs_sorting else int(position)
+        )
 
     def cohort_counts(self, records: int) -> IntArray:
         with open_text(self.path, self.name) as text:
@@ -176,7 +185,9 @@ class Vcf(Source):
                 text, most = np.frombuffer(lines, np.uint8), len(lines) // (count + 10) + 1
                 heads, positions = np.empty_like(text), np.empty(most, np.int64)
                 codes = np.empty((most, 2 * len(chosen)), np.int8)
-                doubts = np.empty((most, len(chosen) * (request.doubts or request.details)), np.int8)
+                doubts = np.empty(
+                    (most, len(chosen) * (request.doubts or request.details)), np.int8
+                )
                 details = np.empty((most, len(chosen) * request.details, DETAILS), np.int32)
                 n, size, read = _call_kernels.parse(
                     text, count, chosen, heads, positions, codes, doubts, details
@@ -203,7 +214,9 @@ class Vcf(Source):
         if request.ancestral and "AA=" in "".join(infos):
             stated[:] = [*map(stated_allele, (tag("AA", x) for x in infos), *alleles)]
         if "END=" in "".join(infos):
-            ends[:] = [*map(block_end, positions.tolist(), alleles[1], (tag("END", x) for x in infos))]
+            ends[:] = [
+                *map(block_end, positions.tolist(), alleles[1], (tag("END", x) for x in infos))
+            ]
         bases = np.fromiter(map(single_bases, *alleles), np.int64)
         passed = np.fromiter(map({".", "PASS"}.__contains__, cells[6::9]), bool)
         return Records(np.array(names, object), positions, codes, bases, stated, passed, ends)

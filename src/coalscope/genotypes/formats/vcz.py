@@ -15,10 +15,25 @@ from coalscope.genotypes.formats import stacks, vcf
 from coalscope.genotypes.formats.libraries import extra, reading
 from coalscope.genotypes.formats.matrices import slices
 from coalscope.genotypes.source import (
-    DETAILS, FIELDS, POLYPLOID, UNKNOWN, Chooser, Place, Records, Request, Source,
+    DETAILS,
+    FIELDS,
+    POLYPLOID,
+    UNKNOWN,
+    Chooser,
+    Place,
+    Records,
+    Request,
+    Source,
 )
 
-_NEEDED = ("call_genotype", "sample_id", "contig_id", "variant_contig", "variant_position", "variant_allele")
+_NEEDED = (
+    "call_genotype",
+    "sample_id",
+    "contig_id",
+    "variant_contig",
+    "variant_position",
+    "variant_allele",
+)
 _BLOCK_CALLS = 1 << 22  # read at once, if the chunks are smaller: each read has a fixed cost
 _METADATA = ".zarray", "zarr.json"  # of an array, in Zarr's versions 2 and 3
 
@@ -139,7 +154,9 @@ class Vcz(Source):
         for key in self.fields:
             values = _of_samples(arrays[f"call_{key}"], rows, columns)
             fields = {key: _strings(values).ravel() if key == "FT" else values}
-            vcf.from_fields(fields, doubts.ravel(), None if details is None else details.reshape(-1, DETAILS))
+            vcf.from_fields(
+                fields, doubts.ravel(), None if details is None else details.reshape(-1, DETAILS)
+            )
         return records._replace(doubts=doubts if request.doubts else None, details=details)
 
 
@@ -155,8 +172,13 @@ def _of_samples(array: Any, rows: slice, columns: IntArray) -> np.ndarray:
 def _codes(arrays: _Arrays, rows: slice, columns: IntArray) -> IntArray:
     from coalscope.genotypes.formats import _array_kernels
 
-    alleles, phased = _of_samples(arrays["call_genotype"], rows, columns), arrays["call_genotype_phased"]
-    phased = np.zeros(alleles.shape[:2], bool) if phased is None else _of_samples(phased, rows, columns)
+    alleles, phased = (
+        _of_samples(arrays["call_genotype"], rows, columns),
+        arrays["call_genotype_phased"],
+    )
+    phased = (
+        np.zeros(alleles.shape[:2], bool) if phased is None else _of_samples(phased, rows, columns)
+    )
     pairs = alleles[..., :2] if alleles.shape[2] > 1 else np.insert(alleles, 1, -2, axis=2)
     codes = np.empty(pairs.shape, np.int8)
     _array_kernels.encode(pairs.ravel(), phased.ravel(), codes.ravel())
@@ -168,4 +190,6 @@ def _codes(arrays: _Arrays, rows: slice, columns: IntArray) -> IntArray:
 def _passed(arrays: _Arrays, rows: slice) -> BoolArray:
     if arrays["variant_filter"] is None:
         return np.ones(rows.stop - rows.start, bool)
-    return ~arrays["variant_filter"][rows][:, _strings(arrays["filter_id"][:]) != "PASS"].any(axis=1)
+    return ~arrays["variant_filter"][rows][:, _strings(arrays["filter_id"][:]) != "PASS"].any(
+        axis=1
+    )

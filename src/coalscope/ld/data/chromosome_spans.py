@@ -10,7 +10,8 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.genome.chromosomes import chromosome_key
-from coalscope.genotypes.sites import Sites, out_of_order
+from coalscope.genotypes.sites import Sites
+from coalscope.genotypes.streams import out_of_order
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from coalscope.genotypes.counts import Counts
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.sites import SiteReader, Sites, bundled
+from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.genotypes.streams import bundled
 from coalscope.ld.data.block_sums import BlockSums, Unfinished
 from coalscope.ld.data.checks import FLAT, MIXED_PLOIDY, UNMAPPED
 from coalscope.ld.data.chromosome_spans import Extent

@@ -18,7 +18,7 @@ from coalscope.genome import projection, spectrum_files
 from coalscope.genome.spectrum import Spectrum, fold
 from coalscope.genotypes.quality import kinship
 from coalscope.genotypes.quality.frequency_filters import Filter
-from coalscope.genotypes.sites import out_of_order
+from coalscope.genotypes.streams import out_of_order
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import CALLS, Kinds, Tables, Tallies
 

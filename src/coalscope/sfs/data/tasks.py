@@ -17,8 +17,9 @@ from coalscope.genotypes.counts import Counts, between_people, within_people
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.sites import Sites, bundled
+from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.source import THIRD, UNKNOWN
+from coalscope.genotypes.streams import bundled
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tables, Tallies
 
