@@ -255,7 +255,7 @@ def _present(source: Source, asked: list[str]) -> list[str]:
         raise InputError("it has no samples.", "Use a file of genotypes.", file=source.name)
     if len(known := set(present)) < len(present):
         twice = listing(name for name, times in Counter(present).items() if times > 1)
-        remedy = "Give each sample its own name, as with `bcftools reheader --samples`."
+        remedy = "Give each its own name; in a VCF, with `bcftools reheader --samples`."
         raise InputError(f"it has more than one sample named {twice}.", remedy, file=source.name)
     absent = [name for name in dict.fromkeys(asked) if name not in known]
     if absent and not source.is_alignment:

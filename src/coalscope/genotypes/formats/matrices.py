@@ -179,7 +179,8 @@ def _columns(table: Table, numbers: dict[str, tuple[int, str]]) -> list[np.ndarr
         stated[:] = [*map(vcf.stated_allele, (vcf.tag("AA", x) for x in cells["info"]), *alleles)]
     if "filter" in table:
         passed[:] = [x in (".", "PASS") for x in cells["filter"]]
-    cm = table.numbers("cM", is_small=True) if "cM" in table else np.zeros(count)
+    has_map = not {"0", "NA", "."}.issuperset(cells.get("cM", ()))
+    cm = table.numbers("cM", is_small=True) if has_map else np.zeros(count)
     bases = np.fromiter(map(_single_bases, *alleles), np.int64)
     return [chromosomes, positions.astype(np.int64), bases, stated, passed, cm]
 

@@ -72,7 +72,7 @@ class Pgen(_Plink):
             "Its columns should be: FID, IID, father, mother, sex and phenotype.",
             is_ragged=True,
         )
-        return sample_names(table.text("family" if "family" in table else "id"), table.text("id"))
+        return sample_names(table.columns.get("family", table.columns["id"]), table.text("id"))
 
     @cached_property
     def _allele_offsets(self) -> IntArray | None:
