@@ -1,15 +1,18 @@
-"""Two-locus sums from a VCF, beside moments."""
+"""Two-locus sums from each format, beside moments."""
 
 import compileall
 import gzip
 import shutil
+from functools import partial
 
+import bed_reader
 import cyvcf2
 import moments.LD
 import numpy as np
+from bio2zarr import plink
 
 import coalscope
-from benchmarks import OUTSIDE, Timing, command, once, warm
+from benchmarks import OUTSIDE, Timing, command, once, scaling, untuned, warm
 from coalscope import ld
 from coalscope.ld.models.basis import DEFAULT_BINS
 from verification import ld_coverage, regions
@@ -30,6 +33,26 @@ def beside_moments(vcf, table, genetic_map, populations, bins):
     ours = ld.stats(vcf, samples=table, map=genetic_map, populations=populations, bins=bins)
     sums = ours.sums.sum(axis=0)
     return seconds, ours.pairs.sum(), np.abs(sums - theirs["sums"][:-1]).max() / sums.max()
+
+
+def as_matrices(vcf, folder):
+    """A VCF without missing calls as PLINK's files and as VCF Zarr, by other projects' writers."""
+    reader = cyvcf2.VCF(vcf)
+    rows = [
+        (x.CHROM, x.POS, x.ALT[0], x.REF, x.genotype.array()[:, :2].sum(axis=1, dtype=np.int8))
+        for x in reader
+    ]
+    *columns, copies = zip(*rows)
+    variants = dict(zip(("chromosome", "bp_position", "allele_1", "allele_2"), columns))
+    bed, store = folder / "calls.bed", folder / "calls.vcz"
+    bed_reader.to_bed(bed, np.array(copies).T, {"iid": reader.samples, **variants})
+    shutil.rmtree(store, ignore_errors=True)
+    plink.convert(folder / "calls", store)
+    return {"PLINK": bed, "VCF Zarr": store}
+
+
+def reading_alone(vcf):
+    return warm(lambda: sum(len(record.genotype.array()) for record in cyvcf2.VCF(vcf)), 3)
 
 
 def megabase(folder):
@@ -54,14 +77,33 @@ def thousand_genomes(folder):
         folder / "slice.vcf", table, genetic_map, populations, DEFAULT_BINS
     )
 
-    def sums():
-        return ld.stats(vcf, samples=table, map=genetic_map, populations=populations, jobs=1)
+    def sums(calls=vcf):
+        return ld.stats(calls, samples=table, map=genetic_map, populations=populations, jobs=1)
 
     ours, job = warm(sums, 3), "LD sums, 3 Mb of 1000 Genomes, 3 x 100"
     scaled = theirs * sums().pairs.sum() / pairs
-    yield Timing(job, ours, "1,000x", "moments", scaled, f"peer scaled up from {pairs:,} pairs")
-    floor = warm(lambda: sum(len(record.genotype.array()) for record in cyvcf2.VCF(vcf)), 3)
-    yield Timing("The same", ours, "0.67x", "cyvcf2's genotype.array() alone", floor)
+    yield Timing(job, ours, "3,000x", "moments", scaled, f"peer scaled up from {pairs:,} pairs")
+    yield Timing("The same", ours, "0.67x", "cyvcf2's genotype.array() alone", reading_alone(vcf))
+    for name, calls in as_matrices(vcf, folder).items():
+        yield Timing(
+            f"The same from {name}", warm(partial(sums, calls), 3), "10,000x", "moments", scaled
+        )
+
+
+def with_depths(folder):
+    vcf, table = untuned.gatk_vcf(folder, "deep", 3, 100, 1, 15_000, 0.05)
+    ours = warm(lambda: ld.stats(vcf, samples=table, rate=1e-8, jobs=1), 3)
+    job = "LD sums, 3 Mb with AD, DP, GQ and PL, 3 x 100, 5% missing"
+    return Timing(job, ours, "0.8x", "cyvcf2's genotype.array() alone", reading_alone(vcf))
+
+
+def like_a_human(folder, megabases=4):
+    vcf, _, table = scaling.genotypes(folder, megabases, 5, 500, scaling.HUMAN_SITES_PER_MB)
+    for name, calls in as_matrices(vcf, folder).items():
+        seconds = warm(partial(ld.stats, calls, samples=table, rate=scaling.HUMAN_RATE, jobs=1))
+        hours = seconds * scaling.HUMAN_MB / megabases / 3600
+        job = f"LD sums, {megabases} Mb like a human's, 5 x 500, from {name}"
+        yield Timing(job, seconds, "1 core-hour", remark=f"{hours:.1f} core-hours for a genome")
 
 
 def fifty_megabases(folder):
@@ -91,4 +133,6 @@ def run(folder):
     yield megabase(folder)
     if OUTSIDE.is_dir():
         yield from thousand_genomes(folder)
+    yield with_depths(folder)
+    yield from like_a_human(folder)
     yield from fifty_megabases(folder)
