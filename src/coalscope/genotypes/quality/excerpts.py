@@ -1,0 +1,51 @@
+"""The sites that the quality check reads: all of a small input, or runs throughout a large one."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from coalscope.core.arrays import IntArray
+from coalscope.genotypes import partitions
+from coalscope.genotypes.sites import Sites
+from coalscope.genotypes.source import Source
+from coalscope.genotypes.sources import SiteChoice
+
+Members = Mapping[str, Sequence[str]]
+
+_MOST_CALLS, _MOST_RECORDS, _FEWEST_RECORDS = 16_000_000, 300_000, 16_000
+_PLACES = 128
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Batches of sites in the sources' order, after --region, --keep and --mask. None is empty."""
+
+    batches: Sequence[Sites]
+    columns: Sequence[IntArray]  # for each batch: the members' places, in order, among its samples
+    source_numbers: Sequence[int]  # for each batch
+    is_whole: bool
+    dropped: Counter[str]  # records, by reason
+
+
+def read_excerpt(
+    sources: Sequence[Source],
+    members: Members,
+    choice: SiteChoice,
+    *,
+    depths: bool = False,
+    most_records: int = _MOST_RECORDS,
+) -> Excerpt:
+    """It depends on these arguments alone, so every part of a run reads the same."""
+    samples = [x for found in members.values() for x in found]
+    records = min(max(_MOST_CALLS // len(samples), _FEWEST_RECORDS), most_records)
+    chosen = partitions.spread(sources, choice.region, records=records, places=_PLACES)
+    batches, columns, numbers, dropped = [], [], [], Counter[str]()
+    for partition in chosen:
+        reader = partition.open(samples, depths=depths)
+        for sites in (choice.among(x, dropped) for x in reader):
+            if len(sites.positions):
+                batches.append(sites)
+                columns.append(reader.columns)
+                numbers.append(partition.number)
+        dropped += reader.dropped
+    return Excerpt(batches, columns, numbers, all(x.is_whole for x in chosen), dropped)

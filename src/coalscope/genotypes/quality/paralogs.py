@@ -1,0 +1,56 @@
+"""Collapsed paralogs: copies that were mapped to one place, so that everyone seems heterozygous."""
+
+import math
+
+import numpy as np
+
+from coalscope.core.arrays import BoolArray
+from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genotypes.quality import _kernels
+from coalscope.genotypes.quality.dosages import FALSE_ALARMS, Dosages, is_clear, spans_of
+
+_CUTOFFS = 0.05 * 0.5 ** np.arange(32)[::-1]
+# A stretch is at least so many marked sites, each within so many sites and bases of the last.
+_FEWEST_MARKED, _GAP_SITES, _GAP_BP = 3, 5, 1000
+
+Stretches = dict[str, list[tuple[int, int]]]
+
+
+def find(dosages: Dosages) -> tuple[float, BoolArray]:
+    """The P-value at or under which a site is a paralog, or 0 if none is; and those sites.
+
+    At that cutoff a site is as likely to be a paralog as not. It is used only if such sites are
+    clearly too many, or turn up in more blocks than chance would put them in.
+    """
+    counts = _kernels.completed(dosages.pooled, people := len(dosages.samples))
+    p_values, copies = _kernels.excess_p_values(counts), counts[1] + 2 * counts[2]
+    levels = _kernels.attained_levels(people, _CUTOFFS)
+    expected = np.bincount(copies, minlength=len(levels)) @ levels
+    seen = np.sort(p_values[p_values < 1]).searchsorted(_CUTOFFS, "right")
+    best = np.argmax(seen - 2 * expected)
+    is_marked = p_values <= _CUTOFFS[best]
+
+    # Linked sites err together, so each block counts once, and one genealogy is one block.
+    lowest = np.sort(np.minimum.reduceat(p_values, dosages.blocks[:, 0]))
+    hits = lowest[: None if dosages.has_many_genealogies else 1].searchsorted(_CUTOFFS, "right")
+    chance = min(mean**k / math.factorial(k) for mean, k in zip(expected, hits))
+    excess = dosages.by_block(is_marked - 2 * levels[copies, best])
+    is_found = chance < FALSE_ALARMS / len(_CUTOFFS) or (
+        dosages.has_many_genealogies and is_clear(excess, len(_CUTOFFS))
+    )
+    return float(_CUTOFFS[best]) * is_found, is_marked & is_found
+
+
+def stretches(dosages: Dosages, is_marked: BoolArray) -> Stretches:
+    """Runs of marked sites. The sites between them lie in the same paralog."""
+    sites, found = np.flatnonzero(is_marked), Stretches()
+    positions, chromosomes = dosages.positions[sites], dosages.chromosomes[sites]
+    is_break = (np.diff(sites) > _GAP_SITES) | (np.diff(positions) > _GAP_BP)
+    runs = spans_of(np.r_[0, np.cumsum(is_break | (np.diff(chromosomes) != 0))])
+    keys = [*map(chromosome_key, dosages.names)]
+    if len(set(keys)) < len(keys):  # a position in one replicate says nothing of the others
+        return found
+    for start, stop in runs[np.diff(runs)[:, 0] >= _FEWEST_MARKED]:
+        ends = int(np.floor(positions[start])), int(np.ceil(positions[stop - 1]))
+        found.setdefault(keys[chromosomes[start]], []).append(ends)
+    return found

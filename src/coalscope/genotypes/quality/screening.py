@@ -1,0 +1,196 @@
+"""The quality check that every command runs on genotypes. Importing it loads numba."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from coalscope.core.arrays import BoolArray
+from coalscope.core.errors import InputError, listing
+from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genotypes.quality import (
+    faults,
+    outliers,
+    paralogs,
+    rare_alleles,
+    relatives,
+    sex_chromosomes,
+    structure,
+)
+from coalscope.genotypes.quality.dosages import FEWEST_PEOPLE, Dosages
+from coalscope.genotypes.quality.excerpts import Excerpt, Members, read_excerpt
+from coalscope.genotypes.quality.findings import (
+    PARALOG,
+    FrequencyFilter,
+    Population,
+    Screening,
+    SiteRule,
+)
+from coalscope.genotypes.quality.overview import overview_of
+from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.source import Source
+from coalscope.genotypes.sources import SiteChoice
+
+_ROUNDS = 4  # a gross outlier can hide a milder one
+_COHORT_RECORDS = 10_000
+
+
+def screen(
+    sources: Sequence[Source],
+    members: Members,
+    choice: SiteChoice,
+    *,
+    keep_all: bool = False,
+    overview: bool = False,
+    excerpt: Excerpt | None = None,
+) -> Screening:
+    """Find the samples and sites to leave out, and any fault that no method can allow for.
+
+    `members` names each population's samples. With `keep_all`, nothing is left out and nothing is
+    a fault, but inbreeding, structure and a lack of rare alleles are still measured. `overview`
+    adds the data for figures. An `excerpt` that was already read is not read again.
+    """
+    excerpt = excerpt or read_excerpt(sources, members, choice, depths=overview)
+    if not excerpt.batches:
+        return Screening(is_whole=excerpt.is_whole)
+    seen = Dosages.of(excerpt, members)
+    found, kept = (Screening(), seen) if keep_all else _cleaned(seen, excerpt.is_whole)
+    populations = {name: structure.population(kept, a) for a, name, _ in kept.populations(2)}
+    lack = None if found.faults else _frequency_filter(sources, excerpt, seen, kept)
+    return replace(
+        found,
+        warnings=[
+            *found.warnings,
+            *_about_structure(populations),
+            *_about_rare_alleles(lack, kept),
+        ],
+        populations=dict.fromkeys(members, Population()) | populations,
+        frequency_filter=lack,
+        sites_seen=len(seen),
+        is_whole=excerpt.is_whole,
+        overview=overview_of(excerpt, seen, found) if overview else None,
+    )
+
+
+def _cleaned(seen: Dosages, is_whole: bool) -> tuple[Screening, Dosages]:
+    """What to leave out, and what is then left. Each step relies on those before it."""
+    if fault := faults.without_reference_calls(seen):
+        return Screening(faults=[fault]), seen
+    chromosomes, warnings = _odd_chromosomes(seen, is_whole)
+    reasons = np.array([chromosomes.get(chromosome_key(x), "") for x in seen.names])
+    is_odd: BoolArray = (reasons != "")[seen.chromosomes]
+    dropped, autosomes = Counter(reasons[seen.chromosomes[is_odd]].tolist()), seen.at(~is_odd)
+    checks = faults.merged_cohorts, faults.pruned, faults.polyploid
+    if found := [fault for check in checks if (fault := check(autosomes))]:
+        return Screening(faults=found), seen
+
+    p_value, is_paralog = paralogs.find(autosomes)
+    samples, about_samples = _odd_samples(kept := autosomes.at(~is_paralog))
+    if samples:  # the rule for paralogs will meet only the samples that are kept
+        p_value, is_paralog = paralogs.find(autosomes := autosomes.without(samples))
+        kept = autosomes.at(~is_paralog)
+    stretches = paralogs.stretches(autosomes, is_paralog) if is_whole and p_value else {}
+    rule = SiteRule(chromosomes, stretches, p_value)
+    dropped[PARALOG] = int((is_paralog | autosomes.in_stretches(rule)).sum())
+    warnings += about_samples
+    return Screening(
+        samples_left_out=samples, rule=rule, warnings=warnings, sites_left_out=dict(+dropped)
+    ), kept
+
+
+def _odd_chromosomes(seen: Dosages, is_whole: bool) -> tuple[dict[str, str], list[str]]:
+    """Sex chromosomes and organelles, unless there is nothing else; and warnings."""
+    names = {chromosome_key(name): name for name in seen.names}
+    found = sex_chromosomes.by_calls(seen) | sex_chromosomes.by_name(names)
+    if not (present := [name for key, name in names.items() if key in found]):
+        return {} if is_whole else found, []
+    if len(present) == len(names):
+        warning = (
+            f"All the sites are on {listing(present)}, which is no autosome. Sizes will be those "
+            "of its own copies, and samples with one copy may seem inbred."
+        )
+        return {}, [warning]
+    # An excerpt may miss a small chromosome, which is then known by its name alone.
+    found = {key: why for key, why in found.items() if key in names or not is_whole}
+    return found, [f"Left out {listing(present)}: not inherited as an autosome is."]
+
+
+def _odd_samples(dosages: Dosages) -> tuple[dict[str, str], list[str]]:
+    """The samples to leave out, each with its reason; and warnings."""
+    if len(dosages.samples) < FEWEST_PEOPLE or not dosages.has_many_genealogies:
+        return {}, []
+    found, warnings = dict[str, str](), None
+    for _ in range(_ROUNDS):
+        before = len(found)
+        found |= (gone := outliers.strangers(dosages))
+        dosages = dosages.without(gone)
+        if warnings is None:
+            gone, warnings = relatives.relatives(dosages)
+            found |= gone
+            dosages = dosages.without(gone)
+        for check in structure.migrants, outliers.with_too_many_singletons:
+            found |= (gone := check(dosages))
+            dosages = dosages.without(gone)
+        if len(found) == before:
+            break
+    return found, warnings or []
+
+
+def _frequency_filter(
+    sources: Sequence[Source], excerpt: Excerpt, seen: Dosages, kept: Dosages
+) -> FrequencyFilter | None:
+    """A filter on a whole cohort hides in the sampling noise of a few of its members. So look at
+    the cohort that the file's tags count, then at all the file's samples, then at those kept.
+    """
+    source = sources[0]
+    has_others = len(source.samples) > len(seen.samples)
+    found = rare_alleles.in_tags(source, len(source.samples))
+    if not found and has_others:
+        found = _among_everyone(sources)
+    elif not found and len(kept.samples) < len(seen.samples):
+        found = rare_alleles.in_calls(seen)
+        found = found if found and found.has_floor else None
+    return found or rare_alleles.in_calls(
+        kept, 0 if has_others else excerpt.dropped["not variable"]
+    )
+
+
+def _among_everyone(sources: Sequence[Source]) -> FrequencyFilter | None:
+    everyone = {"all": sources[0].samples}
+    try:
+        first = next(iter(SiteReader(sources[0], None, None)), None)
+        if first is None or rare_alleles.has_many_singletons(first):
+            return None
+        choice = SiteChoice(None, None, None)
+        excerpt = read_excerpt(sources[:1], everyone, choice, most_records=_COHORT_RECORDS)
+    except InputError:  # about samples or sites that were not chosen
+        return None
+    found = rare_alleles.in_calls(Dosages.of(excerpt, everyone))
+    return found if found and found.has_floor else None
+
+
+def _about_structure(populations: dict[str, Population]) -> Iterator[str]:
+    for name, found in populations.items():
+        if found.structure:
+            yield (
+                f"The samples of {name} form several groups or families "
+                f"(F_ST = {found.structure:.2f}). "
+                "A model of one population takes that for a decline in size. See the groups with "
+                "`coalscope check`, and name them in the sample table."
+            )
+
+
+def _about_rare_alleles(found: FrequencyFilter | None, kept: Dosages) -> Iterator[str]:
+    if found and found.has_floor:
+        yield (
+            f"Alleles rarer than {found.frequency:.2g} are missing, as after a frequency filter "
+            "or on a SNP array."
+        )
+    elif found:
+        yield "Rare alleles are scarce, as on a SNP array or in samples from a filtered cohort."
+    elif rare_alleles.is_like_array(kept):
+        yield (
+            "The sites are far apart and rare alleles are few. After a severe bottleneck that is "
+            "natural. If these are a SNP array's sites, estimates that need rare alleles are wrong."
+        )
