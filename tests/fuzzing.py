@@ -179,6 +179,12 @@ FILES = {
     "angsd.sfs": (spectrum, "900.5 50.25 20.5 10.0 190.5\n1800.5 40.25 10.5 5.0 0.5\n"),
     "x_DAFpop0.obs": (spectrum, "1 observations\nd0_0\td0_1\td0_2\td0_3\n900\t50\t20\t1\n"),
     "counts.tsv": (spectrum, "derived\tsites\n1\t50\n2\t20\n3\t10\n"),
+    "minor.tsv": (spectrum, "MAC\tsites\n1\t2000\n2\t999\n3\t800\n4\t700\n5\t340\n"),
+    "x.blueprint": (spectrum, "nseq: 6 # n\nwhether_folded: true\nSFS: 53 25 10\n"),
+    "x_MSFS.obs": (spectrum, "1 observations. No. of demes\n1\t3\n9 5 2 0\n"),
+    "joint.obs": (joint_spectrum, "\td0_0\td0_1\nd1_0\t0\t3\nd1_1\t1\t4\n"),
+    "winsfs.sfs": (joint_spectrum, "#SHAPE=<2/3>\nnan 4 1 2 5 0\n"),
+    "pyrho.rmap": (genetic_map, "0\t100\t1e-8\n100\t250\t2e-8\n300\t900\t0\n"),
     "locus.fasta": (
         alignment,
         ">a cod\nACGT\nAC-A\n>b\nACCT\nACNA\n>c\nTCCT\nRCGA\n>d\ntcgtacga\n",
