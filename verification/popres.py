@@ -16,7 +16,7 @@ def stats():
 
 def by_countries(stats):
     """For each pair of countries: its distance, pairs of samples, and segments by length."""
-    places, edges = geography.survey(stats.coordinates, True), stats.length_edges_cm
+    places, edges = geography.pairs_of(stats.coordinates, True), stats.length_edges_cm
     links, link = np.arange(len(places.links) + 1), places.locate(stats.ends)[0]
     counts = np.histogram2d(link, stats.length_cm, [links, edges])[0]
     apart = places.links[:, 0] != places.links[:, 1]

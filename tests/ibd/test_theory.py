@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from coalscope import InputError, ibd
 from coalscope.ibd.calling import error_model
-from coalscope.ibd.fitting import geography, preparation
-from coalscope.ibd.fitting.likelihood import SharingProblem
+from coalscope.ibd.fitting import geography, preparation, starting_values
 from coalscope.ibd.models import catalogue, theory
 from coalscope.inference.problem import linearise
 from tests.helpers import DATA
@@ -64,7 +63,7 @@ def test_pairs_are_all_counted_at_their_distances(seed, count, geographic):
     rng = np.random.default_rng(seed)
     coordinates = rng.uniform([-80, -180], [80, 180], (count, 2))[rng.integers(count, size=count)]
     ends = np.array(list(it.combinations(range(count), 2)), np.int32)
-    found = geography.survey(coordinates, geographic)
+    found = geography.pairs_of(coordinates, geographic)
     link, row = found.locate(ends)
     exact = slow.all_distances(coordinates, geographic)
     # Near the antipodes a chord says little of the arc, so compare chords there.
@@ -81,7 +80,7 @@ def test_pairs_counted_by_clumps_are_all_there_near_their_distances(monkeypatch,
     rng = np.random.default_rng(1)
     towns = 1000 * rng.random((12, 2)).repeat(60, axis=0) + rng.normal(size=(720, 2))
     xy, ends = towns[rng.integers(720, size=800)], np.transpose(np.triu_indices(800, 1))
-    found = geography.survey(xy, False, directional=directional)
+    found = geography.pairs_of(xy, False, directional=directional)
     link, row = found.locate(ends.astype(np.int32))
     counted = np.zeros_like(found.pairs)
     np.add.at(counted, (link, row), 1)
@@ -133,7 +132,7 @@ def test_dispersal_along_the_major_axis_is_that_of_a_larger_sigma():
 def test_mirror_images_add_up_to_diffusion_in_a_rectangle(variance):
     size = np.array([40.0, 30])
     xy = np.random.default_rng(1).random((25, 2)) * size
-    found = geography.with_coasts(geography.survey(xy, False), xy, size)
+    found = geography.with_coasts(geography.pairs_of(xy, False), xy, size)
     ends = np.array(list(it.combinations(range(25), 2)))
     direct = theory.coalescence(np.square(slow.all_distances(xy, False)), np.array([variance]), 0.5)
     mirrored = [slow.reflected(*xy[x], size, variance) for x in ends] - direct[:, 0]
@@ -145,10 +144,11 @@ def test_mirror_images_add_up_to_diffusion_in_a_rectangle(variance):
 @pytest.mark.parametrize("errors", ["none", "fastibd"])
 def test_the_power_laws_exact_slopes_match_finite_differences(errors):
     stats = ibd.simulate(ibd.PowerLaw(sigma=5, density=0.3), samples=25, seed=1).stats()
-    data = preparation.prepare(stats, screen=False, directional=False, habitat=None)[0]
-    family = catalogue.family("power", catalogue.Guess(sigma=4, density=0.2), {})
-    problem = SharingProblem.of(data, error_model.caller(errors, 1, 1500, 2), family, "places")
-    point = family.space.start + 0.3
-    rates, slopes = linearise(lambda x: problem.rates(x).ravel(), family.space, point, 1e-7)
-    found = problem._relative_slopes(family.space, point)[1]
+    data = preparation.prepare(stats, screen=False, directional=False, habitat=None)
+    caller = error_model.caller(errors, 1, 1500, 2)
+    sharing = starting_values.first_fit(data, caller, "places", 0)[0].sharing
+    space = catalogue.MODELS["power"].space(catalogue.Guess(sigma=4, density=0.2))
+    point = space.start + 0.3
+    rates, slopes = linearise(lambda x: sharing.at(x).rates.ravel(), space, point, 1e-7)
+    found = sharing.log_slopes(space, point).reshape(slopes.shape)
     assert found == pytest.approx(slopes / rates, rel=1e-4, abs=1e-5)

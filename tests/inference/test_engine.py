@@ -6,7 +6,7 @@ from scipy import optimize as scipy_optimize
 from scipy import stats
 
 from coalscope import InputError
-from coalscope.inference import optimise, uncertainty
+from coalscope.inference import optimise
 from coalscope.inference.problem import (
     Infeasible,
     Peaks,
@@ -121,14 +121,6 @@ def test_simulation_corrects_a_likelihood_that_is_too_confident():
     problem = Overdispersed(lambda a: a, np.array([1.0]))
     found = fit(problem, [plain("a")], replicates=20_000)["parameters"]["a"]
     assert (found.lower, found.upper) == pytest.approx((1 - 3.92, 1 + 3.92), abs=0.08)
-
-
-@given(st.integers(0, 10**6))
-def test_the_widest_covariance_is_at_least_each_of_them(seed):
-    information, *others = (x @ x.T for x in np.random.default_rng(seed).normal(size=(3, 3, 5)))
-    found = uncertainty.widest(information, others)
-    for covariance in (np.linalg.inv(information), *others):
-        assert np.linalg.eigvalsh(found - covariance).min() > -1e-8
 
 
 @pytest.mark.parametrize(

@@ -93,3 +93,18 @@ def one_generation(chromosome_cm, size, rng):
     ]
     runs = it.groupby(zip(*sources))
     return [len(list(run)) / 10 for (a, b), run in runs if a == b]
+
+
+def noise_of_cells(ends, cell, observed, expected):
+    """The covariance of cells' totals from every two pairs that share a sample, and the variance
+    from each pair alone. Each pair lies in one cell.
+    """
+    seen, due = np.bincount(cell, observed), np.bincount(cell, expected)
+    shares = expected / due[cell]
+    terms = observed - shares * seen[cell]
+    products, overlap = np.zeros((2, len(due), len(due)))
+    for p, q in it.product(range(len(ends)), repeat=2):
+        if set(ends[p]) & set(ends[q]):
+            products[cell[p], cell[q]] += terms[p] * terms[q]
+            overlap[cell[p], cell[q]] += shares[p] * shares[q]
+    return products / (1 - overlap), np.bincount(cell, terms**2)

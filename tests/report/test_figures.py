@@ -11,8 +11,8 @@ from matplotlib import font_manager, image, pyplot
 from matplotlib.figure import Figure
 
 from coalscope import InputError, api, ibd, ld, sfs
-from coalscope.ibd.fitting import pooling
-from coalscope.ibd.plots import likelihood_contours
+from coalscope.ibd.results import likelihood_surface
+from coalscope.ibd.results.pooled import SampleGrid
 from coalscope.plotting import figures
 from tests.helpers import exact_means
 from tests.report.pages import AWKWARD, svg_texts
@@ -102,7 +102,7 @@ def test_each_statistic_keeps_its_own_values():
 )
 def test_the_pooled_surface_follows_the_exact_profile_likelihood(ibd_stats, options):
     result = ibd.fit(ibd_stats, **options)
-    found, age = likelihood_contours.compute(result), result.diagnosis.ages["50"]
+    found, age = likelihood_surface.compute(result), result.diagnosis.ages["50"]
     assert found.fall[10, 10] == 0 == found.fall.min()
     held = {name: x for name, x in result.values.items() if name.startswith("stretch")}
     for cell in ((10, 1), (19, 10), (2, 18)):
@@ -123,7 +123,7 @@ def test_the_pooled_surface_follows_the_exact_profile_likelihood(ibd_stats, opti
 def test_the_ages_drawn_have_the_percentiles_that_the_fit_reports(ibd_result):
     pooled = ibd_result.pooled
     t, widths = np.array(pooled.times), np.array(pooled.widths)
-    shares = sum(pooled.ages(ibd_result.course(t)).values())
+    shares = sum(pooled.ages(ibd_result.history_at(t)).values())
     shares = shares * widths / t / np.log(10)
     assert shares.sum() == pytest.approx(1)
     for percent, age in ibd_result.diagnosis.ages.items():
@@ -212,7 +212,7 @@ def test_singleton_tail_contours_hold_their_share_of_the_simulations(comparison)
 
 
 def test_the_map_runs_across_the_date_line():
-    grid = pooling.SampleGrid.of(np.array([[-17, 178.0], [-18, -179], [-16, 179]]), True)
+    grid = SampleGrid.of(np.array([[-17, 178.0], [-18, -179], [-16, 179]]), True)
     assert np.ptp(grid.centres()[0]) == pytest.approx(3)
 
 

@@ -156,10 +156,10 @@ def test_a_wrong_model_is_doubted_and_a_right_one_is_not(ld_stats, ld_result):
 def test_a_wrong_history_of_density_is_doubted(ibd_stats, ibd_result):
     assert (
         "misses the segments' lengths"
-        in told(ibd.fit(ibd_stats, fix={"beta": 1})).account.doubts[0]
+        in told(ibd.fit(ibd_stats, fix={"beta": 1})).account.doubts[1]
     )
     assert not any("misses" in doubt for doubt in told(ibd_result).account.doubts)
-    totals = ibd_result.pooled.totals(ibd_result.course(np.array(ibd_result.pooled.times)))
+    totals = ibd_result.pooled.totals(ibd_result.history_at(np.array(ibd_result.pooled.times)))
     assert sum(totals.values()) == pytest.approx(ibd_result.segments, rel=0.005)
 
 

@@ -46,6 +46,15 @@ class _Completed(click.types.StringParamType):
         return found
 
 
+class Listed(click.Option):
+    """An option whose help has `{choices}` in place of the names that it completes."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        record = super().get_help_record(ctx)
+        assert record is not None and isinstance(self.type, _Completed)
+        return record[0], record[1].replace("{choices}", ", ".join(words(self.type._choices)))
+
+
 def words(choices: str | tuple[str, ...]) -> Iterable[str]:
     return pkgutil.resolve_name(choices) if isinstance(choices, str) else choices
 

@@ -5,13 +5,14 @@ from typing import Any
 import click
 
 import coalscope
-from coalscope.cli import common
+from coalscope.cli import common, completion
 from coalscope.cli.common import NUMBERS, Columns, reporting, saved
 
 _model = click.option(
     "--model",
+    cls=completion.Listed,
     metavar="NAME|FILE.py:NAME",
-    help="power, constant, power-sum, exponential, epochs, or a function.  [default: power]",
+    help="{choices}, or a function.  [default: power]",
 )
 _chromosomes = click.option("--chromosomes", metavar="FILE", help="A table of chrom and length_cm.")
 _errors = click.option(

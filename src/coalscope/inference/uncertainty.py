@@ -1,6 +1,5 @@
 """95% intervals from a covariance, from bootstrap refits, or from the profile likelihood."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,35 +84,6 @@ def spread(method: str, problem: Problem, space: Space, optimum: Optimum) -> Spr
         return Spread(invert(optimum.quadratic.information))
     scores = problem.score_spread(space, optimum.point)
     return scores._replace(covariance=sandwich(optimum.quadratic.information, scores.covariance))
-
-
-def among_neighbours(shifts: FloatArray, centres: FloatArray) -> float:
-    """The variance that a jackknife misses where units at these positions depend on those nearby.
-
-    Products of shifts count by a Gaussian kernel some 0.6 of the units' radius wide. That leaves
-    fewer degrees of freedom (Satterthwaite's), which the variance makes up for.
-    """
-    from scipy.special import stdtrit
-
-    units = len(shifts)
-    squares = ((centres[:, None] - centres) ** 2).sum(axis=2)
-    centring = np.eye(units) - 1 / units
-    form = centring @ np.exp(-squares / (0.6**2 * squares.mean())) @ centring
-    few, many = stdtrit([form.trace() ** 2 / (form**2).sum(), units - 1], 1 - _TAIL)
-    excess = form * (units - 1) / form.trace() * (few / many) ** 2 - centring
-    return max(float(shifts @ excess @ shifts), 0.0)
-
-
-def widest(information: FloatArray, covariances: Iterable[FloatArray]) -> FloatArray:
-    """A covariance that is, in every direction, at least Fisher's and each of `covariances`."""
-    eigenvalues, vectors = np.linalg.eigh(information)
-    root = vectors * np.sqrt(np.maximum(eigenvalues, 0))
-    fisher = invert(information)
-    found = root.T @ fisher @ root  # in these coordinates Fisher's is the identity
-    for covariance in covariances:
-        excess, directions = np.linalg.eigh(root.T @ covariance @ root - found)
-        found = found + (directions * np.maximum(excess, 0)) @ directions.T
-    return fisher @ root @ found @ root.T @ fisher
 
 
 def wald(point: FloatArray, spread: Spread) -> Intervals:

@@ -6,6 +6,7 @@ from pathlib import PurePath
 import numpy as np
 
 from coalscope.core.text import counted, joined, rounded
+from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.results import Result
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
@@ -14,10 +15,6 @@ from coalscope.report.citations import GODAMBE, RALPH_COOP, RINGBAUER
 _OVERDISPERSED = 2.0
 _MEANINGS = {
     "sigma": "spread of offspring round their parents, along one axis",
-    "density": "effective density",
-    "beta": "above 0, density rose toward the present",
-    "growth": "rate of growth in density",
-    "growth_start": "when growth began",
     "sigma_past": "sigma before the change",
     "sigma_change": "when sigma changed",
     "stretch_ew": "log ratio of sigma east-west to north-south",
@@ -25,19 +22,12 @@ _MEANINGS = {
     "density_at_median_age": "density when the typical segment's ancestor lived",
     "neighbourhood_size": "4π density sigma², at that time",
 }
-_HISTORIES = {
-    "constant": "a constant density",
-    "power": "a density that follows a power of time",
-    "power-sum": "a density whose inverse is the sum of two powers of time",
-    "exponential": "a density that was constant and then changed exponentially",
-    "epochs": "a density that changes in steps",
-}
 
 
 def describe(result: Result) -> Account:
     ages, years = result.diagnosis.ages, result.diagnosis.ages_years
     density = result.derived["density_at_median_age"]
-    is_constant = result.model == "constant" and result.own_density is None
+    is_constant = result.built_in is MODELS["constant"]
     when = "" if is_constant else f" some {rounded(ages['50'], 2)} generations ago"
     period = f"{rounded(ages['5'], 2)} to {rounded(ages['95'], 2)} generations"
     if years:
@@ -51,7 +41,7 @@ def describe(result: Result) -> Account:
         f"{when}.",
         details=[*_changes(result), f"Nine in ten segments come from ancestors {period} ago."],
         basis=account.basis(result),
-        meanings=_MEANINGS if result.model in _HISTORIES else _own_meanings(),
+        meanings=_MEANINGS | dict(result.built_in.meanings if result.built_in else {}),
         doubts=account.doubts(result) + _misses(result) + _doubts(result),
         assumptions="The method assumes one neutral population that is evenly spread, in which "
         "lineages diffuse. Barriers, patches and long jumps are not modelled, and effective "
@@ -60,15 +50,9 @@ def describe(result: Result) -> Account:
     )
 
 
-def _own_meanings() -> dict[str, str]:
-    """A user's function may mean something else by these names."""
-    taken = ("density", "beta", "growth", "growth_start")
-    return {name: text for name, text in _MEANINGS.items() if name not in taken}
-
-
 def _changes(result: Result) -> list[str]:
     found, own = [], result.parameters
-    name = {"power": "beta", "exponential": "growth"}.get(result.model)
+    name = result.built_in.trend if result.built_in else None
     if name in own and (side := side_of(own[name], 0)) is not None:
         verdicts = [
             "The data do not show that density changed",
@@ -90,7 +74,7 @@ def _changes(result: Result) -> list[str]:
 
 def _misses(result: Result) -> list[str]:
     """The worst class of length, if its total is off by much and by far more than chance."""
-    totals = result.pooled.totals(result.course(np.array(result.pooled.times)))
+    totals = result.pooled.totals(result.history_at(np.array(result.pooled.times)))
     residuals = {
         name: 2 * abs(seen**0.5 - due**0.5)
         for name, (seen, due) in totals.items()
@@ -138,9 +122,8 @@ def _methods(result: Result) -> str:
     dispersal = {"directional": "differs by direction", "changing": "changed once"}.get(
         str(options.get("dispersal")), "is constant and alike in all directions"
     )
-    history = _HISTORIES.get(
-        result.model, f"a density given by the function {PurePath(result.model).name}"
-    )
+    own = f"a density given by the function {PurePath(result.model).name}"
+    history = result.built_in.words if result.built_in else own
     sentences = [
         "We estimated dispersal and density from the fall in the sharing of identity-by-descent "
         f"segments with distance ({RINGBAUER}), using "

@@ -96,17 +96,8 @@ def count_pairs(
                     low, high = max(starts[near - centres], k + 1), starts[j - centres]
                     groups_from(points, k, low, high, sectors, floor, squares[low:], groups[low:])
                     for other in range(low, high):
-                        _add(
-                            points,
-                            sizes,
-                            k,
-                            other,
-                            squares[other],
-                            groups[other],
-                            sectors,
-                            counts,
-                            moments,
-                        )
+                        square, group = squares[other], groups[other]
+                        _add(points, sizes, k, other, square, group, sectors, counts, moments)
                 if j < last:
                     square = squares[j] + spreads[centres + i] + spreads[j]
                     _add(points, sizes, centres + i, j, square, groups[j], sectors, counts, moments)

@@ -3,7 +3,7 @@
 import itertools as it
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -57,14 +57,17 @@ class Geography:
         return replace(self, pairs=pairs)
 
 
-def survey(coordinates: FloatArray, geographic: bool, *, directional: bool = False) -> Geography:
+def pairs_of(coordinates: FloatArray, geographic: bool, *, directional: bool = False) -> Geography:
     """Count all the pairs of samples."""
     from coalscope.ibd.fitting import _pair_counts
 
     flat = np.zeros(len(coordinates))
     located = _on_sphere(coordinates) if geographic else np.column_stack([coordinates, flat])
-    points, inverse, sizes = _distinct(located)
-    place, sectors = _places(points, sizes), _pair_counts.SECTORS if directional else 1
+    points, inverse, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
+    place, sectors = (
+        clusters(points, sizes, MOST_PLACES),
+        _pair_counts.SECTORS if directional else 1,
+    )
     order, firsts = _clumps(points, place)
     cloud = _cloud(points[order], sizes[order], firsts)
     point_of, count = np.argsort(order)[inverse], place.max() + 1
@@ -114,19 +117,10 @@ def _on_sphere(degrees: FloatArray) -> FloatArray:
     return EARTH_RADIUS_KM * (unit[:, None] * [east, north, up]).sum(axis=2)
 
 
-def _distinct(located: FloatArray) -> tuple[FloatArray, IntArray, IntArray]:
-    """The distinct rows, which of them each row is, and their counts: `np.unique`, but faster."""
-    order = np.lexsort(located.T[::-1])
-    is_new = np.append(True, (located[order[1:]] != located[order[:-1]]).any(axis=1))
-    inverse = np.empty_like(order)
-    inverse[order] = np.cumsum(is_new) - 1
-    return located[order[is_new]], inverse, np.bincount(inverse)
-
-
-def _places(points: FloatArray, sizes: IntArray) -> IntArray:
-    """Each point's place: clusters made by cutting the most scattered across its widest axis."""
+def clusters(points: FloatArray, sizes: IntArray, most: int) -> IntArray:
+    """Each point's cluster. The most scattered one is cut across its widest axis, repeatedly."""
     place = np.arange(len(points))
-    if len(points) <= MOST_PLACES:
+    if len(points) <= most:
         return place
 
     def cut(members: IntArray) -> tuple[float, IntArray, IntArray]:
@@ -136,7 +130,7 @@ def _places(points: FloatArray, sizes: IntArray) -> IntArray:
         return scatter.sum() * (0 < beyond.sum() < len(members)), members[~beyond], members[beyond]
 
     cuts = [cut(np.arange(len(points)))]
-    while len(cuts) < MOST_PLACES and max(scatter for scatter, *_ in cuts) > 0:
+    while len(cuts) < most and max(scatter for scatter, *_ in cuts) > 0:
         cuts.sort(key=lambda found: found[0])
         cuts += map(cut, cuts.pop()[1:])
     for i, (_, *halves) in enumerate(cuts):
@@ -179,13 +173,15 @@ def _cloud(points: FloatArray, sizes: IntArray, firsts: IntArray) -> "Cloud":
     )
 
 
-def in_habitat(
-    coordinates: FloatArray, geographic: bool, habitat: Sequence[float]
-) -> tuple[FloatArray, FloatArray]:
-    """Each sample's km east and north of a rectangle's corner, and the rectangle's size.
+class Habitat(NamedTuple):
+    """A rectangle, in km."""
 
-    `habitat` is (west, east, south, north), in the units of the coordinates.
-    """
+    xy: FloatArray  # [sample, (east, north)], from its corner
+    size: FloatArray
+
+
+def in_habitat(coordinates: FloatArray, geographic: bool, habitat: Sequence[float]) -> Habitat:
+    """`habitat` is (west, east, south, north), in the units of the coordinates."""
     west, east, south, north = habitat
     xy, size = coordinates - [west, south], np.array([east - west, north - south], float)
     if geographic:
@@ -195,7 +191,7 @@ def in_habitat(
     if not ((size > 0).all() and np.isfinite(size).all() and ((xy >= 0) & (xy <= size)).all()):
         remedy = "Give it as WEST,EAST,SOUTH,NORTH, in the units of the samples' coordinates."
         raise InputError("the habitat does not hold all the samples.", remedy)
-    return xy, size
+    return Habitat(xy, size)
 
 
 def with_coasts(geography: Geography, xy: FloatArray, size: FloatArray) -> Geography:

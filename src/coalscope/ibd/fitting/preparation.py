@@ -1,46 +1,20 @@
 """From a stats file to the segments that a fit uses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
-from coalscope.core.errors import InputError, listing
+from coalscope.core.errors import InputError
 from coalscope.ibd.data import positions
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import geography, screening, segment_depth
-from coalscope.ibd.fitting.geography import Geography
+from coalscope.ibd.fitting.geography import Geography, Habitat
 from coalscope.ibd.fitting.screening import Shared
 from coalscope.ibd.models.theory import Genome
-
-
-class LeftOut(msgspec.Struct, kw_only=True):
-    """What the screening removed."""
-
-    chromosomes: list[str] = []  # never searched
-    gaps: list[tuple[str, float, float]] = []  # never searched: chromosome, from and to in cM
-    regions: list[tuple[str, float, float]] = []  # pile-ups
-    samples: list[str] = []  # never searched
-    misplaced: list[str] = []
-    relatives: list[tuple[str, str]] = []
-
-    def warnings(self) -> list[str]:
-        gaps, regions = (
-            [f"{name}:{low:g}-{high:g} cM" for name, low, high in x]
-            for x in (self.gaps, self.regions)
-        )
-        found = {
-            "chromosomes with no segment, which were never searched": self.chromosomes,
-            "regions with no segment, which were never searched": gaps,
-            "regions with a pile-up of segments": regions,
-            "samples with no segment, which were never searched": self.samples,
-            "samples who share with others far from their coordinates": self.misplaced,
-            "pairs of close relatives": [f"{a} and {b}" for a, b in self.relatives],
-        }
-        return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
+from coalscope.ibd.results.diagnosis import LeftOut
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +23,7 @@ class Segments:
 
     geography: Geography
     samples: IntArray  # rows of the sample table
+    ends: IntArray | None  # [segment, 2], as indices into `samples`; None if by population
     link: IntArray  # of each segment
     cell: IntArray  # its index in the flattened table [row, length bin]
     chromosome: IntArray | None
@@ -56,8 +31,11 @@ class Segments:
     genome: Genome
     owners: IntArray  # the chromosome of each stretch of `genome`
     ploidy: int
+    habitat: Habitat | None
+    relatives: IntArray  # [pair, 2], whom `geography` does not count
+    left_out: LeftOut
 
-    @cached_property
+    @property
     def shape(self) -> tuple[int, int]:
         return len(self.geography.distances_km), len(self.edges_cm) - 1
 
@@ -77,40 +55,35 @@ class Segments:
 
 def prepare(
     stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None
-) -> tuple[Segments, LeftOut]:
-    def among(samples: IntArray, ends: IntArray, source: Stats | Shared) -> Shared:
-        xy = stats.coordinates[samples]
-        found = geography.survey(xy, stats.geographic, directional=directional)
-        if habitat is not None:
-            rectangle = geography.in_habitat(xy, stats.geographic, habitat)
-            found = geography.with_coasts(found, *rectangle)
-        link, row = found.locate(ends)
-        return Shared(
-            geography=found,
-            samples=samples,
-            ends=ends,
-            link=link,
-            row=row,
-            length_cm=source.length_cm,
-            chromosome=source.chromosome,
-        )
-
+) -> Segments:
+    """Count the pairs of samples, screen the genome and the samples, and bin what is left."""
     edges, left_out, masks = stats.whole().length_edges_cm, LeftOut(), stats.masks
-    shared = among(np.arange(len(stats.ids)), stats.ends, stats)
+    coasts = (
+        None
+        if habitat is None
+        else geography.in_habitat(stats.coordinates, stats.geographic, habitat)
+    )
+    everyone, relatives = np.arange(len(stats.ids)), stats.ends[:0]
+    shared = _located(stats, everyone, stats.ends, stats, directional, coasts)
     if (has_chromosomes := stats.chromosome.min() >= 0) and screen:
         masks, keep = _screen_genome(stats, shared, left_out)
         shared = shared.where(keep)
     genome, owners = positions.unmasked(stats.lengths_cm, masks)
     if screen and not stats.by_population and len(shared.ends):
-        shared = _screen_samples(stats, shared, among, left_out)
-        pair_cm = stats.ploidy**2 * genome.lengths_cm.sum()
-        shared = _screen_pairs(stats, shared, pair_cm, left_out)
+        if (is_gone := _screen_samples(stats, shared, left_out)).any():
+            shared = shared.where(~shared.touching(is_gone))
+            ends = (np.cumsum(~is_gone, dtype=np.int32) - 1)[shared.ends]
+            shared = _located(stats, everyone[~is_gone], ends, shared, directional, coasts)
+        relatives, theirs = screening.relatives(shared, stats.ploidy**2 * genome.lengths_cm.sum())
+        left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[relatives]]
+        shared = replace(shared.where(~theirs), geography=shared.geography.without(relatives))
     shared = shared.where(shared.length_cm < edges[-1])
     if not len(shared.ends):
         raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
-    found = Segments(
+    return Segments(
         geography=shared.geography,
         samples=shared.samples,
+        ends=None if stats.by_population else shared.ends,
         link=shared.link,
         cell=shared.row * (len(edges) - 1) + _bins(stats, shared.length_cm, genome),
         chromosome=shared.chromosome if has_chromosomes else None,
@@ -118,8 +91,27 @@ def prepare(
         genome=genome,
         owners=owners,
         ploidy=stats.ploidy,
+        habitat=coasts,
+        relatives=relatives,
+        left_out=left_out,
     )
-    return found, left_out
+
+
+def _located(
+    stats: Stats,
+    samples: IntArray,
+    ends: IntArray,
+    source: Stats | Shared,
+    directional: bool,
+    habitat: Habitat | None,
+) -> Shared:
+    """The segments of `source`, with these `ends`, among the pairs of `samples`."""
+    found = geography.pairs_of(
+        stats.coordinates[samples], stats.geographic, directional=directional
+    )
+    if habitat is not None:
+        found = geography.with_coasts(found, habitat.xy[samples], habitat.size)
+    return Shared(found, samples, ends, *found.locate(ends), source.length_cm, source.chromosome)
 
 
 def _bins(stats: Stats, length_cm: FloatArray, genome: Genome) -> IntArray:
@@ -131,13 +123,8 @@ def _bins(stats: Stats, length_cm: FloatArray, genome: Genome) -> IntArray:
     return inner[inner <= genome.lengths_cm.max() * (1 - 1e-9)].searchsorted(length_cm, "right")
 
 
-def _screen_samples(
-    stats: Stats,
-    shared: Shared,
-    among: Callable[[IntArray, IntArray, Shared], Shared],
-    left_out: LeftOut,
-) -> Shared:
-    """Less the samples that were never searched, or are misplaced."""
+def _screen_samples(stats: Stats, shared: Shared, left_out: LeftOut) -> BoolArray:
+    """Which samples were never searched, or are misplaced."""
     if len(apart := screening.separate_batches(shared)):
         raise InputError(
             "the samples fall into groups that live near each other but share no segment, "
@@ -146,17 +133,7 @@ def _screen_samples(
         )
     gone = screening.uncalled_samples(shared), screening.misplaced_samples(shared)
     left_out.samples, left_out.misplaced = ([stats.ids[i] for i in x] for x in gone)
-    if not (is_gone := np.isin(shared.samples, np.concatenate(gone))).any():
-        return shared
-    shared = shared.where(~shared.touching(is_gone))
-    renumbered = np.cumsum(~is_gone, dtype=np.int32) - 1
-    return among(shared.samples[~is_gone], renumbered[shared.ends], shared)
-
-
-def _screen_pairs(stats: Stats, shared: Shared, pair_cm: float, left_out: LeftOut) -> Shared:
-    related, theirs = screening.relatives(shared, pair_cm)
-    left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[related]]
-    return replace(shared.where(~theirs), geography=shared.geography.without(related))
+    return np.isin(shared.samples, np.concatenate(gone))
 
 
 def _screen_genome(stats: Stats, shared: Shared, left_out: LeftOut) -> tuple[FloatArray, BoolArray]:

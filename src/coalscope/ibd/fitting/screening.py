@@ -12,7 +12,7 @@ from coalscope.ibd.fitting.geography import Geography
 _MOST_PARTNERS = 3000  # who stand for all the samples
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Shared:
     """Some of a stats file's samples, and some of the segments among them."""
 
@@ -41,24 +41,17 @@ class Shared:
 
     @cached_property
     def by_row(self) -> IntArray:
-        return tally(self.row, len(self.pairs))
+        return np.bincount(self.row, None, len(self.pairs))
 
     @cached_property
     def by_sample(self) -> IntArray:
-        return tally(self.ends, len(self.samples))
+        return np.bincount(self.ends.ravel(), None, len(self.samples))
 
     @cached_property
     def sharing(self) -> FloatArray:
         """Segments per pair, smoothed over neighbouring rows until each rests on 200 pairs."""
         pool = np.unique((np.cumsum(self.pairs) - self.pairs / 2) // 200, return_inverse=True)[1]
         return (np.bincount(pool, self.by_row) / np.maximum(np.bincount(pool, self.pairs), 1))[pool]
-
-
-def tally(indices: IntArray, size: int) -> IntArray:
-    """`np.bincount`, without its widened copy of a biobank's indices."""
-    counts = np.zeros(size, int)
-    np.add.at(counts, indices.ravel(), 1)
-    return counts
 
 
 def uncalled_samples(shared: Shared) -> IntArray:
@@ -93,7 +86,7 @@ def misplaced_samples(shared: Shared) -> IntArray:
     geography, ends, row = shared.geography, shared.ends, shared.row
     count, total, segments = len(shared.samples), shared.by_sample, shared.by_row
     nearer = np.cumsum(segments) - segments
-    far = tally(ends.compress((nearer > 0.75 * len(row))[row], axis=0), count)
+    far = np.bincount(ends.compress((nearer > 0.75 * len(row))[row], axis=0).ravel(), None, count)
     is_suspect = (total >= 10) & (far > 0.75 * total)
     if not len(suspects := np.flatnonzero(is_suspect)):
         return suspects

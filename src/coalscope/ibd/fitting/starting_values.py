@@ -5,39 +5,49 @@ from dataclasses import replace
 import numpy as np
 
 from coalscope.core.errors import InputError, check_range
+from coalscope.ibd.calling.error_model import Caller
 from coalscope.ibd.fitting.likelihood import SharingProblem
-from coalscope.ibd.models import catalogue, theory
-from coalscope.ibd.models.catalogue import Guess
+from coalscope.ibd.fitting.preparation import Segments
+from coalscope.ibd.fitting.rates import Lengths, Sharing, kernel
+from coalscope.ibd.models import theory
+from coalscope.ibd.models.catalogue import MODELS, Guess
 from coalscope.inference.optimise import climb
-from coalscope.inference.parameters import Values
 
 _SIGMAS = np.geomspace(0.7, 2, 7)  # over a guess from how far segments reach
 _BETAS = np.linspace(-1, 2.5, 15)
 
 
-def fit_pilot(
-    problem: SharingProblem, min_distance: float | str
-) -> tuple[SharingProblem, Values, float]:
-    """The pairs to keep, a power law fitted to them, and the distance that they lie beyond.
+def first_fit(
+    data: Segments, caller: Caller | None, resample: str, min_distance: float | str
+) -> tuple[SharingProblem, Guess, float]:
+    """The pairs to keep, what a power law makes of them, and the distance that they lie beyond.
 
     For "auto", pairs closer than sigma go and the power law is refitted, until none is left. Every
     model thus sees the same data, as a comparison needs.
     """
-    is_auto = min_distance == "auto"
+    power, is_auto = MODELS["power"], min_distance == "auto"
     cutoff = float(np.finfo(float).tiny) if is_auto else _kilometres(min_distance)
-    problem = _beyond(problem, cutoff)
-    space = catalogue.family("power", _first_guess(problem), {}).space
+    # Pairs over sigma apart do not meet within 0.015 generations, which saves work.
+    lengths = Lengths(data.edges_cm, data.genome, data.ploidy, caller, 0.015 if is_auto else 1e-4)
+    sharing = Sharing(data.geography, lengths, power.history)
+    pairs, counts = data.totals(np.ones(len(data.geography.links)))
+    whole = SharingProblem(
+        data=data, sharing=sharing, resample=resample, pairs=pairs, counts=counts
+    )
+    problem = _beyond(whole, cutoff)
+    space = power.space(_first_guess(problem))
     point = space.start
     while True:
         point = climb(problem, space, point).point
-        values = space.values(point)
-        if is_auto:
-            cutoff = max(cutoff, values["sigma"])
-        if problem.distances_km[0] >= cutoff:
-            return problem, values, cutoff
+        sigma, density, beta = (values := space.values(point)).values()
+        cutoff = max(cutoff, sigma) if is_auto else cutoff
+        if problem.sharing.distances_km[0] >= cutoff:
+            break
         # A poor first fit can put sigma far too high, so go a little of the way at a time.
-        cutoff = min(cutoff, problem.distance_holding(0.1))
+        cutoff = float(min(cutoff, problem.distance_holding(0.1)))
         problem = _beyond(problem, cutoff)
+    age = min(max(problem.ages(values)["50"], 4), 500)
+    return problem, Guess(sigma=sigma, density=density * age**-beta, beta=beta, age=age), cutoff
 
 
 def _kilometres(distance: float | str) -> float:
@@ -51,7 +61,7 @@ def _kilometres(distance: float | str) -> float:
 
 def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
     first = int(np.searchsorted(problem.data.geography.distances_km, distance_km))
-    problem = problem.beyond(max(first, problem.first))
+    problem = problem.beyond(max(first, problem.sharing.first))
     if not problem.counts.any():
         apart = f"over {distance_km:.4g} km apart" if distance_km > 1e-9 else "in different places"
         raise InputError(
@@ -64,11 +74,12 @@ def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
 
 def _first_guess(problem: SharingProblem) -> Guess:
     """The best of a grid, judged by the totals for each distance and for each length."""
-    reach = problem.distance_holding(0.5) or problem.distances_km[-1] or 1.0
+    distances = problem.sharing.distances_km
+    reach = problem.distance_holding(0.5) or distances[-1] or 1.0
     sigmas = _SIGMAS * reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2
-    t, weights = problem.lengths.nodes(())[0], problem.lengths.by_bin(())
+    t, _, weights = kernel(problem.sharing.lengths, ())
     true, false, pairs = weights[:-1], weights[-1], problem.pairs
-    chance = theory.coalescence(problem.distances_km**2, sigmas[:, None, None] ** 2 * t, t**0)
+    chance = theory.coalescence(distances**2, sigmas[:, None, None] ** 2 * t, t**0)
     powers = t ** _BETAS[:, None]
     # Both are [sigma, beta, row or bin], at a density of 1.
     by_row = (powers * true.sum(axis=1)) @ chance.mT * pairs

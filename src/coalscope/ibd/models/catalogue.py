@@ -1,208 +1,223 @@
-"""Models by name: their parameters, and the history that any values of those make."""
+"""Models by name: each one's parameters, the history that their values make, and its words."""
 
+import itertools as it
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from coalscope.core.errors import check_parameters, check_range, choose
+from coalscope.core.errors import InputError, check_parameters, check_range, choose, listing
 from coalscope.core.user_functions import defaults_of, function_of, starting_values
 from coalscope.ibd.models import histories
-from coalscope.ibd.models.histories import History
+from coalscope.ibd.models.histories import DISPERSAL_PARAMETERS, STRETCHES, History
 from coalscope.inference.parameters import Parameter, Space, Values
 
-MODELS = ("power", "constant", "power-sum", "exponential", "epochs")
 DISPERSALS = ("constant", "directional", "changing")
-SIGMA_UNIT, DENSITY_UNIT = "km per sqrt(generation)", "diploids per km²"
-_DISPERSAL = ("sigma", "sigma_past", "sigma_change", "stretch_ew", "stretch_ne")
+SIGMA_UNIT, DENSITY_UNIT, TIME_UNIT = "km per sqrt(generation)", "diploids per km²", "generations"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Guess:
-    """Roughly where the data put things."""
+    """Roughly where the data put things, and what the user has said."""
 
     sigma: float = 1.0
     density: float = 1.0  # at `age`
     beta: float = 0.0
     age: float = 25.0  # of a typical segment, in generations
+    epochs: int = 3
+    given: Values = field(default_factory=dict)  # starts and fixed values
 
 
-@dataclass(frozen=True)
-class Family:
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A family of histories of density. Any kind of dispersal goes with it."""
+
     name: str
-    space: Space
-    make: Callable[..., History]
+    history: Callable[..., History]  # takes the parameters as keywords, with those of dispersal
+    parameters: Callable[[Guess], list[Parameter]]
+    words: str  # for the report's methods paragraph
+    meanings: Mapping[str, str] = field(default_factory=dict)  # of its parameters
+    trend: str | None = None  # a parameter that is above 0 if density rose toward the present
+    optional: Collection[str] = ()  # parameters that `expected` and `simulate` need no value for
+    times_rise: bool = False  # whether its times must stay in the order in which they are listed
+    has_one_peak: bool = False  # so that one start is enough
 
-    def history(self, values: Values) -> History:
-        return self.make(**values)
-
-
-def family(
-    model: Any, guess: Guess, given: Values, dispersal: str = "constant", epochs: int = 3
-) -> Family:
-    """`model` is a name, a function or FILE.py:NAME. `given` holds the user's own values."""
-    found = _dispersal(choose("kind of dispersal", dispersal, DISPERSALS), guess)
-    orders: list[tuple[str, str]] = []
-    if function := function_of(model):
-        name, defaults = function[1], defaults_of(function[0])
-        starts = starting_values(dict(list(defaults.items())[1:]), given, name)
-        found += [Parameter.around(key, x) for key, x in starts.items()]
-        return Family(name, Space(found), partial(_custom, function[0]))
-    name = choose("model", model, MODELS)
-    make: Callable[..., History] = histories.PowerLaw
-    if name == "constant":
-        found.append(_density("density", guess.density))
-    elif name == "power":
-        found += _term("", guess, guess.beta)
-    elif name == "power-sum":
-        half = replace(guess, density=2 * guess.density)
-        found, make = [*found, *_term("", half, 0), *_term("_2", half, 2)], _power_sum
-    elif name == "exponential":
-        rate = Parameter(
-            name="growth",
-            start=0.002,
-            lower=-0.5,
-            upper=1,
-            unit="per generation",
-            log_offset=None,
-            domain=(-1, 1),
-        )
-        found += [
-            _density("density", guess.density, ", today"),
-            rate,
-            _time("growth_start", 2 * guess.age),
-        ]
-        make = histories.Exponential
-    else:
-        check_range("the number of epochs", epochs, 2, 10)
-        times = guess.age * np.geomspace(0.3, 3.3, epochs + 1)[1:-1]
-        found.append(_density("density", guess.density))
-        for i, time in enumerate(times.round(1).tolist(), 1):
-            # Segments say little of when density changed, so a time is fitted only if started.
-            found.append(replace(_time(f"time_{i}", time), fixed=f"time_{i}" not in given))
-            found.append(_density(f"density_{i}", guess.density))
-        orders, make = [(f"time_{i}", f"time_{i + 1}") for i in range(1, epochs - 1)], _epochs
-    return Family(name, Space(found, orders), make)
+    def space(self, guess: Guess, dispersal: str = "constant") -> Space:
+        own = self.parameters(guess)
+        times = [p.name for p in own if self.times_rise and p.unit == TIME_UNIT]
+        return Space([*_dispersal(dispersal, guess), *own], it.pairwise(times))
 
 
-def build(model: Any, values: Values) -> History:
-    """A history from a model and its parameters' values. beta may be left out, as 0."""
-    if isinstance(model, History):
-        return model
-    epochs = max(1 + sum(name.startswith("time_") for name in values), 2)
-    found = family(model, Guess(), values, epochs=epochs)
-    own = [name for name in found.space.parameters if name not in _DISPERSAL]
-    needed = [] if function_of(model) else [name for name in own if name != "beta"]
-    check_parameters(values, [*_DISPERSAL, *own], ["sigma", *needed])
-    return found.history({name: found.space.parameters[name].start for name in own} | dict(values))
-
-
-def _density(name: str, start: float, when: str = "") -> Parameter:
+def density(name: str, start: float, when: str = "") -> Parameter:
     return Parameter(
         name=name, start=start, lower=start / 1e9, upper=start * 1e12, unit=DENSITY_UNIT + when
     )
 
 
-def _time(name: str, start: float) -> Parameter:
-    return Parameter(
-        name=name, start=start, lower=1, upper=max(1000, 10 * start), unit="generations"
+def time(name: str, start: float) -> Parameter:
+    return Parameter(name=name, start=start, lower=1, upper=max(1000, 10 * start), unit=TIME_UNIT)
+
+
+_signed = partial(Parameter, log_offset=None)
+
+
+def _power_term(suffix: str, density_at_age: float, age: float, beta: float) -> list[Parameter]:
+    level = density(f"density{suffix}", density_at_age * age**beta, ", one generation ago")
+    return [
+        replace(level, longest_step=7),  # it moves with beta, log(age) times as far
+        _signed(name=f"beta{suffix}", start=beta, lower=-4, upper=6, domain=histories.BETA_RANGE),
+    ]
+
+
+def _epochs(guess: Guess) -> list[Parameter]:
+    check_range("the number of epochs", guess.epochs, 2, 10)
+    times = guess.age * np.geomspace(0.3, 3.3, guess.epochs + 1)[1:-1]
+    found = [density("density", guess.density)]
+    for i, start in enumerate(times.round(1).tolist(), 1):
+        # Segments say little of when density changed, so a time is fitted only if it is started.
+        found.append(replace(time(f"time_{i}", start), fixed=f"time_{i}" not in guess.given))
+        found.append(density(f"density_{i}", guess.density))
+    return found
+
+
+def _numbered(kind: type[History], prefixes: Mapping[str, str], /, **values: Any) -> History:
+    """A history that takes lists: the values of density, density_1, ... become `densities`."""
+    for keyword, prefix in prefixes.items():
+        names = sorted(name for name in values if name.startswith(prefix))
+        values[keyword] = [values.pop(name) for name in names]
+    return kind(**values)
+
+
+_DENSITY = {"density": "effective density"}
+_POWER = _DENSITY | {"beta": "above 0, density rose toward the present"}
+_BUILT_IN = [
+    Model(
+        name="power",
+        history=histories.PowerLaw,
+        parameters=lambda guess: _power_term("", guess.density, guess.age, guess.beta),
+        words="a density that follows a power of time",
+        meanings=_POWER,
+        trend="beta",
+        optional=["beta"],
+        has_one_peak=True,
+    ),
+    Model(
+        name="constant",
+        history=histories.PowerLaw,
+        parameters=lambda guess: [density("density", guess.density)],
+        words="a constant density",
+        meanings=_DENSITY,
+        has_one_peak=True,
+    ),
+    Model(
+        name="power-sum",
+        history=partial(_numbered, histories.PowerSum, {"densities": "density", "betas": "beta"}),
+        parameters=lambda guess: [
+            *_power_term("", 2 * guess.density, guess.age, 0),
+            *_power_term("_2", 2 * guess.density, guess.age, 2),
+        ],
+        words="a density whose inverse is the sum of two powers of time",
+        meanings=_POWER,
+        optional=["beta"],
+    ),
+    Model(
+        name="exponential",
+        history=histories.Exponential,
+        parameters=lambda guess: [
+            density("density", guess.density, ", today"),
+            _signed(
+                name="growth",
+                start=2e-3,
+                lower=-0.5,
+                upper=1,
+                unit="per generation",
+                domain=(-1, 1),
+            ),
+            time("growth_start", 2 * guess.age),
+        ],
+        words="a density that was constant and then changed exponentially",
+        meanings=_DENSITY
+        | {"growth": "rate of growth in density", "growth_start": "when growth began"},
+        trend="growth",
+    ),
+    Model(
+        name="epochs",
+        history=partial(_numbered, histories.Epochs, {"densities": "density", "times": "time"}),
+        parameters=_epochs,
+        words="a density that changes in steps",
+        meanings=_DENSITY,
+        times_rise=True,
+    ),
+]
+MODELS = {model.name: model for model in _BUILT_IN}
+
+
+def model_of(model: Any) -> Model:
+    """`model` is a name, a function of time and its own parameters, or FILE.py:NAME."""
+    if (found := function_of(model)) is None:
+        return MODELS[choose("model", model, MODELS)]
+    function, name = found
+    defaults = dict(list(defaults_of(function).items())[1:])
+    if taken := [key for key in defaults if key in DISPERSAL_PARAMETERS]:
+        cause = f"{name} has an argument {listing(taken)}, which is a parameter of dispersal."
+        raise InputError(cause, "Give the argument another name.")
+    return Model(
+        name=name,
+        history=partial(histories.Custom.of, function),
+        parameters=lambda guess: [
+            Parameter.around(*item) for item in starting_values(defaults, guess.given, name).items()
+        ],
+        words="a density given by a function",
+        optional=defaults,
     )
 
 
-def _term(suffix: str, guess: Guess, beta: float) -> list[Parameter]:
-    density = _density(f"density{suffix}", guess.density * guess.age**beta, ", one generation ago")
-    return [
-        replace(density, longest_step=7),  # it moves with beta, log(age) times as far
-        Parameter(
-            name=f"beta{suffix}",
-            start=beta,
-            lower=-4,
-            upper=6,
-            log_offset=None,
-            domain=histories.BETA_RANGE,
-        ),
-    ]
+def build(model: Any, values: Values) -> History:
+    """A history, from a model and its parameters' values."""
+    if isinstance(model, History):
+        return model
+    found, epochs = model_of(model), max(1 + sum(name.startswith("time_") for name in values), 2)
+    starts = {p.name: p.start for p in found.parameters(Guess(epochs=epochs, given=values))}
+    needed = ["sigma", *(name for name in starts if name not in found.optional)]
+    check_parameters(values, [*DISPERSAL_PARAMETERS, *starts], needed)
+    return found.history(**starts | dict(values))
 
 
 def _dispersal(kind: str, guess: Guess) -> list[Parameter]:
+    start = guess.sigma
     sigma = Parameter(
-        name="sigma",
-        start=guess.sigma,
-        lower=guess.sigma / 1e3,
-        upper=guess.sigma * 1e3,
-        unit=SIGMA_UNIT,
+        name="sigma", start=start, lower=start / 1e3, upper=start * 1e3, unit=SIGMA_UNIT
     )
     if kind == "changing":
-        return [sigma, replace(sigma, name="sigma_past"), _time("sigma_change", guess.age)]
-    stretch = partial(Parameter, start=0, lower=-3, upper=3, log_offset=None, domain=(-7, 7))
-    return [sigma, *(stretch(name=name) for name in _DISPERSAL[3:] if kind == "directional")]
-
-
-def _numbered(values: dict[str, Any], prefix: str) -> list[float]:
-    """Take out the values whose names start so, in the order in which the model lists them."""
-    names = sorted((name for name in values if name.startswith(prefix)), key=lambda x: (len(x), x))
-    return [values.pop(name) for name in names]
-
-
-def _power_sum(**values: Any) -> History:
-    return histories.PowerSum(
-        densities=_numbered(values, "density"), betas=_numbered(values, "beta"), **values
-    )
-
-
-def _epochs(**values: Any) -> History:
-    return histories.Epochs(
-        densities=_numbered(values, "density"), times=_numbered(values, "time"), **values
-    )
-
-
-def _custom(function: Callable[..., Any], **values: Any) -> History:
-    dispersal = {name: values.pop(name) for name in _DISPERSAL if name in values}
-    return histories.Custom(function=partial(function, **values), **dispersal)
+        return [sigma, replace(sigma, name="sigma_past"), time("sigma_change", guess.age)]
+    stretch = partial(_signed, start=0, lower=-3, upper=3, domain=(-7, 7))
+    return [sigma, *(stretch(name=name) for name in STRETCHES if kind == "directional")]
 
 
 def derived(
-    found: Family, age: float, generation_time: float | None, values: Values
+    model: Model, space: Space, age: float, generation_time: float | None, values: Values
 ) -> list[Parameter]:
     """What held at the segments' median `age`, the axes of dispersal, and times in years."""
-    history, t = found.history(values), np.array([age])
-    density = float(history.density_at(t)[0])
-    size = 4 * math.pi * density * float(history.variance_at(t)[0]) / age
-    named: list[tuple[str, float, str]] = [
-        ("density_at_median_age", density, DENSITY_UNIT),
-        ("neighbourhood_size", size, "diploids"),
+    history, positive = model.history(**values), partial(Parameter, lower=1e-200, upper=1e200)
+    then = float(history.density_at(np.array([age]))[0])
+    found = [
+        positive(name="density_at_median_age", start=then, unit=DENSITY_UNIT),
+        positive(name="neighbourhood_size", start=history.neighbourhood_size(age), unit="diploids"),
     ]
     if "stretch_ew" in values:
         ratio = math.exp(math.hypot(history.stretch_ew, history.stretch_ne) / 2)
-        named += [
-            ("sigma_major", history.sigma * ratio, SIGMA_UNIT),
-            ("sigma_minor", history.sigma / ratio, SIGMA_UNIT),
+        angle = 90 - math.degrees(math.atan2(history.stretch_ne, history.stretch_ew)) / 2
+        unit = "degrees east of north, of the major axis"
+        found += [
+            positive(name="sigma_major", start=history.sigma * ratio, unit=SIGMA_UNIT),
+            positive(name="sigma_minor", start=history.sigma / ratio, unit=SIGMA_UNIT),
+            _signed(name="bearing", start=angle, lower=angle - 90, upper=angle + 90, unit=unit),
         ]
-    if generation_time:
-        times = (p.name for p in found.space.parameters.values() if p.unit == "generations")
-        named += [(f"{name}_years", values[name] * generation_time, "years") for name in times]
-    return [*_positive(named), *_bearing(history, values)]
-
-
-def _positive(named: Iterable[tuple[str, float, str]]) -> list[Parameter]:
-    return [
-        Parameter(name=name, start=x, lower=1e-200, upper=1e200, unit=unit)
-        for name, x, unit in named
+    return found + [
+        positive(name=f"{name}_years", start=values[name] * generation_time, unit="years")
+        for name, p in space.parameters.items()
+        if generation_time and p.unit == TIME_UNIT
     ]
-
-
-def _bearing(history: History, values: Values) -> list[Parameter]:
-    degrees = 90 - math.degrees(math.atan2(history.stretch_ne, history.stretch_ew)) / 2
-    unit = "degrees east of north, of the major axis"
-    bearing = Parameter(
-        name="bearing",
-        start=degrees,
-        lower=degrees - 90,
-        upper=degrees + 90,
-        unit=unit,
-        log_offset=None,
-    )
-    return [bearing] if "stretch_ew" in values else []

@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +13,12 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, check_range
 
 BETA_RANGE = (-10.0, 10.0)
+STRETCHES = ("stretch_ew", "stretch_ne")
+DISPERSAL_PARAMETERS = ("sigma", "sigma_past", "sigma_change", *STRETCHES)
+
+
+def dispersal_in(values: Mapping[str, float]) -> dict[str, float]:
+    return {name: x for name, x in values.items() if name in DISPERSAL_PARAMETERS}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +56,20 @@ class History(ABC):
         """The times at which the history is not smooth."""
         return (*self.density_breaks, *filter(None, [self.sigma_change]))
 
+    @property
+    def sigmas(self) -> tuple[float, float]:
+        """Today's, and that of the distant past."""
+        return self.sigma, self.sigma_past or self.sigma
+
     def variance_at(self, t: FloatArray) -> FloatArray:
         """The variance, along one axis, of an ancestor's distance from its descendant."""
         past = np.maximum(t - (self.sigma_change or math.inf), 0)
         return self.sigma**2 * (t - past) + (self.sigma_past or 0) ** 2 * past
+
+    def neighbourhood_size(self, age: float) -> float:
+        """4 pi density sigma², for ancestors of this age."""
+        t = np.array([age])
+        return 4 * math.pi * float(self.density_at(t)[0] * self.variance_at(t)[0]) / age
 
     def shape(self) -> FloatArray:
         """The covariance of a step (east, north), over sigma². Its determinant is 1."""
@@ -150,6 +168,12 @@ class Custom(History):
     """Any smooth density, as a function of an array of times."""
 
     function: Callable[[FloatArray], FloatArray]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], /, **values: float) -> Self:
+        dispersal = dispersal_in(values)
+        own = {name: x for name, x in values.items() if name not in dispersal}
+        return cls(function=partial(function, **own), **dispersal)
 
     def density_at(self, t: FloatArray) -> FloatArray:
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
-from coalscope.core.arrays import FloatArray, bin_edges
+from coalscope.core.arrays import BoolArray, FloatArray, bin_edges
 from coalscope.core.errors import InputError
 from coalscope.ibd.models import catalogue
 from coalscope.ibd.models.histories import History
@@ -34,6 +34,9 @@ class Genome(NamedTuple):
         if not (np.isfinite(lengths) & (lengths > 0)).all() or not lengths.size:
             raise InputError("chromosome lengths must be positive numbers.")
         return cls(lengths, np.full(len(lengths), 2.0))
+
+    def where(self, keep: BoolArray) -> "Genome":
+        return Genome(self.lengths_cm[keep], self.ends[keep])
 
     def reaching(self, lengths_cm: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """For each length, the stretches that reach it: their number, ends, and Morgans past it."""
@@ -74,7 +77,7 @@ def expected(
     squares = r**2 * stretch(
         model, np.array([-np.cos(np.radians(2 * bearing)), np.sin(np.radians(2 * bearing))])
     )
-    sigmas = sorted([model.sigma, model.sigma_past or model.sigma])
+    sigmas = sorted(model.sigmas)
     # The integrand peaks where 2 L t = z / 2, with a width in log t of z^-1/2. Past z = 750 the
     # result underflows.
     z = np.minimum(np.sqrt(2 * edges[[0, -2]] / 100 * squares.max()) / sigmas[0], 750)
@@ -125,6 +128,11 @@ def stretch(model: History, directions: FloatArray) -> FloatArray:
 def coalescence(squares: FloatArray, variance: FloatArray, density: FloatArray) -> FloatArray:
     """The chance [squared distance, t] that two lineages coalesce in a generation."""
     return np.exp(squares[:, None] * (-0.25 / variance) - np.log(8 * np.pi * variance * density))
+
+
+def widening(squares: FloatArray, variance: FloatArray) -> FloatArray:
+    """The slope of the logarithm of `coalescence` in that of the variance."""
+    return squares[:, None] * (0.25 / variance) - 1
 
 
 def segments(

@@ -3,12 +3,13 @@
 import itertools as it
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.ibd.models.histories import History
 
 if TYPE_CHECKING:
@@ -18,7 +19,17 @@ KERNELS = ("gaussian", "laplace", "uniform", "stepping-stone", "fleming-viot")  
 FINEST_CM = 1e-4  # of the pieces that a detectable segment is joined from
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class Tracing:
+    """What is followed back in time."""
+
+    lengths_cm: FloatArray  # of the chromosomes
+    shortest_cm: float
+    generations: int
+    detectable: bool  # whether shorter segments are wanted too, where they could be joined
+
+
+@dataclass(frozen=True)
 class Landscape:
     """A square, with a deme at the centre of each cell unless space is continuous."""
 
@@ -28,6 +39,36 @@ class Landscape:
     spacing_km: float
     wraps: bool  # a torus, or else reflecting edges
     patches: FloatArray | None  # [east, north]: what multiplies the density
+
+    @classmethod
+    def of(
+        cls,
+        history: History,
+        kernel: str,
+        width: float,
+        spacing: float | None,
+        edges: str,
+        patches: ArrayLike | None,
+    ) -> Self:
+        """From the arguments of `simulate`, checked."""
+        kernel = choose("dispersal kernel", kernel, KERNELS)
+        wraps = choose("kind of edges", edges, ("torus", "reflecting")) == "torus"
+        if spacing is None:  # a whole number of diploids in each deme
+            density = float(history.density_at(np.array([25.0]))[0])
+            area = 4 * history.sigma**2 if kernel == "stepping-stone" else history.sigma**2 / 2
+            spacing = math.sqrt(math.ceil(density * area) / density)
+        check_positive("the spacing", spacing)
+        side = round(width / spacing)
+        check_range("the number of demes along a side", side, 1, 100_000)
+        check_range("sigma over the spacing", max(history.sigmas) / spacing, 0, 100_000)
+        patches = None if patches is None else np.asarray(patches, float)
+        if patches is not None and not (patches.shape == (side, side) and (patches > 0).all()):
+            raise InputError(
+                f"patches must be {side} by {side} positive numbers, one for each deme."
+            )
+        if kernel == "fleming-viot":  # it has no demes, so the width is kept exactly
+            spacing = width / side
+        return cls(history, kernel, side, spacing, wraps, patches)
 
     @property
     def width_km(self) -> float:
@@ -39,37 +80,23 @@ class Landscape:
             return km
         return (np.minimum(km // self.spacing_km, self.side - 1) + 0.5) * self.spacing_km
 
-    def trace(
-        self,
-        km: FloatArray,
-        lengths_cm: FloatArray,
-        shortest_cm: float,
-        generations: int,
-        detectable: bool,
-        rng: np.random.Generator,
-    ) -> FloatArray:
-        """Rows (genome, genome, chromosome, start, end) among the genomes at `km`: the segments
-        of `shortest_cm` or more, or with `detectable` all that could be joined into one as long.
-        """
-        t = np.arange(1.0, generations + 1)
+    def trace(self, km: FloatArray, tracing: Tracing, rng: np.random.Generator) -> FloatArray:
+        """Segments (genome, genome, chromosome, start, end) among the genomes at `km`."""
+        t = np.arange(1.0, tracing.generations + 1)
         if self.kernel == "fleming-viot":
-            return self._in_discs(km, lengths_cm, FINEST_CM if detectable else shortest_cm, t, rng)
+            return self._in_discs(km, tracing, t, rng)
         grid = _Grid(self._pedigree(t, rng), (km // self.spacing_km).astype(np.int64))
-        find = grid.joinable if detectable else grid.whole
-        found = (find(i, length, shortest_cm) for i, length in enumerate(lengths_cm.tolist()))
+        find, shortest_cm = grid.joinable if tracing.detectable else grid.whole, tracing.shortest_cm
+        found = (find(i, cm, shortest_cm) for i, cm in enumerate(tracing.lengths_cm.tolist()))
         return np.vstack([np.insert(rows, 2, i, axis=1) for i, rows in enumerate(found)])
 
     def _in_discs(
-        self,
-        km: FloatArray,
-        lengths_cm: FloatArray,
-        shortest_cm: float,
-        t: FloatArray,
-        rng: np.random.Generator,
+        self, km: FloatArray, tracing: Tracing, t: FloatArray, rng: np.random.Generator
     ) -> FloatArray:
         from coalscope.ibd.simulation import _discs
 
-        history, bounds = self.history, np.cumulative_sum(lengths_cm, include_initial=True)
+        history, bounds = self.history, np.cumulative_sum(tracing.lengths_cm, include_initial=True)
+        shortest_cm = FINEST_CM if tracing.detectable else tracing.shortest_cm
         is_uneven = history.sigma_past or history.stretch_ew or history.stretch_ne
         if is_uneven or self.patches is not None:
             raise InputError("fleming-viot takes one sigma for all times, places and directions.")

@@ -21,8 +21,9 @@ from coalscope.ibd.calling import error_model
 from coalscope.ibd.data import stats as summaries
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.models import catalogue
+from coalscope.ibd.models.histories import History
 from coalscope.ibd.models.theory import Genome
-from coalscope.ibd.simulation.landscapes import FINEST_CM, KERNELS, Landscape
+from coalscope.ibd.simulation.landscapes import FINEST_CM, Landscape, Tracing
 from coalscope.inference.parameters import Values
 
 LAYOUTS = ("regular", "random", "clumped")
@@ -126,75 +127,34 @@ def simulate(
     `errors` is as in `fit`; segments are then kept down to 1 cM, since calls can lengthen them.
     The tables are written into the folder `output`, if one is given.
     """
-    history, genome = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)
-    seed = checked_seed(seed)
-    check_range("ploidy", ploidy, 1, 2)
-    check_range("a chromosome's length in cM", genome.lengths_cm.max(), 0, LONGEST_CHROMOSOME_CM)
+    history, lengths_cm = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)[0]
+    rng = np.random.default_rng(seed := checked_seed(seed))
     check_range("the shortest length", shortest_cm, 0.1, 1000)
-    rng = np.random.default_rng(seed)
-    caller = error_model.caller(errors, 1.0, genome.lengths_cm.sum(), ploidy)
+    caller = error_model.caller(errors, 1.0, lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
-    if generations is None:  # go on until no piece is long enough
-        generations = int(min(1500 / true_cm, 1000 if detectable else np.inf))
-    check_range("the number of generations", generations, 1, 100_000)
-    km = np.asarray(samples, float)
-    count = len(km) if km.ndim else int(km)
-    per_cm = generations / 100 if detectable else 1 / true_cm
-    most = MOST_PIECES // (ploidy * genome.lengths_cm.sum() * per_cm)
-    check_range("the number of samples", count, 2, most)
+    count = len(wanted) if (wanted := np.asarray(samples, float)).ndim else int(wanted)
+    tracing = _tracing(lengths_cm, true_cm, generations, detectable, count, ploidy)
 
-    kernel = choose("dispersal kernel", kernel, KERNELS)
-    density = float(history.density_at(np.array([25.0]))[0])
-    widest = max(history.sigma, history.sigma_past or 0)
-    if spacing is None:  # a whole number of diploids in each deme
-        area = 4 * history.sigma**2 if kernel == "stepping-stone" else history.sigma**2 / 2
-        spacing = math.sqrt(math.ceil(density * area) / density)
-    if extent is None:
-        extent = min(2 * history.sigma * math.ceil(math.sqrt(count)), width or math.inf)
-    if width is None:
-        width = extent + 80 * widest
-    for name, value in (("the spacing", spacing), ("the width", width), ("the extent", extent)):
-        check_positive(name, value)
-    side = round(width / spacing)
-    check_range("the number of demes along a side", side, 1, 100_000)
-    check_range("sigma over the spacing", widest / spacing, 0, 100_000)
-    patches = None if patches is None else np.asarray(patches, float)
-    if patches is not None and not (patches.shape == (side, side) and (patches > 0).all()):
-        raise InputError(f"patches must be {side} by {side} positive numbers, one for each deme.")
-    landscape = Landscape(
-        history=history,
-        kernel=kernel,
-        side=side,
-        spacing_km=width / side if kernel == "fleming-viot" else spacing,
-        wraps=choose("kind of edges", edges, ("torus", "reflecting")) == "torus",
-        patches=patches,
-    )
-    if not km.ndim:
-        km = _lay_out(count, choose("layout", layout, LAYOUTS), rng) * extent + (width - extent) / 2
-    if km.shape != (count, 2) or not ((km >= 0) & (km <= width)).all():
-        raise InputError(
-            f"the samples must lie within the habitat, from 0 to {width:g} km each way."
-        )
+    extent, width = _sides(history, count, extent, width)
+    landscape = Landscape.of(history, kernel, width, spacing, edges, patches)
+    if not wanted.ndim:
+        wanted = _lay_out(count, layout, rng) * extent + (width - extent) / 2
+    if wanted.shape != (count, 2) or not ((wanted >= 0) & (wanted <= width)).all():
+        raise InputError(f"samples must lie within the habitat, from 0 to {width:g} km each way.")
     if output is not None:
         _folder(output).claim()
-    km = landscape.settle(km)
 
-    homes = km.repeat(ploidy, axis=0)
-    rows = landscape.trace(homes, genome.lengths_cm, true_cm, generations, detectable, rng)
-    rows = rows[rows[:, 0] // ploidy != rows[:, 1] // ploidy]
-    rows[:, :2].sort()
-    rows = rows[np.lexsort(rows.T[::-1])]
-    rows = _at_least(_joined(rows) if detectable else rows, true_cm)
-    called = (
-        _miscalled(rows, caller, genome.lengths_cm, count, ploidy, true_cm, rng) if caller else rows
-    )
+    km = landscape.settle(wanted)
+    traced = landscape.trace(km.repeat(ploidy, axis=0), tracing, rng)
+    true = _between_samples(traced, tracing, ploidy)
+    called = _miscalled(true, caller, tracing, count, ploidy, rng) if caller else true
     made = Simulated(
         coordinates=km,
-        chromosomes_cm=genome.lengths_cm,
+        chromosomes_cm=lengths_cm,
         ploidy=ploidy,
         width_km=landscape.width_km,
         segments=called,
-        true_segments=rows if caller else None,
+        true_segments=true if caller else None,
         seed=seed,
     )
     if output is not None:
@@ -207,8 +167,41 @@ def _folder(path: storage.FilePath) -> storage.Folder:
     return storage.Folder(Path(path), "ibd simulate", ["simulation.json", *tables])
 
 
+def _tracing(
+    lengths_cm: FloatArray,
+    shortest_cm: float,
+    generations: int | None,
+    detectable: bool,
+    samples: int,
+    ploidy: int,
+) -> Tracing:
+    """Refuses more pieces than memory would hold."""
+    check_range("ploidy", ploidy, 1, 2)
+    check_range("a chromosome's length in cM", lengths_cm.max(), 0, LONGEST_CHROMOSOME_CM)
+    if generations is None:  # go on until no piece is long enough
+        generations = int(min(1500 / shortest_cm, 1000 if detectable else np.inf))
+    check_range("the number of generations", generations, 1, 100_000)
+    pieces = ploidy * lengths_cm.sum() * (generations / 100 if detectable else 1 / shortest_cm)
+    check_range("the number of samples", samples, 2, MOST_PIECES // pieces)
+    return Tracing(lengths_cm, shortest_cm, generations, detectable)
+
+
+def _sides(
+    history: History, samples: int, extent: float | None, width: float | None
+) -> tuple[float, float]:
+    """Of the sampled square, and of the habitat."""
+    if extent is None:
+        extent = min(2 * history.sigma * math.ceil(math.sqrt(samples)), width or math.inf)
+    if width is None:
+        width = extent + 80 * max(history.sigmas)
+    check_positive("the width", width)
+    check_positive("the extent", extent)
+    return extent, width
+
+
 def _lay_out(count: int, layout: str, rng: np.random.Generator) -> FloatArray:
     """Positions in the unit square."""
+    layout = choose("layout", layout, LAYOUTS)
     if layout == "regular":
         side = math.ceil(math.sqrt(count))
         return (np.column_stack(np.divmod(np.arange(count), side)) + 0.5) / side
@@ -218,28 +211,28 @@ def _lay_out(count: int, layout: str, rng: np.random.Generator) -> FloatArray:
     return np.clip(centres[np.arange(count) % len(centres)] + rng.normal(0, 0.03, (count, 2)), 0, 1)
 
 
-def _at_least(rows: FloatArray, shortest_cm: float) -> FloatArray:
-    return rows[rows[:, 4] - rows[:, 3] >= shortest_cm]
-
-
-def _joined(rows: FloatArray) -> FloatArray:
-    """Sorted segments, joined where one ends as the next begins."""
-    begins = np.ones(len(rows), bool)
-    gaps = rows[1:, 3] - rows[:-1, 4]
-    begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (gaps > 5 * FINEST_CM)
-    return np.column_stack([rows[begins, :4], rows[np.roll(begins, -1), 4]])
+def _between_samples(rows: FloatArray, tracing: Tracing, ploidy: int) -> FloatArray:
+    """The segments that two samples share, in order, and joined where a caller would join them."""
+    rows = rows[rows[:, 0] // ploidy != rows[:, 1] // ploidy]
+    rows[:, :2].sort()
+    rows = rows[np.lexsort(rows.T[::-1])]
+    if tracing.detectable:
+        begins, gaps = np.ones(len(rows), bool), rows[1:, 3] - rows[:-1, 4]
+        begins[1:] = (rows[1:, :3] != rows[:-1, :3]).any(axis=1) | (gaps > 5 * FINEST_CM)
+        rows = np.column_stack([rows[begins, :4], rows[np.roll(begins, -1), 4]])
+    return rows[rows[:, 4] - rows[:, 3] >= tracing.shortest_cm]
 
 
 def _miscalled(
     rows: FloatArray,
     caller: error_model.Caller,
-    lengths_cm: FloatArray,
+    tracing: Tracing,
     samples: int,
     ploidy: int,
-    shortest_cm: float,
     rng: np.random.Generator,
 ) -> FloatArray:
     """True segments lost or given another length, about the same middle, and false ones added."""
+    lengths_cm, shortest_cm = tracing.lengths_cm, tracing.shortest_cm
     true_cm, chance = rows[:, 4] - rows[:, 3], rng.random(len(rows))
     seen = caller.longer_than(true_cm, np.array(shortest_cm)) > chance
     low, high = np.full(seen.sum(), shortest_cm), true_cm[seen] + 100

@@ -7,64 +7,61 @@ import numpy as np
 
 from coalscope import plotting
 from coalscope.core.text import rounded
-from coalscope.ibd.fitting import pooling
-from coalscope.ibd.plots import likelihood_contours
+from coalscope.ibd.models.catalogue import TIME_UNIT
+from coalscope.ibd.results import likelihood_surface
+from coalscope.ibd.results.contents import Contents
+from coalscope.ibd.results.pooled import east_north
 from coalscope.plotting import BLUE, INK, ORANGE, PALE, SMALL
 from coalscope.plotting.figures import Figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from coalscope.ibd.results import Result
-
 _MOST_LINKS = 20  # on the map
 _AGE = "generations ago"
 
 
-def of_result(result: "Result") -> dict[str, Figure]:
-    found = {}
-    if result.series:
-        found["sharing"] = Figure(
+def of_result(result: Contents) -> dict[str, Figure]:
+    is_timed = any(result.parameters[name].unit == TIME_UNIT for name in result.free)
+    found = {
+        "sharing": Figure(
             "Sharing against distance",
             "Points are the data, where any segment is shared, with 95% bars for counting noise "
             "alone. Lines are the fit: sigma sets how fast they fall, and density their height.",
             partial(_sharing, result),
-        )
-    if result.sample_grid is not None:
-        found["map"] = Figure(
+        ),
+        "map": Figure(
             "Samples and places",
             "Numbers mark places, and grey dots any samples around them, on a grid. Lines join "
             "places that share more (orange, solid) or fewer (blue, dashed) segments than the fit "
             f"expects, by over two standard deviations; at most {_MOST_LINKS} are drawn.",
             partial(_map, result),
             4.3,
-        )
-    found["residuals"] = Figure(
-        "Residuals between places",
-        "Segments shared, less those expected. Counting noise alone keeps 95% between -2 and 2; "
-        "the rest are written out. A row of one colour is a place that the model does not suit. "
-        "Pairs that were not fitted are blank.",
-        partial(_residuals, result),
-        4.3,
-    )
-    if result.has_course:
-        is_timed = any(result.parameters[name].unit == "generations" for name in result.free)
-        caveat = " The band does not show how far a fitted time could move." if is_timed else ""
-        found["density"] = Figure(
+        ),
+        "residuals": Figure(
+            "Residuals between places",
+            "Segments shared, less those expected. Counting noise alone keeps 95% between -2 and "
+            "2; the rest are written out. A row of one colour is a place that the model does not "
+            "suit. Pairs that were not fitted are blank.",
+            partial(_residuals, result),
+            4.3,
+        ),
+        "density": Figure(
             "Density through time",
             "The fitted history, with its 95% band where there is one. Nine in ten segments date "
             "from the unshaded period; outside it the curve rests on the model's form alone."
-            + caveat,
+            + " The band does not show how far a fitted time could move."
+            * is_timed,
             partial(_density, result),
-        )
-    if result.pooled is not None:
-        found["ages"] = Figure(
+        ),
+        "ages": Figure(
             "Age of the segments",
             "When the ancestors of the fitted segments lived, according to the fit. The estimates "
             "speak of this period, and longer segments of its more recent part.",
             partial(_ages, result),
-        )
-    if likelihood_contours.exists(result):
+        ),
+    }
+    if likelihood_surface.exists(result):
         found["surface"] = Figure(
             "Likelihood surface",
             "The dashed contour would be the 95% region if segments were independent; the solid "
@@ -75,7 +72,7 @@ def of_result(result: "Result") -> dict[str, Figure]:
     return found
 
 
-def _sharing(result: "Result", axes: "Axes") -> None:
+def _sharing(result: Contents, axes: "Axes") -> None:
     plotting.data_and_fit(
         axes,
         result.series,
@@ -86,17 +83,16 @@ def _sharing(result: "Result", axes: "Axes") -> None:
     axes.set_xlim(left=min(axes.get_xlim()[0], 0))
 
 
-def _place_names(result: "Result") -> list[str]:
+def _place_names(result: Contents) -> list[str]:
     """A cluster of samples goes by its number alone, which keeps their IDs off the map."""
     return ["" if x.is_cluster else plotting.literal(x.name, 18) for x in result.diagnosis.places]
 
 
-def _map(result: "Result", axes: "Axes") -> None:
+def _map(result: Contents, axes: "Axes") -> None:
     grid, diagnosis = result.sample_grid, result.diagnosis
-    assert grid is not None
     cells, counts = grid.centres(), np.array(grid.counts)
     coordinates = np.array([place.coordinates for place in diagnosis.places])
-    xy = pooling.east_north(coordinates, grid.geographic, near=cells[0].mean())
+    xy = east_north(coordinates, grid.geographic, near=cells[0].mean())
     if len(counts) > len(coordinates):
         sizes = 14 * counts / max(np.quantile(counts, 0.98), 1.5)
         widths = np.round(2 * np.sqrt(np.clip(sizes, 1, 60))) / 2
@@ -134,7 +130,7 @@ def _map(result: "Result", axes: "Axes") -> None:
     axes.locator_params(nbins=5)
 
 
-def _residuals(result: "Result", axes: "Axes") -> None:
+def _residuals(result: Contents, axes: "Axes") -> None:
     names = _place_names(result)
     table = np.full((len(names),) * 2, np.nan)
     for link in result.diagnosis.links:
@@ -149,12 +145,12 @@ def _residuals(result: "Result", axes: "Axes") -> None:
     plotting.colour_bar(axes, scale, "residual (standard deviations)")
 
 
-def _density(result: "Result", axes: "Axes") -> None:
+def _density(result: Contents, axes: "Axes") -> None:
     from scipy.special import stdtrit
 
     ages, curvature = result.diagnosis.ages, result.curvature
     t = np.geomspace(min(max(ages["5"] / 4, 1), ages["5"] / 2), 3 * ages["95"], 400)
-    logs = result.course(t).log_density
+    logs = result.history_at(t).log_density
     density, seen = np.exp(logs[0]), (t >= ages["5"]) & (t <= ages["95"])
     handles: list[object] = [*axes.plot(t, density, color=BLUE, linewidth=1.8)]
     low, high, labels = density, density, ["fit"]
@@ -183,12 +179,11 @@ def _density(result: "Result", axes: "Axes") -> None:
     plotting.legend(axes, [*handles, shaded], [*labels, "few segments this old"])
 
 
-def _ages(result: "Result", axes: "Axes") -> None:
+def _ages(result: Contents, axes: "Axes") -> None:
     from scipy.interpolate import Akima1DInterpolator
 
-    assert result.pooled is not None
     ages, nodes = result.diagnosis.ages, np.array(result.pooled.times)
-    classes = result.pooled.ages(result.course(nodes))
+    classes = result.pooled.ages(result.history_at(nodes))
     t = np.geomspace(max(ages["5"] / 8, nodes[0]), min(5 * ages["95"], nodes[-1]), 200)
     shares = Akima1DInterpolator(np.log(nodes), [*classes.values()], axis=1, method="makima")
     layers = axes.stackplot(
@@ -216,12 +211,12 @@ def _ages(result: "Result", axes: "Axes") -> None:
     plotting.legend(axes, layers[::-1], list(classes))
 
 
-def _surface(result: "Result", axes: "Axes") -> None:
+def _surface(result: Contents, axes: "Axes") -> None:
     from matplotlib import colormaps
     from matplotlib.lines import Line2D
     from scipy.interpolate import pchip_interpolate
 
-    found = likelihood_contours.compute(result)
+    found = likelihood_surface.compute(result)
     x, y = np.log(found.sigma[0]), np.log(found.density[:, 0])
     fine_x, fine_y = (np.linspace(side[0], side[-1], 121) for side in (x, y))
     fall = np.minimum(found.fall, 1e12)

@@ -1,15 +1,15 @@
 """The likelihood over sigma and density, with the other parameters at their best."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
-from coalscope.ibd.fitting.pooling import Linear, Pooled
+from coalscope.ibd.models.catalogue import TIME_UNIT
+from coalscope.ibd.models.histories import STRETCHES
+from coalscope.ibd.results.contents import Contents
+from coalscope.ibd.results.pooled import LinearHistory, Pooled
 from coalscope.inference.uncertainty import LEVEL, invert
-
-if TYPE_CHECKING:
-    from coalscope.ibd.results import Result
 
 _POINTS = 21  # along each side
 _WIDEST = 3.0  # in the logarithm, on each side of the estimate
@@ -24,18 +24,17 @@ class Surface(NamedTuple):
     region: FloatArray | None  # [(sigma, density), point]: the edge of the 95% region
 
 
-def exists(result: "Result") -> bool:
+def exists(result: Contents) -> bool:
     """Whether sigma and density were both fitted, and both settled."""
     found = result.parameters["sigma"], result.derived["density_at_median_age"]
     return (
-        result.pooled is not None
-        and result.converged
+        result.converged
         and all(p.identified and not p.on_bound and not p.fixed for p in found)
         and bool(_axes(result)[1] @ _moving(result).T @ _moving(result) @ _axes(result)[1] > 0)
     )
 
 
-def _moving(result: "Result") -> FloatArray:
+def _moving(result: Contents) -> FloatArray:
     """[moving parameter, free parameter]: a change of one standard error, by Fisher.
 
     The pooled table cannot follow directions or times. They stay put, as does what is on a bound.
@@ -44,22 +43,21 @@ def _moving(result: "Result") -> FloatArray:
     moves = [
         ((p := result.parameters[name]).identified or p.standard_error is not None)
         and not p.on_bound
-        and p.unit != "generations"
-        and not name.startswith("stretch_")
+        and p.unit != TIME_UNIT
+        and name not in STRETCHES
         for name in result.free
     ] & (diagonal > 0)
     return np.eye(len(moves))[moves] / np.sqrt(diagonal[moves, None])
 
 
-def _axes(result: "Result") -> FloatArray:
+def _axes(result: Contents) -> FloatArray:
     """The slopes of log sigma and of log density in each free parameter."""
     sigma = [(name == "sigma") / result.values["sigma"] for name in result.free]
     age = np.array([result.diagnosis.ages["50"]])
-    return np.array([sigma, result.course(age).log_density[1:, 0]])
+    return np.array([sigma, result.history_at(age).log_density[1:, 0]])
 
 
-def compute(result: "Result") -> Surface:
-    assert result.pooled is not None
+def compute(result: Contents) -> Surface:
     curvature, axes, moving = result.curvature, _axes(result), _moving(result)
     centre = np.array([result.values["sigma"], result.derived["density_at_median_age"].estimate])
     fisher, slopes = invert(moving @ curvature.information @ moving.T), axes @ moving.T
@@ -74,8 +72,8 @@ def compute(result: "Result") -> Surface:
     side = np.sinh(np.linspace(-2.5, 2.5, _POINTS)) / np.sinh(2.5)
     logs = np.array(np.meshgrid(*np.outer(np.minimum(reach, _WIDEST), side)))
     points = np.moveaxis(logs, 0, 2) @ np.linalg.solve(narrow, slopes @ fisher)
-    course = result.course(np.array(result.pooled.times))
-    model = Linear(*(np.vstack([x[0], moving @ x[1:]]) for x in course))
+    history = result.history_at(np.array(result.pooled.times))
+    model = LinearHistory(*(np.vstack([x[0], moving @ x[1:]]) for x in history))
     fall = _Likelihood(result.pooled, model).outward(points, np.linalg.svd(slopes)[2][2:].T)
     sigma, density = centre[:, None, None] * np.exp(logs)
     return Surface(sigma, density, np.maximum(fall, 0), region)
@@ -84,7 +82,7 @@ def compute(result: "Result") -> Surface:
 class _Likelihood:
     """Of the pooled table. A point is a step from the estimate, in the parameters of `model`."""
 
-    def __init__(self, pooled: Pooled, model: Linear) -> None:
+    def __init__(self, pooled: Pooled, model: LinearHistory) -> None:
         self._pooled, self._model, self._kernel = pooled, model, np.array(pooled.kernel)
         origin = np.zeros((1, len(model.log_density) - 1))
         (expected,), (slopes,) = self._expected(origin)
@@ -98,7 +96,7 @@ class _Likelihood:
 
     def _expected(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Segments [point, cell], and their slopes [point, parameter, cell]."""
-        history = (np.clip(x[0] + points @ x[1:], -200, 200) for x in self._model)
+        history = (x[0] + points @ x[1:] for x in self._model)
         (chance, widening), true = self._pooled.chance(*history), self._kernel[:-1]
         expected = chance @ true + np.outer(self._pooled.pairs, self._kernel[-1]) + 1e-200
         slopes = [

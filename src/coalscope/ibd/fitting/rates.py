@@ -1,0 +1,128 @@
+"""Segments expected for one pair of samples, in each row of distance and bin of length."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
+from coalscope.ibd.calling.error_model import Caller
+from coalscope.ibd.fitting.geography import Geography
+from coalscope.ibd.models import theory
+from coalscope.ibd.models.histories import History, PowerLaw
+from coalscope.ibd.models.theory import Genome
+from coalscope.inference.parameters import Space, Values
+from coalscope.inference.problem import Infeasible, linearise
+
+_TINY = 1e-200  # keeps the logarithm finite for a segment that the model cannot explain
+
+
+class Kernel(NamedTuple):
+    """The integral over a segment's age: its nodes, and the segments that each would leave."""
+
+    times: FloatArray
+    widths: FloatArray
+    by_bin: FloatArray  # [time, bin]; a last row has the false positives
+
+
+@dataclass(frozen=True, eq=False)
+class Lengths:
+    """The part of the expectation that knows nothing of space: recombination and the caller."""
+
+    edges_cm: FloatArray
+    genome: Genome
+    ploidy: int
+    caller: Caller | None
+    youngest: float  # the age, in generations, at which the integral begins
+
+
+@lru_cache(maxsize=128)
+def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
+    """It changes only when a history's breaks move, so most searches compute it once."""
+    edges, genome, caller = lengths.edges_cm, lengths.genome, lengths.caller
+    shortest_cm = caller.shortest_true_cm if caller else edges[0]
+    t, widths = theory.ages(lengths.youngest, 5000 / shortest_cm, breaks, 1.0, 5)
+    by_bin = np.zeros((len(t) + 1, len(edges) - 1))
+    by_bin[:-1] = widths[:, None] * (caller.called if caller else theory.segments)(t, edges, genome)
+    if caller:
+        by_bin[-1] = genome.lengths_cm.sum() * caller.false_positives(edges)
+    by_bin[by_bin < 1e-100] = 0  # subnormal numbers are slow
+    return Kernel(t, widths, lengths.ploidy**2 * by_bin)
+
+
+class Prediction(NamedTuple):
+    history: History
+    kernel: Kernel
+    chance: FloatArray  # of coalescing, [row, time]; a last column of ones is for false positives
+    rates: FloatArray  # [row, bin]
+
+
+@dataclass(frozen=True, eq=False)
+class Sharing:
+    """A model's rates, over the geography's rows from `first` on."""
+
+    geography: Geography
+    lengths: Lengths
+    history: Callable[..., History]
+    first: int = 0
+
+    @property
+    def distances_km(self) -> FloatArray:
+        return self.geography.distances_km[self.first :]
+
+    def stretched_squares(self, history: History) -> FloatArray:
+        """Each row's squared distance, on axes along which dispersal is alike."""
+        if self.geography.sectors == 1:
+            return self.distances_km**2
+        directions = self.geography.directions[self.first :]
+        return self.distances_km**2 * theory.stretch(history, directions)
+
+    def at(self, values: Values) -> Prediction:
+        return _prediction(self, tuple(values.items()))
+
+    def log_slopes(self, space: Space, point: FloatArray) -> FloatArray:
+        """The derivatives [parameter, row, bin] of the rates' logarithms."""
+        return _log_slopes(self, space, tuple(point.tolist()))
+
+
+# A search asks for the slopes where it has just tried the rates, and the intervals ask again.
+@lru_cache(maxsize=5)
+def _prediction(sharing: Sharing, values: tuple[tuple[str, float], ...]) -> Prediction:
+    try:
+        history = sharing.history(**dict(values))
+        weights = kernel(sharing.lengths, history.breaks)
+        variance, density = history.variance_at(weights.times), history.density_at(weights.times)
+    except InputError as error:
+        raise Infeasible(str(error).splitlines()[0]) from error
+    chance = np.ones((len(sharing.distances_km), len(weights.by_bin)))
+    chance[:, :-1] = theory.coalescence(sharing.stretched_squares(history), variance, density)
+    if sharing.geography.images:
+        squares, counts = sharing.geography.images
+        mirrored = theory.coalescence(squares, variance, density) + 1e-150
+        chance[:, :-1] += counts[sharing.first :] @ mirrored
+    chance[chance < 1e-100] = 0
+    return Prediction(history, weights, chance, chance @ weights.by_bin + _TINY)
+
+
+@lru_cache(maxsize=1)
+def _log_slopes(sharing: Sharing, space: Space, point: tuple[float, ...]) -> FloatArray:
+    values = space.values(np.array(point))
+    history, (t, _, by_bin), chance, rates = sharing.at(values)
+    is_plane = sharing.geography.sectors == 1 and not sharing.geography.images
+    if not (sharing.history is PowerLaw and is_plane and not history.breaks):
+        slopes = linearise(lambda x: sharing.at(x).rates.ravel(), space, np.array(point))[1]
+        return slopes.reshape(-1, *rates.shape) / rates
+    # Every fit begins with a power law, so the slopes of its log chance are worth writing out.
+    widening = theory.widening(sharing.distances_km**2, history.variance_at(t))
+    by_value = {
+        "sigma": widening * (2 / history.sigma),
+        "density": -1 / values["density"],
+        "beta": np.log(t),
+    }
+    slopes = np.empty((len(point), *rates.shape))
+    for name, scale, slope in zip(space.names, space.slopes(values), slopes):
+        np.matmul(chance[:, :-1] * (scale * by_value[name]), by_bin[:-1], out=slope)
+    return np.divide(slopes, rates, out=slopes)

@@ -1,0 +1,12 @@
+"""The result of an ibd fit: what it holds, and its figures."""
+
+from coalscope.ibd.results.contents import Contents
+from coalscope.ibd.results.figures import of_result
+from coalscope.plotting.figures import Figure
+
+
+class Result(Contents, frozen=True, kw_only=True):
+    """Fitted dispersal and density."""
+
+    def figures(self) -> dict[str, Figure]:
+        return of_result(self)

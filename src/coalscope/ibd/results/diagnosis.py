@@ -1,0 +1,93 @@
+"""What is needed to judge an ibd fit: what it left out, its places, its period and assumptions."""
+
+import msgspec
+
+from coalscope.core.errors import listing
+from coalscope.core.text import aligned, number
+
+
+class LeftOut(msgspec.Struct, kw_only=True):
+    """What the screening removed."""
+
+    chromosomes: list[str] = []  # never searched
+    gaps: list[tuple[str, float, float]] = []  # never searched: chromosome, from and to in cM
+    regions: list[tuple[str, float, float]] = []  # pile-ups
+    samples: list[str] = []  # never searched
+    misplaced: list[str] = []
+    relatives: list[tuple[str, str]] = []
+
+    def warnings(self) -> list[str]:
+        gaps, regions = (
+            [f"{name}:{low:g}-{high:g} cM" for name, low, high in x]
+            for x in (self.gaps, self.regions)
+        )
+        found = {
+            "chromosomes with no segment, which were never searched": self.chromosomes,
+            "regions with no segment, which were never searched": gaps,
+            "regions with a pile-up of segments": regions,
+            "samples with no segment, which were never searched": self.samples,
+            "samples who share with others far from their coordinates": self.misplaced,
+            "pairs of close relatives": [f"{a} and {b}" for a, b in self.relatives],
+        }
+        return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
+
+
+class Place(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    coordinates: tuple[float, float]  # of the sample nearest its centre
+    samples: int
+    sigma_without: float | None  # the estimate with this place left out, by one scoring step
+
+    @property
+    def is_cluster(self) -> bool:
+        """Whether it is named after a sample, for want of a population."""
+        return self.name.startswith("around ")
+
+
+class Link(msgspec.Struct, frozen=True, kw_only=True):
+    places: tuple[int, int]
+    observed: int
+    expected: float
+    residual: float  # 2 (sqrt(observed) - sqrt(expected)): about standard normal, if Poisson
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """Ringbauer et al.'s conditions. One is None where the data cannot tell, without a habitat."""
+
+    habitat_over_10_sigma: bool | None
+    samples_over_sigma_from_edge: bool | None
+    neighbourhood_over_15: bool
+
+    def warnings(self) -> list[str]:
+        found = []
+        if not self.neighbourhood_over_15:
+            found.append(
+                "The neighbourhood size is under 15, where callers join neighbouring segments, "
+                "and sigma then comes out too high."
+            )
+        if self.habitat_over_10_sigma is None:
+            found.append(
+                "The samples span under 10 sigma. If the habitat is as small, its edges bias both "
+                "estimates: give them with --habitat."
+            )
+        return found
+
+
+class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
+    places: list[Place]
+    links: list[Link]
+    overdispersion: float | None  # the variance of the links' totals, over Poisson's
+    ages: dict[str, float]  # generations, by percentile of the fitted segments
+    ages_years: dict[str, float] | None
+    conditions: Conditions
+
+    def __str__(self) -> str:
+        ages, unit = (self.ages_years, "years") if self.ages_years else (self.ages, "generations")
+        span = f"{number(ages['50'])} {unit}; 90% from {number(ages['5'])} to {number(ages['95'])}"
+        rows = [("median age of segments", span)]
+        if self.overdispersion is not None:
+            rows.append(("overdispersion among places", f"{self.overdispersion:.1f} times Poisson"))
+        if without := sorted((x.sigma_without, x.name) for x in self.places if x.sigma_without):
+            ends = [f"{number(sigma)} ({name})" for sigma, name in (without[0], without[-1])]
+            rows.append(("sigma without one place", " to ".join(ends)))
+        return aligned(rows)
