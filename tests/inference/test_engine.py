@@ -112,8 +112,8 @@ class Overdispersed(LeastSquares, Simulable):
     def simulate(self, values, count, rng):
         return rng.normal(values["a"], 2, (count, 1))
 
-    def peaks(self, data, held=None, also_from=None):
-        points = data if held is None else np.full_like(data, held[1])
+    def peaks(self, data, held=(), also_from=None):
+        points = np.full_like(data, held[0]) if held else data
         return Peaks(-0.5 * (data - points)[:, 0] ** 2, points)
 
 

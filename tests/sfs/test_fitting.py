@@ -10,7 +10,7 @@ from coalscope import InputError, sfs
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter
 from coalscope.sfs.fitting.classes import Classes, masking
-from coalscope.sfs.fitting.interpolation import Surface
+from coalscope.sfs.fitting.interpolation import Spectra
 from coalscope.sfs.models import catalogue
 from tests.helpers import DEMO
 from tests.reference import sfs as slow
@@ -223,7 +223,7 @@ def test_the_interpolated_peaks_are_those_of_the_exact_likelihood(model, growth)
     family = catalogue.family(model, 30, Settings(), growth=growth, folded=False)
     data = classes.add_up(spectra.sum(axis=1)).astype(float)
     wanted = [slow.peak(family, classes, counts) for counts in data]
-    assert Surface(family, classes).peaks(data).heights == pytest.approx(wanted, 2e-3)
+    assert Spectra(family, classes).peaks(data).heights == pytest.approx(wanted, 2e-3)
 
 
 @pytest.mark.parametrize("folded", [False, True])

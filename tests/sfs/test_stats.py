@@ -19,7 +19,7 @@ from coalscope.genome.spectrum_files import read_joint_spectrum, read_spectrum
 from coalscope.genotypes import sites
 from coalscope.sfs import Stats, fit, stats
 from coalscope.sfs.data import site_counts
-from coalscope.sfs.fitting.fit import Data
+from coalscope.sfs.fitting import Data
 from tests.helpers import genotype_records, vcf_text
 from tests.reference import spectra as slow
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coalscope import InputError, sfs
-from coalscope.sfs.models import theory
+from coalscope.sfs.models import moran
 from tests.helpers import DATA
 from tests.reference import sfs as slow
 
@@ -29,7 +29,7 @@ def test_expected_matches_the_reference(case):
     model, wanted = getattr(sfs, case["model"])(**case["arguments"]), case["expected"]
     found = sfs.expected(model, sample_size=case["sample_size"])
     assert found == pytest.approx(wanted, rel=1e-8, abs=1e-11 * max(wanted))
-    assert theory.height_of(found) == pytest.approx(case["tmrca"], 1e-8)
+    assert moran.height_of(found) == pytest.approx(case["tmrca"], 1e-8)
     if "covariance" in case:
         found, wanted = (
             sfs.covariance(model, sample_size=len(found) + 1),

@@ -49,7 +49,7 @@ for _command in (sfs_stats.stats, sfs_stats.export, sfs_theory.expected, sfs_the
 
 @group.command()
 @click.argument("spectra", metavar="SPECTRUM...", nargs=-1, required=True)
-@click.option("--model", metavar="NAME|FILE.py:NAME", required=True, help=sfs_theory.FITTED + ".")
+@sfs_theory.model_option(help="{exact}.")
 @click.option("--growth", is_flag=True, help="Fit exponential growth too.")
 @click.option(
     "--likelihood",

@@ -1,5 +1,6 @@
 """`coalscope sfs expected` and `coalscope sfs simulate`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -7,9 +8,19 @@ import click
 from coalscope.cli import common
 from coalscope.cli.common import NUMBERS, Columns, reporting
 
-FITTED = (
-    "kingman, two-epoch, three-epoch, beta, dirac, eldon-wakeley, xi-beta, xi-dirac, "
-    "poisson-dirichlet, bolthausen-sznitman or star"
+
+class ModelOption(click.Option):
+    """Its help names the catalogue's models, which are imported only when it is shown."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from coalscope.sfs.models.catalogue import EXACT, SIMULATED
+
+        usage, text = super().get_help_record(ctx) or ("", "")
+        return usage, text.format(exact=", ".join(EXACT), simulated=", ".join(SIMULATED))
+
+
+model_option = partial(
+    click.option, "--model", cls=ModelOption, metavar="NAME|FILE.py:NAME", required=True
 )
 real_time = common.options(
     click.option("--mutation-rate", type=float, help="Per base and generation, for real time."),
@@ -17,13 +28,7 @@ real_time = common.options(
     click.option("--generation-time", type=float, metavar="YEARS", help="For times in years too."),
 )
 _coalescent = common.options(
-    click.option(
-        "--model",
-        metavar="NAME|FILE.py:NAME",
-        required=True,
-        help=FITTED + "; subordinated-kingman or sweeps; or a finite population: schweinsberg, "
-        "huillet, moran, eldon-wakeley-moran, diploid-moran or diploid-sweepstakes.",
-    ),
+    model_option(help="{exact}; or, without a formula: {simulated}."),
     common.set_values,
     click.option("--sample-size", type=int, required=True, help="Genomes sampled."),
     click.option("--folded", is_flag=True, help="Fold the spectrum."),
@@ -61,7 +66,8 @@ def expected(
       coalscope sfs expected --model beta --set alpha=1.5 --sample-size 20 \\
           --table totals --sites 40 --mutation-rate 1e-7 --callable-length 1000
     """
-    from coalscope.sfs.models import catalogue, tables
+    from coalscope.sfs.models import catalogue
+    from coalscope.sfs.theory import tables
 
     arguments = {name: x for name, x in arguments.items() if x is not False}
     if idle := sorted(arguments.keys() - _TABLES[table]):
@@ -100,7 +106,8 @@ def simulate(
     from coalscope import sfs
     from coalscope.core import provenance
     from coalscope.genome.spectrum_files import write_dadi
-    from coalscope.sfs.models import catalogue, tables
+    from coalscope.sfs.models import catalogue
+    from coalscope.sfs.theory import tables
 
     is_spectrum = arguments["replicates"] == 1 and ("sites" in arguments or "theta" in arguments)
     if (output or genotypes) and not is_spectrum:

@@ -11,11 +11,12 @@ import numpy as np
 from coalscope.core import parallel
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import check_range, choose, listing
-from coalscope.inference import calibration, goodness, uncertainty
-from coalscope.inference.optimise import OPTIMISERS, Optimum, maximise
+from coalscope.inference import goodness, uncertainty
+from coalscope.inference.optimise import OPTIMISERS, Optimum, maximise, noisy_peak
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import Problem, Simulable, Spread, linearise
-from coalscope.inference.results import Curvature, Estimate
+from coalscope.inference.results import Curvature, Estimate, Profile
+from coalscope.inference.simulated import calibration, profiles
 from coalscope.inference.uncertainty import Intervals
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ class Settings:
         self.interval_method(problem)  # refuse an invalid one before the work, not after
         rng = np.random.default_rng([self.seed, 0])
         with self.workers():
+            if problem.is_noisy and space.free:
+                return noisy_peak(problem, space, self.seed)
             return maximise(problem, space, self.starts, rng, self.optimiser)
 
     def interval_method(self, problem: Problem) -> str:
@@ -85,6 +88,7 @@ class Conclusion(TypedDict):
     derived: dict[str, Estimate]
     warnings: list[str]
     curvature: Curvature
+    profiles: dict[str, Profile]
 
 
 class _Uncertainty(NamedTuple):
@@ -101,16 +105,16 @@ def conclude(
     *,
     warnings: Sequence[str] = (),
     derived: Callable[[Values], list[Parameter]] = lambda _: [],
+    quantities: profiles.Quantities | None = None,
     is_quiet: bool = False,
 ) -> Conclusion:
     """Correct the peak's bias, measure its uncertainty, and test the fit.
 
     `warnings` are the method's own. `derived` gives functions of the parameters, each as a
-    `Parameter` that starts at its value. With `is_quiet`, warnings are stored but not logged.
+    `Parameter` that starts at its value; a `Simulable` problem gives `quantities` instead. With
+    `is_quiet`, warnings are stored but not logged.
     """
-    p_value = goodness.p_value(
-        problem, space, peak.point, np.random.default_rng([settings.seed, 2])
-    )
+    p_value = goodness.p_value(problem, space, peak.point, goodness.generator(settings.seed))
     scores = problem.unit_scores(space, peak.point) if space.free else None
     corrected, optimum = problem, peak
     if space.free and (debiased := problem.debiased(space, peak.point)):
@@ -125,15 +129,24 @@ def conclude(
     doubts = [*warnings, *goodness.doubts(p_value), *_doubts(space, optimum, estimates), *lacks]
     for doubt in [] if is_quiet else doubts:
         log.warning(doubt)
+    following = _derived(derived, space, optimum.point, spread, flat)
+    following |= quantities.estimates if quantities else {}
+    traced: dict[str, Profile] = {}
+    if isinstance(problem, Simulable) and method != "none":
+        traced, plausible = profiles.trace(problem, space, intervals)
+        if quantities and following and method == "simulation":
+            rng = np.random.default_rng([settings.seed, 7])
+            following = quantities.with_intervals(plausible, estimates, rng)
     return Conclusion(
         converged=not optimum.unsettled,
         log_likelihood=float(peak.log_likelihood + problem.penalty(space.values(peak.point))),
         fit_p_value=p_value,
         interval_method=method,
         parameters=estimates,
-        derived=_derived(derived, space, optimum.point, spread, flat),
+        derived=following,
         warnings=doubts,
         curvature=_curvature(space, peak, optimum, spread, scores),
+        profiles=traced,
     )
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Problem, Residuals, Simulable
+from coalscope.inference.simulated import monte_carlo
 
 POOR = 0.01  # a smaller p-value is a doubt
-_REPLICATES = 200
 _FEWEST_UNITS = 5
 
 
@@ -20,10 +20,15 @@ def p_value(
 ) -> float | None:
     """None where the data cannot show their noise, or the model has a parameter for every cell."""
     if isinstance(problem, Simulable):
-        return _by_simulation(problem, space, point, rng)
+        return monte_carlo.goodness_of_fit(problem, space, rng).p_value
     found = [p for p in map(of_residuals, problem.residuals(space, point)) if p is not None]
     # Bonferroni's bound holds however the kinds of data depend on each other.
     return min(len(found) * min(found), 1.0) if found else None
+
+
+def generator(seed: int) -> np.random.Generator:
+    """The random numbers that a fit with this seed gives its test."""
+    return np.random.default_rng([seed, 4])
 
 
 def doubts(p_value: float | None) -> list[str]:
@@ -83,14 +88,3 @@ def _trace_of_square(products: FloatArray, freedom: float | None) -> float:
     centred = apart - (sums + sums[:, None]) / (n - 2) + sums.sum() / ((n - 1) * (n - 2))
     np.fill_diagonal(centred, 0)
     return float((centred**2).sum() * (n - 1) ** 2 / (n * (n - 3)))
-
-
-def _by_simulation(
-    problem: Simulable, space: Space, point: FloatArray, rng: np.random.Generator
-) -> float:
-    """The share of data sets, simulated under the fit and refitted, with as large a deviance."""
-    observed = problem.peaks(problem.observed[None], also_from=point[None])
-    data = problem.simulate(space.values(observed.points[0]), _REPLICATES, rng)
-    starts = np.tile(observed.points, (_REPLICATES, 1))
-    simulated = problem.peaks(data, also_from=starts).heights
-    return (1 + int(np.count_nonzero(simulated <= observed.heights[0]))) / (1 + _REPLICATES)

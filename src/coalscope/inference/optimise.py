@@ -136,6 +136,33 @@ def search(method: str, problem: Problem, space: Space, point: FloatArray) -> Op
     return Optimum(point, problem.quadratic(space, point), unsettled)
 
 
+def noisy_peak(problem: Problem, space: Space, seed: int) -> Optimum:
+    """The peak of a quadratic through a noisy likelihood's best values, in a shrinking box."""
+    from scipy.stats.qmc import Sobol
+
+    low, high, count = space.low, space.high, len(space.free)
+    scatter = Sobol(count, seed=seed)
+
+    def terms(points: FloatArray) -> FloatArray:
+        x, (i, j) = np.c_[np.ones(len(points)), points], np.triu_indices(count + 1)
+        return x[:, i] * x[:, j]
+
+    points, heights, size = np.empty((0, count)), np.empty(0), 8 << min(count, 3)
+    for _ in range(4):
+        fresh = low + (high - low) * scatter.random(size)
+        found = parallel.map(problem.log_likelihood, [*map(space.values, fresh)], threads=True)
+        points, heights = np.r_[points, fresh], np.r_[heights, found]
+        best = np.argsort(-heights)[: max(np.count_nonzero(heights > heights.max() - 2), size // 2)]
+        low, high = points[best].min(axis=0), points[best].max(axis=0)
+        margin = (high - low) / 8
+        low, high = np.maximum(low - margin, space.low), np.minimum(high + margin, space.high)
+    fitted = np.linalg.lstsq(terms(points[best]), heights[best])[0]
+    ways = 1.2 * Sobol(count, seed=1).random(2**14) - 0.1  # so that some lie on the box's faces
+    trials = np.clip(low + (high - low) * ways, low, high)
+    point = trials[(terms(trials) @ fitted).argmax()]
+    return Optimum(point, problem.quadratic(space, point), [])
+
+
 OPTIMISERS: dict[str, Callable[[Problem, Space, FloatArray], Optimum]] = {
     "gauss-newton": climb,
     "nelder-mead": partial(search, "nelder-mead"),

@@ -1,7 +1,7 @@
 """What a method hands the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ from coalscope.core.arrays import FloatArray
 from coalscope.inference.parameters import Space, Values
 
 STEP = 1e-6
+
+Held = Mapping[int, float]  # coordinates, by their free parameters' numbers
 
 
 class Infeasible(Exception):
@@ -63,6 +65,7 @@ class Problem(ABC):
     """
 
     units: str | None = None  # names the division of the genome that `unit_scores` follows
+    is_noisy = False  # whether the log-likelihood is itself simulated, and so has no usable slope
 
     @property
     @abstractmethod
@@ -153,17 +156,21 @@ class Simulable(Problem):
     def peaks(
         self,
         data: FloatArray,
-        held: tuple[int, float] | None = None,
+        held: Held | None = None,
         also_from: FloatArray | None = None,
     ) -> Peaks:
-        """Fit each data set, perhaps with one free parameter `held` at a coordinate.
+        """Fit each data set, perhaps with some parameters `held`.
 
-        `also_from` gives each a second start. Heights are minus half the deviance.
+        `also_from` gives a second start, to each or to all. Heights are minus half the deviance.
         """
 
     def noise(self, heights: FloatArray) -> FloatArray | float:
         """What divides each data set's log-likelihood ratio, given the height of its best fit."""
         return 1.0
+
+    def noisy_values(self) -> list[Held]:
+        """Values, off the profiles, at which data may be far noisier than at their best fit."""
+        return []
 
 
 def linearise(

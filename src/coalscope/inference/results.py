@@ -64,6 +64,13 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
         return np.subtract(self.observed, self.fitted) / np.array(self.error, float)
 
 
+class Profile(msgspec.Struct, frozen=True):
+    """How far the log-likelihood falls, with a parameter at each of these values."""
+
+    values: list[float]
+    falls: list[float]
+
+
 class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     """The likelihood near its peak. All runs over the free parameters, in physical units."""
 
@@ -91,6 +98,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     data: str  # what was fitted, in words
     data_hash: str
     curvature: Curvature
+    profiles: dict[str, Profile] = msgspec.field(default_factory=dict)  # where they are cheap
     series: list[Series]
     provenance: Provenance
     stats_provenance: Provenance | None = None  # of the stats that were fitted

@@ -6,43 +6,21 @@ from coalscope.core.errors import listing
 from coalscope.core.text import joined, rounded
 from coalscope.report import account
 from coalscope.report.account import Account, Table, amount, side_of
-from coalscope.report.citations import BIRKNER_BLATH, ELDON_WAKELEY, KOSKELA, SCHWEINSBERG
+from coalscope.report.citations import BIRKNER_BLATH, KOSKELA
 from coalscope.sfs import Comparison, Power, Result
 from coalscope.sfs.fitting.design import MOST_SIMULATED_LOCI
 from coalscope.sfs.fitting.fit import REPLICATES_OF_LOCI
-from coalscope.sfs.results import LEVEL
+from coalscope.sfs.models.catalogue import EXACT, GROWTH, MISORIENTATION, Described
+from coalscope.sfs.results.comparisons import LEVEL
 from coalscope.sfs.testing.hypotheses import CHANGING_SIZE
 
 _ENOUGH_POWER = 0.8
 _MANY_SITES = 10_000  # more than one genealogy is likely to hold
-_NO_SKEW = {"alpha": 2, "psi": 0}
 _ASSUMED = (
     "The method assumes one neutral population without structure, unrelated samples, and no "
     "recombination within a locus. Structure and selection can imitate multiple mergers."
 )
-_MODELS = {
-    "kingman": "Kingman's coalescent",
-    "two-epoch": "Kingman's coalescent with two epochs of size",
-    "three-epoch": "Kingman's coalescent with three epochs of size",
-    "beta": f"the Beta coalescent ({SCHWEINSBERG})",
-    "dirac": "the Dirac coalescent",
-    "eldon-wakeley": f"the Eldon-Wakeley coalescent ({ELDON_WAKELEY})",
-    "xi-beta": "the four-fold Beta coalescent",
-    "xi-dirac": "the four-fold Dirac coalescent",
-    "poisson-dirichlet": "the Poisson-Dirichlet coalescent",
-    "bolthausen-sznitman": "the Bolthausen-Sznitman coalescent",
-    "star": "the star coalescent",
-}
 _MEANINGS = {
-    "alpha": "2 is ordinary reproduction; lower is more skewed",
-    "psi": "the share of the population that one large family replaces",
-    "concentration": "lower is more skewed",
-    "growth": "rate of exponential growth",
-    "misorientation": "sites with the wrong ancestral allele",
-    "time": "when the size last changed",
-    "middle_size": "size in the middle epoch",
-    "middle_drift": "length of the middle epoch",
-    "ancient_size": "size in the oldest epoch",
     "theta": "scaled mutation rate",
     "time_unit": "one coalescent time unit",
     "last_change": "when the size last changed",
@@ -67,9 +45,15 @@ def describe(found: Result | Comparison | Power) -> Account:
 def _in_full(labels: Iterable[str]) -> str:
     def one(label: str) -> str:
         name = label.removesuffix(" with growth")
-        return _MODELS.get(name, f"the model {name}") + " with exponential growth" * (name != label)
+        words = EXACT[name].words if name in EXACT else f"the model {name}"
+        return words + " with exponential growth" * (name != label)
 
     return joined(map(one, labels))
+
+
+def _described(result: Result) -> dict[str, Described]:
+    own = EXACT[result.model].parameters if result.model in EXACT else ()
+    return {p.name: p for p in (*own, GROWTH, MISORIENTATION)}
 
 
 def _fit(result: Result) -> Account:
@@ -97,7 +81,7 @@ def _fit(result: Result) -> Account:
         answer=f"Under {name}, {first}.",
         details=[f"{text[0].upper()}{text[1:]}." for text in rest] + _real_time(result),
         basis=account.basis(result),
-        meanings=_MEANINGS if result.model in _MODELS else {},
+        meanings=_MEANINGS | {name: p.meaning for name, p in _described(result).items()},
         doubts=_doubts(result),
         assumptions=_ASSUMED,
         methods=" ".join(methods),
@@ -106,11 +90,12 @@ def _fit(result: Result) -> Account:
 
 def _findings(result: Result) -> list[str]:
     own, found = result.parameters, []
+    no_skew = {name: p.no_skew for name, p in _described(result).items() if p.no_skew is not None}
     for name, p in own.items():
-        if name in _NO_SKEW and result.model in _MODELS:
+        if name in no_skew:
             verdicts = {None: "", 0: "the data do not show skewed reproduction: "}
-            verdict = verdicts.get(side_of(p, _NO_SKEW[name]), "reproduction is skewed: ")
-            found.append(f"{verdict}{name} is {amount(p)}, where {_NO_SKEW[name]} is no skew")
+            verdict = verdicts.get(side_of(p, no_skew[name]), "reproduction is skewed: ")
+            found.append(f"{verdict}{name} is {amount(p)}, where {no_skew[name]} is no skew")
         elif name == "growth":
             verdicts = {None: "", 0: "the data do not show growth: "}
             verdict = verdicts.get(side_of(p, 0), "the population has grown: ")
@@ -192,13 +177,6 @@ def _one_locus(loci: int, sites: float) -> list[str]:
 def _doubts(result: Result) -> list[str]:
     # No misoriented site is as good an estimate as any.
     found = [x for x in account.doubts(result) if "misorientation ended on its lower" not in x]
-    if result.band:
-        points = list(zip(result.band.low, result.series[0].observed, result.band.high))
-        if 3 * (outside := sum(not low <= x <= high for low, x, high in points)) > len(points):
-            found.append(
-                f"The spectrum leaves the model's 95% band at {outside} of {len(points)} points. "
-                "The model may be wrong, and the intervals do not allow for that."
-            )
     if result.model not in CHANGING_SIZE:
         found.append(
             "A fit cannot show that multiple mergers occur, since changes of size give much the "

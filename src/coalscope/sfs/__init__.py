@@ -16,7 +16,6 @@ from coalscope.sfs.models.coalescents import (
     ThreeEpoch,
     TwoEpoch,
 )
-from coalscope.sfs.models.covariances import covariance, expected_pairs
 from coalscope.sfs.models.populations import (
     DiploidMoran,
     DiploidSweepstakes,
@@ -26,14 +25,6 @@ from coalscope.sfs.models.populations import (
     Schweinsberg,
 )
 from coalscope.sfs.models.scaling import generations_per_unit
-from coalscope.sfs.models.theory import (
-    expected,
-    expected_height,
-    expected_length,
-    green_function,
-    real_time,
-    watterson,
-)
 from coalscope.sfs.models.xi import (
     FourFold,
     PoissonDirichlet,
@@ -43,12 +34,22 @@ from coalscope.sfs.models.xi import (
     XiBeta,
     XiDirac,
 )
-from coalscope.sfs.results import Comparison, Power, Result, Results
+from coalscope.sfs.results.comparisons import Comparison, Power
+from coalscope.sfs.results.fits import Result, Results
 from coalscope.sfs.simulation.files import simulate_files
 from coalscope.sfs.simulation.simulate import simulate
 from coalscope.sfs.simulation.trees import simulate_trees
 from coalscope.sfs.testing.compare import compare
 from coalscope.sfs.testing.power import power
+from coalscope.sfs.theory.covariances import covariance, expected_pairs
+from coalscope.sfs.theory.expectations import (
+    expected,
+    expected_height,
+    expected_length,
+    green_function,
+    real_time,
+    watterson,
+)
 
 __all__ = [
     "Beta",

@@ -1,5 +1,5 @@
 """From a spectrum to a result."""
 
-from coalscope.sfs.fitting.fit import Data
+from coalscope.sfs.fitting.data import Data
 
 __all__ = ["Data"]

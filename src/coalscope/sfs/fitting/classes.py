@@ -10,6 +10,7 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.genome.spectrum import Spectrum, fold
 
+LEAST_SHARE = 1e-13  # below this, a class's computed share is rounding error
 _WIDTH = 0.3  # of a pooled group, in the logit of frequency
 
 

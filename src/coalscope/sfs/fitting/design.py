@@ -11,8 +11,8 @@ from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.parameters import Values
 from coalscope.sfs.data.site_counts import MOST_LOCI
 from coalscope.sfs.fitting.classes import Classes
-from coalscope.sfs.models import theory
-from coalscope.sfs.models.catalogue import Family
+from coalscope.sfs.models import moran
+from coalscope.sfs.models.catalogue import MISORIENTATION, Family
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
 from coalscope.sfs.simulation import genealogies
 from coalscope.sfs.simulation import simulate as simulation
@@ -35,6 +35,7 @@ class Design:
     @classmethod
     def equal(cls, classes: Classes, sites: float, loci: int, *, by_locus: bool) -> Self:
         check_range("loci", loci, 1, 1e9)
+        check_range("sites", sites, 1, 1e15)
         weights = np.ones(min(loci, MOST_SIMULATED_LOCI))
         return cls(classes, max(round(sites), 1), loci, weights, by_locus and len(weights) == loci)
 
@@ -78,18 +79,14 @@ class Design:
         """Means of draws from one pool of genealogies; past so many, with their noise shrunk."""
         cells, drawn = self.classes.cells[0], min(self.loci, _MOST_DRAWN)
         pool = genealogies.unlinked(model, cells, 10 * drawn + 3000, 1, rng)[:, 0]
-        means = np.array(
-            [pool[rng.integers(len(pool), size=drawn)].mean(axis=0) for _ in range(count)]
-        )
+        weights = np.full(drawn, 1 / drawn)
+        draws = (pool.take(rng.integers(len(pool), size=drawn), axis=0) for _ in range(count))
+        means = np.array([weights @ lengths for lengths in draws])
         if drawn == self.loci:
             return means
-        is_exact = isinstance(model, Tractable)
-        n = self.classes.sample_size
-        centre = (
-            np.bincount(cells, theory.expected(model, sample_size=n))
-            if is_exact
-            else pool.mean(axis=0)
-        )
+        centre = pool.mean(axis=0)
+        if isinstance(model, Tractable):
+            centre = np.bincount(cells, moran.exact(model, self.classes.sample_size))
         return centre + (means - centre) * np.sqrt(drawn / self.loci)
 
     def seen(self, lengths: FloatArray, misorientation: float) -> FloatArray:
@@ -97,18 +94,19 @@ class Design:
         swapped = simulation.misoriented(lengths, misorientation) if misorientation else lengths
         return self.classes.cells[1].observe(swapped) + 1e-300
 
-    def simulate(
-        self, model: Coalescent, misorientation: float, count: int, rng: np.random.Generator
-    ) -> FloatArray:
-        """Counts [replicate, locus seen, group]."""
-        seen = self.seen(self.lengths(model, count, rng), misorientation)
-        return simulation.scatter_sites(seen, self.sites, rng).astype(float)
-
-    def under(
+    def expected(
         self, family: Family, values: Values, count: int, rng: np.random.Generator
     ) -> FloatArray:
-        """The same for a fitted model."""
-        return self.simulate(family.at(values), values.get("misorientation", 0.0), count, rng)
+        """Sites [replicate, locus seen, group] expected on simulated genealogies, in any unit."""
+        lengths = self.lengths(family.at(values), count, rng)
+        return self.seen(lengths, values.get(MISORIENTATION.name, 0.0))
+
+    def simulate(
+        self, family: Family, values: Values, count: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Counts of sites on such genealogies."""
+        expected = self.expected(family, values, count, rng)
+        return simulation.scatter_sites(expected, self.sites, rng).astype(float)
 
     def describe(self) -> str:
         count = self.unequal_loci or self.loci

@@ -1,10 +1,11 @@
-"""A model's likelihood over all its parameters, quick enough to fit thousands of spectra.
+"""Expected spectra, computed once at a table's nodes and interpolated, for fits by the thousand.
 
-Expected spectra are computed once, at a table's nodes, and interpolated between them.
+Estimates come from exact spectra. Tests apply the interpolated ones to observed and simulated data
+alike, so an error here costs power, and not validity.
 """
 
 import functools
-import math
+import itertools as it
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,161 +13,101 @@ import numpy as np
 
 from coalscope.core import parallel
 from coalscope.core.arrays import FloatArray
-from coalscope.inference.parameters import Parameter
-from coalscope.inference.problem import Peaks
+from coalscope.inference.parameters import Space
+from coalscope.inference.simulated.batches import Multinomial
 from coalscope.sfs.fitting.classes import Classes
-from coalscope.sfs.models import moran, theory
+from coalscope.sfs.models import moran
 from coalscope.sfs.models.catalogue import GROWTH, MISORIENTATION, Family
 from coalscope.sfs.models.coalescents import Tractable
 
-LEAST_SHARE = 1e-13  # below this, a class's computed share is rounding error
-_NODES = {"alpha": 17, "growth": 41}
-_OTHER_NODES = 41
+_NODES, _SMOOTH_NODES = 41, 17  # along one axis
+_MOST_MODELS = 1000  # in a table, unless four nodes to each axis make more
+_STARTS = {1: 41, 2: 9, 3: 5, 4: 5}  # along each of so many own parameters; of more, 3
 _DRIFT_STEP = 0.04  # in its logarithm
-_STARTS = {"alpha": 5, "growth": 7, "misorientation": 4}  # along each axis; else see `_starts`
 
 
 class _Nodes(NamedTuple):
-    """A table, laid out as `_surface` describes."""
-
-    lengths: FloatArray  # [row, column, class]
+    lengths: FloatArray  # [node, class]
     unit: FloatArray  # one unit of time, on each node's scale
-    grid: list[tuple[float, float]]
+    grid: list[tuple[float, float, int]]  # each axis's start, step and number of nodes
 
 
-class Surface:
-    """Points are coordinates of the family's free parameters."""
+class Spectra(Multinomial):
+    """A family's expected shares of sites in these classes."""
 
     def __init__(self, family: Family, classes: Classes) -> None:
-        self.family = family
-        given = family.space.parameters
+        self.family, n, own = family, classes.sample_size, family.own
         growth, error = (
-            given.get(p.name, replace(p, start=0, fixed=True)) for p in (GROWTH, MISORIENTATION)
+            family.space.parameters.get(p.name, replace(p, start=0, fixed=True))
+            for p in (GROWTH, MISORIENTATION)
         )
-        if family.has_epochs:
-            self._slots = [*family.own, error]
-            lengths, unit, grid = _by_drift(classes.sample_size, family.own[::2])
+        lengths, unit, grid = (_by_drift if family.has_epochs else _by_parameters)(family, n)
+        sides, height = (lengths, lengths[:, ::-1]), lengths @ np.arange(1, n) / n
+        both = [classes.observe(side) for side in sides]
+        self._lengths = np.ascontiguousarray(np.hstack(both))
+        self._extents = np.column_stack([x for side in both for x in (side.sum(1), height, unit)])
+        self._layout = np.array(grid, float), error.log_offset, family.has_epochs
+        usual = _STARTS.get(sum(not p.fixed for p in own), 3)
+        starts = [min(usual, 5) if p.is_smooth else usual for p in own]
+        if family.has_epochs:  # whose several peaks differ in their times
+            super().__init__(Space([*own, error]), [*starts, 4], range(0, len(own), 2))
         else:
-            idle = Parameter(name="", start=1, lower=1, upper=1, fixed=True)
-            self._slots = [next((p for p in family.own if not p.fixed), idle), growth, error]
-            lengths, unit, grid = _by_parameters(family, classes.sample_size, *self._slots[:2])
-        both = [classes.observe(lengths), classes.observe(lengths[..., ::-1])]
-        self._table = np.ascontiguousarray(np.concatenate(both, axis=-1))
-        height = lengths @ np.arange(1, classes.sample_size) / classes.sample_size
-        self._extents = np.dstack([x for side in both for x in (side.sum(axis=2), height, unit)])
-        self._grid = np.array([*grid, (MISORIENTATION.log_offset, family.has_epochs)], float)
-        self._free = np.flatnonzero([not p.fixed for p in self._slots])
-        self._ends = np.transpose([_span(p) for p in self._slots]).copy()
-        self._lattice = self._starts(self._ends)
-
-    def shares(self, points: FloatArray) -> FloatArray:
-        """[point, group]."""
-        return self._shares(self._table, self._in_slots(points))
+            super().__init__(Space([*own, growth, error]), [*starts, 7, 4], range(len(own)))
 
     def extents(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The expected length in the classes that count, and the expected height."""
-        length, height, unit = self._shares(self._extents, self._in_slots(points)).T
+        length, height, unit = self._shares(self._with_fixed(points), self._extents).T
         return length / unit, height / unit
 
-    def peaks(
-        self,
-        data: FloatArray,
-        held: tuple[int, float] | None = None,
-        also_from: FloatArray | None = None,
-        *,
-        thorough: bool = False,
-    ) -> Peaks:
-        """Climb from the best point of a lattice. Heights are minus half the deviance.
-
-        If `thorough`, as a single data set always is, climb from the best in each of its strata.
-        """
+    def _shares(self, points: FloatArray, table: FloatArray | None = None) -> FloatArray:
         from coalscope.sfs.fitting import _interpolation
 
-        ends, (lattice, logs) = self._ends, self._lattice
-        if held is not None:
-            ends = ends.copy()
-            ends[:, self._free[held[0]]] = held[1]
-            lattice, logs = self._starts(ends)
-        if not (thorough or len(data) == 1):
-            lattice = lattice.reshape(1, -1, len(self._slots))
-        best = (data @ logs).reshape(len(data), *lattice.shape[:2]).argmax(axis=2)
-        points = lattice[np.arange(len(lattice))[:, None], best.T]
-        if also_from is not None:
-            points = np.concatenate([points, self._in_slots(also_from)[None]])
-        points, heights = np.ascontiguousarray(points), np.empty(points.shape[:2])
-        each = np.tile(data.astype(float), (len(points), 1)), points.reshape(heights.size, -1)
-        _interpolation.climb(self._table, self._grid, ends[0], ends[1], *each, heights.ravel())
-        winners = heights.argmax(axis=0), np.arange(len(data))
-        return Peaks(heights[winners], points[winners][:, self._free])
-
-    def _in_slots(self, points: FloatArray) -> FloatArray:
-        full = np.tile(self._ends[0], (len(points), 1))
-        full[:, self._free] = points
-        return full
-
-    def _shares(self, table: FloatArray, points: FloatArray) -> FloatArray:
-        from coalscope.sfs.fitting import _interpolation
-
-        out = np.empty((len(points), table.shape[2] // 2))
-        _interpolation.shares(table, self._grid, points, out)
+        table = self._lengths if table is None else table
+        out = np.empty((len(points), table.shape[1] // 2))
+        _interpolation.shares((table, *self._layout), points, out)  # type: ignore[arg-type]
         return out
 
-    def _starts(self, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """A lattice [stratum, point, slot], and its log shares [group, stratum x point].
+    def _climb(self, *arrays: FloatArray) -> None:
+        from coalscope.sfs.fitting import _interpolation
 
-        The strata differ in the parameters that make several peaks: the model's own, or its times.
-        """
-        usual = {2: 9, 4: 5}[len(self.family.own)] if self.family.has_epochs else _OTHER_NODES
-        axes = [
-            np.linspace(low, high, _STARTS.get(p.name, usual) if low < high else 1)
-            for p, low, high in zip(self._slots, *ends)
-        ]
-        points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-        layers = [0, 2] if len(axes) == 5 else [0]
-        points = np.moveaxis(points, layers, range(len(layers)))
-        points = points.reshape(math.prod(points.shape[: len(layers)]), -1, len(axes))
-        return points, np.log(self._shares(self._table, points.reshape(-1, len(axes)))).T
+        _interpolation.climb((self._lengths, *self._layout), *arrays)  # type: ignore[arg-type]
 
 
-def _span(p: Parameter) -> tuple[float, float]:
-    return (p.to_coordinate(p.start),) * 2 if p.fixed else p.coordinate_bounds
-
-
-def _by_parameters(family: Family, n: int, own: Parameter, growth: Parameter) -> _Nodes:
+def _by_parameters(family: Family, n: int) -> _Nodes:
+    """A node for every combination of the model's own parameters, and of growth."""
+    own, growth = family.own, family.space.parameters.get(GROWTH.name)
+    most = max(int(_MOST_MODELS ** (1 / max(sum(not p.fixed for p in own), 1)) + 1e-9), 4)
+    counts = [min(_SMOOTH_NODES if p.is_smooth else _NODES, most) for p in own]
     axes, grid = [], []
-    for p in (own, growth):
-        nodes = np.linspace(*_span(p), _NODES.get(p.name, _OTHER_NODES), retstep=True)
-        axes.append([p.start] if p.fixed else [p.to_value(x) for x in nodes[0].tolist()])
-        grid.append((nodes[0][0], nodes[1] or 1.0))
-    fixed = {p.name: p.start for p in family.own}
-    models = [family.at(fixed | ({} if own.fixed else {own.name: x})) for x in axes[0]]
-    growths = tuple(axes[1]) if "growth" in family.space.parameters else None
-    lengths = _table(tuple(models), n, growths)
-    unit = 1 / lengths.sum(axis=2)
-    return _Nodes(lengths * unit[..., None], unit, grid)
+    for p, count in zip([*own, growth or replace(GROWTH, fixed=True)], [*counts, _NODES]):
+        nodes, step = np.linspace(*p.coordinate_bounds, count, retstep=True)
+        axes.append([p.start] if p.fixed else [*map(p.to_value, nodes.tolist())])
+        grid.append((nodes[0], float(step), len(axes[-1])))
+    models = [family.at(dict(zip((p.name for p in own), x))) for x in it.product(*axes[:-1])]
+    lengths = _table(tuple(models), n, tuple(axes[-1]) if growth else None)
+    unit = 1 / lengths.sum(axis=1)
+    return _Nodes(lengths * unit[:, None], unit, grid)
 
 
 @functools.lru_cache(12)
 def _table(models: tuple[Tractable, ...], n: int, growths: tuple[float, ...] | None) -> FloatArray:
-    def row(model: Tractable) -> FloatArray:
+    def rows(model: Tractable) -> FloatArray:
         if growths is None:
-            return theory.exact(model, n)[None]
+            return moran.exact(model, n)[None]
         return moran.with_growth(model.without_growth(), n, growths)
 
-    # Above this size each solve holds gigabytes, so they are taken in turn.
-    rows = (
-        parallel.map(row, models, label="Expected spectra", threads=True)
-        if 300 < n <= 4000
-        else map(row, models)
+    if 300 < n <= 4000:  # above this each solve holds gigabytes, so they are taken in turn
+        return np.vstack(parallel.map(rows, models, label="Expected spectra", threads=True))
+    return np.vstack([*map(rows, models)])
+
+
+def _by_drift(family: Family, n: int) -> _Nodes:
+    """The part of a constant population's genealogy beyond each drift, and last the whole of it."""
+    low, high = np.transpose(
+        [(np.log(p.start),) * 2 if p.fixed else p.coordinate_bounds for p in family.own[::2]]
     )
-    return np.array([*rows])
-
-
-def _by_drift(n: int, drifts: list[Parameter]) -> _Nodes:
-    spans = np.array([_span(p) for p in drifts])
-    logs = np.arange(spans[0, 0], np.logaddexp.reduce(spans[:, 1]) + 4 * _DRIFT_STEP, _DRIFT_STEP)
+    logs = np.arange(low[0], np.logaddexp.reduce(high) + 4 * _DRIFT_STEP, _DRIFT_STEP)
     rates, weights = moran.kingman_modes(n)
-    lengths, unit = np.zeros((2, len(logs), n - 1)), np.zeros((2, len(logs)))
-    lengths[0] = np.exp(-np.minimum(np.outer(np.exp(logs), rates), 300)) / rates @ weights
-    lengths[1, 0], unit[1, 0] = 1 / rates @ weights, 1
-    return _Nodes(lengths, unit, [(0.0, 1.0), (logs[0], _DRIFT_STEP)])
+    reached = np.exp(-np.minimum(np.outer(np.r_[np.exp(logs), 0], rates), 300))
+    unit = np.r_[np.zeros(len(logs)), 1]
+    return _Nodes(reached / rates @ weights, unit, [(logs[0], _DRIFT_STEP, len(logs))])

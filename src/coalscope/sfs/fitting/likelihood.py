@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from coalscope.core import parallel
 from coalscope.core.arrays import FloatArray
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.parameters import Space, Values
-from coalscope.inference.problem import Peaks, Quadratic, Simulable, linearise
-from coalscope.sfs.fitting.classes import Classes
+from coalscope.inference.problem import Held, Peaks, Quadratic, Simulable, linearise
+from coalscope.sfs.fitting.classes import LEAST_SHARE, Classes
+from coalscope.sfs.fitting.data import Data
 from coalscope.sfs.fitting.design import Design
-from coalscope.sfs.fitting.interpolation import LEAST_SHARE, Surface
-from coalscope.sfs.models import theory
-from coalscope.sfs.models.catalogue import Family
+from coalscope.sfs.fitting.interpolation import Spectra
+from coalscope.sfs.models import moran
+from coalscope.sfs.models.catalogue import MISORIENTATION, Family
 from coalscope.sfs.simulation import simulate as simulation
 
 _MONTE_CARLO_TREES = 10_000
-_exact = lru_cache(4)(theory.exact)  # a step in misorientation alone needs no new solve
+_exact = lru_cache(4)(moran.exact)  # a step in misorientation alone needs no new solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,18 @@ class FixedS(Simulable):
     Whatever likelihood gives the estimate, they invert this one's test, on pooled classes.
     """
 
+    name: ClassVar[str] = "fixed-s"
+    interval_methods: ClassVar[tuple[str, ...]] = "simulation", "bootstrap", "fisher"
+
     family: Family
     spectrum: Spectrum
     classes: Classes
     design: Design  # of the pooled classes
+    seed: int
 
-    @property
-    def interval_methods(self) -> tuple[str, ...]:
-        return ("simulation", "bootstrap", "fisher")
+    @classmethod
+    def of(cls, family: Family, data: Data, seed: int) -> Self:
+        return cls(family, data.spectrum, data.classes, data.design, seed)
 
     @cached_property
     def counts(self) -> FloatArray:
@@ -68,13 +72,18 @@ class FixedS(Simulable):
         score = weighted @ (self.counts - sites * shares)
         return Quadratic(self._of_shares(shares), score, sites * weighted @ jacobian.T)
 
+    def doubts(self, values: Values) -> list[str]:
+        if impossible := self.counts[self.shares(values) < 2 * LEAST_SHARE].sum():
+            return [f"The model cannot give {impossible:,.0f} of the sites, so it does not fit."]
+        return []
+
     def best_start(self) -> FloatArray:
         """The highest of what may be several peaks."""
-        return Surface(self.family, self.classes).peaks(self.counts[None]).points[0]
+        return Spectra(self.family, self.classes).peaks(self.counts[None]).points[0]
 
     @cached_property
-    def surface(self) -> Surface:
-        return Surface(self.family, self.design.classes)
+    def spectra(self) -> Spectra:
+        return Spectra(self.family, self.design.classes)
 
     @property
     def observed(self) -> FloatArray:
@@ -83,17 +92,32 @@ class FixedS(Simulable):
     def peaks(
         self,
         data: FloatArray,
-        held: tuple[int, float] | None = None,
+        held: Held | None = None,
         also_from: FloatArray | None = None,
     ) -> Peaks:
-        return self.surface.peaks(data, held, also_from)
+        return self.spectra.peaks(data, held, also_from)
 
     def noise(self, heights: FloatArray) -> FloatArray | float:
         """Epochs with one mean spectrum can differ greatly in noise, which the deviance shows."""
         return 1 - 2 * heights / len(self.design.classes) if self.family.has_epochs else 1.0
 
+    def noisy_values(self) -> list[Held]:
+        """On one genealogy, two lineages that outlast a bottleneck have long branches that look
+        like misorientation. So try each strength of the oldest bottleneck, without misorientation.
+        """
+        space = self.family.space
+        if (
+            self.design.loci > 1
+            or not self.family.has_epochs
+            or (drift := self.family.own[-2]).fixed
+        ):
+            return []
+        trusting = {i: space.low[i] for i, x in enumerate(space.names) if x == MISORIENTATION.name}
+        strengths = np.linspace(*drift.coordinate_bounds, 9)
+        return [trusting | {space.names.index(drift.name): x} for x in strengths]
+
     def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
-        return replace(self.design, by_locus=False).under(self.family, values, count, rng)[:, 0]
+        return replace(self.design, by_locus=False).simulate(self.family, values, count, rng)[:, 0]
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
         """A parametric bootstrap: new genealogies under the fitted model."""
@@ -107,6 +131,8 @@ class FixedS(Simulable):
 class Poisson(FixedS):
     """Independent classes, at Watterson's theta: their (2.13). The peak is the same."""
 
+    name = "poisson"
+
     def _of_shares(self, shares: FloatArray) -> float:
         from scipy.special import gammaln
 
@@ -117,9 +143,7 @@ class Poisson(FixedS):
 class Distance(FixedS):
     """Minus half the number of sites, times the squared distance between the spectra's shares."""
 
-    @property
-    def interval_methods(self) -> tuple[str, ...]:
-        return ("simulation", "bootstrap")
+    name, interval_methods = "distance", ("simulation", "bootstrap")
 
     def _of_shares(self, shares: FloatArray) -> float:
         sites = self.counts.sum()
@@ -129,69 +153,39 @@ class Distance(FixedS):
         return np.ones(len(shares))
 
 
-@dataclass(frozen=True, eq=False)
 class MonteCarlo(FixedS):
     """The multinomial's mean over simulated genealogies: their (2.10), less the same constant."""
 
-    seed: int = 1
+    name, interval_methods, is_noisy = "monte-carlo", ("simulation",), True
 
-    @property
-    def interval_methods(self) -> tuple[str, ...]:
-        return ("simulation",)
+    @classmethod
+    def of(cls, family: Family, data: Data, seed: int) -> Self:
+        classes = data.classes if data.lump else data.classes.pooled(2, width=1.2)
+        return cls(family, data.spectrum, classes, data.design, seed)
 
     def by_genealogy(self, values: Values) -> FloatArray:
         design = replace(self.design, classes=self.classes, by_locus=False)
         count = max(_MONTE_CARLO_TREES // len(design.weights), 1000)
-        lengths = design.lengths(self.family.at(values), count, np.random.default_rng(self.seed))
-        seen = design.seen(lengths, values.get("misorientation", 0.0))[:, 0]
+        seen = design.expected(self.family, values, count, np.random.default_rng(self.seed))[:, 0]
         return np.log(seen / seen.sum(axis=1, keepdims=True) + LEAST_SHARE) @ self.counts
 
     def log_likelihood(self, values: Values) -> float:
         terms = self.by_genealogy(values)
         return float(terms.max() + np.log(np.exp(terms - terms.max()).mean()))
 
-    def smoothed_peak(self) -> FloatArray:
-        """The likelihood is noisy, so fit a quadratic to its best values in a shrinking box."""
-        from scipy.stats.qmc import Sobol
-
-        space = self.family.space
-        low, high, count = space.low, space.high, len(space.free)
-        scatter = Sobol(count, seed=self.seed)
-
-        def terms(points: FloatArray) -> FloatArray:
-            x, (i, j) = np.c_[np.ones(len(points)), points], np.triu_indices(count + 1)
-            return x[:, i] * x[:, j]
-
-        points, heights, size = np.empty((0, count)), np.empty(0), 8 << min(count, 3)
-        for _ in range(4):
-            fresh = low + (high - low) * scatter.random(size)
-            found = parallel.map(self.log_likelihood, [*map(space.values, fresh)], threads=True)
-            points, heights = np.r_[points, fresh], np.r_[heights, found]
-            best = np.argsort(-heights)[
-                : max(np.count_nonzero(heights > heights.max() - 2), size // 2)
-            ]
-            low, high = points[best].min(axis=0), points[best].max(axis=0)
-            margin = (high - low) / 8
-            low, high = np.maximum(low - margin, space.low), np.minimum(high + margin, space.high)
-        fitted = np.linalg.lstsq(terms(points[best]), heights[best])[0]
-        trials = np.clip(
-            low + (high - low) * (1.2 * Sobol(count, seed=1).random(2**14) - 0.1), low, high
-        )
-        return trials[(terms(trials) @ fitted).argmax()]
-
-    def effective_genealogies(self, values: Values) -> float:
+    def doubts(self, values: Values) -> list[str]:
         terms = self.by_genealogy(values)
         weights = np.exp(terms - terms.max())
-        return float(weights.sum() ** 2 / (weights @ weights))
+        count = weights.sum() ** 2 / (weights @ weights)
+        few = (
+            f"The Monte Carlo likelihood rests on {count:.1f} genealogies in effect, so its "
+            "peak is unreliable. Use --lump, or the default likelihood."
+        )
+        return ([few] if count < 5 else []) + super().doubts(values)
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         height = self.log_likelihood(space.values(point))
         return super().quadratic(space, point)._replace(log_likelihood=height)
 
 
-LIKELIHOODS = {
-    "fixed-s": FixedS,
-    "poisson": Poisson,
-    "monte-carlo": MonteCarlo,
-    "distance": Distance,
-}
+LIKELIHOODS = {kind.name: kind for kind in (FixedS, Poisson, MonteCarlo, Distance)}

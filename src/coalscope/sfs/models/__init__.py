@@ -1,1 +1,1 @@
-"""Coalescents, and the spectra that they predict."""
+"""Coalescents and finite populations, their names, and their exact expected spectra."""

@@ -1,9 +1,13 @@
-"""Models by name, and the parameters that a fit gives them."""
+"""Models by name, with their parameters and the words for them.
+
+Fits, the command line's help and completion, and the report all read `EXACT`.
+"""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from coalscope.core import user_functions
 from coalscope.core.errors import InputError, check_parameters, choose, listing
@@ -11,34 +15,79 @@ from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.sfs.models import coalescents, populations, xi
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.models.populations import Population
 
-EXACT: dict[str, Any] = {
-    "kingman": coalescents.Kingman,
-    "two-epoch": coalescents.TwoEpoch,
-    "three-epoch": coalescents.ThreeEpoch,
-    "beta": coalescents.Beta,
-    "dirac": coalescents.Dirac,
-    "eldon-wakeley": coalescents.EldonWakeley,
-    "xi-beta": xi.XiBeta,
-    "xi-dirac": xi.XiDirac,
-    "poisson-dirichlet": xi.PoissonDirichlet,
-    "bolthausen-sznitman": coalescents.BolthausenSznitman,
-    "star": coalescents.Star,
-}
-SIMULATED: dict[str, Any] = {
-    "subordinated-kingman": xi.SubordinatedKingman,
-    "sweeps": xi.Sweeps,
-    "schweinsberg": populations.Schweinsberg,
-    "huillet": populations.Huillet,
-    "moran": populations.Moran,
-    "eldon-wakeley-moran": populations.EldonWakeleyMoran,
-    "diploid-moran": populations.DiploidMoran,
-    "diploid-sweepstakes": populations.DiploidSweepstakes,
-}
+MOST_FREE = 6  # of a model's own parameters: each more makes a fit about eight times slower
 
-MODELS = EXACT | SIMULATED
 
-GROWTH = Parameter(
+@dataclass(frozen=True, kw_only=True)
+class Described(Parameter):
+    """A parameter of a coalescent."""
+
+    meaning: str = ""  # for the report
+    no_skew: float | None = None  # the value, if any, that gives Kingman's coalescent
+    truths: tuple[float, ...] = ()  # the values that `sfs power` tries by default
+    is_smooth: bool = False  # whether the spectrum changes so evenly that coarse grids serve
+    is_share: bool = False  # of the population, and so searched in logarithms down to one genome
+
+
+class Model(NamedTuple):
+    make: Callable[..., Any]
+    words: str = ""
+    parameters: tuple[Described, ...] = ()
+
+
+ALPHA = Described(
+    name="alpha",
+    start=1.5,
+    lower=1,
+    upper=2,
+    log_offset=None,
+    domain=(0.01, 2),
+    meaning="2 is ordinary reproduction; lower is more skewed",
+    no_skew=2,
+    truths=(1, 1.25, 1.5, 1.7, 1.9, 2),
+    is_smooth=True,
+)
+PSI = Described(
+    name="psi",
+    start=0.1,
+    lower=0,
+    upper=0.99,  # the star, at 1, has singletons alone
+    domain=(0, 1),
+    meaning="the share of the population that one large family replaces",
+    no_skew=0,
+    truths=(0, 0.02, 0.05, 0.1, 0.3, 0.6),
+    is_share=True,
+)
+CONCENTRATION = Described(
+    name="concentration",
+    start=10,
+    lower=0.01,
+    upper=1000,
+    domain=(1e-6, 1e5),
+    meaning="lower is more skewed",
+    truths=(1, 3, 10, 30, 100, 300),
+)
+_epoch = partial(Described, start=0.1, domain=coalescents.EPOCH_RANGE)
+_size = partial(_epoch, lower=1e-5, upper=1e3, unit="times today's size")
+TIME = _epoch(
+    name="time",
+    lower=1e-4,
+    upper=5,
+    unit="coalescent time units",
+    meaning="when the size last changed",
+)
+MIDDLE_DRIFT = _epoch(
+    name="middle_drift",
+    lower=1e-3,
+    upper=10,
+    unit="that epoch's own time units",
+    meaning="length of the middle epoch",
+)
+MIDDLE_SIZE = _size(name="middle_size", meaning="size in the middle epoch")
+ANCIENT_SIZE = _size(name="ancient_size", meaning="size in the oldest epoch")
+GROWTH = Described(
     name="growth",
     start=1,
     lower=0,
@@ -46,8 +95,9 @@ GROWTH = Parameter(
     unit="per coalescent time unit",
     log_offset=1,
     domain=(0, coalescents.FASTEST_GROWTH),
+    meaning="rate of exponential growth",
 )
-MISORIENTATION = Parameter(
+MISORIENTATION = Described(
     name="misorientation",
     start=0.01,
     lower=0,
@@ -56,64 +106,80 @@ MISORIENTATION = Parameter(
     log_offset=0.01,
     domain=(0, 0.5),
     is_often_zero=True,
+    meaning="sites with the wrong ancestral allele",
 )
+
+EXACT = {
+    "kingman": Model(coalescents.Kingman, "Kingman's coalescent"),
+    "two-epoch": Model(
+        coalescents.TwoEpoch, "Kingman's coalescent with two epochs of size", (TIME, ANCIENT_SIZE)
+    ),
+    "three-epoch": Model(
+        coalescents.ThreeEpoch,
+        "Kingman's coalescent with three epochs of size",
+        (TIME, MIDDLE_SIZE, MIDDLE_DRIFT, ANCIENT_SIZE),
+    ),
+    "beta": Model(coalescents.Beta, "the Beta coalescent (Schweinsberg 2003)", (ALPHA,)),
+    "dirac": Model(coalescents.Dirac, "the Dirac coalescent", (PSI,)),
+    "eldon-wakeley": Model(
+        coalescents.EldonWakeley, "the Eldon-Wakeley coalescent (Eldon & Wakeley 2006)", (PSI,)
+    ),
+    "xi-beta": Model(xi.XiBeta, "the four-fold Beta coalescent", (ALPHA,)),
+    "xi-dirac": Model(xi.XiDirac, "the four-fold Dirac coalescent", (PSI,)),
+    "poisson-dirichlet": Model(
+        xi.PoissonDirichlet, "the Poisson-Dirichlet coalescent", (CONCENTRATION,)
+    ),
+    "bolthausen-sznitman": Model(
+        coalescents.BolthausenSznitman, "the Bolthausen-Sznitman coalescent"
+    ),
+    "star": Model(coalescents.Star, "the star coalescent"),
+}
+SIMULATED = {
+    "subordinated-kingman": Model(xi.SubordinatedKingman),
+    "sweeps": Model(xi.Sweeps),
+    "schweinsberg": Model(populations.Schweinsberg),
+    "huillet": Model(populations.Huillet),
+    "moran": Model(populations.Moran),
+    "eldon-wakeley-moran": Model(populations.EldonWakeleyMoran),
+    "diploid-moran": Model(populations.DiploidMoran),
+    "diploid-sweepstakes": Model(populations.DiploidSweepstakes),
+}
+MODELS = EXACT | SIMULATED
+
+
+def find(model: Any) -> tuple[str, Model]:
+    """What a name, a class, a coalescent, FILE.py:NAME or a function stands for, and its name."""
+    if isinstance(model, Coalescent | Population):
+        name = repr(model).replace("growth=0.0, ", "").replace("growth=0.0", "")
+        return name, Model(lambda: model)
+    model = next((name for name, entry in EXACT.items() if entry.make is model), model)
+    if found := user_functions.function_of(model):
+        return found[1], Model(found[0])
+    name = choose("model", model, MODELS)
+    return name, MODELS[name]
 
 
 def build(model: Any, values: Values) -> Any:
-    """A coalescent or a population, from a name, FILE.py:NAME or a function, and its values."""
-    if not values and isinstance(model, Coalescent | populations.Population):
-        return model
-    make = _maker(model)[0]
+    """A coalescent or a population, from whatever `find` takes, and its values."""
+    make = find(model)[1].make
     defaults = {k: x for k, x in user_functions.defaults_of(make).items() if k != "offspring"}
     needed = [name for name, default in defaults.items() if default is inspect.Parameter.empty]
-    is_population = inspect.isclass(make) and issubclass(make, populations.Population)
+    is_population = inspect.isclass(make) and issubclass(make, Population)
     check_parameters(values, defaults if is_population else {**defaults, "growth": 0}, needed)
-    own = {name: x for name, x in values.items() if name != "growth"}
-    return _made(make, own, values.get("growth"))
+    return _made(make, values)
 
 
-def _made(make: Callable[..., Any], own: Values, growth: float | None) -> Any:
+def _made(make: Callable[..., Any], values: Values) -> Any:
     try:
-        found = make(**own)
+        found = make(**{name: x for name, x in values.items() if name != "growth"})
     except InputError:
         raise
     except Exception as error:
         cause = f"the model's function raised {type(error).__name__}: {error}"
         raise InputError(cause, "Mend it, or narrow --bounds.") from error
-    if growth is not None or not isinstance(found, populations.Population):
+    if "growth" in values or not isinstance(found, Population):
         coalescents.check_coalescent(found)
-    return found if growth is None else replace(found, growth=growth)
-
-
-def _maker(model: Any) -> tuple[Callable[..., Any], str]:
-    if isinstance(model, Coalescent | populations.Population):
-        return lambda: model, repr(model).replace("growth=0.0, ", "").replace("growth=0.0", "")
-    if model in EXACT.values():
-        model = next(name for name, kind in EXACT.items() if kind is model)
-    if found := user_functions.function_of(model):
-        return found
-    name = choose("model", model, MODELS)
-    return MODELS[name], name
-
-
-def _usual(sample_size: int) -> dict[str, Parameter]:
-    def positive(name: str, start: float, lower: float, upper: float, unit: str) -> Parameter:
-        ends = {"lower": lower, "upper": upper, "domain": coalescents.EPOCH_RANGE}
-        return Parameter(name=name, start=start, unit=unit, **ends)  # type: ignore[arg-type]
-
-    found = [
-        Parameter(name="alpha", start=1.5, lower=1, upper=2, log_offset=None, domain=(0.01, 2)),
-        # The star, at 1, has singletons alone.
-        Parameter(
-            name="psi", start=0.1, lower=0, upper=0.99, log_offset=1 / sample_size, domain=(0, 1)
-        ),
-        Parameter(name="concentration", start=10, lower=0.01, upper=1000, domain=(1e-6, 1e5)),
-        positive("time", 0.1, 1e-4, 5, "coalescent time units"),
-        positive("middle_size", 0.1, 1e-5, 1e3, "times today's size"),
-        positive("middle_drift", 0.1, 1e-3, 10, "that epoch's own time units"),
-        positive("ancient_size", 0.1, 1e-5, 1e3, "times today's size"),
-    ]
-    return {p.name: p for p in found}
+    return replace(found, growth=values["growth"]) if "growth" in values else found
 
 
 @dataclass(frozen=True)
@@ -125,57 +191,50 @@ class Family:
     space: Space
 
     def at(self, values: Values) -> Tractable:
-        own = {k: x for k, x in values.items() if k not in (GROWTH.name, MISORIENTATION.name)}
-        return _made(self.make, own, values.get("growth"))
+        return _made(self.make, {k: x for k, x in values.items() if k != MISORIENTATION.name})
 
     @property
     def has_epochs(self) -> bool:
-        return self.make in (coalescents.TwoEpoch, coalescents.ThreeEpoch)
+        return coalescents.has_epochs(self.make)
 
     @property
-    def own(self) -> list[Parameter]:
+    def own(self) -> list[Described]:
         later = (GROWTH.name, MISORIENTATION.name)
-        return [p for name, p in self.space.parameters.items() if name not in later]
+        return [p for p in self.space.parameters.values() if p.name not in later]  # type: ignore[misc]
 
     @property
     def label(self) -> str:
-        return self.name + " with growth" * ("growth" in self.space.names)
+        return self.name + " with growth" * (GROWTH.name in self.space.names)
 
 
 def family(
     model: Any, sample_size: int, settings: Settings, *, growth: bool, folded: bool
 ) -> Family:
     """`model` with a user's fixed values, starts and bounds."""
-    make, name = _maker(model)
+    name, entry = find(model)
+    unfit = InputError(f"{name} can only be simulated.", f"Fit one of {listing(EXACT)}.")
     if name in SIMULATED:
-        raise InputError(f"{name} can only be simulated.", f"Fit one of {listing(EXACT)}.")
-    defaults = {k: x for k, x in user_functions.defaults_of(make).items() if k != "growth"}
-    if name in EXACT:
-        own = [_usual(sample_size)[key] for key in defaults]
-    else:  # a function's numbers are held at their defaults, but for one that is given bounds
-        starts = user_functions.starting_values(defaults, {**settings.start, **settings.fix}, name)
-        own = [
-            replace(Parameter.around(k, x), fixed=k not in settings.bounds)
-            for k, x in starts.items()
-        ]
-        if sum(not p.fixed for p in own) > 1:
-            raise InputError(f"only one of {name}'s parameters can be fitted.", "--fix the others.")
-    named = {*settings.fix, *settings.start, *settings.bounds}
-    if growth or "growth" in named:
+        raise unfit
+    own = [replace(p, log_offset=1 / sample_size) if p.is_share else p for p in entry.parameters]
+    own = own or _arguments(entry.make, name, settings)
+    if growth or GROWTH.name in {*settings.fix, *settings.start, *settings.bounds}:
         own.append(GROWTH)
-    if not folded or "misorientation" in settings.fix:
+    if not folded or MISORIENTATION.name in settings.fix:
         own.append(MISORIENTATION)
-    made = Family(name, make, settings.apply(Space(own)))
+    made = Family(name, entry.make, settings.apply(Space(own)))
+    if sum(not p.fixed for p in made.own) > MOST_FREE:
+        raise InputError(f"at most {MOST_FREE} of {name}'s parameters can be fitted.", "Use --fix.")
     first = made.at(made.space.values(made.space.start))
     if not isinstance(first, Tractable):
-        raise InputError(f"{name} can only be simulated.", f"Fit one of {listing(EXACT)}.")
+        raise unfit
     coalescents.check_exact_size(first, sample_size, growing=GROWTH in own or first.growth > 0)
     return made
 
 
-def name_of(model: Any) -> str:
-    return _maker(model)[1]
-
-
-def parameter_names(model: Any) -> set[str]:
-    return set(user_functions.defaults_of(_maker(model)[0]))
+def _arguments(function: Callable[..., Any], name: str, settings: Settings) -> list[Described]:
+    """A function's numbers, which are held at their defaults unless they are given bounds."""
+    defaults = {k: x for k, x in user_functions.defaults_of(function).items() if k != GROWTH.name}
+    starts = user_functions.starting_values(defaults, {**settings.start, **settings.fix}, name)
+    return [
+        replace(Described.around(k, x), fixed=k not in settings.bounds) for k, x in starts.items()
+    ]

@@ -26,6 +26,12 @@ class Atoms(NamedTuple):
     x: FloatArray
     weights: FloatArray
 
+    @classmethod
+    def of(cls, *pairs: tuple[float, float]) -> Self:
+        """From places and their masses, in any order and on any scale."""
+        x, weights = np.array(sorted(pairs), float).T
+        return cls(x, weights / weights.sum())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Coalescent:
@@ -72,12 +78,19 @@ class LambdaCoalescent(Tractable):
     largest_sample: ClassVar[int] = 10_000
 
     @abstractmethod
-    def merger_rates(self, lineages: int) -> FloatArray:
-        """Total rate of k-mergers among `lineages`, for k = 2..lineages."""
-
-    @abstractmethod
     def measure(self, lineages: int) -> Atoms:
         """Lambda, as finely as that many lineages can tell."""
+
+    def merger_rates(self, lineages: int) -> FloatArray:
+        """Total rate of k-mergers among `lineages`, for k = 2..lineages."""
+        n, k = lineages, np.arange(2.0, lineages + 1)
+        log_choices = np.log((n + 1 - k) / k).cumsum() + math.log(n)
+        rates = np.zeros(n - 1)
+        for x, weight in zip(*self.measure(n)):
+            logs = (k - 2) * (math.log(x) if x else -1e4)
+            logs += (n - k) * (math.log1p(-x) if x < 1 else -1e4)
+            rates += weight * np.exp(log_choices + logs)
+        return rates
 
     @property
     def shares_events(self) -> bool:
@@ -92,24 +105,6 @@ class LambdaCoalescent(Tractable):
         return self.merger_rates(lineages)[::-1]
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Atomic(LambdaCoalescent):
-    def merger_rates(self, lineages: int) -> FloatArray:
-        n, k = lineages, np.arange(2.0, lineages + 1)
-        log_choices = np.log((n + 1 - k) / k).cumsum() + math.log(n)
-        rates = np.zeros(n - 1)
-        for x, weight in zip(*self.measure(n)):
-            logs = (k - 2) * (math.log(x) if x else -1e4)
-            logs += (n - k) * (math.log1p(-x) if x < 1 else -1e4)
-            rates += weight * np.exp(log_choices + logs)
-        return rates
-
-
-def _atoms(*pairs: tuple[float, float]) -> Atoms:
-    x, weights = np.array(sorted(pairs), float).T
-    return Atoms(x, weights / weights.sum())
-
-
 def _points(lineages: int, widest_step: float) -> tuple[FloatArray, FloatArray, float]:
     """The midpoint rule in logit x: its points, their widths, and the span left at each end."""
     step = min(widest_step, 2 / math.sqrt(lineages))  # a binomial's narrowest peak
@@ -119,11 +114,11 @@ def _points(lineages: int, widest_step: float) -> tuple[FloatArray, FloatArray, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kingman(_Atomic):
+class Kingman(LambdaCoalescent):
     """Only pairs merge: no family is a noticeable part of the population."""
 
     def measure(self, lineages: int) -> Atoms:
-        return _atoms((0, 1))
+        return Atoms.of((0, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,11 +160,11 @@ class ThreeEpoch(_Stepped):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Star(_Atomic):
+class Star(LambdaCoalescent):
     """All lineages merge at once."""
 
     def measure(self, lineages: int) -> Atoms:
-        return _atoms((1, 1))
+        return Atoms.of((1, 1))
 
 
 @dataclass(frozen=True)
@@ -195,7 +190,7 @@ class Beta(LambdaCoalescent):
 
     def measure(self, lineages: int) -> Atoms:
         if (a := self.alpha) == 2:
-            return _atoms((0, 1))
+            return Atoms.of((0, 1))
         x, widths, end = _points(lineages, 0.1)
         scale = 1 / (math.gamma(2 - a) * math.gamma(a))
         inner, top = scale * x ** (1 - a) * (1 - x) ** (a - 1) * widths, scale * end**a / a
@@ -210,7 +205,7 @@ class BolthausenSznitman(Beta):
 
 
 @dataclass(frozen=True)
-class Dirac(_Atomic):
+class Dirac(LambdaCoalescent):
     """Each event takes in every lineage with chance `psi`. 0 is Kingman's, and 1 is the star."""
 
     psi: float
@@ -220,7 +215,7 @@ class Dirac(_Atomic):
         check_range("psi", self.psi, 0, 1)
 
     def measure(self, lineages: int) -> Atoms:
-        return _atoms((self.psi, 1))
+        return Atoms.of((self.psi, 1))
 
 
 @dataclass(frozen=True)
@@ -228,11 +223,11 @@ class EldonWakeley(Dirac):
     """Ordinary drift, and now and then one family that replaces a share `psi` of the population."""
 
     def measure(self, lineages: int) -> Atoms:
-        return _atoms((0, 2), (self.psi, self.psi**2))
+        return Atoms.of((0, 2), (self.psi, self.psi**2))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lambda(_Atomic):
+class Lambda(LambdaCoalescent):
     """Your own measure: `atoms` maps x to its mass, and `density` is a function of x on 0..1.
 
     The two are added, and scaled so that a pair merges at rate 1.
@@ -259,7 +254,12 @@ class Lambda(_Atomic):
         return pairs
 
     def measure(self, lineages: int) -> Atoms:
-        return _atoms(*self._masses(lineages))
+        return Atoms.of(*self._masses(lineages))
+
+
+def has_epochs(make: object) -> bool:
+    """Whether this is a class whose parameters are a drift and a size for each change of size."""
+    return isinstance(make, type) and issubclass(make, _Stepped)
 
 
 def check_masses(masses: Any) -> None:

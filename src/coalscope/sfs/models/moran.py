@@ -25,6 +25,23 @@ _MOST_ITERATIONS = 200  # the two generators' eigenvalues are within a factor of
 _LARGEST_DIRECT = 300  # sample for which a four-fold A is quicker built than iterated
 
 
+def exact(model: Tractable, n: int) -> FloatArray:
+    """The expected length of the branches above 1..n-1 leaves."""
+    if not model.epochs:
+        return with_growth(model.without_growth(), n, [model.growth])[0]
+    rates, weights = kingman_modes(n)
+    drifts, sizes = np.transpose(model.epochs)
+    reached = np.exp(-np.outer(np.r_[0, drifts.cumsum()], rates))
+    reached[:-1] *= -np.expm1(-np.outer(drifts, rates))
+    return np.maximum(np.r_[1, sizes] @ reached / rates @ weights, 0)
+
+
+def height_of(lengths: FloatArray) -> float:
+    """A branch above i of n leaves lies on the path from i / n of them to the root."""
+    n = len(lengths) + 1
+    return float(np.arange(1, n) @ lengths / n)
+
+
 def with_growth(model: Tractable, n: int, growths: Sequence[float]) -> FloatArray:
     """The expected lengths [growth, class] of a model that has no growth of its own."""
     if not any(growths):

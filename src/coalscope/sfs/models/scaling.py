@@ -7,6 +7,8 @@ from coalscope.core.errors import InputError, check_positive
 from coalscope.sfs.models.coalescents import Beta, Coalescent, Tractable
 from coalscope.sfs.models.xi import Diploid, XiBeta
 
+CHANGES = "last_change", "first_change"  # the dates at which epochs begin, going back
+
 
 def _size_law(model: Coalescent) -> tuple[float, float] | None:
     """(c, p) where a time unit is c N^p generations, if the model says how it depends on N.
@@ -32,7 +34,7 @@ def generations_per_unit(model: Coalescent, population_size: float) -> float:
     return law[0] * population_size ** law[1]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Clock:
     """What ties theta to real time: Birkner & Blath's (2.8)."""
 
@@ -55,7 +57,7 @@ class Clock:
         unit = theta / (2 * self.mutation_rate * self.callable_length)
         times = {"time_unit": unit, "height": height * unit}
         elapsed, size = 0.0, 1.0
-        for name, (drift, earlier) in zip(("last_change", "first_change"), model.epochs):
+        for name, (drift, earlier) in zip(CHANGES, model.epochs):
             elapsed, size = elapsed + drift * size * unit, earlier
             times[name] = elapsed
         found |= {name: (x, "generations") for name, x in times.items()}

@@ -1,6 +1,6 @@
 """Xi-coalescents, in which several groups of lineages can merge at once.
 
-As in `models`, two lineages merge at rate 1 today.
+Two lineages merge at rate 1 today.
 """
 
 import math

@@ -1,32 +1,33 @@
 """`sfs power`: what a study of a given size could detect."""
 
+import itertools as it
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coalscope.core import parallel, provenance
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.engine import Settings
-from coalscope.inference.parameters import Values
-from coalscope.inference.results import given
+from coalscope.inference.parameters import Space, Values
 from coalscope.sfs.fitting.classes import Classes, masking
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.models import catalogue, coalescents
-from coalscope.sfs.results import LEVEL, Power
+from coalscope.sfs.models.catalogue import MISORIENTATION, Family
+from coalscope.sfs.results.comparisons import LEVEL, Power
 from coalscope.sfs.testing import hypotheses
-from coalscope.sfs.testing.compare import named
-from coalscope.sfs.testing.hypotheses import Contest
+from coalscope.sfs.testing.hypotheses import Contest, Hypotheses
 
-_CURVES = {
-    "alpha": (1, 1.25, 1.5, 1.7, 1.9, 2),
-    "psi": (0, 0.02, 0.05, 0.1, 0.3, 0.6),
-    "concentration": (1, 3, 10, 30, 100, 300),
-}
 _NULL_REPLICATES = 400
 _MOST_NULLS = 30  # at which each of the null's models is simulated
+
+
+class _Truths(NamedTuple):
+    family: Family
+    varied: str | None  # the parameter in which they differ
+    values: list[dict[str, float]]
 
 
 def power(
@@ -57,98 +58,86 @@ def power(
     a list; by default it is the Beta coalescent over a range of alpha, four-fold if there are
     several loci. The other keywords are those of `compare`.
     """
-    chosen = dict(locals()) | {"model": given(model), "null": named(null)}
-    chosen["alternative"] = named(alternative)
-    coalescents.check_sample_size(sample_size, coalescents.LambdaCoalescent.largest_sample)
-    sites = 50 * loci if sites is None else sites
-    check_range("sites", sites, 1, 1e12)
-    check_range("level", level, 0.005, 0.5)
+    call = provenance.Call.of("sfs.power", locals(), by_name=["model", "null", "alternative"])
     settings = Settings(fix=fix or {}, bounds=bounds or {}, replicates=replicates, seed=seed)
-    blank = Spectrum.of(np.ones(sample_size - 1), sample_size)
-    classes = Classes.of(masking(blank.fold() if folded else blank, mask_classes), lump)
-    if len(classes) < 2:
-        raise InputError("a test needs two classes or more to compare.")
-    design = Design.equal(classes.pooled(), sites, loci, by_locus=True)
-    model = ("beta" if loci == 1 else "xi-beta") if model is None else model
-    varied, truths = _truths(model, values or {})
-    built = [catalogue.build(model, _own(truth)) for truth in truths]
-    coalescents.check_coalescent(built[0])
-    nulls, others = hypotheses.hypotheses(null, alternative, classes, settings, growth=growth)
+    classes = _classes(sample_size, folded, mask_classes, lump)
+    design = Design.equal(
+        classes.pooled(), 50 * loci if sites is None else sites, loci, by_locus=True
+    )
+    truths = _truths(("beta" if loci == 1 else "xi-beta") if model is None else model, values or {})
+    rivals = Hypotheses.of(null, alternative, classes, settings, growth=growth)
     with parallel.workers(jobs, scheduler):
-        between = Contest.between(nulls, others, design, classes, tail_from, seed)
-
-        def studies(task: tuple[int, int, int]) -> tuple[FloatArray, FloatArray]:
-            i, j, size = task
-            error, rng = truths[i].get("misorientation", 0), np.random.default_rng([seed, 5, i, j])
-            counts = between.design.simulate(built[i], error, size, rng)
-            return between.statistics(counts), counts.sum(axis=1, keepdims=True)
-
-        sizes = parallel.batches(replicates, hypotheses.BATCH)
-        tasks = [(i, j, size) for i in range(len(truths)) for j, size in enumerate(sizes)]
-        found = parallel.map(studies, tasks, label="Simulating studies", threads=True)
-        statistics, counts = map(np.concatenate, zip(*found))
-        p_values = _p_values(between, statistics, counts, level, seed)
-    rejected = (p_values <= level).reshape(len(truths), replicates, -1).mean(axis=1).T.tolist()
+        contest = Contest.between(rivals, design, tail_from, seed)
+        rejected = _rejected(contest, truths, level, settings).mean(axis=1).T.tolist()
     return Power(
-        null=[x.label for x in nulls],
-        alternative=[x.label for x in others],
+        null=[x.label for x in rivals.nulls],
+        alternative=[x.label for x in rivals.alternatives],
         sample_size=sample_size,
         folded=folded,
-        sites=sites,
+        sites=design.sites,
         loci=loci,
-        model=catalogue.name_of(model),
-        varied=varied,
-        truths=truths,
+        model=truths.family.name,
+        varied=truths.varied,
+        truths=truths.values,
         level=level,
         replicates=replicates,
         likelihood_ratio=rejected[0],
-        singleton_tail=rejected[1] if between.tail else None,
-        provenance=provenance.record("sfs.power", [], chosen, seed),
+        singleton_tail=rejected[1] if contest.tail else None,
+        provenance=call.record([], seed),
     )
 
 
-def _own(truth: Values) -> Values:
-    check_range("misorientation", truth.get("misorientation", 0), 0, 1)
-    return {name: x for name, x in truth.items() if name != "misorientation"}
+def _classes(sample_size: int, folded: bool, masked: Sequence[int], lump: int | None) -> Classes:
+    coalescents.check_sample_size(sample_size, coalescents.LambdaCoalescent.largest_sample)
+    blank = Spectrum.of(np.ones(sample_size - 1), sample_size)
+    classes = Classes.of(masking(blank.fold() if folded else blank, masked), lump)
+    if len(classes) < 2:
+        raise InputError("a test needs two classes or more to compare.")
+    return classes
 
 
-def _truths(model: Any, values: Mapping[str, Any]) -> tuple[str | None, list[dict[str, float]]]:
-    curves = {name: _CURVES[name] for name in catalogue.parameter_names(model) & _CURVES.keys()}
-    lists = {name: np.ravel(x).astype(float).tolist() for name, x in {**curves, **values}.items()}
-    varied = [name for name, x in lists.items() if len(x) != 1]
+def _truths(model: Any, values: Mapping[str, Any]) -> _Truths:
+    name, entry = catalogue.find(model)
+    usual = {p.name: p.truths for p in entry.parameters if p.truths}
+    lists = {key: np.ravel(x).astype(float).tolist() for key, x in {**usual, **values}.items()}
+    varied = [key for key, x in lists.items() if len(x) != 1]
     if len(varied) > 1 or not all(lists.values()):
         raise InputError("only one of the truth's parameters can have several values.")
-    first = {name: x[0] for name, x in lists.items()}
-    return (
-        (varied[0], [first | {varied[0]: x} for x in lists[varied[0]]])
-        if varied
-        else (None, [first])
-    )
+    truths = [dict(zip(lists, x)) for x in it.product(*lists.values())]
+    for truth in map(dict, truths):
+        check_range(MISORIENTATION.name, truth.pop(MISORIENTATION.name, 0), 0, 1)
+        coalescents.check_coalescent(catalogue.build(entry.make, truth))
+    return _Truths(Family(name, entry.make, Space([])), next(iter(varied), None), truths)
 
 
-def _p_values(
-    between: Contest, statistics: FloatArray, counts: FloatArray, level: float, seed: int
-) -> FloatArray:
-    """`compare` simulates at each data set's own fitted nulls. Here a few data sets stand for all.
+def _rejected(contest: Contest, truths: _Truths, level: float, settings: Settings) -> BoolArray:
+    """Whether [truth, replicate, test] rejects the null.
 
+    `compare` simulates at each data set's own fitted nulls. Here a few data sets stand for all.
     Each of the others borrows the distribution of the one whose fitted spectrum is nearest to its
     own, shifted by the difference between those two spectra's statistics.
     """
+    check_range("level", level, 0.005, 0.5)
+    seed, count = settings.seed, max(_NULL_REPLICATES, round(10 / level))
+    studies = [(truths.family, values) for values in truths.values]
+    found = contest.simulate(studies, settings.replicates, [seed, 5], "Simulating studies")
+    statistics, spectra = map(np.concatenate, found)
     rng, p_values = np.random.default_rng([seed, 6]), np.where(statistics > 0, 0.0, 1.0)
-    count = max(_NULL_REPLICATES, round(10 / level))
     positive = np.flatnonzero((statistics > 0).any(axis=1))
-    for surface, fits in between.fitted_nulls(counts[positive]) if len(positive) else []:
+    for null, fits in contest.fitted_nulls(spectra[positive, None]) if len(positive) else []:
         if not (is_open := (p_values[positive] <= level).any(axis=1)).any():
             break
         rows, points = positive[is_open], fits[is_open]
-        shares, family = surface.shares(points), surface.family
-        centres = between.statistics(between.design.sites * shares[:, None])
+        shares, family = null.shares(points), null.family
+        centres = contest.statistics(contest.design.sites * shares[:, None])
         few = rng.permutation(len(rows))[:_MOST_NULLS]
         nearest = few[(np.sqrt(shares) @ np.sqrt(shares[few]).T).argmax(axis=1)]
         used = np.unique(nearest)
         nulls = [(family, family.space.values(point)) for point in points[used]]
-        for i, simulated in zip(used, between.null_distributions(nulls, count, seed)):
+        for i, simulated in zip(
+            used, contest.simulate(nulls, count, [seed], "Testing the null")[0]
+        ):
             near, shifts = rows[nearest == i], centres[nearest == i] - centres[i]
-            found = hypotheses.p_values(statistics[near], simulated + shifts[:, None])
-            p_values[near] = np.maximum(p_values[near], found)
-    return between.guarded(p_values)
+            borrowed = hypotheses.p_values(statistics[near], simulated[:, None] + shifts)
+            p_values[near] = np.maximum(p_values[near], borrowed)
+    return (contest.guarded(p_values) <= level).reshape(found[0].shape)

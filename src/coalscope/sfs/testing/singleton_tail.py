@@ -14,14 +14,15 @@ from coalscope.core import parallel
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.text import number
+from coalscope.inference.parameters import Parameter
 from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.fitting.design import Design
-from coalscope.sfs.models.catalogue import Family
-from coalscope.sfs.results import Cloud
+from coalscope.sfs.models.catalogue import GROWTH, MISORIENTATION, Family
+from coalscope.sfs.results.comparisons import Cloud
 from coalscope.sfs.simulation import simulate
 
 _REPLICATES = 300  # for each model
-_MODELS = 25  # of each hypothesis, at most
+_MODELS, _SMOOTH_MODELS = 25, 11  # of each hypothesis; and where one smooth parameter is all
 _MISORIENTATIONS = 7
 
 
@@ -85,9 +86,10 @@ class SingletonTail:
         """One set of genealogies serves every share of misoriented sites."""
         (family, values), design, rng = task, self._design, np.random.default_rng([self._seed, 3])
         lengths, clouds = design.lengths(family.at(values), _REPLICATES, rng), {}
-        for error in _axis(family, "misorientation", _MISORIENTATIONS):
+        errors = family.space.parameters.get(MISORIENTATION.name)
+        for error in _axis(errors, _MISORIENTATIONS) if errors else [0.0]:
             counts = simulate.scatter_sites(design.seen(lengths, error), design.sites, rng)
-            named = values | {"misorientation": error}
+            named = values | {MISORIENTATION.name: error}
             free = [f"{name} {number(named[name])}" for name in family.space.names]
             clouds[", ".join([family.name, *free])] = _mean_shares(counts, np.arange(3) == 2)
         return clouds
@@ -99,16 +101,19 @@ def _mean_shares(counts: FloatArray, in_tail: np.ndarray) -> FloatArray:
     return (both / np.maximum(sites, 1e-300)).sum(axis=1) / (sites > 0).sum(axis=1)
 
 
-def _axis(family: Family, name: str, count: int) -> list[float]:
-    if (p := family.space.parameters.get(name)) is None or p.fixed:
-        return [p.start if p else 0.0]
+def _axis(p: Parameter, count: int) -> list[float]:
     # Slow growth is the hardest to tell from multiple mergers, so the grid is finest there.
-    ways, (low, high) = np.linspace(0, 1, count) ** (1 + (name == "growth")), p.coordinate_bounds
-    return [p.to_value(x) for x in (low + (high - low) * ways).tolist()]
+    ways, (low, high) = (
+        np.linspace(0, 1, count) ** (1 + (p.name == GROWTH.name)),
+        p.coordinate_bounds,
+    )
+    return [p.start] if p.fixed else [p.to_value(x) for x in (low + (high - low) * ways).tolist()]
 
 
 def _grid(family: Family) -> list[dict[str, float]]:
-    names = [name for name in family.space.parameters if name != "misorientation"]
-    count = round(_MODELS ** (1 / max(len({*names} & {*family.space.names}), 1)))
-    axes = [_axis(family, name, 11 if name == "alpha" and count > 11 else count) for name in names]
+    parameters = [p for p in family.space.parameters.values() if p.name != MISORIENTATION.name]
+    count = round(_MODELS ** (1 / max(sum(not p.fixed for p in parameters), 1)))
+    if any(p.is_smooth and not p.fixed for p in family.own):
+        count = min(count, _SMOOTH_MODELS)
+    names, axes = [p.name for p in parameters], [_axis(p, count) for p in parameters]
     return [dict(zip(names, values)) for values in it.product(*axes)]

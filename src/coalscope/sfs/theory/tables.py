@@ -8,8 +8,9 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.frames import Columns, by_column
-from coalscope.sfs.models import covariances, theory
+from coalscope.sfs.models import moran
 from coalscope.sfs.models.populations import Population
+from coalscope.sfs.theory import covariances, expectations
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def _limit(model: Any) -> Any:
 
 
 def spectrum(model: Any, n: int, **options: Any) -> Columns:
-    lengths = theory.expected(_limit(model), sample_size=n, **options)
+    lengths = expectations.expected(_limit(model), sample_size=n, **options)
     return {
         "class": range(1, len(lengths) + 1),
         "expected": lengths,
@@ -44,7 +45,7 @@ def _square(name: str, matrix: FloatArray) -> Columns:
 
 
 def ancestors(model: Any, n: int) -> Columns:
-    times = theory.green_function(model := _limit(model), sample_size=n)
+    times = expectations.green_function(model := _limit(model), sample_size=n)
     return {
         "ancestors": range(1, n + 1),
         "expected_time": [None, *times],
@@ -53,13 +54,13 @@ def ancestors(model: Any, n: int) -> Columns:
 
 
 def totals(model: Any, n: int, sites: float | None = None, **clock: Any) -> Columns:
-    lengths = theory.expected(limit := _limit(model), sample_size=n)
-    found = {"tree_height": theory.height_of(lengths), "tree_length": float(lengths.sum())}
+    lengths = expectations.expected(limit := _limit(model), sample_size=n)
+    found = {"tree_height": moran.height_of(lengths), "tree_length": float(lengths.sum())}
     rows = [(name, x, "coalescent time units") for name, x in found.items()]
     if isinstance(model, Population):
         rows.append(("pair_coalescence", model.pair_coalescence, "per step"))
     if sites is not None:
-        real = theory.real_time(limit, sample_size=n, sites=sites, **clock)
+        real = expectations.real_time(limit, sample_size=n, sites=sites, **clock)
         rows += [(name, *quantity) for name, quantity in real.items()]
     elif clock:
         raise InputError("real time needs --sites, the number of variable sites.")

@@ -12,9 +12,10 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import fold
-from coalscope.sfs.models import coalescents, theory
+from coalscope.sfs.models import coalescents, moran
 from coalscope.sfs.models.coalescents import Coalescent, LambdaCoalescent, Tractable
 from coalscope.sfs.simulation import simulate
+from coalscope.sfs.theory import expectations
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +75,13 @@ def _moments(model: Coalescent, n: int) -> tuple[FloatArray, FloatArray]:
     coalescents.check_sample_size(n, LARGEST_SAMPLE)
     if isinstance(model, Tractable) and not (model.growth or model.epochs):
         if isinstance(model, LambdaCoalescent) and n <= LARGEST_EXACT_LAMBDA:
-            return theory.exact(model, n), _of_lambda(model, n)
+            return moran.exact(model, n), _of_lambda(model, n)
         if n <= LARGEST_EXACT_XI:
-            return theory.exact(model, n), _of_xi(model, n)
+            return moran.exact(model, n), _of_xi(model, n)
     mean, second = np.zeros(n - 1), np.zeros((n - 1, n - 1))
-    for batch in theory.simulated("covariance", model, n):
+    for batch in expectations.simulated("covariance", model, n):
         mean, second = mean + batch.sum(axis=0), second + batch.T @ batch
-    return mean / theory.SIMULATED, second / theory.SIMULATED
+    return mean / expectations.SIMULATED, second / expectations.SIMULATED
 
 
 def _of_lambda(model: LambdaCoalescent, n: int) -> FloatArray:

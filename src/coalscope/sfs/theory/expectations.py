@@ -32,21 +32,11 @@ def expected(
     coalescents.check_coalescent(model := catalogue.build(model, values or {}))
     if isinstance(model, Tractable):
         coalescents.check_exact_size(model, sample_size, growing=model.growth > 0)
-        lengths = exact(model, sample_size)
+        lengths = moran.exact(model, sample_size)
     else:
         batches = simulated("mean", model, sample_size)
         lengths = np.mean([batch.mean(axis=0) for batch in batches], axis=0)
     return fold(lengths) if folded else lengths
-
-
-def exact(model: Tractable, n: int) -> FloatArray:
-    if not model.epochs:
-        return moran.with_growth(model.without_growth(), n, [model.growth])[0]
-    rates, weights = moran.kingman_modes(n)
-    drifts, sizes = np.transpose(model.epochs)
-    reached = np.exp(-np.outer(np.r_[0, drifts.cumsum()], rates))
-    reached[:-1] *= -np.expm1(-np.outer(drifts, rates))
-    return np.maximum(np.r_[1, sizes] @ reached / rates @ weights, 0)
 
 
 def simulated(what: str, model: Coalescent, n: int) -> Iterator[FloatArray]:
@@ -65,7 +55,7 @@ def expected_length(model: Coalescent, *, sample_size: int) -> float:
 
 def expected_height(model: Coalescent, *, sample_size: int) -> float:
     """The expected time to the sample's most recent common ancestor."""
-    return height_of(expected(model, sample_size=sample_size))
+    return moran.height_of(expected(model, sample_size=sample_size))
 
 
 def watterson(model: Coalescent, *, sample_size: int, sites: float) -> float:
@@ -88,20 +78,10 @@ def real_time(
     Each comes with its unit. The mutation rate is per base and generation, the length is in bases,
     and the generation time in years.
     """
-    clock = Clock(
-        mutation_rate=mutation_rate,
-        callable_length=callable_length,
-        generation_time=generation_time,
-    )
+    clock = Clock(mutation_rate, callable_length, generation_time)
     check_positive("sites", sites)
     lengths = expected(model, sample_size=sample_size)
-    return clock.read(model, float(2 * sites / lengths.sum()), height_of(lengths))
-
-
-def height_of(lengths: FloatArray) -> float:
-    """A branch above i of n leaves lies on the path from i / n of them to the root."""
-    n = len(lengths) + 1
-    return float(np.arange(1, n) @ lengths / n)
+    return clock.read(model, float(2 * sites / lengths.sum()), moran.height_of(lengths))
 
 
 def green_function(model: Coalescent, *, sample_size: int) -> FloatArray:

@@ -2,7 +2,8 @@
 
 A value is inside the interval unless data simulated at that value, with the other parameters at
 their best fit given it, seldom reject it as strongly as the observed data do. The cutoff changes
-slowly with the value, so a few simulations locate each end.
+slowly with the value, so a few simulations locate each end. The constants here only steer that
+search, and verification/sfs_held_out.py compares its ends with a test at every value.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from coalscope.core import parallel
 from coalscope.core.arrays import FloatArray
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Simulable
+from coalscope.inference.simulated.monte_carlo import Evidence, evidence
 from coalscope.inference.uncertainty import LEVEL, Intervals
 
 _WAYS = np.union1d(2.0 ** np.arange(-10, 0), np.linspace(0, 1, 9))  # shares of the way to a bound
@@ -35,53 +37,43 @@ class _Test:
     def at(self, way: float) -> float:
         return self.bound if way == 1 else self.start + way * (self.bound - self.start)
 
-    def evidence(
-        self, data: FloatArray, way: float, also_from: FloatArray | None = None
-    ) -> tuple[FloatArray, FloatArray]:
-        """The root of each data set's log-likelihood ratio, and its best fit given the value."""
-        held = self.problem.peaks(data, (self.i, self.at(way)), also_from)
-        heights = self.problem.peaks(data, also_from=held.points).heights
-        ratios = np.maximum(heights - held.heights, 0) / self.problem.noise(heights)
-        return np.sqrt(ratios), held.points
+    def observed(self, way: float) -> Evidence:
+        return evidence(self.problem, self.problem.observed[None], {self.i: self.at(way)})
 
-    def cutoff(self, null: FloatArray, way: float, replicates: int) -> float:
+    def cutoff(self, way: float, seen: Evidence, replicates: int = _ROUGH) -> float:
         rng = np.random.default_rng(self.seed)
-        data = self.problem.simulate(self.space.values(null), replicates, rng)
-        simulated = self.evidence(data, way, np.tile(null, (replicates, 1)))[0]
-        return float(np.quantile(simulated, LEVEL, method="weibull"))
+        data = self.problem.simulate(self.space.values(seen.nulls[0]), replicates, rng)
+        simulated = evidence(self.problem, data, {self.i: self.at(way)}, seen.nulls)
+        return float(np.quantile(simulated.roots, LEVEL, method="weibull"))
 
     def end(self, replicates: int) -> float:
         if self.start == self.bound:
             return self.bound
-        observed = {way: self.evidence(self.problem.observed[None], way) for way in _WAYS}
-        cutoffs = {0.0: self.cutoff(observed[0.0][1][0], 0.0, _ROUGH)}
-        if (
-            cutoffs[0.0] < 0.1
-        ):  # at a bound where all data look alike, which says nothing of the rest
-            cutoffs |= {x: self.cutoff(observed[x][1][0], x, _ROUGH) for x in (2**-6, 2**-3, 0.5)}
-        if (furthest := observed[1.0][0][0]) < 6 * max(cutoffs.values()):
-            cutoffs[1.0] = self.cutoff(observed[1.0][1][0], 1.0, _ROUGH)
-            if furthest <= 0.6 * cutoffs[1.0]:
+        seen = {way: self.observed(way) for way in _WAYS}
+        cutoffs = {0.0: self.cutoff(0.0, seen[0.0])}
+        if cutoffs[0.0] < 0.1:  # all data look alike here, which says nothing of other values
+            cutoffs |= {way: self.cutoff(way, seen[way]) for way in (2**-6, 2**-3, 0.5)}
+        if (furthest := seen[1.0].roots[0]) < 6 * max(cutoffs.values()):  # the bound may be inside
+            cutoffs[1.0] = self.cutoff(1.0, seen[1.0])
+            if furthest <= 0.6 * cutoffs[1.0]:  # by more than a rough cutoff's error
                 return self.bound
-        way = _last_crossing(observed, cutoffs)
+        way = _last_crossing(seen, cutoffs)
         for _ in range(_MOST_TESTS):
-            observed[way] = self.evidence(self.problem.observed[None], way)
-            cutoffs[way] = self.cutoff(observed[way][1][0], way, replicates)
-            is_close = abs(observed[way][0][0] - cutoffs[way]) <= _CLOSE * cutoffs[way]
-            way, before = _last_crossing(observed, cutoffs), way
+            seen[way] = self.observed(way)
+            cutoffs[way] = self.cutoff(way, seen[way], replicates)
+            is_close = abs(seen[way].roots[0] - cutoffs[way]) <= _CLOSE * cutoffs[way]
+            way, before = _last_crossing(seen, cutoffs), way
             if way == before or (is_close and abs(way - before) <= 0.2 * before):
                 break
         return self.at(way)
 
 
-def _last_crossing(
-    observed: dict[float, tuple[FloatArray, FloatArray]], cutoffs: dict[float, float]
-) -> float:
+def _last_crossing(seen: dict[float, Evidence], cutoffs: dict[float, float]) -> float:
     """The furthest way that is not rejected, with both curves linear between their points.
 
-    Past its last point the cutoff keeps its mean slope, if it rises, for half as far again.
+    A rising cutoff is extrapolated linearly, to 1.5 times the last simulated distance.
     """
-    ways, heights = np.transpose(sorted((way, x[0]) for way, (x, _) in observed.items()))
+    ways, heights = np.transpose(sorted((way, x.roots[0]) for way, x in seen.items()))
     known, levels = np.transpose(sorted(cutoffs.items()))
     further = 1.5 * known[-1] + 1e-9, levels[-1] + max(levels[-1] - levels[0], 0) / 2
     margins = heights - np.interp(ways, np.r_[known, further[0]], np.r_[levels, further[1]])

@@ -1,0 +1,1 @@
+"""Fits, tests and intervals for problems whose data are cheap to simulate."""

@@ -1,0 +1,1 @@
+"""What `sfs fit`, `sfs compare` and `sfs power` return, store and draw."""

@@ -1,0 +1,307 @@
+"""What `sfs compare` and `sfs power` return and store, and their figures."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from coalscope import plotting
+from coalscope.core import storage
+from coalscope.core.arrays import FloatArray
+from coalscope.core.frames import Columns, Tabular, by_column
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import aligned, power_of_ten, printable
+from coalscope.plotting import BLUE, GREY, INK, ORANGE, literal
+from coalscope.plotting.figures import Drawable, Figure
+from coalscope.sfs.results.fits import BAND, Result, draw_ratios, draw_spectrum, with_interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+LEVEL = 0.05  # at which a verdict is given
+NO_EVIDENCE = 1e-3  # a statistic up to this has a p-value of 1
+
+
+class _Contested(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
+    """Two hypotheses, and the study in which they are tested."""
+
+    null: list[str]  # the models of each hypothesis
+    alternative: list[str]
+    sample_size: int
+    folded: bool
+    sites: float
+    loci: int
+    provenance: Provenance
+
+    @property
+    def _hypotheses(self) -> str:
+        rows = [("null", ", ".join(self.null)), ("alternative", ", ".join(self.alternative))]
+        return aligned(rows)
+
+
+class Test(msgspec.Struct, frozen=True, kw_only=True):
+    """A statistic that is large under the alternative, and its simulated null distribution.
+
+    That is simulated under each of the null's fitted models. The p-value is the largest of theirs.
+    """
+
+    statistic: float
+    p_value: float
+    under: str  # the model that gave it
+    simulated: list[float]
+
+    @property
+    def shown(self) -> float:
+        """The statistic, where two equal fits leave 0 and not their rounding error."""
+        return self.statistic if abs(self.statistic) > NO_EVIDENCE else 0.0
+
+
+class Cloud(msgspec.Struct, frozen=True, kw_only=True):
+    """Simulated shares of singletons and of the tail, under one model."""
+
+    label: str
+    singletons: list[float]
+    tail: list[float]
+
+
+class TailTest(Test, frozen=True, kw_only=True):
+    tail_from: int  # the tail's first class
+    singletons: float
+    tail: float
+    clouds: list[Cloud]  # under the likeliest null, and the likeliest alternative
+
+
+class Comparison(_Contested, frozen=True, kw_only=True):
+    """Models ranked by likelihood, and a test of the null's against the alternative's."""
+
+    method: ClassVar[str] = "sfs-compare"
+
+    p_value: float
+    verdict: str
+    models: list[Result]  # best first
+    test: Test  # of twice the log-likelihood ratio
+    goodness_of_fit: Test  # of the best model's deviance
+    singleton_tail: TailTest | None
+    data: str
+    warnings: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"models": [model.summary() for model in self.models]}
+
+    def figures(self) -> dict[str, Figure]:
+        return _figures(self)
+
+    def caption(self) -> str:
+        return "\n".join([self.verdict, *(f"Warning: {warning}" for warning in self.warnings)])
+
+    def columns(self) -> Columns:
+        rows = [
+            (
+                x.label,
+                len(x.free),
+                x.log_likelihood,
+                self.models[0].log_likelihood - x.log_likelihood,
+                ", ".join(f"{name} {with_interval(x, name)}" for name in x.free),
+            )
+            for x in self.models
+        ]
+        return by_column(("model", "parameters", "log_likelihood", "behind", "estimates"), rows)
+
+    def __str__(self) -> str:
+        header = ("model", "parameters", "log-likelihood", "behind", "estimates")
+        rows = [
+            (a, b, f"{c:.2f}", f"{d:z.2f}", e) for a, b, c, d, e in zip(*self.columns().values())
+        ]
+        tests = {
+            "likelihood ratio": self.test,
+            "singleton-tail": self.singleton_tail,
+            f"fit of {self.models[0].label}": self.goodness_of_fit,
+        }
+        outcomes = [(name, x.shown, f"{x.p_value:.2g}") for name, x in tests.items() if x]
+        parts = [
+            f"sfs comparison on {printable(self.data)}",
+            aligned([header, *rows]),
+            self._hypotheses,
+            aligned([("test", "statistic", "simulated p"), *outcomes]),
+            printable(self.verdict),
+        ]
+        return "\n\n".join(parts)
+
+
+class Power(_Contested, frozen=True, kw_only=True):
+    """How often each test of `sfs compare` rejects the null, under each of several truths."""
+
+    method: ClassVar[str] = "sfs-power"
+
+    model: str
+    varied: str | None  # the parameter in which the truths differ
+    truths: list[dict[str, float]]
+    level: float
+    replicates: int
+    likelihood_ratio: list[float]
+    singleton_tail: list[float] | None
+
+    def figures(self) -> dict[str, Figure]:
+        caption = (
+            f"The share of {self.replicates:,} simulated studies in which each test rejects "
+            "the null, with 95% limits for the simulation's own noise."
+        )
+        return {"power": Figure("Power", caption, partial(_power, self))}
+
+    def caption(self) -> str:
+        loci = "one locus" if self.loci == 1 else f"{self.loci:,} loci"
+        return (
+            f"Power at the {100 * self.level:g}% level under {printable(self.model)}: "
+            f"{self.sample_size} genomes, {self.sites:,.0f} sites, {loci}"
+        )
+
+    def columns(self) -> Columns:
+        truths = {name: [truth[name] for truth in self.truths] for name in self.truths[0]}
+        tests = {"likelihood_ratio": self.likelihood_ratio, "singleton_tail": self.singleton_tail}
+        return truths | {name: powers for name, powers in tests.items() if powers is not None}
+
+    def __str__(self) -> str:
+        table = aligned([[*self.columns()], *zip(*self.columns().values())])
+        return f"{self.caption()}\n\n{self._hypotheses}\n\n{table}"
+
+
+def _figures(comparison: Comparison) -> dict[str, Figure]:
+    best = [
+        next(x for x in comparison.models if x.label in side)
+        for side in (comparison.null, comparison.alternative)
+    ]
+    found = {
+        "spectrum": Figure(
+            "The best model of each hypothesis",
+            "On logit axes, with neighbouring classes averaged. Each band holds 95% of spectra "
+            "simulated from its model, at each point.",
+            partial(draw_spectrum, best),
+        ),
+        "residuals": Figure(
+            "The spectrum over each model",
+            "A perfect model would lie along 1. The key lists the best first.",
+            partial(draw_ratios, comparison.models),
+        ),
+        "null": Figure(
+            "The test's null distribution",
+            f"The likelihood ratio in data simulated under {comparison.test.under}. "
+            + (
+                "The share at or beyond the observed value is the p-value."
+                if comparison.test.statistic > NO_EVIDENCE
+                else "The null fits the data best, so the p-value is 1 wherever they fall."
+            ),
+            partial(_null, comparison.test, "twice the log-likelihood ratio"),
+        ),
+        "goodness": Figure(
+            "Whether the best model fits",
+            f"The deviance in data simulated under {comparison.goodness_of_fit.under}. An observed "
+            "value far to the right means that even the best model is wrong.",
+            partial(_null, comparison.goodness_of_fit, "deviance"),
+        ),
+    }
+    if comparison.singleton_tail:
+        found["singleton-tail"] = Figure(
+            "Singletons against the tail",
+            "Means over loci. Contours hold 50% and 95% of data sets simulated under the model of "
+            "each side that makes the observed point likeliest.",
+            partial(_singleton_tail, comparison.singleton_tail),
+            4.0,
+        )
+    for rank, model in enumerate(comparison.models, 1):
+        found[f"model-{rank}"] = Figure(
+            f"Model {rank}: {model.label}", BAND, partial(draw_spectrum, [model]), 3.2
+        )
+    return found
+
+
+def _null(test: Test, quantity: str, axes: "Axes") -> None:
+    """Tails are long, so the axis is linear near 0 and logarithmic beyond the typical size."""
+    simulated = np.array(test.simulated)
+    width = 10.0 ** np.floor(np.log10(max(np.quantile(np.abs(simulated), 0.5), 1)))
+    points, observed = np.arcsinh(simulated / width), np.arcsinh(test.statistic / width)
+    low, high = min(points.min(), observed), max(points.max(), observed)
+    step = (high - low) / 40 or 0.1
+    # One edge is the observed value, so that no bar lies on both sides of it.
+    steps = np.arange(np.floor((low - observed) / step), (high - observed) / step + 1.5)
+    edges = observed + step * steps
+    is_beyond = (simulated >= round(test.statistic, 3)) & (test.statistic > NO_EVIDENCE)
+    parts = [points[~is_beyond], np.maximum(points[is_beyond], observed)]
+    bars = [
+        axes.hist(x, edges, color=shade, rwidth=0.9)[2] for x, shade in zip(parts, (BLUE, ORANGE))
+    ]
+    line = axes.axvline(observed, color=INK, linewidth=1.3)
+    ticks = _spread_ticks(width, edges[0], edges[-1])
+    labels = [f"{x:,g}" if abs(x) < 1e4 else power_of_ten(x) for x in ticks]
+    axes.set_xticks(np.arcsinh(ticks / width), [x.replace("-", "\N{MINUS SIGN}") for x in labels])
+    plotting.finish(axes, xlabel=f"{quantity} (asinh scale)", ylabel="simulated data sets")
+    axes.locator_params("y", integer=True, nbins=6)
+    key: dict[str, Any] = {f"observed: p = {test.p_value:.2g}": line}
+    for label, x, drawn in zip(("simulated", "at or beyond it"), parts, bars):
+        key |= {label: drawn} if len(x) else {}
+    plotting.legend(axes, list(key.values()), list(key))
+
+
+def _spread_ticks(width: float, low: float, high: float) -> FloatArray:
+    """Round values, the roundest first, that lie well apart on an axis of asinh(x / width)."""
+    sizes = np.outer([1, 5, 2, 3, 1.5, 7], width * 10.0 ** np.arange(12, -2, -1)).ravel()
+    chosen: dict[float, float] = {}
+    for x in [0, *np.outer(sizes, [1, -1]).ravel()]:
+        at = np.arcsinh(x / width)
+        if low <= at <= high and all(abs(at - y) > (high - low) / 6.5 for y in chosen.values()):
+            chosen[x] = at
+    return np.array(list(chosen))
+
+
+def _singleton_tail(test: TailTest, axes: "Axes") -> None:
+    from scipy.stats import gaussian_kde
+
+    handles = []
+    for i, cloud in enumerate(test.clouds):
+        points, shade = np.array([cloud.singletons, cloud.tail]), plotting.colour(i)
+        axes.plot(*points, plotting.marker(i), color=shade, ms=2.5, mew=0, alpha=0.45)
+        handles += axes.plot([], [], color=shade, linestyle=plotting.DASHES[i])
+        if np.linalg.eigvalsh(np.cov(points))[0] < 1e-12:  # as with a tail that is always empty
+            continue
+        density = gaussian_kde(points, 0.55)
+        reach = points.std(axis=1)
+        sides = np.linspace(points.min(axis=1) - reach, points.max(axis=1) + reach, 70).T
+        grid = np.array(np.meshgrid(*np.clip(sides, 0, 1)))
+        heights = density(grid.reshape(2, -1)).reshape(grid.shape[1:])
+        levels = np.quantile(density(points), [0.05, 0.5])
+        axes.contour(
+            *grid, heights, levels, colors=shade, linewidths=[1, 1.8], linestyles=plotting.DASHES[i]
+        )
+    handles += axes.plot(
+        test.singletons, test.tail, "*", color=INK, mec="white", ms=15, zorder=4, clip_on=False
+    )
+    plotting.finish(
+        axes,
+        xlabel="share of sites that are singletons",
+        ylabel=f"share with {test.tail_from} copies or more",
+    )
+    labels = [*(literal(cloud.label, 54) for cloud in test.clouds), "observed"]
+    plotting.legend(axes, handles, labels)
+
+
+def _power(power: Power, axes: "Axes") -> None:
+    x = np.array([truth[power.varied] if power.varied else 0 for truth in power.truths])
+    only = ", ".join([power.model, *(f"{k} {x:g}" for k, x in power.truths[0].items())])
+    order, key = np.argsort(x), dict[str, Any]()
+    tests = {"likelihood ratio": power.likelihood_ratio, "singleton-tail": power.singleton_tail}
+    for i, (name, shares) in enumerate((name, y) for name, y in tests.items() if y):
+        y = np.array(shares)[order]
+        reach = plotting.BAND_ERRORS * np.sqrt(y * (1 - y) / power.replicates)
+        style: dict[str, Any] = {"color": plotting.colour(i), "marker": plotting.marker(i)}
+        key[name] = axes.errorbar(x[order], y, reach, ms=4.5, elinewidth=0.8, **style)[0]
+    key[f"{100 * power.level:g}% level"] = axes.axhline(power.level, color=GREY, lw=1, ls="--")
+    plotting.finish(
+        axes,
+        xscale="log" if x.min() > 0 and x.max() > 50 * x.min() else "linear",
+        xlabel=f"true {literal(power.varied)}" if power.varied else literal(only, 50),
+        ylabel="chance of rejecting the null",
+        ylim=(0, 1.03),
+    )
+    if not power.varied:
+        axes.set_xticks([])
+    plotting.legend(axes, list(key.values()), list(key))

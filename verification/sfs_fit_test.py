@@ -1,0 +1,79 @@
+"""Under the true model, how often is `fit_p_value` under 0.05? The genealogies are msprime's."""
+
+import math
+
+import msprime
+import numpy as np
+
+from coalscope import sfs
+from verification import Check
+from verification.sfs_coverage import on
+
+SIZE = 1e4
+BOTTLENECK = sfs.ThreeEpoch(time=0.08, middle_size=0.05, middle_drift=1.2, ancient_size=2)
+CASES = [  # model, its truth, whether growth is fitted, genomes, sites, loci, misorientation, fits
+    ("kingman", sfs.Kingman(), False, 24, 150, 1, None, 400),
+    ("kingman", sfs.Kingman(), True, 50, 400, 1, 0.02, 400),
+    ("kingman", sfs.Kingman(growth=8), True, 70, 200, 1, 0.04, 400),
+    ("beta", sfs.Beta(alpha=1.35), False, 80, 600, 1, 0.04, 400),
+    ("beta", sfs.Beta(alpha=1.7), False, 36, 120, 1, None, 400),
+    ("beta", sfs.Beta(alpha=1.6, growth=12), True, 50, 400, 1, 0.01, 400),
+    ("xi-beta", sfs.XiBeta(alpha=1.45), False, 44, 300, 1, None, 400),
+    ("two-epoch", sfs.TwoEpoch(time=0.1, ancient_size=0.2), False, 50, 300, 1, 0.01, 400),
+    ("three-epoch", BOTTLENECK, False, 36, 300, 1, 0.01, 200),
+    ("three-epoch", BOTTLENECK, False, 30, 900, 3, 0.03, 200),
+    ("kingman", sfs.Kingman(), True, 24, 1500, 12, 0.02, 400),
+    ("kingman", sfs.Kingman(growth=4), True, 16, 8000, 60, None, 300),
+    ("two-epoch", sfs.TwoEpoch(time=0.3, ancient_size=4), False, 24, 3000, 15, 0.04, 400),
+    ("three-epoch", BOTTLENECK, False, 24, 3000, 15, None, 200),
+]
+
+
+def branch_lengths(model, n, count, seed):
+    """[genealogy, class] from msprime, in coalescent time units."""
+    alpha, unit = getattr(model, "alpha", 2), sfs.generations_per_unit(model, SIZE)
+    history = msprime.Demography()
+    history.add_population(initial_size=SIZE, growth_rate=model.growth / unit / (alpha - 1))
+    time, size = 0, 1
+    for drift, earlier in model.epochs:
+        time, size = time + drift * size * unit, earlier
+        history.add_population_parameters_change(time, initial_size=size * SIZE)
+    trees = msprime.sim_ancestry(
+        [msprime.SampleSet(n, ploidy=1)],
+        demography=history,
+        ploidy=2 if isinstance(model, sfs.XiBeta) else 1,
+        model=msprime.BetaCoalescent(alpha=alpha) if alpha < 2 else None,
+        num_replicates=count,
+        random_seed=seed,
+    )
+    spectra = [x.allele_frequency_spectrum(mode="branch", polarised=True)[1:-1] for x in trees]
+    return np.array(spectra) / unit
+
+
+def spectra(model, n, sites, loci, error, count, seed):
+    """With `sites` in expectation. They are folded if the share misoriented, `error`, is None."""
+    lengths = branch_lengths(model, n, count * loci, seed).reshape(count, loci, -1).mean(axis=1)
+    lengths += (error or 0) * (lengths[:, ::-1] - lengths)
+    expected = sites * lengths / sfs.expected_length(model, sample_size=n)
+    found = [sfs.Spectrum.of(x, n) for x in np.random.default_rng(seed).poisson(expected) if any(x)]
+    return [x.fold() if error is None else x for x in found]
+
+
+def described(model):
+    return ", ".join(f"{k} = {x:g}" for k, x in vars(model).items() if x) or "constant size"
+
+
+def run():
+    for seed, (name, truth, growth, n, sites, loci, error, count) in enumerate(CASES, 101):
+        data = spectra(truth, n, sites, loci, error, count, seed)
+        options = {"model": name, "growth": growth, "loci": loci, "intervals": "none", "jobs": 1}
+        fits = [sfs.fit(x, seed=i, **options) for i, x in enumerate(data)]
+        share = np.mean([x.fit_p_value < 0.05 for x in fits])
+        below, above = (2 * math.sqrt(x * (1 - x) / len(fits)) for x in (0.03, 0.08))
+        label = f"{fits[0].label}, {described(truth)}, n = {n}, {on(loci)}"
+        yield Check(
+            f"{label}{', folded' * fits[0].folded} ({len(fits)} fits)",
+            share,
+            0.03 - below,
+            0.08 + above,
+        )
