@@ -138,7 +138,7 @@ class SiteReader:
             for name, rows in streams.runs(records.chromosomes):
                 inside[rows] = region.holds(name, nearest[rows])
             records = records._replace(positions=nearest, ends=records.ends.clip(max=region.last))
-        self.dropped["failed a filter"] += int((inside & ~records.passed).sum())
+        self.dropped += Counter({"failed a filter": int((inside & ~records.passed).sum())})
         inside &= records.passed
         return records if inside.all() else records.taking(inside)
 

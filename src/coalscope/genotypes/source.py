@@ -120,7 +120,8 @@ class Source(ABC):
     @cached_property
     def has_all_sites(self) -> bool:
         """Whether it has records for bases that do not vary, as an all-sites VCF or a gVCF does."""
-        batches = self.records(Request(self.samples[:1], batch_size=_LOOKED_AT))
+        request = Request(self.samples[:1], batch_size=_LOOKED_AT)
+        batches = self.records(request) if self.samples else ()
         if (first := next((x for x in batches if len(x.positions)), None)) is None:
             return False
         is_adjacent = np.append(first.positions[1:] == first.ends[:-1] + 1, False)

@@ -99,7 +99,7 @@ def _ends_field(byte: int) -> bool:
 @kernel
 def _keys(text: IntArray, at: int, keys: IntArray) -> None:
     """Those of a FORMAT that have two letters, each as a number. The others are 0."""
-    keys[:] = 0
+    keys.fill(0)
     for i in range(len(keys) - 1):
         start = at
         while not _ends_field(_byte(text, at)):
@@ -221,7 +221,9 @@ def parse(
             break
         _keys(text, format, keys)
         row, end, has_calls = codes[line], at + 4 * samples, keys[0] == _G << 8 | _T
-        row[:], doubts[line], details[line] = 0, 0, -1
+        row.fill(0)
+        doubts[line].fill(0)
+        details[line].fill(-1)
         is_bare = has_calls and end < len(text) and text[end] == _NEWLINE
         if not (is_bare and _bare_calls(text[at:end], chosen, row)):
             read = chosen if has_calls else chosen[:0]
