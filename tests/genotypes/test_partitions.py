@@ -74,6 +74,14 @@ def test_partitions_hold_what_the_whole_file_does(folder, kind, region):
         assert sorted(found) == sorted(wanted) if kind == "indexed.bcf" else found == wanted
 
 
+@pytest.mark.parametrize("region", [None, "chr1:1000-50000", "scaffold"])
+def test_a_bcf_of_too_many_scaffolds_to_measure_is_cut_between_them(folder, monkeypatch, region):
+    monkeypatch.setattr("coalscope.genotypes.formats.bcf._MOST_MEASURED", 0)
+    region = region and Region.parse(region)
+    assert len(cut := plan([folder / "indexed.bcf"], region, 7)) == (1 if region else 3)
+    assert sorted(read(cut)) == sorted(read(whole(folder / "x.vcf", region)))
+
+
 @pytest.mark.parametrize("kind", [x for x in KINDS if x != "x.bcf"])
 def test_there_is_a_partition_for_every_part(folder, kind):
     assert len(plan([folder / kind], None, 7)) >= 7
@@ -116,6 +124,12 @@ def test_disorder_is_refused_wherever_the_cuts_fall(write):
         path = write("x.vcf", vcf_text(PEOPLE, genotype_records(positions, alleles)))
         with pytest.raises(InputError, match="out of order"):
             read(plan([path], None, 12))
+
+
+def test_nothing_is_written_beside_the_files(folder):
+    before = sorted(folder.iterdir())
+    assert all(read(plan([folder / kind], Region("1"), 3)) for kind in KINDS)
+    assert sorted(folder.iterdir()) == before
 
 
 def test_reading_leaves_no_file_open(folder):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,15 +28,28 @@ from coalscope.genotypes.source import (
     Source,
 )
 
-_SCAFFOLD_BP = 100_000  # a shorter contig is taken to have records from end to end
+# Finding where its records end takes half a millisecond a contig, too long for many scaffolds.
+_MOST_MEASURED, _SCAFFOLD_BP = 200, 1_000_000
 _LAST_CODE, _OVER_TWO = 2 * LAST_ALLELE + 3, 2**30
 _STALE = "its index is of another file.", "Index it again with `bcftools index --force`."
+
+
+class _Header(NamedTuple):
+    samples: list[str]
+    keys: list[str]  # of FORMAT
+    has_index: bool
+    records: int
+    needs_sorting: bool
 
 
 class _Contig(NamedTuple):
     name: str
     first: int  # the position at the first of its offsets
-    offsets: range
+    offsets: range  # the last one stands for all later positions too
+
+    def place(self, position: int) -> Place:
+        steps = min(max(position - self.first, 0), len(self.offsets) - 1)
+        return Place(self.offsets[steps], self.name, self.first + steps)
 
 
 class Bcf(Source):
@@ -55,45 +69,55 @@ class Bcf(Source):
             raise InputError(cause, "Check it with `bcftools view`.", file=self.name) from error
 
     @cached_property
+    def _header(self) -> _Header:
+        """An index is trusted if it leads to the first record."""
+        with self._open() as file, text.open_text(self.path, self.name) as content:
+            first, written = next(file, None), file.raw_header
+            name, id = (first.CHROM, first.ID or "") if first else (stacks.UNPLACED, "")
+            has_index = name != stacks.UNPLACED and Path(f"{self.path}.csi").is_file()
+            has_index = has_index and str(first) == str(_seek(file, name, 0))
+            record_bytes = 50 + 2 * len(file.samples) * len(first.FORMAT if first else ())
+            return _Header(
+                samples=[*map(plain_name, file.samples)],
+                keys=re.findall(r"##FORMAT=<ID=(\w+)", written),
+                has_index=has_index,
+                records=file.num_records
+                if has_index
+                else content.estimated_bytes() // record_bytes,
+                needs_sorting=stacks.needs_sorting(name, id, is_named="Stacks" in written),
+            )
+
+    @cached_property
     def samples(self) -> list[str]:
-        with self._open() as file:
-            return [*map(plain_name, file.samples)]
+        return self._header.samples
 
     @cached_property
     def fields(self) -> frozenset[str]:
-        with self._open() as file:
-            return vcf.fields_among(re.findall(r"##FORMAT=<ID=(\w+)", file.raw_header), self.name)
+        return vcf.fields_among(self._header.keys, self.name)
 
     @cached_property
     def is_sorted(self) -> bool:  # type: ignore[override]
-        """Whether it has an index, and one that leads to its first record."""
-        if not self.path.with_name(self.path.name + ".csi").is_file():
-            return False
-        with self._open() as file:
-            if (first := next(file, None)) is None or first.CHROM == stacks.UNPLACED:
-                return False
-            return str(first) == str(_seek(file, first.CHROM, 0))
+        return self._header.has_index
 
     @cached_property
     def estimated_records(self) -> int:
-        with self._open() as file, text.open_text(self.path, self.name) as content:
-            if self.is_sorted:
-                return file.num_records
-            fields = len(first.FORMAT) if (first := next(file, None)) else 0
-            return content.estimated_bytes() // (50 + 2 * fields * len(self.samples))
+        return self._header.records
 
     @cached_property
     def _contigs(self) -> list[_Contig]:
-        """Those with records, in the header's order."""
+        """Those that may have records, in the header's order."""
         found, end = [], 0
         with self._open() as file:
-            lengths = file.seqlens if "length=" in file.raw_header else it.repeat(0)
-            for name, length in zip(file.seqnames, lengths):
-                if record := _seek(file, name, 0):
-                    first, start = record.POS, end
-                    last = length if 0 < length < _SCAFFOLD_BP else _last_position(file, name)
-                    end += max(last - first, 0) + 1
-                    found.append(_Contig(name, first, range(start, end)))
+            lengths = dict(re.findall(r"##contig=<ID=([^,>]+).*?,length=(\d+)", file.raw_header))
+            for name in (names := file.seqnames):
+                first, last = 0, int(lengths.get(name, 0))
+                if len(names) <= _MOST_MEASURED or last >= _SCAFFOLD_BP:
+                    if (record := _seek(file, name, 0)) is None:
+                        continue
+                    first, last = record.POS, _last_position(file, name)
+                found.append(
+                    _Contig(name, first, range(end, end := end + max(last - first, 0) + 1))
+                )
         return found
 
     def offsets(self) -> range | None:
@@ -103,18 +127,16 @@ class Bcf(Source):
         with self._open() as file:
             for offset in offsets:
                 found = self._between(file, range(offset, 2**62))
-                yield choose(
-                    Place(min(c.offsets.start + x.POS - c.first, c.offsets[-1]), x.CHROM, x.POS)
-                    for c, x in found
-                )
+                yield choose(contig.place(record.POS) for contig, record in found)
 
     def _between(self, file: Any, offsets: range) -> Iterator[tuple[_Contig, Any]]:
         """The index only finds where to begin: htslib's regions end at damage without a word."""
         record, names = None, {x.name for x in self._contigs}
-        for contig in self._contigs:
+        passed = bisect.bisect(self._contigs, offsets.start, key=lambda x: x.offsets.stop)
+        for contig in self._contigs[passed:]:
             own, shift = contig.offsets, contig.first - contig.offsets.start
-            if max(own.start, offsets.start) >= min(own.stop, offsets.stop):
-                continue
+            if max(own.start, offsets.start) >= offsets.stop:
+                return
             if record is None or contig.name != record.CHROM:
                 record = _seek(file, contig.name, max(own.start, offsets.start) + shift)
             stop = offsets.stop + shift if offsets.stop < own.stop else 2**62
@@ -130,11 +152,8 @@ class Bcf(Source):
         return np.array([x if isinstance(x, int) else -1 for x in tags], int).reshape(-1, 2)
 
     def records(self, request: Request) -> Iterator[Records]:
-        with self._open() as file:
-            first, is_named = next(file, None), "Stacks" in file.raw_header
-            needs = first and stacks.needs_sorting(first.CHROM, first.ID or "", is_named=is_named)
-        found = self._parsed(request)
-        return stacks.sorted_records(found) if needs and not self.is_sorted else found
+        found, needs_sorting = self._parsed(request), self._header.needs_sorting
+        return stacks.sorted_records(found) if needs_sorting and not self.is_sorted else found
 
     def _parsed(self, request: Request) -> Iterator[Records]:
         chosen, offsets = self.columns_of(request.samples), request.offsets
