@@ -38,7 +38,7 @@ def cluster(folder, workers):
         wait_for(lambda: found.exists() and found.read_text().endswith("}"))
         address = json.loads(found.read_text())["address"]
         with Client(address, set_as_default=False, timeout=PATIENCE) as client:
-            client.wait_for_workers(workers, timeout=PATIENCE)
+            wait_for(lambda: len(client.nthreads()) == workers)
         yield address, processes
 
 

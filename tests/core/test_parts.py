@@ -360,6 +360,19 @@ class TestDask:
             with pytest.raises(InputError, match="no Dask scheduler answers at tcp"):
                 runs["ld"](scheduler=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
 
+    def test_a_scheduler_of_another_version_is_named(self, runs, scheduler, monkeypatch):
+        monkeypatch.setattr("distributed.__version__", "1999.1.0")
+        with pytest.raises(InputError, match=r"has Dask version 20\d\d.*, and this is 1999.1.0"):
+            runs["ld"](scheduler=scheduler)
+
+    def test_a_scheduler_without_workers_is_a_warning(self, tmp_path, caplog):
+        with cluster(tmp_path, workers=0) as (address, (head,)):
+            said = lambda: "has no workers" in caplog.text  # noqa: E731
+            threading.Thread(target=lambda: (wait_for(said), head.kill()), daemon=True).start()
+            with pytest.raises(InputError, match="was lost"), parallel.workers(None, address):
+                parallel.map(abs, range(2))
+        assert [x.levelname for x in caplog.records if "no workers" in x.message] == ["WARNING"]
+
     def test_a_malformed_address_is_one_message(self, runs):
         with pytest.raises(InputError, match="as in tcp://HOST:8786"):
             runs["ld"](scheduler="bad://127.0.0.1")

@@ -4,7 +4,7 @@ import functools
 import logging
 import warnings
 from collections.abc import Generator, Sequence
-from concurrent.futures import CancelledError, Executor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,15 +26,22 @@ class Cluster:
     def _client(self) -> Any:
         if hasattr(address := self.scheduler, "get_executor"):
             return self.scheduler
+        import asyncio
+
         dask = optional("distributed", extra="cluster", purpose="--scheduler")
         # Dask logs tracebacks for faults that end here in one message.
         self._stack.enter_context(dask.utils.silence_logging_cmgr(logging.CRITICAL + 1))
         try:
             dask.comm.get_address_host_port(address)
-            client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop running
+                theirs = thread.submit(asyncio.run, _version_at(address, dask)).result()
         except (OSError, ValueError, TypeError, NotImplementedError) as error:
             remedy = "Give the address that `dask scheduler` prints, as in tcp://HOST:8786."
             raise InputError(f"no Dask scheduler answers at {address}.", remedy) from error
+        if theirs != (ours := dask.__version__):  # Dask's messages change between releases
+            cause = f"the scheduler at {address} has Dask version {theirs}, and this is {ours}."
+            raise InputError(cause, "Install the same version of `distributed` everywhere.")
+        client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         self._stack.callback(client.close)
         return client
 
@@ -52,7 +59,7 @@ class Cluster:
             warnings.filterwarnings("ignore", "Sending large graph")  # a genetic map, once
             packed = client.submit(bytes, remote.pack(function), pure=False)
         if not client.nthreads():
-            log.info("Waiting for the scheduler's workers.")
+            log.warning("The Dask scheduler has no workers. Waiting for some to join.")
         executor: Executor = client.get_executor(pure=False)
         try:
             yield from executor.map(_run_packed, [packed] * len(tasks), [*map(remote.pack, tasks)])
@@ -68,6 +75,15 @@ class Cluster:
 
     def close(self) -> None:
         self._stack.close()
+
+
+async def _version_at(address: str, dask: Any) -> str:
+    """Asked without a Client, which cannot start against another version, nor close after."""
+    import asyncio
+
+    security = dask.security.Security().get_connection_args("client")
+    async with asyncio.timeout(CONNECT_SECONDS), dask.rpc(address, connection_args=security) as ask:
+        return str((await ask.versions())["packages"]["distributed"])
 
 
 def _run_packed(function: bytes, task: bytes) -> remote.Outcome:
