@@ -1,12 +1,16 @@
 """What spans the methods."""
 
 import importlib
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from coalscope.core import parts, storage
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError
 from coalscope.core.storage import FilePath, StatsFile
+from coalscope.core.tables.reading import TableSource
+from coalscope.core.text import name_list
 from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import read_spectrum
 from coalscope.inference import compare as testing
@@ -17,6 +21,9 @@ from coalscope.plotting.figures import Drawable
 
 if TYPE_CHECKING:
     from coalscope.report import Page
+    from coalscope.report.check import Check
+
+log = logging.getLogger(__name__)
 
 _CLASSES = {
     storage.STATS: {"ibd": "Stats", "ld": "Stats", "sfs": "Stats"},
@@ -33,6 +40,36 @@ _CLASSES = {
 def _flat(arguments: Iterable[Any]) -> list[Any]:
     """Inputs may come one by one, or in a list."""
     return [x for argument in arguments for x in storage.listed(argument)]
+
+
+@checked
+def check(
+    genotypes: Any,
+    *,
+    samples: TableSource | None = None,
+    populations: Sequence[str] | None = None,
+    region: str | None = None,
+    keep: TableSource | None = None,
+    mask: TableSource | None = None,
+    output: FilePath | None = None,
+) -> "Check":
+    """Find the samples and sites that every method would leave out, and why.
+
+    The arguments are those of `ld.stats`. `output` names an HTML page of figures. Genotypes that
+    no method can use, such as those pruned for LD, raise `InputError` once the page is written.
+    """
+    from coalscope.genotypes.dataset import Dataset
+    from coalscope.report.check import Check
+
+    dataset = Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask))
+    if output is not None:
+        storage.check_output(output, storage.PAGE)
+    found = Check.of(dataset)
+    if output is not None:
+        found.write_page(output)
+        log.info("Wrote %s.", output)
+    found.screening.stop_at_fault()
+    return found
 
 
 def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Comparison:

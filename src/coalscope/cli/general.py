@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 import coalscope
-from coalscope.cli.common import Columns, output, reporting, spectrum_options
+from coalscope.cli.common import (
+    Columns,
+    output,
+    populations,
+    reporting,
+    site_choice,
+    spectrum_options,
+)
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +37,26 @@ def demo(output: str) -> Any:
     from coalscope.demo import run
 
     return run(output)
+
+
+@group.command()
+@click.argument("genotypes", metavar="GENOTYPES...", nargs=-1, required=True)
+@click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
+@populations
+@site_choice
+@output("PAGE.html")
+@reporting
+def check(genotypes: tuple[str, ...], **arguments: Any) -> Any:
+    """Show the samples and sites that every method would leave out, and why.
+
+    The page has a PCA, and heterozygosity, singletons, depth and missing calls by sample and along
+    the genome.
+
+    \b
+    Example:
+      coalscope check genotypes.vcf.gz --samples pops.tsv -o check.html
+    """
+    return coalscope.api.check(genotypes, **arguments)
 
 
 @group.command()

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FORMATS = ("svg", "pdf", "png")
-WIDTH_INCHES = 5.0  # so that the text is still legible in one column of a journal, or on a phone
 
 # For Chinese, Japanese and Korean names, on Linux, macOS and Windows.
 _FALLBACK_FONTS = (
@@ -61,6 +60,7 @@ class Figure:
     caption: str
     draw: Callable[["Axes"], None]
     height_inches: float = 3.7
+    width_inches: float = 5.0  # text is then legible in one column of a journal, or on a phone
 
     def render(self, format: str) -> bytes:
         """The content of a file, whatever the caller's matplotlib settings."""
@@ -73,7 +73,7 @@ class Figure:
             warnings.catch_warnings(record=True) as caught,
         ):
             warnings.filterwarnings("always", "Glyph .* missing|Matplotlib currently does not")
-            size = WIDTH_INCHES, self.height_inches
+            size = self.width_inches, self.height_inches
             figure = matplotlib.figure.Figure(size, layout="constrained")
             self.draw(figure.add_subplot())
             figure.savefig(file, format=format, metadata=_METADATA[format])
@@ -136,7 +136,7 @@ class Drawable:
         if axes is None:
             from matplotlib import pyplot
 
-            size = WIDTH_INCHES, chosen.height_inches
+            size = chosen.width_inches, chosen.height_inches
             axes = pyplot.subplots(figsize=size, layout="constrained")[1]
         chosen.draw(axes)
         return axes

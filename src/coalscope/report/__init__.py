@@ -1,9 +1,7 @@
 """One self-contained HTML page from results."""
 
-import base64
 import importlib
 import itertools as it
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,14 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from coalscope.core import progress, storage
+from coalscope.core import storage
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance, Source
-from coalscope.core.text import printable, rounded
-from coalscope.core.version import VERSION
+from coalscope.core.text import printable
 from coalscope.inference.results import Estimate, Result
-from coalscope.plotting.figures import WIDTH_INCHES, Drawable, Figure
-from coalscope.report import account, commands
+from coalscope.plotting.figures import Drawable, Figure
+from coalscope.report import commands, pages
 from coalscope.report.account import Account
 from coalscope.report.citations import cited
 
@@ -55,9 +52,14 @@ class Analysis:
         return self.result.figures()
 
     @property
+    def fit(self) -> Result | None:
+        """The result itself, or a comparison's best model."""
+        found = getattr(self.result, "models", [self.result])[0]
+        return found if isinstance(found, Result) else None
+
+    @property
     def _stats_record(self) -> Provenance | None:
-        fit = getattr(self.result, "models", [self.result])[0]
-        return fit.stats_provenance if isinstance(fit, Result) else None
+        return self.fit.stats_provenance if self.fit else None
 
     @property
     def commands(self) -> list[str]:
@@ -187,36 +189,8 @@ def write(
 def write_page(
     path: storage.FilePath, analyses: Sequence[Analysis], title: str | None = None
 ) -> Page:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     subjects = dict.fromkeys(x.account.subject for x in analyses)
     sections = [Section(s, [x for x in analyses if x.account.subject == s]) for s in subjects]
     drawn = [figure for x in analyses for figure in x.figures.values()]
-    images = {}
-    with progress.bar("Drawing figures", len(drawn)) as advance:
-        for figure in drawn:
-            images[id(figure)] = base64.b64encode(figure.render("svg")).decode()
-            advance()
-    environment = Environment(
-        loader=PackageLoader(__name__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda x: printable(x) if type(x) is str else x,
-    )
-    environment.filters.update(
-        rounded=rounded,
-        digits=account.digits,
-        interval=account.interval,
-        p_value=account.p_value,
-        cited=cited,
-        asides=re.compile(r"(\([^()]*\))").split,
-        image=lambda figure: images[id(figure)],
-    )
-    page = environment.get_template("page.html").render(
-        title=title, sections=sections, version=VERSION, width_inches=WIDTH_INCHES
-    )
-    with storage.replacing(path, storage.PAGE) as file:
-        file.write(page.encode())
+    pages.write(path, "page.html", drawn, title=title, sections=sections)
     return Page(Path(path), analyses)

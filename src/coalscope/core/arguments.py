@@ -1,0 +1,132 @@
+"""The arguments of public functions, held to their annotations.
+
+Python's users give numpy's numbers, 1e2 for a count, or one value for a list. Each becomes the
+plain value that the annotation names, and anything else is refused by name.
+"""
+
+import functools
+import inspect
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from os import PathLike
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, Unpack, cast, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coalscope.core.errors import InputError
+from coalscope.core.text import name_list
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_WORDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "True or False",
+    str: "text",
+    PathLike: "a path",
+    ArrayLike: "an array of numbers",
+}
+
+
+def checked(function: F) -> F:
+    """Decorates each public function. None stands for an argument's default."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        parameters, hints = _declared(function)
+        places = [x.name for x in parameters.values() if x.kind is x.POSITIONAL_OR_KEYWORD]
+
+        def plain(name: str, value: Any) -> Any:
+            default = parameters[name].default if name in parameters else inspect.Parameter.empty
+            if value is None and default is not inspect.Parameter.empty:
+                return default
+            try:
+                is_text = isinstance(value, str) and isinstance(default, str)
+                return value if is_text else _as(hints.get(name, Any), value)
+            except (TypeError, ValueError, OverflowError):
+                cause = f"{name} must be {_in_words(hints[name])}, not {reprlib.repr(value)}."
+                raise InputError(cause) from None
+
+        given = {k: x for k, x in keywords.items() if x is not None or k in parameters}
+        first = [*map(plain, places, arguments), *arguments[len(places) :]]
+        return function(*first, **{name: plain(name, x) for name, x in given.items()})
+
+    return cast(F, call)
+
+
+@functools.cache
+def _declared(function: Any) -> tuple[Mapping[str, inspect.Parameter], dict[str, Any]]:
+    """The parameters, and their types with those of any `**options: Unpack[...]`."""
+    parameters, hints = inspect.signature(function).parameters, {}
+    for name, parameter in parameters.items():
+        if get_origin(hint := parameter.annotation) is Unpack:
+            hints |= get_type_hints(get_args(hint)[0])
+        elif hint is not parameter.empty and not isinstance(hint, str):
+            hints[name] = hint
+    return parameters, hints
+
+
+def _choices(hint: Any) -> list[Any]:
+    """The members of a union, in which ArrayLike, a union itself, counts as one."""
+    members, of_arrays = get_args(hint), get_args(ArrayLike)
+    if get_origin(hint) not in (Union, UnionType):
+        return [hint]
+    if of_arrays and all(x in members for x in of_arrays):
+        return [*(x for x in members if x not in of_arrays), ArrayLike]
+    return list(members)
+
+
+def _as(hint: Any, value: Any) -> Any:
+    """The value as the first type that it can be. Raises TypeError if there is none."""
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if Any in (choices := _choices(hint)):
+        return value
+    for choice in choices:
+        with suppress(TypeError, ValueError):
+            return _as_one(choice, value)
+    raise TypeError
+
+
+def _as_one(hint: Any, value: Any) -> Any:
+    kind, inner = get_origin(hint) or hint, get_args(hint)
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if hint is ArrayLike:
+        if isinstance(value, str | bool | NoneType):
+            raise TypeError
+        return value if np.asarray(value, float).ndim else [value]
+    if (kind is int and is_number and value == int(value)) or (kind is bool and value in (0, 1)):
+        return kind(value)
+    if kind is float and is_number:
+        return value if isinstance(value, int) else float(value)
+    if kind is Mapping and hasattr(value, "items") and Any not in inner:
+        return {_as(inner[0], key): _as(inner[1], x) for key, x in value.items()}
+    if kind is Sequence and value is not None and not isinstance(value, Mapping):
+        items = name_list(value) if isinstance(value, str) else value
+        items = sorted(items) if isinstance(items, set | frozenset) else items
+        return [_as(inner[0], x) for x in (items if isinstance(items, Iterable) else [items])]
+    if kind is tuple and not isinstance(value, str):
+        hints = inner[:1] * len(value) if ... in inner else inner
+        return tuple(_as(*pair) for pair in zip(hints, value, strict=True))
+    if kind in (int, Sequence) or (isinstance(kind, type) and not isinstance(value, kind)):
+        raise TypeError
+    return value
+
+
+def _in_words(hint: Any) -> str:
+    def one(choice: Any) -> str:
+        kind, inner = get_origin(choice) or choice, get_args(choice)
+        if choice is ArrayLike or kind in _WORDS:
+            return _WORDS[choice if choice is ArrayLike else kind]
+        if kind is tuple:
+            return f"({', '.join(_in_words(x) for x in inner if x is not ...)})"
+        if kind in (Mapping, Sequence):
+            each = f" in which each value is {_in_words(inner[-1])}" * (inner[-1] is not Any)
+            return ("a dictionary" if kind is Mapping else "a list") + each
+        return f"a {getattr(kind, '__name__', kind)}"
+
+    return " or ".join(one(x) for x in _choices(hint) if x is not NoneType)
