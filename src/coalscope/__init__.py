@@ -1,7 +1,7 @@
 """Population history from shared segments, linkage disequilibrium and the frequency spectrum.
 
 Each method is a subpackage with the same verbs: `from coalscope import ibd, ld, sfs`.
-`load`, `merge` and `compare` serve them all, as do `api.report` and `api.plot`.
+`load`, `merge` and `compare` serve them all, as do `api.check`, `api.report` and `api.plot`.
 """
 
 import importlib

@@ -3,7 +3,7 @@
 import importlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from coalscope.core import parts, storage
 from coalscope.core.arguments import checked
@@ -35,6 +35,16 @@ _CLASSES = {
         "sfs-power": "Power",
     },
 }
+
+
+class SpectrumOptions(TypedDict, total=False):
+    """How `load` is to read a spectrum."""
+
+    folded: bool
+    sample_size: int
+    format: str
+    rows: str
+    population: str
 
 
 def _flat(arguments: Iterable[Any]) -> list[Any]:
@@ -72,6 +82,7 @@ def check(
     return found
 
 
+@checked
 def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Comparison:
     """Test nested fits of one data set, each against the one with the next fewest parameters."""
     named = []
@@ -85,6 +96,7 @@ def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Compar
     return testing.compare(named)
 
 
+@checked
 def merge(
     *stats: parts.Mergeable | FilePath | Iterable[parts.Mergeable | FilePath],
     output: FilePath | None = None,
@@ -112,7 +124,10 @@ def merge(
     return merged
 
 
-def load(path: FilePath, **spectrum_options: Any) -> StatsFile | Result | Spectrum:
+@checked
+def load(
+    path: FilePath, **spectrum_options: Unpack[SpectrumOptions]
+) -> StatsFile | Result | Spectrum:
     """Open any stats, result or spectrum file.
 
     A spectrum takes the options of `sfs.fit`. With `population`, `sample_size` or `folded`, an
@@ -140,6 +155,7 @@ def _check_options(unusable: set[str], path: FilePath) -> None:
         raise InputError(cause, "Leave it out.", file=path)
 
 
+@checked
 def report(
     *results: Drawable
     | FilePath
@@ -154,6 +170,7 @@ def report(
     return write(_flat(results), load, output, title)
 
 
+@checked
 def plot(
     source: Drawable | FilePath,
     *,

@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from coalscope import api, ibd, ld, sfs
 from tests.helpers import exact_means
+from tests.report.checks import made_up
 from tests.report.pages import AWKWARD
 
 WIDTHS = (1280, 360)
@@ -65,6 +66,11 @@ def test_awkward_names_with_one_population_and_five(browser, ld_result, tmp_path
 def test_a_comparison_and_a_power_curve(browser, comparison, power, tmp_path):
     text = opened(browser, api.report(comparison, power, output=tmp_path / "page.html").path)
     assert "These data reject" in text and "the chance of rejecting the null" in text
+
+
+def test_the_check_of_a_thousand_samples_and_many_scaffolds(browser, tmp_path):
+    made_up(1000, 26, 40_000, 40).write_page(tmp_path / "page.html")
+    assert "leaves out 40 of 1,000 samples" in opened(browser, tmp_path / "page.html")
 
 
 def test_published_data(browser, outside, tmp_path):

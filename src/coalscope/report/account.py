@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from coalscope.core.provenance import Provenance
-from coalscope.core.text import joined, rounded
+from coalscope.core.text import counted, joined, rounded
 from coalscope.inference.results import Estimate, Result
 
 _WIDE = 10  # the ratio of an interval's ends
 _TIED = 0.97  # the correlation of two estimates
+_MOST_NAMED = 5  # samples in a sentence; the page lists them all
 _INTERVALS = {
     "fisher": "come from the Fisher information, which takes linked data as independent",
     "profile": "come from the profile likelihood, scaled to a variance that allows for linkage",
@@ -137,6 +138,20 @@ def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = 
         found = found if found.startswith("<") else f"= {found}"
         sentences.append(f"A test of goodness of fit that allows for linkage gave p {found}.")
     return " ".join([*sentences, version(result.provenance)])
+
+
+def quality_check(result: Result) -> list[str]:
+    """What was left out of the genotypes before the stats were summed."""
+    screened = result.stats_provenance.options.get("screen") if result.stats_provenance else None
+    if not screened:  # None: there were no genotypes, or they were read before the check existed
+        return ["The genotypes were used without the quality check."] * (screened is False)
+    samples = [f"{name} ({why})" for name, why in result.samples_left_out.items()]
+    named = f", {joined(samples)}" if len(samples) <= _MOST_NAMED else ""
+    sites = joined(f"{counted(n, 'site')} {why}" for why, n in result.sites_left_out.items())
+    sentences = [f"A quality check left out {counted(len(samples), 'sample')}{named}."]
+    if not samples:
+        sentences = ["A quality check of the genotypes kept every sample."]
+    return sentences + [f"It left out {sites}."] * bool(sites)
 
 
 def holding(fixed: Mapping[str, float]) -> list[str]:

@@ -217,6 +217,7 @@ def _methods(result: Result) -> str:
     sentences = [
         f"We fitted {account.the_model(result)}, expressed in Demes ({DEMES}), to the two-locus "
         f"statistics ({TWO_LOCUS}) of {joined(whom)}, using {result.data}.",
+        *account.quality_check(result),
         f"The statistics were {chosen}, normalised by π₂ and heterozygosity in "
         f"{result.normalised_by}.",
         f"Pairs of sites fell into {len(bins) - 1} bins of distance from {bins[0]:g} to "
