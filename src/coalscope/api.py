@@ -138,7 +138,7 @@ def load(
             remedy = "Give the output of `stats` or `fit -o`, or a table of counts."
             raise InputError("not a stats, spectrum or result file.", remedy, file=path)
         _check_options(spectrum_options.keys() & {"population"}, path)
-        return read_spectrum(path, **spectrum_options)
+        return read_spectrum(path, **cast(Any, spectrum_options))
     if (method := storage.method_of(path, kind)) not in _CLASSES[kind]:
         raise InputError(f"unknown method '{method}'.", "Upgrade coalscope.", file=path)
     package = importlib.import_module(f"coalscope.{method.partition('-')[0]}")

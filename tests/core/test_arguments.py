@@ -29,7 +29,7 @@ def echo(
     *,
     rate: float | None = None,
     flag: bool = False,
-    names: Sequence[str] = (),
+    names: Sequence[str] | None = None,
     size: int | Sequence[int] = 2,
     edges: ArrayLike = (0, 1),
     **options: Unpack[Options],

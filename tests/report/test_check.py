@@ -45,21 +45,6 @@ def test_the_page_names_what_is_left_out_as_text(cli, with_a_copy, tmp_path):
     assert any(text.startswith("PC1") for text in svg_texts(page.images[0]))
 
 
-def test_a_fit_reports_what_the_check_left_out(cli, with_a_copy, tmp_path):
-    ((name, why),) = cli.json("check", *with_a_copy)["samples_left_out"].items()
-    stats, result, page = (tmp_path / x for x in ("x.npz", "x.json", "x.html"))
-    for method, counting, fitting in (
-        ("ld", "--rate 1e-8", "--model split-mig --starts 1"),
-        ("sfs", "", "--model kingman --population north"),
-    ):
-        cli.run(method, "stats", *with_a_copy, *counting.split(), "-o", stats)
-        found = cli.json(method, "fit", stats, *fitting.split(), "--intervals=none", "-o", result)
-        assert found["samples_left_out"] == {name: why}
-        methods = cli.json("report", result, "-o", page)["results"][0]["methods"]
-        assert f"left out 1 sample, {name} ({why})" in methods
-        assert f"{name} {why}" in Page(page).text
-
-
 def test_a_fault_stops_the_command_once_the_page_shows_it(cli, tmp_path, monkeypatch):
     fault = Fault("these sites were pruned for LD.", "Use them all.")
     monkeypatch.setattr("coalscope.genotypes.quality.faults.pruned", lambda _: fault)

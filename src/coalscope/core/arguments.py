@@ -48,8 +48,8 @@ def checked(function: F) -> F:
                 is_text = isinstance(value, str) and isinstance(default, str)
                 return value if is_text else _as(hints.get(name, Any), value)
             except (TypeError, ValueError, OverflowError):
-                cause = f"{name} must be {_in_words(hints[name])}, not {reprlib.repr(value)}."
-                raise InputError(cause) from None
+                found = type(value).__name__ if getattr(value, "ndim", 0) else reprlib.repr(value)
+                raise InputError(f"{name} must be {_in_words(hints[name])}, not {found}.") from None
 
         given = {k: x for k, x in keywords.items() if x is not None or k in parameters}
         first = [*map(plain, places, arguments), *arguments[len(places) :]]
@@ -61,7 +61,7 @@ def checked(function: F) -> F:
 @functools.cache
 def _declared(function: Any) -> tuple[Mapping[str, inspect.Parameter], dict[str, Any]]:
     """The parameters, and their types with those of any `**options: Unpack[...]`."""
-    parameters, hints = inspect.signature(function).parameters, {}
+    parameters, hints = inspect.signature(function).parameters, dict[str, Any]()
     for name, parameter in parameters.items():
         if get_origin(hint := parameter.annotation) is Unpack:
             hints |= get_type_hints(get_args(hint)[0])

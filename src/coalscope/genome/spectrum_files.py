@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from coalscope.core import storage
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.core.tables.cells import is_number
@@ -344,6 +345,7 @@ def _unfolded(spectrum: Spectrum, name: str | None) -> Spectrum:
     )
 
 
+@checked
 def write_dadi(
     spectrum: Spectrum, path: storage.FilePath, comment: str = "", population: str | None = None
 ) -> None:

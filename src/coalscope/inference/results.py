@@ -102,6 +102,8 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     series: list[Series]
     provenance: Provenance
     stats_provenance: Provenance | None = None  # of the stats that were fitted
+    samples_left_out: dict[str, str] = msgspec.field(default_factory=dict)  # each with its reason
+    sites_left_out: dict[str, int] = msgspec.field(default_factory=dict)  # counted by reason
 
     @property
     def values(self) -> dict[str, float]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from coalscope.core import parallel, storage
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.documents import write_model
 from coalscope.core.errors import InputError, check_range, optional
@@ -44,6 +45,7 @@ class Simulated(Facts):
         return cls(vcf, map, samples, model, seed)
 
 
+@checked
 def simulate(
     model: Any,
     *,

@@ -78,7 +78,7 @@ def by_sample(overview: Overview, left_out: Collection[str]) -> dict[str, Figure
 
 
 def along_genome(windows: AlongGenome) -> dict[str, Figure]:
-    figures, is_lost = {}, max(windows.left_out) >= 0.5
+    figures, is_lost = dict[str, Figure](), max(windows.left_out) >= 0.5
     for name, values in _known(windows).items():
         measure, lost = _MEASURES[name], " Crosses are windows that are mostly left out." * is_lost
         draw = partial(_windows, windows, values, measure.unit)
@@ -118,7 +118,7 @@ def _ring(
     for i in gone:
         side, name = 1 if places[i, 0] < 0.6 else -1, literal(table.sample[i], 14)
         across, up = (places - places[i]).T
-        is_beneath = (abs(up) < 0.04) & (side * across > 0) & (abs(across) < 0.04 + len(name) / 55)
+        is_beneath = (abs(up) < 0.06) & (side * across > 0) & (abs(across) < 0.04 + len(name) / 55)
         if not is_beneath.any():
             align = "left" if side > 0 else "right"
             style: dict[str, Any] = {"ha": align, "va": "center", "size": SMALL}
@@ -155,7 +155,7 @@ def _samples(
 
 def _from_zero(values: FloatArray) -> tuple[float, float]:
     """An axis that starts at zero does not make noise look like a fault."""
-    return 0, 1.12 * (np.nanmax(values) or 0.01)
+    return 0, 1.12 * (float(np.nanmax(values)) or 0.01)
 
 
 def _name_stretches(axes: "Axes", runs: Sequence[tuple[str, int, int]], letters: int) -> None:

@@ -149,7 +149,7 @@ def _real_time(result: Result) -> list[str]:
 
 
 def _handling(result: Result) -> list[str]:
-    sentences, masked = [], [str(i) for i in result.masked_classes]
+    sentences, masked = account.quality_check(result), [str(i) for i in result.masked_classes]
     if population := result.provenance.options.get("population"):
         sentences.append(f"The spectrum was that of {population}.")
     counted = result.stats_provenance.options if result.stats_provenance else {}

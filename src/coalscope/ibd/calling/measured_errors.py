@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.storage import each_once
@@ -18,6 +19,7 @@ _EDGES_CM = np.array([*np.arange(0.5, 6, 0.25), 6, 6.5, 7, 8, 9, 10, 12, 15, 20,
 _FEWEST = 20  # true segments in a row of the table
 
 
+@checked
 def errors(
     true: Any,
     *,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coalscope.core import parallel, parts
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, bin_edges
 from coalscope.core.errors import InputError, check_range
 from coalscope.core.storage import FilePath, each_once
@@ -46,6 +47,7 @@ def length_edges(lengths_cm: str | ArrayLike) -> np.ndarray:
     return edges
 
 
+@checked
 def stats(
     segments: Any,
     *,

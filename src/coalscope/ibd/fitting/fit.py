@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from coalscope.core import provenance
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
@@ -36,6 +37,7 @@ class _Fitted(NamedTuple):
     optimum: Optimum
 
 
+@checked
 def fit(
     stats: Stats | FilePath,
     *,

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import BoolArray, FloatArray, bin_edges
 from coalscope.core.errors import InputError
 from coalscope.ibd.models import catalogue
@@ -49,6 +50,7 @@ class Genome(NamedTuple):
         return count, ends, (total - count * np.minimum(lengths_cm, self.lengths_cm.max())) / 100
 
 
+@checked
 def expected(
     model: Any,
     *,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coalscope.core import storage
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.core.provenance import checked_seed
@@ -95,6 +96,7 @@ class Simulated(Facts):
         return {**counts, "ploidy": self.ploidy, "width_km": self.width_km, "seed": self.seed}
 
 
+@checked
 def simulate(
     model: Any = "power",
     *,

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 from numpy.typing import ArrayLike
 
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 MOST_SAMPLES = 1_000_000  # in one population: the kernel packs three counts into 64 bits
 
 
+@checked
 def stats(
     genotypes: Any,
     *,

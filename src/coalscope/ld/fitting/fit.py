@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from coalscope.core import provenance
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.core.provenance import Provenance
 from coalscope.core.storage import FilePath
@@ -27,6 +28,7 @@ from coalscope.ld.results import Design, Entries, Result
 _SLIGHT_INBREEDING = 0.1  # calling errors and some structure give as much in many samples
 
 
+@checked
 def fit(
     stats: Stats | FilePath | Mapping[Any, Any],
     *,

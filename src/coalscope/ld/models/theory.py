@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, check_positive
 from coalscope.core.storage import FilePath
@@ -22,6 +23,7 @@ from coalscope.ld.models.basis import LARGEST_R
 _PANEL = 4.5  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-6
 
 
+@checked
 def expected(
     graph: Any,
     *,

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from coalscope.core import parts
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_range, choose, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.reading import TableSource
@@ -40,6 +41,7 @@ class _Asked(NamedTuple):
     pair_distance: int | None
 
 
+@checked
 def stats(
     genotypes: Any,
     *,

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from coalscope.core import parallel, provenance, storage, user_functions
+from coalscope.core.arguments import checked
 from coalscope.core.errors import choose
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.engine import Settings, conclude
@@ -30,6 +31,7 @@ REPLICATES_OF_LOCI = 400  # each costs more than one of a single locus, and has 
 _BAND_REPLICATES = 200
 
 
+@checked
 def fit(
     spectrum: Any,
     *,

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive
 from coalscope.sfs.models.coalescents import Beta, Coalescent, Tractable
 from coalscope.sfs.models.xi import Diploid, XiBeta
@@ -26,6 +27,7 @@ def _size_law(model: Coalescent) -> tuple[float, float] | None:
     return scale * 2 ** (3 - a) if is_diploid else scale, a - 1
 
 
+@checked
 def generations_per_unit(model: Coalescent, population_size: float) -> float:
     """One time unit, for so many genomes or, under a four-fold model, diploids."""
     check_positive("the population size", population_size)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from coalscope.core import storage
+from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import checked_seed
 from coalscope.core.text import Facts
@@ -29,6 +30,7 @@ class Simulated(Facts):
     seed: int
 
 
+@checked
 def simulate_files(
     model: Coalescent,
     *,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from coalscope.core import parallel
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import fold
@@ -19,6 +20,7 @@ MOST_ENTRIES = 200_000_000  # replicates x loci x classes
 _BATCH = 1_000_000  # entries for one worker at a time
 
 
+@checked
 def simulate(
     model: Any,
     *,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, check_range, optional
 from coalscope.sfs.models import coalescents, scaling, xi
@@ -34,6 +35,7 @@ def places(recombination: float | Sequence[float], loci: int) -> FloatArray:
     return found
 
 
+@checked
 def simulate_trees(
     model: Coalescent,
     *,

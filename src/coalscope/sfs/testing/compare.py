@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from coalscope.core import provenance
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import listing
 from coalscope.inference import goodness
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _MODELS = "null", "alternative"
 
 
+@checked
 def compare(
     spectrum: Any,
     *,

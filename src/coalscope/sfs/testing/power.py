@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coalscope.core import parallel, provenance
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import BoolArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.genome.spectrum import Spectrum
@@ -30,6 +31,7 @@ class _Truths(NamedTuple):
     values: list[dict[str, float]]
 
 
+@checked
 def power(
     *,
     sample_size: int = 100,

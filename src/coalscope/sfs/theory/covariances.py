@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import fold
@@ -25,6 +26,7 @@ LARGEST_SAMPLE = 2000
 LARGEST_EXACT_LAMBDA, LARGEST_EXACT_XI = 200, 26
 
 
+@checked
 def covariance(model: Coalescent, *, sample_size: int, folded: bool = False) -> FloatArray:
     """Cov(B_i, B_j). Sites covary by (theta / 2)² times this, plus their Poisson variance.
 
@@ -35,6 +37,7 @@ def covariance(model: Coalescent, *, sample_size: int, folded: bool = False) -> 
     return _folded(second - np.outer(mean, mean), folded)
 
 
+@checked
 def expected_pairs(
     model: Coalescent,
     *,

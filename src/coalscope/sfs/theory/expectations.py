@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, check_range
 from coalscope.genome.spectrum import fold
@@ -21,6 +22,7 @@ LARGEST_GREEN_SAMPLE = 2000
 SIMULATED = 100_000  # genealogies, where there is no exact answer
 
 
+@checked
 def expected(
     model: Any, *, values: Values | None = None, sample_size: int, folded: bool = False
 ) -> FloatArray:
@@ -48,22 +50,26 @@ def simulated(what: str, model: Coalescent, n: int) -> Iterator[FloatArray]:
             log.warning("This %s is not exact: it comes from %d genealogies.", what, SIMULATED)
 
 
+@checked
 def expected_length(model: Coalescent, *, sample_size: int) -> float:
     """The expected sum of all the branches."""
     return float(expected(model, sample_size=sample_size).sum())
 
 
+@checked
 def expected_height(model: Coalescent, *, sample_size: int) -> float:
     """The expected time to the sample's most recent common ancestor."""
     return moran.height_of(expected(model, sample_size=sample_size))
 
 
+@checked
 def watterson(model: Coalescent, *, sample_size: int, sites: float) -> float:
     """The unbiased estimate of theta from a number of variable sites."""
     check_range("sites", sites, 0, 1e15)
     return 2 * sites / expected_length(model, sample_size=sample_size)
 
 
+@checked
 def real_time(
     model: Coalescent,
     *,
@@ -84,6 +90,7 @@ def real_time(
     return clock.read(model, float(2 * sites / lengths.sum()), moran.height_of(lengths))
 
 
+@checked
 def green_function(model: Coalescent, *, sample_size: int) -> FloatArray:
     """The expected time for which the sample has m ancestors, for m = 2..n."""
     from scipy.linalg import expm, solve_triangular
