@@ -190,7 +190,6 @@ def test_a_bad_spectrum(refusal, content, message):
         ("--populations north", "needs --samples"),
         ("--region 9", "any --region"),
         ("--samples pops.tsv --outgroup north,south", "is the outgroup"),
-        ("--samples pops.tsv --joint --part 1/2", "needs --sample-size"),
     ],
 )
 def test_bad_options_of_sfs_stats(refusal, options, message):

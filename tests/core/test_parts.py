@@ -15,6 +15,7 @@ import coalscope
 from coalscope import InputError, ibd, ld, sfs
 from coalscope.core import parallel
 from coalscope.core.parts import checkpoints
+from coalscope.genotypes import partitions
 from coalscope.ld.data.tasks import SumPairs
 from tests.clusters import PATIENCE, cluster, wait_for
 from tests.helpers import (
@@ -60,6 +61,10 @@ def runs(tmp_path_factory):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
+    def cut_even_if_held(data, parts, fewest=1):
+        return partitions.plan(data.sources, data.choice.region, parts)
+
+    monkeypatch.setattr("coalscope.genotypes.dataset.Dataset.plan", cut_even_if_held)
     monkeypatch.setattr("coalscope.genotypes.source.Source.partition_calls", 1500)
     monkeypatch.setattr("coalscope.genotypes.partitions.SHORTEST_BP", 1)
 
@@ -150,7 +155,6 @@ def test_inbred_parts_use_genotypes_even_if_phased(write):
         return coalscope.merge([ld.stats(path, part=(i, 3), **options) for i in (1, 2, 3)])
 
     whole = ld.stats(path, samples=TABLE, rate=1e-8)
-    assert whole.matches.any()
     assert_same(merged(samples=TABLE, rate=1e-8), whole)
     assert_same(merged(samples=TABLE, rate=1e-8, phased=True), whole)
 
@@ -177,7 +181,7 @@ def test_parts_of_tree_sequences_merge_with_their_replicates():
         (
             records(1, "1")
             + [x.replace("|0", "").replace("|1", "").replace("|.", "") for x in records(2, "X")],
-            {"rate": 1e-8},
+            {"rate": 1e-8, "screen": False},
             "haploid",
         ),
         (
@@ -197,7 +201,7 @@ def test_faults_that_no_one_task_sees_are_refused(write, lines, options, message
 
 def test_runs_on_chromosomes_merge_to_one_run(runs):
     merged = coalscope.merge([runs["ld"](region=name) for name in "4213"])
-    assert_same(merged, runs["ld"](), but=["matches"])
+    assert_same(merged, runs["ld"](), but=["matches", "screening"])
 
 
 @pytest.mark.parametrize("method", ["ibd", "ibd with a map"])

@@ -102,17 +102,21 @@ def test_a_selfer_is_warned_of_with_the_rate_that_gives_its_census_size(tmp_path
     assert usual.values["N"] == pytest.approx((1 - 0.7) * SIZE, 0.1)
 
 
-@pytest.mark.parametrize(("shared", "kind"), [(2, "a duplicate"), (1, "close kin")])
-def test_relatives_are_named_and_parts_add_up_to_the_same(outbred, tmp_path, shared, kind):
+@pytest.mark.parametrize("shared", [2, 1])
+def test_relatives_are_left_out_and_parts_add_up_to_the_same(outbred, tmp_path, shared):
     def related(_, calls):
         calls[:, 10, :shared] = calls[:, 2, :shared]
         return slice(None), calls
 
     stats = changed(outbred, tmp_path / "x.vcf", related)
-    assert f"related: A_11 with A_3 ({kind})." in ld.fit(stats, model="snm").warnings[0]
+    [(name, reason)] = stats.samples_left_out.items()
+    assert name in ("A_3", "A_11") and ("duplicate" in reason) == (shared == 2)
+    assert_size(stats)
     files = {"samples": outbred.samples, "map": outbred.map}
     parts = [ld.stats(tmp_path / "x.vcf", **files, part=f"{i}/2") for i in (1, 2)]
-    assert np.array_equal(api.merge(*parts).kinship, stats.kinship)
+    merged = api.merge(*parts)
+    assert merged.samples_left_out == stats.samples_left_out
+    assert merged.sums == pytest.approx(stats.sums)
 
 
 def test_short_tags_are_fitted_at_their_own_distances(outbred, tmp_path):

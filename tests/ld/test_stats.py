@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coalscope import InputError, ld
+from coalscope import InputError, ld, merge
+from coalscope.ld.data.tasks import SumPairs
 from tests.helpers import DATA, genotype_records, vcf_text
 from tests.reference import ld as slow
 
@@ -21,7 +22,7 @@ def check_sums(cli, stem, tmp_path):
         options += ["--bins", ",".join(map(str, case["bins"])), *["--phased"] * case["phased"]]
         options += ["--region", case["region"]] if "region" in case else []
         files = [f"{stem}.vcf.gz", "--samples", f"{stem}.pops.txt", "--map", f"{stem}.map.txt"]
-        cli.run("ld", "stats", *files, *options, "-o", tmp_path / "s.npz")
+        cli.run("ld", "stats", *files, *options, "--no-screen", "-o", tmp_path / "s.npz")
         found = cli.json("show", tmp_path / "s.npz")
         assert (found["sites"], found["pairs"]) == (case["sites"], case["pairs"])
         assert list(found["sums"]) == list(case["sums"])
@@ -55,7 +56,7 @@ def run(folder, positions, alleles, sizes, order=None, chromosomes="1", **option
     records = [r for c in chromosomes for r in genotype_records(positions, alleles[:, order], c)]
     (folder / "x.vcf").write_text(vcf_text([f"s{i}" for i in order], records))
     table = {"id": [f"s{i}" for i in range(sum(sizes))], "pop": np.repeat(range(len(sizes)), sizes)}
-    options = {"rate": 1e-8, "bins": EDGES} | options
+    options = {"rate": 1e-8, "bins": EDGES, "screen": False} | options
     return ld.stats(folder / "x.vcf", samples=pd.DataFrame(table), **options)
 
 
@@ -217,6 +218,7 @@ def files(write, parts, people=8):
         "samples": pd.DataFrame({"id": names, "pop": "A"}),
         "rate": 1e-8,
         "bins": EDGES,
+        "screen": False,
     }
 
 
@@ -289,3 +291,65 @@ def test_a_tree_sequences_ancient_samples_are_a_population_of_their_own():
     trees = msprime.sim_ancestry(sets, population_size=1e4, sequence_length=1e4, random_seed=1)
     found = ld.stats(msprime.sim_mutations(trees, rate=1e-7, random_seed=1), rate=1e-8)
     assert found.populations == ["pop_0", "pop_0_2000"]
+
+
+@settings(max_examples=12)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([[5], [70, 4], [6, 130, 9], [4, 5, 4, 6, 4]]),
+    st.booleans(),
+)
+def test_the_kernel_for_complete_calls_gives_the_sums_of_the_general_one(
+    tmp_path_factory, seed, sizes, phased
+):
+    positions, alleles = random_sites(seed, 400, sizes, missing=0)
+    data, found = (tmp_path_factory.getbasetemp(), positions, alleles, sizes), []
+    for fewest in 0, np.inf:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("coalscope.ld.data.scanner._DENSE_SITE", fewest)
+            patch.setattr("coalscope.ld.data.scanner._DENSE_BLOCK", fewest)
+            found.append(totals(run(*data, phased=phased, bins=[1e-7, 1e-6, 4.5e-5])))
+    assert found[0] == pytest.approx(found[1], abs=1e-9)
+    assert found[0].tolist() != found[1].tolist()  # so two kernels did run
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 10**6), st.integers(2, 5))
+def test_pooled_blocks_keep_every_sum_however_the_work_is_divided(tmp_path_factory, seed, parts):
+    rng, names = np.random.default_rng(seed), [f"s{i}" for i in range(6)]
+    paths = [tmp_path_factory.getbasetemp() / f"{i}.vcf" for i in range(2)]
+    for path in paths:  # the second file's chromosomes are replicates of the first's
+        each = [random_sites(rng.integers(10**6), n, [6]) for n in rng.choice([1, 3, 200], 25)]
+        each = [(np.cumsum(rng.integers(1, 500, len(x))), x) for _, x in each]
+        records = [x for i, sites in enumerate(each) for x in genotype_records(*sites, i + 1)]
+        path.write_text(vcf_text(names, records))
+    options = {"rate": 1e-6, "bins": [0, 1e-4, 5e-4], "screen": False}
+    apart = ld.stats(paths, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("coalscope.ld.data.block_sums.MOST_BLOCKS", 60)
+        patch.setattr("coalscope.ld.data.block_sums.POOLS", 10)
+        whole = ld.stats(paths, **options)
+        merged = merge([ld.stats(paths, **options, part=(i + 1, parts)) for i in range(parts)])
+    assert 10 <= len(whole.blocks) <= 60 < len(apart.blocks)
+    assert merged.blocks == whole.blocks
+    for name, x in whole.arrays().items():
+        assert getattr(merged, name) == pytest.approx(x, abs=1e-10)
+        assert getattr(apart, name).sum(axis=0) == pytest.approx(x.sum(axis=0), abs=1e-10)
+
+
+def test_a_small_dense_file_is_cut_by_its_pairs_and_threads_change_nothing(tmp_path, monkeypatch):
+    data, done, usual = (tmp_path, *random_sites(1, 1500, [8]), [8]), [], SumPairs.__call__
+    whole = run(*data)
+    monkeypatch.setattr("coalscope.ld.data.cost._PAIR_SECONDS", 1e-6)
+    monkeypatch.setattr(SumPairs, "__call__", lambda *x: done.append(x[1]) or usual(*x))
+    assert totals(run(*data, jobs=2)) == pytest.approx(totals(whole), abs=1e-9)
+    assert len(done) >= 4
+
+
+def test_a_plink_file_brings_its_own_map(tmp_path, write):
+    positions, alleles = random_sites(12, 30, [8], missing=0)
+    write("x.map", "".join(f"1 v{x} {1 + x / 1e6:.6f} {x}\n" for x in positions))
+    rows = [" ".join("AC"[x] for x in row.ravel()) for row in alleles.swapaxes(0, 1)]
+    path = write("x.ped", "".join(f"f s{i} 0 0 0 -9 {row}\n" for i, row in enumerate(rows)))
+    found = ld.stats(path, bins=EDGES, screen=False)
+    assert totals(found) == pytest.approx(totals(run(tmp_path, positions, alleles, [8])))

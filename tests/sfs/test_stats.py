@@ -391,7 +391,7 @@ def test_saved_stats_are_whole_and_make_a_frame(write, tmp_path):
 @pytest.mark.parametrize("name", ["ag1000", "kg_chr20"])
 def test_real_data_match_a_plain_reading_of_the_text(outside, name):
     path, sheet = outside / name / f"{name}.vcf.gz", outside / name / f"{name}.pops.txt"
-    found = stats(path, samples=sheet)
+    found = stats(path, samples=sheet, screen=False)
     population = found.populations[0]
     n, usable = found.sample_size(population), {}
     assert {found.calls(x) for x in found.populations} == {"outbred"}
@@ -433,11 +433,11 @@ def test_pooled_loci_are_as_noisy_as_they_were_apart(write):
 
 
 @pytest.mark.parametrize("samples", [None, table(8, 8), table(8, 8).iloc[np.r_[7:-1:-1, 8:16]]])
-def test_a_duplicate_is_named_whatever_the_order_of_the_table(write, samples):
+def test_a_duplicate_is_left_out_whatever_the_order_of_the_table(write, samples):
     alleles, loci = neutral(16, 12_000), np.repeat(range(1, 41), 300)
     clean = stats(write("x.vcf", text(alleles, chromosomes=loci)), samples=samples)
     alleles[:, 14] = alleles[:, 9]
     found = stats(write("y.vcf", text(alleles, chromosomes=loci)), samples=samples)
     fitted = fit(found, model="kingman", population=found.populations[-1], intervals="none")
-    assert "related: s14 with s9 (a duplicate)." in fitted.warnings[0]
-    assert not clean.kin_warnings()
+    assert set(found.samples_left_out) in ({"s9"}, {"s14"}) and not clean.samples_left_out
+    assert fitted.sample_size == 2 * len(clean.samples[found.populations[-1]]) - 2

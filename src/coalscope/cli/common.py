@@ -98,6 +98,11 @@ site_choice = options(
     click.option("--keep", metavar="BED", help="Use only the sites inside."),
     click.option("--mask", metavar="BED", help="Leave out the sites inside."),
 )
+screen = click.option(
+    "--screen/--no-screen",
+    default=None,
+    help="Leave out what the quality check finds, or keep everything.  [default: leave out]",
+)
 workers = options(
     click.option("--jobs", type=int, help="Cores to use.  [default: all that are allowed]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster."),

@@ -36,14 +36,15 @@ def group() -> None:
 
 
 @group.command()
-@click.argument("genotypes", metavar="VCF|BCF|TREES...", nargs=-1, required=True)
-@click.option("--samples", metavar="FILE", help="The table of populations. Trees need none.")
+@click.argument("genotypes", metavar="GENOTYPES...", nargs=-1, required=True)
+@click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
 @common.genetic_map
 @click.option("--rate", type=float, help="Recombination per base, in place of a map.")
 @common.populations
 @_bins
 @click.option("--phased", is_flag=True, help="Use haplotypes, not genotypes.")
 @common.site_choice
+@common.screen
 @common.scattering
 @common.output("OUT.npz", required=True)
 @reporting
@@ -64,12 +65,12 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--statistics", type=NAMES, help="Which to fit, as in DD_0_0.  [default: all]")
 @click.option("--normalise-by", metavar="POPULATION", help="[default: the first]")
 @click.option("--covariance", metavar="KIND", help="For weights: between-bins or within-bins.")
-@click.option("--calls", metavar="KIND", help="outbred, inbred or pseudo-haploid; else recognised.")
+@click.option("--calls", metavar="KIND", help="outbred, inbred, haploid or pseudo-haploid.")
 @click.option("--allow-filtered", is_flag=True, help="Fit although rare alleles seem missing.")
 @click.option("--with-sfs", is_flag=True, help="Fit the joint frequency spectrum too.")
 @click.option("--sfs-file", metavar="FILE", help="The same, with a spectrum in dadi's layout.")
 @click.option("--mutation-rate", type=float, help="Per base, to fit absolute heterozygosity.")
-@click.option("--callable-length", type=float, help="Bases in which sites could be called.")
+@click.option("--callable-length", type=float, help="Bases that were called, if not in STATS.")
 @click.option("--fit-rate", is_flag=True, help="With those two, fit the recombination rate.")
 @click.option("--scaled", is_flag=True, help="Add the estimates in moments' scaled units.")
 @common.fit_options

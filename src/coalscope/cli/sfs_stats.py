@@ -13,7 +13,7 @@ _folded = click.option(
 
 
 @click.command()
-@click.argument("genotypes", metavar="VCF|FASTA|TREES...", nargs=-1, required=True)
+@click.argument("genotypes", metavar="GENOTYPES|FASTA...", nargs=-1, required=True)
 @click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
 @common.populations
 @click.option(
@@ -27,6 +27,7 @@ _folded = click.option(
 @click.option("--joint", is_flag=True, help="Count the populations' joint spectrum too.")
 @click.option("--pair-distance", type=int, help="Count pairs of sites within so many bases too.")
 @common.site_choice
+@common.screen
 @common.scattering
 @common.output("OUT.npz|OUT.fs", required=True)
 @reporting

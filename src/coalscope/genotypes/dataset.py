@@ -2,25 +2,44 @@
 
 import itertools as it
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from msgspec import structs
 
 from coalscope.core import parts
 from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.reading import TableSource
+from coalscope.genome.maps import GeneticMap
 from coalscope.genome.samples import Samples
-from coalscope.genotypes import partitions
+from coalscope.genotypes import accounts, partitions
+from coalscope.genotypes.callable_bases import CallableBases, Meter, Territory
 from coalscope.genotypes.partitions import Partition
-from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.quality.excerpts import Excerpt, read_excerpt
+from coalscope.genotypes.quality.findings import Screening
+from coalscope.genotypes.sites import Constant, SiteReader, Sites
 from coalscope.genotypes.source import Source
 from coalscope.genotypes.sources import SiteChoice, open_sources, sample_table
 
+S = TypeVar("S", bound=accounts.Accounts)
+
 EVERYONE = "all"  # the one population, where there is no sample table
+_UNLIKE = "The files hold different samples, so their samples and sites were not checked."
+
+
+class Batches(NamedTuple):
+    """A partition as its reader gives it: on the way, or already in memory."""
+
+    partition: Partition
+    reader: SiteReader
+    sites: Iterable[Sites]
+    constants: list[Constant]  # on the way, they arrive as the sites are read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +48,14 @@ class Dataset:
 
     sources: list[Source]
     members: dict[str, list[str]]  # by population, in order
-    has_table: bool  # if not, `members` are the first source's samples
+    is_fixed: bool  # if not, each source has samples of its own, and `members` are the first's
     outgroup: list[str] | None  # None if no ancestral alleles are wanted
     choice: SiteChoice
     tables: list[TableSource | None]  # the other inputs, as the user gave them
+    genetic_map: GeneticMap | None = None  # if the method can use only the sites that it places
+    screening: Screening = field(default_factory=Screening)
+    screens_calls: bool = True
+    held: Mapping[str, Batches] = field(default_factory=dict)  # by the partition's `repr`
 
     @classmethod
     def of(
@@ -59,7 +82,7 @@ class Dataset:
         return cls(
             sources=sources,
             members=members,
-            has_table=table is not None,
+            is_fixed=table is not None or _have_same_samples(sources),
             outgroup=outgroup,
             choice=SiteChoice.read(*sites),
             tables=[samples, *sites[1:]],
@@ -99,17 +122,138 @@ class Dataset:
     ) -> parts.Run:
         """One call of `function` on these inputs."""
         inputs = [*(x for source in self.sources for x in source.inputs), *self.tables, *maps]
-        options = {"populations": list(self.members), **options}
+        options = {"populations": list(self.members), **options, "screen": self.screens_calls}
         return parts.Run(function, inputs, options, part=part, checkpoints=checkpoints)
 
-    def plan(self, parts: int) -> list[Partition]:
-        """With several partitions to each part, sources of any sizes are shared about equally."""
-        each = 4 if parts > 1 and len(self.sources) > 1 else 1
+    @cached_property
+    def has_all_sites(self) -> bool:
+        return not self.is_alignment and all(source.has_all_sites for source in self.sources)
+
+    @property
+    def territory(self) -> Territory:
+        return Territory(self.choice, self.screening.rule, self.genetic_map)
+
+    def screened(self, screen: bool, *, phase_sets: bool = False) -> tuple[Self, Excerpt | None]:
+        """After the quality check; and the sites that it read, of the samples that are kept.
+
+        Without `screen` nothing is left out, but the check still measures what the methods need.
+        """
+        data = replace(self, screens_calls=screen)
+        if not self.is_fixed or self.is_alignment:
+            warnings = [_UNLIKE] * (screen and not self.is_alignment)
+            accounts.report(found := Screening(warnings=warnings))
+            return replace(data, screening=found), None
+        from coalscope.genotypes.quality import screening
+
+        SiteReader(self.sources[0], self.samples, None, self.outgroup)  # it refuses wrong names
+        data, excerpt = data._with_excerpt(phase_sets)
+        found = screening.screen(
+            self.sources, self.members, self.choice, keep_all=not screen, excerpt=excerpt
+        )
+        found.stop_at_fault()
+        accounts.report(found)
+        data = replace(data, members=found.kept(self.members), screening=found)
+        # Fewer samples have other sites that vary, and other records that can be used.
+        return data._with_excerpt(phase_sets) if found.samples_left_out else (data, excerpt)
+
+    def _with_excerpt(self, phase_sets: bool) -> tuple[Self, Excerpt]:
+        held = {}
+
+        def hold(partition: Partition) -> tuple[SiteReader, Iterable[Sites]]:
+            found = self._open(partition, phase_sets)
+            found = held[repr(partition)] = found._replace(sites=list(found.sites))
+            return found.reader, found.sites
+
+        excerpt = read_excerpt(self.sources, self.members, self.choice, read=hold)
+        return replace(self, held=held), excerpt
+
+    def whole_sources(self) -> list[Partition]:
+        return [Partition(x, i, self.choice.region) for i, x in enumerate(self.sources)]
+
+    def plan(self, parts: int, fewest: int = 1) -> list[Partition]:
+        """The partitions of the main pass. What the quality check read whole is not read again."""
+        whole = self.whole_sources()
+        if parts == fewest == 1 and all(repr(x) in self.held for x in whole):
+            return whole
+        # With several partitions to each part, sources of any sizes are shared about equally.
+        each = max(4 if parts > 1 and len(self.sources) > 1 else 1, -(-fewest // parts))
         return partitions.plan(self.sources, self.choice.region, each * parts)
 
-    def open(self, partition: Partition) -> SiteReader:
-        """Without a table, each source gives all its own samples."""
-        return partition.open(self.samples if self.has_table else None, self.outgroup)
+    def holding_only(self, planned: Sequence[Partition]) -> Self:
+        """Workers are sent the dataset, and need none of the rest."""
+        return replace(self, held={x: self.held[x] for x in map(repr, planned) if x in self.held})
+
+    def read(self, partition: Partition, largest_batch: int | None = None) -> "Reading":
+        if (batches := self.held.get(repr(partition))) is None:
+            batches = self._open(partition)
+            batches.reader.batch_size = min(batches.reader.batch_size, largest_batch or 2**62)
+        return Reading(self, batches)
+
+    def _open(self, partition: Partition, phase_sets: bool = False) -> Batches:
+        constants: list[Constant] = []
+        reader = partition.open(
+            self.samples if self.is_fixed else None,
+            self.outgroup,
+            screen=self.screens_calls,
+            phase_sets=phase_sets,
+            on_constant=constants.append if self.has_all_sites else None,
+        )
+        return Batches(partition, reader, reader, constants)
+
+    def nothing_read(self) -> dict[str, Any]:
+        """The fields of `Accounts`, before any reading."""
+        counted = [0.0] * (len(self.members) + 1) * self.has_all_sites
+        return {"dropped": {}, "callable_bases": CallableBases(counted)}
+
+    def recorded(self, total: S, run: parts.Run) -> S:
+        """The sum of a run's tasks, with what is known apart from them."""
+        bases = CallableBases(total.callable_bases.counted, self.territory.kept())
+        return structs.replace(total, callable_bases=bases, screening=self.screening, part=run.part)
+
+
+class Reading:
+    """One pass over a partition. Give each batch to `chosen`, which keeps the accounts."""
+
+    def __init__(self, data: Dataset, batches: Batches) -> None:
+        self.reader, self.dropped = batches.reader, Counter[str]()
+        sizes = [*map(len, data.members.values())] if data.is_fixed else [len(self.reader.kept)]
+        self.columns = np.split(self.reader.columns, np.cumsum(sizes)[:-1])  # by population
+        self._data, self._batches = data, batches
+        self._meter = Meter(data.territory, self.columns) if data.has_all_sites else None
+
+    def __iter__(self) -> Iterator[Sites]:
+        _, reader, batches, constants = self._batches
+        for sites in it.chain(batches, [None]):
+            if self._meter and (batches is reader or sites is None):
+                for stretches in constants:
+                    self._meter.add(stretches)
+                if batches is reader:
+                    constants.clear()
+            if sites is not None:
+                yield sites
+
+    def chosen(self, sites: Sites) -> Sites:
+        """Those that --keep, --mask and the quality check allow."""
+        sites = self._data.choice.among(sites, self.dropped)
+        if len(sites.positions):
+            sites = self._data.screening.rule.among(sites, self.dropped)
+        if self._meter and len(at := sites.positions):
+            called = (sites.alleles >= 0).reshape(len(at), -1, 2).sum(axis=2)
+            self._meter.add(Constant(sites.chromosome, at, at, called))
+        return sites
+
+    def accounts(self) -> dict[str, Any]:
+        """The fields of `Accounts`, once the pass is over."""
+        return {
+            "dropped": dict(self.dropped + self.reader.dropped),
+            "calls_dropped": dict(self.reader.calls_dropped),
+            "callable_bases": CallableBases(self._meter.counted.tolist() if self._meter else []),
+        }
+
+
+def _have_same_samples(sources: list[Source]) -> bool:
+    first = set(sources[0].samples)
+    return not sources[0].is_alignment and all(set(x.samples) == first for x in sources[1:])
 
 
 def _members(

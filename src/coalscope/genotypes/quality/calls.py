@@ -1,51 +1,57 @@
 """What the genotypes say about how they were called: along haplotypes, or a read at a time."""
 
-from collections import defaultdict
-from typing import NamedTuple
+import itertools as it
+from collections.abc import Sequence
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.genotypes.counts import Counts, between_people, inbreeding, within_people
-from coalscope.genotypes.dataset import Dataset
-from coalscope.genotypes.partitions import Partition
+from coalscope.genotypes.quality.excerpts import Excerpt
+from coalscope.genotypes.streams import bundled
 
-KINDS = ("auto", "outbred", "inbred", "pseudo-haploid")
-
-_MATCHES, _MOST_SITES = 2000, 500_000  # when the search for matches ends
-_BLOCKS, _BLOCK_BASES = 30, 400_000  # in which inbreeding is measured
+KINDS = ("auto", "outbred", "inbred", "haploid", "pseudo-haploid")
+_ENOUGH_MATCHES = 2000
+_CLOSE_BP = 100  # recombination between such sites is rare in all but the most diverse species
 
 
-class Look(NamedTuple):
-    """What the first sites show of the calls."""
-
-    matches: IntArray  # [population, 2], for those without heterozygotes
-    is_inbred: bool
-
-
-def look(data: Dataset, *, wants_inbreeding: bool) -> Look:
-    """Read only as far as is needed, which for outbred diploids is one small batch."""
-    sizes = [*map(len, data.members.values())]
-    found, seen = np.zeros((len(sizes), 2), np.int64), 0
-    blocks: dict[object, FloatArray] = defaultdict(lambda: np.zeros((2, len(sizes))))
-    readers = (data.open(Partition(x, 0, data.choice.region)) for x in data.sources)
-    for reader, sites in ((x, sites) for x in readers for sites in x):
-        columns = np.split(reader.columns, np.cumsum(sizes)[:-1])
-        genotypes = Counts(sites.alleles, columns).genotypes
-        h = np.stack([within_people(*genotypes), between_people(*genotypes)], axis=1)
-        for block in np.unique(where := sites.positions // _BLOCK_BASES):
-            blocks[reader, sites.chromosome, block] += h[where == block].sum(axis=0)
-        wanting = (genotypes[1].mean(axis=0) < 0.05) & (found.sum(axis=1) < _MATCHES)
-        for a in np.flatnonzero(wanting).tolist():
-            found[a] += matches(sites.positions, sites.alleles[:, 2 * columns[a]])
-        seen += len(sites.positions)
-        if seen > _MOST_SITES or not (wanting.any() or len(blocks) < _BLOCKS * wants_inbreeding):
-            break
-    by_population = np.reshape([*blocks.values()], (-1, 2, len(sizes))).T
-    return Look(found, any(inbreeding(*x)[0] for x in by_population))
+def has_phase_breaks(excerpt: Excerpt) -> bool:
+    """Whether anyone's heterozygous calls on one chromosome lie in more than one phase set."""
+    known: dict[tuple[int, str], IntArray] = {}
+    for number, sites in zip(excerpt.source_numbers, excerpt.batches):
+        if sites.phase_sets is not None:
+            is_heterozygous = sites.alleles[:, ::2] + sites.alleles[:, 1::2] == 1
+            sets = np.where(is_heterozygous, sites.phase_sets, -1)
+            sets = np.vstack([sets, known.get((number, sites.chromosome), sets[0])])
+            known[number, sites.chromosome] = latest = sets.max(axis=0)
+            if ((sets >= 0) & (sets != latest)).any():
+                return True
+    return False
 
 
-def matches(r: FloatArray, alleles: IntArray) -> IntArray:
+def matches_in(excerpt: Excerpt, sizes: Sequence[int]) -> IntArray:
+    """`matches` [population, 2], for those of these sizes that have next to no heterozygotes.
+
+    Recombination can make haplotypes look like random reads, but not the reverse. So distant sites
+    count only where they clearly show haplotypes.
+    """
+    found = np.zeros((len(sizes), 2, 2), np.int64)  # [population, (close, at any distance), 2]
+    for a, (first, last) in enumerate(it.pairwise(it.accumulate(sizes, initial=0))):
+        each = enumerate(zip(excerpt.batches, excerpt.columns))
+        for many in bundled(each, 500, lambda x: len(x[1][0].positions)):
+            positions = np.concatenate([x.positions + i * 2.0**36 for i, (x, _) in many])
+            people = (
+                x.alleles[:, 2 * own[first:last, None] + np.arange(2)] for _, (x, own) in many
+            )
+            calls = np.concatenate([*people])
+            heterozygotes = np.count_nonzero(calls[..., 0] + calls[..., 1] == 1)
+            if heterozygotes > 0.05 * len(calls) or found[a, 0].sum() > _ENOUGH_MATCHES:
+                break
+            found[a] += [matches(positions, calls[..., 0], x) for x in (_CLOSE_BP, 2.0**35)]
+    is_clear = [is_pseudo_haploid(x) is False for x in found[:, 1]]
+    return np.where(np.c_[is_clear], found[:, 1], found[:, 0])
+
+
+def matches(positions: FloatArray, alleles: IntArray, farthest: float) -> IntArray:
     """Close sites with equally many minor alleles: those with the same carriers, and those where
     one carrier differs. `alleles` [site, person] holds one allele from each.
 
@@ -53,10 +59,10 @@ def matches(r: FloatArray, alleles: IntArray) -> IntArray:
     each call is one read drawn at random, the second is.
     """
     variable = (alleles == 0).any(axis=1) & (alleles == 1).any(axis=1)
-    r, alleles = r[variable], alleles[variable]
-    if len(r) < 2:
+    gaps, alleles = np.diff(positions[variable]), alleles[variable]
+    if not len(gaps):
         return np.zeros(2, int)
-    close = np.flatnonzero(np.diff(r) <= np.quantile(np.diff(r), 0.3))
+    close = np.flatnonzero(gaps <= min(np.quantile(gaps, 0.3), farthest))
     cells = np.where(
         (alleles[close] < 0) | (alleles[close + 1] < 0), -1, 2 * alleles[close] + alleles[close + 1]
     )

@@ -1,12 +1,12 @@
 """The sites that the quality check reads: all of a small input, or runs throughout a large one."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from coalscope.core.arrays import IntArray
 from coalscope.genotypes import partitions
-from coalscope.genotypes.sites import Sites
+from coalscope.genotypes.sites import SiteReader, Sites
 from coalscope.genotypes.source import Source
 from coalscope.genotypes.sources import SiteChoice
 
@@ -34,15 +34,23 @@ def read_excerpt(
     *,
     depths: bool = False,
     most_records: int = _MOST_RECORDS,
+    read: Callable[[partitions.Partition], tuple[SiteReader, Iterable[Sites]]] | None = None,
 ) -> Excerpt:
-    """It depends on these arguments alone, so every part of a run reads the same."""
+    """It depends on these arguments alone, so every part of a run reads the same.
+
+    `read` gives a partition's reader and its batches, for a caller that wants to keep them.
+    """
     samples = [x for found in members.values() for x in found]
     records = min(max(_MOST_CALLS // len(samples), _FEWEST_RECORDS), most_records)
     chosen = partitions.spread(sources, choice.region, records=records, places=_PLACES)
+
+    def stream(partition: partitions.Partition) -> tuple[SiteReader, Iterable[Sites]]:
+        return (reader := partition.open(samples, depths=depths)), reader
+
     batches, columns, numbers, dropped = [], [], [], Counter[str]()
     for partition in chosen:
-        reader = partition.open(samples, depths=depths)
-        for sites in (choice.among(x, dropped) for x in reader):
+        reader, found = (read or stream)(partition)
+        for sites in (choice.among(batch, dropped) for batch in found):
             if len(sites.positions):
                 batches.append(sites)
                 columns.append(reader.columns)

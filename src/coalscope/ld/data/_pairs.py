@@ -18,7 +18,8 @@ from numba import uint64
 from numba.extending import intrinsic
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.compiling import kernel, vector_kernel
+from coalscope.core.compiling import inlined, kernel, vector_kernel
+from coalscope.ld.data._vectors import WIDTH, fma, leading_below, load, spread
 
 TILE = 128  # pairs; much below this, LLVM unrolls the loops instead of vectorising them
 PAD = 8  # `_count` rounds its loop up to a multiple of this, so no pair falls to scalar code
@@ -40,17 +41,31 @@ popcount = intrinsic(_popcount)
 
 
 @kernel
+def on_cache_line(length: int) -> FloatArray:
+    """Zeros that vector instructions can read without crossing cache lines."""
+    raw = np.zeros(length + 8)
+    first = -np.int64(raw.ctypes.data) % 64 // 8
+    return raw[first : first + length]
+
+
+@kernel
 def windows(
     stretch: IntArray, r: FloatArray, slack: FloatArray, edges: FloatArray, bounds: IntArray
 ) -> None:
     """bounds[s, e] becomes the first later site that is edges[e] away, or on another stretch."""
-    for e in range(len(edges)):
-        t = 0
-        for s in range(len(bounds)):
-            t, own, edge = max(t, s + 1), stretch[s], edges[e] - slack[s]
-            while t < len(r) and r[uint64(t)] - r[s] < edge and stretch[uint64(t)] == own:
-                t += 1
-            bounds[s, e] = t
+    # One vector comparison counts the few sites by which a bound moves, with no branch to guess.
+    end, places = 0, np.concatenate((r, np.full(WIDTH, np.inf)))
+    reached = np.zeros(len(edges), np.int64)
+    for s in range(len(bounds)):
+        while end < len(r) and stretch[end] <= stretch[s]:
+            end += 1
+        here = spread(r[s])
+        for e in range(len(edges)):
+            t, edge, step = max(reached[e], s + 1), spread(edges[e] - slack[s]), WIDTH
+            while step == WIDTH and t < end:
+                step = leading_below(fma(spread(-1.0), here, load(places, t)), edge)
+                t += step
+            bounds[s, e] = reached[e] = min(t, end)
 
 
 @vector_kernel
@@ -90,6 +105,35 @@ def _count(
                 )
 
 
+@inlined
+def means(
+    keep: float,
+    n: float,
+    m10: Any,
+    m01: Any,
+    m20: Any,
+    m02: Any,
+    m11: Any,
+    m12: Any,
+    m21: Any,
+    m22: Any,
+) -> tuple[Any, ...]:
+    """E10 to DD, from the sums mpq of u^p v^q over n units. They are zero unless `keep` is 1."""
+    i4 = keep / max(n * (n - 1) * (n - 2) * (n - 3), 1.0)  # one division serves all four
+    i3 = i4 * (n - 3)
+    i2 = i3 * (n - 2)
+    i1 = i2 * (n - 1)
+    # Sums over distinct units; w is u v in one unit.
+    uu, vv, ww = m10 * m10 - m20, m01 * m01 - m02, m11 * m11 - m22
+    wu, wv = m11 * m10 - m21, m11 * m01 - m12
+    wuv = wu * m01 - m12 * m10 - ww + m22
+    e11, e22 = (m10 * m01 - m11) * i2, (uu * vv - 4 * wuv - 2 * ww) * i4
+    e21, e12 = (uu * m01 - 2 * wu) * i3, (vv * m10 - 2 * wv) * i3
+    f00, f10, f01, f11 = m11 * i1 - e11, wu * i2 - e21, wv * i2 - e12, wuv * i3 - e22
+    dd = ww * i2 - 2 * wuv * i3 + e22
+    return m10 * i1, m01 * i1, uu * i2, vv * i2, e11, e21, e12, e22, f00, f10, f01, f11, dd
+
+
 @vector_kernel
 def _pieces(counts: IntArray, m: int, keep: FloatArray, table: FloatArray) -> None:
     """Fill the table from the tile's first m pairs. Dropped pairs and unused columns get zeros.
@@ -112,29 +156,9 @@ def _pieces(counts: IntArray, m: int, keep: FloatArray, table: FloatArray) -> No
             m10, m01 = m20 - 2 * neg_s, m02 - 2 * neg_t
             m12, m21 = m22 - 2 * neg_hom, m22 - 2 * hom_neg
             m11 = m12 + m21 - m22 + 4 * neg_neg
-            i4 = keep[j] / max(n * (n - 1) * (n - 2) * (n - 3), 1.0)  # one division serves all four
-            i3 = i4 * (n - 3)
-            i2 = i3 * (n - 2)
-            i1 = i2 * (n - 1)
-            # Sums over distinct units; w is u v in one unit.
-            uu, vv, ww = m10 * m10 - m20, m01 * m01 - m02, m11 * m11 - m22
-            wu, wv = m11 * m10 - m21, m11 * m01 - m12
-            wuv = wu * m01 - m12 * m10 - ww + m22
-            e11, e22 = (m10 * m01 - m11) * i2, (uu * vv - 4 * wuv - 2 * ww) * i4
-            e21, e12 = (uu * m01 - 2 * wu) * i3, (vv * m10 - 2 * wv) * i3
-            rows[E10 * TILE + j] = m10 * i1
-            rows[E01 * TILE + j] = m01 * i1
-            rows[E20 * TILE + j] = uu * i2
-            rows[E02 * TILE + j] = vv * i2
-            rows[E11 * TILE + j] = e11
-            rows[E21 * TILE + j] = e21
-            rows[E12 * TILE + j] = e12
-            rows[E22 * TILE + j] = e22
-            rows[F00 * TILE + j] = m11 * i1 - e11
-            rows[F10 * TILE + j] = wu * i2 - e21
-            rows[F01 * TILE + j] = wv * i2 - e12
-            rows[F11 * TILE + j] = wuv * i3 - e22
-            rows[DD * TILE + j] = ww * i2 - 2 * wuv * i3 + e22
+            found = means(keep[j], n, m10, m01, m20, m02, m11, m12, m21, m22)
+            for piece in range(PIECES):
+                rows[piece * TILE + j] = found[piece]
 
 
 @vector_kernel
@@ -168,19 +192,21 @@ def add_pairs(
     words: IntArray,
     bounds: IntArray,
     runs: IntArray,
+    rows: IntArray,
     doubles: IntArray,
     groups: IntArray,
     links: IntArray,
     weights: FloatArray,
-    counts: IntArray,
-    table: FloatArray,
     pairs: IntArray,
     sums: FloatArray,
 ) -> None:
-    """Add to pairs[i, bin] and sums[i, bin] those whose left sites are runs[i]..runs[i + 1].
+    """Add to row rows[i] of `pairs` and `sums` those whose left sites are runs[i]..runs[i + 1].
 
-    `bounds` are as `windows` makes them, and the four arrays after `runs` are a `Recipe`'s.
+    `bounds` are as `windows` makes them, and the four arrays after `rows` are a `Recipe`'s.
     """
+    populations = len(words) - 1
+    counts = on_cache_line(3 * populations * ROW).view(np.int64)
+    table = on_cache_line((1 + populations * PIECES + len(doubles)) * TILE)
     keep, terms = table[:TILE], np.empty(4 * len(groups))
     for i in range(len(runs) - 1):
         for b in range(pairs.shape[1]):
@@ -202,6 +228,6 @@ def add_pairs(
                 _pieces(counts, at, keep, table)
                 _products(table, doubles, groups, terms)
             if is_begun:
-                pairs[i, b] += np.int64(terms[0])
+                pairs[rows[i], b] += np.int64(terms[0])
                 for k in range(len(links)):
-                    sums[i, b, links[k, 1]] += weights[k] * terms[links[k, 0]]
+                    sums[rows[i], b, links[k, 1]] += weights[k] * terms[links[k, 0]]

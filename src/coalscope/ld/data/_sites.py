@@ -9,13 +9,13 @@ from coalscope.core.compiling import kernel
 @kernel
 def add_spacing(
     bounds: IntArray,
-    block: IntArray,
+    rows: IntArray,
     r: FloatArray,
     h: FloatArray,
     running: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Add to out[block, population, cell] each pair's product of h, and that times its distance.
+    """Add to out[row, population, cell] each pair's product of h, and that times its distance.
 
     `bounds` are those of the left sites. running[population, t] sums h, and h r, over the sites
     before t.
@@ -23,7 +23,7 @@ def add_spacing(
     for a in range(len(running)):
         sums = running[a]
         for s in range(len(bounds)):
-            row = out[block[s], a]
+            row = out[rows[s], a]
             for cell in range(len(row)):
                 first, last = uint64(bounds[s, cell]), uint64(bounds[s, cell + 1])
                 if first < last:

@@ -1,6 +1,14 @@
-"""What the tasks of `ld stats` sum in each block of the genome, and how their sums add up."""
+"""What the tasks of `ld stats` sum in each block of the genome, and how their sums add up.
 
-from collections.abc import Sequence
+A fit resamples at most a few hundred units, so no more than MOST_BLOCKS blocks are kept. Beyond
+that, blocks double in width until there are few enough, and the first of each chromosome, which
+is all of a short scaffold, goes by its name into one of POOLS blocks. A wider block is a union of
+narrower ones, so the outcome does not depend on how the work was divided.
+"""
+
+import itertools as it
+from collections.abc import Iterable, Sequence
+from hashlib import blake2s
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,10 +16,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from coalscope.core import parts
+from coalscope.core.arrays import IntArray
+from coalscope.genotypes import accounts
 from coalscope.ld.data.chromosome_spans import Extent, chain
 
 S = TypeVar("S", bound="BlockSums")
 
+MOST_BLOCKS, POOLS = 1000, 400
+POOLED = "(pooled)"  # in place of a chromosome's name
 BY_BLOCK = (
     *("sites", "bases", "pairs", "spacing", "sums", "spectrum"),
     *("heterozygosity", "between_people", "within_people"),
@@ -23,7 +35,8 @@ BlockName = tuple[str, int]  # a chromosome, and a map position in block widths
 class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     """What a task or a part notes for the steps that need the whole run."""
 
-    stretches: list[tuple[Extent, int]]  # runs of sites on one chromosome, and their blocks' number
+    extents: list[Extent] = []  # runs of sites on one chromosome
+    stretches: list[tuple[Extent, int]] = []  # 0.2.0's extents, each with its number of blocks
     calls: list[list[int]]  # [population, (haploid, diploid)]
     mapped: list[str]  # the chromosomes that needed a map
     masked: list[str] | None  # the data's chromosomes that the mask names; None without a mask
@@ -31,7 +44,7 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     map_names: list[str]
 
 
-class BlockSums(parts.Mergeable, frozen=True, kw_only=True):
+class BlockSums(accounts.Accounts, frozen=True, kw_only=True):
     """Raw sums for each block. A pair of sites belongs to the block of its left site."""
 
     blocks: list[BlockName]
@@ -44,23 +57,74 @@ class BlockSums(parts.Mergeable, frozen=True, kw_only=True):
     between_people: np.ndarray  # the same, from pairs of alleles in two people
     within_people: np.ndarray  # [block, population]
     spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
-    dropped: dict[str, int]  # records, by reason
-    kinship: np.ndarray
+    doublings: int = 0  # of the blocks' width
     unfinished: Unfinished | None = None
 
     def arrays(self) -> Arrays:
         return {name: getattr(self, name) for name in BY_BLOCK}
 
 
+class Table:
+    """Arrays with a row for each block, which grow and are pooled as blocks come."""
+
+    def __init__(self, like: Arrays, doublings: int = 0) -> None:
+        self.arrays: Arrays = {name: x[:0] for name, x in like.items()}
+        self._doublings, self._rows = doublings, dict[BlockName, int]()
+
+    @property
+    def _room(self) -> int:
+        return MOST_BLOCKS - len(self._rows)
+
+    def rows(self, blocks: Iterable[BlockName], doublings: int = 0) -> IntArray:
+        """The rows of blocks that have been doubled so often. This may replace the arrays."""
+        blocks = [_wider(x, self._doublings - doublings) for x in blocks]
+        while len(new := {x: 0 for x in blocks if x not in self._rows}) > self._room:
+            old, names, blocks = self.arrays, list(self._rows), [_wider(x, 1) for x in blocks]
+            self.arrays, self._rows = {name: x[:0] for name, x in old.items()}, {}
+            self._doublings += 1
+            self.add(names, old, self._doublings - 1)
+        self._rows |= {x: i for i, x in enumerate(new, len(self._rows))}
+        if len(self._rows) > len(self.arrays["sites"]):
+            for name, x in self.arrays.items():
+                shape = min(2 * len(self._rows), MOST_BLOCKS), *x.shape[1:]
+                self.arrays[name] = np.zeros(shape, x.dtype)
+                self.arrays[name][: len(x)] = x
+        return np.array([self._rows[x] for x in blocks], np.int64)
+
+    def add(self, blocks: Sequence[BlockName], arrays: Arrays, doublings: int) -> None:
+        rows = self.rows(blocks, doublings)
+        for name, sums in self.arrays.items():
+            if len(set(rows.tolist())) == len(rows):  # several times faster
+                sums[rows] += arrays[name][: len(rows)]
+            else:
+                np.add.at(sums, rows, arrays[name][: len(rows)])
+
+    def fields(self) -> dict[str, Any]:
+        """Those of `BlockSums`. The pools come first, and then the rest in the genome's order."""
+        blocks = sorted(self._rows, key=lambda x: x[1] if x[0] == POOLED else POOLS)
+        rows = [self._rows[x] for x in blocks]
+        arrays = {name: x[rows] for name, x in self.arrays.items()}
+        return {"blocks": blocks, "doublings": self._doublings, **arrays}
+
+
+def _wider(block: BlockName, doublings: int) -> BlockName:
+    chromosome, place = block
+    if not doublings or chromosome == POOLED:
+        return block
+    if place >> doublings > 0:
+        return chromosome, place >> doublings
+    return POOLED, int.from_bytes(blake2s(chromosome.encode(), digest_size=4).digest()) % POOLS
+
+
 def add(many: Sequence[BlockSums]) -> BlockSums:
     """The sums of tasks, parts or runs, which come in the genome's order."""
+    table = Table(many[0].arrays(), max(x.doublings for x in many))
+    for x in many:
+        table.add(x.blocks, x.arrays(), x.doublings)
     notes = [x.unfinished for x in many if x.unfinished]
-    arrays: Arrays = {name: np.concatenate([getattr(x, name) for x in many]) for name in BY_BLOCK}
     return BlockSums(
-        blocks=[block for x in many for block in x.blocks],
-        **arrays,
-        dropped=parts.all_dropped(x.dropped for x in many),
-        kinship=np.sum([x.kinship for x in many], axis=0),
+        **table.fields(),
+        **accounts.add(many),
         unfinished=_add_notes(notes) if notes else None,
     )
 
@@ -69,33 +133,34 @@ def _add_notes(notes: list[Unfinished]) -> Unfinished:
     masked = sorted({key for x in notes for key in x.masked or ()})
     return replace(
         notes[0],
-        stretches=[stretch for x in notes for stretch in x.stretches],
+        extents=[extent for x in notes for extent in x.extents],
         calls=np.sum([x.calls for x in notes], axis=0).tolist(),
         mapped=sorted({key for x in notes for key in x.mapped}),
         masked=None if notes[0].masked is None else masked,
     )
 
 
-def finished(sums: S, notes: Unfinished) -> tuple[S, list[parts.Span]]:
+def upgraded(part: S) -> S:
+    """A part from 0.2.0, with its blocks named as they are now."""
+    if not (part.unfinished and (stretches := part.unfinished.stretches)):
+        return part
+    names = [extent.name for extent, count in stretches for _ in range(count)]
+    blocks = [(name, place) for name, (_, place) in zip(names, part.blocks)]
+    firsts = it.accumulate((count for _, count in stretches), initial=0)
+    extents = [replace(x, block=blocks[i][1]) for (x, _), i in zip(stretches, firsts)]
+    notes = replace(part.unfinished, extents=extents, stretches=[])
+    return replace(part, blocks=blocks, unfinished=notes)
+
+
+def finished(sums: S, extents: Sequence[Extent]) -> tuple[S, list[parts.Span]]:
     """The blocks and the chromosomes, each made whole where it was cut between tasks."""
-    extents, counts = zip(*notes.stretches)
     labels, whole = chain(extents)
-    bases = sums.bases.copy()
-    for i, row in enumerate(np.cumsum(counts[:-1]), 1):
-        if labels[i - 1] == labels[i]:  # a task counts its first site as one base
-            bases[row] += extents[i].first - extents[i - 1].last - 1
-    blocks = list(zip(np.repeat(labels, counts).tolist(), (i for _, i in sums.blocks)))
+    bases, rows = sums.bases.copy(), {name: i for i, name in enumerate(sums.blocks)}
+    for (before, label), (x, same) in it.pairwise(zip(extents, labels)):
+        if label == same:  # a task counts its first site as one base
+            bases[rows[_wider((x.name, x.block), sums.doublings)]] += x.first - before.last - 1
+    label_of = {POOLED: POOLED} | {x.name: label for x, label in zip(extents, labels)}
+    table = Table(arrays := sums.arrays() | {"bases": bases}, sums.doublings)
+    table.add([(label_of[name], place) for name, place in sums.blocks], arrays, sums.doublings)
     spans = [parts.Span(x.key, x.first, x.last) for x in whole.values()]
-    return pooled(replace(sums, blocks=blocks, bases=bases, unfinished=None)), spans
-
-
-def pooled(sums: S) -> S:
-    """Each block once, with the rows that share its name added up."""
-    rows: dict[BlockName, int] = {}
-    where = np.array([rows.setdefault(name, len(rows)) for name in sums.blocks], int)
-    if len(rows) == len(where):
-        return sums
-    order = where.argsort(kind="stable")
-    firsts = where[order].searchsorted(range(len(rows)))
-    arrays = {name: np.add.reduceat(x[order], firsts) for name, x in sums.arrays().items()}
-    return replace(sums, blocks=list(rows), **arrays)
+    return replace(sums, **table.fields(), unfinished=None), spans

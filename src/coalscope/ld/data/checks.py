@@ -45,7 +45,7 @@ def check_ploidy(notes: Unfinished, populations: list[str]) -> None:
 
 
 def check_sites(sums: BlockSums, notes: Unfinished, *, has_region: bool) -> None:
-    if not notes.stretches and not sums.dropped:
+    if not notes.extents and not sums.dropped:
         remedy = "Check the chromosome's name, and the file."
         raise InputError(f"there are no records{' in the region' * has_region}.", remedy)
     if not sums.pairs.any():

@@ -26,12 +26,18 @@ class Extent(msgspec.Struct, frozen=True):
     number: int  # the source's place among all
     head: bytes  # the first and the last positions, as doubles
     tail: bytes
+    block: int = 0  # that of the first site
 
     @classmethod
-    def of(cls, source: str, number: int, sites: Sites) -> Self:
+    def of(cls, source: str, number: int, sites: Sites, block: int) -> Self:
         ends = sites.positions[:_FINGERPRINT], sites.positions[-_FINGERPRINT:]
         head, tail = (x.astype("<f8").tobytes() for x in ends)
-        return cls(chromosome_key(sites.chromosome), source, number, head, tail)
+        return cls(chromosome_key(sites.chromosome), source, number, head, tail, block)
+
+    @property
+    def name(self) -> str:
+        """What its blocks are called, until it is known which sources hold the same chromosome."""
+        return f"{self.key}\t{self.number}" if self.number else self.key
 
     @property
     def first(self) -> float:
@@ -46,7 +52,7 @@ class Extent(msgspec.Struct, frozen=True):
 
     def __add__(self, other: "Extent") -> "Extent":
         head, tail, size = self.head + other.head, self.tail + other.tail, 8 * _FINGERPRINT
-        return Extent(self.key, other.source, other.number, head[:size], tail[-size:])
+        return Extent(self.key, other.source, other.number, head[:size], tail[-size:], self.block)
 
 
 def chain(extents: Iterable[Extent]) -> tuple[list[str], dict[str, Extent]]:

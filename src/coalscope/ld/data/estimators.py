@@ -2,6 +2,7 @@
 
 import functools
 import itertools as it
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.ld.data import _complete_pairs as complete
 from coalscope.ld.data import _pairs as kernels
+from coalscope.ld.data._vectors import WIDTH
 from coalscope.ld.models import basis
 
 _Term = tuple[int, ...]  # a product of rows of the kernel's table
@@ -18,7 +21,6 @@ _Term = tuple[int, ...]  # a product of rows of the kernel's table
 class Recipe(NamedTuple):
     """Every term is the product of two rows of the kernel's table. Row 0 is 1 for each pair."""
 
-    rows: int
     doubles: IntArray  # the last rows are themselves products of these two
     groups: IntArray  # a row, and the four that it multiplies; the very first term counts the pairs
     links: IntArray  # a term and a statistic,
@@ -49,7 +51,7 @@ def recipe(ploidies: tuple[int, ...]) -> Recipe:
             weights[place[halves(term)], i] += weight
     pairs = np.array([*doubles], np.int64).reshape(-1, 2)
     arrays = map(np.array, (groups, [*weights], [*weights.values()]))
-    return Recipe(first + len(pairs), pairs, *arrays)
+    return Recipe(pairs, *arrays)
 
 
 def _in_fours(pairs: set[frozenset[int]]) -> list[list[int]]:
@@ -65,6 +67,78 @@ def _in_fours(pairs: set[frozenset[int]]) -> list[list[int]]:
         groups += [[shared, *others[i : i + 4], 0, 0, 0][:5] for i in range(0, len(others), 4)]
     # Groups with the same partners follow one another, while those rows are in the fastest cache.
     return sorted(groups, key=lambda group: (group[0] > 0, group[1:]))
+
+
+class _Polynomial(dict[tuple[tuple[str, int], ...], float]):
+    """Coefficients by monomial, whose factors are sums such as ("m11", population), in order."""
+
+    def __add__(self, other: "_Polynomial") -> "_Polynomial":
+        return _Polynomial({x: self.get(x, 0) + other.get(x, 0) for x in self | other})
+
+    def __sub__(self, other: "_Polynomial") -> "_Polynomial":
+        return self + -1 * other
+
+    def __mul__(self, other: "_Polynomial | float") -> "_Polynomial":
+        factors = other if isinstance(other, _Polynomial) else {(): other}
+        product = _Polynomial()
+        for (x, a), (y, b) in it.product(self.items(), factors.items()):
+            both = tuple(sorted(x + y))
+            product[both] = product.get(both, 0) + a * b
+        return product
+
+    __rmul__ = __mul__
+
+
+def features(u: FloatArray, squares: FloatArray) -> FloatArray:
+    """[feature, site], from each population's sums of u and of u^2: as in `_feature_names`."""
+    a, b = np.triu_indices(len(u))
+    spare = np.zeros((-len(_feature_names(len(u))) % WIDTH, u.shape[1]))
+    return np.vstack([np.ones(u.shape[1]), u, u[a] * u[b], squares, spare])
+
+
+@functools.cache
+def _feature_names(populations: int) -> dict[tuple[tuple[str, int], ...], int]:
+    u = [("m10", a) for a in range(populations)]
+    products = (x for k in range(3) for x in it.combinations_with_replacement(u, k))
+    return {x: i for i, x in enumerate([*products, *((("m20", a),) for _, a in u)])}
+
+
+@functools.lru_cache(8)
+def complete_recipe(
+    ploidies: tuple[int, ...], units: tuple[int, ...]
+) -> tuple[IntArray, FloatArray]:
+    """The links and weights of `_complete_pairs`, with so many units called in each population.
+
+    They come from the formulas of the general kernel, applied to symbols in place of numbers.
+    """
+    rows, names = [_Polynomial({(): 1})], ("m10", "m01", "m20", "m02", "m11", "m12", "m21", "m22")
+    for a, n in enumerate(units):
+        rows += kernels.means.py_func(1, n, *(_Polynomial({((x, a),): 1}) for x in names))  # type: ignore[attr-defined]
+    place = functools.cache(functools.partial(_place, len(units)))
+    weights: dict[tuple[int, int], float] = defaultdict(float)
+    for i, expansion in enumerate(_expansions(ploidies)):
+        for weight, term in expansion:
+            for monomial, x in math.prod((rows[j] for j in term), start=rows[0]).items():
+                weights[place(monomial), i] += weight * x
+    return np.array([*weights]), np.array([*weights.values()])
+
+
+def _place(populations: int, monomial: tuple[tuple[str, int], ...]) -> int:
+    """Where `_complete_pairs` has the sum of a monomial over the pairs."""
+    names, shape = (
+        _feature_names(populations),
+        (populations, complete.KINDS, *[populations + 1] * 2),
+    )
+    left = names[tuple(x for x in monomial if x[0] in ("m10", "m20"))]
+    right = names[tuple((f"m{x[2]}0", a) for x, a in monomial if x in ("m01", "m02"))]
+    match [x for x in monomial if "0" not in x[0]]:
+        case [(name, a)]:
+            index = a, getattr(complete, name.upper()), right, left
+        case [(_, a), (_, b)]:
+            index = a, complete.M11_M11, b + 1, 0
+        case _:
+            return math.prod(shape) + left * (len(names) + -len(names) % WIDTH) + right
+    return int(np.ravel_multi_index(index, shape))
 
 
 def _expansions(ploidies: tuple[int, ...]) -> list[list[tuple[float, _Term]]]:

@@ -35,6 +35,9 @@ class Layout:
     def block_width(self) -> float:
         return float(max(_BLOCK_IN_BINS * self.edges[-1], _SHORTEST_BLOCK))
 
+    def block_of(self, r: FloatArray) -> IntArray:
+        return np.floor(r / self.block_width).astype(np.int64)
+
     @functools.cached_property
     def fine_edges(self) -> FloatArray:
         """The bins, cut finely enough to show how the distances within each are spread."""

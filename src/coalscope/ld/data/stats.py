@@ -9,18 +9,20 @@ from typing import Any
 from msgspec import structs
 from numpy.typing import ArrayLike
 
+from coalscope.core import parallel, parts
 from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
 from coalscope.core.text import counted, name_list
-from coalscope.genome.maps import genetic_map
+from coalscope.genome.maps import GeneticMap, genetic_map
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.quality import calls
-from coalscope.genotypes.quality.frequency_filters import find_filter
-from coalscope.genotypes.sources import workers
+from coalscope.genotypes.quality.excerpts import Excerpt
+from coalscope.genotypes.sources import own_map, workers
 from coalscope.ld.data import block_sums
 from coalscope.ld.data.block_sums import BlockSums
+from coalscope.ld.data.cost import Cost
 from coalscope.ld.data.layout import Layout
 from coalscope.ld.data.statsfile import INBRED, Stats
 from coalscope.ld.data.tasks import SumPairs
@@ -44,6 +46,7 @@ def stats(
     region: str | None = None,
     keep: TableSource | None = None,
     mask: TableSource | None = None,
+    screen: bool = True,
     part: str | tuple[int, int] | None = None,
     checkpoints: FilePath | None = None,
     jobs: int | None = None,
@@ -51,10 +54,12 @@ def stats(
 ) -> Stats:
     """Sum the unbiased statistics over the pairs of sites in each bin of genetic distance.
 
-    `genotypes` is a VCF, a BCF or a tree sequence, or a list of them; a tree sequence needs no
-    `samples`. Distances come from a genetic `map`, or from a uniform `rate` per base and
-    generation. `bins` are edges in Morgans. `region` is CHROM or CHROM:FROM-TO, 1-based and
-    inclusive; `keep` and `mask` are BED files.
+    `genotypes` is a file of genotypes in any format, a tree sequence, or a list of them. `samples`
+    names those to use, with their populations; without it, all are one population, unless the
+    source records its own. Distances come from a genetic `map`, from a uniform `rate` per base and
+    generation, or else from a PLINK file's own map. `bins` are edges in Morgans. `region` is CHROM
+    or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files. The quality check
+    leaves out samples, sites and calls that would mislead, unless `screen` is False.
 
     `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
@@ -62,21 +67,20 @@ def stats(
     """
     maps, edges = each_once(map), basis.checked_edges(bins)
     data = _checked(Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask)))
-    _check_sample_sizes(data.members, phased)
-    if (distances := genetic_map(maps, rate)) is None:
+    _check_sample_sizes(data, phased)
+    if (distances := genetic_map(maps, rate) or own_map(data.sources)) is None:
         raise InputError("give genetic distances with either --map or --rate.")
-    look = calls.look(data, wants_inbreeding=phased)
-    if phased and look.is_inbred:
-        log.warning(f"The {INBRED}: using genotypes.")
-        _check_sample_sizes(data.members, phased := False)
+    data, excerpt = replace(data, genetic_map=distances).screened(screen, phase_sets=phased)
+    assert excerpt is not None
+    phased = phased and _phase_holds(data, excerpt)
+    _check_sample_sizes(data, phased)
     options = {"rate": rate, "region": region, "bins": edges, "phased": phased}
     run = data.run("ld.stats", options, part, checkpoints, maps)
     layout = Layout(tuple(len(x) for x in data.members.values()), edges, phased)
-    task = SumPairs(data, layout, distances, data.plan(run.count))
     with workers(data.sources, jobs, scheduler):
-        sums = run.map(task, run.share(task.tasks()), BlockSums, "Summing pairs of sites")
+        sums = _summed(data, layout, distances, Cost.of(data, excerpt, layout, distances), run)
     found = Stats(
-        **structs.asdict(structs.replace(block_sums.add([task.nothing(), *sums]), part=run.part)),
+        **structs.asdict(data.recorded(sums, run)),
         samples=data.members,
         phased=phased,
         haploid=[],
@@ -84,11 +88,35 @@ def stats(
         bins=edges,
         fine_bins=layout.fine_edges,
         block_width=layout.block_width,
-        matches=look.matches,
-        frequency_filtered=find_filter(data.sources[0]) is not None,
+        matches=calls.matches_in(excerpt, layout.people),
+        frequency_filtered=data.screening.frequency_filter is not None,
         provenance=run.record(),
     )
     return found.with_ploidy() if run.part else found.finished()
+
+
+def _summed(
+    data: Dataset, layout: Layout, distances: GeneticMap, cost: Cost, run: parts.Run
+) -> BlockSums:
+    plan = data.plan(run.count, cost.tasks)
+    job, label = (
+        SumPairs(data.holding_only(plan), layout, distances, plan),
+        "Summing pairs of sites",
+    )
+    threads = cost.suits_threads(parallel.capacity())
+    tasks = run.share(job.tasks())
+    found = run.map(job, tasks, BlockSums, label, add=block_sums.add, threads=threads)
+    return found[0] if found else job.nothing()
+
+
+def _phase_holds(data: Dataset, excerpt: Excerpt) -> bool:
+    if calls.has_phase_breaks(excerpt):
+        log.warning("Phase holds only within each phase set (PS): using genotypes.")
+    elif any(x.inbreeding or x.structure for x in data.screening.populations.values()):
+        log.warning(f"The {INBRED}: using genotypes.")
+    else:
+        return True
+    return False
 
 
 def _checked(data: Dataset) -> Dataset:
@@ -98,14 +126,20 @@ def _checked(data: Dataset) -> Dataset:
     if len(data.members) > basis.MOST_POPULATIONS:
         cause = f"there are {len(data.members)} populations; the limit is {basis.MOST_POPULATIONS}."
         raise InputError(cause, f"Choose among {listing(data.members)} with --populations.")
-    return replace(data, has_table=True)  # every source must have the same samples
+    return replace(data, is_fixed=True)  # every source must have the same samples
 
 
-def _check_sample_sizes(members: dict[str, list[str]], phased: bool) -> None:
+def _check_sample_sizes(data: Dataset, phased: bool) -> None:
+    members, after = (
+        data.members,
+        " after the quality check" * bool(data.screening.samples_left_out),
+    )
     usable = [name for name, found in members.items() if len(found) >= (2 if phased else 4)]
     for name, found in members.items():
         if name not in usable:
-            cause = f"population {name} has {counted(len(found), 'sample')}, and the estimators"
+            cause = (
+                f"population {name} has {counted(len(found), 'sample')}{after}, and the estimators"
+            )
             remedy = f"Leave it out with --populations {shlex.quote(','.join(usable))}."
             raise InputError(f"{cause} need 4, or 2 diploids with --phased.", remedy * bool(usable))
         check_range(f"the number of samples in population {name}", len(found), 2, MOST_SAMPLES)

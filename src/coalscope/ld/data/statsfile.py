@@ -1,7 +1,6 @@
 """The stats file of `ld`: sums for each block, and how files of them are merged."""
 
 import itertools as it
-import logging
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -14,16 +13,15 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
-from coalscope.genotypes import counts
-from coalscope.genotypes.quality import kinship
+from coalscope.genotypes import accounts, counts
+from coalscope.genotypes.callable_bases import ALL
 from coalscope.ld import plots
 from coalscope.ld.data import block_sums, checks
 from coalscope.ld.data.block_sums import BlockSums
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Drawable, Figure
 
-log = logging.getLogger(__name__)
-
+_SLIGHT_INBREEDING = 0.05  # less may escape the quality check's excerpt, and biases little
 INBRED = "samples are inbred, so their haplotypes are not independent"
 
 
@@ -38,7 +36,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     rate: float | None  # per base, where it stood in for a map
     bins: np.ndarray  # edges, in Morgans
     fine_bins: np.ndarray
-    block_width: float  # in Morgans
+    block_width: float  # in Morgans, before any `doublings`
     matches: np.ndarray  # [population, 2]: see `calls.matches`
     frequency_filtered: bool
     provenance: Provenance
@@ -48,10 +46,19 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     def populations(self) -> list[str]:
         return list(self.samples)
 
+    @property
+    def callable_length(self) -> float | None:
+        """The bases at which a site would have been used, if the input showed them."""
+        chromosomes = {span.chromosome for span in self.covered}
+        return self.callable_bases.length(ALL, chromosomes, int(self.sites.sum()))
+
     def inbreeding(self) -> list[tuple[float, FloatArray]]:
-        """Each population's F, and what each block adds to its error."""
+        """Each population's F, and what each block adds to its error. Haplotypes have none."""
+        return [(0.0, 0 * x) if self.phased else (f, x) for f, x in self._lack_of_heterozygotes()]
+
+    def _lack_of_heterozygotes(self) -> list[tuple[float, FloatArray]]:
         a, b = counts.pairs_of(len(self.samples))
-        between = self.between_people.T[a == b] * ~np.c_[self.haploid]  # haploids have no F
+        between = self.between_people.T[a == b] * ~np.c_[self.haploid]
         return list(map(counts.inbreeding, self.within_people.T, between))
 
     def f_statistics(self) -> dict[str, tuple[float, float | None]]:
@@ -80,7 +87,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     def settings(self) -> dict[str, Any]:
         return {
             "populations": self.populations,
-            "samples": [sorted(members) for members in self.samples.values()],
+            "samples": sorted(it.chain(*self.samples.values(), self.samples_left_out)),
             "bins": self.bins,
             "units (haplotypes with --phased, else genotypes)": self.phased,
             "genetic distances (--map or --rate)": self.rate,
@@ -91,21 +98,24 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
 
     @classmethod
     def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        accounts.check_same_samples(runs)
         if any(run.haploid != runs[0].haploid for run in runs) and not runs[0].phased:
             raise InputError("some of these files have haploid calls where others have diploid.")
         merged = replace(
             runs[0],
-            **asdict(block_sums.pooled(block_sums.add(runs))),
+            **asdict(block_sums.add(runs)),
             matches=sum(run.matches for run in runs),
             frequency_filtered=any(run.frequency_filtered for run in runs),
             covered=[span for run in runs for span in run.spans()],
             provenance=record,
         )
+        accounts.report(merged.screening)
         return merged._vetted()
 
     @classmethod
     def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
-        return replace(parts[0], **asdict(block_sums.add(parts)), provenance=record).finished()
+        total = block_sums.add([*map(block_sums.upgraded, parts)])
+        return replace(parts[0], **asdict(total), provenance=record).finished()
 
     def with_ploidy(self) -> Self:
         """A population is haploid if most of its calls are."""
@@ -120,19 +130,12 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         if not self.phased:
             checks.check_ploidy(notes, self.populations)
         checks.check_sites(self, notes, has_region=bool(self.provenance.options.get("region")))
-        whole, spans = block_sums.finished(self.with_ploidy(), notes)
+        whole, spans = block_sums.finished(self.with_ploidy(), notes.extents)
         return replace(whole, covered=spans)._vetted()
 
-    def kin_warnings(self) -> list[str]:
-        return kinship.warnings(self.samples, self.kinship, len(self.blocks))
-
     def _vetted(self) -> Self:
-        for warning in self.kin_warnings():
-            log.warning(warning)
-        if self.phased and any(f for f, _ in self.inbreeding()):
+        if self.phased and any(f > _SLIGHT_INBREEDING for f, _ in self._lack_of_heterozygotes()):
             raise InputError(f"the {INBRED}.", "Run `ld stats` again without --phased.")
-        if self.frequency_filtered:
-            log.warning("Rare alleles are missing, as after a frequency filter. A fit needs them.")
         return self
 
     def summary(self) -> dict[str, Any]:
@@ -155,7 +158,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             "bins": self.bins.tolist(),
             "blocks": len(self.blocks),
             "sites": int(self.sites.sum()),
-            "dropped": self.dropped,
+            "callable_length": self.callable_length,
+            **self._accounts_summary(),
             "pairs": self.pairs.sum(axis=0).tolist(),
             "sums": {name: x.tolist() for name, x in sums.items()},
             "normalised": {name: x.tolist() for name, x in normalised.items()},
@@ -205,7 +209,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         sections = [
             f"{self.describe()}; {'phased' if self.phased else 'unphased'}",
             aligned([("index", "population", "samples", "inbreeding"), *populations]),
-            aligned([("records left out", ""), *self.dropped.items()]) if self.dropped else "",
+            f"Callable length: {length:,.0f} bases" if (length := self.callable_length) else "",
+            *self._accounts_text(),
             f"Normalised by pi2_0_0_0_0{caveat}:\n{aligned(by_bin)}",
             aligned([("", "sum over sites", "over H_0_0", "standard error of the sum"), *by_site]),
         ]

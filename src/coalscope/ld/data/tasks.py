@@ -1,28 +1,27 @@
 """The tasks of `ld stats`: each reads one partition of the genotypes, and sums it by block."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.maps import GeneticMap
 from coalscope.genotypes.counts import Counts
-from coalscope.genotypes.dataset import Dataset
+from coalscope.genotypes.dataset import Dataset, Reading
 from coalscope.genotypes.partitions import Partition
-from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.streams import bundled
 from coalscope.ld.data.block_sums import BlockSums, Unfinished
 from coalscope.ld.data.checks import FLAT, MIXED_PLOIDY, UNMAPPED
 from coalscope.ld.data.chromosome_spans import Extent
 from coalscope.ld.data.layout import Layout, Placed
 
+_SITES, _BATCHES = 3000, 4  # summed at a time, if that is no more than so many of the reader's
 _PARTNER_BATCH = 128  # sites read at a time beyond a partition's end
 _SLACK = 1e-14  # under a uniform rate many pairs lie exactly on an edge: rounding must not decide
 
@@ -46,13 +45,13 @@ class SumPairs:
 
     def __call__(self, task: Task) -> BlockSums:
         walk = _Walk(self)
-        walk.add_sites(self.partitions[task.number])
+        accounts = walk.add_sites(self.partitions[task.number])
         walk.add_partners(self.partitions[task.number + 1 :])
-        return walk.result()
+        return walk.result(accounts)
 
     def nothing(self) -> BlockSums:
         """The sums over no sites."""
-        return _Walk(self).result()
+        return _Walk(self).result(self.data.nothing_read())
 
 
 class _Chosen(NamedTuple):
@@ -83,46 +82,39 @@ class _Walk:
         from coalscope.ld.data.scanner import Scanner
 
         self._data, self._layout, self._map = job.data, job.layout, job.genetic_map
-        self._scanner, self._dropped = Scanner(job.layout), Counter[str]()
+        self._names: list[str] = []
+        self._scanner = Scanner(job.layout, self._names)
         self._calls = np.zeros((len(job.layout.people), 2), np.int64)
         self._ploidies = np.full(len(job.layout.people), 1 if job.layout.phased else 2)
-        self._kinship = kinship.no_sums(job.data.members)
         self._mapped, self._masked = set[str](), set[str]()
         self._extents: list[Extent] = []  # of the stretches that the scanner has been given
         self._is_open = False  # whether the last of those may go on
         self._place: tuple[str, float] = ("", 0)  # of the last site read, chosen or not
 
-    def result(self) -> BlockSums:
-        blocks, arrays = self._scanner.finish()
-        counts, unnamed = Counter(stretch for stretch, _ in blocks), self._map.unnamed
+    def result(self, accounts: dict[str, Any]) -> BlockSums:
+        self._scanner.finish()
         notes = Unfinished(
-            stretches=list(zip(self._extents, counts.values())),
+            extents=self._extents,
             calls=self._calls.tolist(),
             mapped=sorted(self._mapped),
             masked=sorted(self._masked) if self._data.choice.mask else None,
-            map_is_for_one=unnamed is not None and not unnamed.is_uniform,
+            map_is_for_one=self._map.unnamed is not None and not self._map.unnamed.is_uniform,
             map_names=list(self._map.named),
         )
-        return BlockSums(
-            blocks=[(self._extents[stretch].key, i) for stretch, i in blocks],
-            **arrays,
-            dropped=dict(+self._dropped),
-            kinship=self._kinship,
-            unfinished=notes,
-        )
+        return BlockSums(**self._scanner.table.fields(), **accounts, unfinished=notes)
 
-    def add_sites(self, partition: Partition) -> None:
-        reader, columns = self._open(partition)
-        own = self._own(reader, partition.number)
-        for batches in bundled(own, reader.batch_size // 2, lambda x: len(x.r)):
+    def add_sites(self, partition: Partition) -> dict[str, Any]:
+        """Gives the accounts of what was read."""
+        reading = self._data.read(partition)
+        own, size = self._own(reading, partition.number), reading.reader.batch_size
+        for batches in bundled(
+            own, min(_BATCHES * size, max(size // 2, _SITES)), lambda x: len(x.r)
+        ):
             sites = _placed(batches)
-            counts = Counts(sites.alleles, columns)
-            self._check_calls(batches, counts, reader.name)
+            counts = Counts(sites.alleles, reading.columns)
+            self._check_calls(batches, counts, reading.reader.name)
             self._scanner.add(sites, counts, self._ploidies)
-            self._kinship += kinship.sums(
-                self._data.members, columns, sites.positions, sites.alleles
-            )
-        self._dropped += reader.dropped
+        return reading.accounts()
 
     def add_partners(self, later: Sequence[Partition]) -> None:
         """Read on past the task's end, for as long as sites can pair with its own."""
@@ -130,33 +122,31 @@ class _Walk:
             return
         region, stretch = self._data.choice.region, len(self._extents) - 1
         own = self._map.of(self._place[0], is_first=True)
-        for reader, columns in (self._open(replace(x, region=None)) for x in later):
-            reader.batch_size = min(reader.batch_size, _PARTNER_BATCH)
-            for sites in reader:
+        for reading in (self._data.read(replace(x, region=None), _PARTNER_BATCH) for x in later):
+            for sites in reading:
                 if not self._follows(sites):
                     return
                 at, last = sites.positions, sites.positions[-1:]
                 inside = sites.where(region.holds(sites.chromosome, at)) if region else sites
-                if len((chosen := self._chosen(inside, Counter())).r):
+                if len((chosen := self._chosen(inside, reading)).r):
                     placed = _placed([chosen._replace(stretch=stretch)])
-                    counts = Counts(placed.alleles, columns)
-                    self._scanner.add_partners(placed, counts)
+                    self._scanner.add_partners(placed, Counts(placed.alleles, reading.columns))
                 is_past = region is not None and last[0] > region.last
                 if is_past or not self._scanner.reaches(own.morgans(last)[0]):
                     return
 
-    def _open(self, partition: Partition) -> tuple[SiteReader, list[IntArray]]:
-        """A reader, and each population's samples in its batches."""
-        reader = self._data.open(partition)
-        return reader, np.split(reader.columns, np.cumsum(self._layout.people)[:-1])
-
-    def _own(self, reader: SiteReader, source: int) -> Iterator[_Chosen]:
+    def _own(self, reading: Reading, source: int) -> Iterator[_Chosen]:
         """The sites to sum, once their stretch is noted."""
-        for sites in reader:
+        for sites in reading:
             self._is_open &= self._follows(sites)
-            if len((chosen := self._chosen(sites, self._dropped)).r):
-                extent = Extent.of(reader.name, source, chosen.sites)
-                self._extents.append(self._extents.pop() + extent if self._is_open else extent)
+            if len((chosen := self._chosen(sites, reading)).r):
+                block = math.floor(chosen.r[0] / self._layout.block_width)
+                extent = Extent.of(reading.reader.name, source, chosen.sites, block)
+                if self._is_open:
+                    self._extents[-1] += extent
+                else:
+                    self._extents.append(extent)
+                    self._names.append(extent.name)
                 self._is_open = True
                 yield chosen._replace(stretch=len(self._extents) - 1)
 
@@ -166,11 +156,11 @@ class _Walk:
         self._place = key, sites.positions[-1]
         return key == before and bool(sites.positions[0] > last)
 
-    def _chosen(self, sites: Sites, dropped: Counter[str]) -> _Chosen:
+    def _chosen(self, sites: Sites, reading: Reading) -> _Chosen:
         choice, key = self._data.choice, chromosome_key(sites.chromosome)
         if choice.mask and key in choice.mask.bounds:
             self._masked.add(key)
-        sites = choice.among(sites, dropped)
+        sites, dropped = reading.chosen(sites), reading.dropped
         if not len(sites.positions):  # a chromosome that is left out needs no map
             return _Chosen(sites, np.empty(0), 0)
         self._mapped.add(key)

@@ -101,10 +101,11 @@ def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:
     if calls != "auto":
         return calls == "pseudo-haploid"
     found = is_pseudo_haploid(stats.matches[population])
-    if found is None and not stats.haploid[population]:
+    if found is None:
+        lines = ("haploids", "haploid") if stats.haploid[population] else ("inbred lines", "inbred")
         raise InputError(
             f"{stats.populations[population]} has no heterozygous calls, and too few close sites "
-            "to show whether they are inbred lines or random reads.",
-            "Give --calls inbred or --calls pseudo-haploid.",
+            f"to show whether they are {lines[0]} or random reads.",
+            f"Give --calls {lines[1]} or --calls pseudo-haploid.",
         )
-    return bool(found)
+    return found

@@ -22,7 +22,7 @@ from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import spectrum_file
 from coalscope.ld.fitting.likelihood import MomentsProblem
 from coalscope.ld.fitting.observations import COVARIANCES, Observations, Request
-from coalscope.ld.fitting.posing import Posed, Study
+from coalscope.ld.fitting.posing import Posed, Study, loaded
 from coalscope.ld.results import Design, Entries, Result
 
 _SLIGHT_INBREEDING = 0.1  # calling errors and some structure give as much in many samples
@@ -55,12 +55,16 @@ def fit(
     `sampled` gives it a deme, or a deme and a time.
 
     `with_sfs` fits the joint spectrum too, and `sfs_file` one from elsewhere. `mutation_rate` and
-    `callable_length` add absolute heterozygosity, which lets `fit_rate` fit recombination.
+    `callable_length` (by default the stats' own) add absolute heterozygosity, which lets
+    `fit_rate` fit recombination.
     `scaled` adds the estimates in moments' units.
     """
     call = provenance.Call.of(
         "ld.fit", locals(), by_name=["stats", "model", "parameters", "sfs_file"]
     )
+    source = loaded(stats)
+    if mutation_rate is not None and callable_length is None and isinstance(source, Stats):
+        callable_length = source.callable_length
     request = Request(
         statistics=None if statistics is None else name_list(statistics),
         normalise_by=normalise_by,
@@ -73,10 +77,12 @@ def fit(
     settings = Settings(**options)
     if sfs_file is not None and "replicates" not in options:
         settings = replace(settings, replicates=spectrum_file.REGIONS)
-    study = Study.of(stats, request, settings, sampled or {}, sfs_file, fit_rate)
+    study = Study.of(source, request, settings, sampled or {}, sfs_file, fit_rate)
     posed = study.pose_with_spectrum(study.model(model, parameters))
     inputs = [stats, None if models.built_in_name(model) else file_of(model), parameters, sfs_file]
-    record = call.record(inputs, settings.seed, statistics=request.statistics)
+    record = call.record(
+        inputs, settings.seed, statistics=request.statistics, callable_length=callable_length
+    )
     return _solve(study, posed, scaled, record)
 
 
@@ -85,7 +91,8 @@ def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> floa
         return None
     if rate is None or length is None:
         raise InputError(
-            "absolute heterozygosity needs both --mutation-rate and --callable-length."
+            "absolute heterozygosity needs both --mutation-rate and --callable-length.",
+            "The stats hold that length if they came from an all-sites VCF, a gVCF or --keep.",
         )
     check_range("--mutation-rate, which is per base and generation,", rate, 1e-15, 1e-3)
     check_positive("--callable-length", length)
@@ -97,7 +104,7 @@ def _solve(study: Study, posed: Posed, scaled: bool, record: Provenance) -> Resu
     data, model, stats = two_locus.data, two_locus.predict.model, study.stats
     optimum = settings.optimise(problem, space)
     warnings = _selfing_warnings(two_locus) if study.request.calls == "auto" else []
-    warnings += stats.kin_warnings() if stats else []
+    warnings += stats.warnings if stats else []
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
     derived: Any = partial(_scaled, posed) if scaled else lambda _: []
     found = conclude(problem, space, optimum, settings, warnings=warnings, derived=derived)

@@ -38,6 +38,12 @@ class Posed(NamedTuple):
     two_locus: MomentsProblem  # the problem, without any spectrum from elsewhere
 
 
+def loaded(source: Any) -> Any:
+    """A stats file is opened. Anything else is `Stats` already, or is moments' own."""
+    is_file = not isinstance(source, Stats | Mapping) and storage.kind_of(source)
+    return Stats.load(source) if is_file else source
+
+
 @dataclass(frozen=True)
 class Study:
     """The data and the user's choices, from which any model becomes a problem."""
@@ -60,8 +66,6 @@ class Study:
         sfs_file: Any,
         fit_rate: bool,
     ) -> Self:
-        if not isinstance(source, Stats | Mapping) and storage.kind_of(source):
-            source = Stats.load(source)
         stats = source if isinstance(source, Stats) else None
         data = corrections.observe(stats, request) if stats else moments_files.read(source, request)
         for remark in data.remarks:

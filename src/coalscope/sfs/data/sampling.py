@@ -8,7 +8,7 @@ from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.genome import projection
 from coalscope.genome.spectrum_files import LARGEST_SAMPLE
 from coalscope.genotypes.counts import inbreeding
-from coalscope.genotypes.quality.frequency_filters import Filter
+from coalscope.genotypes.quality.findings import FrequencyFilter
 
 
 def rare_alleles(none: FloatArray, one: FloatArray, two: FloatArray) -> FloatArray:
@@ -71,7 +71,7 @@ def had_all_been_called(kept: FloatArray, called: IntArray, sites: IntArray) -> 
     return float(factor * kept.sum())
 
 
-def spoiled_classes(cut: Filter | None, size: int, calls: str) -> BoolArray:
+def spoiled_classes(cut: FrequencyFilter | None, size: int, calls: str) -> BoolArray:
     """The classes 1..size-1 that have lost over 1% of their sites to a frequency filter.
 
     Under a neutral spectrum, class i loses the chance that the commonest allele removed has i

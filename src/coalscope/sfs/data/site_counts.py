@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.parts import Mergeable, all_dropped
+from coalscope.genotypes import accounts
 
 CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
 MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
@@ -72,7 +72,7 @@ class Tables(msgspec.Struct, frozen=True, kw_only=True):
         return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes())]
 
 
-class Tallies(Mergeable, frozen=True, kw_only=True):
+class Tallies(accounts.Accounts, frozen=True, kw_only=True):
     loci: list[str]
     stretches: np.ndarray  # [stretch, (locus, source, first position, last position)]
     keys: np.ndarray  # see `Kinds`; only sites that vary within the population
@@ -83,8 +83,6 @@ class Tallies(Mergeable, frozen=True, kw_only=True):
     rare: np.ndarray  # [population, 4]: see `sampling.rare_alleles`
     cells: np.ndarray  # those of the joint and two-site spectra that hold anything: see `Tables`
     in_cells: np.ndarray
-    dropped: dict[str, int]  # records, by reason
-    kinship: np.ndarray
 
 
 def locus_rows(names: Sequence[str], among: dict[str, int]) -> IntArray:
@@ -124,8 +122,7 @@ def add(many: Sequence[Tallies]) -> Tallies:
         rare=np.sum([x.rare for x in many], axis=0),
         cells=cells,
         in_cells=in_cells,
-        dropped=all_dropped(x.dropped for x in many),
-        kinship=np.sum([x.kinship for x in many], axis=0),
+        **accounts.add(many),
     )
 
 

@@ -1,13 +1,12 @@
 """`sfs stats`: from genotypes or alignments to frequency spectra, locus by locus."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from coalscope.core import parts
+from coalscope.core import parts, provenance
 from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_range, choose, listing
 from coalscope.core.storage import FilePath
@@ -16,19 +15,16 @@ from coalscope.core.text import name_list
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.spectrum_files import LARGEST_SAMPLE
 from coalscope.genotypes.dataset import EVERYONE, Dataset
-from coalscope.genotypes.partitions import Partition
-from coalscope.genotypes.quality.frequency_filters import find_filter
 from coalscope.genotypes.sources import workers
 from coalscope.sfs.data import site_counts
 from coalscope.sfs.data.site_counts import Tables, Tallies
 from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.data.tasks import CountSites
 
-log = logging.getLogger(__name__)
-
 MOST_CELLS = 10_000_000  # in the joint and two-site spectra together
 LONGEST_PAIR = 1_000_000  # bases
 _MOST_TASKS = 256
+_MOST_TRIED = 200  # sources that show a good sample size, where the quality check read none
 
 
 class _Asked(NamedTuple):
@@ -56,6 +52,7 @@ def stats(
     region: str | None = None,
     keep: TableSource | None = None,
     mask: TableSource | None = None,
+    screen: bool = True,
     part: str | tuple[int, int] | None = None,
     checkpoints: FilePath | None = None,
     jobs: int | None = None,
@@ -63,13 +60,14 @@ def stats(
 ) -> Stats:
     """Count each population's frequency spectrum at each locus.
 
-    `genotypes` is a VCF, a BCF, a FASTA alignment or a tree sequence, or a list of them. A locus is
-    a chromosome of a VCF, or a whole file of the other kinds. Ancestral alleles come from the
+    `genotypes` is a file of genotypes, a FASTA alignment, a tree sequence, or a list of them. A
+    locus is a chromosome, or a whole alignment or tree sequence. Ancestral alleles come from the
     `outgroup` (samples, or a population), else from the source; without them spectra are folded.
     `sample_size` is in genomes, one for all populations or one for each; by default it keeps most
     sites. `calls` is "outbred", "inbred" or "haploid", and is recognised by default. `joint` adds
     the joint spectrum, and `pair_distance` the two-site spectrum of sites so many bases apart.
-    `region` is CHROM or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files.
+    `region` is CHROM or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files. The
+    quality check leaves out samples, sites and calls that would mislead, unless `screen` is False.
 
     `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
@@ -78,6 +76,7 @@ def stats(
     sites = region, keep, mask
     data = Dataset.of(genotypes, samples, name_list(populations), sites, name_list(outgroup))
     _check_samples(data)
+    data, _ = data.screened(screen)
     asked = _Asked(
         None if sample_size is None else _sizes(sample_size, data),
         None if calls in (None, "auto") else choose("calls", str(calls), site_counts.CALLS),
@@ -88,25 +87,37 @@ def stats(
     options = asked._asdict() | {"outgroup": data.outgroup, "region": region}
     run = data.run("sfs.stats", options, part, checkpoints)
     with workers(data.sources, jobs, scheduler):
-        found = _counted(data, asked, run, _likely_tables(data, asked, run))
-        return found if run.part else _finished(found, data, asked, run)
+        tables = _tables(data, asked)
+        counts = _counted(data, asked, run, tables)
+    found = _as_stats(data.recorded(counts, run), data, asked, run.record(), tables)
+    if run.part:
+        return found
+    names = [*found.loci, *(x.chromosome for x in data.sources if x.chromosome)]
+    data.choice.check_mask({*map(chromosome_key, names)})
+    return found.reviewed()
 
 
-def _counted(data: Dataset, asked: _Asked, run: parts.Run, tables: Tables | None) -> Stats:
-    if asked.pair_distance:  # a cut would part some pairs
-        every = [Partition(x, i, data.choice.region) for i, x in enumerate(data.sources)]
-    else:
-        every = data.plan(run.count)
-    mine = run.share(every)
+def _counted(data: Dataset, asked: _Asked, run: parts.Run, tables: Tables | None) -> Tallies:
+    # A cut would part some pairs of sites.
+    mine = run.share(data.whole_sources() if asked.pair_distance else data.plan(run.count))
     step = -(-len(mine) // _MOST_TASKS) or 1
     tasks = [mine[i : i + step] for i in range(0, len(mine), step)] or [[]]
-    count, label = CountSites(data, asked.calls, tables), "Reading genotypes"
-    label += f" for {listing(tables.sizes)} genomes" if tables else ""
-    [total] = run.map(count, tasks, Tallies, label, add=site_counts.add)
-    cut = find_filter(data.sources[0])
+    count = CountSites(data.holding_only(mine), asked.calls, tables)
+    add = site_counts.add if tables else None  # only tables are too large to hold until the end
+    return site_counts.add(run.map(count, tasks, Tallies, "Reading genotypes", add=add))
+
+
+def _as_stats(
+    counts: Tallies,
+    data: Dataset,
+    asked: _Asked,
+    record: provenance.Provenance,
+    tables: Tables | None,
+) -> Stats:
+    cut = data.screening.frequency_filter
     return Stats(
-        **asdict(replace(total, part=run.part)),
-        samples={EVERYONE: []} if data.is_alignment and not data.has_table else data.members,
+        **asdict(counts),
+        samples={EVERYONE: []} if data.is_alignment and not data.is_fixed else data.members,
         outgroup=data.outgroup or [],
         is_alignment=data.is_alignment,
         asked_sizes=asked.sample_size,
@@ -114,35 +125,33 @@ def _counted(data: Dataset, asked: _Asked, run: parts.Run, tables: Tables | None
         asked_folded=asked.folded,
         tables=tables,
         filter=cut if cut and cut.has_floor else None,
-        provenance=run.record(),
+        provenance=record,
     )
 
 
-def _likely_tables(data: Dataset, asked: _Asked, run: parts.Run) -> Tables | None:
-    """The joint and two-site spectra of complete calls."""
+def _tables(data: Dataset, asked: _Asked) -> Tables | None:
+    """The joint and two-site spectra, at the sample sizes that suit the quality check's excerpt."""
     if not asked.joint and asked.pair_distance is None:
         return None
-    if run.part and not asked.sample_size:
-        cause = "with --part, a joint or two-site spectrum needs --sample-size."
-        raise InputError(cause, "A run on a small --region shows a good one.")
-    likely = asked.calls or ("haploid" if data.is_alignment else "outbred")
-    full = [len(x) * (2 if likely == "outbred" else 1) for x in data.members.values()]
-    return _tables(asked, asked.sample_size or full, [likely] * len(full))
-
-
-def _finished(found: Stats, data: Dataset, asked: _Asked, run: parts.Run) -> Stats:
-    names = [*found.loci, *(x.chromosome for x in data.sources if x.chromosome)]
-    data.choice.check_mask({*map(chromosome_key, names)})
-    plain = replace(found, tables=None).reviewed()
-    if found.tables is None:
-        return found
-    best = _tables(
-        asked, [*map(plain.sample_size, data.members)], [*map(plain.calls, data.members)]
+    if asked.pair_distance is not None:
+        check_range("--pair-distance", asked.pair_distance, 1, LONGEST_PAIR)
+    tried = [x.partition for x in data.held.values()]
+    tried = tried or data.whole_sources()[:: len(data.sources) // _MOST_TRIED + 1]
+    counts = replace(CountSites(data, asked.calls, None)(tried), screening=data.screening)
+    trial = _as_stats(counts, data, asked, provenance.record("sfs.stats", [], {}), None)
+    tables = Tables(
+        sizes=[max(trial.sample_size(name), 2) for name in data.members],
+        calls=[*map(trial.calls, data.members)],
+        joint=asked.joint,
+        pair_distance=asked.pair_distance,
     )
-    if best == found.tables:
-        return found
-    log.info("Reading again, to count the joint or two-site spectrum at this sample size.")
-    return _counted(data, asked, run, best)
+    if tables.cells // 2 > MOST_CELLS:
+        raise InputError(
+            f"joint and two-site spectra of {listing(tables.sizes)} genomes pass the limit of "
+            f"{MOST_CELLS:,} cells.",
+            "Give a smaller --sample-size, or fewer --populations.",
+        )
+    return tables
 
 
 def _check_samples(data: Dataset) -> None:
@@ -150,7 +159,7 @@ def _check_samples(data: Dataset) -> None:
     if not data.is_alignment:
         return
     # A sample may be absent from some loci, but not from all.
-    absent = [*(data.samples if data.has_table else ()), *(data.outgroup or ())]
+    absent = [*(data.samples if data.is_fixed else ()), *(data.outgroup or ())]
     for source in data.sources:
         if not (absent := absent and [x for x in absent if x not in source.samples]):
             return
@@ -168,21 +177,7 @@ def _sizes(asked: int | Sequence[int], data: Dataset) -> list[int]:
     sizes *= len(members) // len(sizes)
     for n, (name, found) in zip(sizes, members.items()):
         check_range("--sample-size", n, 2, LARGEST_SAMPLE)
-        if (data.has_table or not data.is_alignment) and n > 2 * len(found):
+        if (data.is_fixed or not data.is_alignment) and n > 2 * len(found):
             cause = f"population {name} has {len(found):,} samples, too few for {n:,} genomes."
             raise InputError(cause, f"Give --sample-size {2 * len(found)} or less for it.")
     return sizes
-
-
-def _tables(asked: _Asked, sizes: list[int], calls: list[str]) -> Tables:
-    sizes = [max(n, 2) for n in sizes]
-    tables = Tables(sizes=sizes, calls=calls, joint=asked.joint, pair_distance=asked.pair_distance)
-    if tables.pair_distance is not None:
-        check_range("--pair-distance", tables.pair_distance, 1, LONGEST_PAIR)
-    if tables.cells // 2 > MOST_CELLS:
-        raise InputError(
-            f"joint and two-site spectra of {listing(tables.sizes)} genomes pass the limit of "
-            f"{MOST_CELLS:,} cells.",
-            "Give a smaller --sample-size, or fewer --populations.",
-        )
-    return tables

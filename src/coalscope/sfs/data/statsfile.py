@@ -1,5 +1,6 @@
 """The stats file of `sfs`: the spectra that its tallies give, and how files of them are merged."""
 
+import itertools as it
 import logging
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -16,8 +17,8 @@ from coalscope.core.storage import FilePath
 from coalscope.core.text import aligned, counted
 from coalscope.genome import projection, spectrum_files
 from coalscope.genome.spectrum import Spectrum, fold
-from coalscope.genotypes.quality import kinship
-from coalscope.genotypes.quality.frequency_filters import Filter
+from coalscope.genotypes import accounts
+from coalscope.genotypes.quality.findings import FrequencyFilter
 from coalscope.genotypes.streams import out_of_order
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import CALLS, Kinds, Tables, Tallies
@@ -25,7 +26,6 @@ from coalscope.sfs.data.site_counts import CALLS, Kinds, Tables, Tallies
 log = logging.getLogger(__name__)
 
 _SHOWN_CLASSES = 20
-_BLOCK_BASES = 1_000_000  # of a chromosome, that say as much of kinship as a locus does
 
 
 class Stats(Tallies, Tabular, frozen=True, kw_only=True):
@@ -40,7 +40,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
     asked_calls: str | None
     asked_folded: bool | None
     tables: Tables | None
-    filter: Filter | None
+    filter: FrequencyFilter | None
     provenance: Provenance
 
     @property
@@ -59,13 +59,18 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         return self.tables.calls[a] if self.tables else self._recognised(a)
 
     def _recognised(self, a: int) -> str:
-        return self.asked_calls or sampling.recognise_calls(
-            self.heterozygosity[a],
-            self.rare[a],
-            self.people[a],
-            len(self.loci),
-            is_alignment=self.is_alignment,
-        )
+        if self.asked_calls:
+            return self.asked_calls
+        checked = self.screening.populations.get(self.populations[a]) if self.screening else None
+        if checked and checked.is_only_structured:
+            return "outbred"
+        evidence = self.heterozygosity[a], self.rare[a], self.people[a], len(self.loci)
+        return sampling.recognise_calls(*evidence, is_alignment=self.is_alignment)
+
+    def callable_length(self, population: str | None = None) -> float | None:
+        """The bases at which a population's site would have been seen, if the input showed them."""
+        a, sites = self._index(population), int(self.ancestry.sum())
+        return self.callable_bases.length(a, set(self.loci), sites)
 
     def sample_size(self, population: str | None = None) -> int:
         """In genomes; 0 if no site varies in the population."""
@@ -229,6 +234,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         each = {
             name: spectrum.summary()
             | {"calls": self.calls(name), "too_few_calls": self.too_few_calls(name)}
+            | {"callable_length": self.callable_length(name)}
             for name, spectrum in self._spectra().items()
         }
         facts = {
@@ -240,7 +246,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             "sites": int(self.ancestry.sum()),
             "ancestral_allele": dict(zip(("known", "unknown", "third"), self.ancestry.tolist())),
             "frequency_filtered": self.filter is not None,
-            "dropped": self.dropped,
+            **self._accounts_summary(),
         }
         if self.tables and self.tables.joint and each:
             facts["joint"] = self.joint().data.tolist()
@@ -271,13 +277,19 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             for name, x in found.items()
         ]
         parts += [aligned([header, *rows])] if found else []
-        parts += [aligned([("records left out", ""), *self.dropped.items()])] * bool(self.dropped)
+        lengths = [(name, f"{x:,.0f}") for name in found if (x := self.callable_length(name))]
+        parts += [aligned([("callable bases", ""), *lengths])] * bool(lengths)
+        parts += self._accounts_text()
         parts += [_classes(found, self.folded)] if found else []
         return "\n\n".join(parts)
 
     def settings(self) -> dict[str, Any]:
         return {
-            "samples": (list(self.samples.items()), self.is_alignment),
+            "samples": (
+                self.populations,
+                sorted(it.chain(*self.samples.values(), self.samples_left_out)),
+                self.is_alignment,
+            ),
             "outgroups": self.outgroup,
             "sample sizes": self.tables.sizes if self.tables else self.asked_sizes,
             "options": (self.asked_calls, self.asked_folded, self.tables),
@@ -288,12 +300,14 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
 
     @classmethod
     def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        accounts.check_same_samples(runs)
         apart, sources = [], 0  # so that a gap between two runs stays open
         for run in runs:
             stretches = run.stretches + np.array([0, sources, 0, 0])
             apart.append(msgspec.structs.replace(run, stretches=stretches))
             sources = stretches[:, 1].max() + 1
-        return cls._added(apart, record)
+        accounts.report((merged := cls._added(apart, record)).screening)
+        return merged
 
     @classmethod
     def _added(cls, runs: Sequence[Self], record: Provenance) -> Self:
@@ -306,7 +320,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
     def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
         whole = cls._added(parts, record)
         recognised = [whole._recognised(a) for a in range(len(whole.samples))]
-        if whole.tables and whole.tables.calls != recognised:
+        if whole.tables and not whole.screening and whole.tables.calls != recognised:  # from 0.2.0
             cause = f"the parts were counted as {whole.tables.calls[0]}, but the samples seem"
             remedy = "Run the parts again with --calls."
             raise InputError(f"{cause} {listing(dict.fromkeys(recognised))}.", remedy)
@@ -329,19 +343,9 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         self._remark_on_ancestry()
         for name, spectrum in found.items():
             self._remark_on_sample(name, spectrum.sample_size)
-        for warning in self.kin_warnings():
-            log.warning("%s", warning)
         if self.filter:
-            log.warning(
-                "Alleles rarer than %.2g are missing, as after a frequency filter. The classes "
-                "that lost sites are masked.",
-                self.filter.frequency,
-            )
+            log.info("The classes that lost sites to the frequency filter are masked.")
         return self
-
-    def kin_warnings(self) -> list[str]:
-        blocks = ((self.stretches[:, 3] - self.stretches[:, 2]) // _BLOCK_BASES + 1).sum()
-        return kinship.warnings(self.samples, self.kinship, int(blocks))
 
     def _check_order(self) -> None:
         """No one piece of a file can see that a chromosome comes back."""

@@ -1,7 +1,6 @@
 """The tasks of `sfs stats`: each reads some partitions of the genotypes, and counts their sites."""
 
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,10 +12,11 @@ from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import check_range
 from coalscope.genome import projection
 from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genotypes import accounts
+from coalscope.genotypes.accounts import Accounts
 from coalscope.genotypes.counts import Counts, between_people, within_people
-from coalscope.genotypes.dataset import Dataset
+from coalscope.genotypes.dataset import Dataset, Reading
 from coalscope.genotypes.partitions import Partition
-from coalscope.genotypes.quality import kinship
 from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.source import THIRD, UNKNOWN
 from coalscope.genotypes.streams import bundled
@@ -39,6 +39,10 @@ class _Batch(NamedTuple):
     starts: IntArray  # each population's first person, and then the number of people
 
     @property
+    def people(self) -> list[IntArray]:
+        return np.split(np.arange(self.starts[-1]), self.starts[1:-1])
+
+    @property
     def polarised(self) -> BoolArray:
         return self.ancestral >= 0
 
@@ -53,13 +57,11 @@ class CountSites:
 
     def __call__(self, partitions: Sequence[Partition]) -> Tallies:
         flat, found, waiting = np.zeros(self.tables.cells if self.tables else 0), [], 0
-        rest = self._nothing(Counter[str]())
+        read = [Accounts(**self.data.nothing_read())]
         for partition in partitions:
-            window = _Window()
-            for batch in self._batches(partition, rest):
-                counts = Counts(
-                    batch.alleles, np.split(np.arange(batch.starts[-1]), batch.starts[1:-1])
-                )
+            window, reading = _Window(), self.data.read(partition)
+            for batch in _batches(reading, self.data.loci[partition.number]):
+                counts = Counts(batch.alleles, batch.people)
                 found.append(self._tally(batch, counts, partition.number))
                 if self.tables:
                     _fill(self.tables, flat, batch, counts, window)
@@ -67,31 +69,12 @@ class CountSites:
                 waiting += len(found[-1].keys) + found[-1].heterozygosity.size
                 if waiting > max(len(found[0].keys), 100_000):
                     found, waiting = [site_counts.add(found)], 0
+            read.append(Accounts(**reading.accounts()))
         cells = np.flatnonzero(flat)
-        return site_counts.add([*found, replace(rest, cells=cells, in_cells=flat[cells])])
+        total = site_counts.add([self._nothing(), *found])
+        return replace(total, cells=cells, in_cells=flat[cells], **accounts.add(read))
 
-    def _batches(self, partition: Partition, rest: Any) -> Iterator[_Batch]:
-        reader, members = self.data.open(partition), self.data.members
-        check_range("the number of samples", len(reader.kept), 1, site_counts.MOST_SAMPLES)
-        starts = np.cumsum(
-            [0, *map(len, members.values() if self.data.has_table else [reader.kept])]
-        )
-        # Pairs take runs of people, which must not follow an order that the table may have.
-        people, rng = np.split(np.arange(starts[-1]), starts[1:-1]), np.random.default_rng(0)
-        order = np.concatenate([*map(rng.permutation, people)])
-        is_known = not self.data.is_alignment and (
-            self.data.has_table or reader.kept == self.data.samples
-        )
-        chosen = (self.data.choice.among(sites, reader.dropped) for sites in reader)
-        for many in bundled(chosen, reader.batch_size // 2, lambda sites: len(sites.positions)):
-            batch = _batch(many, self.data.loci[partition.number], reader.columns[order], starts)
-            if is_known:
-                places = np.split(order.argsort(), starts[1:-1])
-                rest.kinship[:] += kinship.sums(members, places, batch.positions, batch.alleles)
-            yield batch
-        rest.dropped.update(reader.dropped)
-
-    def _nothing(self, dropped: dict[str, int]) -> Tallies:
+    def _nothing(self) -> Tallies:
         populations, none = len(self.data.members), np.zeros(0, np.int64)
         return Tallies(
             loci=[],
@@ -104,8 +87,7 @@ class CountSites:
             rare=np.zeros((populations, 4)),
             cells=none,
             in_cells=np.zeros(0),
-            dropped=dropped,
-            kinship=kinship.no_sums({} if self.data.is_alignment else self.data.members),
+            dropped={},
         )
 
     def _tally(self, batch: _Batch, counts: Counts, source: int) -> Tallies:
@@ -126,7 +108,7 @@ class CountSites:
         ends = batch.positions[firsts], batch.positions[np.append(firsts[1:], 0) - 1]
         kinds = batch.polarised, batch.ancestral == UNKNOWN, batch.ancestral == THIRD
         return replace(
-            self._nothing({}),
+            self._nothing(),
             loci=batch.loci,
             stretches=np.column_stack([batch.locus[firsts], np.full(len(firsts), source), *ends]),
             keys=unique,
@@ -136,6 +118,15 @@ class CountSites:
             heterozygosity=np.reshape(by_block, (-1, 2, BLOCKS)).transpose(0, 2, 1),
             rare=sampling.rare_alleles(*counts.diploids),
         )
+
+
+def _batches(reading: Reading, locus: str | None) -> Iterator[_Batch]:
+    check_range("the number of samples", len(reading.reader.kept), 1, site_counts.MOST_SAMPLES)
+    # Pairs take runs of people, which must not follow an order that the table may have.
+    columns = np.concatenate([*map(np.random.default_rng(0).permutation, reading.columns)])
+    starts, size = np.cumsum([0, *map(len, reading.columns)]), reading.reader.batch_size // 2
+    for many in bundled(map(reading.chosen, reading), size, lambda sites: len(sites.positions)):
+        yield _batch(many, locus, columns, starts)
 
 
 def _batch(many: list[Sites], name: str | None, columns: IntArray, starts: IntArray) -> _Batch:

@@ -50,6 +50,7 @@ class Data:
         mask_classes: Sequence[int] | None = None,
     ) -> None:
         self.lump, self.stats_provenance, self.warnings = lump, None, list[str]()
+        self.callable_length: float | None = None
         file = source if isinstance(source, str | PathLike) else None
         if holds_genotypes(source):
             if source_of(source).populations() is None:
@@ -58,7 +59,8 @@ class Data:
         elif file is not None and storage.kind_of(file) == storage.STATS:
             source = Stats.load(file)
         if isinstance(source, Stats):
-            self.stats_provenance, self.warnings = source.provenance, source.kin_warnings()
+            self.stats_provenance, self.warnings = source.provenance, list(source.warnings)
+            self.callable_length = source.callable_length(population)
             source = source.spectrum(population, sample_size=sample_size, folded=folded)
         elif population is not None:
             raise InputError(

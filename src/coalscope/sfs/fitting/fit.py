@@ -49,22 +49,25 @@ def fit(
     returns one; `growth` fits exponential growth too. On an unfolded spectrum the share of sites
     with the wrong ancestral allele is fitted as well. `likelihood` is "fixed-s", "poisson",
     "monte-carlo" or "distance". With a `mutation_rate` per base and generation and a
-    `callable_length`, times are given in generations, and with a `generation_time` in years.
+    `callable_length`, by default the stats' own, times are given in generations, and with a
+    `generation_time` in years.
     """
     call = provenance.Call.of("sfs.fit", locals(), by_name=["model"], without=["spectrum"])
     kind = LIKELIHOODS[choose("likelihood", likelihood, LIKELIHOODS)]
     reading, fitting = split(options)
-    clock = Clock(mutation_rate, callable_length, generation_time)
     spectrum = storage.listed(spectrum) if isinstance(spectrum, Iterator | set) else spectrum
 
     def prepare(source: Any) -> Job:
         data = Data(source, **reading)
+        is_implied = mutation_rate is not None and callable_length is None
+        length = data.callable_length if is_implied else callable_length
+        clock = Clock(mutation_rate, length, generation_time)
         replicates = 1000 if data.design.loci == 1 else REPLICATES_OF_LOCI
         settings = Settings(**{"starts": 1, "replicates": replicates, **fitting})
         n, folded = data.spectrum.sample_size, data.spectrum.folded
         family = catalogue.family(model, n, settings, growth=growth, folded=folded)
         inputs = [source, user_functions.file_of(model) if str(model).count(".py:") else None]
-        record = call.record(inputs, settings.seed, likelihood=kind.name)
+        record = call.record(inputs, settings.seed, likelihood=kind.name, callable_length=length)
         return Job(kind.of(family, data, settings.seed), data, settings, record, clock)
 
     def run(name: str) -> Result:

@@ -1,0 +1,102 @@
+"""What the stats of each method record: what was left out, and what was called."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import field
+from msgspec.structs import replace
+
+from coalscope.core import parts
+from coalscope.core.errors import InputError, listing
+from coalscope.core.text import aligned
+from coalscope.genotypes import callable_bases
+from coalscope.genotypes.callable_bases import CallableBases
+from coalscope.genotypes.quality.findings import ORGANELLE, PARALOG, SEX_LINKED, Screening
+
+log = logging.getLogger(__name__)
+
+_UNCHECKED = (
+    "Some of these stats were made before coalscope checked samples and sites. "
+    "Run `coalscope check` on the genotypes."
+)
+
+
+class Accounts(parts.Mergeable, frozen=True, kw_only=True):
+    dropped: dict[str, int]  # records, by reason
+    calls_dropped: dict[str, int] = field(default_factory=dict)  # taken as missing, by reason
+    callable_bases: CallableBases = field(default_factory=CallableBases)
+    screening: Screening | None = None  # None in a task's result, and in a file from 0.2.0
+    kinship: Any = None  # an array in a file from 0.2.0, and otherwise unused
+
+    @property
+    def samples_left_out(self) -> dict[str, str]:
+        """The samples that the quality check left out, each with the reason."""
+        return self.screening.samples_left_out if self.screening else {}
+
+    @property
+    def sites_left_out(self) -> dict[str, int]:
+        """The sites that the quality check left out, by reason."""
+        return {x: n for x, n in self.dropped.items() if x in (SEX_LINKED, ORGANELLE, PARALOG)}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the quality check."""
+        return self.screening.warnings if self.screening else [_UNCHECKED]
+
+    def _accounts_summary(self) -> dict[str, Any]:
+        names = "dropped", "calls_dropped", "samples_left_out", "sites_left_out", "warnings"
+        return {name: getattr(self, name) for name in names}
+
+    def _accounts_text(self) -> list[str]:
+        tables: dict[str, dict[str, Any]] = {
+            "samples left out": self.samples_left_out,
+            "records left out": self.dropped,
+            "calls taken as missing": self.calls_dropped,
+        }
+        return [aligned([(title, ""), *x.items()]) for title, x in tables.items() if x]
+
+
+def report(screening: Screening | None) -> None:
+    screening = screening or Screening()
+    for name, reason in screening.samples_left_out.items():
+        log.warning("Left out sample %s: %s.", name, reason)
+    for warning in screening.warnings:
+        log.warning("%s", warning)
+
+
+def add(many: Sequence[Accounts]) -> dict[str, Any]:
+    """The fields of `Accounts` for several tasks, parts or runs together."""
+    return {
+        "dropped": parts.all_dropped(x.dropped for x in many),
+        "calls_dropped": parts.all_dropped(x.calls_dropped for x in many),
+        "callable_bases": callable_bases.add([x.callable_bases for x in many]),
+        "screening": _screening_of(many),
+    }
+
+
+def _screening_of(many: Sequence[Accounts]) -> Screening | None:
+    """That of the run that saw most, with the warnings of all and the strictest filter."""
+    if not (found := [x.screening for x in many if x.screening]):
+        return None
+    filters = [x.frequency_filter for x in found if x.frequency_filter]
+    return replace(
+        max(found, key=lambda x: x.sites_seen),
+        warnings=[*dict.fromkeys(warning for x in many for warning in x.warnings)],
+        frequency_filter=max(filters, key=lambda x: x.frequency, default=None),
+    )
+
+
+def check_same_samples(runs: Sequence[Any]) -> None:
+    """Each run has its own quality check, which may leave out samples that another keeps."""
+    left_out = [set(run.samples_left_out) for run in runs]
+    kept = [{name: set(x) for name, x in run.samples.items()} for run in runs]
+    if all(x == kept[0] for x in kept):
+        return
+    if not (disputed := sorted(set.union(*left_out) - set.intersection(*left_out))):
+        raise InputError("these files have their samples in different populations.")
+    raise InputError(
+        f"the quality check left out {listing(disputed)} in some of these runs, and not in others.",
+        "Give every job all the chromosomes, and share the work with --part I/N: all the parts "
+        "then leave out the same samples.",
+    )
