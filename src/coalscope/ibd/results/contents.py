@@ -4,6 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import choose
 from coalscope.ibd.models import catalogue, histories
 from coalscope.ibd.results.diagnosis import Diagnosis, LeftOut
 from coalscope.ibd.results.pooled import (
@@ -35,7 +36,9 @@ class Contents(results.Result, frozen=True, kw_only=True):
     @property
     def built_in(self) -> catalogue.Model | None:
         """The catalogue's model, or None for a user's function, whatever its name."""
-        return catalogue.MODELS[self.model] if self.own_density is None else None
+        if self.own_density is not None:
+            return None
+        return catalogue.MODELS[choose("model", self.model, catalogue.MODELS)]
 
     def history_at(self, t: FloatArray) -> LinearHistory:
         """The fitted history at these times. A model of the user's is never run again."""
@@ -44,7 +47,8 @@ class Contents(results.Result, frozen=True, kw_only=True):
             return histories.PowerLaw(density=1, **histories.dispersal_in(values)).variance_at(t)
 
         def density(values: Values) -> FloatArray:
-            return catalogue.MODELS[self.model].history(**values).density_at(t)
+            assert self.built_in is not None
+            return self.built_in.history(**values).density_at(t)
 
         logs = partial(logs_and_slopes, values=self.values, free=self.free)
         return LinearHistory(
