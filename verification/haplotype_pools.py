@@ -50,10 +50,10 @@ class Region(NamedTuple):
 
 @functools.cache
 def pool(history, people, regions, seed, length=1_000_000):
-    """Unlinked regions, with so many people from each population."""
+    """What `simulate` gives, kept on disk for later runs."""
     path = CACHE / f"{history}-{people}-{regions}-{seed}-{length}.npz"
     if not path.exists():
-        found = [_simulate(history, people, length, 10_000 * seed + i) for i in range(regions)]
+        found = simulate(history, people, regions, seed, length)
         CACHE.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(partial := path.with_suffix(".new.npz"), *(x for r in found for x in r))
         partial.rename(path)
@@ -61,7 +61,12 @@ def pool(history, people, regions, seed, length=1_000_000):
         return [Region(file[f"arr_{2 * i}"], file[f"arr_{2 * i + 1}"]) for i in range(regions)]
 
 
-def _simulate(history, people, length, seed):
+def simulate(history, people, regions, seed, length):
+    """Unlinked regions, with so many people from each population."""
+    return [_region(history, people, length, 10_000 * seed + i) for i in range(regions)]
+
+
+def _region(history, people, length, seed):
     demography = HISTORIES[history]
     trees = msprime.sim_ancestry(
         dict.fromkeys("AB"[: demography.num_populations], people),

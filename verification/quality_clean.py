@@ -37,10 +37,10 @@ def _admixed(rng, n, seed):
     return spoil.draw(_pool("split", n, seed), rng, n, from_b=rng.beta(2, 6, n), regions=regions)
 
 
-def _long(history, chromosomes):
+def _long(history, chromosomes, selfing=0.0):
     """Blocks of one chromosome are linked, and after a bottleneck strongly so."""
     return lambda rng, n, seed: spoil.draw(
-        pool(history, 150, 6, seed, 10_000_000), rng, n, regions=chromosomes
+        pool(history, 150, 6, seed, 10_000_000), rng, n, regions=chromosomes, selfing=selfing
     )
 
 
@@ -67,6 +67,7 @@ CASES = {
 SMALL_GENOMES = {
     "one region of 1 Mb": _one("decline", regions=1),
     "one chromosome of 10 Mb": _long("decline", 1),
+    "inbred lines, two such chromosomes": _long("decline", 2, selfing=1.0),
     "a severe bottleneck, one chromosome of 10 Mb": _long("bottleneck", 1),
     "a severe bottleneck, five such chromosomes": _long("bottleneck", 5),
 }

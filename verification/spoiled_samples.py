@@ -101,6 +101,11 @@ def draw(pool, rng, people, *, from_b=None, labels=None, regions=None, selfing=0
     return sample.changed(lambda at, x: (at[keep := (x > 0).any(1) & (x < 2).any(1)], x[keep]))
 
 
+def without(sample, *people):
+    populations = np.delete(sample.populations, people).tolist()
+    return replace(sample.recalled(lambda x: np.delete(x, people, axis=1)), populations=populations)
+
+
 def _with_sites(sample, rng, make, where=None):
     """`make` gives the calls to add to a chromosome's own."""
 
@@ -135,9 +140,9 @@ def contaminated(sample, rng, share=0.5):
 
     def change(calls):
         calls[(calls[:, 0] != calls[:, -1]) & (rng.random(len(calls)) < share), 0] = 1
-        return calls[:, :-1]
+        return calls
 
-    return replace(sample.recalled(change), populations=sample.populations[:-1])
+    return without(sample.recalled(change), -1)
 
 
 def duplicated(sample, rng, copies=1):

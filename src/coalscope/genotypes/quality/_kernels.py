@@ -69,7 +69,7 @@ def sum_by_sample(
     """[(calls, heterozygotes, distance, private), span of sites, sample] in one population.
 
     The distance is the chance that a sample's allele differs from another member's. An allele is
-    private if no other member has it, and each copy then counts a half.
+    private if one alone of three or more has it, and each copy then counts a half.
     """
     sums = np.zeros((4, len(spans), last - first), np.float32)
     for b in range(len(spans)):
@@ -87,7 +87,7 @@ def sum_by_sample(
                 mixed[i] += is_mixed
                 homozygous = if_none * np.float32(row[i] == 0) + if_two * np.float32(row[i] == 2)
                 distance[i] += homozygous + np.float32(0.5) * is_mixed
-            if one + min(none, two) == 1:
+            if one + min(none, two) == 1 and none + one + two > 2:
                 rare, share = np.int8(1 if one else 0 if none == 1 else 2), 0.5 if one else 1.0
                 for i in range(len(row)):
                     private[i] += np.float32(share) * np.float32(row[i] == rare)

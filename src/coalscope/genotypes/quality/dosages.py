@@ -20,6 +20,7 @@ FEWEST_BLOCKS = 8
 MISSING = _kernels.MISSING
 
 _BLOCKS, _MOST_AXES = 32, 10
+_UNLINKED_BP = 100_000_000  # a longer chromosome counts as several
 _COMMON_SITES, _COMMON_CALLS = 3072, 400_000  # `common` keeps whichever is more
 
 
@@ -161,10 +162,26 @@ class Dosages:
         return found
 
     @cached_property
+    def unlinked(self) -> IntArray:
+        """Spans of sites that are inherited independently: one chromosome or more in each."""
+        spans = spans_of(self.chromosomes)
+        starts = np.repeat(self.positions[spans[:, 0]], np.diff(spans)[:, 0])
+        cuts = spans_of(self.chromosomes * 1e6 + (self.positions - starts) // _UNLINKED_BP)[:, 0]
+        cuts = np.r_[evenly(cuts, 2 * _BLOCKS), len(self)]
+        return np.c_[cuts[:-1], cuts[1:]]
+
+    @cached_property
+    def middle(self) -> int:
+        """The site that parts two halves: if it can be, the start of an unlinked span."""
+        starts = self.unlinked[:, 0]
+        nearest = starts[np.abs(starts - len(self) / 2).argmin()]
+        return int(nearest if len(self) / 4 <= nearest <= 2 * len(self) / 3 else len(self) // 2)
+
+    @cached_property
     def first_half_axes(self) -> list[FloatArray]:
-        """Each population's principal axes, from the first half of the blocks alone."""
-        middle = self.blocks[len(self.blocks) // 2, 0]
-        return [principal_axes(x[:middle], min(x.shape[1] // 4, _MOST_AXES)) for x in self.centred]
+        """Each population's principal axes, from the first half of the sites alone."""
+        halves = (x[: self.middle] for x in self.centred)
+        return [principal_axes(x, min(x.shape[1] // 4, _MOST_AXES)) for x in halves]
 
     @cached_property
     def has_many_genealogies(self) -> bool:
@@ -222,11 +239,16 @@ def is_clear(by_block: FloatArray, tests: int = 1) -> bool:
     """Whether a sum is positive beyond the noise among its blocks, as one of so many `tests`.
 
     This is Student's test, with Bonferroni's correction. An excess in a few blocks alone raises
-    the noise as much as the sum, so it must be spread over the genome.
+    the noise as much as the sum, so it must be spread over the genome. Where linkage correlates
+    neighbouring blocks, they count as so many fewer (Bartlett's formula).
     """
-    count, total = len(by_block), by_block.sum()
-    if count < FEWEST_BLOCKS or total <= 2 * (error := by_block.std(ddof=1) * np.sqrt(count)):
+    if len(by_block) < FEWEST_BLOCKS or by_block.sum() <= 0:
+        return False
+    residuals = by_block - by_block.mean()
+    correlation = max(residuals[1:] @ residuals[:-1] / max(residuals @ residuals, 1e-300), 0)
+    count = len(by_block) * (1 - correlation) / (1 + correlation)
+    if count < 2 or by_block.mean() <= 2 * (error := by_block.std(ddof=1) / np.sqrt(count)):
         return False
     from scipy.special import stdtrit
 
-    return bool(total > -stdtrit(count - 1, FALSE_ALARMS / tests) * error)
+    return bool(by_block.mean() > -stdtrit(count - 1, FALSE_ALARMS / tests) * error)

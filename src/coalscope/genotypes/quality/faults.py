@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import listing
 from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import (
@@ -15,7 +16,8 @@ from coalscope.genotypes.quality.dosages import (
 from coalscope.genotypes.quality.findings import Fault
 
 _FEWEST_SITES = 100
-_PAIRS, _FIRST_PAIRS = 40_000, 1000
+_LAGS = range(1, 6)  # in sites: well inside any window that pruning uses
+_PAIRS, _FIRST_PAIRS = 20_000, 1000  # at each lag
 _STRAYS = 3  # neighbours that may have escaped pruning
 _REVERSED = 17  # of 20 fair coins, so many fall one way with a chance of 0.0013
 _CALL_JOINTLY = (
@@ -73,17 +75,19 @@ def pruned(dosages: Dosages) -> Fault | None:
     In a small sample, chance then puts distant sites above it, which linkage alone never does. In a
     large one, many neighbours lie just under it, where a natural tail would have thinned out.
     """
-    left = np.flatnonzero(np.diff(dosages.chromosomes) == 0)
-    if len(left) < _FEWEST_SITES:
-        return None
 
-    def r2(sites: np.ndarray, lag: int) -> np.ndarray:
-        right, people = (sites + lag) % len(dosages), len(dosages.samples)
-        return np.nan_to_num(_kernels.squared_correlations(dosages.calls, 0, people, sites, right))
+    def r2(lags: range, offset: int, most: int) -> FloatArray:
+        found, chromosomes, people = [], dosages.chromosomes, len(dosages.samples)
+        for lag in lags:
+            left = evenly(np.flatnonzero(chromosomes[lag:] == chromosomes[:-lag]), most)
+            right = (left + lag + offset) % len(dosages)
+            found.append(_kernels.squared_correlations(dosages.calls, 0, people, left, right))
+        return np.nan_to_num(np.concatenate(found))
 
-    if (r2(evenly(left, _FIRST_PAIRS), 1) > 0.999).sum() > _STRAYS:
+    first = r2(range(1, 2), 0, _FIRST_PAIRS)
+    if len(first) < _FEWEST_SITES or (first > 0.999).sum() > _STRAYS:
         return None
-    near, far = (r2(evenly(left, _PAIRS), lag) for lag in (1, len(dosages) // 2))
+    near, far = (r2(_LAGS, offset, _PAIRS) for offset in (0, len(dosages) // 2))
     ceiling = np.sort(near)[-_STRAYS - 1] * (1 + 1e-9)
     is_reversed = (far > ceiling).sum() >= _REVERSED
     # A natural tail falls no faster than geometrically, which foretells the pairs in the next band.

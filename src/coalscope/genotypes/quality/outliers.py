@@ -62,6 +62,9 @@ class _Rate(NamedTuple):
         usual = max(np.median(scaled.sum(axis=0)), 1)
         return cls(scaled, scaled.sum(axis=0) / usual, counts.sum(axis=0) / usual)
 
+    def excess(self, i: int) -> float:
+        return float(self.by_block[:, i].sum() - np.median(self.by_block.sum(axis=0)))
+
     def outliers(self, least: FloatArray | float, tests: int) -> list[int]:
         """Filters on quality remove homozygotes first. So a sample with few calls must have the
         excess in the calls that it has, and not only in proportion.
@@ -88,6 +91,13 @@ class _Profile(NamedTuple):
         """
         return self.outbreeding * self.distance.ratio - self.usual < 1.5 * (self.distance.ratio - 1)
 
+    def is_overmixed(self) -> BoolArray:
+        """Whether a sample's two genomes are more unlike each other than they are to others'.
+
+        Where reads are few, its distance from the others is too small by their seeming F.
+        """
+        return self.outbreeding * min(self.usual, 1) > _TOLERANCE
+
     def least_private(self) -> FloatArray:
         """The ratio of private alleles that matters: it adds 2% to those of the population.
 
@@ -104,7 +114,11 @@ class _Profile(NamedTuple):
         if self.is_foreign()[i] and distance > _TOLERANCE:
             kind = "an outgroup" if distance > _OUTGROUP else "a migrant"
             return f"{kind}: {distance:.2f} times the usual distance from the rest of {population}"
-        if private > self.least_private()[i]:
+        # Each false singleton is one more heterozygote, and half a private allele.
+        if (
+            not self.is_overmixed()[i]
+            or 2 * self.private.excess(i) > self.heterozygotes.excess(i) / 2
+        ):
             return (
                 f"damaged, or of other ancestry: {private:.1f} times the usual number of "
                 f"singletons in {population}"
@@ -118,13 +132,10 @@ def strangers(dosages: Dosages) -> dict[str, str]:
     found, tests = dict[str, str](), len(dosages.samples)
     for a, name, own in dosages.populations():
         profile = _Profile.of(dosages.block_sums[a])
-        distant = profile.distance.outliers(
-            np.where(profile.is_foreign(), _TOLERANCE, np.inf), tests
-        )
-        # No one in a population has two genomes more unlike each other than they are to others.
-        # Where reads are few, the distance from others is too small by their seeming F.
-        is_overmixed = profile.outbreeding * min(profile.usual, 1) > _TOLERANCE
-        mixed = profile.heterozygotes.outliers(np.where(is_overmixed, _TOLERANCE, np.inf), tests)
+        if_foreign = np.where(profile.is_foreign(), _TOLERANCE, np.inf)
+        if_overmixed = np.where(profile.is_overmixed(), _TOLERANCE, np.inf)
+        distant = profile.distance.outliers(if_foreign, tests)
+        mixed = profile.heterozygotes.outliers(if_overmixed, tests)
         found |= {dosages.samples[own][i]: profile.reason(i, name) for i in (*distant, *mixed)}
     return found | dict(_misplaced(dosages))
 

@@ -10,8 +10,9 @@ from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import FALSE_ALARMS, Dosages, is_clear, spans_of
 
 _CUTOFFS = 0.05 * 0.5 ** np.arange(32)[::-1]
-# A stretch is at least so many marked sites, each within so many sites and bases of the last.
+# A stretch has so many marked sites or more, each within so many sites and bases of a suspect one.
 _FEWEST_MARKED, _GAP_SITES, _GAP_BP = 3, 5, 1000
+_SUSPECT = 0.7  # the share of heterozygotes, which random mating keeps to about a half
 
 Stretches = dict[str, list[tuple[int, int]]]
 
@@ -34,23 +35,27 @@ def find(dosages: Dosages) -> tuple[float, BoolArray]:
     lowest = np.sort(np.minimum.reduceat(p_values, dosages.blocks[:, 0]))
     hits = lowest[: None if dosages.has_many_genealogies else 1].searchsorted(_CUTOFFS, "right")
     chance = min(mean**k / math.factorial(k) for mean, k in zip(expected, hits))
-    excess = dosages.by_block(is_marked - 2 * levels[copies, best])
+    excesses = (
+        dosages.by_block((p_values <= _CUTOFFS[k]) - 2 * levels[copies, k])
+        for k in np.flatnonzero(seen > 2 * expected)
+    )
     is_found = chance < FALSE_ALARMS / len(_CUTOFFS) or (
-        dosages.has_many_genealogies and is_clear(excess, len(_CUTOFFS))
+        dosages.has_many_genealogies and any(is_clear(x, len(_CUTOFFS)) for x in excesses)
     )
     return float(_CUTOFFS[best]) * is_found, is_marked & is_found
 
 
 def stretches(dosages: Dosages, is_marked: BoolArray) -> Stretches:
-    """Runs of marked sites. The sites between them lie in the same paralog."""
-    sites, found = np.flatnonzero(is_marked), Stretches()
+    """Runs of marked and suspect sites. The sites between them lie in the same paralog."""
+    is_suspect = is_marked | (dosages.pooled[1] > _SUSPECT * len(dosages.samples))
+    sites, found = np.flatnonzero(is_suspect), Stretches()
     positions, chromosomes = dosages.positions[sites], dosages.chromosomes[sites]
     is_break = (np.diff(sites) > _GAP_SITES) | (np.diff(positions) > _GAP_BP)
     runs = spans_of(np.r_[0, np.cumsum(is_break | (np.diff(chromosomes) != 0))])
     keys = [*map(chromosome_key, dosages.names)]
     if len(set(keys)) < len(keys):  # a position in one replicate says nothing of the others
         return found
-    for start, stop in runs[np.diff(runs)[:, 0] >= _FEWEST_MARKED]:
+    for start, stop in runs[np.add.reduceat(is_marked[sites], runs[:, 0]) >= _FEWEST_MARKED]:
         ends = int(np.floor(positions[start])), int(np.ceil(positions[stop - 1]))
         found.setdefault(keys[chromosomes[start]], []).append(ends)
     return found

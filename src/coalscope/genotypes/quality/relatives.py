@@ -18,7 +18,6 @@ from coalscope.genotypes.quality.dosages import (
     FEWEST_PEOPLE,
     MISSING,
     Dosages,
-    evenly,
     is_clear,
     spans_of,
 )
@@ -26,9 +25,8 @@ from coalscope.genotypes.quality.dosages import (
 # Halfway, on a log scale, between the kinship of one degree and the next.
 _DUPLICATE, _FIRST_DEGREE, _SECOND_DEGREE = 2**-1.5, 2**-2.5, 2**-3.5
 _IDENTICAL = 0.1  # of strangers' squared difference in dosage: it allows for errors in calls
-_UNLINKED_BP = 100_000_000  # a longer chromosome counts as several
 _TELLING_BP = 30_000_000  # in less, distant cousins so often look like siblings that it is no news
-_MOST_UNITS, _NULL_PAIRS = 64, 500
+_NULL_PAIRS = 500
 MOST_COMPARED = 5000  # samples compared with each other at once
 
 
@@ -37,6 +35,12 @@ class Pair(NamedTuple):
     second: int
     kinship: float
     is_identical: bool
+    rivals: int  # how many pairs are as alike, related or not
+
+    @property
+    def match_in_both_genomes(self) -> bool:
+        """A kinship nearer 1 than 1/2 means that each one's two genomes are the same."""
+        return self.is_identical and self.kinship < 2 * _DUPLICATE
 
     @property
     def relation(self) -> str:
@@ -51,7 +55,7 @@ def relatives(dosages: Dosages) -> tuple[dict[str, str], list[str]]:
     runs = np.array_split(np.arange(people), -(-people // MOST_COMPARED))
     pairs = [pair for run in runs for pair in _similar(common, run)]
     is_proven = _beyond_chance(common, pairs) | _identical_beyond_chance(common, pairs)
-    proven = [pair for pair, is_so in zip(pairs, is_proven) if is_so]
+    proven = [x for x, is_so in zip(pairs, is_proven) if is_so and _share_genomes(common, x)]
     found = _fewest_to_leave_out(proven, dosages)
     warnings = _too_little_genome(common, pairs, found)
     if len(runs) > 1:
@@ -75,10 +79,19 @@ def _similar(common: Dosages, run: IntArray) -> Iterator[Pair]:
     d, d0 = distances[first, second], np.minimum(strangers[first], strangers[second])
     within = (heterozygosity[first] + heterozygosity[second]) / 2
     # Two from one small deme are alike too, but no more so than the two genomes in each of them.
-    is_kin = (d < (1 - _FIRST_DEGREE) * d0) & (d < (1 - _SECOND_DEGREE) * within)
-    is_identical = 2 * d - within < _IDENTICAL * (2 * d0 - within)
+    is_alike = d < (1 - _FIRST_DEGREE) * d0
+    is_kin = is_alike & (d < (1 - _SECOND_DEGREE) * within)
+    is_identical, rivals = 2 * d - within < _IDENTICAL * (2 * d0 - within), int(is_alike.sum())
     for k in np.flatnonzero(is_kin | is_identical):
-        yield Pair(run[first[k]], run[second[k]], float(1 - d[k] / d0[k]), bool(is_identical[k]))
+        kinship = float(1 - d[k] / d0[k])
+        yield Pair(run[first[k]], run[second[k]], kinship, bool(is_identical[k]), rivals)
+
+
+def _share_genomes(common: Dosages, pair: Pair) -> bool:
+    """Whether two samples are clearly more alike than the two genomes within each (KING's test)."""
+    x, y = common.calls[:, [pair.first, pair.second]].T
+    excess = ((x == 1) & (y == 1)) - 2.0 * ((x == 0) & (y == 2) | (x == 2) & (y == 0))
+    return pair.is_identical or is_clear(common.by_block(excess), pair.rivals)
 
 
 def _sharing(common: Dosages, pairs: IntArray, spans: IntArray) -> FloatArray:
@@ -103,7 +116,7 @@ def _beyond_chance(common: Dosages, pairs: Sequence[Pair]) -> BoolArray:
     normal curve allows. So the null takes each chromosome's sharing from another random pair of
     the population, and Chernoff's bound gives the tail of the sum.
     """
-    found, units = np.zeros(len(pairs), bool), _unlinked(common)
+    found, units = np.zeros(len(pairs), bool), common.unlinked
     if not pairs or len(units) < 2:
         return found
     tested, people = np.array([pair[:2] for pair in pairs]), len(common.samples)
@@ -130,25 +143,15 @@ def _some_pairs(own: slice) -> IntArray:
     return own.start + np.c_[first, (first + step) % people]
 
 
-def _unlinked(common: Dosages) -> IntArray:
-    """Spans of sites that are inherited independently: one chromosome or more in each."""
-    spans = spans_of(common.chromosomes)
-    starts = np.repeat(common.positions[spans[:, 0]], np.diff(spans)[:, 0])
-    cuts = spans_of(common.chromosomes * 1e6 + (common.positions - starts) // _UNLINKED_BP)[:, 0]
-    cuts = np.r_[evenly(cuts, _MOST_UNITS), len(common)]
-    return np.c_[cuts[:-1], cuts[1:]]
-
-
 def _identical_beyond_chance(common: Dosages, pairs: Sequence[Pair]) -> BoolArray:
     """Duplicates of an outbred sample show even on one chromosome, for both genomes must match.
 
     If a share s of all pairs match in one genome by chance, about s^2 / 8 match in both.
     """
     people, found = len(common.samples), np.zeros(len(pairs), bool)
-    # A kinship above 1/2 means that a sample's own two genomes match, and so count as one.
-    both = [k for k, x in enumerate(pairs) if x.is_identical and x.kinship < 2 * _DUPLICATE]
+    both = [k for k, x in enumerate(pairs) if x.match_in_both_genomes]
     in_one = sum(not x.is_identical for x in pairs)
-    if both and in_one * (in_one + 1) / (4 * people * (people - 1)) < FALSE_ALARMS:
+    if both and in_one * (in_one - 1) / (4 * people * (people - 1)) < FALSE_ALARMS:
         sharing = _sharing(common, np.array([pairs[k][:2] for k in both]), common.blocks)
         found[both] = [is_clear(x, people * (people - 1) // 2) for x in sharing]
     return found
@@ -176,14 +179,16 @@ def _too_little_genome(common: Dosages, pairs: Sequence[Pair], gone: dict[str, s
     names = common.samples
     pairs = [x for x in pairs if names[x.first] not in gone and names[x.second] not in gone]
     first, last = common.positions[spans_of(common.chromosomes) - np.arange(2)].T
-    if not pairs or (last - first).sum() < _TELLING_BP:
+    if (last - first).sum() < _TELLING_BP:
+        pairs = [x for x in pairs if x.match_in_both_genomes]
+    if not pairs:
         return []
     pairs = sorted(pairs, key=lambda x: -x.kinship)[:_NULL_PAIRS]
     sharing = _sharing(common, np.array([x[:2] for x in pairs]), common.blocks)
     told = [
         f"{names[x.first]} with {names[x.second]} ({x.relation})"
         for x, by_block in zip(pairs, sharing)
-        if is_clear(by_block, len(names) * (len(names) - 1) // 2)
+        if is_clear(by_block, len(names) * (len(names) - 1) // 2) and _share_genomes(common, x)
     ]
     warning = (
         f"Some samples seem related: {listing(told, 5)}. They are kept, because on so few "

@@ -58,13 +58,12 @@ def screen(
     found, kept = (Screening(), seen) if keep_all else _cleaned(seen, excerpt.is_whole)
     populations = {name: structure.population(kept, a) for a, name, _ in kept.populations(2)}
     lack = None if found.faults else _frequency_filter(sources, excerpt, seen, kept)
+    warnings = [*found.warnings, *_about_structure(populations), *_about_rare_alleles(lack, kept)]
+    if overview and not seen.has_many_genealogies:
+        warnings.append("There is too little independent genome to tell if a sample is amiss.")
     return replace(
         found,
-        warnings=[
-            *found.warnings,
-            *_about_structure(populations),
-            *_about_rare_alleles(lack, kept),
-        ],
+        warnings=warnings,
         populations=dict.fromkeys(members, Population()) | populations,
         frequency_filter=lack,
         sites_seen=len(seen),
@@ -90,7 +89,7 @@ def _cleaned(seen: Dosages, is_whole: bool) -> tuple[Screening, Dosages]:
     if samples:  # the rule for paralogs will meet only the samples that are kept
         p_value, is_paralog = paralogs.find(autosomes := autosomes.without(samples))
         kept = autosomes.at(~is_paralog)
-    stretches = paralogs.stretches(autosomes, is_paralog) if is_whole and p_value else {}
+    stretches = paralogs.stretches(autosomes, is_paralog) if is_whole and is_paralog.any() else {}
     rule = SiteRule(chromosomes, stretches, p_value)
     dropped[PARALOG] = int((is_paralog | autosomes.in_stretches(rule)).sum())
     warnings += about_samples
@@ -174,10 +173,10 @@ def _about_structure(populations: dict[str, Population]) -> Iterator[str]:
     for name, found in populations.items():
         if found.structure:
             yield (
-                f"The samples of {name} form several groups or families "
-                f"(F_ST = {found.structure:.2f}). "
-                "A model of one population takes that for a decline in size. See the groups with "
-                "`coalscope check`, and name them in the sample table."
+                f"In population '{name}', the samples form several groups or families "
+                f"(F_ST = {found.structure:.2f}), which a model of one population takes for a "
+                "decline in size. The PCA of `coalscope check` shows them: name them in the "
+                "sample table."
             )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.genotypes.quality.dosages import (
     FEWEST_BLOCKS,
+    FEWEST_PEOPLE,
     Dosages,
     frequency,
     is_clear,
@@ -31,12 +32,17 @@ class _Halves(NamedTuple):
     centred: FloatArray
     calls: IntArray
     starts: IntArray  # of the blocks
+    are_unlinked: bool  # if not, people who share a long haplotype are a group in both
 
     @classmethod
-    def of(cls, common: Dosages, a: int, own: slice) -> "_Halves":
-        starts = common.blocks[len(common.blocks) // 2 :, 0]
-        axes, centred, middle = common.first_half_axes[a], common.centred[a], starts[0]
-        return cls(axes, centred[middle:], common.calls[middle:, own], starts - middle)
+    def of(cls, dosages: Dosages, a: int, own: slice) -> "_Halves | None":
+        """None where there is too little genome."""
+        if len((common := dosages.common).blocks) < 2 * FEWEST_BLOCKS:
+            return None
+        starts = common.blocks[common.blocks[:, 0] >= common.middle, 0]
+        centred, calls = common.centred[a][starts[0] :], common.calls[starts[0] :, own]
+        are_unlinked = common.middle in common.unlinked[:, 0]
+        return cls(common.first_half_axes[a], centred, calls, starts - starts[0], are_unlinked)
 
     def by_block(self, values: np.ndarray) -> FloatArray:
         return np.add.reduceat(values, self.starts, dtype=float)
@@ -82,7 +88,10 @@ def migrants(dosages: Dosages) -> dict[str, str]:
     """Small groups from populations that were not sampled, where the rest are far more alike."""
     found = dict[str, str]()
     for a, name, own in dosages.populations(fewest=8):
-        if (halves := _halves(dosages, a, own)) is None:
+        halves, sums = _Halves.of(dosages, a, own), dosages.block_sums[a]
+        # An outbred sample's own two genomes tell a shared haplotype from shared ancestry.
+        is_outbred = sums.heterozygotes.sum() > sums.distance.sum() / 2
+        if halves is None or not (halves.are_unlinked or is_outbred):
             continue
         tests = 2 * _MIGRANT_AXES * len(dosages.members)
         axes = halves.axes.T[:_MIGRANT_AXES]
@@ -107,17 +116,12 @@ def population(dosages: Dosages, a: int) -> Population:
     sums = dosages.block_sums[a]
     within, between = sums.heterozygotes.sum(axis=1), sums.distance.sum(axis=1)
     total = 0.0 if is_haploid else _clear_share(between - within, between)
-    # On one genealogy every clade is a group, but one that costs no heterozygotes.
-    can_tell = dosages.has_many_genealogies or 0 < total < 0.9
-    halves = _halves(dosages, a, own) if can_tell and own.stop - own.start >= 4 else None
-    if halves is None or (found := halves.population(len(dosages.members))) is None:
+    halves = _Halves.of(dosages, a, own) if own.stop - own.start >= FEWEST_PEOPLE else None
+    # A shared haplotype makes a group too, but one that costs no heterozygotes.
+    can_tell = halves is not None and (halves.are_unlinked or 0 < total < 0.9)
+    if not (halves and can_tell and (found := halves.population(len(dosages.members)))):
         return Population(total)
     return Population(min(found.inbreeding, total), found.structure)
-
-
-def _halves(dosages: Dosages, a: int, own: slice) -> _Halves | None:
-    common = dosages.common
-    return _Halves.of(common, a, own) if len(common.blocks) >= 2 * FEWEST_BLOCKS else None
 
 
 def _clear_share(part: FloatArray, whole: FloatArray) -> float:
