@@ -19,6 +19,7 @@ nav:
       - "sfs: counting spectra": spectra.md
       - "sfs: coalescents": coalescents.md
   - For every method:
+      - The quality check: quality.md
       - Fits and intervals: fitting.md
       - Reports and plots: reports.md
       - Python: python.md

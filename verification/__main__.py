@@ -17,6 +17,8 @@ STUDIES = (
     "sfs_tests",
     "sfs_calls",
     "compare_levels",
+    "quality_clean",
+    "quality_troubles",
     "fuzz",
     "limits",
 )

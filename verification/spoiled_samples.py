@@ -34,6 +34,10 @@ class Sample:
         positions, calls = zip(*map(change, self.positions, self.calls))
         return replace(self, positions=positions, calls=calls)
 
+    def on(self, chromosomes):
+        """A slice of the chromosomes."""
+        return replace(self, positions=self.positions[chromosomes], calls=self.calls[chromosomes])
+
     def recalled(self, change):
         return self.changed(lambda at, calls: (at, change(calls.copy()).astype(np.int8)))
 
@@ -80,7 +84,7 @@ def draw(pool, rng, people, *, from_b=None, labels=None, regions=None, selfing=0
     """So many people, whose haplotypes are paired afresh in each region.
 
     In a pool of two populations, `from_b` is the chance that a haplotype is B's: one number for
-    each person, or two. `parents` maps a person to two earlier people, whose child they are. The
+    each person, or two. `parents` maps a person to two others, whose child they are. The
     children of selfing differ in how many generations of it they have behind them, as real ones do.
     """
     half = len(pool[0].packed) // (1 if from_b is None else 2)
@@ -136,13 +140,13 @@ def damaged(sample, rng, share=0.05, who=(0,)):
 
 
 def contaminated(sample, rng, share=0.5):
-    """The last person leaves, and shows in the first at this share of their differences."""
+    """The second person leaves, and shows in the first at this share of their differences."""
 
     def change(calls):
-        calls[(calls[:, 0] != calls[:, -1]) & (rng.random(len(calls)) < share), 0] = 1
+        calls[(calls[:, 0] != calls[:, 1]) & (rng.random(len(calls)) < share), 0] = 1
         return calls
 
-    return without(sample.recalled(change), -1)
+    return without(sample.recalled(change), 1)
 
 
 def duplicated(sample, rng, copies=1):
