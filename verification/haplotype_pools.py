@@ -34,6 +34,7 @@ HISTORIES = {
     "decline": _one(3000, (800, 10_000)),
     "growth": _one(50_000, (460, 5000), growth=0.005),
     "bottleneck": _one(50, (60, 10_000)),  # seven tenths of the diversity are lost
+    "sweepstakes": _one(1e10),  # under Beta(1.3), which scales time as a size of about 1,000 does
     "split": _two(15_000, 3000, 2000, 1e-4),
     "species": _two(5000, 2000, 60_000, 0),
 }
@@ -73,6 +74,7 @@ def _region(history, people, length, seed):
         demography=demography,
         sequence_length=length,
         recombination_rate=RATE,
+        model=msprime.BetaCoalescent(alpha=1.3) if history == "sweepstakes" else None,
         random_seed=seed,
     )
     trees = msprime.sim_mutations(trees, MUTATION, model="binary", random_seed=seed)

@@ -68,6 +68,8 @@ SMALL_GENOMES = {
     "one region of 1 Mb": _one("decline", regions=1),
     "one chromosome of 10 Mb": _long("decline", 1),
     "inbred lines, two such chromosomes": _long("decline", 2, selfing=1.0),
+    "sweepstakes, one such chromosome": _long("sweepstakes", 1),
+    "sweepstakes, five such chromosomes": _long("sweepstakes", 5),
     "a severe bottleneck, one chromosome of 10 Mb": _long("bottleneck", 1),
     "a severe bottleneck, five such chromosomes": _long("bottleneck", 5),
 }
