@@ -31,4 +31,6 @@ def made_up(samples, populations, scaffolds, left_out):
     found = Screening(
         samples_left_out=gone, sites_seen=20_000, sites_left_out=sites, overview=overview
     )
-    return Check(data="made-up.vcf", screening=found, overview=overview, sites_left_out=sites)
+    return Check(
+        data="made-up.vcf", screening=found, overview=overview, dropped=sites, calls_dropped={}
+    )

@@ -31,7 +31,7 @@ def with_a_copy(tmp_path_factory):
 
 def test_clean_genotypes_lose_nothing(cli):
     found = cli.json("check", VCF, "--samples", TABLE)
-    assert (found["samples_left_out"], found["warnings"]) == ({}, [])
+    assert not (found["samples_left_out"] or found["sites_left_out"] or found["warnings"])
     assert "The check keeps all" in cli.run("check", VCF, "--samples", TABLE).stdout
 
 
@@ -43,6 +43,30 @@ def test_the_page_names_what_is_left_out_as_text(cli, with_a_copy, tmp_path):
     assert AWKWARD[0] in page.text and "<b>A" not in page.source
     assert len(page.images) >= 7 and "no depths" in page.text
     assert any(text.startswith("PC1") for text in svg_texts(page.images[0]))
+
+
+def test_a_fit_reports_what_the_check_left_out(cli, with_a_copy, tmp_path):
+    ((name, why),) = cli.json("check", *with_a_copy)["samples_left_out"].items()
+    stats, result, page = (tmp_path / x for x in ("x.npz", "x.json", "x.html"))
+    for method, counting, fitting in (
+        ("ld", "--rate 1e-8", "--model split-mig --starts 1"),
+        ("sfs", "", "--model kingman --population north"),
+    ):
+        cli.run(method, "stats", *with_a_copy, *counting.split(), "-o", stats)
+        found = cli.json(method, "fit", stats, *fitting.split(), "--intervals=none", "-o", result)
+        assert found["samples_left_out"] == {name: why}
+        methods = cli.json("report", result, "-o", page)["results"][0]["methods"]
+        assert f"left out 1 sample, {name} ({why})" in methods
+        assert f"{name} {why}" in Page(page).text
+
+
+def test_check_and_stats_leave_out_the_same_of_real_calls(cli, outside, tmp_path):
+    inputs = outside / "ag1000/ag1000.vcf.gz", "--samples", outside / "ag1000/ag1000.pops.txt"
+    checked = cli.json("check", *inputs)
+    counted = cli.json("ld", "stats", *inputs, "--rate", 1e-8, "-o", tmp_path / "x.npz")
+    assert checked["sites_left_out"]
+    for key in ("samples_left_out", "sites_left_out", "calls_dropped", "warnings"):
+        assert checked[key] == counted[key]
 
 
 def test_a_fault_stops_the_command_once_the_page_shows_it(cli, tmp_path, monkeypatch):

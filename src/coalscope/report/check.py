@@ -11,11 +11,14 @@ import msgspec
 from coalscope.core import provenance, storage
 from coalscope.core.errors import InputError, listing
 from coalscope.core.frames import Columns, Tabular
+from coalscope.core.parts import all_dropped
 from coalscope.core.text import aligned, counted, joined, printable
 from coalscope.genotypes.dataset import Dataset
+from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality.excerpts import read_excerpt
 from coalscope.genotypes.quality.findings import Overview, Screening
 from coalscope.genotypes.quality.screening import screen
+from coalscope.genotypes.sites import SiteReader
 from coalscope.plotting.figures import Drawable, Figure
 from coalscope.report import check_figures, pages
 
@@ -29,15 +32,24 @@ class Check(Tabular, Drawable):
     data: str  # the files' names
     screening: Screening
     overview: Overview
-    sites_left_out: dict[str, int]  # by reason, of the records that were read
+    dropped: dict[str, int]  # all the records left out, with those that no method can read
+    calls_dropped: dict[str, int]  # calls taken as missing, by reason
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         if dataset.is_alignment:
             cause = "an alignment holds no genotypes to check."
             raise InputError(cause, "Count it with `sfs stats`.", file=dataset.sources[0].name)
-        inputs = dataset.sources, dataset.members, dataset.choice
-        excerpt = read_excerpt(*inputs, depths=True)
+        if not dataset.is_fixed:
+            remedy = "Check each on its own, or list the samples that they share in --samples."
+            raise InputError("these files hold different samples.", remedy)
+        inputs, readers = (dataset.sources, dataset.members, dataset.choice), list[SiteReader]()
+
+        def read(partition: Partition) -> tuple[SiteReader, SiteReader]:
+            readers.append(partition.open(dataset.samples, depths=True))
+            return readers[-1], readers[-1]
+
+        excerpt = read_excerpt(*inputs, read=read)
         found = screen(*inputs, overview=True, excerpt=excerpt)
         dropped = dict((excerpt.dropped + Counter(found.sites_left_out)).most_common())
         if found.overview is None:
@@ -46,13 +58,23 @@ class Check(Tabular, Drawable):
             raise InputError(f"there are no variable sites to check.{why}", remedy)
         for warning in found.warnings:
             log.warning(warning)
-        data = listing((Path(source.name).name for source in dataset.sources), 3)
-        return cls(data=data, screening=found, overview=found.overview, sites_left_out=dropped)
+        return cls(
+            data=listing((Path(source.name).name for source in dataset.sources), 3),
+            screening=found,
+            overview=found.overview,
+            dropped=dropped,
+            calls_dropped=all_dropped(reader.calls_dropped for reader in readers),
+        )
 
     @property
     def samples_left_out(self) -> dict[str, str]:
         """The reason, by name."""
         return self.screening.samples_left_out
+
+    @property
+    def sites_left_out(self) -> dict[str, int]:
+        """The variable sites that would mislead, counted by reason."""
+        return self.screening.sites_left_out
 
     @property
     def warnings(self) -> list[str]:
@@ -67,7 +89,7 @@ class Check(Tabular, Drawable):
         if self.screening.faults:
             return "No method can use these genotypes as they are."
         total, gone = len(self.overview.by_sample.sample), len(self.samples_left_out)
-        doubtful, seen = sum(self.screening.sites_left_out.values()), self.screening.sites_seen
+        doubtful, seen = sum(self.sites_left_out.values()), self.screening.sites_seen
         share = f"{100 * doubtful / seen:.2g}%" if doubtful < 0.99 * seen else "nearly all"
         parts = [f"{gone:,} of {counted(total, 'sample')}"] * bool(gone)
         parts += [f"{share} of the variable sites"] * bool(doubtful)
@@ -89,7 +111,8 @@ class Check(Tabular, Drawable):
 
     def summary(self) -> dict[str, Any]:
         """What --json prints."""
-        return self.screening.summary() | {"sites_left_out": self.sites_left_out}
+        others = {"dropped": self.dropped, "calls_dropped": self.calls_dropped}
+        return self.screening.summary() | others
 
     def columns(self) -> Columns:
         """A row for each sample, with the reason if it is left out."""
@@ -102,7 +125,8 @@ class Check(Tabular, Drawable):
     def __str__(self) -> str:
         tables = {
             "sample": [*self.samples_left_out.items()],
-            "sites": [(f"{count:,}", why) for why, count in self.sites_left_out.items()],
+            "sites": [(f"{count:,}", why) for why, count in self.dropped.items()],
+            "calls": [(f"{count:,}", why) for why, count in self.calls_dropped.items()],
         }
         shown = [aligned([(x, "left out, and why"), *rows]) for x, rows in tables.items() if rows]
         return "\n\n".join([f"{self.answer}\n{printable(self.basis)}", *shown])

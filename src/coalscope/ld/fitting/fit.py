@@ -120,6 +120,8 @@ def _solve(study: Study, posed: Posed, scaled: bool, record: Provenance) -> Resu
         entries=entries,
         design=Design.of(data, stats),
         stats_provenance=stats.provenance if stats else None,
+        samples_left_out=stats.samples_left_out if stats else {},
+        sites_left_out=stats.sites_left_out if stats else {},
         populations=populations,
         normalised_by=populations[data.selection.normaliser],
         inbreeding=list(data.inbreeding),

@@ -50,6 +50,7 @@ class Data:
         mask_classes: Sequence[int] | None = None,
     ) -> None:
         self.lump, self.stats_provenance, self.warnings = lump, None, list[str]()
+        self.samples_left_out, self.sites_left_out = dict[str, str](), dict[str, int]()
         self.callable_length: float | None = None
         file = source if isinstance(source, str | PathLike) else None
         if holds_genotypes(source):
@@ -60,6 +61,8 @@ class Data:
             source = Stats.load(file)
         if isinstance(source, Stats):
             self.stats_provenance, self.warnings = source.provenance, list(source.warnings)
+            self.samples_left_out = source.samples_left_out
+            self.sites_left_out = source.sites_left_out
             self.callable_length = source.callable_length(population)
             source = source.spectrum(population, sample_size=sample_size, folded=folded)
         elif population is not None:

@@ -137,6 +137,8 @@ class Job:
             masked_classes=(np.flatnonzero(spectrum.masked) + 1).tolist(),
             provenance=self.record,
             stats_provenance=data.stats_provenance,
+            samples_left_out=data.samples_left_out,
+            sites_left_out=data.sites_left_out,
         )
 
 
