@@ -8,6 +8,8 @@ STUDIES = (
     "ibd_models",
     "ibd_screening",
     "ibd_coverage",
+    "ibd_new_designs",
+    "ibd_goodness",
     "ld_coverage",
     "ld_weights",
     "ld_options",
