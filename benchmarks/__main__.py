@@ -9,6 +9,7 @@ from verification import page
 
 SUITES = (
     "ld_sums",
+    "ld_sharing",
     "ld_fits",
     "ibd_fits",
     "sfs_theory",
