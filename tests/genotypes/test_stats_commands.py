@@ -8,7 +8,8 @@ import pytest
 import coalscope
 from coalscope import InputError, ld, sfs
 from coalscope.genotypes.formats.vcf import Vcf
-from tests.helpers import RELEASED, genotype_records, vcf_text
+from coalscope.ld.data.block_sums import BY_BLOCK
+from tests.helpers import DATA, DEMO, RELEASED, genotype_records, vcf_text
 
 SIZE, MUTATION, LENGTH, PEOPLE = 5000, 2e-8, 400_000, 12
 NAMES = [f"s{i}" for i in range(PEOPLE)]
@@ -201,3 +202,13 @@ def test_fits_take_the_callable_length_from_the_stats(write, genome):
 @METHODS
 def test_stats_from_before_the_check_say_so(method):
     assert "coalscope check" in coalscope.load(RELEASED / f"{method}.npz").warnings[0]
+
+
+@METHODS
+def test_parts_from_before_the_check_merge_to_the_stats_of_today(method):
+    merged = coalscope.merge(sorted(DATA.glob(f"parts-0.2.0/{method}-*.npz")))
+    options = {"samples": DEMO / "pops.tsv", "region": "1", "screen": False}
+    options |= {"bins": [0, 1e-4]} if method == "ld" else {}
+    today = stats(method, DEMO / "genotypes.vcf.gz", **options)
+    for name in BY_BLOCK if method == "ld" else ("keys", "sites"):
+        assert getattr(merged, name) == pytest.approx(getattr(today, name)), name
