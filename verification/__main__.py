@@ -17,6 +17,8 @@ STUDIES = (
     "sfs_coverage",
     "sfs_real_time",
     "sfs_tests",
+    "sfs_fit_test",
+    "sfs_held_out",
     "sfs_calls",
     "compare_levels",
     "quality_clean",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.compiling import inlined
+from coalscope.core.compiling import inlined, kernel
 
 _STEP = 1e-5  # of the finite differences
 _MOST_STEPS = 40
@@ -22,7 +22,7 @@ def _height(counts: FloatArray, sites: float, shares: FloatArray) -> float:
     return total
 
 
-@inlined
+@kernel
 def _information(slopes: FloatArray, weights: FloatArray, size: int, normal: FloatArray) -> float:
     """Fill the first `size` rows and columns of `normal`, and return their trace."""
     trace = 1e-12
@@ -36,7 +36,7 @@ def _information(slopes: FloatArray, weights: FloatArray, size: int, normal: Flo
     return trace
 
 
-@inlined
+@kernel
 def _step(
     normal: FloatArray, ridge: float, moving: IntArray, system: FloatArray, step: FloatArray
 ) -> float:

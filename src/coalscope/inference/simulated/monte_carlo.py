@@ -10,7 +10,7 @@ from coalscope.inference.problem import Held, Peaks, Simulable
 from coalscope.inference.uncertainty import LEVEL
 
 _REPLICATES = 200  # at the best fit, and half as many at each other point
-_PILOT = 20  # replicates that can show at once that a point is rejected
+_PILOT = 20  # replicates that can show at once that a point cannot save the model
 _WAYS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # shares of the way from the best fit to a bound
 
 
@@ -49,8 +49,7 @@ def goodness_of_fit(problem: Simulable, space: Space, rng: np.random.Generator) 
     quiet one. So before a model is rejected, the test is repeated along each parameter's profile.
     There its p-value is weighted by that of the values held, and the largest stands.
     """
-    observed = problem.observed[None]
-    peak = problem.peaks(observed)
+    peak = problem.peaks(problem.observed[None])
     data = problem.simulate(space.values(peak.points[0]), _REPLICATES, rng)
     found = _given_estimate(peak, problem.peaks(data, also_from=peak.points))
     walks = [
@@ -61,19 +60,26 @@ def goodness_of_fit(problem: Simulable, space: Space, rng: np.random.Generator) 
     ]
     for walk in walks + [[held] for held in problem.noisy_values()]:
         for held in walk if found.p_value <= 1 - LEVEL else ():
-            seen = evidence(problem, observed, held)
-            for count in (_PILOT, _REPLICATES // 2):
-                data = problem.simulate(space.values(seen.nulls[0]), count, rng)
-                simulated = evidence(problem, data, held, seen.nulls)
-                weight = float(p_values(seen.roots[0] - 1e-3, simulated.roots))  # with ties
-                if weight < 1 - LEVEL:
-                    break
+            weight, there = _elsewhere(problem, space, peak, held, rng)
             if weight < 1 - LEVEL:
                 break
-            there = _given_estimate(peak, simulated.best)
-            if weight * there.p_value > found.p_value:
-                found = there._replace(p_value=weight * there.p_value)
+            found = max(found, there, key=lambda test: test.p_value)
     return found
+
+
+def _elsewhere(
+    problem: Simulable, space: Space, peak: Peaks, held: Held, rng: np.random.Generator
+) -> tuple[float, FitTest]:
+    """The p-value of the values held, and the test of fit there, weighted by it."""
+    seen = evidence(problem, problem.observed[None], held)
+    for count in (_PILOT, _REPLICATES // 2):
+        data = problem.simulate(space.values(seen.nulls[0]), count, rng)
+        simulated = evidence(problem, data, held, seen.nulls)
+        weight = float(p_values(seen.roots[0] - 1e-3, simulated.roots))  # ties count
+        test = _given_estimate(peak, simulated.best)
+        if peak.heights[0] < 2 * simulated.best.heights.min() or weight < 1 - LEVEL:
+            return weight, test._replace(p_value=0.0)  # too far out to be worth more replicates
+    return weight, test._replace(p_value=weight * test.p_value)
 
 
 def _given_estimate(peak: Peaks, refits: Peaks) -> FitTest:

@@ -24,46 +24,35 @@ def _cubic(place: float, nodes: float) -> tuple[int, tuple[float, float, float, 
     return first, (-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6)
 
 
-@inlined
-def _of_epochs(grid: FloatArray, x: FloatArray, rows: IntArray, weights: FloatArray) -> int:
-    """From pairs of log drift and log size. The row after the last node is the whole genealogy."""
-    rows[0], weights[0], drift, size = int(grid[0, 2]), 1.0, 0.0, 1.0
-    for p in range(0, len(x) - 1, 2):
-        drift, earlier = drift + np.exp(x[p]), np.exp(x[p + 1])
-        first, four = _cubic((np.log(drift) - grid[0, 0]) / grid[0, 1], grid[0, 2])
-        for a in range(4):
-            rows[1 + 2 * p + a], weights[1 + 2 * p + a] = first + a, (earlier - size) * four[a]
-        size = earlier
-    return 2 * len(x) - 1
-
-
-@inlined
-def _of_axes(grid: FloatArray, x: FloatArray, rows: IntArray, weights: FloatArray) -> int:
-    """Each axis with more than one node makes four rows of each."""
-    rows[0], weights[0], count = 0, 1.0, 1
-    for p in range(len(grid)):
-        if grid[p, 2] > 1:
-            first, four = _cubic((x[p] - grid[p, 0]) / grid[p, 1], grid[p, 2])
-            for i in range(count):
-                row, weight = rows[i] * int(grid[p, 2]) + first, weights[i]
-                for a in range(4):
-                    rows[i + a * count], weights[i + a * count] = row + a, weight * four[a]
-            count *= 4
-    return count
-
-
 @kernel
 def _shares(model: Model, x: FloatArray, out: FloatArray) -> None:
     """A weighted sum of the table's rows. The last coordinate of x is misorientation."""
     (lengths, grid, offset, has_epochs), rows, weights = model
-    count = _of_epochs(grid, x, rows, weights) if has_epochs else _of_axes(grid, x, rows, weights)
+    count, rows[0], weights[0] = 1, 0, 1.0
+    if has_epochs:  # x has pairs of log drift and log size, and the last row is the whole genealogy
+        rows[0], drift, size = len(lengths) - 1, 0.0, 1.0
+        for p in range(0, len(x) - 1, 2):
+            drift, earlier = drift + np.exp(x[p]), np.exp(x[p + 1])
+            first, four = _cubic((np.log(drift) - grid[0, 0]) / grid[0, 1], grid[0, 2])
+            for a in range(4):
+                rows[count + a], weights[count + a] = first + a, (earlier - size) * four[a]
+            count, size = count + 4, earlier
+    else:
+        for p in range(len(grid)):
+            if grid[p, 2] > 1:  # each row so far becomes four
+                first, four = _cubic((x[p] - grid[p, 0]) / grid[p, 1], grid[p, 2])
+                for i in range(count):
+                    row, weight = rows[i] * int(grid[p, 2]) + first, weights[i]
+                    for a in range(4):
+                        rows[i + a * count], weights[i + a * count] = row + a, weight * four[a]
+                count *= 4
     error, groups, total = np.exp(x[-1]) - offset, np.uint64(len(out)), 1e-300
     for c in range(groups):
         out[c] = 0.0
     for i in range(count):
-        row, kept, swapped = rows[i], weights[i] * (1 - error), weights[i] * error
+        at, kept, swapped = np.uint64(rows[i]), weights[i] * (1 - error), weights[i] * error
         for c in range(groups):
-            out[c] += kept * lengths[row, c] + swapped * lengths[row, groups + c]
+            out[c] += kept * lengths[at, c] + swapped * lengths[at, groups + c]
     for c in range(groups):
         out[c] = max(out[c], 0.0)
         total += out[c]

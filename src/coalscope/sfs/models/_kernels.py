@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import inlined, vector_kernel
 
 _NEGLIGIBLE = 1e-150  # flushed to zero, because subnormal numbers are slow
@@ -86,6 +86,23 @@ def _trimmed(values: FloatArray, first: int, end: int, least: float) -> tuple[in
     return first, end
 
 
+@inlined
+def _thin(left: FloatArray, windows: IntArray, counts: FloatArray, fewest: int) -> None:
+    """From row n, fill left[m, 1 + b]: the chance of b mutants among m individuals of the n."""
+    n = len(left) - 1
+    first, end = _trimmed(left[n], 1, n + 2, _UNLIKELY)
+    windows[n, 0], windows[n, 1] = first, end
+    for m in range(n - 1, fewest - 1, -1):
+        first, end = max(first - 1, 1), min(end, m + 2)
+        same, more, row = left[m + 1, first:], left[m + 1, first + 1 :], left[m, first:end]
+        b, scale = counts[first - 1 :], 1 / (m + 1)
+        for t in range(len(row)):
+            row[t] = (same[t] * (m + 1 - b[t]) + more[t] * (b[t] + 1)) * scale
+        left[m, first - 1], left[m, end] = 0.0, 0.0
+        first, end = _trimmed(left[m], first, end, _UNLIKELY)
+        windows[m, 0], windows[m, 1] = first, end
+
+
 @vector_kernel
 def four_parents(events: FloatArray, starts: FloatArray, left: FloatArray, out: FloatArray) -> None:
     """Add to out[r, j] the sum of starts[r, i] times the rate at which i mutants of n become j.
@@ -103,20 +120,8 @@ def four_parents(events: FloatArray, starts: FloatArray, left: FloatArray, out: 
     windows = np.zeros((n + 1, 2), np.int64)
     sums, spare = np.zeros(n + 3), np.zeros(n + 3)
     for r in range(len(out)):
-        # left[m, 1 + b]: the chance of b mutants among the parents and the untouched, m in all
-        for i in range(n + 1):
-            left[n, 1 + i] = starts[r, i]
-        first, end = _trimmed(left[n], 1, n + 2, _UNLIKELY)
-        windows[n, 0], windows[n, 1] = first, end
-        for m in range(n - 1, n - most + 3, -1):
-            first, end = max(first - 1, 1), min(end, m + 2)
-            same, more, row = left[m + 1, first:], left[m + 1, first + 1 :], left[m, first:end]
-            b, scale = counts[first - 1 :], 1 / (m + 1)
-            for t in range(len(row)):
-                row[t] = (same[t] * (m + 1 - b[t]) + more[t] * (b[t] + 1)) * scale
-            left[m, first - 1], left[m, end] = 0.0, 0.0
-            first, end = _trimmed(left[m], first, end, _UNLIKELY)
-            windows[m, 0], windows[m, 1] = first, end
+        left[n, 1 : n + 2] = starts[r]
+        _thin(left, windows, counts, n - most + 4)  # to the parents and the untouched
         for p in range(5):
             chance, ways = p / 4, 6.0 if p == 2 else 4.0 if p % 2 else 1.0
             # Each parent in turn is a mutant, with weight b - so far, or not, with m - b - so far.

@@ -107,6 +107,17 @@ def independent(
             m = _merge(leaves, born, m, m, k, groups, t, cells, lengths, rng)
 
 
+@inlined
+def _drawn(cumulative: FloatArray, row: int, rng: np.random.Generator) -> int:
+    """A column, by its running sum in this row. The search has no branch to mispredict."""
+    u, a, width = rng.random() * cumulative[row, -1], np.uint64(0), np.uint64(cumulative.shape[1])
+    while width > 1:
+        half = width >> np.uint64(1)
+        a += half * np.uint64(cumulative[row, a + half - np.uint64(1)] <= u)
+        width -= half
+    return a
+
+
 @kernel
 def shared(
     x: FloatArray,
@@ -133,16 +144,11 @@ def shared(
     for replicate in range(len(out)):
         for locus in range(loci):
             lineages[locus] = n
-            for j in range(n):
-                leaves[locus, j], born[locus, j] = 1, 0.0
+            leaves[locus], born[locus] = 1, 0.0
         m, clock, loci_with[n] = n, 0.0, loci
         while m > 1:
             clock += rng.standard_exponential() / cumulative[m, -1]
-            u, a, width = rng.random() * cumulative[m, -1], np.uint64(0), np.uint64(len(x))
-            while width > 1:
-                half = width >> np.uint64(1)
-                a += half * np.uint64(cumulative[m, a + half - np.uint64(1)] <= u)
-                width -= half
+            a = _drawn(cumulative, m, rng)
             t, log_miss, odds = when(clock, growth, steps), log_misses[m, a], x[a] / (1 - x[a])
             # The chances that two slots take part, and that a locus is hit, over that of none.
             two = m * (m - 1) / 2 * odds * odds

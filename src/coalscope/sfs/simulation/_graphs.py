@@ -28,11 +28,7 @@ def _pick(order: IntArray, count: int, k: int, rng: np.random.Generator) -> None
 
 @kernel
 def _first_above(rising: FloatArray, value: float) -> int:
-    low, high = 0, len(rising)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if rising[middle] <= value else (low, middle)
-    return low
+    return np.searchsorted(rising, value, side="right")  # type: ignore[return-value]
 
 
 @kernel
@@ -118,7 +114,7 @@ def graphs(
 
     places[l] is the rate of recombination between a chromosome's first locus and locus l. Where
     `edges` has room, it gets the last replicate's (locus, parent, child, parent's time); returns
-    their number.
+    their number. Splitting this loop into steps made it half as slow again.
     """
     linked, loci = len(places), out.shape[1]
     chromosomes, room = loci // linked, (n + 1) * loci
