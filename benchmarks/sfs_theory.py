@@ -8,8 +8,11 @@ import phasegen
 
 from benchmarks import Timing, once, warm
 from coalscope import sfs
-from coalscope.sfs.fitting import interpolation
-from coalscope.sfs.models import moran
+from coalscope.inference.engine import Settings
+from coalscope.inference.optimise import climb
+from coalscope.sfs.fitting import Data, interpolation
+from coalscope.sfs.fitting.likelihood import FixedS
+from coalscope.sfs.models import catalogue, moran
 from verification.sfs_paper import powers_2_3
 
 BETA, XI_BETA = sfs.Beta(alpha=1.5), sfs.XiBeta(alpha=1.5)
@@ -42,6 +45,21 @@ def beside_peers():
         yield Timing(f"1,000 Beta genealogies, n = {n}", warm(ours), "100x", "msprime", theirs)
 
 
+def refits(count=1000):
+    """Why the batch climber is compiled: the engine's own optimiser, on the same data sets."""
+    data = Data(sfs.simulate(BETA, sample_size=100, sites=1000, seed=1)[0])
+    family = catalogue.family("beta", 100, Settings(), growth=False, folded=False)
+    problem, space, rng = FixedS.of(family, data, 1), family.space, np.random.default_rng(1)
+    values = space.values(space.start)
+    tables, problems = (
+        problem.simulate(values, count, rng),
+        [*problem.resamples(values, count, rng)],
+    )
+    one_by_one = once(lambda: [climb(x, space, space.start) for x in problems])[0]
+    seconds = warm(partial(problem.peaks, tables))
+    return Timing("1,000 refits of beta, n = 100", seconds, "", "one at a time", one_by_one)
+
+
 def run(_):
     yield from beside_peers()
     largest = once(lambda: sfs.expected(BETA, sample_size=10_000))[0]
@@ -57,6 +75,8 @@ def run(_):
     seconds = warm(partial(loci, replicates=1000, theta=10))
     yield Timing("1,000 four-fold data sets of 23 loci, n = 100, with mutations", seconds, "1 s")
     yield Timing("Birkner & Blath's Figure 2.3", once(partial(powers_2_3, jobs=1))[0], "40 s")
+
+    yield refits()
 
     def afresh(function, *arguments, **options):
         """Without the expected spectra that the call before left behind."""

@@ -39,7 +39,7 @@ def test_sweepstakes_are_found_and_ranked_first():
     assert heights == sorted(heights, reverse=True)
     assert (found.models[0].model, found.p_value) == ("beta", pytest.approx(0, abs=0.02))
     assert "Structure and selection can imitate" in found.verdict
-    assert found.goodness_of_fit.p_value > 0.5
+    assert found.goodness_of_fit.p_value == found.models[0].fit_p_value > 0.5
 
 
 def test_a_spectrum_that_no_model_fits_is_said_to_be_one():

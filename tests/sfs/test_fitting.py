@@ -275,6 +275,46 @@ def test_a_users_function_is_fitted_within_its_bounds(cli, write):
     ] == pytest.approx(0.4, 1e-2)
 
 
+def test_a_users_function_may_have_several_free_parameters():
+    def two_sizes(small=0.2, large=0.6, weight=0.5):
+        return sfs.Lambda(atoms={0: 1, small: 1, large: weight})
+
+    truth = {"small": 0.1, "large": 0.7, "weight": 0.3}
+    counts = 1e6 * sfs.expected(two_sizes(**truth), sample_size=30)
+    bounds = {"small": (0.03, 0.3), "large": (0.4, 0.9), "weight": (0.05, 2)}
+    options = {"bounds": bounds, "fix": {"misorientation": 0}, "replicates": 20}
+    found = sfs.fit(counts, model=two_sizes, **options)
+    assert found.values == pytest.approx(truth | {"misorientation": 0}, 1e-3)
+    assert all(found.parameters[k].lower < x < found.parameters[k].upper for k, x in truth.items())
+
+
+def test_too_many_free_parameters_are_refused_at_once():
+    def seven(a=1, b=1, c=1, d=1, e=1, f=1, g=1):
+        return sfs.Kingman()
+
+    with pytest.raises(InputError, match="at most 6 of seven's"):
+        sfs.fit([5, 2, 1], model=seven, bounds=dict.fromkeys("abcdefg", (0.5, 2)))
+
+
+def test_a_seeded_fit_repeats_exactly_on_any_number_of_cores():
+    counts = sfs.simulate(sfs.Beta(alpha=1.5), sample_size=20, sites=300, seed=1)[0]
+    one, two = (
+        sfs.fit(counts, model="two-epoch", replicates=50, jobs=jobs, **CLOCK).summary()
+        for jobs in (1, 2)
+    )
+    assert one | {"provenance": None} == two | {"provenance": None}
+
+
+def test_the_fit_p_value_is_small_only_for_a_wrong_model():
+    truth, design = sfs.Kingman(growth=10), {"sample_size": 16, "loci": 8, "sites": 1500}
+    spectra = sfs.simulate(truth, replicates=100, seed=1, **design)
+    options = {"model": "kingman", "fix": {"misorientation": 0}, "intervals": "none"}
+    right = np.array([sfs.fit(x, growth=True, **options).fit_p_value for x in spectra])
+    assert np.mean(right < 0.05) < 0.1 and 0.35 < np.median(right) < 0.65
+    wrong = sfs.fit(sfs.simulate(sfs.Dirac(psi=0.4), seed=1, **design)[0], growth=True, **options)
+    assert wrong.fit_p_value < 0.01 and "fits poorly" in wrong.warnings[0]
+
+
 @pytest.fixture(scope="module")
 def species(outside):
     return json.loads((outside / "spectra" / "freund2023.json").read_text())

@@ -4,6 +4,7 @@ Fits, the command line's help and completion, and the report all read `EXACT`.
 """
 
 import inspect
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -144,7 +145,7 @@ SIMULATED = {
     "diploid-moran": Model(populations.DiploidMoran),
     "diploid-sweepstakes": Model(populations.DiploidSweepstakes),
 }
-MODELS = EXACT | SIMULATED
+MODELS = ChainMap(SIMULATED, EXACT)
 
 
 def find(model: Any) -> tuple[str, Model]:
