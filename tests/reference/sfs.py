@@ -20,7 +20,8 @@ def merger_rate(model, n, k):
     dirac = math.comb(n, k) * psi ** (k - 2) * (1 - psi) ** (n - k)
     if isinstance(model, sfs.EldonWakeley):
         return (2 * math.comb(n, 2) * (k == 2) + psi**2 * dirac) / (2 + psi**2)
-    return dirac
+    weight = getattr(model, "weight", 1)  # the rest is Kingman's
+    return weight * dirac + (1 - weight) * math.comb(n, 2) * (k == 2)
 
 
 def expected(model, n):

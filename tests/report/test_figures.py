@@ -199,8 +199,8 @@ def test_a_constant_sizes_spectrum_lies_on_its_line(options):
 def test_the_null_figure_marks_the_share_that_is_the_p_value(comparison):
     test = comparison.goodness_of_fit
     below, beyond = (sum(x.datavalues) for x in drawn(comparison, "goodness").containers)
-    assert below + beyond == 60 and 0 < beyond < 60
-    assert (1 + beyond) / 61 == pytest.approx(test.p_value)
+    assert below + beyond == 200 and 0 < beyond < 200
+    assert (1 + beyond) / 201 == pytest.approx(test.p_value)
 
 
 def test_singleton_tail_contours_hold_their_share_of_the_simulations(comparison):

@@ -106,15 +106,19 @@ def conclude(
     warnings: Sequence[str] = (),
     derived: Callable[[Values], list[Parameter]] = lambda _: [],
     quantities: profiles.Quantities | None = None,
+    p_value: float | None = None,
     is_quiet: bool = False,
 ) -> Conclusion:
     """Correct the peak's bias, measure its uncertainty, and test the fit.
 
     `warnings` are the method's own. `derived` gives functions of the parameters, each as a
-    `Parameter` that starts at its value; a `Simulable` problem gives `quantities` instead. With
+    `Parameter` that starts at its value; a `Simulable` problem gives `quantities` instead.
+    `p_value` is that of the test of fit, if the caller has run it to keep its simulations. With
     `is_quiet`, warnings are stored but not logged.
     """
-    p_value = goodness.p_value(problem, space, peak.point, goodness.generator(settings.seed))
+    if p_value is None:
+        rng = np.random.default_rng([settings.seed, 2])
+        p_value = goodness.p_value(problem, space, peak.point, rng)
     scores = problem.unit_scores(space, peak.point) if space.free else None
     corrected, optimum = problem, peak
     if space.free and (debiased := problem.debiased(space, peak.point)):

@@ -20,15 +20,10 @@ def p_value(
 ) -> float | None:
     """None where the data cannot show their noise, or the model has a parameter for every cell."""
     if isinstance(problem, Simulable):
-        return monte_carlo.goodness_of_fit(problem, space, rng).p_value
+        return monte_carlo.goodness_of_fit(problem, space, point, rng)[0].p_value
     found = [p for p in map(of_residuals, problem.residuals(space, point)) if p is not None]
     # Bonferroni's bound holds however the kinds of data depend on each other.
     return min(len(found) * min(found), 1.0) if found else None
-
-
-def generator(seed: int) -> np.random.Generator:
-    """The random numbers that a fit with this seed gives its test."""
-    return np.random.default_rng([seed, 4])
 
 
 def doubts(p_value: float | None) -> list[str]:

@@ -255,7 +255,7 @@ def _comparison(found: Comparison) -> Account:
         *account.holding(held),
         f"Null distributions came from {len(found.test.simulated):,} data sets simulated under "
         "each fitted model of the null, and we report the largest p-value. The best model's fit "
-        "was tested in the same way, by its deviance.",
+        f"was tested by its deviance, against {len(found.goodness_of_fit.simulated)} refits.",
         account.version(found.provenance),
     ]
     return Account(

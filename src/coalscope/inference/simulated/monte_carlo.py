@@ -10,7 +10,7 @@ from coalscope.inference.problem import Held, Peaks, Simulable
 from coalscope.inference.uncertainty import LEVEL
 
 _REPLICATES = 200  # at the best fit, and half as many at each other point
-_PILOT = 20  # replicates that can show at once that a point cannot save the model
+_PILOT = 20  # replicates that can show at once that a point is rejected
 _WAYS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # shares of the way from the best fit to a bound
 
 
@@ -42,15 +42,18 @@ class FitTest(NamedTuple):
     simulated: FloatArray  # the deviances that gave it
 
 
-def goodness_of_fit(problem: Simulable, space: Space, rng: np.random.Generator) -> FitTest:
+def goodness_of_fit(
+    problem: Simulable, space: Space, point: FloatArray, rng: np.random.Generator
+) -> tuple[FitTest, FloatArray]:
     """Is the deviance ordinary among data sets that are simulated and refitted?
 
     Points that fit about equally well can differ greatly in noise, and the best fit is often a
     quiet one. So before a model is rejected, the test is repeated along each parameter's profile.
     There its p-value is weighted by that of the values held, and the largest stands.
+    Also returns the data sets that were simulated at `point`.
     """
     peak = problem.peaks(problem.observed[None])
-    data = problem.simulate(space.values(peak.points[0]), _REPLICATES, rng)
+    data = problem.simulate(space.values(point), _REPLICATES, rng)
     found = _given_estimate(peak, problem.peaks(data, also_from=peak.points))
     walks = [
         [{i: bounds[i] - (1 - way) * (bounds[i] - x)} for way in _WAYS]
@@ -64,7 +67,7 @@ def goodness_of_fit(problem: Simulable, space: Space, rng: np.random.Generator) 
             if weight < 1 - LEVEL:
                 break
             found = max(found, there, key=lambda test: test.p_value)
-    return found
+    return found, data
 
 
 def _elsewhere(
@@ -76,9 +79,9 @@ def _elsewhere(
         data = problem.simulate(space.values(seen.nulls[0]), count, rng)
         simulated = evidence(problem, data, held, seen.nulls)
         weight = float(p_values(seen.roots[0] - 1e-3, simulated.roots))  # ties count
-        test = _given_estimate(peak, simulated.best)
-        if peak.heights[0] < 2 * simulated.best.heights.min() or weight < 1 - LEVEL:
-            return weight, test._replace(p_value=0.0)  # too far out to be worth more replicates
+        if weight < 1 - LEVEL:
+            break
+    test = _given_estimate(peak, simulated.best)
     return weight, test._replace(p_value=weight * test.p_value)
 
 

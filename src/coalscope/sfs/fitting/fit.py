@@ -12,11 +12,13 @@ import numpy as np
 
 from coalscope.core import parallel, provenance, storage, user_functions
 from coalscope.core.arguments import checked
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import choose
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.engine import Settings, conclude
 from coalscope.inference.parameters import Values
 from coalscope.inference.results import Series
+from coalscope.inference.simulated.monte_carlo import FitTest, goodness_of_fit
 from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.fitting.data import Data, Options, split
 from coalscope.sfs.fitting.derived import RealTime
@@ -28,7 +30,6 @@ from coalscope.sfs.results.fits import Band, Result, Results
 log = logging.getLogger(__name__)
 
 REPLICATES_OF_LOCI = 400  # each costs more than one of a single locus, and has lighter tails
-_BAND_REPLICATES = 200
 
 
 @checked
@@ -71,7 +72,7 @@ def fit(
         return Job(kind.of(family, data, settings.seed), data, settings, record, clock)
 
     def run(name: str) -> Result:
-        result = jobs[name].run()
+        result = jobs[name].run()[0]
         for warning in result.warnings:
             log.warning(f"{name}: {warning}" if name else warning)
         return result
@@ -105,12 +106,14 @@ class Job:
     record: provenance.Provenance
     clock: Clock
 
-    def run(self) -> Result:
+    def run(self) -> tuple[Result, FitTest]:
         problem, data, settings = self.problem, self.data, self.settings
         space, spectrum = problem.family.space, data.spectrum
         start = space.values(problem.best_start()) | dict(settings.start)
         optimum = settings.optimise(problem, space.starting_at(start))
         values = space.values(optimum.point)
+        rng = np.random.default_rng([settings.seed, 2])
+        test, simulated = goodness_of_fit(problem, space, optimum.point, rng)
         conclusion = conclude(
             problem,
             space,
@@ -118,10 +121,11 @@ class Job:
             settings,
             warnings=data.warnings + problem.doubts(values),
             quantities=RealTime(problem, values, self.clock),
+            p_value=test.p_value,
             is_quiet=True,
         )
-        series, band = _beside_fit(problem, values, settings.seed)
-        return Result(
+        series, band = _beside_fit(problem, values, simulated)
+        result = Result(
             model=problem.family.name,
             **conclusion,
             data=data.describe(),
@@ -140,13 +144,13 @@ class Job:
             samples_left_out=data.samples_left_out,
             sites_left_out=data.sites_left_out,
         )
+        return result, test
 
 
-def _beside_fit(problem: FixedS, values: Values, seed: int) -> tuple[Series, Band]:
+def _beside_fit(problem: FixedS, values: Values, simulated: FloatArray) -> tuple[Series, Band]:
     pooled, sites = problem.design.classes, problem.spectrum.sites
     widths = pooled.add_up(np.ones(len(pooled.group)))
     expected = pooled.observe(problem.lengths(values)) + 1e-300
-    simulated = problem.simulate(values, _BAND_REPLICATES, np.random.default_rng([seed, 2]))
     x, observed, fitted, low, high = (
         (totals / widths).tolist()
         for totals in (

@@ -18,7 +18,7 @@ from coalscope.sfs.models import coalescents, populations, xi
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
 from coalscope.sfs.models.populations import Population
 
-MOST_FREE = 6  # of a model's own parameters: each more makes a fit about eight times slower
+MOST_FREE = 6  # of a model's own parameters: each more makes an interpolation four times slower
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,11 +51,11 @@ def compare(
     with settings.workers():
         contest = Contest.between(rivals, data.design, tail_from, seed)
         problems = [FixedS.of(x, data, seed) for x in rivals.nulls + rivals.alternatives]
-        fits = [Job(x, data, replace(settings, start={}), record, Clock()).run() for x in problems]
+        done = [Job(x, data, replace(settings, start={}), record, Clock()).run() for x in problems]
         test, tail = _tests(contest, contest.design.observed(data.spectrum), settings)
     # Of two models that fit equally well, the smaller comes first.
-    ranked = sorted(zip(fits, problems), key=lambda x: 0.01 * len(x[0].free) - x[0].log_likelihood)
-    best, fit_test = ranked[0][0], _goodness_of_fit(ranked[0][1])
+    ranked = sorted(done, key=lambda x: 0.01 * len(x[0].free) - x[0].log_likelihood)
+    fits, best, fit_test = [fit for fit, _ in done], ranked[0][0], _stored(*ranked[0])
     for warning in (warnings := data.warnings + _doubts(fit_test)):
         log.warning(warning)
     return Comparison(
@@ -108,12 +108,9 @@ def _tests(
     )
 
 
-def _goodness_of_fit(problem: FixedS) -> Test:
-    """The test behind the model's `fit_p_value`, with its simulated deviances."""
-    rng = goodness.generator(problem.seed)
-    deviance, p_value, simulated = monte_carlo.goodness_of_fit(problem, problem.family.space, rng)
-    label, draws = problem.family.label, simulated.round(3).tolist()
-    return Test(statistic=deviance, p_value=p_value, under=label, simulated=draws)
+def _stored(fit: Result, test: monte_carlo.FitTest) -> Test:
+    simulated = test.simulated.round(3).tolist()
+    return Test(statistic=test.deviance, p_value=test.p_value, under=fit.label, simulated=simulated)
 
 
 def _doubts(fit_test: Test) -> list[str]:
