@@ -17,6 +17,7 @@ from coalscope.genome import maps, masks, samples, spectrum_files
 from coalscope.genome.chromosomes import Region, read_chromosome_lengths
 from coalscope.ibd.calling.error_model import ErrorTable
 from coalscope.ld.fitting import moments_files
+from coalscope.ld.fitting.observations import Request
 from coalscope.sfs import stats
 from tests.helpers import DEMO, vcf_text
 
@@ -127,7 +128,7 @@ def parameters(path):
 
 
 def means(path):
-    assert finite(moments_files.read(path, None, None, "within-bins").means)
+    assert finite(moments_files.read(path, Request()).means)
 
 
 def region(path):

@@ -13,6 +13,7 @@ STUDIES = (
     "ld_coverage",
     "ld_weights",
     "ld_options",
+    "ld_calibration",
     "sfs_paper",
     "sfs_coverage",
     "sfs_real_time",

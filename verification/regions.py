@@ -42,12 +42,12 @@ def simulate(model, samples, seed, *, length=LENGTH, mutation_rate=RATE):
     return trees.sites_position.astype(int) + 1, trees.genotype_matrix().astype(np.int8)
 
 
-def cached(name, model, samples, count):
+def cached(name, model, samples, count, **options):
     (CACHE / name).mkdir(parents=True, exist_ok=True)
     for seed in range(1, count + 1):
         path = CACHE / name / f"{seed}.npz"
         if not path.exists():
-            np.savez_compressed(path, *simulate(model, samples, seed))
+            np.savez_compressed(path, *simulate(model, samples, seed, **options))
         with np.load(path) as stored:
             yield stored["arr_0"], stored["arr_1"]
 

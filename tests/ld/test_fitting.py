@@ -147,10 +147,10 @@ def test_an_outside_spectrum_is_read_by_its_populations_names(stats, write):
 def test_replicates_are_the_regions_simulated_for_an_outside_spectrums_intervals(
     stats, monkeypatch
 ):
-    monkeypatch.setattr(outside_spectrum, "REGIONS", 40)
+    monkeypatch.setattr(outside_spectrum, "REGIONS", 25)
     counts = stats.spectrum.sum(axis=0)
-    few, usual = (ld.fit(stats, **MODEL, sfs_file=counts, **x) for x in ({"replicates": 25}, {}))
-    assert [x.curvature.degrees_of_freedom for x in (few, usual)] == [24, 39]
+    few, usual = (ld.fit(stats, **MODEL, sfs_file=counts, **x) for x in ({"replicates": 20}, {}))
+    assert [x.curvature.degrees_of_freedom for x in (few, usual)] == [19, 24]
 
 
 def test_scaled_units_carry_the_correlation_with_ne(stats):
@@ -227,7 +227,5 @@ def test_with_fewer_blocks_than_statistics_only_a_wrong_model_fits_poorly(tmp_pa
     stats = ld.stats(made.vcf, samples=made.samples, map=made.map)
     right, wrong = (ld.fit(stats, model="island", starts=1, fix=x) for x in ({}, {"m": 1e-7}))
     assert len(stats.blocks) < stats.sums.shape[2]
-    # By the weights alone, even the true model would seem far off.
-    assert -2 * right.log_likelihood > 5 * len(right.entries.cells)
     assert right.warnings == []
     assert "fits poorly" in wrong.warnings[0]

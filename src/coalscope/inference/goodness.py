@@ -13,6 +13,7 @@ from coalscope.inference.simulated import monte_carlo
 
 POOR = 0.01  # a smaller p-value is a doubt
 _FEWEST_UNITS = 5
+_MOST_UNITS = 20  # more are pooled with their neighbours, since each pair costs a linear solve
 
 
 def p_value(
@@ -36,50 +37,83 @@ def doubts(p_value: float | None) -> list[str]:
 
 
 def of_residuals(residuals: Residuals) -> float | None:
-    """An F test on the squares of the residuals, in standard errors, that no fit could remove.
+    """A test of the part of the residuals, in standard errors, that no fit could remove."""
+    if residuals.degrees_of_freedom is not None:
+        return _against_covariance(residuals, residuals.degrees_of_freedom)
+    return _between_units(residuals) if len(residuals.errors) >= _FEWEST_UNITS else None
 
-    There may be more cells than units, so their covariance is never inverted. Its effective number
-    of dimensions is the degrees of freedom (Box's approximation).
+
+def _between_units(residuals: Residuals) -> float | None:
+    """Do the units' residuals point the same way? Under the model their products average zero.
+
+    The sum of the products is compared with its distribution under random signs for the units, as
+    a chi-square with the same three moments.
+    """
+    from scipy.special import chdtrc
+
+    values, slopes, errors, _ = residuals
+    runs = np.linspace(0, len(errors), min(len(errors), _MOST_UNITS), endpoint=False).astype(int)
+    own = np.add.reduceat(errors - errors.mean(axis=0) + values / len(errors), runs)
+    scale = np.linalg.norm(own, axis=0)
+    own, slopes, scale = own[:, scale > 0], slopes[:, scale > 0], scale[scale > 0]
+    if np.linalg.norm(left := _outside(own, slopes, scale)) < 1e-3:
+        return None
+    pairs = _weighted_products(left, own / scale)
+    pairs /= np.linalg.norm(pairs)
+    freedom = 1 / max(((pairs @ pairs) * pairs).sum(), 1e-3) ** 2
+    return float(chdtrc(freedom, max(freedom + pairs.sum() * np.sqrt(freedom), 0)))
+
+
+def _weighted_products(left: FloatArray, own: FloatArray) -> FloatArray:
+    """The products [unit, unit] of the rows of `left`, with 0 on the diagonal.
+
+    A pair is weighted by the covariance of the other units alone, so that skewed noise cannot bias
+    its product. That covariance has the variances of `own`, and is shrunk toward them.
+    """
+    units, cells = left.shape
+    a, b = np.triu_indices(units, 1)
+    each, others = np.arange(len(a)), 1 - np.eye(units)[a] - np.eye(units)[b]
+    squares = others @ own**2
+    # Squares about zero are steadier under skew. Only a mean of about four standard deviations,
+    # which no noise gives, is kept from counting as noise in full.
+    variances = np.minimum(squares, 16 * (squares - (others @ own) ** 2 / (units - 2)))
+    products = np.tensordot(1 / np.maximum(variances, 1e-12), left[:, None] * left, (1, 2))
+    among = products * others[:, None] * others[:, :, None] + cells / units * np.eye(units)
+    explained = np.linalg.solve(among, (products[each, b] * others)[..., None])[..., 0]
+    found = np.zeros((units, units))
+    found[a, b] = products[each, a, b] - (products[each, a] * explained).sum(axis=1)  # Woodbury's
+    return found + found.T
+
+
+def _against_covariance(residuals: Residuals, freedom: float) -> float | None:
+    """An F test on the sum of squares.
+
+    There may be more cells than degrees of freedom, so their covariance is never inverted. Its
+    effective number of dimensions stands in for the number of cells (Box's approximation).
     """
     from scipy.special import fdtrc
 
-    values, slopes, errors, freedom = residuals
-    if freedom is None:
-        if len(errors) < _FEWEST_UNITS:
-            return None
-        errors = (errors - errors.mean(axis=0)) * np.sqrt(len(errors) / (len(errors) - 1))
+    values, slopes, errors, _ = residuals
     # Each cell's scale counts its own residual too. Without that, a cell whose noise happened to
     # be underestimated would weigh more, and with many cells the test would reject too often.
-    known = len(errors) - 1 if freedom is None else freedom
-    scale = np.sqrt(np.einsum("uc,uc->c", errors, errors) + values**2 / known)
-    scale = np.divide(1, scale, out=np.zeros(len(scale)), where=scale > 0)
-    left = _outside(np.vstack([values, errors]) * scale, slopes * scale)
+    scale = np.sqrt(np.einsum("uc,uc->c", errors, errors) + values**2 / freedom)
+    left = _outside(np.vstack([values, errors]), slopes, scale)
     products = left[1:] @ left[1:].T
     if (noise := products.trace()) < 1e-6:
         return None
-    squares = _trace_of_square(products, freedom)
+    # The trace of the squared covariance, without the bias that a Wishart estimate of it has.
+    excess = (products**2).sum() - noise**2 / freedom
+    squares = excess * freedom**2 / max((freedom - 1) * (freedom + 2), 1e-9)
     dimensions = np.clip(noise**2 / max(squares, 1e-300), 1, len(values))
-    return float(fdtrc(dimensions, dimensions * known, left[0] @ left[0] / noise))
+    return float(fdtrc(dimensions, dimensions * freedom, left[0] @ left[0] / noise))
 
 
-def _outside(rows: FloatArray, slopes: FloatArray) -> FloatArray:
-    """The rows, less their parts along the slopes."""
+def _outside(rows: FloatArray, slopes: FloatArray, scale: FloatArray) -> FloatArray:
+    """The rows in units of each cell's `scale`, less their parts along the slopes."""
+    rows, slopes = (np.divide(x, scale, out=0.0 * x, where=scale > 0) for x in (rows, slopes))
     if not len(slopes):
         return rows
     slopes = slopes / np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), 1e-300)
     _, lengths, directions = np.linalg.svd(slopes, full_matrices=False)
     directions = directions[lengths > 1e-5]  # the rest is the rounding of finite differences
     return rows - rows @ directions.T @ directions
-
-
-def _trace_of_square(products: FloatArray, freedom: float | None) -> float:
-    """An unbiased estimate of the trace of the squared covariance, from the rows' products."""
-    if freedom is not None:  # the estimate of the covariance is taken as Wishart's
-        excess = (products**2).sum() - products.trace() ** 2 / freedom
-        return float(excess * freedom**2 / max((freedom - 1) * (freedom + 2), 1e-9))
-    # Products of distinct units need no such assumption (Székely & Rizzo's U-centring).
-    n, apart = len(products), products - np.diag(np.diag(products))
-    sums = apart.sum(axis=0)
-    centred = apart - (sums + sums[:, None]) / (n - 2) + sums.sum() / ((n - 1) * (n - 2))
-    np.fill_diagonal(centred, 0)
-    return float((centred**2).sum() * (n - 1) ** 2 / (n * (n - 3)))

@@ -37,7 +37,7 @@ class Shifts(NamedTuple):
     """How far the estimate moves [unit, parameter] when each stretch of genome is left out."""
 
     moves: FloatArray
-    in_a_row: bool = False  # whether each unit may depend on its neighbours
+    window: int = 1  # each unit is left out together with the next `window` - 1, around a circle
 
 
 class Residuals(NamedTuple):

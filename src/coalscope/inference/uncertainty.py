@@ -63,17 +63,15 @@ def leave_out(scores: FloatArray, informations: FloatArray) -> FloatArray:
 
 
 def jackknife(shifts: Shifts) -> Spread:
-    """The spread implied by leaving out one unit at a time.
+    """The spread implied by leaving out each unit, or each window of units (Künsch 1989).
 
-    Units in a row may depend on their neighbours, and any sign of that widens the spread.
+    Windows allow for dependence between neighbours. They overlap, and so have fewer degrees of
+    freedom: Satterthwaite's, for the Bartlett kernel that they amount to.
     """
-    units = len(shifts.moves)
+    units, window = len(shifts.moves), shifts.window
     centred = shifts.moves - shifts.moves.mean(axis=0)
-    if shifts.in_a_row:
-        # Centring alone gives neighbours a correlation of -1 / units.
-        lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
-        centred = centred * np.sqrt(1 + 2 * np.maximum(lagged + 1 / units, 0))
-    return Spread((units - 1) / units * centred.T @ centred, units - 1)
+    freedom = (units - window) * 3 * window / (2 * window**2 + 1)
+    return Spread((units - window) / (window * units) * centred.T @ centred, freedom)
 
 
 def spread(method: str, problem: Problem, space: Space, optimum: Optimum) -> Spread:

@@ -72,7 +72,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, data: Observations, stats: Stats | None) -> Self:
         return cls(
-            between_bins=bool(data.blocks and data.blocks.between_bins),
+            between_bins=data.blocks is not None and len(data.groups) == 1,
             remarks=[*data.remarks],
             samples=[*map(len, stats.samples.values())] if stats else None,
             phased=stats.phased if stats else None,

@@ -146,11 +146,9 @@ def _selfing_warnings(problem: MomentsProblem) -> list[str]:
 
 
 def _interval_warnings(data: Observations, method: str) -> list[str]:
-    if data.blocks is not None and method == "godambe":
-        return ["Godambe intervals miss the noise in the weights, so they are too narrow."]
-    if data.blocks is None and method == "bootstrap":
-        return ["Refits to given sets miss the noise in the weights, so they are too narrow."]
-    return []
+    is_narrow = method == "bootstrap" or (method == "godambe" and data.blocks is not None)
+    cause = "miss the fit of the weights to these data's own noise"
+    return [f"{method.title()} intervals {cause}, so they are too narrow."] * is_narrow
 
 
 def _scaled(posed: Posed, values: Values) -> list[Parameter]:

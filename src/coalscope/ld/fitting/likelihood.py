@@ -24,12 +24,12 @@ from coalscope.inference.problem import (
     Spread,
     linearise,
 )
-from coalscope.ld.fitting.observations import Observations, Selection
+from coalscope.ld.fitting.observations import FEWEST_SETS, Observations, Selection
 from coalscope.ld.models import theory
 
 RATE = "rate"  # the name of the recombination rate, where that is fitted
 
-_FEWEST_SETS, _SPARE_REGIONS = 20, 10
+_SPARE_REGIONS = 10
 _WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
 
 
@@ -113,16 +113,8 @@ class MomentsProblem(Problem):
         products = whitened @ whitened.T
         return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
 
-    def _errors(self) -> FloatArray | None:
-        """Rows whose outer products add up to the covariance of all the entries."""
-        if (blocks := self.data.blocks) is not None:
-            return blocks.errors()
-        if (sets := self.data.bootstrap_sets) is None or len(sets) < _FEWEST_SETS:
-            return None
-        return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
-
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
-        return None if (errors := self._errors()) is None else self.scores(errors, space, point)
+        return None if (errors := self.data.errors()) is None else self.scores(errors, space, point)
 
     def scores(self, errors: FloatArray, space: Space, point: FloatArray) -> FloatArray:
         """What each row of errors in the entries adds to the score."""
@@ -132,17 +124,22 @@ class MomentsProblem(Problem):
         return self._shifts or self._leave_out(space, point)[0]
 
     def score_spread(self, space: Space, point: FloatArray) -> Spread:
-        if (errors := self._errors()) is None:
+        if (errors := self.data.errors()) is None:
             raise _no_sets()
         scores = self.scores(errors, space, point)
         spread = Spread(scores.T @ scores, len(scores) - 1)
         return self._widened(spread, self.data.regions) if self.data.regions else spread
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
-        if (errors := self._errors()) is None:
+        if (errors := self.data.errors()) is None:
             return []
         predicted, jacobian = self.predict.linearised(space, point)
-        return [Residuals(self.data.means - predicted, jacobian, errors)]
+        misfit = self.data.means - predicted
+        if (blocks := self.data.blocks) is not None:
+            return [Residuals(misfit, jacobian, blocks.runs(blocks.stretches) @ errors)]
+        # The sets are few, and so were the regions from which they were drawn.
+        freedom = 1 / sum(1 / (x - 1) for x in (len(errors), self.data.regions or np.inf))
+        return [Residuals(misfit, jacobian, errors, freedom)]
 
     def folds(self, count: int) -> list[Fold]:
         """Each holds out a run of blocks."""
@@ -151,14 +148,12 @@ class MomentsProblem(Problem):
 
         def fold(held: BoolArray) -> Fold:
             def error(values: Values) -> float:
-                misfit = held @ (blocks.numerators - self.predict(values) * blocks.denominators)
-                whitened = self.whiten(misfit / blocks.denominators.sum(axis=0))
+                whitened = self.whiten(held @ blocks.residuals(self.predict(values)))
                 return count * float(whitened @ whitened)
 
             return Fold(self.with_means(blocks.means(1.0 * ~held)), error)
 
-        runs = np.arange(len(blocks)) * count // len(blocks)
-        return [fold(runs == i) for i in range(count)]
+        return [*map(fold, blocks.runs(count))]
 
     def _widened(self, spread: Spread, regions: int) -> Spread:
         """Allow for weights from the same regions as the means, where no jackknife can.
@@ -179,49 +174,48 @@ class MomentsProblem(Problem):
     def debiased(self, space: Space, point: FloatArray) -> Self | None:
         """Weights from the same blocks as the means favour low values of a skewed statistic.
 
-        The jackknife measures that bias. Moving the means by it, rather than the estimates, keeps
-        the corrected fit within its bounds and on any curved ridge.
+        Moving the means by that bias, rather than the estimates, keeps the corrected fit within
+        its bounds and on any curved ridge.
         """
         if self.data.blocks is None:
             return None
-        shifts, bias, jacobian = self._leave_out(space, point)
-        errors = np.sqrt(np.diag(uncertainty.jackknife(shifts).covariance)) + 1e-300
-        # Past a standard error, or a doubling, the linear step that measured it does not hold.
-        bias /= max(1, np.abs(bias / np.minimum(errors, 0.7)).max())
-        corrected = self.with_means(self.data.means - bias @ jacobian)
+        shifts, bias = self._leave_out(space, point)
+        corrected = self.with_means(
+            self.data.means - bias @ self.predict.linearised(space, point)[1]
+        )
         corrected._shifts = shifts
         return corrected
 
-    def _leave_out(self, space: Space, point: FloatArray) -> tuple[Shifts, FloatArray, FloatArray]:
-        """The shifts, the bias and the Jacobian.
+    def _leave_out(self, space: Space, point: FloatArray) -> tuple[Shifts, FloatArray]:
+        """The shifts and the bias, from leaving each stretch out of both the means and the weights.
 
-        Each block is left out of both the means and the weights, whose noise the sandwich misses,
-        and one Gauss-Newton step stands in for the refit.
+        One Gauss-Newton step stands in for each refit. A stretch's own residual, under weights
+        that it had no part in, gives a step without bias (as in Angrist et al.'s JIVE, 1999).
         """
         blocks = self.data.blocks
         assert blocks is not None
         predicted, jacobian = self.predict.linearised(space, point)
-        count = len(blocks)
-        times = 1 - np.eye(count + 1, count)  # the last row leaves out nothing
-        residuals = blocks.means(times) - predicted
-        products = np.zeros((count + 1, len(point), len(point) + 1))
+        halves = blocks.runs(
+            2 * blocks.stretches
+        )  # a stretch is two in a row, so stretches overlap
+        left_out = 1.0 * (halves | np.roll(halves, -1, axis=0))
+        times = np.vstack([1 - left_out, np.ones(len(blocks))])  # the last row leaves out nothing
+        weighted = np.empty((len(times), len(predicted), len(point)))
         for group in self.data.groups:
-            size, slopes = group.stop - group.start, jacobian[:, group]
-            batch = max(_WORKSPACE // (size * max(count, size)), 1)
-            for rows in (slice(first, first + batch) for first in range(0, count + 1, batch)):
+            size = group.stop - group.start
+            batch = max(_WORKSPACE // (size * max(len(blocks), size)), 1)
+            for rows in (slice(first, first + batch) for first in range(0, len(times), batch)):
                 covariances = blocks.covariance(times[rows], group)
-                sides = np.dstack(
-                    [residuals[rows, group], np.tile(slopes.T, (len(covariances), 1, 1))]
-                )
-                products[rows] += slopes @ np.linalg.solve(covariances, sides)
-        steps = uncertainty.leave_out(products[:, :, 0], products[:, :, 1:])
-        bias = (count - 1) * (steps[:-1].mean(axis=0) - steps[-1])
-        return Shifts(steps[:-1], in_a_row=True), bias, jacobian
+                weighted[rows, group] = np.linalg.solve(covariances, jacobian.T[group])
+        to_step = weighted @ uncertainty.invert(jacobian @ weighted)
+        steps = np.einsum("ue,uep->up", blocks.means(times) - predicted, to_step)
+        unbiased = np.einsum("ue,uep->p", left_out @ blocks.residuals(predicted), to_step[:-1]) / 2
+        return Shifts(steps[:-1], window=2), steps[-1] - unbiased
 
     def given_resamples(self) -> list[Problem] | None:
         if self.data.blocks is not None:
             return None
-        if self._errors() is None:
+        if self.data.errors() is None:
             raise _no_sets()
         assert self.data.bootstrap_sets is not None
         return [*map(self.with_means, self.data.bootstrap_sets)]
@@ -230,19 +224,18 @@ class MomentsProblem(Problem):
         blocks = self.data.blocks
         assert blocks is not None
         shift = self.data.means - blocks.means(np.ones(len(blocks)))  # from `debiased`
-        # Weights in place of whole counts: no draw can then empty a sparse bin.
-        for times in rng.exponential(size=(count, len(blocks))):
-            covariances = [blocks.covariance(times, group) for group in self.data.groups]
-            # New weights bring the bias in a second time.
-            drawn = replace(
-                self.data, means=blocks.means(times) + 2 * shift, covariances=covariances
-            )
+        runs = blocks.runs(blocks.stretches)
+        # Weights in place of whole counts: no draw can then empty a sparse bin. The covariance
+        # has a draw of its own, or else it would bring the bias in again.
+        for times, other in rng.exponential(size=(count, 2, len(runs))) @ runs:
+            covariances = [blocks.covariance(other, group) for group in self.data.groups]
+            drawn = replace(self.data, means=blocks.means(times) + shift, covariances=covariances)
             yield MomentsProblem(self.predict, drawn)
 
 
 def _no_sets() -> uncertainty.TooFewUnits:
     return uncertainty.TooFewUnits(
-        f"imported means need {_FEWEST_SETS} or more bootstrap_sets to show how the bins "
+        f"imported means need {FEWEST_SETS} or more bootstrap_sets to show how the bins "
         "depend on each other.",
         "Add them, or start from `ld stats`.",
     )

@@ -2,7 +2,7 @@
 
 import itertools as it
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -67,7 +67,7 @@ class _Means(_Header, kw_only=True):
     means: list[list[float]]
     varcovs: list[list[list[float]]]
     bootstrap_sets: list[list[list[float]]] = []
-    regions: int | None = None  # moments draws as many sets, unless told otherwise
+    regions: Annotated[int, msgspec.Meta(ge=2)] | None = None  # by default, as many as the sets
 
 
 def read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations:

@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
 from coalscope.demography.timeline import Plan
 from coalscope.inference.uncertainty import TooFewUnits
 from coalscope.ld.models import basis, joint_spectrum, theory
 
-FEWEST_BLOCKS = 10
+FEWEST_BLOCKS, FEWEST_SETS = 10, 20
 MOST_BLOCKS = 200  # more are pooled with their neighbours
 # By default, weights span the bins only up to here: with three populations some estimates were no
 # sharper, and with more entries the jackknife takes many seconds.
@@ -26,13 +26,13 @@ _ONE = np.ones(1)
 class Request:
     """The user's choices of what to fit, and how to weigh it."""
 
-    statistics: Sequence[str] | None
-    normalise_by: str | None
-    covariance: str
-    calls: str
-    allow_filtered: bool
-    with_spectrum: bool  # that of the stats' own blocks
-    mutations: float | None  # expected in a generation, over all the callable genome
+    statistics: Sequence[str] | None = None
+    normalise_by: str | None = None
+    covariance: str = "auto"
+    calls: str = "auto"
+    allow_filtered: bool = False
+    with_spectrum: bool = False  # that of the stats' own blocks
+    mutations: float | None = None  # expected in a generation, over all the callable genome
 
     def normaliser(self, populations: list[str]) -> int:
         if (name := self.normalise_by) is not None and name not in populations:
@@ -151,16 +151,27 @@ class Blocks:
 
     numerators: FloatArray  # [block, entry]
     denominators: FloatArray
-    run: IntArray
-    between_bins: bool
-
-    @classmethod
-    def of(cls, selection: Selection, sums: FloatArray, *, between_bins: bool) -> Self:
-        """From each block's flat vector of quantities."""
-        return cls(sums[:, selection.top], sums[:, selection.bottom], selection.run, between_bins)
 
     def __len__(self) -> int:
         return len(self.numerators)
+
+    @property
+    def stretches(self) -> int:
+        """How many runs of blocks to take as independent, since neighbours share genealogies.
+
+        Runs of n^(1/3) blocks balance that dependence against the noise of having few runs (Hall,
+        Horowitz & Jing 1995).
+        """
+        return max(round(len(self) ** (2 / 3)), FEWEST_BLOCKS)
+
+    def runs(self, count: int) -> BoolArray:
+        """The blocks [run, block] in so many runs, or each in its own if they are fewer."""
+        count = min(count, len(self))
+        return np.arange(len(self)) * count // len(self) == np.arange(count)[:, None]
+
+    def residuals(self, predicted: FloatArray) -> FloatArray:
+        """What each block adds to the means less `predicted`, [block, entry]."""
+        return (self.numerators - predicted * self.denominators) / self.denominators.sum(axis=0)
 
     def means(self, times: FloatArray) -> FloatArray:
         """The ratios [..., entry], with each block counted times[..., block]."""
@@ -178,12 +189,14 @@ class Blocks:
         return self.influences(np.ones(len(self)))
 
     def covariance(self, times: FloatArray, group: slice) -> FloatArray:
-        """Shrunk toward the diagonal, and between bins the more, the fewer the blocks."""
-        errors, run = self.influences(times, group), self.run[group]
-        between = 0.9 * len(self) / (len(self) + len(run) / 2)
-        taper = np.where(run[:, None] == run, 1, between) * (0.8 if self.between_bins else 0.97)
-        np.fill_diagonal(taper, 1)
-        return np.swapaxes(errors, -1, -2) @ errors * taper
+        """The covariance of p entries from n blocks, with correlations shrunk by n / (n + p).
+
+        That is the posterior mean under an inverse-Wishart prior of no correlation which counts
+        for p blocks, the fewest that could show a covariance of full rank.
+        """
+        errors = self.influences(times, group)
+        n, p = errors.shape[-2:]
+        return np.swapaxes(errors, -1, -2) @ errors * ((n + p * np.eye(p)) / (n + p))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,7 +223,7 @@ class Observations:
             and len(selection.run) <= MOST_JOINT_ENTRIES
         )
         between_bins = covariance == "between-bins" or (covariance == "auto" and is_small)
-        blocks = Blocks.of(selection, sums, between_bins=between_bins)
+        blocks = Blocks(sums[:, selection.top], sums[:, selection.bottom])
         groups = [slice(0, len(selection.run))] if between_bins else selection.groups()
         return cls(
             selection=selection,
@@ -220,6 +233,14 @@ class Observations:
             covariances=[blocks.covariance(np.ones(len(sums)), group) for group in groups],
             blocks=blocks,
         )
+
+    def errors(self) -> FloatArray | None:
+        """Rows whose outer products add up to the covariance of all the entries."""
+        if self.blocks is not None:
+            return self.blocks.errors()
+        if (sets := self.bootstrap_sets) is None or len(sets) < FEWEST_SETS:
+            return None
+        return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
 
 
 def pooled(sums: FloatArray, sizes: FloatArray, what: str) -> FloatArray:

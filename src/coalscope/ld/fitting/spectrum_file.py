@@ -67,7 +67,7 @@ def together(
 
     def by_unit(units: FloatArray) -> Blocks:
         flat = np.c_[np.zeros((len(units), selection.table_size + 1)), units, units.sum(axis=1)]
-        return Blocks.of(selection, flat, between_bins=False)
+        return Blocks(flat[:, selection.top], flat[:, selection.bottom])
 
     # Regions that chose the weights would understate the noise under those weights.
     first, fresh = np.split(regions, [REGIONS])
