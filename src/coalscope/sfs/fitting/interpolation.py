@@ -52,7 +52,8 @@ class Spectra(Multinomial):
         if family.has_epochs:  # whose several peaks differ in their times
             super().__init__(Space([*own, error]), [*starts, 4], range(0, len(own), 2))
         else:
-            super().__init__(Space([*own, growth, error]), [*starts, 7, 4], range(len(own)))
+            strata = [i for i, p in enumerate(own) if not p.fixed][:2]  # more would be too many
+            super().__init__(Space([*own, growth, error]), [*starts, 7, 4], strata)
 
     def extents(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The expected length in the classes that count, and the expected height."""

@@ -108,7 +108,7 @@ def independent(
 
 
 @inlined
-def _drawn(cumulative: FloatArray, row: int, rng: np.random.Generator) -> int:
+def _drawn(cumulative: FloatArray, row: int, rng: np.random.Generator) -> np.uint64:
     """A column, by its running sum in this row. The search has no branch to mispredict."""
     u, a, width = rng.random() * cumulative[row, -1], np.uint64(0), np.uint64(cumulative.shape[1])
     while width > 1:
