@@ -14,16 +14,18 @@ from coalscope.genotypes.partitions import MOST_PARTITIONS
 from coalscope.genotypes.quality.excerpts import Excerpt
 from coalscope.ld.data.layout import Layout
 
-_PAIR_SECONDS = 2e-9  # in each population
-_SITE_SECONDS = 1.5e-6  # in Python, which threads cannot share
+_PAIR_SECONDS, _PEOPLE = 2e-9, 300  # in each population, and as much again for so many people
+_SITE_SECONDS = 1.5e-6  # to read and count a site, and likewise; threads cannot share it
 _TASK_SECONDS = 0.1
-_FEWEST_SITES = 200  # in a task, which also reads the sites that pair with its last
+_WASTE = 0.1  # the share of a task that may go to reading the sites that pair with its last
 _BATCHES = 200  # of the excerpt, that are enough to show how dense the sites are
 
 
 class Cost(NamedTuple):
     sites: float
-    pair_seconds: float  # for each site
+    partners: float  # of each site
+    pair_seconds: float
+    site_seconds: float
 
     @classmethod
     def of(cls, data: Dataset, excerpt: Excerpt, layout: Layout, distances: GeneticMap) -> Self:
@@ -41,15 +43,17 @@ class Cost(NamedTuple):
                     within_reach = (len(r) - 1) * layout.edges[-1] / max(r[-1] - r[0], 1e-300)
                     pairs += len(r) * min(within_reach, scale * seen[batch.chromosome] / 2)
                     sites += len(r)
-        return cls(scale * seen.total(), pairs / max(sites, 1) * len(layout.people) * _PAIR_SECONDS)
+        size = sum(layout.people) / _PEOPLE
+        seconds = _PAIR_SECONDS * (len(layout.people) + size), _SITE_SECONDS * (1 + size)
+        return cls(scale * seen.total(), pairs / max(sites, 1), *seconds)
 
     @property
     def tasks(self) -> int:
         """How many the pairs are worth. No worker would start for only a few."""
-        worth = self.sites * self.pair_seconds / _TASK_SECONDS
-        count = int(min(worth, self.sites / _FEWEST_SITES, MOST_PARTITIONS))
+        shortest = max(_TASK_SECONDS, self.partners * self.site_seconds / _WASTE)
+        count = min(int(self.sites * self.partners * self.pair_seconds / shortest), MOST_PARTITIONS)
         return count if count >= 4 else 1
 
     def suits_threads(self, cores: int) -> bool:
         """Threads start at once, but one Python serves them all, and must be idle half the time."""
-        return 2 * cores * _SITE_SECONDS < _SITE_SECONDS + self.pair_seconds
+        return (2 * cores - 1) * self.site_seconds < self.partners * self.pair_seconds

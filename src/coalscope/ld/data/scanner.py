@@ -70,6 +70,11 @@ class Scanner:
         self._hold(sites, counts.heterozygosity(), counts)
         self._partners += len(sites.r)
 
+    @property
+    def waiting(self) -> int:
+        """How many sites could still pair with later ones."""
+        return len(self._window.r)
+
     def reaches(self, r: float) -> bool:
         """Whether a site at r could pair with the last one added."""
         return bool(self._reach(self._last[0], r)[-1 - self._partners])

@@ -22,7 +22,7 @@ from coalscope.ld.data.chromosome_spans import Extent
 from coalscope.ld.data.layout import Layout, Placed
 
 _SITES, _BATCHES = 3000, 4  # summed at a time, if that is no more than so many of the reader's
-_PARTNER_BATCH = 128  # sites read at a time beyond a partition's end
+_PARTNER_BATCH = 128  # the fewest sites read at a time beyond a partition's end
 _SLACK = 1e-14  # under a uniform rate many pairs lie exactly on an edge: rounding must not decide
 
 
@@ -122,7 +122,8 @@ class _Walk:
             return
         region, stretch = self._data.choice.region, len(self._extents) - 1
         own = self._map.of(self._place[0], is_first=True)
-        for reading in (self._data.read(replace(x, region=None), _PARTNER_BATCH) for x in later):
+        size = _PARTNER_BATCH + self._scanner.waiting // 4
+        for reading in (self._data.read(replace(x, region=None), size) for x in later):
             for sites in reading:
                 if not self._follows(sites):
                     return
