@@ -44,9 +44,11 @@ def checked(function: F) -> F:
             default = parameters[name].default if name in parameters else inspect.Parameter.empty
             if value is None and default is not inspect.Parameter.empty:
                 return default
+            if isinstance(default, int | str):  # ArrayLike swallows these types in a union
+                with suppress(TypeError, ValueError, OverflowError):
+                    return _as(type(default), value)
             try:
-                is_text = isinstance(value, str) and isinstance(default, str)
-                return value if is_text else _as(hints.get(name, Any), value)
+                return _as(hints.get(name, Any), value)
             except (TypeError, ValueError, OverflowError):
                 found = type(value).__name__ if getattr(value, "ndim", 0) else reprlib.repr(value)
                 raise InputError(f"{name} must be {_in_words(hints[name])}, not {found}.") from None
