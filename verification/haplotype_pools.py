@@ -34,7 +34,7 @@ HISTORIES = {
     "decline": _one(3000, (800, 10_000)),
     "growth": _one(50_000, (460, 5000), growth=0.005),
     "bottleneck": _one(50, (60, 10_000)),  # seven tenths of the diversity are lost
-    "sweepstakes": _one(1e10),  # under Beta(1.3), which scales time as a size of about 1,000 does
+    "sweepstakes": _one(1e10),  # under Beta(1.3), which scales time by N^0.3
     "split": _two(15_000, 3000, 2000, 1e-4),
     "species": _two(5000, 2000, 60_000, 0),
 }

@@ -37,10 +37,10 @@ def _admixed(rng, n, seed):
     return spoil.draw(_pool("split", n, seed), rng, n, from_b=rng.beta(2, 6, n), regions=regions)
 
 
-def _long(history, chromosomes, selfing=0.0):
+def _long(history, chromosomes, selfing=0.0, length=10_000_000):
     """Blocks of one chromosome are linked, and after a bottleneck strongly so."""
     return lambda rng, n, seed: spoil.draw(
-        pool(history, 150, 6, seed, 10_000_000), rng, n, regions=chromosomes, selfing=selfing
+        pool(history, 150, 6, seed, length), rng, n, regions=chromosomes, selfing=selfing
     )
 
 
@@ -67,11 +67,11 @@ CASES = {
 SMALL_GENOMES = {
     "one region of 1 Mb": _one("decline", regions=1),
     "one chromosome of 10 Mb": _long("decline", 1),
-    "inbred lines, two such chromosomes": _long("decline", 2, selfing=1.0),
-    "sweepstakes, one such chromosome": _long("sweepstakes", 1),
-    "sweepstakes, five such chromosomes": _long("sweepstakes", 5),
+    "inbred lines, two of them": _long("decline", 2, selfing=1.0),
+    "sweepstakes, one chromosome of 3 Mb": _long("sweepstakes", 1, length=3_000_000),
+    "sweepstakes, five of them": _long("sweepstakes", 5, length=3_000_000),
     "a severe bottleneck, one chromosome of 10 Mb": _long("bottleneck", 1),
-    "a severe bottleneck, five such chromosomes": _long("bottleneck", 5),
+    "a severe bottleneck, five of them": _long("bottleneck", 5),
 }
 
 

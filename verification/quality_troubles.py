@@ -3,6 +3,7 @@ those of the clean data? Each row gives the largest relative change in any param
 of three samples; and for one of them, the same with `--no-screen`.
 """
 
+import itertools as it
 import tempfile
 from pathlib import Path
 
@@ -33,9 +34,10 @@ def estimates(sample, **options):
 
 def _change(sample, wanted, **options):
     try:
-        return float(np.abs(estimates(sample, **options) / wanted - 1).max())
+        found = estimates(sample, **options)
     except InputError:
         return np.inf
+    return max((abs(x / y - 1) for x, y in zip(found, wanted) if x != y), default=0.0)
 
 
 def _adding(sample, *extra):
@@ -107,8 +109,8 @@ def _stops(rng, seed):
     for people in 8, 20, 70:
         doubled = spoil.draw(pool("decline", 150, 110, seed), rng, 2 * people, regions=40)
         sample = spoil.without(doubled, *range(people))
-        for r2 in 0.1, 0.2, 0.5, 0.8:
-            yield "pruned to r² of 0.1 to 0.8", "pruned", spoil.pruned(sample, rng, r2)
+        for r2, window in it.product((0.1, 0.2, 0.5, 0.8), (50, None)):
+            yield "pruned to r² of 0.1 to 0.8", "pruned", spoil.pruned(sample, rng, r2, window)
         for cohorts in 2, 3, None:
             yield (
                 "merged from cohorts or single samples",

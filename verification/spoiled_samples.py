@@ -230,14 +230,18 @@ def frequency_filtered(sample, rng, least=0.05):
     return sample.changed(lambda at, x: (at[keep := abs(x.mean(1) - 1) <= 1 - 2 * least], x[keep]))
 
 
-def pruned(sample, rng, r2=0.2):
-    """As by --indep-pairwise: a site goes if it is correlated with one of the last 50 kept."""
+def pruned(sample, rng, r2=0.2, window=None):
+    """A site goes if it is correlated with one of the last 50 kept; or as by --indep-pairwise, with
+    one of those that are within a `window` of so many sites.
+    """
 
     def change(at, calls):
+        at, calls = (x[calls.std(axis=1) > 0] for x in (at, calls))
         z, kept = calls - calls.mean(axis=1, keepdims=True), []
-        z /= np.linalg.norm(z, axis=1, keepdims=True).clip(1e-9)
+        z /= np.linalg.norm(z, axis=1, keepdims=True)
         for i, site in enumerate(z):
-            if not ((z[kept[-50:]] @ site) ** 2 > r2).any():
+            rivals = [j for j in kept[-50:] if window is None or i - j < window]
+            if not ((z[rivals] @ site) ** 2 > r2).any():
                 kept.append(i)
         return at[kept], calls[kept]
 

@@ -1,11 +1,15 @@
 """What no method can allow for: pruning for LD, lost reference calls, polyploids and pools."""
 
+from statistics import NormalDist
+from typing import NamedTuple
+
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import listing
 from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import (
+    FALSE_ALARMS,
     MISSING,
     Dosages,
     carriers,
@@ -16,10 +20,9 @@ from coalscope.genotypes.quality.dosages import (
 from coalscope.genotypes.quality.findings import Fault
 
 _FEWEST_SITES = 100
-_LAGS = range(1, 6)  # in sites: well inside any window that pruning uses
-_PAIRS, _FIRST_PAIRS = 20_000, 1000  # at each lag
-_STRAYS = 3  # neighbours that may have escaped pruning
-_REVERSED = 17  # of 20 fair coins, so many fall one way with a chance of 0.0013
+_LAGS, _PAIRS = (1, 2, 3, 5, 8, 16, 32), 20_000  # in sites; the most pairs at each
+_CEILINGS = np.array([0.1, 0.2, 0.3, 0.5, 0.8, 0.95]) + 1e-6
+_STRAYS = 3  # close pairs that may have escaped pruning
 _CALL_JOINTLY = (
     "Call the samples jointly, or merge gVCFs. Only if every site was sequenced in every sample, "
     "merge again with `bcftools merge --missing-to-ref`."
@@ -70,37 +73,86 @@ def merged_cohorts(dosages: Dosages) -> Fault | None:
 
 
 def pruned(dosages: Dosages) -> Fault | None:
-    """Pruning leaves no neighbouring sites with r^2 above a ceiling.
-
-    In a small sample, chance then puts distant sites above it, which linkage alone never does. In a
-    large one, many neighbours lie just under it, where a natural tail would have thinned out.
-    """
-
-    def r2(lags: range, offset: int, most: int) -> FloatArray:
-        found, chromosomes, people = [], dosages.chromosomes, len(dosages.samples)
-        for lag in lags:
-            left = evenly(np.flatnonzero(chromosomes[lag:] == chromosomes[:-lag]), most)
-            right = (left + lag + offset) % len(dosages)
-            found.append(_kernels.squared_correlations(dosages.calls, 0, people, left, right))
-        return np.nan_to_num(np.concatenate(found))
-
-    first = r2(range(1, 2), 0, _FIRST_PAIRS)
-    if len(first) < _FEWEST_SITES or (first > 0.999).sum() > _STRAYS:
+    """Pruning leaves no sites within its window with r^2 above a ceiling."""
+    left = np.flatnonzero(np.diff(dosages.chromosomes) == 0)
+    if len(left) < _FEWEST_SITES:
         return None
-    near, far = (r2(_LAGS, offset, _PAIRS) for offset in (0, len(dosages) // 2))
-    ceiling = np.sort(near)[-_STRAYS - 1] * (1 + 1e-9)
-    is_reversed = (far > ceiling).sum() >= _REVERSED
-    # A natural tail falls no faster than geometrically, which foretells the pairs in the next band.
-    (lower, upper), (_, by_chance) = (
-        np.histogram(x, ceiling * np.array([0.5, 0.75, 1]))[0] for x in (near, far)
-    )
-    foretold = upper**2 / max(lower, upper, 1)
-    is_cut_off = ceiling < 0.95 and upper > 2 * by_chance and foretold > 10 * _STRAYS
-    if not (is_reversed or is_cut_off):
+    gaps = dosages.positions[left + 1] - dosages.positions[left]
+    closest = evenly(left[gaps <= np.quantile(gaps, 0.1)], 500)
+    if (_r2(dosages, closest, closest + 1) > 0.999).sum() > _STRAYS:
         return None
-    cause = f"the sites were pruned for LD: neighbours have r2 of {ceiling:.2f} at most."
+    pairs = _Pairs.of(dosages)
+    if (ceiling := _cut_off(pairs) or _rising_with_distance(pairs, dosages)) is None:
+        return None
+    cause = f"the sites were pruned for LD: next to no close pair has r2 over {ceiling:.2g}."
     remedy = "Use the calls from before pruning. To have fewer sites, thin them by distance."
     return Fault(cause, remedy)
+
+
+def _r2(dosages: Dosages, left: IntArray, right: IntArray) -> FloatArray:
+    found = _kernels.squared_correlations(dosages.calls, 0, len(dosages.samples), left, right)
+    return np.nan_to_num(found)
+
+
+class _Pairs(NamedTuple):
+    """Pairs of sites, in bands of distance that double in size. The last band is unlinked."""
+
+    left: list[IntArray]
+    r2: list[FloatArray]
+
+    @classmethod
+    def of(cls, dosages: Dosages) -> "_Pairs":
+        on, count = dosages.chromosomes, len(dosages)
+        lefts = [evenly(np.flatnonzero(on[lag:] == on[:-lag]), _PAIRS) for lag in _LAGS]
+        left, right = np.concatenate(lefts), np.concatenate([*map(np.add, lefts, _LAGS)])
+        order = np.argsort(dosages.positions[right] - dosages.positions[left], kind="stable")
+        bands = np.split(order, len(order) // 2 ** np.arange(6, 0, -1))
+        pairs = [(left[x], right[x]) for x in bands]
+        pairs.append((left, (right + count // 2) % count))
+        return cls([x for x, _ in pairs], [_r2(dosages, *x) for x in pairs])
+
+
+def _rising_with_distance(pairs: _Pairs, dosages: Dosages) -> float | None:
+    """A level of r^2 that close pairs reach under a third as often as more distant ones do.
+
+    Linkage never does that. Pruning does, since LD goes on past its window, and in a small sample
+    chance alone puts unlinked sites above its ceiling.
+    """
+    sizes = np.array([*map(len, pairs.r2)])
+    above = np.array([(x > _CEILINGS[:, None]).sum(axis=1) for x in pairs.r2])
+    close, share = above.cumsum(axis=0), above / sizes[:, None].clip(1)
+    # [last close band, distant band, ceiling]: a Poisson deviate picks the comparison to test.
+    expected = sizes.cumsum()[:, None, None] * share / 3
+    variance = close[:, None] + expected**2 / above.clip(1) + expected
+    deviates = (expected - close[:, None]) / np.sqrt(variance + 1)
+    deviates *= np.triu(np.ones((len(sizes),) * 2), 1)[..., None]
+    last, band, k = np.unravel_index(deviates.argmax(), deviates.shape)
+
+    def by_block(bands: range) -> FloatArray:
+        hits = np.concatenate([pairs.left[i][pairs.r2[i] > _CEILINGS[k]] for i in bands])
+        return dosages.by_block(np.bincount(hits, minlength=len(dosages))) / sizes[bands].sum()
+
+    # Had they been only as rare as that, would so few close pairs be above it?
+    if deviates.max() < -NormalDist().inv_cdf(FALSE_ALARMS):
+        return None
+    lacking = by_block(range(band, band + 1)) / 3 - by_block(range(last + 1))
+    return float(_CEILINGS[k]) if is_clear(lacking, deviates.size // 2) else None
+
+
+def _cut_off(pairs: _Pairs) -> float | None:
+    """The highest r^2, if many close pairs lie just under it, where a natural tail thins out.
+
+    Such a tail falls no faster than geometrically, which foretells the pairs in the next band.
+    """
+    close = np.concatenate(pairs.r2[:-3])
+    if len(close) < _FEWEST_SITES:
+        return None
+    ceiling = np.sort(close)[-_STRAYS - 1]
+    edges = ceiling * np.array([0.5, 0.75, 1])
+    (lower, upper), (_, unlinked) = (np.histogram(x, edges)[0] for x in (close, pairs.r2[-1]))
+    is_linked = upper / len(close) > 2 * unlinked / len(pairs.r2[-1])
+    foretold = upper**2 / max(lower, upper, 1)
+    return float(ceiling) if ceiling < 0.95 and is_linked and foretold > 10 * _STRAYS else None
 
 
 def polyploid(dosages: Dosages) -> Fault | None:
