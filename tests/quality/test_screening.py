@@ -228,6 +228,7 @@ def test_a_sex_chromosome_that_was_asked_for_is_kept(rng, tmp_path):
 FAULTS = {
     "pruned, few people": (lambda rng: spoil.pruned(one(rng, regions=40), rng), "pruned for LD"),
     "pruned lightly": (lambda rng: spoil.pruned(one(rng, 40, regions=20), rng, 0.8), "pruned"),
+    "pruned in windows": (lambda rng: spoil.pruned(one(rng), rng, window=50), "over 0.2"),
     "single samples": (lambda rng: spoil.merged(one(rng), rng), "single samples are merged"),
     "cohorts": (lambda rng: spoil.merged(one(rng), rng, 2), "called apart"),
     "tetraploids": (lambda rng: spoil.pooled(one(rng, 24), rng), "polyploids"),
@@ -243,6 +244,17 @@ def test_a_fault_stops_with_its_cause_but_still_has_figures(rng, case):
         found.stop_at_fault()
     assert len(found.overview.by_sample.pc1) == len(sample.populations)
     assert not sample.screened(keep_all=True).faults
+
+
+def test_pruning_is_found_though_only_a_few_of_the_samples_are_chosen(rng, tmp_path):
+    vcf, _ = spoil.pruned(one(rng, 40), rng, window=50).write(tmp_path)
+    found = from_file(vcf, {f"s{i}": "A" for i in range(6)})
+    assert "pruned for LD" in found.faults[0].cause
+
+
+def test_many_paralogs_are_not_taken_for_pruning(rng):
+    found = spoil.paralogs(spoil.thinned(one(rng, 40, "bottleneck"), rng, 3000), rng, 3).screened()
+    assert not found.faults and found.sites_left_out[PARALOG] > 3000
 
 
 def test_a_frequency_filter_is_measured_among_the_samples_that_it_was_applied_to(rng):

@@ -74,12 +74,7 @@ def merged_cohorts(dosages: Dosages) -> Fault | None:
 
 def pruned(dosages: Dosages) -> Fault | None:
     """Pruning leaves no sites within its window with r^2 above a ceiling."""
-    left = np.flatnonzero(np.diff(dosages.chromosomes) == 0)
-    if len(left) < _FEWEST_SITES:
-        return None
-    gaps = dosages.positions[left + 1] - dosages.positions[left]
-    closest = evenly(left[gaps <= np.quantile(gaps, 0.1)], 500)
-    if (_r2(dosages, closest, closest + 1) > 0.999).sum() > _STRAYS:
+    if len(dosages) < _FEWEST_SITES or has_complete_ld(dosages):
         return None
     pairs = _Pairs.of(dosages)
     if (ceiling := _cut_off(pairs) or _rising_with_distance(pairs, dosages)) is None:
@@ -87,6 +82,14 @@ def pruned(dosages: Dosages) -> Fault | None:
     cause = f"the sites were pruned for LD: next to no close pair has r2 over {ceiling:.2g}."
     remedy = "Use the calls from before pruning. To have fewer sites, thin them by distance."
     return Fault(cause, remedy)
+
+
+def has_complete_ld(dosages: Dosages) -> bool:
+    """Whether several of the closest neighbours have r^2 = 1, which rules pruning out."""
+    left = np.flatnonzero(np.diff(dosages.chromosomes) == 0)
+    order = np.argsort(dosages.positions[left + 1] - dosages.positions[left], kind="stable")
+    closest = left[evenly(order[: max(len(left) // 10, _FEWEST_SITES)], 500)]
+    return bool((_r2(dosages, closest, closest + 1) > 0.999).sum() > _STRAYS)
 
 
 def _r2(dosages: Dosages, left: IntArray, right: IntArray) -> FloatArray:

@@ -7,7 +7,6 @@ bottleneck they are only just so, and in one stretch of genome they may by chanc
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, IntArray
-from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import (
     FEWEST_PEOPLE,
     Dosages,
@@ -16,7 +15,6 @@ from coalscope.genotypes.quality.dosages import (
     minor_frequency,
 )
 from coalscope.genotypes.quality.findings import FrequencyFilter
-from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.source import Source
 
 _STATED_RECORDS = 3000
@@ -26,10 +24,15 @@ _ARRAY_GAP_BP = 2000  # sequencing finds sites closer than this, even after a se
 _SCARCE, _ABSENT = 0.6, 0.2
 
 
-def has_many_singletons(sites: Sites) -> bool:
-    """Whether one batch is enough to rule a filter out."""
-    counts = np.bincount(carriers(_kernels.count_genotypes_of(sites.alleles)), minlength=3)
+def has_many_singletons(dosages: Dosages) -> bool:
+    """Whether these few sites are enough to rule a filter out."""
+    counts = np.bincount(carriers(dosages.pooled), minlength=3)
     return bool(counts[1] > counts[2:].max() + 30)
+
+
+def floor_in(dosages: Dosages) -> FrequencyFilter | None:
+    """A sharp filter on these samples, which holds for any few of them too."""
+    return found if (found := in_calls(dosages)) and found.has_floor else None
 
 
 def in_calls(dosages: Dosages, constant_records: int = 0) -> FrequencyFilter | None:
@@ -95,12 +98,13 @@ def _lacks_singletons(dosages: Dosages, is_used: BoolArray, share: float) -> boo
     return dosages.has_many_genealogies and is_clear(dosages.by_block(lacking))
 
 
-def in_tags(source: Source, people: int) -> FrequencyFilter | None:
+def in_tags(source: Source) -> FrequencyFilter | None:
     """The filter on a larger cohort that a file's [record, (AC, AN)] show.
 
     Under a neutral spectrum, a share of about n f / log n of a sample's sites are rarer than f in
     the cohort, so only a floor well above 1 / (n x sites) can be told.
     """
+    people = len(source.samples)
     for records in _FEWEST_STATED // 10, _STATED_RECORDS:  # the first few settle most files
         count, total = (stated := source.cohort_counts(records)).T
         if not len(total) or total.min() < 0 or total[0] <= 2 * people:

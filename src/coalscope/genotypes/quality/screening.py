@@ -33,7 +33,7 @@ from coalscope.genotypes.source import Source
 from coalscope.genotypes.sources import SiteChoice
 
 _ROUNDS = 4  # a gross outlier can hide a milder one
-_COHORT_RECORDS = 10_000
+_COHORT_CALLS, _COHORT_RECORDS = 16_000_000, (3000, 30_000)
 
 
 def screen(
@@ -55,24 +55,32 @@ def screen(
     if not excerpt.batches:
         return Screening(is_whole=excerpt.is_whole)
     seen = Dosages.of(excerpt, members)
-    found, kept = (Screening(), seen) if keep_all else _cleaned(seen, excerpt.is_whole)
+    has_others = len(sources[0].samples) > len(seen.samples)
+    cohort = _whole_cohort(sources[0]) if has_others else None
+    found, kept = (Screening(), seen) if keep_all else _cleaned(seen, cohort, excerpt.is_whole)
     populations = {name: structure.population(kept, a) for a, name, _ in kept.populations(2)}
-    lack = None if found.faults else _frequency_filter(sources, excerpt, seen, kept)
+    # A filter on a whole cohort hides in the sampling noise of a few of its members.
+    everyone = cohort if has_others or not found.samples_left_out else seen
+    floor = None if everyone is None else rare_alleles.floor_in(everyone)
+    constant_records = 0 if has_others else excerpt.dropped["not variable"]
+    lack = (
+        rare_alleles.in_tags(sources[0]) or floor or rare_alleles.in_calls(kept, constant_records)
+    )
     warnings = [*found.warnings, *_about_structure(populations), *_about_rare_alleles(lack, kept)]
     if overview and not seen.has_many_genealogies:
         warnings.append("There is too little independent genome to tell if a sample is amiss.")
     return replace(
         found,
-        warnings=warnings,
+        warnings=[] if found.faults else warnings,
         populations=dict.fromkeys(members, Population()) | populations,
-        frequency_filter=lack,
+        frequency_filter=None if found.faults else lack,
         sites_seen=len(seen),
         is_whole=excerpt.is_whole,
         overview=overview_of(excerpt, seen, found) if overview else None,
     )
 
 
-def _cleaned(seen: Dosages, is_whole: bool) -> tuple[Screening, Dosages]:
+def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Screening, Dosages]:
     """What to leave out, and what is then left. Each step relies on those before it."""
     if fault := faults.without_reference_calls(seen):
         return Screening(faults=[fault]), seen
@@ -80,12 +88,13 @@ def _cleaned(seen: Dosages, is_whole: bool) -> tuple[Screening, Dosages]:
     reasons = np.array([chromosomes.get(chromosome_key(x), "") for x in seen.names])
     is_odd: BoolArray = (reasons != "")[seen.chromosomes]
     dropped, autosomes = Counter(reasons[seen.chromosomes[is_odd]].tolist()), seen.at(~is_odd)
-    checks = faults.merged_cohorts, faults.pruned, faults.polyploid
-    if found := [fault for check in checks if (fault := check(autosomes))]:
-        return Screening(faults=found), seen
-
     p_value, is_paralog = paralogs.find(autosomes)
-    samples, about_samples = _odd_samples(kept := autosomes.at(~is_paralog))
+    kept = autosomes.at(~is_paralog)  # a paralog's sites are close, and yet in no LD
+    pruned = faults.pruned(kept) or (None if cohort is None else faults.pruned(cohort))
+    if fault := faults.merged_cohorts(autosomes) or faults.polyploid(autosomes) or pruned:
+        return Screening(faults=[fault]), seen
+
+    samples, about_samples = _odd_samples(kept)
     if samples:  # the rule for paralogs will meet only the samples that are kept
         p_value, is_paralog = paralogs.find(autosomes := autosomes.without(samples))
         kept = autosomes.at(~is_paralog)
@@ -136,37 +145,24 @@ def _odd_samples(dosages: Dosages) -> tuple[dict[str, str], list[str]]:
     return found, warnings or []
 
 
-def _frequency_filter(
-    sources: Sequence[Source], excerpt: Excerpt, seen: Dosages, kept: Dosages
-) -> FrequencyFilter | None:
-    """A filter on a whole cohort hides in the sampling noise of a few of its members. So look at
-    the cohort that the file's tags count, then at all the file's samples, then at those kept.
-    """
-    source = sources[0]
-    has_others = len(source.samples) > len(seen.samples)
-    found = rare_alleles.in_tags(source, len(source.samples))
-    if not found and has_others:
-        found = _among_everyone(sources)
-    elif not found and len(kept.samples) < len(seen.samples):
-        found = rare_alleles.in_calls(seen)
-        found = found if found and found.has_floor else None
-    return found or rare_alleles.in_calls(
-        kept, 0 if has_others else excerpt.dropped["not variable"]
-    )
-
-
-def _among_everyone(sources: Sequence[Source]) -> FrequencyFilter | None:
-    everyone = {"all": sources[0].samples}
+def _whole_cohort(source: Source) -> Dosages | None:
+    """Some sites of all a file's samples; or None, if its first batch is plainly unfiltered."""
+    everyone, anywhere = {"all": source.samples}, SiteChoice(None, None, None)
     try:
-        first = next(iter(SiteReader(sources[0], None, None)), None)
-        if first is None or rare_alleles.has_many_singletons(first):
+        reader = SiteReader(source, None, None)
+        if (sites := next(iter(reader), None)) is None:
             return None
-        choice = SiteChoice(None, None, None)
-        excerpt = read_excerpt(sources[:1], everyone, choice, most_records=_COHORT_RECORDS)
+        first = Dosages.of(Excerpt([sites], [reader.columns], [0], False, Counter()), everyone)
+        if rare_alleles.has_many_singletons(first) and faults.has_complete_ld(first):
+            return None
+        records = int(np.clip(_COHORT_CALLS // len(source.samples), *_COHORT_RECORDS))
+        excerpt = read_excerpt([source], everyone, anywhere, most_records=records)
     except InputError:  # about samples or sites that were not chosen
         return None
-    found = rare_alleles.in_calls(Dosages.of(excerpt, everyone))
-    return found if found and found.has_floor else None
+    if not excerpt.batches:
+        return None
+    found = Dosages.of(excerpt, everyone)
+    return found.at(~paralogs.find(found)[1])
 
 
 def _about_structure(populations: dict[str, Population]) -> Iterator[str]:
