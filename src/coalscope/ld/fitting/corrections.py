@@ -109,3 +109,12 @@ def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:
             f"Give --calls {lines[1]} or --calls pseudo-haploid.",
         )
     return found
+
+
+def spectrum_doubt(stats: Stats) -> str | None:
+    """Why the stats' spectrum should not join a fit unasked, if there is a reason."""
+    if stats.frequency_filtered:
+        return "the calls lack rare alleles"
+    if any(f for f, _ in stats.inbreeding()):
+        return "the calls lack heterozygotes"
+    return None
