@@ -97,11 +97,13 @@ def with_depths(folder):
     return Timing(job, ours, "0.8x", "cyvcf2's genotype.array() alone", reading_alone(vcf))
 
 
-def like_a_human(folder, megabases=4):
+def like_a_human(folder, megabases=6):
+    """The quality check costs as much for any length, so only what each Mb adds is scaled up."""
     vcf, _, table = scaling.genotypes(folder, megabases, 5, 500, scaling.HUMAN_SITES_PER_MB)
     for name, calls in as_matrices(vcf, folder).items():
-        seconds = warm(partial(ld.stats, calls, samples=table, rate=scaling.HUMAN_RATE, jobs=1))
-        hours = seconds * scaling.HUMAN_MB / megabases / 3600
+        sums = partial(ld.stats, calls, samples=table, rate=scaling.HUMAN_RATE, jobs=1)
+        first, (seconds, _) = warm(partial(sums, region="1:1-1000000")), once(sums)
+        hours = (seconds - first) * scaling.HUMAN_MB / (megabases - 1) / 3600
         job = f"LD sums, {megabases} Mb like a human's, 5 x 500, from {name}"
         yield Timing(job, seconds, "1 core-hour", remark=f"{hours:.1f} core-hours for a genome")
 
