@@ -11,6 +11,8 @@ from verification.sfs_coverage import on
 
 SIZE = 1e4
 BOTTLENECK = sfs.ThreeEpoch(time=0.08, middle_size=0.05, middle_drift=1.2, ancient_size=2)
+SEVERE = sfs.ThreeEpoch(time=0.03, middle_size=0.005, middle_drift=1.8, ancient_size=0.4)
+MILD = sfs.ThreeEpoch(time=0.25, middle_size=0.15, middle_drift=0.5, ancient_size=4)
 CASES = [  # model, its truth, whether growth is fitted, genomes, sites, loci, misorientation, fits
     ("kingman", sfs.Kingman(), False, 24, 150, 1, None, 400),
     ("kingman", sfs.Kingman(), True, 50, 400, 1, 0.02, 400),
@@ -26,6 +28,9 @@ CASES = [  # model, its truth, whether growth is fitted, genomes, sites, loci, m
     ("kingman", sfs.Kingman(growth=4), True, 16, 8000, 60, None, 300),
     ("two-epoch", sfs.TwoEpoch(time=0.3, ancient_size=4), False, 24, 3000, 15, 0.04, 400),
     ("three-epoch", BOTTLENECK, False, 24, 3000, 15, None, 200),
+    # The bottlenecks that the test tries were chosen with those above in view, but not these.
+    ("three-epoch", SEVERE, False, 42, 1500, 5, None, 200),
+    ("three-epoch", MILD, False, 20, 2500, 10, 0.02, 200),
 ]
 
 

@@ -1,5 +1,6 @@
 """The likelihoods of a spectrum: Birkner & Blath's section 2.2.2."""
 
+import itertools as it
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -16,10 +17,12 @@ from coalscope.sfs.fitting.data import Data
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.fitting.interpolation import Spectra
 from coalscope.sfs.models import moran
-from coalscope.sfs.models.catalogue import MISORIENTATION, Family
+from coalscope.sfs.models.catalogue import ANCIENT_SIZE, MIDDLE_DRIFT, MISORIENTATION, Family
 from coalscope.sfs.simulation import simulate as simulation
 
 _MONTE_CARLO_TREES = 10_000
+_DRIFTS = 0.3, 1, 3  # of bottlenecks that about seven lineages outlast, two, or mostly one
+_ANCIENT_SIZES = 0.1, 1, 10
 _exact = lru_cache(4)(moran.exact)  # a step in misorientation alone needs no new solve
 
 
@@ -102,19 +105,22 @@ class FixedS(Simulable):
         return 1 - 2 * heights / len(self.design.classes) if self.family.has_epochs else 1.0
 
     def noisy_values(self) -> list[Held]:
-        """On one genealogy, two lineages that outlast a bottleneck have long branches that look
-        like misorientation. So try each strength of the oldest bottleneck, without misorientation.
+        """The few lineages that outlast a bottleneck have long branches, whose noise the mean
+        hardly shows, and which look like misorientation. So try such histories, without that.
         """
         space = self.family.space
-        if (
-            self.design.loci > 1
-            or not self.family.has_epochs
-            or (drift := self.family.own[-2]).fixed
-        ):
+        if not self.family.has_epochs or MIDDLE_DRIFT.name not in space.parameters:
             return []
-        trusting = {i: space.low[i] for i, x in enumerate(space.names) if x == MISORIENTATION.name}
-        strengths = np.linspace(*drift.coordinate_bounds, 9)
-        return [trusting | {space.names.index(drift.name): x} for x in strengths]
+        names = MIDDLE_DRIFT.name, ANCIENT_SIZE.name, MISORIENTATION.name
+        trials = (dict(zip(names, x)) for x in it.product(_DRIFTS, _ANCIENT_SIZES, [0]))
+        return [
+            {
+                i: p.to_coordinate(np.clip(values[p.name], p.lower, p.upper))
+                for i, p in enumerate(space.free)
+                if p.name in values
+            }
+            for values in trials
+        ]
 
     def simulate(self, values: Values, count: int, rng: np.random.Generator) -> FloatArray:
         return replace(self.design, by_locus=False).simulate(self.family, values, count, rng)[:, 0]
