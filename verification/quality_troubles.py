@@ -37,7 +37,7 @@ def _change(sample, wanted, **options):
         found = estimates(sample, **options)
     except InputError:
         return np.inf
-    return max((abs(x / y - 1) for x, y in zip(found, wanted) if x != y), default=0.0)
+    return round(max((abs(x / y - 1) for x, y in zip(found, wanted) if x != y), default=0.0), 4)
 
 
 def _adding(sample, *extra):
@@ -70,8 +70,8 @@ def _one_population(rng, seed):
     for x in 0.1, 0.3, 1, 5:
         troubles[f"{x} paralogs per Mb"] = spoil.paralogs(clean, rng, x)
     for x, share, name in (3, 0.5, "an X"), (10, 0.5, "an X"), (1, 1, "an organelle"):
-        longer = drawn.on(slice(REGIONS + x - 1, None, -1))
-        troubles[f"{name} in {x} unnamed Mb"] = spoil.one_copy(_adding(longer), rng, x, share)
+        longer = _adding(drawn.on(slice(REGIONS + x)))
+        troubles[f"{name} in {x} unnamed Mb"] = spoil.one_copy(longer, rng, x, share, REGIONS)
     return clean, troubles
 
 
@@ -132,7 +132,8 @@ def run(seed=7):
                 if name not in unscreened:
                     unscreened[name] = _change(sample, wanted, screen=False)
         for name, found in changes.items():
-            yield Check(f"{name} ({unscreened[name]:.2g} unscreened)", max(found), 0, 0.1)
+            without = f"{unscreened[name]:.2g}" if np.isfinite(unscreened[name]) else "refused"
+            yield Check(f"{name} (unscreened: {without})", max(found), 0, 0.1)
     clean = [draw(rng, 20, seed) for draw in CASES.values()]
     moved = [_change(x, estimates(x, screen=False)) for x in clean]
     yield Check(f"{len(clean)} kinds of clean data, against `--no-screen`", max(moved), 0, 0.01)

@@ -166,11 +166,11 @@ def paralogs(sample, rng, per_chromosome=1):
     return _with_sites(sample, rng, make, where)
 
 
-def one_copy(sample, rng, chromosomes=5, share=0.5):
-    """This share of people has one copy of each of the first chromosomes, written as two."""
+def one_copy(sample, rng, chromosomes=5, share=0.5, first=0):
+    """This share of people has one copy of each of so many chromosomes, written as two."""
     calls, count = list(sample.calls), round(share * len(sample.populations))
     who = rng.permutation(len(sample.populations))[:count]
-    for c in range(chromosomes):
+    for c in range(first, first + chromosomes):
         calls[c] = calls[c].copy()
         own = calls[c][:, who]
         calls[c][:, who] = np.where(own == 1, 2 * rng.integers(2, size=own.shape), own)

@@ -296,3 +296,8 @@ def test_arrays_are_named_as_such(outside, name):
     found = from_file(outside / "arrays" / f"{name}.ped")
     assert not found.faults and "SNP array" in found.warnings[-1] and found.frequency_filter
     assert all(why.startswith("close kin") for why in found.samples_left_out.values())
+
+
+def test_one_of_a_litter_of_pigs_and_their_parent_is_kept(outside):
+    family = {"16601205", "17202801", "17202802", "17202803", "17202804"}
+    assert len(family - from_file(outside / "arrays" / "pigs.ped").samples_left_out.keys()) == 1

@@ -35,7 +35,7 @@ class Pair(NamedTuple):
     second: int
     kinship: float
     is_identical: bool
-    rivals: int  # how many pairs are as alike, related or not
+    rivals: int  # pairs as alike but unrelated, as in a small deme; 0 unless they are most
 
     @property
     def match_in_both_genomes(self) -> bool:
@@ -81,17 +81,23 @@ def _similar(common: Dosages, run: IntArray) -> Iterator[Pair]:
     # Two from one small deme are alike too, but no more so than the two genomes in each of them.
     is_alike = d < (1 - _FIRST_DEGREE) * d0
     is_kin = is_alike & (d < (1 - _SECOND_DEGREE) * within)
-    is_identical, rivals = 2 * d - within < _IDENTICAL * (2 * d0 - within), int(is_alike.sum())
+    is_identical = 2 * d - within < _IDENTICAL * (2 * d0 - within)
+    rivals = int((is_alike & ~is_kin).sum())
+    rivals *= rivals > int(is_kin.sum())
     for k in np.flatnonzero(is_kin | is_identical):
         kinship = float(1 - d[k] / d0[k])
         yield Pair(run[first[k]], run[second[k]], kinship, bool(is_identical[k]), rivals)
 
 
 def _share_genomes(common: Dosages, pair: Pair) -> bool:
-    """Whether two samples are clearly more alike than the two genomes within each (KING's test)."""
+    """Whether two samples are more alike than the two genomes within each (KING's test), and not
+    merely the luckiest of many rivals.
+    """
+    if pair.is_identical or not pair.rivals:
+        return True
     x, y = common.calls[:, [pair.first, pair.second]].T
     excess = ((x == 1) & (y == 1)) - 2.0 * ((x == 0) & (y == 2) | (x == 2) & (y == 0))
-    return pair.is_identical or is_clear(common.by_block(excess), pair.rivals)
+    return is_clear(common.by_block(excess), pair.rivals)
 
 
 def _sharing(common: Dosages, pairs: IntArray, spans: IntArray) -> FloatArray:
@@ -116,9 +122,9 @@ def _beyond_chance(common: Dosages, pairs: Sequence[Pair]) -> BoolArray:
     normal curve allows. So the null takes each chromosome's sharing from another random pair of
     the population, and Chernoff's bound gives the tail of the sum.
     """
-    found, units = np.zeros(len(pairs), bool), common.unlinked
+    log_bounds, units = np.zeros(len(pairs)), common.unlinked
     if not pairs or len(units) < 2:
-        return found
+        return log_bounds < 0
     tested, people = np.array([pair[:2] for pair in pairs]), len(common.samples)
     for _, _, own in common.populations(fewest=1):
         if not (is_here := (tested[:, 0] >= own.start) & (tested[:, 0] < own.stop)).any():
@@ -132,8 +138,8 @@ def _beyond_chance(common: Dosages, pairs: Sequence[Pair]) -> BoolArray:
             # A pair is one of the null's too, which keeps the bound from reaching past the data.
             moments = (np.exp(tilt * null).sum(axis=0) + np.exp(tilt * seen)) / (len(null) + 1)
             log_bound = np.minimum(log_bound, (np.log(moments) - tilt * seen).sum(axis=1))
-        found[is_here] = log_bound < np.log(FALSE_ALARMS / (people * (people - 1) / 2))
-    return found
+        log_bounds[is_here] = log_bound
+    return log_bounds < np.log(FALSE_ALARMS / (people * (people - 1) / 2))
 
 
 def _some_pairs(own: slice) -> IntArray:
