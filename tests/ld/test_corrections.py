@@ -150,3 +150,14 @@ def test_epochs_finds_as_many_steps_as_there_are(outbred, tmp_path):
     assert [p.estimate for p in fits[1].parameters.values()] == pytest.approx(
         [1500, 600, 10_000], 0.25
     )
+
+
+def test_fully_inbred_lines_get_advice_that_can_be_fitted(outbred, tmp_path):
+    stats = changed(outbred, tmp_path / "x.vcf", lines)
+    usual = ld.fit(stats, model="snm")
+    rate = float(re.search(r"--fix selfing=([\d.]+)\)", usual.warnings[0])[1])
+    found = ld.fit(stats, model="snm", fix={"selfing": rate})
+    assert found.values["N"] == pytest.approx(usual.values["N"] / (1 - rate), 1e-3)
+    assert found.converged and not found.warnings
+    with pytest.raises(InputError, match="Give a rate below 1"):
+        ld.fit(stats, model="snm", fix={"selfing": 1})

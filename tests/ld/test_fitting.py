@@ -2,6 +2,7 @@ import itertools as it
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -9,6 +10,7 @@ from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
 from coalscope.demography import models
 from coalscope.ld.fitting import spectrum_file as outside_spectrum
+from coalscope.ld.models import theory
 from tests.helpers import DEMO, exact_means
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
@@ -229,3 +231,27 @@ def test_with_fewer_blocks_than_statistics_only_a_wrong_model_fits_poorly(tmp_pa
     assert len(stats.blocks) < stats.sums.shape[2]
     assert right.warnings == []
     assert "fits poorly" in wrong.warnings[0]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("factor", [1e-9, -1])
+def test_stats_without_the_ld_that_any_history_gives_fit_poorly(factor):
+    stats = demo_stats(populations=["north"])
+    strange = msgspec.structs.replace(stats, sums=stats.sums * [factor, factor, 1])
+    assert ld.fit(strange, model="growth", starts=1).fit_p_value < 0.01
+
+
+def test_sums_that_are_not_numbers_are_refused(stats):
+    with pytest.raises(InputError, match="not finite"):
+        ld.fit(msgspec.structs.replace(stats, sums=stats.sums * np.nan), **MODEL)
+
+
+def test_a_search_steps_back_from_values_at_which_the_arithmetic_fails(stats, monkeypatch):
+    solve, wanted = theory.Bins.averages, ld.fit(stats, **MODEL, starts=1)
+
+    def fragile(bins, plan, stretch):
+        return solve(bins, plan, stretch) / float(plan[-1].sizes[0].start < 4000)
+
+    monkeypatch.setattr(theory.Bins, "averages", fragile)
+    found = ld.fit(stats, **MODEL, start={"N0": 3900}, jobs=1)
+    assert found.values == pytest.approx(wanted.values, 0.01)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, ld
-from coalscope.demography import models
+from coalscope.demography import catalogue, models
 from tests.helpers import exact_means
 
 TRUTHS = {
@@ -22,6 +22,10 @@ TRUTHS = {
 
 def estimates(result, names):
     return {name: result.parameters[name].estimate for name in names}
+
+
+def test_every_built_in_model_has_a_truth_to_find():
+    assert {name.replace("_", "-") for name in TRUTHS} | {"epochs"} == set(catalogue.MODELS)
 
 
 @pytest.mark.parametrize("name", TRUTHS)

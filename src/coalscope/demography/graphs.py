@@ -1,5 +1,6 @@
 """Demes graphs: reading them, and finding where a parameter's number lands in one."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -10,6 +11,8 @@ from coalscope.core.documents import read_yaml
 from coalscope.core.errors import InputError
 from coalscope.demography.timeline import Graph
 from coalscope.inference.parameters import Parameter, Values
+
+log = logging.getLogger(__name__)
 
 Document = dict[str, Any]
 
@@ -63,10 +66,14 @@ def resolve(document: Document, file: str | None = None) -> Graph:
     import demes
 
     try:
-        return demes.Graph.fromdict(document)
+        graph = demes.Graph.fromdict(document)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         cause = f"not a valid Demes model: {error.args[0] if error.args else error}"
         raise InputError(cause, "See the Demes specification.", file=file) from error
+    for deme, time in ((graph[x.dest], x.time) for x in graph.pulses if file):
+        if time == deme.start_time and len(deme.ancestors) == 1:
+            log.warning("The pulse into %s as it begins has no effect, as in msprime.", deme.name)
+    return graph
 
 
 def read_graph(source: Any) -> Graph:

@@ -1,6 +1,7 @@
 """Parameter files in moments' layout: which numbers of a Demes model to fit, and their limits."""
 
 import functools
+import logging
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +16,13 @@ from coalscope.demography.graphs import Document
 from coalscope.demography.timeline import Graph
 from coalscope.inference.parameters import Parameter, Space
 
+log = logging.getLogger(__name__)
+
 ParameterSource = FilePath | Mapping[str, Any] | None
 Path = tuple[str | int, ...]
 
+# These set moments' optimiser, and the scale of its spectra.
+_MOMENTS_SETTINGS = ("uL", "verbose", "log", "method", "maxiter", "perturb")
 _FIELDS = {
     "demes": ("start_time", "proportions"),
     "epochs": ("end_time", *graphs.SIZES, "selfing_rate"),
@@ -56,7 +61,12 @@ class ParameterFile(msgspec.Struct, forbid_unknown_fields=True):
     def read(cls, source: ParameterSource) -> Self:
         try:
             document = {"parameters": []} if source is None else graphs.read_document(source)
-            return msgspec.convert(document, cls, strict=False)
+            if ignored := [key for key in _MOMENTS_SETTINGS if key in document]:
+                log.warning(
+                    "The parameter file's %s is for moments, and is not used.", listing(ignored)
+                )
+            own = {key: x for key, x in document.items() if key not in ignored}
+            return msgspec.convert(own, cls, strict=False)
         except msgspec.ValidationError as error:
             remedy = "Each parameter has a name, values, and perhaps lower_bound and upper_bound."
             raise InputError(f"{error}.", remedy, file=graphs.file_name(source)) from error

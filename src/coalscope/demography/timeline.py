@@ -81,6 +81,9 @@ def steps(graph: Graph, samples: Sequence[Sample], read: Reader = float) -> Plan
     times = sorted([time for time in moments if time >= last], reverse=True)
 
     live: list[str | int] = [deme.name for deme in graph.demes if deme.start_time == math.inf]
+    if len(live) > 1:
+        related = _ancestry(graph, {name for name, _ in taken})
+        live = [name for name in live if name in related]
     plan: Plan = []
     for start, end in it.pairwise(times):
         plan.append(_interval(graph, live, start, end, read))
@@ -96,6 +99,14 @@ def steps(graph: Graph, samples: Sequence[Sample], read: Reader = float) -> Plan
             plan.append(Descent(shares))
         live = following
     return plan
+
+
+def _ancestry(graph: Graph, names: set[str]) -> set[str]:
+    """These demes, and all from which their lineages can come."""
+    more = {x for name in names for x in graph[name].ancestors}
+    more |= {x.source for x in graph.migrations if x.dest in names}
+    more |= {x for pulse in graph.pulses if pulse.dest in names for x in pulse.sources}
+    return names if more <= names else _ancestry(graph, names | more)
 
 
 def root_sizes(plan: Plan) -> list[float]:
@@ -116,7 +127,7 @@ def _interval(
     migrations = [
         (live.index(m.dest), live.index(m.source), read(m.rate))
         for m in graph.migrations
-        if m.start_time >= start and m.end_time <= end
+        if m.start_time >= start and m.end_time <= end and m.dest in live and m.source in live
     ]
     return Interval((read(start) - read(end)) / (graph.generation_time or 1), sizes, migrations)
 
@@ -144,26 +155,32 @@ def size_at(start: float, end: float, is_linear: bool, fraction: float) -> float
 def _origins(
     graph: Graph, live: list[str | int], taken: list[tuple[str, float]], time: float, read: Reader
 ) -> dict[str | int, Shares]:
-    """At one instant: samples are taken, then pulses happen in order, then new demes begin."""
+    """At one instant, in msprime's order: samples, admixed demes, pulses, and other new demes."""
     origins: dict[str | int, Shares] = {key: {i: 1.0} for i, key in enumerate(live)}
 
-    def mixture(names: list[str], proportions: list[float]) -> Shares:
+    def mix(name: str, sources: list[str], proportions: list[float]) -> None:
         if min(proportions) < -1e-12:
             raise InputError("proportions add up to more than 1.")
         shares: Shares = {}
-        for name, proportion in zip(names, proportions):
-            for old, share in origins[name].items():
+        for source, proportion in zip(sources, proportions):
+            if source not in origins:  # it has yet to begin, or is unrelated to the samples
+                return
+            for old, share in origins[source].items():
                 shares[old] = shares.get(old, 0.0) + proportion * share
-        return shares
+        origins[name] = shares
 
     for i, (name, sampled) in enumerate(taken):
         if sampled == time:
             origins[i] = origins[name]
+    born = [deme for deme in graph.demes if deme.start_time == time]
+    for deme in born:
+        if len(deme.ancestors) > 1:
+            mix(deme.name, deme.ancestors, [*map(read, deme.proportions)])
     for pulse in graph.pulses:
         if pulse.time == time:
             moved = [*map(read, pulse.proportions)]
-            origins[pulse.dest] = mixture([pulse.dest, *pulse.sources], [1 - sum(moved), *moved])
-    for deme in graph.demes:
-        if deme.start_time == time:
-            origins[deme.name] = mixture(deme.ancestors, [*map(read, deme.proportions)])
+            mix(pulse.dest, [pulse.dest, *pulse.sources], [1 - sum(moved), *moved])
+    for deme in born:
+        if len(deme.ancestors) == 1 and deme.ancestors[0] in origins:
+            origins[deme.name] = origins[deme.ancestors[0]]
     return origins

@@ -189,7 +189,7 @@ def _advance(
             except Infeasible:
                 gained = -np.inf
             if gained > 0:
-                agreement = min(gained / max(_gain(here, step), 1e-300), 1.0)
+                agreement = gained / max(_gain(here, step), gained)
                 return moved, max(damping * max(0.1, 1 - (2 * agreement - 1) ** 3), _LEAST_DAMPING)
         damping *= 4
     return None, damping

@@ -248,7 +248,7 @@ def _intervals(result: Result) -> dict[str, str]:
     if result.provenance.options.get("sfs_file"):
         parts, widened = "the spectrum's noise simulated under the fit", ""
     return {
-        "jackknife": f"come from a jackknife over {parts}",
+        "jackknife": f"come from a moving-block jackknife over {parts}",
         "godambe": f"come from the Godambe information ({GODAMBE}), with {parts}{widened}",
         "bootstrap": f"come from {drawn}",
         "simulation": f"allow for linkage, with {parts}",

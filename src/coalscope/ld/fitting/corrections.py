@@ -33,6 +33,8 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
         cells = joint_spectrum.cells(stats.spectrum, spectrum_sizes)
         columns += [cells, cells.sum(axis=1, keepdims=True)]
     sums = pooled(stats, np.hstack(columns))
+    if not np.isfinite(sums).all():
+        raise InputError("some of the stats' sums are not finite.", "Run `ld stats` again.")
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
     selection = Selection.of(stats.populations, stats.bins, normaliser, request.statistics, usable)
     selection = replace(selection, spacing=_spacing(stats, normaliser))

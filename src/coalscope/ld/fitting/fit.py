@@ -26,6 +26,7 @@ from coalscope.ld.fitting.posing import Posed, Study, loaded
 from coalscope.ld.results import Design, Entries, Result
 
 _SLIGHT_INBREEDING = 0.1  # calling errors and some structure give as much in many samples
+_FULL_INBREEDING = 0.98  # past this, 1 - F is no larger than what calling errors give
 
 
 @checked
@@ -135,14 +136,26 @@ def _selfing_warnings(problem: MomentsProblem) -> list[str]:
     data, graph = problem.data, problem.predict.model.first_graph
     demes = [graph[name] for name, _ in timeline.sample_times(graph, problem.predict.samples)]
     return [
-        f"{name} is inbred (F = {f:.2f}), which is allowed for. If it selfs in nature, sizes "
-        f"and times are effective ones: {(1 - f) / (1 + f):.2f} and {1 - f:.2f} of the true. "
-        "For census values give the model its selfing_rate (in a built-in model, going by F, "
-        f"--fix selfing={2 * f / (1 + f):.3f}). If the cause is the laboratory or the "
-        "calling, --calls inbred ends this warning."
+        f"{name} is inbred (F = {f:.2f}), which is allowed for. {_if_it_selfs(f)} If the cause is "
+        "the laboratory or the calling, --calls inbred ends this warning."
         for name, f, deme in zip(data.selection.populations, data.inbreeding, demes)
         if f > _SLIGHT_INBREEDING and not any(epoch.selfing_rate for epoch in deme.epochs)
     ]
+
+
+def _if_it_selfs(f: float) -> str:
+    if f > _FULL_INBREEDING:
+        return (
+            "If it selfs in nature, at a rate S, sizes and times are effective ones: about 1 - S "
+            "and 2 (1 - S) of the true. So high an F cannot give S. For census values take it from "
+            "field studies, as the model's selfing_rate (in a built-in model, such as --fix "
+            "selfing=0.97)."
+        )
+    return (
+        f"If it selfs in nature, sizes and times are effective ones: {(1 - f) / (1 + f):.2f} and "
+        f"{1 - f:.2f} of the true. For census values give the model its selfing_rate (in a "
+        f"built-in model, going by F, --fix selfing={2 * f / (1 + f):.3f})."
+    )
 
 
 def _interval_warnings(data: Observations, method: str) -> list[str]:

@@ -61,8 +61,10 @@ def _entries(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> Floa
     stretch = values[RATE] / predictor.assumed_rate if predictor.assumed_rate else 1.0
     try:
         plan = theory.within_limit(predictor.model.plan(values, predictor.samples))
-        return selection.expected(plan, stretch)
-    except InputError as error:
+        with np.errstate(divide="raise", over="raise", invalid="raise"):
+            return selection.expected(plan, stretch)
+    except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
+        # A search on strange data can reach sizes and times at which rounding spoils the equations.
         raise Infeasible(str(error).splitlines()[0]) from error
 
 

@@ -14,7 +14,7 @@ from coalscope.core.errors import InputError
 from coalscope.demography import catalogue, models
 from coalscope.demography.models import Model
 from coalscope.demography.parameter_files import ParameterFile, ParameterSource
-from coalscope.demography.timeline import Sample
+from coalscope.demography.timeline import Interval, Sample
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible, Problem
@@ -100,11 +100,19 @@ class Study:
     def _scale(self, model: Model) -> float:
         problem = replace(self, fit_rate=False)._problem(model)
         powers = {"diploids": 1, "generations": 1, "per generation": -1}
-        starts = [(p.name, p.start, powers.get(p.unit, 0)) for p in model.space.free]
+        # The user's fractions hold here too, since selfing changes the scale.
+        own = {
+            p.name: self.given.get(p.name, p.start)
+            for p in model.space.free
+            if p.unit not in powers
+        }
+        starts = [
+            (p.name, p.start, powers.get(p.unit, 0)) for p in model.space.adjusted({}, own, {}).free
+        ]
 
         def log_likelihood(scale: float) -> float:
             try:
-                return problem.log_likelihood({name: x * scale**power for name, x, power in starts})
+                return problem.log_likelihood({k: x * scale**n for k, x, n in starts})
             except Infeasible:  # a deme would begin after its ancient sample
                 return -math.inf
 
@@ -141,10 +149,6 @@ class Study:
 
     def pose(self, model: Model) -> tuple[MomentsProblem, Space]:
         problem, parameters = self._problem(model), list(model.space.parameters.values())
-        # This says what is wrong with the model, where a fit would only fail.
-        theory.within_limit(
-            model.plan(model.space.values(model.space.start), problem.predict.samples)
-        )
         if self.fit_rate:
             if RATE in model.space.parameters:
                 raise InputError(f"--fit-rate needs the name '{RATE}'.", "Rename that parameter.")
@@ -152,7 +156,14 @@ class Study:
             parameters.append(
                 Parameter(name=RATE, start=start, lower=start / 1e3, upper=start * 1e3, unit=unit)
             )
-        return problem, self.settings.apply(Space(parameters, model.space.orders))
+        space = self.settings.apply(Space(parameters, model.space.orders))
+        # This says what is wrong with the model, where a fit would only fail.
+        plan = theory.within_limit(model.plan(space.values(space.start), problem.predict.samples))
+        sizes = [x for step in plan if isinstance(step, Interval) for x in step.sizes if x]
+        if all(size.inbreeding == 1 for size in sizes):
+            cause = "with a selfing rate of 1 nothing recombines, so LD cannot show sizes or times."
+            raise InputError(cause, "Give a rate below 1, or leave it out for effective values.")
+        return problem, space
 
     def pose_with_spectrum(self, model: Model) -> Posed:
         """A spectrum is slower to compute, so the search from many starts goes without it."""

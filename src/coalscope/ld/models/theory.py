@@ -1,5 +1,6 @@
 """Expected two-locus statistics under a Demes model."""
 
+import bisect
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,9 @@ from coalscope.demography.timeline import Interval, Plan, Sample, Shares, Size
 from coalscope.ld.models import basis, evolution
 from coalscope.ld.models.basis import LARGEST_R
 
-_PANEL = 4.5  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-6
+# The span of log(r + offset) that one set of Chebyshev nodes covers to 1e-5. Terms in exp(-r t)
+# need it the shorter, the larger r t gets: these serve up to 4, 10, 64 and beyond.
+_REACHES, _PANELS = (4, 10, 64), (4.5, 3.3, 2.2, 1.5)
 
 
 @checked
@@ -77,24 +80,25 @@ class Bins:
     def averages(self, plan: Plan, stretch: float = 1.0, mutation_rate: float = 1.0) -> FloatArray:
         """[statistic, bin], with every r multiplied by `stretch`."""
         # The statistics are smooth in log(r + 1 / depth), where depth is the age of a genealogy.
-        depth = theta = 4 * sum(timeline.root_sizes(plan))
-        for step in plan[1:]:
-            if isinstance(step, Interval):
-                depth += step.generations
-        nodes, weights = _rule(self, 2.0 ** -round(math.log2(stretch * depth)))
+        theta = 4 * sum(timeline.root_sizes(plan))
+        time = sum([step.generations for step in plan[1:] if isinstance(step, Interval)])
+        level = bisect.bisect_left(_REACHES, stretch * time * self.high[-1])
+        # A larger offset gives more of the nodes to the long distances, where such terms fall.
+        offset = (2 if level else 1) * 2.0 ** -round(math.log2(stretch * (theta + time)))
+        nodes, weights = _rule(self, offset, _PANELS[level])
         if stretch != 1:
             nodes = [stretch * r for r in nodes]
         return _solve(plan, nodes, weights, theta, mutation_rate)
 
 
 @functools.lru_cache(64)
-def _rule(bins: Bins, offset: float) -> tuple[list[FloatArray], FloatArray]:
+def _rule(bins: Bins, offset: float, widest: float) -> tuple[list[FloatArray], FloatArray]:
     """Each panel's nodes, and the weights [node, bin] that give the averages."""
     from coalscope.ld.models._lanes import LANES
 
     low, high = np.log(bins.low + offset)[:, None], np.log(bins.high + offset)[:, None]
     first, span = low.min(), high.max() - low.min()
-    panels = math.ceil(span / _PANEL) or 1
+    panels = math.ceil(span / widest) or 1
     half = max(span / panels / 2, 1e-12)
     centres = first + half * (2 * np.arange(panels) + 1)
     nodes, to_series, abscissae, masses = _polynomials(LANES)
