@@ -9,7 +9,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.inference import cross_validation
 from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Space
-from coalscope.inference.uncertainty import unidentified
+from coalscope.inference.uncertainty import invert, unidentified
 from coalscope.ld.fitting.likelihood import MomentsProblem
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def choose(pose: Pose, size: float) -> History:
             (problem, space, climb(problem, space, space.start)) for problem, space in candidates
         ]
         problem, space, optimum = max(fits, key=lambda fit: fit[2].log_likelihood)
-        if found and unidentified(optimum.quadratic.information).any():
+        if found and _is_too_fine(space, optimum.quadratic.information):
             break
         values, count = space.values(optimum.point), len(found) + 1
         history = (
@@ -41,6 +41,12 @@ def choose(pose: Pose, size: float) -> History:
         log.debug("%d epochs: held-out error %.2f.", count, found[-1][1].sum())
     log.info("Cross-validation chose %d of %d epochs tried.", _choice(found) + 1, len(found))
     return found[_choice(found)][0]
+
+
+def _is_too_fine(space: Space, information: FloatArray) -> bool:
+    """Whether the data leave some size or time free over all its range."""
+    is_loose = 2 * np.sqrt(np.diag(invert(information))) > space.high - space.low
+    return bool((unidentified(information) | is_loose).any())
 
 
 def _choice(found: list[tuple[History, FloatArray]]) -> int:
