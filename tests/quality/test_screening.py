@@ -4,12 +4,13 @@ import functools
 from collections import Counter
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
 from coalscope import InputError
 from coalscope.genotypes.quality import excerpts
-from coalscope.genotypes.quality.findings import ORGANELLE, PARALOG, SEX_LINKED
+from coalscope.genotypes.quality.findings import ORGANELLE, PARALOG, SEX_LINKED, Screening
 from coalscope.genotypes.quality.screening import screen
 from coalscope.genotypes.sites import SiteReader
 from coalscope.genotypes.sources import SiteChoice, open_sources, sample_table
@@ -46,7 +47,8 @@ def left_out(sample):
 def from_file(vcf, table=None, choice=EVERYTHING, **options):
     sources = open_sources(vcf)
     members = sample_table(sources, table).members() if table else {"all": sources[0].samples}
-    return screen(sources, members, choice, **options)
+    found = screen(sources, members, choice, **options)
+    return msgspec.json.decode(msgspec.json.encode(found), type=Screening)  # as a file holds it
 
 
 def on_one_chromosome(sample):

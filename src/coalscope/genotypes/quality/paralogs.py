@@ -42,7 +42,7 @@ def find(dosages: Dosages) -> tuple[float, BoolArray]:
     is_found = chance < FALSE_ALARMS / len(_CUTOFFS) or (
         dosages.has_many_genealogies and any(is_clear(x, len(_CUTOFFS)) for x in excesses)
     )
-    return float(_CUTOFFS[best]) * is_found, is_marked & is_found
+    return float(_CUTOFFS[best] * is_found), is_marked & is_found
 
 
 def stretches(dosages: Dosages, is_marked: BoolArray) -> Stretches:
