@@ -24,7 +24,7 @@ CHOICES: dict[str, str | tuple[str, ...]] = {
     "sfs null": "coalscope.sfs.models.catalogue:EXACT",
     "sfs alternative": "coalscope.sfs.models.catalogue:EXACT",
     "sfs likelihood": "coalscope.sfs.fitting.likelihood:LIKELIHOODS",
-    "sfs calls": "coalscope.sfs.data.site_counts:CALLS",
+    "sfs calls": "coalscope.sfs.data.site_counts:KINDS",
     "plot format": "coalscope.plotting.figures:FORMATS",
     "format": "coalscope.genome.spectrum_files:FORMATS",
     "rows": "coalscope.genome.spectrum_files:ROWS",

@@ -23,7 +23,7 @@ _folded = click.option(
 )
 @click.option("--outgroup", type=NAMES, help="Samples or a population, in place of AA tags.")
 @_folded
-@click.option("--calls", metavar="KIND", help="outbred, inbred or haploid; else recognised.")
+@click.option("--calls", metavar="KIND", help="outbred, inbred, low-depth or haploid.")
 @click.option("--joint", is_flag=True, help="Count the populations' joint spectrum too.")
 @click.option("--pair-distance", type=int, help="Count pairs of sites within so many bases too.")
 @common.site_choice

@@ -12,6 +12,7 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.text import aligned
 from coalscope.genotypes import callable_bases
 from coalscope.genotypes.callable_bases import CallableBases
+from coalscope.genotypes.calling.findings import Calling
 from coalscope.genotypes.quality.findings import ORGANELLE, PARALOG, SEX_LINKED, Screening
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Accounts(parts.Mergeable, frozen=True, kw_only=True):
     calls_dropped: dict[str, int] = field(default_factory=dict)  # taken as missing, by reason
     callable_bases: CallableBases = field(default_factory=CallableBases)
     screening: Screening | None = None  # None in a task's result, and in a file from 0.2.0
+    calling: Calling | None = None  # likewise
     kinship: Any = None  # an array in a file from 0.2.0, and otherwise unused
 
     @property
@@ -42,11 +44,17 @@ class Accounts(parts.Mergeable, frozen=True, kw_only=True):
     @property
     def warnings(self) -> list[str]:
         """Those of the quality check."""
-        return self.screening.warnings if self.screening else [_UNCHECKED]
+        found = self.screening.warnings if self.screening else [_UNCHECKED]
+        return [*dict.fromkeys(found + (self.calling.doubts if self.calling else []))]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What was found about the calls, and allowed for."""
+        return self.calling.remarks if self.calling else []
 
     def _accounts_summary(self) -> dict[str, Any]:
         names = "dropped", "calls_dropped", "samples_left_out", "sites_left_out", "warnings"
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "remarks")}
 
     def _accounts_text(self) -> list[str]:
         tables: dict[str, dict[str, Any]] = {
@@ -54,7 +62,8 @@ class Accounts(parts.Mergeable, frozen=True, kw_only=True):
             "records left out": self.dropped,
             "calls taken as missing": self.calls_dropped,
         }
-        return [aligned([(title, ""), *x.items()]) for title, x in tables.items() if x]
+        found = [aligned([(title, ""), *x.items()]) for title, x in tables.items() if x]
+        return found + self.remarks
 
 
 def report(screening: Screening | None) -> None:
@@ -65,6 +74,13 @@ def report(screening: Screening | None) -> None:
         log.warning("%s", warning)
 
 
+def report_calling(calling: Calling) -> None:
+    for remark in calling.remarks:
+        log.info("%s", remark)
+    for doubt in calling.doubts:
+        log.warning("%s", doubt)
+
+
 def add(many: Sequence[Accounts]) -> dict[str, Any]:
     """The fields of `Accounts` for several tasks, parts or runs together."""
     return {
@@ -72,7 +88,14 @@ def add(many: Sequence[Accounts]) -> dict[str, Any]:
         "calls_dropped": parts.all_dropped(x.calls_dropped for x in many),
         "callable_bases": callable_bases.add([x.callable_bases for x in many]),
         "screening": _screening_of(many),
+        "calling": _calling_of(many),
     }
+
+
+def _calling_of(many: Sequence[Accounts]) -> Calling | None:
+    """That of the run that saw most, among any that found a lack of heterozygotes."""
+    found = [(x.calling, x.screening.sites_seen) for x in many if x.calling and x.screening]
+    return max(found, key=lambda x: (bool(x[0].homozygosity), x[1]))[0] if found else None
 
 
 def _screening_of(many: Sequence[Accounts]) -> Screening | None:

@@ -4,7 +4,7 @@ import itertools as it
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -20,6 +20,7 @@ from coalscope.genome.maps import GeneticMap
 from coalscope.genome.samples import Samples
 from coalscope.genotypes import accounts, partitions
 from coalscope.genotypes.callable_bases import CallableBases, Meter, Territory
+from coalscope.genotypes.calling.findings import Calling
 from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.quality.excerpts import Excerpt, read_excerpt
 from coalscope.genotypes.quality.findings import Screening
@@ -55,6 +56,7 @@ class Dataset:
     genetic_map: GeneticMap | None = None  # if the method can use only the sites that it places
     screening: Screening = field(default_factory=Screening)
     screens_calls: bool = True
+    calling: Calling | None = None  # until the calls are examined
     held: Mapping[str, Batches] = field(default_factory=dict)  # by the partition's `repr`
 
     @classmethod
@@ -156,6 +158,23 @@ class Dataset:
         # Fewer samples have other sites that vary, and other records that can be used.
         return data._with_excerpt(phase_sets) if found.samples_left_out else (data, excerpt)
 
+    def with_calls_mended(self, excerpt: Excerpt | None) -> Self:
+        """After `screened`: undo a caller's threshold or a filter on quality, and tell missed
+        alleles from inbreeding. That makes frequencies unbiased, and no single call truer.
+        """
+        if excerpt is None:
+            return self
+        from coalscope.genotypes.calling.examination import examine
+
+        again = partial(read_excerpt, self.sources, self.members, self.choice, depths=True)
+        has_depths = all(source.fields & {"DP", "AD"} for source in self.sources)
+        seen = excerpt, self.members, self.screening, again if has_depths else None
+        accounts.report_calling(found := examine(*seen, mend=self.screens_calls))
+        for fault in found.faults:
+            raise InputError(fault.cause, fault.remedy)
+        data = replace(self, calling=found)
+        return data._with_excerpt(False)[0] if found.rule.fewest_reads else data
+
     def _with_excerpt(self, phase_sets: bool) -> tuple[Self, Excerpt]:
         held = {}
 
@@ -195,6 +214,7 @@ class Dataset:
             self.samples if self.is_fixed else None,
             self.outgroup,
             screen=self.screens_calls,
+            depths=bool(self.calling and self.calling.rule.fewest_reads),
             phase_sets=phase_sets,
             on_constant=constants.append if self.has_all_sites else None,
         )
@@ -208,7 +228,8 @@ class Dataset:
     def recorded(self, total: S, run: parts.Run) -> S:
         """The sum of a run's tasks, with what is known apart from them."""
         bases = CallableBases(total.callable_bases.counted, self.territory.kept())
-        return structs.replace(total, callable_bases=bases, screening=self.screening, part=run.part)
+        found = {"screening": self.screening, "calling": self.calling}
+        return structs.replace(total, callable_bases=bases, part=run.part, **found)
 
 
 class Reading:
@@ -218,7 +239,7 @@ class Reading:
         self.reader, self.dropped = batches.reader, Counter[str]()
         sizes = [*map(len, data.members.values())] if data.is_fixed else [len(self.reader.kept)]
         self.columns = np.split(self.reader.columns, np.cumsum(sizes)[:-1])  # by population
-        self._data, self._batches = data, batches
+        self._data, self._batches, self._calls_dropped = data, batches, Counter[str]()
         self._meter = Meter(data.territory, self.columns) if data.has_all_sites else None
 
     def __iter__(self) -> Iterator[Sites]:
@@ -233,20 +254,22 @@ class Reading:
                 yield sites
 
     def chosen(self, sites: Sites) -> Sites:
-        """Those that --keep, --mask and the quality check allow."""
+        """Those that --keep, --mask and the quality check allow, with their calls mended."""
         sites = self._data.choice.among(sites, self.dropped)
         if len(sites.positions):
             sites = self._data.screening.rule.among(sites, self.dropped)
         if self._meter and len(at := sites.positions):
             called = (sites.alleles >= 0).reshape(len(at), -1, 2).sum(axis=2)
             self._meter.add(Constant(sites.chromosome, at, at, called))
+        if calling := self._data.calling:
+            sites = calling.rule.applied(sites, self.columns, self._calls_dropped)
         return sites
 
     def accounts(self) -> dict[str, Any]:
         """The fields of `Accounts`, once the pass is over."""
         return {
             "dropped": dict(self.dropped + self.reader.dropped),
-            "calls_dropped": dict(self.reader.calls_dropped),
+            "calls_dropped": dict(self._calls_dropped + self.reader.calls_dropped),
             "callable_bases": CallableBases(self._meter.counted.tolist() if self._meter else []),
         }
 

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from coalscope.core import provenance, storage
 from coalscope.core.errors import InputError, listing
 from coalscope.core.frames import Columns, Tabular
 from coalscope.core.parts import all_dropped
 from coalscope.core.text import aligned, counted, joined, printable
+from coalscope.genotypes.calling.examination import examine
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Partition
-from coalscope.genotypes.quality.excerpts import read_excerpt
+from coalscope.genotypes.quality.excerpts import Excerpt, read_excerpt
 from coalscope.genotypes.quality.findings import Overview, Screening
 from coalscope.genotypes.quality.screening import screen
 from coalscope.genotypes.sites import SiteReader
@@ -50,7 +52,7 @@ class Check(Tabular, Drawable):
             return readers[-1], readers[-1]
 
         excerpt = read_excerpt(*inputs, read=read)
-        found = screen(*inputs, overview=True, excerpt=excerpt)
+        found = _with_calls(screen(*inputs, overview=True, excerpt=excerpt), excerpt, dataset)
         dropped = dict((excerpt.dropped + Counter(found.sites_left_out)).most_common())
         if found.overview is None:
             why = "".join(f" {count:,} were {reason}." for reason, count in dropped.items())
@@ -142,3 +144,15 @@ class Check(Tabular, Drawable):
         values = {"by_sample": by_sample, "along_genome": along, "check": self}
         command = provenance.command_line.get()
         pages.write(path, "check.html", by_sample + along, command=command, **values)
+
+
+def _with_calls(found: Screening, excerpt: Excerpt, dataset: Dataset) -> Screening:
+    """With what `ld stats` and `sfs stats` would find about the calls of the samples kept."""
+    if found.faults or found.overview is None:
+        return found
+    members = found.kept(dataset.members)
+    if found.samples_left_out:
+        excerpt = read_excerpt(dataset.sources, members, dataset.choice, depths=True)
+    calling = examine(excerpt, members, found, None, mend=True)
+    warnings = found.warnings + calling.remarks + calling.doubts
+    return replace(found, warnings=warnings, faults=calling.faults)

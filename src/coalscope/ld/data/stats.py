@@ -72,6 +72,7 @@ def stats(
         raise InputError("give genetic distances with either --map or --rate.")
     data, excerpt = replace(data, genetic_map=distances).screened(screen, phase_sets=phased)
     assert excerpt is not None
+    data = data.with_calls_mended(excerpt)
     phased = phased and _phase_holds(data, excerpt)
     _check_sample_sizes(data, phased)
     options = {"rate": rate, "region": region, "bins": edges, "phased": phased}

@@ -15,6 +15,7 @@ from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
 from coalscope.genotypes import accounts, counts
 from coalscope.genotypes.callable_bases import ALL
+from coalscope.genotypes.calling.findings import Calling
 from coalscope.ld import plots
 from coalscope.ld.data import block_sums, checks
 from coalscope.ld.data.block_sums import BlockSums
@@ -22,7 +23,7 @@ from coalscope.ld.models import basis
 from coalscope.plotting.figures import Drawable, Figure
 
 _SLIGHT_INBREEDING = 0.05  # less may escape the quality check's excerpt, and biases little
-INBRED = "samples are inbred, so their haplotypes are not independent"
+INBRED = "samples are inbred or of low depth, so their haplotypes are not independent"
 
 
 class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
@@ -54,7 +55,16 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
 
     def inbreeding(self) -> list[tuple[float, FloatArray]]:
         """Each population's F, and what each block adds to its error. Haplotypes have none."""
-        return [(0.0, 0 * x) if self.phased else (f, x) for f, x in self._lack_of_heterozygotes()]
+        calling, lack = self.calling or Calling(), self._lack_of_heterozygotes()
+        return [
+            calling.of(name).inbreeding(0 if self.phased else f, errors)
+            for name, (f, errors) in zip(self.samples, lack)
+        ]
+
+    @property
+    def lacks_heterozygotes(self) -> bool:
+        """Whether, for any cause, H must leave out the pairs of alleles within one person."""
+        return not self.phased and any(f for f, _ in self._lack_of_heterozygotes())
 
     def _lack_of_heterozygotes(self) -> list[tuple[float, FloatArray]]:
         a, b = counts.pairs_of(len(self.samples))
@@ -66,8 +76,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         count = len(self.samples)
         h = np.zeros((count, count, len(self.blocks)))
         upper = np.triu_indices(count)
-        is_inbred = any(f for f, _ in self.inbreeding())
-        h[upper] = h[upper[::-1]] = (self.between_people if is_inbred else self.heterozygosity).T
+        own = self.between_people if self.lacks_heterozygotes else self.heterozygosity
+        h[upper] = h[upper[::-1]] = own.T
         pairs = list(it.combinations(range(count), 2))
         quartets = {f"f2_{a}_{b}": (a, b, a, b) for a, b in pairs}
         for c, (a, b) in it.product(range(count), pairs):

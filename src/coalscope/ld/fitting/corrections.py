@@ -73,9 +73,10 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], 
     """The sums that haplotypes from different people would give, each population's F, and remarks.
 
     Under inbreeding the covariance of two genotypes is 1 + F times what outbred people show. A read
-    drawn at random from a diploid shows half the covariance of a haplotype.
+    drawn at random from a diploid shows half the covariance of a haplotype. Alleles that are
+    missed at random leave the covariance as it is, since each call keeps its mean.
     """
-    count, remarks = len(stats.samples), []
+    count, remarks = len(stats.samples), [*stats.remarks]
     factors = np.ones(count)
     errors = np.zeros((len(stats.blocks), count))
     inbreeding = [0.0] * count
@@ -94,8 +95,8 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], 
     )
     sums = stats.sums * np.prod(factors**powers, axis=1)
     sums += sums.sum(axis=0) * (errors @ powers.T)[:, None]  # so that the jackknife sees F's error
-    is_inbred = calls != "outbred" and any(f for f, _ in stats.inbreeding())
-    h = stats.between_people if is_inbred else stats.heterozygosity
+    lacks = calls != "outbred" and stats.lacks_heterozygotes
+    h = stats.between_people if lacks else stats.heterozygosity
     return observations.flat(sums, h), inbreeding, remarks
 
 
@@ -117,6 +118,10 @@ def spectrum_doubt(stats: Stats) -> str | None:
     """Why the stats' spectrum should not join a fit unasked, if there is a reason."""
     if stats.frequency_filtered:
         return "the calls lack rare alleles"
-    if any(f for f, _ in stats.inbreeding()):
-        return "the calls lack heterozygotes"
+    if (calling := stats.calling) is None:
+        return "the calls lack heterozygotes" if stats.lacks_heterozygotes else None
+    if calling.doubts:
+        return "the calls are in doubt"
+    if not calling.saw_reads and any(x.is_missed for x in calling.homozygosity.values()):
+        return "at low depth a caller may lose rare alleles, and there is no AD to show it"
     return None

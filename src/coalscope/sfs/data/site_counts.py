@@ -17,6 +17,7 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.genotypes import accounts
 
 CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
+KINDS = (*CALLS, "low-depth")  # the last is counted as "inbred" is
 MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
 MOST_POPULATIONS = 500
 MOST_SAMPLES = 1_000_000
@@ -83,6 +84,11 @@ class Tallies(accounts.Accounts, frozen=True, kw_only=True):
     rare: np.ndarray  # [population, 4]: see `sampling.rare_alleles`
     cells: np.ndarray  # those of the joint and two-site spectra that hold anything: see `Tables`
     in_cells: np.ndarray
+
+
+def way_of(calls: str) -> int:
+    """The index in CALLS of the way in which one of the KINDS is counted."""
+    return CALLS.index("inbred" if calls == "low-depth" else calls)
 
 
 def locus_rows(names: Sequence[str], among: dict[str, int]) -> IntArray:

@@ -64,10 +64,11 @@ def stats(
     locus is a chromosome, or a whole alignment or tree sequence. Ancestral alleles come from the
     `outgroup` (samples, or a population), else from the source; without them spectra are folded.
     `sample_size` is in genomes, one for all populations or one for each; by default it keeps most
-    sites. `calls` is "outbred", "inbred" or "haploid", and is recognised by default. `joint` adds
-    the joint spectrum, and `pair_distance` the two-site spectrum of sites so many bases apart.
-    `region` is CHROM or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files. The
-    quality check leaves out samples, sites and calls that would mislead, unless `screen` is False.
+    sites. `calls` is "outbred", "inbred", "low-depth" or "haploid", and is recognised by default.
+    `joint` adds the joint spectrum, and `pair_distance` the two-site spectrum of sites so many
+    bases apart. `region` is CHROM or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are
+    BED files. The quality check leaves out samples, sites and calls that would mislead, and mends
+    calls that a threshold or a filter has biased, unless `screen` is False.
 
     `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
@@ -76,10 +77,11 @@ def stats(
     sites = region, keep, mask
     data = Dataset.of(genotypes, samples, name_list(populations), sites, name_list(outgroup))
     _check_samples(data)
-    data, _ = data.screened(screen)
+    data, excerpt = data.screened(screen)
+    data = data.with_calls_mended(excerpt)
     asked = _Asked(
         None if sample_size is None else _sizes(sample_size, data),
-        None if calls in (None, "auto") else choose("calls", str(calls), site_counts.CALLS),
+        None if calls in (None, "auto") else choose("calls", str(calls), site_counts.KINDS),
         folded,
         joint and len(data.members) > 1,
         pair_distance,
@@ -137,7 +139,8 @@ def _tables(data: Dataset, asked: _Asked) -> Tables | None:
         check_range("--pair-distance", asked.pair_distance, 1, LONGEST_PAIR)
     tried = [x.partition for x in data.held.values()]
     tried = tried or data.whole_sources()[:: len(data.sources) // _MOST_TRIED + 1]
-    counts = replace(CountSites(data, asked.calls, None)(tried), screening=data.screening)
+    counts = CountSites(data, asked.calls, None)(tried)
+    counts = replace(counts, screening=data.screening, calling=data.calling)
     trial = _as_stats(counts, data, asked, provenance.record("sfs.stats", [], {}), None)
     tables = Tables(
         sizes=[max(trial.sample_size(name), 2) for name in data.members],

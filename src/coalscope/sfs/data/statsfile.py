@@ -21,7 +21,7 @@ from coalscope.genotypes import accounts
 from coalscope.genotypes.quality.findings import FrequencyFilter
 from coalscope.genotypes.streams import out_of_order
 from coalscope.sfs.data import sampling, site_counts
-from coalscope.sfs.data.site_counts import CALLS, Kinds, Tables, Tallies
+from coalscope.sfs.data.site_counts import Kinds, Tables, Tallies
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         return bool(is_scarce) if self.asked_folded is None else self.asked_folded
 
     def calls(self, population: str | None = None) -> str:
-        """How alleles are counted: "outbred", "inbred" or "haploid"."""
+        """How alleles are counted: "outbred", "inbred", "low-depth" or "haploid"."""
         a = self._index(population)
         return self.tables.calls[a] if self.tables else self._recognised(a)
 
@@ -62,6 +62,8 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         if self.asked_calls:
             return self.asked_calls
         checked = self.screening.populations.get(self.populations[a]) if self.screening else None
+        if checked and self.calling and self.calling.misses_alleles(self.populations[a], checked):
+            return "low-depth"
         if checked and checked.is_only_structured:
             return "outbred"
         evidence = self.heterozygosity[a], self.rare[a], self.people[a], len(self.loci)
@@ -97,7 +99,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         calls = self.calls(self.populations[a])
         if calls == "haploid" and not (self.is_alignment or self.asked_calls):
             calls = "inbred"  # the same, since there are no heterozygotes
-        mine = Kinds.select(self.keys, a, CALLS.index(calls), only_polarised=not folded)
+        mine = Kinds.select(self.keys, a, site_counts.way_of(calls), only_polarised=not folded)
         return Kinds.of(self.keys[mine]), self.sites[mine]
 
     def _folding(self, folded: bool | None) -> bool:
@@ -383,6 +385,8 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             within, between = self.heterozygosity[a].sum(axis=0)
             message = "The samples of %s are inbred (F = %.2f), so each counts as one genome."
             log.info(message, name, 1 - within / between)
+        if calls == "low-depth" and not self.asked_calls:
+            log.info("Each sample of %s gives one allele, which low depth does not bias.", name)
         if not self.asked_sizes and size < self._sites(a, self.folded)[0].called.max():
             message = "Projected %s to %d of %d genomes, which keeps most sites; see --sample-size."
             genomes = self._sample_count(name) * (2 if calls == "outbred" else 1)

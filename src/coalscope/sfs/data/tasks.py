@@ -24,7 +24,7 @@ from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tables, Tallies
 
 _BLOCK_BASES = 100_000
-_ALLELES = {"outbred": "copies", "inbred": "firsts", "haploid": "homozygous"}  # of `Counts`
+_ALLELES = "copies", "firsts", "homozygous"  # of `Counts`, for each of CALLS
 
 
 class _Batch(NamedTuple):
@@ -97,7 +97,7 @@ class CountSites:
             called, derived = _sample(counts, calls)
             site, population = np.nonzero((derived > 0) & (derived < called))
             n, d, known = called[site, population], derived[site, population], batch.polarised[site]
-            d, way = np.where(known, d, np.minimum(d, n - d)), np.array(CALLS.index(calls))
+            d, way = np.where(known, d, np.minimum(d, n - d)), np.array(site_counts.way_of(calls))
             keys.append(Kinds(population, way, known * 1, rows[batch.locus[site]], n, d).keys())
         unique, sites = np.unique(np.concatenate(keys), return_counts=True)
 
@@ -148,7 +148,7 @@ def _batch(many: list[Sites], name: str | None, columns: IntArray, starts: IntAr
 
 def _sample(counts: Counts, calls: str) -> tuple[IntArray, IntArray]:
     """The genomes called, and those with allele 1."""
-    zeros, ones = getattr(counts, _ALLELES[calls])
+    zeros, ones = getattr(counts, _ALLELES[site_counts.way_of(calls)])
     return (zeros + ones).astype(np.int64), ones.astype(np.int64)
 
 

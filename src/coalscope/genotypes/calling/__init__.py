@@ -1,0 +1,1 @@
+"""What low depth, a caller's thresholds and filters on quality did to the calls, and the remedy."""
