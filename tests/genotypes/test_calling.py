@@ -89,10 +89,9 @@ def test_mended_calls_give_the_statistics_and_the_spectrum_of_clean_ones(
 
 def test_a_caller_that_wants_two_reads_is_a_stop_without_them(spoiled):
     path = spoiled(TWO_READS, with_reads=False)
-    for command in summed, sfs.stats:
+    for command in summed, sfs.stats, api.check:
         with pytest.raises(InputError, match=r"(?s)two reads.*AD"):
             command(path)
-    assert "two reads" in api.check(path).screening.faults[0].cause
     assert "two reads" in " ".join(summed(path, screen=False).warnings)
 
 

@@ -149,7 +149,7 @@ def _balanced(trial: _Trial, screening: Screening) -> tuple[_Trial, list[str]]:
         np.mean([np.sign(shares[a]) * lack(x.dosages, a, name) for a, name in changed], axis=0)
         for x in (trial, thinned)
     )
-    if not Measure(np.sign(after.mean()) * after).exceeds(abs((after - before).mean()) / 2):
+    if abs(after.mean()) < abs((after - before).mean()) / 2 or not Measure(after).differs_from(0):
         return thinned, []
     doubt = (
         f"Calls are missing more often where the minor allele is "
