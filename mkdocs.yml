@@ -20,6 +20,7 @@ nav:
       - "sfs: coalescents": coalescents.md
   - For every method:
       - The quality check: quality.md
+      - Low depth, filters and inbreeding: calls.md
       - Fits and intervals: fitting.md
       - Reports and plots: reports.md
       - Python: python.md

@@ -21,6 +21,7 @@ STUDIES = (
     "sfs_fit_test",
     "sfs_held_out",
     "sfs_calls",
+    "low_depth",
     "compare_levels",
     "quality_clean",
     "quality_troubles",
