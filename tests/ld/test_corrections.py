@@ -8,8 +8,10 @@ import pytest
 from coalscope import InputError, api, ld
 from coalscope.genotypes.formats.vcf import Vcf, write_vcf
 from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.ld.fitting.selfing import Inbreeding
 
 SIZE, PEOPLE = 5000, 12
+CAUSES = "recent inbreeding", "selfing"
 NAMES = [f"A_{i}" for i in range(1, PEOPLE + 1)]
 
 
@@ -88,12 +90,21 @@ def test_without_the_correction_inbred_lines_fit_no_size(outbred, tmp_path):
     assert plain.log_likelihood < -100 < -20 < corrected.log_likelihood
 
 
-def test_a_selfer_is_warned_of_with_the_rate_that_gives_its_census_size(tmp_path):
+def test_a_selfer_gets_its_size_under_each_cause(tmp_path):
     made = simulated(tmp_path, selfing=0.7)
     stats = ld.stats(made.vcf, samples=made.samples, map=made.map)
     usual = ld.fit(stats, model="snm")
-    rate = float(re.search(r"--fix selfing=([\d.]+)\)", usual.warnings[0])[1])
-    assert not assert_size(stats, fix={"selfing": rate}).warnings
+    recent, selfing = usual.causes
+    size, rate, [f] = selfing.parameters["N"], selfing.selfing["A"], usual.inbreeding
+    assert recent.parameters == usual.parameters and (recent.name, selfing.name) == CAUSES
+    assert size.estimate == pytest.approx(usual.values["N"] * (1 + f) / (1 - f), 0.01)
+    assert size.lower < SIZE < size.upper and rate.lower < 0.7 < rate.upper
+    usual.save(tmp_path / "result.json")
+    api.report(tmp_path / "result.json", output=tmp_path / "page.html")
+    for text in str(usual), *((tmp_path / x).read_text() for x in ("result.json", "page.html")):
+        assert all(name in text for name in CAUSES)
+    stated = assert_size(stats, fix={"selfing": 0.7})
+    assert not (stated.warnings or stated.causes)
     size = {"name": "N", "values": [{"demes": {"A": {"epochs": {0: "start_size"}}}}]}
     own = ld.fit(stats, model=made.model, parameters={"parameters": [size]})
     assert own.values["N"] == pytest.approx(SIZE, 0.1)
@@ -161,3 +172,17 @@ def test_fully_inbred_lines_get_advice_that_can_be_fitted(outbred, tmp_path):
     assert found.converged and not found.warnings
     with pytest.raises(InputError, match="Give a rate below 1"):
         ld.fit(stats, model="snm", fix={"selfing": 1})
+
+
+def test_lines_without_heterozygotes_give_only_a_least_size_under_selfing(outbred, tmp_path):
+    found = ld.fit(changed(outbred, tmp_path / "x.vcf", lines), model="snm")
+    size = found.causes[1].parameters["N"]
+    assert not size.identified and 5 * SIZE < size.lower < 20 * SIZE
+    assert "at least" in str(found)
+
+
+@pytest.mark.parametrize("rate", [0.3, 0.7, 0.95])
+def test_the_interval_of_f_covers_the_selfing_of_few_people(rate):
+    generations = np.random.default_rng(1).geometric(1 - rate, (1000, PEOPLE)) - 1
+    found = [Inbreeding.of([0], f, 0, PEOPLE) for f in 1 - (0.5**generations).mean(axis=1)]
+    assert 0.93 < np.mean([x.lower <= rate / (2 - rate) <= x.upper for x in found]) < 0.98

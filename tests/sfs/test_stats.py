@@ -159,7 +159,7 @@ def test_haploid_calls_and_inbred_lines_give_the_spectrum_of_their_genomes(write
 
 def test_partial_selfing_does_not_bend_the_spectrum(write):
     alleles = neutral(20, 6000)
-    selfed = np.random.default_rng(3).random((6000, 20, 1)) < 0.4
+    selfed = np.random.default_rng(3).random((20, 20, 1)).repeat(300, axis=0) < 0.4
     alleles = np.sort(np.where(selfed, alleles[..., :1], alleles), axis=2)  # as callers write 0/1
     found = stats(write("x.vcf", text(alleles, ancestral="A", chromosomes=np.arange(6000) // 300)))
     assert (found.calls(), found.sample_size()) == ("inbred", 20)

@@ -8,15 +8,18 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.documents import write_model
 from coalscope.core.storage import FilePath
+from coalscope.core.text import aligned, number
 from coalscope.demography import graphs, models
 from coalscope.demography.timeline import Graph
 from coalscope.inference import results
-from coalscope.inference.results import Series
+from coalscope.inference.results import Estimate, Series
 from coalscope.ld import plots
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting.observations import Observations
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Figure
+
+RECENT, SELFING = "recent inbreeding", "selfing"
 
 
 class Entries(msgspec.Struct, frozen=True, kw_only=True):
@@ -80,6 +83,35 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
+class Cause(msgspec.Struct, frozen=True, kw_only=True):
+    """The estimates under one cause of the samples' inbreeding."""
+
+    name: str  # RECENT or SELFING
+    parameters: dict[str, Estimate]
+    selfing: dict[str, Estimate] = msgspec.field(default_factory=dict)  # the rate, by population
+    fit_p_value: float | None = None
+
+    def rows(self) -> dict[str, Estimate]:
+        """The parameters that were fitted, and then the rates of selfing."""
+        free = {name: x for name, x in self.parameters.items() if not x.fixed}
+        return free | {f"selfing rate of {name}": x for name, x in self.selfing.items()}
+
+
+def limit_of(found: Estimate) -> tuple[str, float] | None:
+    """The one end of its interval that is known, where selfing may be complete."""
+    if found.identified or found.lower is None or found.upper is None:
+        return None
+    return ("at least", found.lower) if found.lower else ("at most", found.upper)
+
+
+def _cell(found: Estimate | None) -> str:
+    if found is None:
+        return "0"
+    if limit := limit_of(found):
+        return f"{limit[0]} {number(limit[1])}"
+    return number(found.estimate) + f" ({found.interval})" * (found.lower is not None)
+
+
 class Result(results.Result, frozen=True, kw_only=True):
     """A fitted demographic model."""
 
@@ -91,6 +123,18 @@ class Result(results.Result, frozen=True, kw_only=True):
     demes: dict[str, Any]  # the fitted model
     entries: Entries
     design: Design
+    causes: list[Cause] = msgspec.field(default_factory=list)  # of inbreeding, if they matter
+
+    def __str__(self) -> str:
+        if len(self.causes) < 2:
+            return super().__str__()
+        header = "parameter", *(f"under {x.name}" for x in self.causes), "unit"
+        rows = [
+            (name, *(_cell(x.rows().get(name)) for x in self.causes), found.unit)
+            for name, found in self.causes[-1].rows().items()
+        ]
+        title = "By the cause of inbreeding, with 95% intervals:"
+        return f"{super().__str__()}\n\n{title}\n{aligned([header, *rows])}"
 
     def graph(self) -> Graph:
         """The fitted model, as a `demes.Graph`."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from coalscope.core.text import joined
+from coalscope.core.text import joined, rounded
 from coalscope.inference.results import Estimate
-from coalscope.ld.results import Result
+from coalscope.ld.results import Result, limit_of
 from coalscope.report import account
-from coalscope.report.account import Account, amount, side_of
+from coalscope.report.account import Account, Table, amount, side_of
 from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
 
 _ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
@@ -28,7 +28,8 @@ def describe(result: Result) -> Account:
     return Account(
         subject="Population history, from two-locus statistics",
         answer=answer,
-        details=details,
+        details=details + _causes(result),
+        tables=_by_cause(result),
         basis=account.basis(result),
         meanings=story.meanings(),
         doubts=account.doubts(result) + _few_blocks(result) + _misses(result),
@@ -37,6 +38,35 @@ def describe(result: Result) -> Account:
         "intervals.",
         methods=_methods(result),
     )
+
+
+def _causes(result: Result) -> list[str]:
+    if len(result.causes) < 2:
+        return []
+    found = [f"{name} is {_under(x, x.unit)}" for name, x in result.causes[1].rows().items()]
+    return [
+        "That holds if the samples' inbreeding is recent. If it comes from selfing in nature, "
+        f"{joined(found[: min(len(result.free), 2 * _MOST_TOLD)])}."
+    ]
+
+
+def _by_cause(result: Result) -> list[Table]:
+    if len(result.causes) < 2:
+        return []
+    rows = [
+        [name, found.unit, *(_under(x.rows().get(name)) for x in result.causes)]
+        for name, found in result.causes[1].rows().items()
+    ]
+    header = ["Parameter", *(f"Under {x.name}" for x in result.causes)]
+    return [Table("By the cause of inbreeding", header, rows)]
+
+
+def _under(found: Estimate | None, unit: str = "") -> str:
+    if found is None:
+        return "0"
+    if limit := limit_of(found):
+        return f"{limit[0]} {rounded(limit[1], 2)} {unit}".strip()
+    return amount(found, unit)
 
 
 class _Story:
@@ -230,6 +260,11 @@ def _methods(result: Result) -> str:
         sentences.append(
             f"Absolute heterozygosity was fitted too, with a mutation rate of "
             f"{options['mutation_rate']:g} per base over {options['callable_length']:,.0f} bases."
+        )
+    if len(result.causes) > 1:
+        sentences.append(
+            "The model was also fitted with selfing at the rate that F implies, and those "
+            "intervals include the error of that rate."
         )
     if any(result.curvature.bias):
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")

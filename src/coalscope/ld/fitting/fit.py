@@ -19,14 +19,10 @@ from coalscope.genotypes.quality.calls import KINDS
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.parameters import Parameter, Values
 from coalscope.ld.data.statsfile import Stats
-from coalscope.ld.fitting import spectrum_file
-from coalscope.ld.fitting.likelihood import MomentsProblem
+from coalscope.ld.fitting import selfing, spectrum_file
 from coalscope.ld.fitting.observations import COVARIANCES, Observations, Request
 from coalscope.ld.fitting.posing import Posed, Study, loaded
 from coalscope.ld.results import Design, Entries, Result
-
-_SLIGHT_INBREEDING = 0.1  # calling errors and some structure give as much in many samples
-_FULL_INBREEDING = 0.98  # past this, 1 - F is no larger than what calling errors give
 
 
 @checked
@@ -104,8 +100,8 @@ def _solve(study: Study, posed: Posed, scaled: bool, record: Provenance) -> Resu
     problem, space, settings, two_locus = posed
     data, model, stats = two_locus.data, two_locus.predict.model, study.stats
     optimum = settings.optimise(problem, space)
-    warnings = _selfing_warnings(two_locus) if study.request.calls == "auto" else []
-    warnings += stats.warnings if stats else []
+    is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
+    warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
     derived: Any = partial(_scaled, posed) if scaled else lambda _: []
     found = conclude(problem, space, optimum, settings, warnings=warnings, derived=derived)
@@ -126,35 +122,9 @@ def _solve(study: Study, posed: Posed, scaled: bool, record: Provenance) -> Resu
         populations=populations,
         normalised_by=populations[data.selection.normaliser],
         inbreeding=list(data.inbreeding),
+        causes=selfing.causes(stats, posed, optimum, found) if stats and is_open else [],
         demes=graphs.for_json(model.document(values)),
         provenance=record,
-    )
-
-
-def _selfing_warnings(problem: MomentsProblem) -> list[str]:
-    """Inbreeding may be the history's or the laboratory's, and the statistics cannot tell."""
-    data, graph = problem.data, problem.predict.model.first_graph
-    demes = [graph[name] for name, _ in timeline.sample_times(graph, problem.predict.samples)]
-    return [
-        f"{name} is inbred (F = {f:.2f}), which is allowed for. {_if_it_selfs(f)} If the cause is "
-        "the laboratory or the calling, --calls inbred ends this warning."
-        for name, f, deme in zip(data.selection.populations, data.inbreeding, demes)
-        if f > _SLIGHT_INBREEDING and not any(epoch.selfing_rate for epoch in deme.epochs)
-    ]
-
-
-def _if_it_selfs(f: float) -> str:
-    if f > _FULL_INBREEDING:
-        return (
-            "If it selfs in nature, at a rate S, sizes and times are effective ones: about 1 - S "
-            "and 2 (1 - S) of the true. So high an F cannot give S. For census values take it from "
-            "field studies, as the model's selfing_rate (in a built-in model, such as --fix "
-            "selfing=0.97)."
-        )
-    return (
-        f"If it selfs in nature, sizes and times are effective ones: {(1 - f) / (1 + f):.2f} and "
-        f"{1 - f:.2f} of the true. For census values give the model its selfing_rate (in a "
-        f"built-in model, going by F, --fix selfing={2 * f / (1 + f):.3f})."
     )
 
 
