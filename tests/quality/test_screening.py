@@ -195,6 +195,14 @@ def test_paralogs_go_and_other_sites_stay(rng, tmp_path, people):
     assert len(own - kept) < 0.01 * len(own)
 
 
+def test_among_few_people_a_large_file_is_searched_for_every_paralog(rng, tmp_path, monkeypatch):
+    whole = from_file(*(files := spoil.paralogs(one(rng, 8), rng, 3).write(tmp_path)))
+    monkeypatch.setattr(excerpts, "_MOST_CALLS", 0)
+    found = from_file(*files)
+    assert not found.is_whole and len(found.rule.stretches) > 50
+    assert found.rule.stretches == whole.rule.stretches
+
+
 def test_the_rule_for_sites_does_not_depend_on_the_batches(rng, tmp_path):
     vcf, table = spoil.paralogs(one(rng, regions=20), rng, 3).write(tmp_path)
     rule, sites = (

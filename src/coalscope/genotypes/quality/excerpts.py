@@ -1,7 +1,7 @@
 """The sites that the quality check reads: all of a small input, or runs throughout a large one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from coalscope.core.arrays import IntArray
@@ -11,6 +11,7 @@ from coalscope.genotypes.source import Source
 from coalscope.genotypes.sources import SiteChoice
 
 Members = Mapping[str, Sequence[str]]
+Read = Callable[[partitions.Partition], tuple[SiteReader, Iterable[Sites]]]
 
 _MOST_CALLS, _MOST_RECORDS, _FEWEST_RECORDS = 16_000_000, 300_000, 16_000
 _PLACES = 128
@@ -34,15 +35,34 @@ def read_excerpt(
     *,
     depths: bool = False,
     most_records: int = _MOST_RECORDS,
-    read: Callable[[partitions.Partition], tuple[SiteReader, Iterable[Sites]]] | None = None,
+    read: Read | None = None,
 ) -> Excerpt:
     """It depends on these arguments alone, so every part of a run reads the same.
 
     `read` gives a partition's reader and its batches, for a caller that wants to keep them.
     """
-    samples = [x for found in members.values() for x in found]
-    records = min(max(_MOST_CALLS // len(samples), _FEWEST_RECORDS), most_records)
+    people = sum(map(len, members.values()))
+    records = min(max(_MOST_CALLS // people, _FEWEST_RECORDS), most_records)
     chosen = partitions.spread(sources, choice.region, records=records, places=_PLACES)
+    return _read(chosen, members, choice, depths, read)
+
+
+def every_partition(
+    sources: Sequence[Source], members: Members, choice: SiteChoice
+) -> Iterator[Excerpt]:
+    """All the sites, some at a time."""
+    found = (_read([x], members, choice) for x in partitions.plan(sources, choice.region))
+    return (x for x in found if x.batches)
+
+
+def _read(
+    chosen: Sequence[partitions.Partition],
+    members: Members,
+    choice: SiteChoice,
+    depths: bool = False,
+    read: Read | None = None,
+) -> Excerpt:
+    samples = [x for found in members.values() for x in found]
 
     def stream(partition: partitions.Partition) -> tuple[SiteReader, Iterable[Sites]]:
         return (reader := partition.open(samples, depths=depths)), reader

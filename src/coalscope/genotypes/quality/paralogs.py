@@ -1,18 +1,22 @@
 """Collapsed paralogs: copies that were mapped to one place, so that everyone seems heterozygous."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from coalscope.core.arrays import BoolArray
+from coalscope.core.arrays import BoolArray, IntArray
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import FALSE_ALARMS, Dosages, is_clear, spans_of
+from coalscope.genotypes.quality.findings import SiteRule
 
 _CUTOFFS = 0.05 * 0.5 ** np.arange(32)[::-1]
 # A stretch has so many marked sites or more, each within so many sites and bases of a suspect one.
 _FEWEST_MARKED, _GAP_SITES, _GAP_BP = 3, 5, 1000
 _SUSPECT = 0.7  # the share of heterozygotes, which random mating keeps to about a half
+# Among fewer, a site where one in ten is homozygous is often no evidence by itself.
+ENOUGH_PEOPLE = 16
 
 Stretches = dict[str, list[tuple[int, int]]]
 
@@ -45,17 +49,29 @@ def find(dosages: Dosages) -> tuple[float, BoolArray]:
     return float(_CUTOFFS[best] * is_found), is_marked & is_found
 
 
-def stretches(dosages: Dosages, is_marked: BoolArray) -> Stretches:
-    """Runs of marked and suspect sites. The sites between them lie in the same paralog."""
-    is_suspect = is_marked | (dosages.pooled[1] > _SUSPECT * len(dosages.samples))
-    sites, found = np.flatnonzero(is_suspect), Stretches()
-    positions, chromosomes = dosages.positions[sites], dosages.chromosomes[sites]
-    is_break = (np.diff(sites) > _GAP_SITES) | (np.diff(positions) > _GAP_BP)
-    runs = spans_of(np.r_[0, np.cumsum(is_break | (np.diff(chromosomes) != 0))])
-    keys = [*map(chromosome_key, dosages.names)]
-    if len(set(keys)) < len(keys):  # a position in one replicate says nothing of the others
-        return found
-    for start, stop in runs[np.add.reduceat(is_marked[sites], runs[:, 0]) >= _FEWEST_MARKED]:
-        ends = int(np.floor(positions[start])), int(np.ceil(positions[stop - 1]))
-        found.setdefault(keys[chromosomes[start]], []).append(ends)
+def stretches(pieces: Iterable[Dosages], rule: SiteRule) -> Stretches:
+    """Runs of marked and suspect sites in consecutive pieces. The sites between them lie in the
+    same paralog.
+    """
+    found, reached = Stretches(), dict[str, float]()
+    for piece in pieces:
+        keys = [*map(chromosome_key, piece.names)]
+        for start, stop in spans_of(piece.chromosomes):
+            if piece.positions[start] <= reached.get(key := keys[piece.chromosomes[start]], -1):
+                return {}  # a position in one replicate says nothing of the others
+            reached[key] = piece.positions[stop - 1]
+        for first, last in _runs(piece, rule.marks(piece.pooled, len(piece.samples))):
+            ends = math.floor(piece.positions[first]), math.ceil(piece.positions[last])
+            found.setdefault(keys[piece.chromosomes[first]], []).append(ends)
     return found
+
+
+def _runs(dosages: Dosages, is_marked: BoolArray) -> IntArray:
+    """[run, (its first site, its last)]"""
+    sites = np.flatnonzero(is_marked | (dosages.pooled[1] > _SUSPECT * len(dosages.samples)))
+    if not len(sites):
+        return np.empty((0, 2), int)
+    is_break = (np.diff(sites) > _GAP_SITES) | (np.diff(dosages.positions[sites]) > _GAP_BP)
+    runs = spans_of(np.r_[0, np.cumsum(is_break | (np.diff(dosages.chromosomes[sites]) != 0))])
+    runs = runs[np.add.reduceat(is_marked[sites], runs[:, 0]) >= _FEWEST_MARKED]
+    return sites[runs - np.arange(2)]

@@ -19,7 +19,7 @@ from coalscope.genotypes.quality import (
     structure,
 )
 from coalscope.genotypes.quality.dosages import FEWEST_PEOPLE, Dosages
-from coalscope.genotypes.quality.excerpts import Excerpt, Members, read_excerpt
+from coalscope.genotypes.quality.excerpts import Excerpt, Members, every_partition, read_excerpt
 from coalscope.genotypes.quality.findings import (
     PARALOG,
     FrequencyFilter,
@@ -58,6 +58,8 @@ def screen(
     has_others = len(sources[0].samples) > len(seen.samples)
     cohort = _whole_cohort(sources[0]) if has_others else None
     found, kept = (Screening(), seen) if keep_all else _cleaned(seen, cohort, excerpt.is_whole)
+    if found.rule.paralog_p_value and not excerpt.is_whole:
+        found = _with_all_stretches(found, sources, kept.members, choice)
     populations = {name: structure.population(kept, a) for a, name, _ in kept.populations(2)}
     # A filter on a whole cohort hides in the sampling noise of a few of its members.
     everyone = cohort if has_others or not found.samples_left_out else seen
@@ -98,13 +100,26 @@ def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Scr
     if samples:  # the rule for paralogs will meet only the samples that are kept
         p_value, is_paralog = paralogs.find(autosomes := autosomes.without(samples))
         kept = autosomes.at(~is_paralog)
-    stretches = paralogs.stretches(autosomes, is_paralog) if is_whole and is_paralog.any() else {}
-    rule = SiteRule(chromosomes, stretches, p_value)
+    rule = SiteRule(chromosomes, {}, p_value)
+    if p_value and is_whole:
+        rule = replace(rule, stretches=paralogs.stretches([autosomes], rule))
     dropped[PARALOG] = int((is_paralog | autosomes.in_stretches(rule)).sum())
     warnings += about_samples
     return Screening(
         samples_left_out=samples, rule=rule, warnings=warnings, sites_left_out=dict(+dropped)
     ), kept
+
+
+def _with_all_stretches(
+    found: Screening, sources: Sequence[Source], kept: Members, choice: SiteChoice
+) -> Screening:
+    """A few samples show a paralog only as a stretch, so all their sites are read to find those."""
+    if sum(map(len, kept.values())) >= paralogs.ENOUGH_PEOPLE:
+        return found
+    pieces = (Dosages.of(x, kept) for x in every_partition(sources, kept, choice))
+    return replace(
+        found, rule=replace(found.rule, stretches=paralogs.stretches(pieces, found.rule))
+    )
 
 
 def _odd_chromosomes(seen: Dosages, is_whole: bool) -> tuple[dict[str, str], list[str]]:
