@@ -1,7 +1,7 @@
 """How a caller turns true segments into called ones. Lengths are in cM: x true, y called."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,16 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import check_range, choose
+from coalscope.core.errors import InputError, check_range, choose
 from coalscope.core.tables.cells import heading
 from coalscope.core.tables.reading import read_table
 from coalscope.core.text import aligned
+from coalscope.ibd.calling.breaks import Breaks
 from coalscope.ibd.models import theory
 from coalscope.ibd.models.theory import Genome
 
 COLUMNS = ("length_cm", "power", "false_positives", "too_short", "short_by_cm", "long_by_cm")
+BREAKS = ("cuts_per_cm", "flaws_per_cm", "clean_cm")  # the same in every row
 _BATCH = 180  # true lengths; fresh memory for larger tables costs more than their arithmetic
 
 
@@ -57,6 +59,10 @@ class Caller(ABC):
         y, widths = _quadrature(edges_cm[0], min(edges_cm[-1], edges_cm[0] + 100), edges_cm)
         return np.histogram(y, edges_cm, weights=widths * self.false_per_cm(y))[0].astype(float)
 
+    def jackknife(self) -> list["Caller"]:
+        """If these errors were measured from the calls: the same without each part of them."""
+        return []
+
 
 def _quadrature(low: float, high: float, *kinks: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Panels end at the `kinks`, and are at most 8% wide."""
@@ -73,7 +79,8 @@ def caller(errors: Any, shortest_true_cm: float, genome_cm: float, ploidy: int) 
         is_exact = choose("error model (or file)", errors, ("none", "fastibd")) == "none"
         return None if is_exact else FastIbd(shortest_true_cm)
     table = errors if isinstance(errors, ErrorTable) else ErrorTable.read(errors)
-    return Tabled(table, shortest_true_cm, genome_cm * ploidy**2)
+    tabled = Tabled(table, shortest_true_cm, genome_cm * ploidy**2)
+    return Broken(table.breaks, shortest_true_cm, tabled) if table.breaks else tabled
 
 
 @dataclass(frozen=True)
@@ -106,19 +113,30 @@ class ErrorTable:
 
     @classmethod
     def read(cls, source: Any) -> "ErrorTable":
-        aliases, cause = {x: [heading(x)] for x in COLUMNS}, "not a table of calling errors."
+        aliases, cause = {x: [heading(x)] for x in COLUMNS + BREAKS}, "not a table of calling errors."
         remedy = f"Name the columns {', '.join(COLUMNS)}; the first two are needed."
         table = read_table(source, aliases, [{"length_cm", "power"}], [], cause, remedy)
         zeros = np.zeros(len(table.lines))
         columns = {name: table.numbers(name) if name in table else zeros for name in COLUMNS}
+        if is_broken := any(name in table for name in BREAKS):
+            columns |= {name: table.numbers(name) if name in table else zeros for name in BREAKS}
         for name in table.columns:
-            highest = 1 if name in ("power", "too_short") else np.inf
+            if name in BREAKS:
+                table.require(name, columns[name] == columns[name][0], "differs from the first.")
+            # Beside breaks, power is relative to the pieces that those explain.
+            highest = 1 if name == "too_short" or (name == "power" and not is_broken) else np.inf
             table.require(
                 name, (columns[name] >= 0) & (columns[name] <= highest), f"is outside 0..{highest}."
             )
         rising = np.diff(columns["length_cm"], prepend=0) > 0
         table.require("length_cm", rising, "does not rise.", "Sort the rows by length.")
         return cls(columns)
+
+    @property
+    def breaks(self) -> Breaks | None:
+        if BREAKS[0] not in self.columns:
+            return None
+        return Breaks(**{name: self.columns[name][0].item() for name in BREAKS})
 
     def at(self, name: str, lengths_cm: FloatArray) -> FloatArray:
         return np.interp(lengths_cm, self.columns["length_cm"], self.columns[name])
@@ -127,12 +145,12 @@ class ErrorTable:
         return {name: column.tolist() for name, column in self.columns.items()}
 
     def __str__(self) -> str:
-        return aligned([COLUMNS, *zip(*self.summary().values())])
+        return aligned([[*self.columns], *zip(*self.summary().values())])
 
     def save(self, path: str | PathLike[str]) -> None:
         rows = ("\t".join(f"{x:.6g}" for x in row) for row in zip(*self.columns.values()))
         with storage.replacing(path, storage.ERRORS) as file:
-            file.write("\n".join(["# coalscope-errors", "\t".join(COLUMNS), *rows, ""]).encode())
+            file.write("\n".join(["# coalscope-errors", "\t".join(self.columns), *rows, ""]).encode())
 
 
 @dataclass(frozen=True)
@@ -151,3 +169,27 @@ class Tabled(Caller):
 
     def false_per_cm(self, y: FloatArray) -> FloatArray:
         return self.table.at("false_positives", y) / self.pair_cm
+
+
+@dataclass(frozen=True)
+class Broken(Caller):
+    """Segments break into pieces, which are then called exactly, or with the errors of `rest`."""
+
+    breaks: Breaks
+    shortest_true_cm: float
+    rest: Caller | None = None
+
+    def longer_than(self, x: FloatArray, y: FloatArray) -> FloatArray:
+        cause = "errors that break a segment into several calls cannot be simulated."
+        raise InputError(cause, f"Remove the columns {', '.join(BREAKS)}.")
+
+    def false_per_cm(self, y: FloatArray) -> FloatArray:
+        return self.rest.false_per_cm(y) if self.rest else np.zeros(y.shape)
+
+    def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
+        older, share = self.breaks.as_older(t)
+        whole = self.rest.called if self.rest else theory.segments
+        return share[:, None] * whole(older, edges_cm, genome)
+
+    def jackknife(self) -> list[Caller]:
+        return [replace(self, breaks=x) for x in self.breaks.jackknife]

@@ -28,7 +28,7 @@ _CELLS: dict[str, Callable[[str], object]] = {
     "s": bool,
     "n": lambda cell: is_number(cell) or cell.lower().lstrip("-") == "nan",
     "i": is_whole_number,
-    "h": ("1", "2", "1.0", "2.0").__contains__,
+    "h": ("0", "1", "2", "0.0", "1.0", "2.0").__contains__,  # 0 where calls were merged
     "z": ("0", "1", "0.0", "1.0").__contains__,
     "u": lambda cell: cell.upper() in ("CM", "MB"),
     "t": ("IBD1", "IBD2").__contains__,

@@ -19,7 +19,7 @@ from coalscope.genotypes.formats import trees
 from coalscope.ibd.data.layouts import FORMATS, Format, find_layout
 
 _OLDEST = 20  # over the shortest length in Morgans: a segment is almost never older than that
-_COPIES = Codes({"IBD1": 1, "IBD2": 2}, lambda cell: [cell])  # IBD2 is two segments
+_IS_IBD2 = Codes({"IBD1": 0, "IBD2": 1}, lambda cell: [cell])
 
 
 class Calls(NamedTuple):
@@ -72,9 +72,22 @@ class Reader:
         with Sheet(source) as sheet:
             format, layout = find_layout(sheet, self.format)
             kind = "sample" if {"sample 1", "sample 2"} <= layout.columns.keys() else "population"
+            typed = []
             for chunk in sheet.chunks(layout, lines):
-                ends = self._ends(chunk, kind, format)
-                yield kind == "population", self._from_table(chunk, ends, FORMATS[format])
+                calls = self._from_table(chunk, self._ends(chunk, kind, format), FORMATS[format])
+                if "type" in chunk:
+                    cause = "is not IBD1 or IBD2."
+                    typed.append((calls, chunk.codes("type", _IS_IBD2, cause, "Mend the row.")))
+                else:
+                    yield kind == "population", calls
+            if typed:
+                batches, types = zip(*typed)
+                yield False, _across_ibd2(Calls.joined(batches), np.concatenate(types) == 1)
+
+    def is_read_whole(self, source: Any) -> bool:
+        """Whether a file's rows depend on their neighbours, so that tasks cannot share it."""
+        with Sheet(source) as sheet:
+            return "type" in find_layout(sheet, self.format)[1].columns
 
     def is_located(self, calls: Calls) -> BoolArray:
         """Whether both samples of each segment have coordinates."""
@@ -127,11 +140,7 @@ class Reader:
         possible = (length >= 0) & (length <= 2 * max(self.genome.values()))
         cause = "makes a segment that is negative, or far longer than any chromosome."
         chunk.require(role, possible, cause, "Give both segments and chromosomes in cM.")
-        calls = Calls(ends, chromosome, length, span, start)
-        if "type" in chunk:
-            times = chunk.codes("type", _COPIES, "is not IBD1 or IBD2.", "Mend the row.")
-            return calls.where(np.arange(count).repeat(times))
-        return calls
+        return Calls(ends, chromosome, length, span, start)
 
     def _chromosome_of(self, chunk: Table) -> IntArray:
         if "chromosome" in chunk:
@@ -171,6 +180,21 @@ class Reader:
         return calls.where(length >= self.shortest_cm)
 
 
+def _across_ibd2(calls: Calls, is_ibd2: BoolArray) -> Calls:
+    """One segment runs through each stretch of IBD2, where IBIS cuts it, and a second lies on it."""
+    if not is_ibd2.any():
+        return calls
+    keys = np.column_stack([np.sort(calls.ends), calls.chromosome])
+    order = np.lexsort((calls.span_bp[:, 0], *keys.T))
+    rows, keys, is_double = calls.where(order), keys[order], is_ibd2[order]
+    goes_on = (keys[1:] == keys[:-1]).all(axis=1) & (is_double[1:] != is_double[:-1])
+    goes_on &= np.abs(rows.span_bp[1:, 0] - rows.span_bp[:-1, 1]) <= 1
+    firsts = np.flatnonzero(np.append(True, ~goes_on))
+    whole = rows.where(firsts)._replace(length_cm=np.add.reduceat(rows.length_cm, firsts))
+    whole.span_bp[:, 1] = np.maximum.reduceat(rows.span_bp[:, 1], firsts)
+    return Calls.joined([whole, calls.where(is_ibd2)])
+
+
 def _shared_in_trees(sequence: Any, ids: list[str], oldest: float) -> tuple[IntArray, FloatArray]:
     """The two samples and the span in bases of each run of genome with one common ancestor.
 
@@ -183,6 +207,7 @@ def _shared_in_trees(sequence: Any, ids: list[str], oldest: float) -> tuple[IntA
         cause = f"the trees have no individual {listing(absent)}."
         raise InputError(cause, f"They have {listing(people, 4)}.")
     row_of = {node: row for row, name in enumerate(ids) for node in people[name]}
+    oldest += sequence.nodes_time[list(row_of)].max()  # ages count from the samples' own time
     shared = sequence.ibd_segments(within=list(row_of), max_time=oldest, store_segments=True)
     ends, spans = [np.empty((0, 2), np.int32)], [np.empty((0, 2))]
     for (a, b), pieces in shared.items():

@@ -9,11 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from coalscope.core import frames, parts
-from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
-from coalscope.ibd.data import positions, tasks
+from coalscope.ibd.data import positions, repeats, tasks
 from coalscope.ibd.data.segments import Calls
 
 log = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         if not (calls.length_cm < edges[-1]).any():
             cause = f"no segment between two samples is {edges[0]:g} to {edges[-1]:g} cM long."
             raise InputError(cause, "Check that lengths are in cM, or change --lengths-cm.")
-        shortest, repeated = float(calls.length_cm.min()), _listed_twice(calls)
+        shortest, repeated = float(calls.length_cm.min()), repeats.listed_twice(calls)
         start_cm, masks, masked = positions.locate(
             calls, self.chromosomes_cm, self.masks, self.unfinished.by_map, self.unfinished.map_ends
         )
@@ -215,25 +215,6 @@ def _from_threshold(edges: FloatArray, shortest_cm: float, segments: int) -> Flo
         return edges
     log.info("No segment is shorter than %g cM, so the bins start there.", shortest_cm)
     return np.append(shortest_cm, edges[edges > shortest_cm])
-
-
-def _listed_twice(calls: Calls) -> BoolArray:
-    """The second copies, on chromosomes where every segment has one.
-
-    Other repeats are real: both haplotypes of a homozygous sample share the same stretch.
-    """
-    owner, repeated = calls.chromosome + 1, np.zeros(len(calls.ends), bool)
-    unpaired, lengths = np.zeros(owner.max() + 1, np.int64), calls.length_cm.view(np.int64)
-    np.bitwise_xor.at(unpaired, owner, lengths)
-    for i in np.flatnonzero((unpaired == 0) & (np.bincount(owner) >= 40)):
-        rows = np.flatnonzero(owner == i)
-        first, second = calls.ends[rows].astype(np.int64).T
-        keys = (first * second + (first + second << 40)) * 0x1E3779B97F4A7C15  # the same either way
-        keys ^= lengths[rows]
-        is_paired = not np.bitwise_xor.reduce(keys)
-        if is_paired and len(np.unique(keys)) > 0.4 * len(rows):  # inbred lines have four of each
-            repeated[rows[np.argsort(keys)[1::2]]] = True
-    return repeated
 
 
 def _joined_masks(

@@ -59,16 +59,17 @@ def _read_share(reader: Reader, sources: Sequence[Any], folder: Path, share: Sha
 
 def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
     """This run's segments, in the order of the sources however they were shared out."""
-    shares = run.share([*_shares(sources, run.count)])
+    shares = run.share([*_shares(reader, sources, run.count)])
     read_share = partial(_read_share, reader, sources, Path.cwd())
     return total(run.map(read_share, shares, Found, "Reading segments"))
 
 
-def _shares(sources: Sequence[Any], part_count: int) -> Iterator[Share]:
+def _shares(reader: Reader, sources: Sequence[Any], part_count: int) -> Iterator[Share]:
     """A file is cut only if it is more than one part's share of the bytes."""
     sizes = [Path(x).stat().st_size if _is_text(x) else 0 for x in sources]
     for number, (source, size) in enumerate(zip(sources, sizes), 1):
-        if (count := math.ceil(part_count * size / max(sum(sizes), 1))) > 1:
+        count = math.ceil(part_count * size / max(sum(sizes), 1))
+        if count > 1 and not reader.is_read_whole(source):
             lines = sum(1 for _ in read_lines(source, LONGEST_LINE))
             cuts = (1 + lines * i // count for i in range(count + 1))
             yield from (Share(number, range(*pair)) for pair in it.pairwise(cuts))

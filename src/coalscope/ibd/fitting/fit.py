@@ -45,7 +45,7 @@ def fit(
     epochs: int = 3,
     dispersal: str = "constant",
     habitat: Sequence[float] | None = None,
-    errors: Any = "none",
+    errors: Any = "auto",
     shortest_true_cm: float = 1.0,
     min_distance: float | str = "auto",
     screen: bool = True,
@@ -74,13 +74,14 @@ def fit(
     check_positive("the generation time", 1 if generation_time is None else generation_time)
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
-    caller = error_model.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
+    mend = isinstance(errors, str) and errors == "auto"
+    caller = error_model.caller("none" if mend else errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
 
     with settings.workers():
         data = prepare(
-            stats, screen=screen, directional=dispersal == "directional", habitat=habitat
+            stats, screen=screen, directional=dispersal == "directional", habitat=habitat, mend=mend
         )
-        problem, guess, cutoff_km = first_fit(data, caller, resample, min_distance)
+        problem, guess, cutoff_km = first_fit(data, caller or data.broken, resample, min_distance)
         problem = replace(problem, sharing=replace(problem.sharing, history=model.history))
         guess = replace(guess, epochs=epochs, given={**settings.start, **settings.fix})
         space, optimum = _optimised(problem, model.space(guess, dispersal), settings)
@@ -113,7 +114,8 @@ def _result(
         log.info("Left out %d segments of pairs closer than %.4g km.", closer, min_distance_km)
     diagnosis = diagnose(stats, problem, space, optimum.point, generation_time)
     few = f"Too few segments were fitted ({segments}) for the intervals to be trusted."
-    warnings = data.left_out.warnings() + [few] * (segments < 30) + diagnosis.conditions.warnings()
+    warnings = data.left_out.warnings() + data.mended.warnings() + [few] * (segments < 30)
+    warnings += diagnosis.conditions.warnings()
     derived = partial(catalogue.derived, model, space, diagnosis.ages["50"], generation_time)
     return Result(
         **conclude(problem, space, optimum, settings, warnings=warnings, derived=derived),
@@ -128,6 +130,7 @@ def _result(
         min_distance_km=min_distance_km,
         segments=segments,
         left_out=data.left_out,
+        mended=data.mended,
         genome_cm=float(data.genome.lengths_cm.sum()),
         stats_provenance=stats.provenance,
         provenance=record,

@@ -162,7 +162,18 @@ class SharingProblem(Problem):
         _, weights, _, rates = self.sharing.at(space.values(point))
         true = self.pairs[:, None] * (rates - weights.by_bin[-1])
         of_scaling = np.tensordot(self.sharing.log_slopes(space, point), true)
-        return links.score_spread(self.data.geography.centres, of_scaling, along_genome)
+        spread = links.score_spread(self.data.geography.centres, of_scaling, along_genome)
+        return spread._replace(covariance=spread.covariance + self._from_caller(space, point))
+
+    def _from_caller(self, space: Space, point: FloatArray) -> FloatArray:
+        """The score's covariance from not knowing the caller's errors exactly."""
+        lengths, values = self.sharing.lengths, space.values(point)
+        if not (callers := lengths.caller.jackknife() if lengths.caller else []):
+            return np.zeros((len(point), len(point)))
+        slopes = self.sharing.log_slopes(space, point) * self.pairs[:, None]
+        others = (replace(self.sharing, lengths=replace(lengths, caller=x)) for x in callers)
+        scores = np.array([np.tensordot(slopes, x.at(values).rates) for x in others])
+        return uncertainty.jackknife(Shifts(scores)).covariance
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
         rates = self.sharing.at(space.values(point)).rates

@@ -8,13 +8,15 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError
+from coalscope.ibd.calling import breaks, threshold
+from coalscope.ibd.calling.error_model import Broken
 from coalscope.ibd.data import positions
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import geography, screening, segment_depth
 from coalscope.ibd.fitting.geography import Geography, Habitat
 from coalscope.ibd.fitting.screening import Shared
 from coalscope.ibd.models.theory import Genome
-from coalscope.ibd.results.diagnosis import LeftOut
+from coalscope.ibd.results.diagnosis import LeftOut, Mended
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,8 @@ class Segments:
     habitat: Habitat | None
     relatives: IntArray  # [pair, 2], whom `geography` does not count
     left_out: LeftOut
+    mended: Mended
+    broken: Broken | None  # the breaks that the calls themselves show
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,9 +58,12 @@ class Segments:
 
 
 def prepare(
-    stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None
+    stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None, mend: bool = False
 ) -> Segments:
-    """Count the pairs of samples, screen the genome and the samples, and bin what is left."""
+    """Count the pairs of samples, screen the genome and the samples, and bin what is left.
+
+    With `mend`, the caller's threshold and its breaks are measured from the calls.
+    """
     edges, left_out, masks = stats.whole().length_edges_cm, LeftOut(), stats.masks
     coasts = (
         None
@@ -77,7 +84,8 @@ def prepare(
         relatives, theirs = screening.relatives(shared, stats.ploidy**2 * genome.lengths_cm.sum())
         left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[relatives]]
         shared = replace(shared.where(~theirs), geography=shared.geography.without(relatives))
-    shared = shared.where(shared.length_cm < edges[-1])
+    edges, mended, broken = _mend(stats, shared) if mend else (edges, Mended(), None)
+    shared = shared.where((shared.length_cm >= edges[0]) & (shared.length_cm < edges[-1]))
     if not len(shared.ends):
         raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
     return Segments(
@@ -85,7 +93,7 @@ def prepare(
         samples=shared.samples,
         ends=None if stats.by_population else shared.ends,
         link=shared.link,
-        cell=shared.row * (len(edges) - 1) + _bins(stats, shared.length_cm, genome),
+        cell=shared.row * (len(edges) - 1) + _bins(stats, edges, shared.length_cm, genome),
         chromosome=shared.chromosome if has_chromosomes else None,
         edges_cm=edges,
         genome=genome,
@@ -94,7 +102,28 @@ def prepare(
         habitat=coasts,
         relatives=relatives,
         left_out=left_out,
+        mended=mended,
+        broken=broken,
     )
+
+
+def _mend(stats: Stats, shared: Shared) -> tuple[FloatArray, Mended, Broken | None]:
+    """The bins in which the calls are complete, and how the caller broke segments."""
+    edges, mended = stats.length_edges_cm, Mended()
+    first_cm = threshold.first_usable_cm(shared.length_cm, edges[0], edges[-1])
+    if first_cm > edges[0]:
+        if len(edges := edges[edges >= first_cm]) < 2:
+            raise InputError(
+                f"the caller misses many segments under {first_cm:.2g} cM, which leaves no bin.",
+                f"Run `ibd stats` with --lengths-cm {first_cm:.0f}:{3 * first_cm:.0f}.",
+            )
+        mended.first_length_cm = float(edges[0])
+    calls = shared.ends, shared.chromosome, shared.start_cm, shared.length_cm
+    if stats.by_population or not (found := breaks.measure(*calls, edges[0])):
+        return edges, mended, None
+    mended.breaks_per_cm, mended.cuts_per_cm = found.per_cm, found.cuts_per_cm
+    mended.flaws_per_cm, mended.clean_cm = found.flaws_per_cm, found.clean_cm
+    return edges, mended, Broken(found, edges[0])
 
 
 def _located(
@@ -111,15 +140,16 @@ def _located(
     )
     if habitat is not None:
         found = geography.with_coasts(found, habitat.xy[samples], habitat.size)
-    return Shared(found, samples, ends, *found.locate(ends), source.length_cm, source.chromosome)
+    calls = source.length_cm, source.chromosome, source.start_cm
+    return Shared(found, samples, ends, *found.locate(ends), *calls)
 
 
-def _bins(stats: Stats, length_cm: FloatArray, genome: Genome) -> IntArray:
+def _bins(stats: Stats, edges_cm: FloatArray, length_cm: FloatArray, genome: Genome) -> IntArray:
     if length_cm.max() > stats.lengths_cm.max() * 1.05 + 1:
         cause = f"a segment of {length_cm.max():g} cM is longer than every chromosome."
         raise InputError(cause, "Check the chromosomes' lengths.")
     # A caller's map may run slightly past the user's lengths, where no bin can be reached.
-    inner = stats.length_edges_cm[1:]
+    inner = edges_cm[1:]
     return inner[inner <= genome.lengths_cm.max() * (1 - 1e-9)].searchsorted(length_cm, "right")
 
 

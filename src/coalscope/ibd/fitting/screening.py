@@ -23,11 +23,12 @@ class Shared:
     row: IntArray
     length_cm: FloatArray
     chromosome: IntArray
+    start_cm: FloatArray
 
     def where(self, keep: BoolArray) -> Self:
         if keep.all():
             return self
-        columns = "ends", "link", "row", "length_cm", "chromosome"
+        columns = "ends", "link", "row", "length_cm", "chromosome", "start_cm"
         return replace(self, **{x: getattr(self, x).compress(keep, axis=0) for x in columns})
 
     def touching(self, is_chosen: BoolArray) -> BoolArray:

@@ -15,9 +15,15 @@ _STEP_CM = 0.5
 
 
 def uncalled_chromosomes(chromosome: IntArray, room_cm: FloatArray) -> BoolArray:
-    """`room_cm` is how much of each chromosome a segment could start in."""
+    """`room_cm` is how much of each chromosome a segment could start in.
+
+    Scaffolds too short to judge alone are judged together: all those up to the shortest that has a
+    segment, since people search the scaffolds over some length.
+    """
     unseen = np.bincount(chromosome, None, len(room_cm)) == 0
-    return unseen & (len(chromosome) * room_cm > _SURELY_SEEN * room_cm.sum())
+    due = room_cm * len(chromosome) / max(room_cm[~unseen].sum(), 1e-9)
+    shortest = unseen & (room_cm > 0) & (room_cm <= room_cm[~unseen].min(initial=np.inf))
+    return unseen & ((due > _SURELY_SEEN) | (shortest & (due[shortest].sum() > _SURELY_SEEN)))
 
 
 def crowded_chromosomes(chromosome: IntArray, lengths_cm: FloatArray) -> FloatArray:

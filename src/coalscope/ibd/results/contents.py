@@ -3,10 +3,12 @@
 from functools import partial
 from typing import ClassVar
 
+import msgspec
+
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import choose
 from coalscope.ibd.models import catalogue, histories
-from coalscope.ibd.results.diagnosis import Diagnosis, LeftOut
+from coalscope.ibd.results.diagnosis import Diagnosis, LeftOut, Mended
 from coalscope.ibd.results.pooled import (
     LinearHistory,
     Pooled,
@@ -29,6 +31,7 @@ class Contents(results.Result, frozen=True, kw_only=True):
     pooled: Pooled
     sample_grid: SampleGrid
     own_density: TabledDensity | None  # where the model is the user's function
+    mended: Mended = msgspec.field(default_factory=Mended)
 
     def __str__(self) -> str:
         return f"{results.Result.__str__(self)}\n\n{self.diagnosis}"

@@ -32,6 +32,30 @@ class LeftOut(msgspec.Struct, kw_only=True):
         return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
 
 
+class Mended(msgspec.Struct, kw_only=True):
+    """The caller's faults that its calls showed, and that the fit allowed for."""
+
+    first_length_cm: float | None = None  # where shorter calls were incomplete
+    breaks_per_cm: float | None = None  # from the three below, which docs/ibd.md defines
+    cuts_per_cm: float | None = None
+    flaws_per_cm: float | None = None
+    clean_cm: float | None = None
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.first_length_cm:
+            found.append(
+                f"The caller misses segments under {self.first_length_cm:.3g} cM, so the fit "
+                "starts there."
+            )
+        if self.breaks_per_cm:
+            found.append(
+                f"The caller breaks a segment once in {1 / self.breaks_per_cm:.2g} cM, as the gaps "
+                "between its calls show. The fit allows for that."
+            )
+        return found
+
+
 class Place(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     coordinates: tuple[float, float]  # of the sample nearest its centre

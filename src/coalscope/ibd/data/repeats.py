@@ -1,0 +1,68 @@
+"""Rows that are listed twice: in either order, or by chunks of genome that overlap.
+
+Some repeats are real, since both haplotypes of a homozygous sample share the same stretch. With
+inbreeding F, a share 2 F (1 - F) of the segments have two copies, which is never over a half, and
+F^2 have four. So rows count as listed twice only where most have two copies, and few have more.
+"""
+
+import numpy as np
+
+from coalscope.core.arrays import BoolArray, IntArray
+from coalscope.ibd.data.segments import Calls
+
+_NEIGHBOURS = 20  # along the chromosome
+_MOST_TRIED = 200_000  # rows, to see whether repeats are common enough to look for
+
+
+def listed_twice(calls: Calls) -> BoolArray:
+    """The second copies."""
+    repeated, every = np.zeros(len(calls.ends), bool), len(calls.ends) // _MOST_TRIED + 1
+    tried = _keys(calls.where((calls.ends[:, 0] + calls.ends[:, 1]) % every == 0))
+    if len(np.unique(tried)) > 0.998 * len(tried):
+        return repeated
+    # Rows that name no chromosome are judged as one more.
+    numbered = calls._replace(chromosome=calls.chromosome + 1)
+    for rows in numbered.rows_by_chromosome(numbered.chromosome.max() + 1):
+        if len(rows) >= 2 * _NEIGHBOURS:
+            repeated[rows[_second_copies(calls.where(rows))]] = True
+    return repeated
+
+
+def _keys(calls: Calls) -> IntArray:
+    """A number for each row, the same for its copies in either order of the samples."""
+    first, second = calls.ends.astype(np.int64).T
+    keys = first * second + (first + second << 40)
+    for column in (calls.chromosome, calls.length_cm, calls.span_bp[:, 0], calls.start_cm):
+        keys = (keys ^ keys >> 29) * 0x1E3779B97F4A7C15 + column.astype(float).view(np.int64)
+    return keys
+
+
+def _second_copies(calls: Calls) -> IntArray:
+    """Of one chromosome."""
+    keys = _keys(calls)
+    order = np.argsort(keys, kind="stable")
+    _, firsts, copies = np.unique(keys[order], return_index=True, return_counts=True)
+    if len(copies) < _NEIGHBOURS or np.sum(copies >= 4) > 0.2 * np.sum(copies == 2):
+        return order[:0]
+    starts = np.where(np.isnan(calls.start_cm), calls.span_bp[:, 0], calls.start_cm)
+    starts = np.nan_to_num(starts[order[firsts]])
+    along = np.argsort(starts, kind="stable")
+    window = np.ones(_NEIGHBOURS)
+    twins = np.convolve(copies[along] == 2, window, "valid")
+    # One haplotype with many carriers gives a homozygous sample a run of real twins.
+    samples = calls.ends[order[firsts[along]]]
+    is_near = np.convolve(_is_general(twins > _NEIGHBOURS / 2, samples, copies[along]), window) > 0
+    is_doubled = np.zeros(len(copies), bool)
+    is_doubled[along] = is_near & (copies[along] % 2 == 0)
+    rank = np.arange(len(keys)) - firsts.repeat(copies)
+    return order[is_doubled.repeat(copies) & (rank % 2 == 1)]
+
+
+def _is_general(is_high: BoolArray, samples: IntArray, copies: IntArray) -> BoolArray:
+    """The runs of windows, among those that are high, whose twins are not mostly one sample's."""
+    found = is_high.copy()
+    for first, last in np.flatnonzero(np.diff(is_high, prepend=False, append=False)).reshape(-1, 2):
+        rows = slice(first, last + _NEIGHBOURS - 1)
+        theirs = samples[rows][copies[rows] == 2]
+        found[first:last] = np.bincount(theirs.ravel()).max() < len(theirs) / 3
+    return found
