@@ -8,6 +8,7 @@ import numpy as np
 from coalscope.core.text import counted, joined, rounded
 from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.results import Result
+from coalscope.ibd.results.diagnosis import Mended
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import GODAMBE, RALPH_COOP, RINGBAUER
@@ -157,11 +158,31 @@ def _errors(result: Result) -> str:
     options = result.provenance.options
     if (errors := str(options.get("errors")).lower()) == "none":
         return "Segments were taken to be called without error."
+    if errors == "auto":
+        return _mended(result.mended)
     source = f"the model for fastIBD ({RALPH_COOP})" if errors == "fastibd" else "a table of them"
     return (
         f"Calling errors were allowed for by {source}, with true segments of "
         f"{options.get('shortest_true_cm')} cM or more."
     )
+
+
+def _mended(mended: Mended) -> str:
+    sentences = []
+    if mended.first_length_cm:
+        sentences.append(
+            "The counts showed that the caller missed segments under "
+            f"{rounded(mended.first_length_cm)} cM, so those were not used."
+        )
+    if mended.breaks_per_cm:
+        sentences.append(
+            "The gaps between calls of the same pair showed that the caller broke a segment once "
+            f"in {rounded(1 / mended.breaks_per_cm)} cM. The expected counts allow for the breaks "
+            "and for the pieces that they lose."
+        )
+    else:
+        sentences.append("No breaking of segments by the caller was found or allowed for.")
+    return " ".join(sentences)
 
 
 def _screening(result: Result) -> str:

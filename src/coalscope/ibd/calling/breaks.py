@@ -9,6 +9,11 @@ genome, where recombination ends segments at the rate r:
 
 Here m is `clean_cm`, w solves w = flaws exp(-w m), k = exp(-w m) / (1 + w m), and pieces break at
 the rate b = cuts + flaws - w. The formula is the limit for L well over m.
+
+True segments of a pair lie closer together than chance too, since lineages that recombination
+parts are still neighbours and may soon meet again. That happens at the rate of recombination, which
+is half as high for segments twice as long, whereas a caller breaks all segments alike. So the gaps
+are counted between calls over the shortest length, and again between calls over twice that.
 """
 
 from dataclasses import dataclass, replace
@@ -25,9 +30,9 @@ _STEP_CM = 0.05
 _CLEAN_CM = np.arange(0.5, 3.01, 0.25)
 _STRETCHES = 10  # of the genome, for the jackknife and for the gaps that chance makes
 _MOST_SEGMENTS = 200_000
-# Lineages that recombination parts are still neighbours, and may soon meet again. In true segments
-# that looks like up to this many breaks per cM (verification/ibd_callers.py).
-NATURAL_PER_CM = 0.015
+# Both are from true segments, down to a neighbourhood size of 12 (verification/ibd_callers.py).
+_MOST_NATURAL = 0.1  # the rate at which they follow each other, times the shortest length
+_FEWEST_PER_CM = 0.01  # fewer breaks cannot be told from that, and move sigma by under 2%
 
 
 @dataclass(frozen=True)
@@ -81,19 +86,17 @@ class Breaks:
         holds all that depends on the segments' ages, so no model of the population is needed.
         """
         cuts, flaws, m = self.cuts_per_cm, self.flaws_per_cm, self.clean_cm
-        g, events = _STEP_CM * (np.arange(len(room_cm)) + 0.5), cuts + flaws
+        g, events = _STEP_CM * (np.arange(room_cm.shape[-1]) + 0.5), cuts + flaws
         # A flaw borders a gap only if another event is near it, on the side of the gap.
         alone = np.exp(-events * m) * (g > m)
         both_alone = np.exp(-events * np.minimum(g, 2 * m)) * (g > m)
         borders = events**2 - 2 * events * flaws * alone + flaws**2 * both_alone
         fine = borders * np.exp(self.per_cm * g) * room_cm * _STEP_CM
-        fine[0] += cuts * room_cm[0]
-        return self._scale * fine.reshape(len(_GAPS_CM) - 1, -1).sum(axis=1)
+        fine[..., 0] += cuts * room_cm[..., 0]
+        return self._scale * fine.reshape(*fine.shape[:-1], len(_GAPS_CM) - 1, -1).sum(axis=-1)
 
 
 class Pieces(NamedTuple):
-    """Calls, on a line that holds the chromosomes end to end."""
-
     pair: IntArray  # one number for each pair of samples
     chromosome: IntArray
     start_cm: FloatArray
@@ -106,6 +109,7 @@ class _Gaps(NamedTuple):
     seen: FloatArray  # [stretch, class of gap]
     by_chance: FloatArray  # [stretch, class of gap]
     room_cm: FloatArray  # [stretch, step]
+    natural: FloatArray  # [stretch, touching or near, class of gap], at a rate of 1
 
 
 def measure(
@@ -119,35 +123,28 @@ def measure(
 
     None if they are no more than chance or true segments would show, or if calls lack positions.
     """
-    found = apparent(ends, chromosome, start_cm, length_cm, shortest_cm)
-    return found if found and found.per_cm > NATURAL_PER_CM else None
-
-
-def apparent(
-    ends: IntArray,
-    chromosome: IntArray,
-    start_cm: FloatArray,
-    length_cm: FloatArray,
-    shortest_cm: float,
-    least_per_cm: float = NATURAL_PER_CM / 2,
-) -> Breaks | None:
-    """Like `measure`, for all breaks over about `least_per_cm` that chance does not explain."""
     every = len(ends) // _MOST_SEGMENTS + 1  # a large sample is thinned by pairs
     rows = np.flatnonzero((ends[:, 0] + ends[:, 1]) % every == 0)
     rows = rows[(length_cm[rows] >= shortest_cm) & (chromosome[rows] >= 0)]
-    if len(rows) < _STRETCHES or np.isnan(start_cm[rows]).any():
+    if not len(rows) or np.isnan(start_cm[rows]).any():
         return None
     pair = np.sort(ends[rows]) @ np.array([np.int64(ends.max()) + 1, 1])
     pieces = Pieces(pair, chromosome[rows], start_cm[rows].astype(float), length_cm[rows])
     gaps = _count_gaps(pieces, shortest_cm)
-    seen, by_chance, room_cm = totals = [x.sum(axis=0) for x in gaps]
-    excess = (seen - by_chance).sum()
-    if excess <= max(4 * np.sqrt(seen.sum()), least_per_cm * room_cm[0]) or not room_cm[-1]:
+    excess, room_cm = (gaps.seen - gaps.by_chance).sum(), gaps.room_cm.sum(axis=0)
+    if excess <= max(4 * np.sqrt(gaps.seen.sum()), _FEWEST_PER_CM * room_cm[0]) or not room_cm[-1]:
         return None
-    first = Breaks(0.01, 0.2, 1)
-    best = max((_fit(replace(first, clean_cm=x), *totals) for x in _CLEAN_CM), key=lambda x: x[1])
-    without = [[total - x[i] for total, x in zip(totals, gaps)] for i in range(_STRETCHES)]
-    return replace(best[0], jackknife=tuple(_fit(best[0], *x)[0] for x in without))
+    both = _Gaps._make(np.stack(x, axis=1) for x in zip(gaps, _count_gaps(pieces, 2 * shortest_cm)))
+    whole = _Gaps._make(x.sum(axis=0) for x in both)
+    best = max((_fit(Breaks(0.01, 0.2, x), whole) for x in _CLEAN_CM.tolist()), key=lambda x: x[1])[
+        0
+    ]
+    if best.per_cm < _FEWEST_PER_CM:
+        return None
+    without = [_Gaps._make(x - y[i] for x, y in zip(whole, both)) for i in range(_STRETCHES)]
+    others = tuple(_fit(best, x)[0] for x in without)
+    error = np.sqrt(_STRETCHES - 1) * np.std([x.per_cm for x in others])
+    return replace(best, jackknife=others) if best.per_cm > _FEWEST_PER_CM + 2 * error else None
 
 
 def _count_gaps(pieces: Pieces, shortest_cm: float) -> _Gaps:
@@ -160,6 +157,7 @@ def _count_gaps(pieces: Pieces, shortest_cm: float) -> _Gaps:
     stretch, pair = bounds.searchsorted(along), np.unique(pair, return_inverse=True)[1]
     along += pair * (reached + 10).sum()
     order = np.unique(along, return_index=True)[1]  # a homozygous sample's two copies are one
+    order = order[length_cm[order] >= shortest_cm]
     starts, stretch, pair, length_cm = (x[order] for x in (along, stretch, pair, length_cm))
     overlap = min(-_GAPS_CM[0], shortest_cm / 2)
     edges = np.maximum(_GAPS_CM, -overlap)
@@ -167,32 +165,39 @@ def _count_gaps(pieces: Pieces, shortest_cm: float) -> _Gaps:
     seen = np.array([np.bincount(stretch, x, _STRETCHES) for x in following]).T
 
     # Kin share much. How often two of a pair's calls meet by chance shows in different stretches.
-    counts = np.bincount(pair * _STRETCHES + stretch, None, (pair.max() + 1) * _STRETCHES)
+    counts = np.bincount(pair * _STRETCHES + stretch, None, (pair.max(initial=0) + 1) * _STRETCHES)
     counts = counts.reshape(-1, _STRETCHES)
     elsewhere = (counts * (counts.sum(axis=1, keepdims=True) - counts)).sum(axis=0)
     per_cm = elsewhere / (reached.sum() * (1 - 1 / _STRETCHES))
 
     spans = 2 * shortest_cm + np.arange(_STEP_CM / 2, _GAPS_CM[-1], _STEP_CM)
-    room_cm = [_excess(np.sort(length_cm[stretch == i]), spans) for i in range(_STRETCHES)]
-    return _Gaps(seen, np.outer(per_cm, np.diff(edges)), np.array(room_cm))
+    room_cm = np.array([_excess(length_cm[stretch == i], spans) for i in range(_STRETCHES)])
+    near = -np.diff(np.exp(-np.maximum(edges, 0) / shortest_cm))
+    natural = np.multiply.outer(room_cm[:, 0] / shortest_cm, [edges[:-1] < 0, near])
+    return _Gaps(seen, np.outer(per_cm, np.diff(edges)), room_cm, natural)
 
 
-def _excess(rising: FloatArray, limits: FloatArray) -> FloatArray:
+def _excess(values: FloatArray, limits: FloatArray) -> FloatArray:
     """The total by which values exceed each limit."""
+    rising = np.sort(values)
     over = len(rising) - rising.searchsorted(limits)
     return np.cumulative_sum(rising[::-1], include_initial=True)[over] - over * limits
 
 
-def _fit(
-    start: Breaks, seen: FloatArray, by_chance: FloatArray, room_cm: FloatArray
-) -> tuple[Breaks, float]:
-    """The likeliest rates of cuts and flaws for this `clean_cm`, and their log-likelihood."""
+def _fit(start: Breaks, gaps: _Gaps) -> tuple[Breaks, float]:
+    """The likeliest rates of cuts and flaws for this `clean_cm`, and their log-likelihood.
+
+    The first axis of `gaps` is the shortest length, and not the stretch.
+    """
     from scipy.optimize import least_squares
     from scipy.special import kl_div
 
     def deviations(rates: FloatArray) -> FloatArray:
-        due = Breaks(*rates, start.clean_cm).gaps(room_cm) + by_chance + 1e-3
-        return np.sign(seen - due) * np.sqrt(np.abs(kl_div(seen, due)))
+        due = Breaks(rates[0], rates[1], start.clean_cm).gaps(gaps.room_cm)
+        due += gaps.by_chance + rates[2:] @ gaps.natural + 1e-3
+        return (np.sign(gaps.seen - due) * np.sqrt(np.abs(kl_div(gaps.seen, due)))).ravel()
 
-    found = least_squares(deviations, [start.cuts_per_cm, start.flaws_per_cm], bounds=(0, 5))
-    return Breaks(*found.x.tolist(), float(start.clean_cm)), -2 * found.cost
+    first = [start.cuts_per_cm + 1e-3, start.flaws_per_cm + 1e-3, *[_MOST_NATURAL / 4] * 2]
+    highest = [np.inf, np.inf, _MOST_NATURAL, _MOST_NATURAL]
+    found = least_squares(deviations, first, bounds=(0, highest), ftol=1e-5)
+    return Breaks(float(found.x[0]), float(found.x[1]), start.clean_cm), -found.cost

@@ -19,6 +19,7 @@ from coalscope.ibd.models import theory
 from coalscope.ibd.models.theory import Genome
 
 COLUMNS = ("length_cm", "power", "false_positives", "too_short", "short_by_cm", "long_by_cm")
+CORRECTION = "correction"  # multiplies the real calls of each called length
 BREAKS = ("cuts_per_cm", "flaws_per_cm", "clean_cm")  # the same in every row
 _BATCH = 180  # true lengths; fresh memory for larger tables costs more than their arithmetic
 
@@ -113,18 +114,17 @@ class ErrorTable:
 
     @classmethod
     def read(cls, source: Any) -> "ErrorTable":
-        aliases, cause = {x: [heading(x)] for x in COLUMNS + BREAKS}, "not a table of calling errors."
+        aliases = {x: [heading(x)] for x in (*COLUMNS, CORRECTION, *BREAKS)}
+        cause = "not a table of calling errors."
         remedy = f"Name the columns {', '.join(COLUMNS)}; the first two are needed."
         table = read_table(source, aliases, [{"length_cm", "power"}], [], cause, remedy)
         zeros = np.zeros(len(table.lines))
-        columns = {name: table.numbers(name) if name in table else zeros for name in COLUMNS}
-        if is_broken := any(name in table for name in BREAKS):
-            columns |= {name: table.numbers(name) if name in table else zeros for name in BREAKS}
+        names = [*COLUMNS, *(x for x in (CORRECTION, *BREAKS) if x in table)]
+        columns = {name: table.numbers(name) if name in table else zeros for name in names}
         for name in table.columns:
             if name in BREAKS:
                 table.require(name, columns[name] == columns[name][0], "differs from the first.")
-            # Beside breaks, power is relative to the pieces that those explain.
-            highest = 1 if name == "too_short" or (name == "power" and not is_broken) else np.inf
+            highest = 1 if name in ("power", "too_short") else 100 if name in BREAKS else np.inf
             table.require(
                 name, (columns[name] >= 0) & (columns[name] <= highest), f"is outside 0..{highest}."
             )
@@ -134,9 +134,8 @@ class ErrorTable:
 
     @property
     def breaks(self) -> Breaks | None:
-        if BREAKS[0] not in self.columns:
-            return None
-        return Breaks(**{name: self.columns[name][0].item() for name in BREAKS})
+        given = [self.columns.get(name, [0])[0] for name in BREAKS]
+        return Breaks(*given) if any(given) else None
 
     def at(self, name: str, lengths_cm: FloatArray) -> FloatArray:
         return np.interp(lengths_cm, self.columns["length_cm"], self.columns[name])
@@ -150,7 +149,9 @@ class ErrorTable:
     def save(self, path: str | PathLike[str]) -> None:
         rows = ("\t".join(f"{x:.6g}" for x in row) for row in zip(*self.columns.values()))
         with storage.replacing(path, storage.ERRORS) as file:
-            file.write("\n".join(["# coalscope-errors", "\t".join(self.columns), *rows, ""]).encode())
+            file.write(
+                "\n".join(["# coalscope-errors", "\t".join(self.columns), *rows, ""]).encode()
+            )
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,12 @@ class Tabled(Caller):
     def false_per_cm(self, y: FloatArray) -> FloatArray:
         return self.table.at("false_positives", y) / self.pair_cm
 
+    def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
+        found = super().called(t, edges_cm, genome)
+        if CORRECTION not in self.table.columns:
+            return found
+        return found * self.table.at(CORRECTION, np.sqrt(edges_cm[:-1] * edges_cm[1:]))
+
 
 @dataclass(frozen=True)
 class Broken(Caller):
@@ -188,8 +195,9 @@ class Broken(Caller):
 
     def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
         older, share = self.breaks.as_older(t)
-        whole = self.rest.called if self.rest else theory.segments
-        return share[:, None] * whole(older, edges_cm, genome)
+        if self.rest:
+            return share[:, None] * self.rest.called(older, edges_cm, genome)
+        return share[:, None] * theory.segments(older, edges_cm, genome)
 
     def jackknife(self) -> list[Caller]:
         return [replace(self, breaks=x) for x in self.breaks.jackknife]

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from coalscope.core.arguments import checked
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.storage import each_once
 from coalscope.core.tables.reading import TableSource
-from coalscope.ibd.calling.error_model import COLUMNS, ErrorTable
+from coalscope.ibd.calling import breaks, threshold
+from coalscope.ibd.calling.error_model import BREAKS, COLUMNS, CORRECTION, ErrorTable, Tabled
+from coalscope.ibd.data import positions
 from coalscope.ibd.data.segments import Calls, Reader
 from coalscope.ibd.data.stats import open_reader
 
 _EDGES_CM = np.array([*np.arange(0.5, 6, 0.25), 6, 6.5, 7, 8, 9, 10, 12, 15, 20, 30, 60])
+_USUAL_CM = 4.0, 20.0  # the lengths that are fitted by default
 _FEWEST = 20  # true segments in a row of the table
 
 
@@ -32,13 +35,14 @@ def errors(
 ) -> ErrorTable:
     """The table that `fit(errors=...)` takes. Both sets of segments need their positions.
 
-    A call matches the true segment of the same pair that it overlaps most. `format` is the calls'.
+    A call matches the true segment of the same pair that it overlaps most, and is false only if it
+    overlaps none. Where the caller breaks segments, the table says how. `format` is the calls'.
     """
     sources = each_once(true)
     reader = open_reader(sources, samples, chromosomes, each_once(map), rate, "auto", _EDGES_CM[0])
     truth = _all(reader, sources)
     calls = _all(replace(reader, format=format), each_once(called))
-    found, by = _matches(truth, calls, len(reader.samples.ids), len(reader.genome))
+    found, by, is_real = _matches(truth, calls, len(reader.samples.ids), len(reader.genome))
     x, error = truth.length_cm, calls.length_cm[by] - truth.length_cm[found]
 
     edges = [_EDGES_CM[0]]  # neighbouring bins are joined until each has enough
@@ -56,12 +60,43 @@ def errors(
     columns = [
         total(x, x) / total(x),
         total(x[found]) / total(x),
-        total(np.delete(calls.length_cm, by)) / np.diff(edges) / pairs,
+        total(calls.length_cm[~is_real]) / np.diff(edges) / pairs,
         total(x[found][error < 0]) / np.maximum(total(x[found]), 1),
         total(x[found], np.maximum(-error, 0)) / short,
         total(x[found], np.maximum(error, 0)) / long,
     ]
-    return ErrorTable(dict(zip(COLUMNS, columns)))
+    table = ErrorTable(dict(zip(COLUMNS, columns)))
+    return _completed(table, np.array(edges), x, _placed(reader, calls), is_real)
+
+
+def _placed(reader: Reader, calls: Calls) -> Calls:
+    start_cm = positions.locate(calls, reader.genome, np.empty((0, 5)), False, [])[0]
+    return calls._replace(start_cm=start_cm)
+
+
+def _completed(
+    table: ErrorTable, edges_cm: FloatArray, true_cm: FloatArray, calls: Calls, is_real: BoolArray
+) -> ErrorTable:
+    """With the caller's breaks, and corrected to give as many real calls of each length as it made.
+
+    A caller's threshold hides its shorter calls, so the errors that remain are not exponential.
+    """
+    first_cm = threshold.first_usable_cm(calls.length_cm, *_USUAL_CM)
+    broken = breaks.measure(calls.ends, calls.chromosome, calls.start_cm, calls.length_cm, first_cm)
+    columns, ones = dict(table.columns), np.ones(len(edges_cm) - 1)
+    edges_cm = np.maximum(edges_cm, first_cm)
+    if broken:  # a piece has no true length to be compared with
+        columns |= {"power": ones} | dict.fromkeys(COLUMNS[3:], 0 * ones)
+        columns |= {name: getattr(broken, name) * ones for name in BREAKS}
+        fine = np.union1d(edges_cm, np.arange(first_cm, edges_cm[-1], 0.25))
+        due = np.histogram(fine[:-1], edges_cm, weights=broken.pieces(true_cm, fine))[0]
+    else:
+        lengths, times = np.unique(true_cm.round(2), return_counts=True)
+        due = -np.diff(times @ Tabled(table, 0, 1).longer_than(lengths[:, None], edges_cm))
+    ratios = (np.histogram(calls.length_cm[is_real], edges_cm)[0] + 1) / (due + 1)
+    usable = np.flatnonzero(np.diff(edges_cm) > 0)
+    correction = np.interp(range(len(ones)), usable, ratios[usable]) if len(usable) else ones
+    return ErrorTable(columns | {CORRECTION: correction})
 
 
 def _all(reader: Reader, sources: list[Any]) -> Calls:
@@ -76,8 +111,10 @@ def _all(reader: Reader, sources: list[Any]) -> Calls:
 
 def _matches(
     truth: Calls, calls: Calls, samples: int, chromosomes: int
-) -> tuple[IntArray, IntArray]:
-    """True segments and their calls, one to one, taking the closest matches first."""
+) -> tuple[IntArray, IntArray, BoolArray]:
+    """True segments and their calls, one to one, taking the closest matches first; and which
+    calls are at least a piece of a true segment.
+    """
     keys = [
         np.column_stack([np.sort(x.ends), x.chromosome])
         @ np.array([samples * chromosomes, chromosomes, 1])
@@ -96,4 +133,5 @@ def _matches(
         if true[i] not in pairs and call[i] not in taken:
             pairs[true[i]] = call[i]
             taken.add(call[i])
-    return np.array(list(pairs), int), np.array(list(pairs.values()), int)
+    is_real = np.bincount(call[closeness > 0], None, len(first)) > 0
+    return np.array(list(pairs), int), np.array(list(pairs.values()), int), is_real

@@ -75,7 +75,9 @@ def fit(
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
     mend = isinstance(errors, str) and errors == "auto"
-    caller = error_model.caller("none" if mend else errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
+    caller = error_model.caller(
+        "none" if mend else errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy
+    )
 
     with settings.workers():
         data = prepare(

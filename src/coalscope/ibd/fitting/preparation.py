@@ -58,7 +58,12 @@ class Segments:
 
 
 def prepare(
-    stats: Stats, *, screen: bool, directional: bool, habitat: Sequence[float] | None, mend: bool = False
+    stats: Stats,
+    *,
+    screen: bool,
+    directional: bool,
+    habitat: Sequence[float] | None,
+    mend: bool = False,
 ) -> Segments:
     """Count the pairs of samples, screen the genome and the samples, and bin what is left.
 
