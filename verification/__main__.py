@@ -7,6 +7,7 @@ STUDIES = (
     "ibd_paper",
     "ibd_models",
     "ibd_screening",
+    "ibd_callers",
     "ibd_coverage",
     "ibd_new_designs",
     "ibd_goodness",

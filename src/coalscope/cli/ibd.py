@@ -63,7 +63,11 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
     "--dispersal", metavar="KIND", help="constant, directional or changing.  [default: constant]"
 )
 @click.option("--habitat", type=NUMBERS, metavar="WEST,EAST,SOUTH,NORTH", help="Reflecting coasts.")
-@_errors
+@click.option(
+    "--errors",
+    metavar="NAME|FILE",
+    help="auto, none, fastibd, or a table from `ibd errors`.  [default: auto]",
+)
 @click.option("--shortest-true-cm", type=float, help="For the error model.  [default: 1]")
 @click.option(
     "--min-distance",

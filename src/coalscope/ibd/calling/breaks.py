@@ -136,9 +136,8 @@ def measure(
         return None
     both = _Gaps._make(np.stack(x, axis=1) for x in zip(gaps, _count_gaps(pieces, 2 * shortest_cm)))
     whole = _Gaps._make(x.sum(axis=0) for x in both)
-    best = max((_fit(Breaks(0.01, 0.2, x), whole) for x in _CLEAN_CM.tolist()), key=lambda x: x[1])[
-        0
-    ]
+    fits = [_fit(Breaks(0.01, 0.2, x), whole) for x in _CLEAN_CM.tolist()]
+    best = max(fits, key=lambda x: x[1])[0]
     if best.per_cm < _FEWEST_PER_CM:
         return None
     without = [_Gaps._make(x - y[i] for x, y in zip(whole, both)) for i in range(_STRETCHES)]
@@ -158,7 +157,7 @@ def _count_gaps(pieces: Pieces, shortest_cm: float) -> _Gaps:
     along += pair * (reached + 10).sum()
     order = np.unique(along, return_index=True)[1]  # a homozygous sample's two copies are one
     order = order[length_cm[order] >= shortest_cm]
-    starts, stretch, pair, length_cm = (x[order] for x in (along, stretch, pair, length_cm))
+    starts, length_cm, stretch, pair = along[order], length_cm[order], stretch[order], pair[order]
     overlap = min(-_GAPS_CM[0], shortest_cm / 2)
     edges = np.maximum(_GAPS_CM, -overlap)
     following = np.diff([starts.searchsorted(starts + length_cm + x) for x in edges], axis=0)
@@ -174,7 +173,7 @@ def _count_gaps(pieces: Pieces, shortest_cm: float) -> _Gaps:
     room_cm = np.array([_excess(length_cm[stretch == i], spans) for i in range(_STRETCHES)])
     near = -np.diff(np.exp(-np.maximum(edges, 0) / shortest_cm))
     natural = np.multiply.outer(room_cm[:, 0] / shortest_cm, [edges[:-1] < 0, near])
-    return _Gaps(seen, np.outer(per_cm, np.diff(edges)), room_cm, natural)
+    return _Gaps(seen.astype(float), np.outer(per_cm, np.diff(edges)), room_cm, natural)
 
 
 def _excess(values: FloatArray, limits: FloatArray) -> FloatArray:

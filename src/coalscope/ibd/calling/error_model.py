@@ -134,8 +134,8 @@ class ErrorTable:
 
     @property
     def breaks(self) -> Breaks | None:
-        given = [self.columns.get(name, [0])[0] for name in BREAKS]
-        return Breaks(*given) if any(given) else None
+        cuts, flaws, clean = (float(self.columns.get(name, [0])[0]) for name in BREAKS)
+        return Breaks(cuts, flaws, clean) if cuts or flaws else None
 
     def at(self, name: str, lengths_cm: FloatArray) -> FloatArray:
         return np.interp(lengths_cm, self.columns["length_cm"], self.columns[name])

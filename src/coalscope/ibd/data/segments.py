@@ -181,7 +181,7 @@ class Reader:
 
 
 def _across_ibd2(calls: Calls, is_ibd2: BoolArray) -> Calls:
-    """One segment runs through each stretch of IBD2, where IBIS cuts it, and a second lies on it."""
+    """IBIS cuts a segment round each stretch of IBD2. Join it, and add the stretch as a second."""
     if not is_ibd2.any():
         return calls
     keys = np.column_stack([np.sort(calls.ends), calls.chromosome])
@@ -192,7 +192,8 @@ def _across_ibd2(calls: Calls, is_ibd2: BoolArray) -> Calls:
     firsts = np.flatnonzero(np.append(True, ~goes_on))
     whole = rows.where(firsts)._replace(length_cm=np.add.reduceat(rows.length_cm, firsts))
     whole.span_bp[:, 1] = np.maximum.reduceat(rows.span_bp[:, 1], firsts)
-    return Calls.joined([whole, calls.where(is_ibd2)])
+    as_listed = np.argsort(np.append(order[firsts], np.flatnonzero(is_ibd2)), kind="stable")
+    return Calls.joined([whole, calls.where(is_ibd2)]).where(as_listed)
 
 
 def _shared_in_trees(sequence: Any, ids: list[str], oldest: float) -> tuple[IntArray, FloatArray]:

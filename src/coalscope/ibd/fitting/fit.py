@@ -17,7 +17,7 @@ from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import pooling
 from coalscope.ibd.fitting.diagnosis import diagnose
 from coalscope.ibd.fitting.likelihood import RESAMPLED, SharingProblem
-from coalscope.ibd.fitting.preparation import prepare
+from coalscope.ibd.fitting.preparation import Mend, prepare
 from coalscope.ibd.fitting.starting_values import first_fit
 from coalscope.ibd.models import catalogue
 from coalscope.ibd.results import Result
@@ -57,8 +57,9 @@ def fit(
 
     `model` is "power", "constant", "power-sum", "exponential", "epochs", or a function of time and
     its own parameters. `dispersal` is "constant", "directional" or "changing". `habitat` is a
-    rectangle with reflecting edges: west, east, south, north. `errors` is "none", "fastibd" or a
-    table. Pairs closer than `min_distance` km are left out; "auto" is sigma, within which dispersal
+    rectangle with reflecting edges: west, east, south, north. `errors` is "auto", for those that
+    the calls show, "none", "fastibd" or a table.
+    Pairs closer than `min_distance` km are left out; "auto" is sigma, within which dispersal
     is not yet like diffusion. `screen` leaves out pile-ups, relatives and what was never searched.
     """
     call = provenance.Call.of("ibd.fit", locals(), by_name=["stats", "model", "errors"])
@@ -74,10 +75,7 @@ def fit(
     check_positive("the generation time", 1 if generation_time is None else generation_time)
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
-    mend = isinstance(errors, str) and errors == "auto"
-    caller = error_model.caller(
-        "none" if mend else errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy
-    )
+    caller, mend = _calling(stats, errors, shortest_true_cm)
 
     with settings.workers():
         data = prepare(
@@ -90,6 +88,16 @@ def fit(
         record = call.record([source, *files], settings.seed, dispersal=dispersal)
         fitted = _Fitted(model, problem, cutoff_km, space, optimum)
         return _result(fitted, stats, settings, generation_time, record)
+
+
+def _calling(
+    stats: Stats, errors: Any, shortest_true_cm: float
+) -> tuple[error_model.Caller | None, Mend]:
+    """The calling errors that are known, and those that the calls must show."""
+    if isinstance(errors, str) and errors.lower() == "auto":
+        return None, "threshold and breaks"
+    caller = error_model.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
+    return caller, "threshold" if caller else "nothing"
 
 
 def _optimised(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from coalscope.ibd.fitting.geography import Geography, Habitat
 from coalscope.ibd.fitting.screening import Shared
 from coalscope.ibd.models.theory import Genome
 from coalscope.ibd.results.diagnosis import LeftOut, Mended
+
+Mend = Literal["nothing", "threshold", "threshold and breaks"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,13 +66,13 @@ def prepare(
     screen: bool,
     directional: bool,
     habitat: Sequence[float] | None,
-    mend: bool = False,
+    mend: Mend = "nothing",
 ) -> Segments:
     """Count the pairs of samples, screen the genome and the samples, and bin what is left.
 
-    With `mend`, the caller's threshold and its breaks are measured from the calls.
+    `mend` says which of the caller's faults are measured from the calls.
     """
-    edges, left_out, masks = stats.whole().length_edges_cm, LeftOut(), stats.masks
+    left_out, masks = LeftOut(), stats.whole().masks
     coasts = (
         None
         if habitat is None
@@ -89,7 +92,7 @@ def prepare(
         relatives, theirs = screening.relatives(shared, stats.ploidy**2 * genome.lengths_cm.sum())
         left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[relatives]]
         shared = replace(shared.where(~theirs), geography=shared.geography.without(relatives))
-    edges, mended, broken = _mend(stats, shared) if mend else (edges, Mended(), None)
+    edges, mended, broken = _mend(stats, shared, mend)
     shared = shared.where((shared.length_cm >= edges[0]) & (shared.length_cm < edges[-1]))
     if not len(shared.ends):
         raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
@@ -112,9 +115,11 @@ def prepare(
     )
 
 
-def _mend(stats: Stats, shared: Shared) -> tuple[FloatArray, Mended, Broken | None]:
+def _mend(stats: Stats, shared: Shared, mend: Mend) -> tuple[FloatArray, Mended, Broken | None]:
     """The bins in which the calls are complete, and how the caller broke segments."""
     edges, mended = stats.length_edges_cm, Mended()
+    if mend == "nothing":
+        return edges, mended, None
     first_cm = threshold.first_usable_cm(shared.length_cm, edges[0], edges[-1])
     if first_cm > edges[0]:
         if len(edges := edges[edges >= first_cm]) < 2:
@@ -124,7 +129,8 @@ def _mend(stats: Stats, shared: Shared) -> tuple[FloatArray, Mended, Broken | No
             )
         mended.first_length_cm = float(edges[0])
     calls = shared.ends, shared.chromosome, shared.start_cm, shared.length_cm
-    if stats.by_population or not (found := breaks.measure(*calls, edges[0])):
+    is_asked = mend == "threshold and breaks" and not stats.by_population
+    if not (found := breaks.measure(*calls, edges[0]) if is_asked else None):
         return edges, mended, None
     mended.breaks_per_cm, mended.cuts_per_cm = found.per_cm, found.cuts_per_cm
     mended.flaws_per_cm, mended.clean_cm = found.flaws_per_cm, found.clean_cm
@@ -146,7 +152,8 @@ def _located(
     if habitat is not None:
         found = geography.with_coasts(found, habitat.xy[samples], habitat.size)
     calls = source.length_cm, source.chromosome, source.start_cm
-    return Shared(found, samples, ends, *found.locate(ends), *calls)
+    link, row = found.locate(ends)
+    return Shared(found, samples, ends, link, row, *calls)
 
 
 def _bins(stats: Stats, edges_cm: FloatArray, length_cm: FloatArray, genome: Genome) -> IntArray:
