@@ -13,6 +13,7 @@ nav:
       - Growth or sweepstakes: tutorials/sfs.md
   - Methods:
       - "ibd: shared segments": ibd.md
+      - "ibd: calling segments": calling.md
       - "ld: two-locus statistics": ld.md
       - "ld: coming from moments": moments.md
       - "sfs: fits and tests": sfs.md

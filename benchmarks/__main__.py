@@ -12,6 +12,7 @@ SUITES = (
     "ld_sharing",
     "ld_fits",
     "ibd_fits",
+    "ibd_calling",
     "sfs_theory",
     "sfs_stats",
     "start_up",

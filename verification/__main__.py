@@ -9,6 +9,7 @@ STUDIES = (
     "ibd_screening",
     "ibd_callers",
     "ibd_coverage",
+    "ibd_calling",
     "ibd_new_designs",
     "ibd_goodness",
     "ld_coverage",

@@ -108,3 +108,18 @@ def noise_of_cells(ends, cell, observed, expected):
             products[cell[p], cell[q]] += terms[p] * terms[q]
             overlap[cell[p], cell[q]] += shares[p] * shares[q]
     return products / (1 - overlap), np.bincount(cell, terms**2)
+
+
+def runs_without_opposite_homozygotes(copies, cm, fewest, shortest_cm):
+    """Rows (sample, later sample, from cM, to cM), from copies[site, sample] or -1 if missing."""
+    found = []
+    for a in range(copies.shape[1]):
+        for b in range(a + 1, copies.shape[1]):
+            sites = [i for i, x in enumerate(copies[:, [a, b]].tolist()) if sorted(x) == [0, 2]]
+            words = [i // 64 for i in sites]
+            stops = [i for i in sites if words.count(i // 64) >= fewest]
+            for i, j in zip([None, *stops], [*stops, None]):
+                start, end = cm[0 if i is None else i], cm[-1 if j is None else j]
+                if end - start >= shortest_cm:
+                    found.append((a, b, start - cm[0], end - cm[0]))
+    return np.reshape(found, (-1, 4))

@@ -222,7 +222,8 @@ def saved(
     if len({os.path.realpath(path) for path in outputs.values()}) < len(outputs):
         raise click.UsageError("two outputs have the same name.")
     given = [x for value in (source, *arguments.values()) for x in storage.listed(value)]
-    own = {"stats": storage.STATS, "errors": storage.ERRORS}.get(function.__name__, storage.RESULT)
+    by_command = {"stats": storage.STATS, "errors": storage.ERRORS, "call": storage.SEGMENTS}
+    own = by_command.get(function.__name__, storage.RESULT)
     kinds = {"save": own, "save_model": storage.MODEL, "write_dadi": storage.SPECTRUM}
     for method, path in outputs.items():
         storage.check_output(path, kinds[method], [x for x in given if isinstance(x, str)])

@@ -36,16 +36,41 @@ def group() -> None:
 
 
 @group.command()
-@click.argument("segments", nargs=-1, required=True)
+@click.argument("genotypes", nargs=-1, required=True)
+@common.genetic_map
+@click.option("--rate", type=float, help="Recombination per base, in place of a map.")
+@click.option("--samples", metavar="FILE", help="The table of locations.  [default: everyone]")
+@click.option("--shortest-cm", type=float, help="Raised if the data need it.  [default: 4]")
+@click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
+@click.option("--mask", metavar="BED", help="Leave out the sites inside.")
+@common.screen
+@common.scattering
+@common.output("SEGMENTS.tsv.gz", required=True)
+@reporting
+def call(genotypes: tuple[str, ...], **arguments: Any) -> Any:
+    """Find shared segments in unphased genotypes, and measure their errors.
+
+    \b
+    Example:
+      coalscope ibd simulate --set sigma=10 --set density=0.2 --samples 36 \\
+          --chromosomes-cm 100,100 --snps-per-cm 50 --seed 1 -o chip
+      coalscope ibd call chip/genotypes.vcf.gz --rate 1e-8 -o calls.tsv.gz
+    """
+    return saved(coalscope.ibd.call, genotypes, arguments)
+
+
+@group.command()
+@click.argument("segments", nargs=-1, required=True, metavar="GENOTYPES|SEGMENTS...")
 @_segment_files
 @click.option("--lengths-cm", metavar="FROM:TO:STEP", help="Length bins.  [default: 4:20:0.1]")
 @click.option("--mask", metavar="BED", help="Leave out these regions.")
 @_ploidy
+@common.screen
 @common.scattering
 @common.output("OUT.npz", required=True)
 @reporting
 def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
-    """Gather segments and sample locations into a stats file.
+    """Gather segments, or call them from genotypes, into a stats file.
 
     \b
     Example:
@@ -187,6 +212,7 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--generations", type=int, help="How far back to trace.")
 @click.option("--detectable", is_flag=True, help="Join segments that touch, as a caller would.")
 @_errors
+@click.option("--snps-per-cm", type=float, help="Also write genotypes.vcf.gz, with so many.")
 @common.random_seed
 @common.output_folder
 @reporting

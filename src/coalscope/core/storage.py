@@ -19,14 +19,33 @@ from coalscope.core.provenance import sha256
 FilePath = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
-_KINDS = ("stats", "result", "spectrum", "page", "model", "simulation", "errors", "figure")
-STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE = (
+_KINDS = (
+    "stats",
+    "result",
+    "spectrum",
+    "page",
+    "model",
+    "simulation",
+    "errors",
+    "figure",
+    "segments",
+)
+STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE, SEGMENTS = (
     f"coalscope-{x}" for x in _KINDS
 )
 
 # Every output names its kind in its first bytes, after what its layout puts there: an .npz does so
 # as the name of its first member. A user's file that merely mentions the name is not one.
-_LEADS = (r"\APK\x03\x04.{26}", '"format": ?"', r"\A# ", "##source=", "<!-- ", "\n%", "Software\0")
+_LEADS: tuple[str, ...] = (
+    r"\APK\x03\x04.{26}",
+    '"format": ?"',
+    r"\A# ",
+    "##source=",
+    "<!-- ",
+    "\n%",
+    "Software\0",
+)
+_LEADS += (r"\A\x1f\x8b.{8}",)  # a gzip file's record of its name
 _SIGNATURE = re.compile(
     f"(?s)(?:{'|'.join(_LEADS)})(coalscope-(?:{'|'.join(_KINDS)}))(?![a-z-])".encode()
 )

@@ -7,17 +7,19 @@ import itertools as it
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from coalscope.genome.chromosomes import Region, chromosome_key
-from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.sites import SiteReader, Sites
 from coalscope.genotypes.source import Place, Source
 
 SHORTEST_BP = 1_000_000  # far more than lie between a pair of sites, which are read twice at a cut
 MOST_PARTITIONS = 2048  # of one source, unless more are asked for
 
+_CUTS_FOR_CHROMOSOMES = 400  # the records between two of them may be read twice
 _END = Place(2**62)
 _CALLS_PER_RECORD = 20  # the cost of a record itself, beside that of its calls
 
@@ -58,6 +60,44 @@ def plan(sources: Sequence[Source], region: Region | None, fewest: int = 1) -> l
         for number, (source, size) in enumerate(zip(sources, sizes))
         for share in _shares(source, region, math.ceil(fewest * size / total))
     ]
+
+
+@dataclass(frozen=True)
+class Chromosomes:
+    """Whole chromosomes in a row. The first begins in `lead`, and the `next` one in `body`."""
+
+    body: Partition
+    lead: Partition | None = None
+    first: str | None = None
+    next: str | None = None
+
+    def sites(self, samples: Sequence[str], **options: Any) -> Iterator[Sites]:
+        """`options` are those of `SiteReader`."""
+        if self.lead:
+            yield from (x for x in self.lead.open(samples, **options) if x.chromosome == self.first)
+        yield from (x for x in self.body.open(samples, **options) if x.chromosome != self.next)
+
+
+def by_chromosome(sources: Sequence[Source], region: Region | None) -> list[Chromosomes]:
+    """For work that needs each chromosome whole. Between them they hold each site once."""
+    found = []
+    for number, source in enumerate(sources):
+        part = partial(Partition, source, number, region)
+        if region or source.is_sequential or not (stretch := _stretch(source, None)):
+            shares = [x for x in _shares(source, region, 1) if x is not None]
+            found.append(
+                Chromosomes(part(range(shares[0].start, shares[-1].stop) if shares else None))
+            )
+            continue
+        cuts = _cuts(source, stretch, _CUTS_FOR_CHROMOSOMES)
+        changes = [
+            i for i in range(1, len(cuts) - 1) if cuts[i].chromosome != cuts[i - 1].chromosome
+        ]
+        for i, j in it.pairwise([0, *changes, len(cuts) - 1]):
+            lead = part(range(cuts[i - 1].offset, cuts[i].offset)) if i else None
+            body = part(range(cuts[i].offset, cuts[j].offset))
+            found.append(Chromosomes(body, lead, cuts[i].chromosome, cuts[j].chromosome))
+    return found
 
 
 def spread(

@@ -1,5 +1,7 @@
 """Dispersal and density from long shared segments (Ringbauer, Coop & Barton 2017)."""
 
+from coalscope.ibd.calling.call import call
+from coalscope.ibd.calling.calls import Called
 from coalscope.ibd.calling.measured_errors import errors
 from coalscope.ibd.data.stats import stats
 from coalscope.ibd.data.statsfile import Stats
@@ -10,12 +12,14 @@ from coalscope.ibd.results import Result
 from coalscope.ibd.simulation.simulate import simulate
 
 __all__ = [
+    "Called",
     "Epochs",
     "Exponential",
     "PowerLaw",
     "PowerSum",
     "Result",
     "Stats",
+    "call",
     "errors",
     "expected",
     "fit",

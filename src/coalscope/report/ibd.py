@@ -158,8 +158,14 @@ def _errors(result: Result) -> str:
     options = result.provenance.options
     if (errors := str(options.get("errors")).lower()) == "none":
         return "Segments were taken to be called without error."
-    if errors == "auto":
+    if errors == "auto" and result.calling is None:
         return _mended(result.mended)
+    if errors == "auto":
+        return (
+            "Segments were called from unphased genotypes, as runs without opposite homozygotes. "
+            "The fit allowed for the runs' overshoot, their joining, breaks at genotyping errors, "
+            "and false calls, as measured on mosaics of the same genotypes."
+        )
     source = f"the model for fastIBD ({RALPH_COOP})" if errors == "fastibd" else "a table of them"
     return (
         f"Calling errors were allowed for by {source}, with true segments of "

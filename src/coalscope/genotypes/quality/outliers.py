@@ -22,6 +22,7 @@ from coalscope.genotypes.quality.dosages import (
 )
 
 _TOLERANCE = 1.1  # a smaller ratio of distances or of heterozygotes is left alone
+_FEWEST_OPPOSITE = 0.7  # as with 30% more missing calls than usual
 _OUTGROUP = 1.5  # a ratio of distances that only changes the wording
 # Shares of ancestry from another population, halfway on a log scale between 1/4, 1/2 and 1.
 _HALF, _ALL = 2**-1.5, 2**-0.5
@@ -47,6 +48,18 @@ def _clear_outliers(by_block: FloatArray, matters: BoolArray, tests: int) -> lis
     usual += (np.median(totals) - usual.sum()).clip(0) / len(usual)
     candidates = np.flatnonzero(is_far & matters).tolist()
     return [i for i in candidates if is_clear(by_block[:, i] - usual, tests)]
+
+
+def with_too_few_homozygotes(dosages: Dosages) -> dict[str, str]:
+    """Samples that are far less often than usual the opposite homozygote of another."""
+    none, _, two = dosages.pooled
+    opposite = np.einsum("i,ij", two, dosages.calls == 0) + np.einsum(
+        "i,ij", none, dosages.calls == 2
+    )
+    ratio = opposite / max(np.median(opposite), 1)
+    is_low = (ratio < _FEWEST_OPPOSITE) & standing_out(-ratio, len(ratio))
+    why = "it has {:.0%} of the usual homozygous calls, so it would seem to share with everyone"
+    return {dosages.samples[i]: why.format(ratio[i]) for i in np.flatnonzero(is_low)}
 
 
 class _Rate(NamedTuple):

@@ -82,6 +82,27 @@ def screen(
     )
 
 
+def for_segments(seen: Dosages, is_whole: bool) -> Screening:
+    """The check before segments are called.
+
+    Structure, relatives, arrays and pruning are normal there. What misleads is a sample that is too
+    seldom the opposite homozygote of others, since it seems to share with everyone.
+    """
+    if fault := faults.without_reference_calls(seen):
+        return Screening(faults=[fault])
+    chromosomes, warnings = _odd_chromosomes(seen, is_whole)
+    is_odd = np.array([chromosome_key(x) in chromosomes for x in seen.names])
+    autosomes = seen.at(~is_odd[seen.chromosomes])
+    return Screening(
+        samples_left_out=outliers.with_too_few_homozygotes(autosomes),
+        rule=SiteRule(chromosomes),
+        warnings=warnings,
+        faults=[x for x in [faults.polyploid(autosomes)] if x],
+        sites_seen=len(seen),
+        is_whole=is_whole,
+    )
+
+
 def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Screening, Dosages]:
     """What to leave out, and what is then left. Each step relies on those before it."""
     if fault := faults.without_reference_calls(seen):

@@ -12,7 +12,7 @@ from coalscope.core import parallel, parts
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, bin_edges
 from coalscope.core.errors import InputError, check_range
-from coalscope.core.storage import FilePath, each_once
+from coalscope.core.storage import FilePath, each_once, listed
 from coalscope.core.tables.reading import TableSource
 from coalscope.genome.chromosomes import (
     LONGEST_CHROMOSOME_CM,
@@ -22,8 +22,9 @@ from coalscope.genome.chromosomes import (
 from coalscope.genome.maps import GeneticMap, genetic_map
 from coalscope.genome.masks import read_bed
 from coalscope.genome.samples import read_locations
-from coalscope.genotypes.formats import trees
-from coalscope.ibd.data import positions, tasks
+from coalscope.genotypes.formats import holds_genotypes, trees
+from coalscope.ibd.calling.calls import holds_calls
+from coalscope.ibd.data import from_calls, positions, tasks
 from coalscope.ibd.data.segments import Calls, Reader, tree_chromosome
 from coalscope.ibd.data.statsfile import Stats, Unfinished
 from coalscope.ibd.models.theory import MOST_BINS
@@ -59,12 +60,16 @@ def stats(
     lengths_cm: str | ArrayLike = "4:20:0.1",
     mask: TableSource | None = None,
     ploidy: int = 2,
+    screen: bool = True,
     part: str | tuple[int, int] | None = None,
     checkpoints: FilePath | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> Stats:
-    """Gather segments from callers' files, data frames or tree sequences.
+    """Gather segments from genotypes, callers' files, data frames or tree sequences.
+
+    Genotypes go through `call`, with `screen`, and the stats keep the errors of those calls for
+    `fit`. So do the stats of what `call` returned or wrote.
 
     `samples` must list everyone who was searched for segments, since pairs that share nothing are
     most of the evidence. The genome's lengths come from `chromosomes`, or else from `map`. A
@@ -74,8 +79,15 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    edges, sources, maps = length_edges(lengths_cm), each_once(segments), each_once(map)
+    edges, maps = length_edges(lengths_cm), each_once(map)
     check_range("ploidy", ploidy, 1, 2)
+    if any(_is_genotypes(x) for x in listed(segments)):
+        where = {"part": part, "checkpoints": checkpoints, "jobs": jobs, "scheduler": scheduler}
+        sites = {"map": maps, "rate": rate, "mask": mask, "screen": screen}
+        return from_calls.of_genotypes(segments, samples, edges, **sites, **where)
+    if any(holds_calls(x) for x in each_once(segments)):
+        return from_calls.of_files(each_once(segments), samples, edges, mask=mask, part=part)
+    sources = each_once(segments)
     inputs = [*sources, samples, chromosomes, *maps, mask]
     options = {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy}
     run = parts.Run("ibd.stats", inputs, options, part=part, checkpoints=checkpoints)
@@ -86,6 +98,11 @@ def stats(
         found = tasks.read(run, reader, sources)
     made = _without_segments(run, reader, ploidy, edges, masks).holding(found)
     return made if made.part else made.finished()
+
+
+def _is_genotypes(source: Any) -> bool:
+    """A tree sequence gives its true segments."""
+    return holds_genotypes(source) and not trees.is_trees(source)
 
 
 def _without_segments(

@@ -13,6 +13,8 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
+from coalscope.genome.chromosomes import chromosome_key
+from coalscope.ibd.calling import searched as own
 from coalscope.ibd.data import positions, repeats, tasks
 from coalscope.ibd.data.segments import Calls
 
@@ -55,6 +57,10 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     # Only in a part, whose masks are still [mask, (chromosome, from, to, from cM, to cM)].
     unfinished: Unfinished | None = None
     span_bp: np.ndarray | None = None
+    # Only where coalscope called the segments: one for each of `chromosomes_cm`.
+    searched: list[own.Stretch] = msgspec.field(default_factory=list)
+    samples_left_out: dict[str, str] = msgspec.field(default_factory=dict)
+    sites_left_out: dict[str, int] = msgspec.field(default_factory=dict)
 
     @property
     def lengths_cm(self) -> FloatArray:
@@ -72,6 +78,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         """In cM. Segments without a chromosome could be anywhere."""
         if (self.chromosome < 0).any():
             return [*map(parts.Span, self.chromosomes_cm)]
+        if self.searched:  # in bases
+            return [parts.Span(chromosome_key(x.chromosome), *x.span_bp) for x in self.searched]
         spans, stops = [], self.start_cm + self.length_cm
         by_chromosome = self._calls().rows_by_chromosome(len(self.chromosomes_cm))
         for key, rows in zip(self.chromosomes_cm, by_chromosome):
@@ -82,6 +90,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
 
     @classmethod
     def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        if any(run.searched for run in runs):
+            return cls._of_own_calls(runs, record)
         first, genome = runs[0], dict[str, float]()
         for run in runs:
             if run.by_population != first.by_population:
@@ -114,12 +124,64 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
 
     @classmethod
     def gathered(cls, parts: Sequence[Self], record: Provenance) -> Self:
+        if not parts[0].unfinished:
+            return cls._of_own_calls(parts, record)
         found = [
             tasks.Found(x._calls()._asdict(), x.unfinished.by_population, x.dropped)
             for x in parts
             if x.unfinished
         ]
         return replace(parts[0], provenance=record).holding(tasks.total(found)).finished()
+
+    @classmethod
+    def _of_own_calls(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        if any(len(x.searched) != len(x.chromosomes_cm) for x in runs):
+            cause = "coalscope called the segments of some of these files, and not of others."
+            raise InputError(cause, "Use one caller for the whole genome.")
+        if not all(np.array_equal(x.coordinates, runs[0].coordinates) for x in runs):
+            raise InputError("the samples' locations differ between these files.")
+        before = np.cumsum([0, *(len(x.searched) for x in runs)], dtype=np.int32)
+        stretches = [y for x in runs for y in x.searched]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(run, name) for run in runs])
+            for name in ("ends", "length_cm", "start_cm")
+        }
+        return replace(
+            runs[0],
+            **arrays,
+            searched=stretches,
+            chromosome=np.concatenate([x.chromosome + n for x, n in zip(runs, before)]),
+            dropped=parts.all_dropped(x.dropped for x in runs),
+            sites_left_out=parts.all_dropped(x.sites_left_out for x in runs),
+            provenance=record,
+        ).supported()
+
+    def supported(self) -> Self:
+        """Of coalscope's own calls, those from the shortest length that the data support."""
+        edges, rows = self.asked_edges_cm, self._calls().rows_by_chromosome(len(self.searched))
+        lengths = [self.length_cm[x] for x in rows]
+        shortest = own.supported_length(self.searched, lengths, len(self.ids), edges[0])
+        if shortest > 0.8 * edges[-1]:
+            cause = f"these genotypes are too sparse for segments under {shortest:g} cM."
+            raise InputError(
+                cause, f"Use more SNPs, or --lengths-cm {shortest:g}:{2 * shortest:g}."
+            )
+        serves = np.array([x.shortest_cm <= shortest for x in self.searched])
+        stretches = [x.starting_at(shortest) for x in self.searched if x.shortest_cm <= shortest]
+        kept = serves[self.chromosome] & (self.length_cm >= shortest)
+        too_long = {"too long to fit": int((self.length_cm[kept] >= edges[-1]).sum())}
+        return replace(
+            self,
+            searched=stretches,
+            chromosomes_cm=own.lengths_by_name(stretches),
+            length_edges_cm=np.append(shortest, edges[edges > shortest + 1e-9]),
+            shortest_cm=shortest,
+            ends=self.ends[kept],
+            chromosome=(np.cumsum(serves, dtype=np.int32) - 1)[self.chromosome[kept]],
+            length_cm=self.length_cm[kept],
+            start_cm=self.start_cm[kept],
+            dropped=parts.all_dropped([self.dropped | too_long]),
+        )
 
     def _calls(self) -> Calls:
         span_bp = np.empty((0, 2)) if self.span_bp is None else self.span_bp
@@ -198,6 +260,9 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             "genome_cm": float(positions.unmasked(self.lengths_cm, masks)[0].lengths_cm.sum()),
             "lengths_cm": self.length_edges_cm[[0, -1]].tolist(),
             "dropped": self.dropped,
+            "calling": own.quality(self.searched) if self.searched else None,
+            "samples_left_out": self.samples_left_out,
+            "sites_left_out": self.sites_left_out,
         }
 
     def __str__(self) -> str:
@@ -206,6 +271,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         rows += [("part", f"{self.part.index} of {self.part.count}")] if self.part else []
         rows.append(("genome (cM)", facts["genome_cm"]))
         rows.append(("segments of {:g} to {:g} cM".format(*facts["lengths_cm"]), facts["segments"]))
+        rows += own.quality_rows(facts["calling"])
         return aligned(rows + [(f"left out: {why}", n) for why, n in self.dropped.items()])
 
 

@@ -12,7 +12,8 @@ from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
-from coalscope.ibd.calling import error_model
+from coalscope.ibd.calling import error_model, searched
+from coalscope.ibd.calling.own_calls import OwnCalls
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import pooling
 from coalscope.ibd.fitting.diagnosis import diagnose
@@ -95,6 +96,8 @@ def _calling(
 ) -> tuple[error_model.Caller | None, Mend]:
     """The calling errors that are known, and those that the calls must show."""
     if isinstance(errors, str) and errors.lower() == "auto":
+        if stats.searched:
+            return OwnCalls(stats.searched, 1.0, stats.ploidy), "nothing"
         return None, "threshold and breaks"
     caller = error_model.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
     return caller, "threshold" if caller else "nothing"
@@ -142,6 +145,7 @@ def _result(
         left_out=data.left_out,
         mended=data.mended,
         genome_cm=float(data.genome.lengths_cm.sum()),
+        calling=searched.quality(stats.searched) if stats.searched else None,
         stats_provenance=stats.provenance,
         provenance=record,
     )

@@ -25,7 +25,11 @@ _RINGS = 40
 
 def pooled(problem: SharingProblem, values: Values) -> Pooled:
     sharing, edges = problem.sharing, problem.data.edges_cm
-    history, kernel, _, _ = sharing.at(values)
+    history, kernel, chance, rates = sharing.at(values)
+    # Where calls can join, the kernel is not the whole model, so it is scaled to the fitted totals.
+    by_bin = (
+        kernel.by_bin * (problem.pairs @ rates) / (problem.pairs @ chance @ kernel.by_bin + 1e-200)
+    )
     distances = np.sqrt(sharing.stretched_squares(history))
     rings = _rings(distances, history.sigma, problem.pairs)
     pairs, cuts = rings @ problem.pairs, class_cuts(edges, _FINE_CLASSES)
@@ -43,7 +47,7 @@ def pooled(problem: SharingProblem, values: Values) -> Pooled:
         segments=(rings @ np.add.reduceat(problem.counts, cuts[:-1], axis=1)).astype(int).tolist(),
         times=kernel.times.tolist(),
         widths=kernel.widths.tolist(),
-        kernel=np.add.reduceat(kernel.by_bin, cuts[:-1], axis=1).tolist(),
+        kernel=np.add.reduceat(by_bin, cuts[:-1], axis=1).tolist(),
         mirrored_km=mirrored.tolist(),
         images=images.tolist(),
     )

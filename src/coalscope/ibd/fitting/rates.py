@@ -1,7 +1,7 @@
 """Segments expected for one pair of samples, in each row of distance and bin of length."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.ibd.calling.error_model import Caller
+from coalscope.ibd.calling.own_calls import OwnCalls
 from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.models import theory
 from coalscope.ibd.models.histories import History, PowerLaw
@@ -97,14 +98,28 @@ def _prediction(sharing: Sharing, values: tuple[tuple[str, float], ...]) -> Pred
         variance, density = history.variance_at(weights.times), history.density_at(weights.times)
     except InputError as error:
         raise Infeasible(str(error).splitlines()[0]) from error
-    chance = np.ones((len(sharing.distances_km), len(weights.by_bin)))
+    if not isinstance(caller := sharing.lengths.caller, OwnCalls):
+        chance = _chance(sharing, history, variance, density)
+        return Prediction(history, weights, chance, chance @ weights.by_bin + _TINY)
+    chance = _chance(replace(sharing, first=0), history, variance, density)
+    lengths, pairs = sharing.lengths, sharing.geography.pairs.sum(axis=0)
+    covering = (chance[:, :-1] * weights.widths) @ caller.covering(weights.times, lengths.edges_cm)
+    mean = pairs @ covering / pairs.sum()
+    rates = caller.rates(covering[sharing.first :], mean, lengths.edges_cm, lengths.genome)
+    return Prediction(history, weights, chance[sharing.first :], rates)
+
+
+def _chance(
+    sharing: Sharing, history: History, variance: FloatArray, density: FloatArray
+) -> FloatArray:
+    chance = np.ones((len(sharing.distances_km), len(variance) + 1))
     chance[:, :-1] = theory.coalescence(sharing.stretched_squares(history), variance, density)
     if sharing.geography.images:
         squares, counts = sharing.geography.images
         mirrored = theory.coalescence(squares, variance, density) + 1e-150
         chance[:, :-1] += counts[sharing.first :] @ mirrored
     chance[chance < 1e-100] = 0
-    return Prediction(history, weights, chance, chance @ weights.by_bin + _TINY)
+    return chance
 
 
 @lru_cache(maxsize=1)
@@ -112,7 +127,8 @@ def _log_slopes(sharing: Sharing, space: Space, point: tuple[float, ...]) -> Flo
     values = space.values(np.array(point))
     history, (t, _, by_bin), chance, rates = sharing.at(values)
     is_plane = sharing.geography.sectors == 1 and not sharing.geography.images
-    if not (sharing.history is PowerLaw and is_plane and not history.breaks):
+    is_linear = not isinstance(sharing.lengths.caller, OwnCalls)
+    if not (sharing.history is PowerLaw and is_plane and is_linear and not history.breaks):
         slopes = linearise(lambda x: sharing.at(x).rates.ravel(), space, np.array(point))[1]
         return slopes.reshape(-1, *rates.shape) / rates
     # Every fit begins with a power law, so the slopes of its log chance are worth writing out.

@@ -32,6 +32,7 @@ class Contents(results.Result, frozen=True, kw_only=True):
     sample_grid: SampleGrid
     own_density: TabledDensity | None  # where the model is the user's function
     mended: Mended = msgspec.field(default_factory=Mended)
+    calling: dict[str, float] | None = None  # what coalscope measured of its own calls
 
     def __str__(self) -> str:
         return f"{results.Result.__str__(self)}\n\n{self.diagnosis}"

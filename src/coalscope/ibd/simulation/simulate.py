@@ -24,10 +24,12 @@ from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.models import catalogue
 from coalscope.ibd.models.histories import History
 from coalscope.ibd.models.theory import Genome
+from coalscope.ibd.simulation.genotypes import MOST_ALLELES, SHORTEST_CM, Genotypes
 from coalscope.ibd.simulation.landscapes import FINEST_CM, Landscape, Tracing
 from coalscope.inference.parameters import Values
 
 LAYOUTS = ("regular", "random", "clumped")
+_VCF = "genotypes.vcf.gz"
 MOST_PIECES = 50_000_000  # genomes x the genome's length / the shortest piece that is traced
 
 
@@ -44,6 +46,7 @@ class Simulated(Facts):
     segments: FloatArray
     true_segments: FloatArray | None  # where calling errors were added
     seed: int
+    genotypes: Genotypes | None = None
 
     def stats(self, **options: Any) -> Stats:
         """What `ibd.stats` makes of the files."""
@@ -86,6 +89,10 @@ class Simulated(Facts):
                 file.write(storage.to_document(storage.SIMULATION, self.summary()))
             if "true_segments.tsv" not in tables:  # it would not match the new segments
                 (out / "true_segments.tsv").unlink(missing_ok=True)
+            (out / _VCF).unlink(missing_ok=True)
+            if self.genotypes:
+                with storage.replacing(out / _VCF, None) as file:
+                    self.genotypes.write_vcf(file)
             for name, table in tables.items():
                 rows = table.columns, *table.itertuples()
                 with storage.replacing(out / name, None) as file:
@@ -115,6 +122,7 @@ def simulate(
     generations: int | None = None,
     detectable: bool = False,
     errors: Any = "none",
+    snps_per_cm: float | None = None,
     seed: int | None = None,
     output: storage.FilePath | None = None,
 ) -> Simulated:
@@ -127,6 +135,7 @@ def simulate(
 
     `detectable` joins segments that touch, as a caller would, if they are under `generations` old.
     `errors` is as in `fit`; segments are then kept down to 1 cM, since calls can lengthen them.
+    With `snps_per_cm` there is a VCF too, whose genotypes hold the segments of 1 cM or more.
     The tables are written into the folder `output`, if one is given.
     """
     history, lengths_cm = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)[0]
@@ -135,7 +144,12 @@ def simulate(
     caller = error_model.caller(errors, 1.0, lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
     count = len(wanted) if (wanted := np.asarray(samples, float)).ndim else int(wanted)
-    tracing = _tracing(lengths_cm, true_cm, generations, detectable, count, ploidy)
+    tracing = traced_to = _tracing(lengths_cm, true_cm, generations, detectable, count, ploidy)
+    if snps_per_cm is not None:
+        most = MOST_ALLELES / (count * ploidy * lengths_cm.max())
+        check_range("the SNPs per cM", snps_per_cm, 1, min(most, 100_000))
+        held_cm = min(true_cm, SHORTEST_CM)
+        traced_to = _tracing(lengths_cm, held_cm, generations, detectable, count, ploidy)
 
     extent, width = _sides(history, count, extent, width)
     landscape = Landscape.of(history, kernel, width, spacing, edges, patches)
@@ -147,7 +161,7 @@ def simulate(
         _folder(output).claim()
 
     km = landscape.settle(wanted)
-    traced = landscape.trace(km.repeat(ploidy, axis=0), tracing, rng)
+    traced = landscape.trace(km.repeat(ploidy, axis=0), traced_to, rng)
     true = _between_samples(traced, tracing, ploidy)
     called = _miscalled(true, caller, tracing, count, ploidy, rng) if caller else true
     made = Simulated(
@@ -158,6 +172,9 @@ def simulate(
         segments=called,
         true_segments=true if caller else None,
         seed=seed,
+        genotypes=Genotypes(traced, lengths_cm, count, ploidy, snps_per_cm, seed)
+        if snps_per_cm
+        else None,
     )
     if output is not None:
         made.save(output)
@@ -165,7 +182,7 @@ def simulate(
 
 
 def _folder(path: storage.FilePath) -> storage.Folder:
-    tables = "samples.tsv", "chromosomes.tsv", "segments.tsv", "true_segments.tsv"
+    tables = "samples.tsv", "chromosomes.tsv", "segments.tsv", "true_segments.tsv", _VCF
     return storage.Folder(Path(path), "ibd simulate", ["simulation.json", *tables])
 
 

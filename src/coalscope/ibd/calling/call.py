@@ -1,0 +1,175 @@
+"""`ibd call`: shared segments from unphased genotypes."""
+
+import itertools as it
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from coalscope.core import parts
+from coalscope.core.arguments import checked
+from coalscope.core.errors import InputError, check_range, listing
+from coalscope.core.storage import FilePath, each_once
+from coalscope.core.tables.reading import TableSource
+from coalscope.genome.maps import genetic_map
+from coalscope.genome.samples import read_locations
+from coalscope.genotypes import accounts, partitions
+from coalscope.genotypes.dataset import EVERYONE, Dataset
+from coalscope.genotypes.partitions import Chromosomes
+from coalscope.genotypes.quality.excerpts import read_excerpt
+from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.genotypes.sources import own_map, workers
+from coalscope.ibd.calling import searched
+from coalscope.ibd.calling.calls import Called, Found, Search, each_stretch_once
+
+log = logging.getLogger(__name__)
+
+_CHECKED_RECORDS = 6000
+
+
+class _Outcome(msgspec.Struct, frozen=True):
+    """Of one task."""
+
+    found: list[Found]
+    dropped: dict[str, int]
+    chromosomes: list[str]  # all that it met
+
+
+@checked
+def call(
+    genotypes: Any,
+    *,
+    map: TableSource | Sequence[TableSource] | None = None,
+    rate: float | None = None,
+    samples: TableSource | None = None,
+    shortest_cm: float = 4.0,
+    region: str | None = None,
+    mask: TableSource | None = None,
+    screen: bool = True,
+    part: str | tuple[int, int] | None = None,
+    checkpoints: FilePath | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+) -> Called:
+    """Find shared segments in unphased genotypes, and measure the errors of those calls.
+
+    Distances come from `map`, from `rate`, or from the map in a PLINK file. `samples` is a table of
+    locations, and by default everyone is searched. Calls begin at `shortest_cm`, or at the greater
+    length that the data support. `region` and the BED file `mask` choose the sites. `screen` leaves
+    out sex chromosomes, and samples with too few homozygous calls. `stats` takes the result.
+
+    `part`, `checkpoints`, `jobs` and `scheduler` are as in `stats`, which also joins the parts.
+    """
+    check_range("the shortest length in cM", shortest_cm, *searched.LENGTHS_CM[[0, -1]])
+    maps = each_once(map)
+    data = _dataset(genotypes, samples, region, mask, maps, rate)
+    data, ploidy = _screened(data, screen)
+    options = {"rate": rate, "region": region, "shortest_cm": shortest_cm}
+    run = data.run("ibd.call", options, part, checkpoints, maps)
+    tasks = run.share(partitions.by_chromosome(data.sources, data.choice.region))
+    with workers(data.sources, jobs, scheduler):
+        search_one = partial(_searched, data, shortest_cm)
+        outcomes = run.map(search_one, tasks, _Outcome, "Calling segments", threads=True)
+    _check_names(data, [name for x in outcomes for name in x.chromosomes])
+    search = Search(
+        samples=data.samples,
+        ploidy=ploidy,
+        least_cm=shortest_cm,
+        samples_left_out=data.screening.samples_left_out,
+        sites_left_out=parts.all_dropped(x.dropped for x in outcomes),
+        provenance=run.record(),
+        part=run.part,
+    )
+    return Called(search, each_stretch_once([y for x in outcomes for y in x.found])).supported()
+
+
+def _dataset(
+    genotypes: Any,
+    samples: TableSource | None,
+    region: str | None,
+    mask: TableSource | None,
+    maps: list[TableSource],
+    rate: float | None,
+) -> Dataset:
+    """All the samples are one population, in the order of the first file."""
+    data = Dataset.of(genotypes, None, [], (region, None, mask))
+    if data.is_alignment:
+        raise InputError("alignments have no genetic distances.", "Give a VCF or PLINK files.")
+    if (distances := genetic_map(maps, rate) or own_map(data.sources)) is None:
+        raise InputError("give genetic distances with either --map or --rate.")
+    wanted = data.sources[0].samples if samples is None else read_locations(samples).ids
+    names, *others = (SiteReader(source, wanted).kept for source in data.sources)
+    if any(x != names for x in others):
+        remedy = "Put them in one order, as with `bcftools view --samples-file`."
+        raise InputError("the files list their samples in different orders.", remedy)
+    check_range("the number of samples", len(names), 4, 10**6)
+    return replace(
+        data,
+        members={EVERYONE: names},
+        is_fixed=True,
+        tables=[samples, mask],
+        genetic_map=distances,
+    )
+
+
+def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int]:
+    """After the quality check; and the samples' ploidy."""
+    from coalscope.genotypes.quality import screening
+    from coalscope.genotypes.quality.dosages import Dosages
+
+    data = replace(data, screens_calls=screen)
+    excerpt = read_excerpt(data.sources, data.members, data.choice, most_records=_CHECKED_RECORDS)
+    if not excerpt.batches:
+        raise searched.too_sparse([])
+    seen = Dosages.of(excerpt, data.members)
+    if screen:
+        found = screening.for_segments(seen, excerpt.is_whole)
+        found.stop_at_fault()
+        accounts.report(found)
+        data = replace(data, members=found.kept(data.members), screening=found)
+    haploids = [x for x in data.samples if x in seen.haploids]
+    if 0 < len(haploids) < len(data.samples):
+        cause = f"some samples are haploid ({listing(haploids, 3)}), and others diploid."
+        raise InputError(cause, "List only one kind in --samples.")
+    return data, 1 if haploids else 2
+
+
+def _searched(data: Dataset, shortest_cm: float, task: Chromosomes) -> _Outcome:
+    from coalscope.ibd.calling import homozygotes, search
+
+    assert data.genetic_map is not None
+    found, dropped, names = [], Counter[str](), []
+    for name, batches in it.groupby(_chosen(data, task, dropped), lambda x: x.chromosome):
+        names.append(name)
+        if not data.genetic_map.has(name):
+            dropped["not on the map"] += sum(len(x.positions) for x in batches)
+            continue
+        own = data.genetic_map.of(name, is_first=True)
+        if (whole := homozygotes.packed(name, batches, own, dropped)) is None:
+            continue
+        stretches = (search.search(x, shortest_cm) for x in whole.stretches(2 * shortest_cm))
+        found += (usable := [x for x in stretches if x])
+        unused = len(whole.positions_bp) - sum(x.stretch.sites for x in usable)
+        dropped["on stretches too short or too sparse"] += unused
+    return _Outcome(found, dict(+dropped), names)
+
+
+def _chosen(data: Dataset, task: Chromosomes, dropped: Counter[str]) -> Iterator[Sites]:
+    for sites in task.sites(data.samples, screen=data.screens_calls):
+        sites = data.screening.rule.among(data.choice.among(sites, dropped), dropped)
+        if len(sites.positions):
+            yield sites
+
+
+def _check_names(data: Dataset, chromosomes: list[str]) -> None:
+    """The map must fit the chromosomes that were met."""
+    assert data.genetic_map is not None
+    known = [*dict.fromkeys(x for x in chromosomes if data.genetic_map.has(x))]
+    for i, name in enumerate(known or chromosomes):
+        data.genetic_map.of(name, is_first=i == 0)
+    if others := [x for x in chromosomes if x not in known]:
+        log.warning("Left out %s, which the map lacks.", listing(others, 6))
