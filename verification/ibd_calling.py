@@ -28,7 +28,7 @@ def misses(found, true):
 def compared(folder, history, seeds):
     """For each case, the misses and whether the intervals hold the true segments' estimates."""
     chromosomes = [landscape.chromosome(history, seed, folder) for seed in seeds]
-    true = ibd.fit(landscape.true_stats(chromosomes), jobs=1)
+    true = ibd.fit(landscape.true_stats(chromosomes), errors="none", jobs=1)
     for per_cm, errors in CASES:
         prefix = Path(folder) / "genotypes"
         bed = landscape.write_plink(

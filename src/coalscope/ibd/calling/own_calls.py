@@ -30,6 +30,8 @@ class OwnCalls(Caller):
     stretches: Sequence[Stretch]
     shortest_true_cm: float
     ploidy: int
+    # The share of the ends of runs that real pairs seem to lack, beyond mosaics and the model.
+    lacking: float = 0.0
 
     @cached_property
     def _quality(self) -> dict[str, float]:
@@ -73,6 +75,7 @@ class OwnCalls(Caller):
         chance = searched.clear_of_mismatches(runs)[: steps + 1] / unbroken
         # The mosaics already hold the mean pair's segments, cut into pieces.
         added = covering - mean * np.maximum(1 - lengths_cm / PIECE_CM, 0)
+        added[:, 0] += self.lacking
         clear = _renewal.clear_of_ends(chance, added) * unbroken
         called = _in_bins(clear, edges_cm - self._shift_cm, edges_cm, genome)
         least = _in_bins(_LEAST_SHARE * covering, edges_cm - STEP_CM, edges_cm, genome)

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive, choose
@@ -28,6 +30,8 @@ from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Space
 
 log = logging.getLogger(__name__)
+
+_LACKING_SD = 0.05  # of the half-normal prior on `OwnCalls.lacking`
 
 
 class _Fitted(NamedTuple):
@@ -83,6 +87,7 @@ def fit(
             stats, screen=screen, directional=dispersal == "directional", habitat=habitat, mend=mend
         )
         problem, guess, cutoff_km = first_fit(data, caller or data.broken, resample, min_distance)
+        problem = _with_false_calls(problem, catalogue.model_of("power").space(guess, "constant"))
         problem = replace(problem, sharing=replace(problem.sharing, history=model.history))
         guess = replace(guess, epochs=epochs, given={**settings.start, **settings.fix})
         space, optimum = _optimised(problem, model.space(guess, dispersal), settings)
@@ -101,6 +106,26 @@ def _calling(
         return None, "threshold and breaks"
     caller = error_model.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
     return caller, "threshold" if caller else "nothing"
+
+
+def _with_false_calls(problem: SharingProblem, power_law: Space) -> SharingProblem:
+    """Mosaics lose some of the dependence along real genomes, and so make too few long runs.
+
+    The calls of distant pairs show by how much. That is fitted under the power law, so that all
+    models share it, and it stays near 0 where false calls are too few to tell.
+    """
+    sharing, lengths = problem.sharing, problem.sharing.lengths
+    if not isinstance(caller := lengths.caller, OwnCalls):
+        return problem
+
+    def lacking(share: float) -> SharingProblem:
+        own = replace(lengths, caller=replace(caller, lacking=float(share)))
+        return replace(problem, sharing=replace(sharing, lengths=own))
+
+    tried = _LACKING_SD * np.arange(3)
+    heights = [Settings(starts=1).optimise(lacking(x), power_law).log_likelihood for x in tried]
+    curve, slope, _ = np.polyfit(tried, heights - (tried / _LACKING_SD) ** 2 / 2, 2)
+    return lacking(np.clip(-slope / (2 * curve), 0, 3 * _LACKING_SD) if curve < 0 else 0)
 
 
 def _optimised(
