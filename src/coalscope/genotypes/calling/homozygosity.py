@@ -21,6 +21,8 @@ from coalscope.genotypes.quality.dosages import FEWEST_BLOCKS, Dosages
 _GAPS_BP, _FARTHEST_BP = (1000, 10_000), 1_000_000
 # In a person with less than this share of the expected heterozygotes, false ones would mislead.
 _NEARLY_PURE = 0.15
+# As for any F, a smaller lack counts as inbreeding only where the pairs clearly show that.
+_LARGE_LACK = 0.15
 _FEWEST_PAIRS = 1000
 _ROUNDS = 30  # of the iteration for F, each of which at least halves its error
 
@@ -108,8 +110,8 @@ def explained(dosages: Dosages, a: int, by_depth: float | None) -> Homozygosity:
     if by_depth is not None and not found.missed.differs_from(by_depth):
         return Homozygosity(by_depth, may_be_inbred=lack.exceeds(by_depth))
     is_inbred, is_missed = found.inbreeding.exceeds(), found.missed.exceeds()
-    if is_missed and not is_inbred:
-        return Homozygosity(max(lack.value, 0), lack.error, may_be_inbred=False)
     if is_inbred and not is_missed:
         return Homozygosity()
-    return Homozygosity(float(np.clip(found.missed.value, 0, 0.99)), found.missed.error)
+    may_be_inbred = is_inbred or (not is_missed and lack.value > _LARGE_LACK)
+    missed = float(np.clip(found.missed.value, 0, 0.99))
+    return Homozygosity(missed, found.missed.error, may_be_inbred)
