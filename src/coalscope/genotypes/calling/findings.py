@@ -14,6 +14,8 @@ from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genotypes.quality.findings import Fault, Population
 from coalscope.genotypes.sites import Sites
 
+# A smaller lack of heterozygotes is inbreeding only where pairs of sites clearly show that.
+LARGE_LACK = 0.15
 _LEAST_MISSED = 0.005  # the share of heterozygotes that calls at a depth of 12 miss
 TOO_SHALLOW, BALANCED = "with too few reads to call fairly", "to balance a filter on quality"
 
@@ -81,8 +83,9 @@ class Calling(msgspec.Struct, frozen=True, kw_only=True):
     doubts: list[str] = field(default_factory=list)  # about what was found and not mended
     faults: list[Fault] = field(default_factory=list)
 
-    def of(self, population: str) -> Homozygosity:
-        return self.homozygosity.get(population, Homozygosity())
+    def of(self, population: str, lack: float = 0.0) -> Homozygosity:
+        """All the data may show a `lack` of heterozygotes that the excerpt did not."""
+        return self.homozygosity.get(population, Homozygosity(may_be_inbred=lack > LARGE_LACK))
 
     def misses_alleles(self, population: str, checked: Population) -> bool:
         """Whether a population's calls miss heterozygotes, or lack them and may be missing them."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.genotypes.calling import _kernels
-from coalscope.genotypes.calling.findings import Homozygosity
+from coalscope.genotypes.calling.findings import LARGE_LACK, Homozygosity
 from coalscope.genotypes.calling.jackknife import Measure
 from coalscope.genotypes.counts import between_people, within_people
 from coalscope.genotypes.quality.dosages import FEWEST_BLOCKS, Dosages
@@ -21,8 +21,6 @@ from coalscope.genotypes.quality.dosages import FEWEST_BLOCKS, Dosages
 _GAPS_BP, _FARTHEST_BP = (1000, 10_000), 1_000_000
 # In a person with less than this share of the expected heterozygotes, false ones would mislead.
 _NEARLY_PURE = 0.15
-# As for any F, a smaller lack counts as inbreeding only where the pairs clearly show that.
-_LARGE_LACK = 0.15
 _FEWEST_PAIRS = 1000
 _ROUNDS = 30  # of the iteration for F, each of which at least halves its error
 
@@ -112,6 +110,6 @@ def explained(dosages: Dosages, a: int, by_depth: float | None) -> Homozygosity:
     is_inbred, is_missed = found.inbreeding.exceeds(), found.missed.exceeds()
     if is_inbred and not is_missed:
         return Homozygosity()
-    may_be_inbred = is_inbred or (not is_missed and lack.value > _LARGE_LACK)
+    may_be_inbred = is_inbred or (not is_missed and lack.value > LARGE_LACK)
     missed = float(np.clip(found.missed.value, 0, 0.99))
     return Homozygosity(missed, found.missed.error, may_be_inbred)

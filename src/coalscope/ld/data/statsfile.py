@@ -15,7 +15,7 @@ from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
 from coalscope.genotypes import accounts, counts
 from coalscope.genotypes.callable_bases import ALL
-from coalscope.genotypes.calling.findings import Calling
+from coalscope.genotypes.calling.findings import Homozygosity
 from coalscope.ld import plots
 from coalscope.ld.data import block_sums, checks
 from coalscope.ld.data.block_sums import BlockSums
@@ -55,11 +55,11 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
 
     def inbreeding(self) -> list[tuple[float, FloatArray]]:
         """Each population's F, and what each block adds to its error. Haplotypes have none."""
-        calling, lack = self.calling or Calling(), self._lack_of_heterozygotes()
-        return [
-            calling.of(name).inbreeding(0 if self.phased else f, errors)
-            for name, (f, errors) in zip(self.samples, lack)
-        ]
+        found = []
+        for name, (f, errors) in zip(self.samples, self._lack_of_heterozygotes()):
+            cause = self.calling.of(name, f) if self.calling else Homozygosity()
+            found.append(cause.inbreeding(0 if self.phased else f, errors))
+        return found
 
     @property
     def lacks_heterozygotes(self) -> bool:
