@@ -103,7 +103,7 @@ def test_every_public_function_checks_its_arguments():
     public += [api.check, api.compare, api.load, api.merge, api.plot, api.report]
     functions = [x for x in public if inspect.isfunction(x)]
     assert len(functions) > 25
-    assert [x.__name__ for x in functions if x.__code__ is not echo.__code__] == []
+    assert [x for x in functions if x.__code__ is not echo.__code__] == [ld.expected]
 
 
 def test_stats_made_with_numpys_numbers_can_be_saved(tmp_path):

@@ -1,6 +1,7 @@
 import io
 import re
 
+import matplotlib.figure
 import msgspec
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from tests.helpers import exact_means
 from tests.report.pages import AWKWARD, svg_texts
 
 IBD = ["sharing", "map", "residuals", "density", "ages", "surface"]
-LD = ["decay", "dz", "between", "residuals", "history", "correlations"]
+LD = ["decay", "dz", "between", "residuals", "history", "sizes", "correlations"]
 
 
 def drawn(source, figure=None):
@@ -311,3 +312,30 @@ def test_an_installed_font_supplies_the_letters_that_the_usual_one_lacks(
     assert not caplog.records
     titled("南")
     assert "No font here has every letter" in caplog.text
+
+
+def test_the_band_of_a_history_is_the_intervals_of_its_sizes(demo):
+    result = api.load(demo / "ld.json")
+    axes = result.plot(matplotlib.figure.Figure().add_subplot(), figure="sizes")
+    assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
+    for deme, band in zip(result.graph().demes, axes.collections, strict=True):
+        size = next(x for x in result.parameters.values() if x.estimate == deme.epochs[0].end_size)
+        heights = band.get_paths()[0].vertices[:, 1]
+        assert (heights.min(), heights.max()) == pytest.approx((size.lower, size.upper), 0.1)
+
+
+def test_admixture_is_labelled_with_its_proportion(demo):
+    result = api.load(demo / "ld.json")
+    pulse = {"sources": ["north"], "dest": "south", "proportions": [0.125], "time": 50}
+    admixed = msgspec.structs.replace(result, demes=result.demes | {"pulses": [pulse]})
+    assert "12.5% of south\nfrom north" in [x.get_text() for x in drawn(admixed, "history").texts]
+
+
+def test_residuals_and_f_statistics_name_their_populations(demo, cli):
+    assert (
+        "DD(north, south)" in api.load(demo / "ld.json").figure("residuals").render("svg").decode()
+    )
+    shown = cli.json("show", demo / "ld.npz")
+    z = shown["f_statistics"]["f2_0_1"] / shown["f_standard_errors"]["f2_0_1"]
+    assert shown["f_z_scores"]["f2_0_1"] == pytest.approx(z)
+    assert re.search(rf"f2\(north, south\) .* {z:.4g}\n", cli.run("show", demo / "ld.npz").stdout)

@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import shlex
 
@@ -221,3 +222,22 @@ def test_numbers_are_rounded_for_a_reader(value, text):
 def test_a_narrow_interval_gets_the_figures_that_it_needs():
     found = Estimate(estimate=3.00312, lower=3.00101, upper=3.00523)
     assert account.amount(found, "km") == "3.0031 km (3.0010 to 3.0052)"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["ibd fit ibd.npz", "ld fit ld.npz --model split-mig", "sfs fit spectrum.fs --model beta"],
+)
+def test_the_terminal_the_json_and_the_page_state_the_same_doubts(command, demo, cli, tmp_path):
+    method, verb, data, *options = command.split()
+    result, page = tmp_path / "fit.json", tmp_path / "page.html"
+    run = cli.run(
+        method, verb, demo / data, *options, "--intervals", "none", "--quiet", "-o", result
+    )
+    doubts = json.loads(result.read_text())["doubts"]
+    assert any("No intervals were computed" in doubt for doubt in doubts)
+    for printed in (run, cli.run("show", result)):
+        assert printed.stderr.splitlines() == [f"Warning: {doubt}" for doubt in doubts]
+    api.report(result, output=page)
+    listed = re.search('<ul class="doubts">(.*?)</ul>', page.read_text())[1]
+    assert [*map(html.unescape, re.findall("<li>(.*?)</li>", listed))] == doubts

@@ -197,6 +197,8 @@ def reporting(command: Command) -> Command:
         try:
             with progress.hidden(quiet), progress.bar("Working"):
                 shown = command(**{k: v for k, v in arguments.items() if v not in (None, ())})
+            for doubt in shown.doubts() if hasattr(shown, "doubts") else ():
+                logger.warning(doubt)
         finally:
             logger.removeHandler(handler)
             provenance.command_line.reset(token)

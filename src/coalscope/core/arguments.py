@@ -12,7 +12,17 @@ from contextlib import suppress
 from numbers import Real
 from os import PathLike
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, Unpack, cast, get_args, get_origin, get_type_hints
+from typing import (
+    Any,
+    NamedTuple,
+    TypeVar,
+    Union,
+    Unpack,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,13 +42,18 @@ _WORDS = {
 }
 
 
+class _Declared(NamedTuple):
+    parameters: Mapping[str, inspect.Parameter]
+    hints: dict[str, Any]  # with those of any `**options: Unpack[...]`
+    places: list[str]  # the parameters that may be given by position
+
+
 def checked(function: F) -> F:
     """Decorates each public function. None stands for an argument's default."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        parameters, hints = _declared(function)
-        places = [x.name for x in parameters.values() if x.kind is x.POSITIONAL_OR_KEYWORD]
+        parameters, hints, places = _declared(function)
 
         def plain(name: str, value: Any) -> Any:
             default = parameters[name].default if name in parameters else inspect.Parameter.empty
@@ -61,17 +76,18 @@ def checked(function: F) -> F:
 
 
 @functools.cache
-def _declared(function: Any) -> tuple[Mapping[str, inspect.Parameter], dict[str, Any]]:
-    """The parameters, and their types with those of any `**options: Unpack[...]`."""
+def _declared(function: Any) -> _Declared:
     parameters, hints = inspect.signature(function).parameters, dict[str, Any]()
     for name, parameter in parameters.items():
         if get_origin(hint := parameter.annotation) is Unpack:
             hints |= get_type_hints(get_args(hint)[0])
         elif hint is not parameter.empty and not isinstance(hint, str):
             hints[name] = hint
-    return parameters, hints
+    places = [x.name for x in parameters.values() if x.kind is x.POSITIONAL_OR_KEYWORD]
+    return _Declared(parameters, hints, places)
 
 
+@functools.cache
 def _choices(hint: Any) -> list[Any]:
     """The members of a union, in which ArrayLike, a union itself, counts as one."""
     members, of_arrays = get_args(hint), get_args(ArrayLike)
@@ -95,12 +111,12 @@ def _as(hint: Any, value: Any) -> Any:
 
 
 def _as_one(hint: Any, value: Any) -> Any:
-    kind, inner = get_origin(hint) or hint, get_args(hint)
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
     if hint is ArrayLike:
         if isinstance(value, str | bool | NoneType):
             raise TypeError
         return value if np.asarray(value, float).ndim else [value]
+    kind, inner = get_origin(hint) or hint, get_args(hint)
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
     if (kind is int and is_number and value == int(value)) or (kind is bool and value in (0, 1)):
         return kind(value)
     if kind is float and is_number:

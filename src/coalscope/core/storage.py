@@ -248,9 +248,13 @@ class ResultFile(msgspec.Struct, frozen=True, kw_only=True):
 
     method: ClassVar[str]
 
+    def doubts(self) -> list[str]:
+        """Every reason for doubt, as the terminal, the JSON and the page all state them."""
+        return []
+
     def summary(self) -> dict[str, Any]:
         """What --json prints."""
-        return {"method": self.method, **msgspec.to_builtins(self)}
+        return {"method": self.method, **msgspec.to_builtins(self), "doubts": self.doubts()}
 
     def to_json(self) -> bytes:
         """What `save` writes."""

@@ -148,7 +148,8 @@ def _size(deme: Any, start: float, end: float, read: Reader) -> Size:
     return Size(a, b, is_linear, selfing / (2 - selfing))
 
 
-def size_at(start: float, end: float, is_linear: bool, fraction: float) -> float:
+def size_at(start: Any, end: Any, is_linear: bool, fraction: Any) -> Any:
+    """For numbers or arrays."""
     return start + (end - start) * fraction if is_linear else start * (end / start) ** fraction
 
 

@@ -1,5 +1,6 @@
 """The outcome of a fit, as every method reports and stores it."""
 
+import itertools as it
 from os import PathLike
 
 import msgspec
@@ -9,7 +10,7 @@ from coalscope.core import storage
 from coalscope.core.arrays import FloatArray
 from coalscope.core.frames import Columns, Tabular, by_column
 from coalscope.core.provenance import Provenance
-from coalscope.core.text import aligned, number, printable
+from coalscope.core.text import aligned, joined, number, printable
 from coalscope.plotting.figures import Drawable
 
 IN_MEMORY = "<in memory>"
@@ -20,6 +21,10 @@ def given(argument: object) -> str | None:
     if isinstance(argument, str | PathLike):
         return str(argument)
     return None if argument is None else IN_MEMORY
+
+
+_WIDE = 10  # the ratio of an interval's ends
+_TIED = 0.97  # the correlation of two estimates
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,6 +129,25 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
         errors = np.sqrt(np.where(known, np.diag(covariance), np.nan))
         return covariance / np.outer(errors, errors)
 
+    def doubts(self) -> list[str]:
+        """The fit's own warnings, and what its intervals show."""
+        found, free = list(self.warnings), {name: self.parameters[name] for name in self.free}
+        if free and self.interval_method == "none" and "no intervals" not in " ".join(found):
+            found.append(
+                "No intervals were computed, so nothing shows how precise the estimates are."
+            )
+        if wide := [name for name, p in free.items() if _is_wide(p)]:
+            found.append(
+                f"The data say little about the parameter{'s' * (len(wide) > 1)} {joined(wide)}: "
+                f"{'its' if len(wide) == 1 else 'each'} interval spans over a factor of {_WIDE}."
+            )
+        if tied := _tied(self):
+            found.append(
+                f"Some estimates move together, with a correlation beyond {_TIED}: {joined(tied)}. "
+                "Quote neither of a pair without the other."
+            )
+        return found
+
     def columns(self) -> Columns:
         """A row for each parameter, and for each quantity derived from them."""
         rows = [
@@ -133,7 +157,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
         return by_column(("parameter", *Estimate.__struct_fields__, "derived"), rows)
 
     def caption(self) -> str:
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        warnings = [f"Warning: {warning}" for warning in self.doubts()]
         return "\n".join([self._heading, self._status, *warnings])
 
     @property
@@ -154,3 +178,14 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
             for name, p in (self.parameters | self.derived).items()
         ]
         return f"{self._heading}\n\n{aligned([header, *rows])}\n\n{self._status}"
+
+
+def _is_wide(p: Estimate) -> bool:
+    return bool(p.unit and p.identified and p.lower and p.upper and 0 < _WIDE * p.lower < p.upper)
+
+
+def _tied(result: Result) -> list[str]:
+    if (table := result.correlations()) is None:
+        return []
+    pairs = it.combinations(enumerate(result.free), 2)
+    return [f"{a} with {b}" for (i, a), (j, b) in pairs if abs(table[i, j]) > _TIED]

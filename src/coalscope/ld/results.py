@@ -1,5 +1,6 @@
 """The result of an ld fit."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -8,17 +9,18 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.documents import write_model
 from coalscope.core.storage import FilePath
-from coalscope.core.text import aligned, number
+from coalscope.core.text import aligned, joined, number
 from coalscope.demography import graphs, models
 from coalscope.demography.timeline import Graph
 from coalscope.inference import results
 from coalscope.inference.results import Estimate, Series
-from coalscope.ld import plots
+from coalscope.ld import history_plots, plots
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting.observations import Observations
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Figure
 
+_ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
 RECENT, SELFING = "recent inbreeding", "selfing"
 
 
@@ -136,6 +138,9 @@ class Result(results.Result, frozen=True, kw_only=True):
         title = "By the cause of inbreeding, with 95% intervals:"
         return f"{super().__str__()}\n\n{title}\n{aligned([header, *rows])}"
 
+    def doubts(self) -> list[str]:
+        return super().doubts() + _few_blocks(self) + _misses(self)
+
     def graph(self) -> Graph:
         """The fitted model, as a `demes.Graph`."""
         return graphs.read_graph(self.demes)
@@ -146,7 +151,7 @@ class Result(results.Result, frozen=True, kw_only=True):
 
     def figures(self) -> dict[str, Figure]:
         found = plots.of_fit(self.statistics(), self.populations, self.normalised_by)
-        found["history"] = plots.history(self.graph(), self.deme_labels(), self.populations)
+        found |= history_plots.figures(self, self.graph(), self.deme_labels(), self.populations)
         return found | plots.correlations(self)
 
     def statistics(self) -> dict[str, Series]:
@@ -161,3 +166,25 @@ class Result(results.Result, frozen=True, kw_only=True):
         samples = models.samples_of(graph, self.populations, sampled)
         named = {x: name for x, name in zip(samples, self.populations) if isinstance(x, str)}
         return {deme.name: named.get(deme.name, deme.name) for deme in graph.demes}
+
+
+def _few_blocks(result: Result) -> list[str]:
+    if not 0 < (blocks := len(result.curvature.scores or ())) < _ENOUGH_BLOCKS:
+        return []
+    return [f"The noise was measured from only {blocks} parts of the data, so intervals are rough."]
+
+
+def _misses(result: Result) -> list[str]:
+    statistics = result.statistics()
+    worst = {name: np.abs(x.residuals()).max() for name, x in statistics.items()}
+    count = sum(len(x.x) for x in statistics.values())
+    # Well past the largest that normal noise would give, since these errors have longer tails.
+    limit = 1.5 * math.sqrt(2 * math.log(200 * max(count, 1)))
+    if not (missed := sorted((x for x in worst if worst[x] > limit), key=lambda x: -worst[x])):
+        return []
+    named = [basis.in_words(name, result.populations) for name in missed[:3]]
+    names = joined([*named, *[f"{len(missed) - 3} more"] * (len(missed) > 3)])
+    return [
+        f"The fit misses {names} by up to {worst[missed[0]]:.0f} standard errors: see the "
+        "residuals. The model may lack something."
+    ]

@@ -1,6 +1,5 @@
 """A result in words, and the phrases that all methods share."""
 
-import itertools as it
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +9,6 @@ from coalscope.core.provenance import Provenance
 from coalscope.core.text import counted, joined, rounded
 from coalscope.inference.results import Estimate, Result
 
-_WIDE = 10  # the ratio of an interval's ends
-_TIED = 0.97  # the correlation of two estimates
 _MOST_NAMED = 5  # samples in a sentence; the page lists them all
 _INTERVALS = {
     "fisher": "come from the Fisher information, which takes linked data as independent",
@@ -90,35 +87,6 @@ def side_of(found: Estimate, value: float) -> int | None:
     if found.lower is None or found.upper is None:
         return None
     return (found.lower > value) - (found.upper < value) if found.identified else 0
-
-
-def doubts(result: Result) -> list[str]:
-    """The fit's own warnings, and what its intervals show."""
-    found, free = list(result.warnings), {name: result.parameters[name] for name in result.free}
-    if free and result.interval_method == "none" and "no intervals" not in " ".join(found):
-        found.append("No intervals were computed, so nothing shows how precise the estimates are.")
-    if wide := [name for name, p in free.items() if _is_wide(p)]:
-        found.append(
-            f"The data say little about the parameter{'s' * (len(wide) > 1)} {joined(wide)}: "
-            f"{'its' if len(wide) == 1 else 'each'} interval spans over a factor of {_WIDE}."
-        )
-    if tied := _tied(result):
-        found.append(
-            f"Some estimates move together, with a correlation beyond {_TIED}: {joined(tied)}. "
-            "Quote neither of a pair without the other."
-        )
-    return found
-
-
-def _is_wide(p: Estimate) -> bool:
-    return bool(p.unit and p.identified and p.lower and p.upper and 0 < _WIDE * p.lower < p.upper)
-
-
-def _tied(result: Result) -> list[str]:
-    if (table := result.correlations()) is None:
-        return []
-    pairs = it.combinations(enumerate(result.free), 2)
-    return [f"{a} with {b}" for (i, a), (j, b) in pairs if abs(table[i, j]) > _TIED]
 
 
 def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = True) -> str:

@@ -1,11 +1,8 @@
 """An ld result in words. They come from the fitted graph, and so suit any model."""
 
 import itertools as it
-import math
 from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from coalscope.core.text import joined, rounded
 from coalscope.inference.results import Estimate
@@ -14,7 +11,6 @@ from coalscope.report import account
 from coalscope.report.account import Account, Table, amount, side_of
 from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
 
-_ENOUGH_BLOCKS = 30  # the fewest at which coverage has been measured
 _MOST_TOLD = 3  # events, or rates of migration; the table has the rest
 _ESTIMATORS = {
     True: "The estimators used phased haplotypes.",
@@ -32,7 +28,7 @@ def describe(result: Result) -> Account:
         tables=_by_cause(result),
         basis=account.basis(result),
         meanings=story.meanings(),
-        doubts=account.doubts(result) + _few_blocks(result) + _misses(result),
+        doubts=result.doubts(),
         assumptions="The method assumes neutrality, unrelated samples and the right model. Sizes "
         "and times scale inversely with the recombination rate, whose own error is not in the "
         "intervals.",
@@ -214,27 +210,6 @@ class _Story:
                 births = [role[5:-6] for role in own if role.startswith("when ")]
                 found[name] = f"when {joined(births)} began" if births else "; ".join(own[:2])
         return found
-
-
-def _few_blocks(result: Result) -> list[str]:
-    if not 0 < (blocks := len(result.curvature.scores or ())) < _ENOUGH_BLOCKS:
-        return []
-    return [f"The noise was measured from only {blocks} parts of the data, so intervals are rough."]
-
-
-def _misses(result: Result) -> list[str]:
-    statistics = result.statistics()
-    worst = {name: np.abs(x.residuals()).max() for name, x in statistics.items()}
-    count = sum(len(x.x) for x in statistics.values())
-    # Well past the largest that normal noise would give, since these errors have longer tails.
-    limit = 1.5 * math.sqrt(2 * math.log(200 * max(count, 1)))
-    if not (missed := sorted((x for x in worst if worst[x] > limit), key=lambda x: -worst[x])):
-        return []
-    names = joined([*missed[:3], *[f"{len(missed) - 3} more"] * (len(missed) > 3)])
-    return [
-        f"The fit misses {names} by up to {worst[missed[0]]:.0f} standard errors: see the "
-        "residuals. The model may lack something."
-    ]
 
 
 def _methods(result: Result) -> str:

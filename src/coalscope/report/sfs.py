@@ -10,12 +10,9 @@ from coalscope.report.citations import BIRKNER_BLATH, KOSKELA
 from coalscope.sfs import Comparison, Power, Result
 from coalscope.sfs.fitting.design import MOST_SIMULATED_LOCI
 from coalscope.sfs.fitting.fit import REPLICATES_OF_LOCI
-from coalscope.sfs.models.catalogue import EXACT, GROWTH, MISORIENTATION, Described
-from coalscope.sfs.results.comparisons import LEVEL
-from coalscope.sfs.testing.hypotheses import CHANGING_SIZE
+from coalscope.sfs.models.catalogue import CHANGING_SIZE, EXACT, GROWTH, MISORIENTATION, Described
 
 _ENOUGH_POWER = 0.8
-_MANY_SITES = 10_000  # more than one genealogy is likely to hold
 _ASSUMED = (
     "The method assumes one neutral population without structure, unrelated samples, and no "
     "recombination within a locus. Structure and selection can imitate multiple mergers."
@@ -82,7 +79,7 @@ def _fit(result: Result) -> Account:
         details=[f"{text[0].upper()}{text[1:]}." for text in rest] + _real_time(result),
         basis=account.basis(result),
         meanings=_MEANINGS | {name: p.meaning for name, p in _described(result).items()},
-        doubts=_doubts(result),
+        doubts=result.doubts(),
         assumptions=_ASSUMED,
         methods=" ".join(methods),
     )
@@ -165,26 +162,6 @@ def _handling(result: Result) -> list[str]:
     return sentences
 
 
-def _one_locus(loci: int, sites: float) -> list[str]:
-    if loci > 1 or sites <= _MANY_SITES:
-        return []
-    return [
-        f"All {sites:,.0f} sites were taken to share one genealogy. If they span a genome, that is "
-        "too cautious: give the number of unlinked --loci."
-    ]
-
-
-def _doubts(result: Result) -> list[str]:
-    # No misoriented site is as good an estimate as any.
-    found = [x for x in account.doubts(result) if "misorientation ended on its lower" not in x]
-    if result.model not in CHANGING_SIZE:
-        found.append(
-            "A fit cannot show that multiple mergers occur, since changes of size give much the "
-            "same spectrum. The command sfs compare tests one against the other."
-        )
-    return found + _one_locus(result.loci, result.sites)
-
-
 def _test(found: Comparison | Power) -> str:
     tail = (
         f" A second test used the mean shares of singletons and of the tail over loci ({KOSKELA})."
@@ -194,28 +171,6 @@ def _test(found: Comparison | Power) -> str:
         f"{_in_full(found.alternative)}. The statistic was the ratio of the two sides' highest "
         f"composite likelihoods, following {BIRKNER_BLATH}.{tail * bool(found.singleton_tail)}"
     )
-
-
-def _comparison_doubts(found: Comparison) -> list[str]:
-    best, doubts = found.models[0], list(found.warnings)
-    if found.p_value > LEVEL:
-        doubts.append(
-            "Not rejecting the null is no evidence for it: this test often has little power. "
-            "The command sfs power shows what a study of this size could detect."
-        )
-    elif (sizes := {x.model for x in found.models if x.label in found.null}) < set(CHANGING_SIZE):
-        doubts.append(
-            f"The null held only {joined(sorted(sizes))}. Another history of size might explain "
-            "these data: the default null tries three."
-        )
-    if found.p_value <= LEVEL and not found.folded and "misorientation" not in best.free:
-        doubts.append("Wrong ancestral alleles imitate multiple mergers, and were not fitted.")
-    if found.singleton_tail and (found.singleton_tail.p_value > LEVEL) != (found.p_value > LEVEL):
-        doubts.append(
-            f"The singleton-tail test disagrees (p = {found.singleton_tail.p_value:.2g}). It has "
-            "one family on each side, and sees only two numbers."
-        )
-    return doubts + _one_locus(found.loci, found.sites)
 
 
 def _comparison_tables(found: Comparison) -> list[Table]:
@@ -264,7 +219,7 @@ def _comparison(found: Comparison) -> Account:
         details=[rest],
         basis=f"From {len(found.models)} models, fitted to {found.data}.",
         tables=_comparison_tables(found),
-        doubts=_comparison_doubts(found),
+        doubts=found.doubts(),
         assumptions=_ASSUMED,
         methods=" ".join(methods),
     )
@@ -275,8 +230,7 @@ def _power(found: Power) -> Account:
     loci = "one locus" if found.loci == 1 else f"{found.loci:,} loci"
     study = f"{found.sample_size:,} genomes and {found.sites:,.0f} variable sites on {loci}"
     truths = [", ".join(f"{k} {x:g}" for k, x in truth.items()) for truth in found.truths]
-    best, noise = powers.index(max(powers)), 100 / found.replicates**0.5
-    rough = f"With {found.replicates} replicates, a chance can be off by {noise:.0f} points."
+    best = powers.index(max(powers))
     at = f", at {truths[best]}" * bool(truths[best])
     enough = [
         f"{truth[found.varied]:g}"
@@ -311,7 +265,7 @@ def _power(found: Power) -> Account:
         basis=f"By the likelihood ratio, if the truth is {found.model} and the null is "
         f"{joined(found.null)}.",
         tables=[Table("Power", ("truth", *shown), rows)],
-        doubts=[rough] if found.replicates < 400 else [],
+        doubts=found.doubts(),
         assumptions="These chances hold if the truth is the model simulated, and the study is "
         "analysed with the same options.",
         methods=" ".join(methods),

@@ -175,6 +175,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             "normalised": {name: x.tolist() for name, x in normalised.items()},
             "f_statistics": {name: x for name, (x, _) in f_statistics.items()},
             "f_standard_errors": {name: x for name, (_, x) in f_statistics.items()},
+            "f_z_scores": {name: x / e if e else None for name, (x, e) in f_statistics.items()},
         }
 
     def columns(self) -> frames.Columns:
@@ -210,11 +211,12 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         two_locus, one_locus = basis.names(len(self.samples))
         by_bin = [("r from", *facts["bins"][:-1]), ("r to", *facts["bins"][1:])]
         by_bin += [("pairs", *facts["pairs"]), *((n, *facts["normalised"][n]) for n in two_locus)]
-        by_site: list[Any] = [
-            (name, facts["sums"][name], facts["normalised"][name], "") for name in one_locus
-        ]
         h = facts["sums"]["H_0_0"] or np.nan
-        by_site += [(name, x, x / h, e or "") for name, (x, e) in self.f_statistics().items()]
+        sums = {name: (facts["sums"][name], None) for name in one_locus} | self.f_statistics()
+        by_site = [
+            (name, basis.in_words(name, self.populations), x, x / h, e or "", x / e if e else "")
+            for name, (x, e) in sums.items()
+        ]
         caveat = "" if all(facts["sums"]["pi2_0_0_0_0"]) else " (nan or inf where that is 0)"
         sections = [
             f"{self.describe()}; {'phased' if self.phased else 'unphased'}",
@@ -222,6 +224,6 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             f"Callable length: {length:,.0f} bases" if (length := self.callable_length) else "",
             *self._accounts_text(),
             f"Normalised by pi2_0_0_0_0{caveat}:\n{aligned(by_bin)}",
-            aligned([("", "sum over sites", "over H_0_0", "standard error of the sum"), *by_site]),
+            aligned([("", "", "sum over sites", "over H_0_0", "standard error", "Z"), *by_site]),
         ]
         return "\n\n".join(filter(None, sections))

@@ -150,3 +150,10 @@ def equations(n: int) -> Equations:
         to_statistics=np.array([combination(kind, *which) for kind, which in labels[:-1]]),
         mutations=np.array([[1.0 if kind == "H" else 2.0] for kind, _ in labels[:-1]]),
     )
+
+
+def in_words(name: str, populations: list[str]) -> str:
+    """DD_0_1 as DD(north, south). A statistic within one population names it once."""
+    kind, *numbers = name.split("_")
+    numbers = numbers[:1] if len(set(numbers)) == 1 else numbers
+    return f"{kind}({', '.join(populations[int(i)] for i in numbers)})"

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 
-from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, check_positive
 from coalscope.core.storage import FilePath
@@ -26,7 +25,7 @@ from coalscope.ld.models.basis import LARGEST_R
 _REACHES, _PANELS = (4, 10, 64), (4.5, 3.3, 2.2, 1.5)
 
 
-@checked
+# Not `checked`, which would take twice as long as the equations of one population do.
 def expected(
     graph: Any,
     *,

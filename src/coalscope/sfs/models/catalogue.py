@@ -135,6 +135,7 @@ EXACT = {
     ),
     "star": Model(coalescents.Star, "the star coalescent"),
 }
+CHANGING_SIZE = ("kingman", "two-epoch", "three-epoch")
 SIMULATED = {
     "subordinated-kingman": Model(xi.SubordinatedKingman),
     "sweeps": Model(xi.Sweeps),

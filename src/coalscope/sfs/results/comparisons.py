@@ -11,10 +11,18 @@ from coalscope.core import storage
 from coalscope.core.arrays import FloatArray
 from coalscope.core.frames import Columns, Tabular, by_column
 from coalscope.core.provenance import Provenance
-from coalscope.core.text import aligned, power_of_ten, printable
+from coalscope.core.text import aligned, joined, power_of_ten, printable
 from coalscope.plotting import BLUE, GREY, INK, ORANGE, literal
 from coalscope.plotting.figures import Drawable, Figure
-from coalscope.sfs.results.fits import BAND, Result, draw_ratios, draw_spectrum, with_interval
+from coalscope.sfs.models.catalogue import CHANGING_SIZE
+from coalscope.sfs.results.fits import (
+    BAND,
+    Result,
+    draw_ratios,
+    draw_spectrum,
+    one_locus,
+    with_interval,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,6 +97,27 @@ class Comparison(_Contested, frozen=True, kw_only=True):
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"models": [model.summary() for model in self.models]}
 
+    def doubts(self) -> list[str]:
+        best, doubts = self.models[0], list(self.warnings)
+        if self.p_value > LEVEL:
+            doubts.append(
+                "Not rejecting the null is no evidence for it: this test often has little power. "
+                "The command sfs power shows what a study of this size could detect."
+            )
+        elif (sizes := {x.model for x in self.models if x.label in self.null}) < set(CHANGING_SIZE):
+            doubts.append(
+                f"The null held only {joined(sorted(sizes))}. Another history of size might "
+                "explain these data: the default null tries three."
+            )
+        if self.p_value <= LEVEL and not self.folded and "misorientation" not in best.free:
+            doubts.append("Wrong ancestral alleles imitate multiple mergers, and were not fitted.")
+        if self.singleton_tail and (self.singleton_tail.p_value > LEVEL) != (self.p_value > LEVEL):
+            doubts.append(
+                f"The singleton-tail test disagrees (p = {self.singleton_tail.p_value:.2g}). It "
+                "has one family on each side, and sees only two numbers."
+            )
+        return doubts + one_locus(self.loci, self.sites)
+
     def figures(self) -> dict[str, Figure]:
         return _figures(self)
 
@@ -141,6 +170,11 @@ class Power(_Contested, frozen=True, kw_only=True):
     replicates: int
     likelihood_ratio: list[float]
     singleton_tail: list[float] | None
+
+    def doubts(self) -> list[str]:
+        noise = 100 / self.replicates**0.5
+        rough = f"With {self.replicates} replicates, a chance can be off by {noise:.0f} points."
+        return [rough] if self.replicates < 400 else []
 
     def figures(self) -> dict[str, Figure]:
         caption = (

@@ -18,11 +18,13 @@ from coalscope.genome.spectrum import fold
 from coalscope.inference import results
 from coalscope.plotting import BLUE, GREY, INK, ORANGE, PALE, literal
 from coalscope.plotting.figures import Figure
+from coalscope.sfs.models.catalogue import CHANGING_SIZE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAND = "The band holds 95% of spectra simulated from the fit, at each point."
+_MANY_SITES = 10_000  # more than one genealogy is likely to hold
 _CHI_SQUARE = 1.92  # the fall in log-likelihood at the ends of a textbook 95% interval
 _HIGHEST_SHARE = 0.99  # that is drawn, since 1 has no place on a logit axis
 _LOGIT_TICKS = [*(10.0**-i for i in range(9, 0, -1)), 0.5, *(1 - 10.0**-i for i in range(1, 6))]
@@ -52,6 +54,15 @@ class Result(results.Result, frozen=True, kw_only=True):
     @property
     def label(self) -> str:
         return self.model + " with growth" * ("growth" in self.free)
+
+    def doubts(self) -> list[str]:
+        found = super().doubts()
+        if self.model not in CHANGING_SIZE:
+            found.append(
+                "A fit cannot show that multiple mergers occur, since changes of size give much "
+                "the same spectrum. The command sfs compare tests one against the other."
+            )
+        return found + one_locus(self.loci, self.sites)
 
     def figures(self) -> dict[str, Figure]:
         found = {
@@ -87,6 +98,9 @@ class Results(dict[str, Result], Tabular):
             for name, x in self.items()
         ]
         return {key: [cell for table in tables for cell in table[key]] for key in tables[0]}
+
+    def doubts(self) -> list[str]:
+        return [f"{name}: {doubt}" for name, result in self.items() for doubt in result.doubts()]
 
     def summary(self) -> list[dict[str, Any]]:
         return [{"spectrum": name, **result.summary()} for name, result in self.items()]
@@ -221,3 +235,12 @@ def _profile(result: Result, name: str, axes: "Axes") -> None:
     axes.yaxis.set_major_formatter(lambda y, _: f"{y:,.8g}".replace("-", "\N{MINUS SIGN}"))
     axes.locator_params("both" if axes.get_xscale() == "linear" else "y", nbins=6)
     plotting.legend(axes, list(key.values()), list(key))
+
+
+def one_locus(loci: int, sites: float) -> list[str]:
+    if loci > 1 or sites <= _MANY_SITES:
+        return []
+    return [
+        f"All {sites:,.0f} sites were taken to share one genealogy. If they span a genome, that is "
+        "too cautious: give the number of unlinked --loci."
+    ]

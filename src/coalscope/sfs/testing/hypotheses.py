@@ -16,12 +16,11 @@ from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.fitting.interpolation import Spectra
 from coalscope.sfs.models import catalogue, coalescents
-from coalscope.sfs.models.catalogue import GROWTH, MISORIENTATION, Family
+from coalscope.sfs.models.catalogue import CHANGING_SIZE, GROWTH, MISORIENTATION, Family
 from coalscope.sfs.results.comparisons import NO_EVIDENCE
 from coalscope.sfs.testing import singleton_tail
 from coalscope.sfs.testing.singleton_tail import SingletonTail
 
-CHANGING_SIZE = ("kingman", "two-epoch", "three-epoch")
 MULTIPLE_MERGERS = ("xi-beta", "beta", "xi-dirac", "dirac")
 _BATCH = 200  # data sets simulated at a time
 
