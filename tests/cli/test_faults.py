@@ -94,15 +94,19 @@ def test_an_interrupt_is_quiet_as_workers_start_or_send_results(number, seconds)
 def test_a_full_disk_keeps_the_earlier_output(cli, saved, tmp_path, fills):
     cli.run(*STATS, "-o", output := tmp_path / "x.npz")
     before = output.read_bytes()
-    command = STATS if fills == "the temporary folder" else ["merge", saved]
+    is_piped = fills == "the temporary folder"
+    command = [*STATS[:2], "-", *STATS[3:]] if is_piped else ["merge", saved]
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
-    with start(*command, "--quiet", "-o", output, preexec_fn=limit) as process:
+    with (
+        STATS[2].open("rb") as genotypes,
+        start(*command, "--quiet", "-o", output, preexec_fn=limit, stdin=genotypes) as process,
+    ):
         _, message = process.communicate()
     assert (process.returncode, message.count("\n")) == (1, 2)
-    assert "could not be written" in message and ("TMPDIR" in message) == (command == STATS)
+    assert ("set TMPDIR" if is_piped else "could not be written") in message
     assert [x.read_bytes() for x in tmp_path.iterdir()] == [before]
 
 

@@ -51,7 +51,7 @@ def offered(line):
     ("line", "wanted"),
     [
         ("me", ["merge"]),
-        ("ld stats --sc", ["--scheduler"]),
+        ("ld stats --sch", ["--scheduler"]),
         ("ld stats ", ["<file>"]),
         ("ld stats x.vcf --mask ", ["<file>"]),
         ("ld stats x.vcf -o ", ["<file>"]),

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from coalscope import api, ibd, ld, sfs
+from coalscope.demography import models
 from tests.helpers import exact_means
 from tests.report.checks import made_up
 from tests.report.pages import AWKWARD
@@ -55,7 +56,7 @@ def test_awkward_names_with_one_population_and_five(browser, ld_result, tmp_path
     ):
         demes = list("ABCDE")[: len(names)]
         sizes = {f"N{i}": 2000.0 + 900 * i for i in range(5) if model == "island"}
-        graph = ld.models.build(model, None, sizes, demes)[0]
+        graph = models.build(model, None, sizes, demes)[0]
         means = exact_means(graph, demes) | {"pops": names}
         results.append(ld.fit(means, model=model, starts=1, intervals="fisher"))
     text = opened(browser, api.report(*results, output=tmp_path / "page.html").path)

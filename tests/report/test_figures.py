@@ -63,8 +63,8 @@ def test_names_stay_text_in_figures(ibd_result, ld_result, ld_stats):
     ):
         texts = "\n".join(svg_texts(source.figure(name).render("svg")))
         assert all(x in texts for x in AWKWARD), name
-    two_signs = msgspec.structs.replace(ld_result, populations=["$a$", "_b"])
-    assert {"$a$", "_b"} <= set(svg_texts(two_signs.figure("decay").render("svg")))
+    two_signs = ld.plots.of_fit(ld_result.statistics(), ["$a$", "_b"], "$a$")
+    assert {"$a$", "_b"} <= set(svg_texts(two_signs["decay"].render("svg")))
 
 
 def test_curves_from_stats_are_those_that_show_prints_and_a_fit_sees(ld_stats, ld_result):
