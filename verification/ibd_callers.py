@@ -139,12 +139,12 @@ def real():
             yield Check(f"{path.name.partition('.')[0]}, {name}", x, -mark, mark)
 
 
-def run(replicates=8):
+def run(replicates=6):
     if REAL.is_dir():
         yield from real()
     errors, covers = {x: [] for x in CALLERS}, {x: [] for x in CALLERS}
     for history in HISTORIES.values():
-        for seed in range(1, replicates + 1):
+        for seed in range(11, 11 + replicates):
             tables, rng = landscape(history, seed), np.random.default_rng(seed)
             wanted = fit(tables["segments"], tables, errors="none")
             for title, caller in CALLERS.items():

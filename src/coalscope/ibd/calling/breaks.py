@@ -8,7 +8,8 @@ genome, where recombination ends segments at the rate r:
     k (a + w (1 - exp(-a m)))^2 exp(-a L),    a = r + b
 
 Here m is `clean_cm`, w solves w = flaws exp(-w m), k = exp(-w m) / (1 + w m), and pieces break at
-the rate b = cuts + flaws - w. The formula is the limit for L well over m.
+the rate b = cuts + flaws - w. The formula is the limit for long pieces, and `among_short`
+corrects it.
 
 True segments of a pair lie closer together than chance too, since lineages that recombination
 parts are still neighbours and may soon meet again. That happens at the rate of recombination, which
@@ -30,8 +31,14 @@ _STEP_CM = 0.05
 _CLEAN_CM = np.arange(0.5, 3.01, 0.25)
 _STRETCHES = 10  # of the genome, for the jackknife and for the gaps that chance makes
 _MOST_SEGMENTS = 200_000
-# Both are from true segments, down to a neighbourhood size of 12 (verification/ibd_callers.py).
-_MOST_NATURAL = 0.1  # the rate at which they follow each other, times the shortest length
+_SEED_CM = 2.0  # a call needs one stretch this long without a flaw: hap-ibd's default
+_UNLINKED_CM = 50
+_KIN = 0.03  # pairs who share more of the genome than this are not used
+# In true segments over T cM, of 13 simulated designs with neighbourhood sizes from 12 to 150, one
+# touched the next at a rate of a / T per cM, and lay near it (1 + b T) times as often as by chance.
+# These are the usual a and b, and the standard deviations of their logarithms.
+_NATURAL, _NATURAL_SPREAD = np.array([0.05, 0.4]), np.array([0.7, 0.35])
+_NOISE = 1.5  # of the counts of gaps, over Poisson's, since one flaw breaks many pairs' segments
 _FEWEST_PER_CM = 0.01  # fewer breaks cannot be told from that, and move sigma by under 2%
 
 
@@ -64,6 +71,26 @@ class Breaks:
         ends = 1 - self._bridged * np.expm1(-rate * self.clean_cm) / rate
         return 50 * rate, self._scale * ends**2
 
+    def among_short(self, length_cm: FloatArray) -> FloatArray:
+        """The exact number of pieces of these lengths, over the limit for long ones.
+
+        A piece is a run of stretches, each over `clean_cm`, that are not all too short for a seed.
+        """
+        from scipy.linalg import solve_triangular, toeplitz
+
+        m, w = self.clean_cm, self._bridged
+        if w * m < 1e-6:
+            return np.ones(length_cm.shape)
+        last = int(12 / _STEP_CM)  # by which the limit holds
+        ends = _STEP_CM * (np.arange(last + 1) + 0.5)
+        # The density of one stretch is weighted so that the runs' density tends to a constant.
+        runs = np.zeros(last + 1)
+        for sign, longest in ((1, np.inf), (-1, max(m, _SEED_CM))):
+            one = -np.diff(np.exp(w * (m - np.clip(np.append(0, ends), m, longest))))
+            renewal = toeplitz(np.append(1 - one[0], -one[1:]))
+            runs += sign * solve_triangular(renewal, one, lower=True, check_finite=False)
+        return np.interp(length_cm, ends - _STEP_CM / 2, runs * (m + 1 / w) / _STEP_CM, right=1)
+
     def pieces(self, true_cm: FloatArray, edges_cm: FloatArray) -> FloatArray:
         """The pieces expected in each narrow bin of length, from segments of these lengths."""
         b, m, middles = self.per_cm, self.clean_cm, (edges_cm[1:] + edges_cm[:-1]) / 2
@@ -77,30 +104,43 @@ class Breaks:
             )
             parts[i] = np.exp(-b * length) * (at_an_end + inside).sum()
         whole = np.histogram(true_cm, edges_cm, weights=np.exp(-b * true_cm))[0]
-        return self._scale * (whole + parts * np.diff(edges_cm))
+        return self._scale * self.among_short(middles) * (whole + parts * np.diff(edges_cm))
 
-    def gaps(self, room_cm: FloatArray) -> FloatArray:
-        """Pairs of pieces of one true segment, both longer than T, in each class of gap.
+    def gaps(self, room_cm: FloatArray, shortest_cm: FloatArray, natural: FloatArray) -> FloatArray:
+        """Pairs of pieces of one true segment, both over T = `shortest_cm`, in each class of gap.
 
         `room_cm` is the total by which all calls exceed 2 T + g, at fine steps of the gap g. It
         holds all that depends on the segments' ages, so no model of the population is needed.
+        True segments that touch look like more cuts, at the rate `natural`. Rows are for each T.
         """
-        cuts, flaws, m = self.cuts_per_cm, self.flaws_per_cm, self.clean_cm
+        cuts, flaws, m = self.cuts_per_cm + natural[:, None], self.flaws_per_cm, self.clean_cm
         g, events = _STEP_CM * (np.arange(room_cm.shape[-1]) + 0.5), cuts + flaws
         # A flaw borders a gap only if another event is near it, on the side of the gap.
         alone = np.exp(-events * m) * (g > m)
         both_alone = np.exp(-events * np.minimum(g, 2 * m)) * (g > m)
         borders = events**2 - 2 * events * flaws * alone + flaws**2 * both_alone
-        fine = borders * np.exp(self.per_cm * g) * room_cm * _STEP_CM
-        fine[..., 0] += cuts * room_cm[..., 0]
-        return self._scale * fine.reshape(*fine.shape[:-1], len(_GAPS_CM) - 1, -1).sum(axis=-1)
+        fine = borders * np.exp((self.per_cm + natural[:, None]) * g) * room_cm * _STEP_CM
+        fine[:, :1] += cuts * room_cm[:, :1]
+        # Each piece's length beyond T is about exponential, and young segments hold most of them.
+        beyond = -np.log(np.arange(0.025, 1, 0.05))[:, None] / (self.per_cm + 1 / shortest_cm)
+        fine *= self.among_short(shortest_cm + beyond).mean(axis=0)[:, None] ** 2
+        return self._scale * fine.reshape(len(fine), len(_GAPS_CM) - 1, -1).sum(axis=-1)
 
 
-class Pieces(NamedTuple):
-    pair: IntArray  # one number for each pair of samples
-    chromosome: IntArray
-    start_cm: FloatArray
+class _Line(NamedTuple):
+    """Calls in order on one line, where each pair of samples has a genome of its own."""
+
+    starts_cm: FloatArray
     length_cm: FloatArray
+    stretch: IntArray  # of the genome
+    # The pair's calls that are not linked to this one lie in rows [0] to [1], and [2] to [3].
+    unlinked: IntArray
+    unlinked_cm: FloatArray  # the genome that those lie in
+
+    def elsewhere(self, values: FloatArray) -> FloatArray:
+        """For each call, the total over the unlinked ones, per cM of genome."""
+        sums = np.cumulative_sum(values, include_initial=True)[self.unlinked]
+        return (sums[1] - sums[0] + sums[3] - sums[2]) / self.unlinked_cm
 
 
 class _Gaps(NamedTuple):
@@ -109,7 +149,6 @@ class _Gaps(NamedTuple):
     seen: FloatArray  # [stretch, class of gap]
     by_chance: FloatArray  # [stretch, class of gap]
     room_cm: FloatArray  # [stretch, step]
-    natural: FloatArray  # [stretch, touching or near, class of gap], at a rate of 1
 
 
 def measure(
@@ -129,51 +168,66 @@ def measure(
     if not len(rows) or np.isnan(start_cm[rows]).any():
         return None
     pair = np.sort(ends[rows]) @ np.array([np.int64(ends.max()) + 1, 1])
-    pieces = Pieces(pair, chromosome[rows], start_cm[rows].astype(float), length_cm[rows])
-    gaps = _count_gaps(pieces, shortest_cm)
+    line = _laid_out(pair, chromosome[rows], start_cm[rows].astype(float), length_cm[rows])
+    gaps = _count_gaps(line, shortest_cm)
     excess, room_cm = (gaps.seen - gaps.by_chance).sum(), gaps.room_cm.sum(axis=0)
     if excess <= max(4 * np.sqrt(gaps.seen.sum()), _FEWEST_PER_CM * room_cm[0]) or not room_cm[-1]:
         return None
-    both = _Gaps._make(np.stack(x, axis=1) for x in zip(gaps, _count_gaps(pieces, 2 * shortest_cm)))
+    both = _Gaps._make(np.stack(x, axis=1) for x in zip(gaps, _count_gaps(line, 2 * shortest_cm)))
+    limits = np.array([1, 2]) * shortest_cm
     whole = _Gaps._make(x.sum(axis=0) for x in both)
-    fits = [_fit(Breaks(0.01, 0.2, x), whole) for x in _CLEAN_CM.tolist()]
+    if _fit(Breaks(0.01, 0.05, 2), whole, limits)[0].per_cm < 0.75 * _FEWEST_PER_CM:
+        return None  # no other `clean_cm` would make much more of so few
+    fits = [_fit(Breaks(0.01, 0.2, x), whole, limits) for x in _CLEAN_CM.tolist()]
     best = max(fits, key=lambda x: x[1])[0]
-    if best.per_cm < _FEWEST_PER_CM:
-        return None
     without = [_Gaps._make(x - y[i] for x, y in zip(whole, both)) for i in range(_STRETCHES)]
-    others = tuple(_fit(best, x)[0] for x in without)
+    others = tuple(_fit(best, x, limits)[0] for x in without)
     error = np.sqrt(_STRETCHES - 1) * np.std([x.per_cm for x in others])
     return replace(best, jackknife=others) if best.per_cm > _FEWEST_PER_CM + 2 * error else None
 
 
-def _count_gaps(pieces: Pieces, shortest_cm: float) -> _Gaps:
-    pair, chromosome, start_cm, length_cm = pieces
-    # Chromosomes lie apart on the line, and so do pairs, so that no gap leads out of either.
-    reached = np.zeros(chromosome.max() + 1)
-    np.maximum.at(reached, chromosome, start_cm + length_cm)
-    along = start_cm + np.cumulative_sum(reached + 10, include_initial=True)[chromosome]
-    bounds = np.quantile(along, np.arange(1, _STRETCHES) / _STRETCHES)
-    stretch, pair = bounds.searchsorted(along), np.unique(pair, return_inverse=True)[1]
-    along += pair * (reached + 10).sum()
-    order = np.unique(along, return_index=True)[1]  # a homozygous sample's two copies are one
-    order = order[length_cm[order] >= shortest_cm]
-    starts, length_cm, stretch, pair = along[order], length_cm[order], stretch[order], pair[order]
-    overlap = min(-_GAPS_CM[0], shortest_cm / 2)
-    edges = np.maximum(_GAPS_CM, -overlap)
-    following = np.diff([starts.searchsorted(starts + length_cm + x) for x in edges], axis=0)
-    seen = np.array([np.bincount(stretch, x, _STRETCHES) for x in following]).T
+def _laid_out(
+    pair: IntArray, chromosome: IntArray, start_cm: FloatArray, length_cm: FloatArray
+) -> _Line:
+    lengths = np.zeros(chromosome.max() + 1)
+    np.maximum.at(lengths, chromosome, start_cm + length_cm)
+    offsets = np.cumulative_sum(lengths + 2 * _UNLINKED_CM, include_initial=True)
+    along = start_cm + offsets[chromosome] + _UNLINKED_CM
+    stretch = np.quantile(along, np.arange(1, _STRETCHES) / _STRETCHES).searchsorted(along)
+    origin = np.unique(pair, return_inverse=True)[1] * offsets[-1]
+    # A homozygous sample's two copies of a call are one.
+    order = np.unique(origin + along + 1j * length_cm, return_index=True)[1]
+    starts = (origin + along)[order]
+    bounds = (
+        origin[order],
+        starts - _UNLINKED_CM,
+        starts + _UNLINKED_CM,
+        origin[order] + offsets[-1],
+    )
+    linked = np.minimum([start_cm, lengths[chromosome] - start_cm], _UNLINKED_CM).sum(axis=0)
+    unlinked_cm = np.maximum(lengths.sum() - linked[order], 1)
+    return _Line(starts, length_cm[order], stretch[order], starts.searchsorted(bounds), unlinked_cm)
 
-    # Kin share much. How often two of a pair's calls meet by chance shows in different stretches.
-    counts = np.bincount(pair * _STRETCHES + stretch, None, (pair.max(initial=0) + 1) * _STRETCHES)
-    counts = counts.reshape(-1, _STRETCHES)
-    elsewhere = (counts * (counts.sum(axis=1, keepdims=True) - counts)).sum(axis=0)
-    per_cm = elsewhere / (reached.sum() * (1 - 1 / _STRETCHES))
+
+def _count_gaps(line: _Line, shortest_cm: float) -> _Gaps:
+    """Chance puts a pair's calls side by side as often as it puts them anywhere else.
+
+    That fails for close kin, who share through one path that cannot overlap itself. They are known
+    by their unlinked calls, so that leaving them out does not select for breaks.
+    """
+    is_long, shared = line.length_cm >= shortest_cm, line.elsewhere(line.length_cm)
+    used = is_long & (shared <= max(_KIN, np.median(shared)))
+    starts, length_cm, stretch = line.starts_cm[is_long], line.length_cm[used], line.stretch[used]
+    edges = np.maximum(_GAPS_CM, -shortest_cm / 2)
+    stops = line.starts_cm[used] + length_cm
+    following = np.diff(starts.searchsorted(stops + edges[:, None]), axis=0)
+    # One flaw breaks every segment of the pair that crosses it, but each goes on only once.
+    seen = np.array([np.bincount(stretch, x > 0, _STRETCHES) for x in following]).T
+    per_cm = np.bincount(stretch, line.elsewhere(1.0 * is_long)[used], _STRETCHES)
 
     spans = 2 * shortest_cm + np.arange(_STEP_CM / 2, _GAPS_CM[-1], _STEP_CM)
     room_cm = np.array([_excess(length_cm[stretch == i], spans) for i in range(_STRETCHES)])
-    near = -np.diff(np.exp(-np.maximum(edges, 0) / shortest_cm))
-    natural = np.multiply.outer(room_cm[:, 0] / shortest_cm, [edges[:-1] < 0, near])
-    return _Gaps(seen.astype(float), np.outer(per_cm, np.diff(edges)), room_cm, natural)
+    return _Gaps(seen.astype(float), np.outer(per_cm, np.diff(edges)), room_cm)
 
 
 def _excess(values: FloatArray, limits: FloatArray) -> FloatArray:
@@ -183,7 +237,7 @@ def _excess(values: FloatArray, limits: FloatArray) -> FloatArray:
     return np.cumulative_sum(rising[::-1], include_initial=True)[over] - over * limits
 
 
-def _fit(start: Breaks, gaps: _Gaps) -> tuple[Breaks, float]:
+def _fit(start: Breaks, gaps: _Gaps, shortest_cm: FloatArray) -> tuple[Breaks, float]:
     """The likeliest rates of cuts and flaws for this `clean_cm`, and their log-likelihood.
 
     The first axis of `gaps` is the shortest length, and not the stretch.
@@ -191,12 +245,17 @@ def _fit(start: Breaks, gaps: _Gaps) -> tuple[Breaks, float]:
     from scipy.optimize import least_squares
     from scipy.special import kl_div
 
-    def deviations(rates: FloatArray) -> FloatArray:
-        due = Breaks(rates[0], rates[1], start.clean_cm).gaps(gaps.room_cm)
-        due += gaps.by_chance + rates[2:] @ gaps.natural + 1e-3
-        return (np.sign(gaps.seen - due) * np.sqrt(np.abs(kl_div(gaps.seen, due)))).ravel()
+    near = gaps.by_chance * np.outer(shortest_cm, np.diff(_GAPS_CM).min() / np.diff(_GAPS_CM))
 
-    first = [start.cuts_per_cm + 1e-3, start.flaws_per_cm + 1e-3, *[_MOST_NATURAL / 4] * 2]
-    highest = [np.inf, np.inf, _MOST_NATURAL, _MOST_NATURAL]
-    found = least_squares(deviations, first, bounds=(0, highest), ftol=1e-5)
+    def deviations(x: FloatArray) -> FloatArray:
+        touching, linked = _NATURAL * np.exp(x[2:] * _NATURAL_SPREAD)
+        breaks = Breaks(x[0], x[1], start.clean_cm)
+        due = breaks.gaps(gaps.room_cm, shortest_cm, touching / shortest_cm)
+        due += gaps.by_chance + linked * near + 1e-3
+        signed = np.sign(gaps.seen - due) * np.sqrt(2 * np.abs(kl_div(gaps.seen, due)))
+        return np.append(signed / _NOISE, x[2:])
+
+    first = [start.cuts_per_cm + 1e-3, start.flaws_per_cm + 1e-3, 0, 0]
+    bounds = [0, 0, -5, -5], [3, 3, 5, 5]
+    found = least_squares(deviations, first, bounds=bounds, x_scale=[0.01, 0.05, 1, 1], ftol=1e-4)
     return Breaks(float(found.x[0]), float(found.x[1]), start.clean_cm), -found.cost

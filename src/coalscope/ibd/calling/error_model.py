@@ -195,9 +195,11 @@ class Broken(Caller):
 
     def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
         older, share = self.breaks.as_older(t)
+        middles = np.sqrt(edges_cm[:-1] * edges_cm[1:])
+        shares = np.outer(share, self.breaks.among_short(middles))
         if self.rest:
-            return share[:, None] * self.rest.called(older, edges_cm, genome)
-        return share[:, None] * theory.segments(older, edges_cm, genome)
+            return shares * self.rest.called(older, edges_cm, genome)
+        return shares * theory.segments(older, edges_cm, genome)
 
     def jackknife(self) -> list[Caller]:
         return [replace(self, breaks=x) for x in self.breaks.jackknife]
