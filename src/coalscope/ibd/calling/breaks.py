@@ -171,7 +171,7 @@ def measure(
     line = _laid_out(pair, chromosome[rows], start_cm[rows].astype(float), length_cm[rows])
     gaps = _count_gaps(line, shortest_cm)
     excess, room_cm = (gaps.seen - gaps.by_chance).sum(), gaps.room_cm.sum(axis=0)
-    if excess <= max(4 * np.sqrt(gaps.seen.sum()), _FEWEST_PER_CM * room_cm[0]) or not room_cm[-1]:
+    if excess <= max(4 * np.sqrt(gaps.seen.sum()), _FEWEST_PER_CM * room_cm[0]) or not room_cm[0]:
         return None
     both = _Gaps._make(np.stack(x, axis=1) for x in zip(gaps, _count_gaps(line, 2 * shortest_cm)))
     limits = np.array([1, 2]) * shortest_cm

@@ -85,18 +85,40 @@ def _completed(
     broken = breaks.measure(calls.ends, calls.chromosome, calls.start_cm, calls.length_cm, first_cm)
     columns, ones = dict(table.columns), np.ones(len(edges_cm) - 1)
     edges_cm = np.maximum(edges_cm, first_cm)
+    seen = np.histogram(calls.length_cm[is_real], edges_cm)[0]
     if broken:  # a piece has no true length to be compared with
+        broken, due = _matching(broken, true_cm, edges_cm, seen)
         columns |= {"power": ones} | dict.fromkeys(COLUMNS[3:], 0 * ones)
         columns |= {name: getattr(broken, name) * ones for name in BREAKS}
-        fine = np.union1d(edges_cm, np.arange(first_cm, edges_cm[-1], 0.25))
-        due = np.histogram(fine[:-1], edges_cm, weights=broken.pieces(true_cm, fine))[0]
     else:
         lengths, times = np.unique(true_cm.round(2), return_counts=True)
         due = -np.diff(times @ Tabled(table, 0, 1).longer_than(lengths[:, None], edges_cm))
-    ratios = (np.histogram(calls.length_cm[is_real], edges_cm)[0] + 1) / (due + 1)
+    ratios = (seen + 1) / (due + 1)
     usable = np.flatnonzero(np.diff(edges_cm) > 0)
     correction = np.interp(range(len(ones)), usable, ratios[usable]) if len(usable) else ones
     return ErrorTable(columns | {CORRECTION: correction})
+
+
+def _matching(
+    broken: breaks.Breaks, true_cm: FloatArray, edges_cm: FloatArray, seen: IntArray
+) -> tuple[breaks.Breaks, FloatArray]:
+    """The breaks, at the rate that best turns the true lengths into the called ones; and the pieces
+    that they make in each bin. The gaps alone give that rate less exactly.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import xlogy
+
+    fine = np.union1d(edges_cm, np.arange(edges_cm[0], edges_cm[-1], 0.25))
+
+    def scaled(by: float) -> tuple[breaks.Breaks, FloatArray]:
+        found = breaks.Breaks(by * broken.cuts_per_cm, by * broken.flaws_per_cm, broken.clean_cm)
+        return found, np.histogram(fine[:-1], edges_cm, weights=found.pieces(true_cm, fine))[0]
+
+    def misfit(by: float) -> float:
+        due = scaled(by)[1] + 1e-9
+        return -xlogy(seen, due / due.sum()).sum()
+
+    return scaled(minimize_scalar(misfit, bounds=(0.5, 2), options={"xatol": 0.01}).x)
 
 
 def _all(reader: Reader, sources: list[Any]) -> Calls:

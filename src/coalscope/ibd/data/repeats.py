@@ -44,25 +44,24 @@ def _second_copies(calls: Calls) -> IntArray:
     _, firsts, copies = np.unique(keys[order], return_index=True, return_counts=True)
     if len(copies) < _NEIGHBOURS or np.sum(copies >= 4) > 0.2 * np.sum(copies == 2):
         return order[:0]
-    starts = np.where(np.isnan(calls.start_cm), calls.span_bp[:, 0], calls.start_cm)
-    starts = np.nan_to_num(starts[order[firsts]])
-    along = np.argsort(starts, kind="stable")
-    window = np.ones(_NEIGHBOURS)
-    twins = np.convolve(copies[along] == 2, window, "valid")
-    # One haplotype with many carriers gives a homozygous sample a run of real twins.
-    samples = calls.ends[order[firsts[along]]]
-    is_near = np.convolve(_is_general(twins > _NEIGHBOURS / 2, samples, copies[along]), window) > 0
-    is_doubled = np.zeros(len(copies), bool)
-    is_doubled[along] = is_near & (copies[along] % 2 == 0)
+    distinct, is_doubled = calls.where(order[firsts]), np.zeros(len(copies), bool)
+    in_cm = np.column_stack([distinct.start_cm, distinct.start_cm + distinct.length_cm])
+    # A chunk may list the segments that start in it, or those that end in it.
+    for positions in np.nan_to_num(np.where(np.isnan(in_cm), distinct.span_bp, in_cm)).T:
+        along = np.argsort(positions, kind="stable")
+        is_doubled[along] |= _among_twins(distinct.ends[along], copies[along])
+    is_doubled &= copies % 2 == 0
     rank = np.arange(len(keys)) - firsts.repeat(copies)
     return order[is_doubled.repeat(copies) & (rank % 2 == 1)]
 
 
-def _is_general(is_high: BoolArray, samples: IntArray, copies: IntArray) -> BoolArray:
-    """The runs of windows, among those that are high, whose twins are not mostly one sample's."""
-    found = is_high.copy()
+def _among_twins(ends: IntArray, copies: IntArray) -> BoolArray:
+    """Which of a chromosome's segments, in order, lie where most have two copies."""
+    window = np.ones(_NEIGHBOURS)
+    is_high = np.convolve(copies == 2, window, "valid") > _NEIGHBOURS / 2
     for first, last in np.flatnonzero(np.diff(is_high, prepend=False, append=False)).reshape(-1, 2):
+        # A haplotype with many carriers gives one homozygous sample a run of real twins.
         rows = slice(first, last + _NEIGHBOURS - 1)
-        theirs = samples[rows][copies[rows] == 2]
-        found[first:last] = np.bincount(theirs.ravel()).max() < len(theirs) / 3
-    return found
+        theirs = ends[rows][copies[rows] == 2]
+        is_high[first:last] = np.bincount(theirs.ravel()).max() < len(theirs) / 3
+    return np.convolve(is_high, window) > 0
