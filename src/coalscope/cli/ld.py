@@ -9,9 +9,12 @@ from coalscope.cli import common
 from coalscope.cli.common import NAMES, NUMBERS, SAMPLED, SAMPLES, Columns, reporting, saved
 from coalscope.demography.catalogue import MODELS
 
-_bins = click.option(
-    "--bins", type=NUMBERS, help="Edges in Morgans.  [default: 0,1e-6,2e-6,5e-6,...,1e-3]"
-)
+
+def _bins(last: str) -> Any:
+    default = f"[default: 0,1e-6,2e-6,5e-6,...,{last}]"
+    return click.option("--bins", type=NUMBERS, help=f"Edges in Morgans.  {default}")
+
+
 _model = common.options(
     click.option(
         "--model",
@@ -41,7 +44,7 @@ def group() -> None:
 @common.genetic_map
 @click.option("--rate", type=float, help="Recombination per base, in place of a map.")
 @common.populations
-@_bins
+@_bins("2e-2")
 @click.option("--phased", is_flag=True, help="Use haplotypes, not genotypes.")
 @common.site_choice
 @common.screen
@@ -67,12 +70,20 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--covariance", metavar="KIND", help="For weights: between-bins or within-bins.")
 @click.option("--calls", metavar="KIND", help="outbred, inbred, haploid or pseudo-haploid.")
 @click.option("--allow-filtered", is_flag=True, help="Fit although rare alleles seem missing.")
-@click.option("--with-sfs", is_flag=True, help="Fit the joint frequency spectrum too.")
+@click.option("--distances", metavar="KIND", help="auto, or exact to take the map at its word.")
+@click.option("--bins-from", type=float, metavar="MORGANS", help="Leave out the closer bins.")
+@click.option("--bins-to", type=float, metavar="MORGANS", help="Leave out the farther bins.")
+@click.option(
+    "--with-sfs/--without-sfs",
+    default=None,
+    help="Fit the joint frequency spectrum too.  [default: if it can be trusted]",
+)
 @click.option("--sfs-file", metavar="FILE", help="The same, with a spectrum in dadi's layout.")
 @click.option("--mutation-rate", type=float, help="Per base, to fit absolute heterozygosity.")
 @click.option("--callable-length", type=float, help="Bases that were called, if not in STATS.")
 @click.option("--fit-rate", is_flag=True, help="With those two, fit the recombination rate.")
 @click.option("--scaled", is_flag=True, help="Add the estimates in moments' scaled units.")
+@click.option("--generation-time", type=float, metavar="YEARS", help="Add the times in years.")
 @common.fit_options
 @click.option("--save-model", metavar="FILE.yaml", help="Write the fitted model, in Demes.")
 @reporting
@@ -89,7 +100,7 @@ def fit(stats: str, **arguments: Any) -> Any:
 
 @group.command()
 @_history
-@_bins
+@_bins("1e-3")
 @click.option("--r", type=NUMBERS, help="Distances in Morgans, in place of bins.")
 @click.option("--mutation-rate", type=float, help="Per base and generation.  [default: 1]")
 @reporting

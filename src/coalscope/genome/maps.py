@@ -105,6 +105,26 @@ class GeneticMap:
     def has(self, chromosome: str) -> bool:
         return self.unnamed is not None or chromosome_key(chromosome) in self.named
 
+    def _all(self) -> list[ChromosomeMap]:
+        return [self.unnamed] if self.unnamed else [*self.named.values()]
+
+    def mean_rate(self) -> float:
+        """Morgans per base."""
+        bases = sum(float(np.ptp(x.positions_bp)) for x in self._all())
+        return sum(x.length_cm for x in self._all()) / 100 / max(bases, 1)
+
+    def resolution_bp(self) -> float | None:
+        """The shortest windows whose neighbours typically differ in rate by 30%, if any do.
+
+        The spacing of the points would not serve, since a coarse map is often interpolated.
+        """
+        maps = sorted(self._all(), key=lambda x: -x.length_cm)[:30]
+        for width in 1000 * 2.0 ** np.arange(13):
+            a, b = np.hstack([_neighbours(x, width) for x in maps])
+            if ((a - b) ** 2 / np.maximum(a + b, 1e-300)).sum() > 0.15**2 * (a + b).sum():
+                return float(width)
+        return None
+
     def of(self, chromosome: str, *, is_first: bool) -> ChromosomeMap:
         """The map for a chromosome. An unnamed map serves only one, unless its rate is uniform."""
         if self.unnamed is None:
@@ -120,6 +140,14 @@ class GeneticMap:
                 "Use a map with a chromosome column, or choose a chromosome with --region.",
             )
         return self.unnamed
+
+
+def _neighbours(chromosome: ChromosomeMap, width: float) -> FloatArray:
+    """The cM [(left, right), place] in two windows side by side, at up to 2,000 places."""
+    first, last = chromosome.positions_bp[[0, -1]]
+    starts = np.linspace(first, last - 2 * width, min(int((last - first) / width / 2), 2000))
+    ends = starts + width * np.arange(3)[:, None]
+    return np.diff(np.interp(ends, chromosome.positions_bp, chromosome.positions_cm), axis=0)
 
 
 def read_maps(sources: Sequence[TableSource]) -> GeneticMap:

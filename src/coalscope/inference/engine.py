@@ -1,5 +1,6 @@
 """From a problem to a result: optimise, measure the uncertainty, and say what went wrong."""
 
+import itertools as it
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -86,6 +87,7 @@ class Conclusion(TypedDict):
     interval_method: str
     parameters: dict[str, Estimate]
     derived: dict[str, Estimate]
+    nuisance: dict[str, Estimate]
     warnings: list[str]
     curvature: Curvature
     profiles: dict[str, Profile]
@@ -130,6 +132,7 @@ def conclude(
         name: Estimate(estimate=values[name], unit=p.unit, fixed=True)
         for name, p in space.parameters.items()
     } | _estimates(space.free, values, intervals, flat)
+    nuisance = {name: estimates.pop(name) for name, p in space.parameters.items() if p.is_nuisance}
     doubts = [*warnings, *goodness.doubts(p_value), *_doubts(space, optimum, estimates), *lacks]
     for doubt in [] if is_quiet else doubts:
         log.warning(doubt)
@@ -148,6 +151,7 @@ def conclude(
         interval_method=method,
         parameters=estimates,
         derived=following,
+        nuisance=nuisance,
         warnings=doubts,
         curvature=_curvature(space, peak, optimum, spread, scores),
         profiles=traced,
@@ -201,16 +205,23 @@ def _flat(peak: Optimum, optimum: Optimum, spread: Spread | None) -> BoolArray:
 def _curvature(
     space: Space, peak: Optimum, optimum: Optimum, spread: Spread | None, scores: FloatArray | None
 ) -> Curvature:
-    slopes = space.slopes(space.values(optimum.point))
-    scale = np.outer(slopes, slopes)
+    own = np.array([not p.is_nuisance for p in space.free], bool)
+    shown, slopes = [*it.compress(space.free, own)], space.slopes(space.values(optimum.point))[own]
+    scale, information = np.outer(slopes, slopes), optimum.quadratic.information
+    # How every coordinate moves with each that is shown, as the nuisance parameters follow.
+    moves = np.eye(len(own))[:, own]
+    follows = ~own & (space.low < peak.point) & (peak.point < space.high)
+    if follows.any():
+        among = information[follows]
+        moves[follows] = -uncertainty.invert(among[:, follows]) @ among[:, own]
     return Curvature(
-        bounds=[(float(p.lower), float(p.upper)) for p in space.free],
-        can_vanish=[p.name for p in space.free if p.log_offset != 0 == p.domain[0]],
-        information=(optimum.quadratic.information / scale).tolist(),
-        covariance=None if spread is None else (spread.covariance * scale).tolist(),
+        bounds=[(float(p.lower), float(p.upper)) for p in shown],
+        can_vanish=[p.name for p in shown if p.log_offset != 0 == p.domain[0]],
+        information=(moves.T @ information @ moves / scale).tolist(),
+        covariance=None if spread is None else (spread.covariance[own][:, own] * scale).tolist(),
         degrees_of_freedom=None if spread is None else spread.degrees_of_freedom,
-        bias=((peak.point - optimum.point) * slopes).tolist(),
-        scores=None if scores is None else (scores / slopes).tolist(),
+        bias=((peak.point - optimum.point)[own] * slopes).tolist(),
+        scores=None if scores is None else (scores @ moves / slopes).tolist(),
     )
 
 
@@ -268,7 +279,7 @@ def _doubts(space: Space, optimum: Optimum, estimates: dict[str, Estimate]) -> l
             f"The fit did not converge: {listing(optimum.unsettled)} had not settled. "
             "Try more --starts, other --start values or a simpler model."
         )
-    for p in space.free:
+    for p in (p for p in space.free if not p.is_nuisance):
         if (found := estimates[p.name]).on_bound and not (p.is_often_zero and found.estimate == 0):
             side = "lower" if found.estimate == p.lower else "upper"
             doubts.append(f"{p.name} ended on its {side} bound, {found.estimate:g}.")

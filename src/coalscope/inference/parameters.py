@@ -34,6 +34,7 @@ class Parameter:
     domain: tuple[float, float] = (0.0, math.inf)  # where the model is defined; bounds lie within
     longest_step: float = 1.5  # of a search, in its coordinate
     is_often_zero: bool = False  # so that ending there is no reason for doubt
+    is_nuisance: bool = False  # fitted with the rest, but reported apart and never doubted
 
     @classmethod
     def around(cls, name: str, start: float) -> Self:

@@ -38,6 +38,7 @@ class Shifts(NamedTuple):
 
     moves: FloatArray
     window: int = 1  # each unit is left out together with the next `window` - 1, around a circle
+    unseen: FloatArray | float = 0.0  # a covariance that no unit shows, such as a prior's
 
 
 class Residuals(NamedTuple):

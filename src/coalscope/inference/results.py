@@ -99,6 +99,8 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     interval_method: str
     parameters: dict[str, Estimate]
     derived: dict[str, Estimate]  # functions of the parameters
+    # Of how the data were observed. `curvature` has these profiled out.
+    nuisance: dict[str, Estimate] = msgspec.field(default_factory=dict)
     warnings: list[str]
     data: str  # what was fitted, in words
     data_hash: str

@@ -71,7 +71,8 @@ def jackknife(shifts: Shifts) -> Spread:
     units, window = len(shifts.moves), shifts.window
     centred = shifts.moves - shifts.moves.mean(axis=0)
     freedom = (units - window) * 3 * window / (2 * window**2 + 1)
-    return Spread((units - window) / (window * units) * centred.T @ centred, freedom)
+    covariance = (units - window) / (window * units) * centred.T @ centred
+    return Spread(covariance + shifts.unseen, freedom)
 
 
 def spread(method: str, problem: Problem, space: Space, optimum: Optimum) -> Spread:

@@ -6,6 +6,7 @@ from typing import Any
 
 from coalscope.core.text import joined, rounded
 from coalscope.inference.results import Estimate
+from coalscope.ld.models import basis
 from coalscope.ld.results import Result, limit_of
 from coalscope.report import account
 from coalscope.report.account import Account, Table, amount, side_of
@@ -16,6 +17,10 @@ _ESTIMATORS = {
     True: "The estimators used phased haplotypes.",
     False: f"The estimators were those for unphased genotypes ({UNPHASED}).",
 }
+_NUISANCE = (
+    "Recombination that varies below the map's resolution, gene conversion and genotyping error "
+    "were fitted with the history, under weak priors."
+)
 
 
 def describe(result: Result) -> Account:
@@ -217,7 +222,7 @@ def _methods(result: Result) -> str:
     if design.samples:
         whom = [f"{name} ({count:,} samples)" for name, count in zip(whom, design.samples)]
     chosen = joined(options.get("statistics") or ["D²", "Dz", "π₂", "heterozygosity"])
-    bins, span = result.entries.bins, "within and between" if design.between_bins else "within"
+    bins, span = _fitted_edges(result), "within and between" if design.between_bins else "within"
     distances = f", at {design.rate:g} per base" if design.rate else ", by a genetic map"
     sentences = [
         f"We fitted {account.the_model(result)}, expressed in Demes ({DEMES}), to the two-locus "
@@ -229,6 +234,7 @@ def _methods(result: Result) -> str:
         f"{bins[-1]:g} Morgans{distances if design.samples else ''}.",
         *([] if design.phased is None else [_ESTIMATORS[design.phased]]),
         *(x.replace("Allowing", "We allowed", 1) for x in design.remarks),
+        *[_NUISANCE] * bool(result.nuisance),
         f"The composite likelihood was Gaussian, with the covariance {span} bins.",
     ]
     if options.get("mutation_rate"):
@@ -244,6 +250,13 @@ def _methods(result: Result) -> str:
     if any(result.curvature.bias):
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
     return " ".join([*sentences, account.fitting(result, _intervals(result))])
+
+
+def _fitted_edges(result: Result) -> list[float]:
+    edges, count = result.entries.bins, len(result.entries.bins) - 1
+    two_locus = len(basis.names(len(result.populations))[0]) * count
+    used = [cell % count for cell in result.entries.cells if cell < two_locus]
+    return edges[min(used) : max(used) + 2] if used else edges
 
 
 def _intervals(result: Result) -> dict[str, str]:

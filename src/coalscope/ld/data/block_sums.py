@@ -94,10 +94,7 @@ class Table:
     def add(self, blocks: Sequence[BlockName], arrays: Arrays, doublings: int) -> None:
         rows = self.rows(blocks, doublings)
         for name, sums in self.arrays.items():
-            if len(set(rows.tolist())) == len(rows):  # several times faster
-                sums[rows] += arrays[name][: len(rows)]
-            else:
-                np.add.at(sums, rows, arrays[name][: len(rows)])
+            add_rows(sums, rows, arrays[name][: len(rows)])
 
     def fields(self) -> dict[str, Any]:
         """Those of `BlockSums`. The pools come first, and then the rest in the genome's order."""
@@ -105,6 +102,13 @@ class Table:
         rows = [self._rows[x] for x in blocks]
         arrays = {name: x[rows] for name, x in self.arrays.items()}
         return {"blocks": blocks, "doublings": self._doublings, **arrays}
+
+
+def add_rows(sums: np.ndarray, rows: IntArray, more: np.ndarray) -> None:
+    if len(set(rows.tolist())) == len(rows):  # several times faster
+        sums[rows] += more
+    else:
+        np.add.at(sums, rows, more)
 
 
 def _wider(block: BlockName, doublings: int) -> BlockName:

@@ -12,7 +12,7 @@ from coalscope.genome.maps import GeneticMap
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import MOST_PARTITIONS
 from coalscope.genotypes.quality.excerpts import Excerpt
-from coalscope.ld.data.layout import Layout
+from coalscope.ld.data.layout import THINNING, Layout
 
 _PAIR_SECONDS, _PEOPLE = 2e-9, 300  # in each population, and as much again for so many people
 _SITE_SECONDS = 1.5e-6  # to read and count a site, and likewise; threads cannot share it
@@ -24,6 +24,7 @@ _BATCHES = 200  # of the excerpt, that are enough to show how dense the sites ar
 class Cost(NamedTuple):
     sites: float
     partners: float  # of each site
+    reach: float  # the sites from one to its farthest partner
     pair_seconds: float
     site_seconds: float
 
@@ -35,22 +36,24 @@ class Cost(NamedTuple):
             seen[batch.chromosome] += len(batch.positions)
         records = max(seen.total() + excerpt.dropped.total(), 1)
         scale = 1 if excerpt.is_whole else sum(x.estimated_records for x in data.sources) / records
-        sites = pairs = 0.0
+        sites, within = 0, np.zeros(2)  # sites in reach of the near bins, and of all
+        ends = np.array([layout.near_edges[-1], layout.edges[-1]])
         for batch in excerpt.batches[:: len(excerpt.batches) // _BATCHES + 1]:
             if distances.has(batch.chromosome):
                 r = distances.of(batch.chromosome, is_first=True).morgans(batch.positions)
                 if len(r := r[~np.isnan(r)]):
-                    within_reach = (len(r) - 1) * layout.edges[-1] / max(r[-1] - r[0], 1e-300)
-                    pairs += len(r) * min(within_reach, scale * seen[batch.chromosome] / 2)
+                    in_reach = (len(r) - 1) * ends / max(r[-1] - r[0], 1e-300)
+                    within += len(r) * np.minimum(in_reach, scale * seen[batch.chromosome] / 2)
                     sites += len(r)
         size = sum(layout.people) / _PEOPLE
         seconds = _PAIR_SECONDS * (len(layout.people) + size), _SITE_SECONDS * (1 + size)
-        return cls(scale * seen.total(), pairs / max(sites, 1), *seconds)
+        near, reach = within / max(sites, 1)
+        return cls(scale * seen.total(), near + (reach - near) / THINNING**2, reach, *seconds)
 
     @property
     def tasks(self) -> int:
         """How many the pairs are worth. No worker would start for only a few."""
-        shortest = max(_TASK_SECONDS, self.partners * self.site_seconds / _WASTE)
+        shortest = max(_TASK_SECONDS, self.reach * self.site_seconds / _WASTE)
         count = min(int(self.sites * self.partners * self.pair_seconds / shortest), MOST_PARTITIONS)
         return count if count >= 4 else 1
 

@@ -1,8 +1,8 @@
 """Sums of the statistics along the genome, block by block, holding one window of sites."""
 
 import itertools as it
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,15 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.genome import projection
 from coalscope.genotypes.counts import Counts, pairs_of
 from coalscope.ld.data import _complete_pairs, _pairs, _sites, estimators
-from coalscope.ld.data.block_sums import Table
-from coalscope.ld.data.layout import Layout, Placed
+from coalscope.ld.data.block_sums import Table, add_rows
+from coalscope.ld.data.layout import THINNING, Layout, Placed
 
 # With fewer pairs to a site or to a block, the kernel for complete calls is no faster.
 _DENSE_SITE, _DENSE_BLOCK = 100, 20_000
 
 
-class _Window(NamedTuple):
-    """The sites whose pairs are still to be summed."""
+class _Held(NamedTuple):
+    """Sites whose pairs are still to be summed."""
 
     stretch: IntArray
     r: FloatArray
@@ -34,15 +34,14 @@ class Scanner:
 
     def __init__(self, layout: Layout, names: Sequence[str]) -> None:
         self.table, self._layout, self._names = Table(layout.no_blocks()), layout, names
-        units = np.multiply(layout.people, 2 if layout.phased else 1)
-        self._words = np.cumsum([0, *-(-units // 64)])
-        self._bins = layout.fine_edges.searchsorted(layout.edges)
-        self._own = np.flatnonzero(np.equal(*pairs_of(len(units))))  # each H_a_a
-        self._ploidies = (1 if layout.phased else 2,) * len(units)
-        real = np.zeros(0)
-        self._window = _Window(np.zeros(0, np.int64), real, real, np.zeros((0, len(units))))
-        self._planes = np.zeros((self._words[-1], 3, _pairs.PAD), np.int64)
-        self._partners = 0
+        self._own = np.flatnonzero(np.equal(*pairs_of(len(layout.people))))  # each H_a_a
+        self._ploidies = (1 if layout.phased else 2,) * len(layout.people)
+        near, every = len(layout.near_edges) - 1, len(layout.edges) - 1
+        self._windows = [
+            _Window(layout, bins, self.table, self._blocks)
+            for bins in (slice(0, near), slice(near, every))
+            if bins.start < bins.stop
+        ]
         self._last = (-1, 0.0)  # the stretch and position of the last site added
 
     def add(self, sites: Placed, counts: Counts, ploidies: IntArray) -> None:
@@ -62,31 +61,27 @@ class Scanner:
         for name, values in by_site.items():
             np.add.at(self.table.arrays[name], rows, np.add.reduceat(values, runs[:-1]))
         self._add_spectra(counts, runs, rows)
-        self._hold(sites, h, counts)
-        self._pair_up(int(np.count_nonzero(~self._reach(sites.stretch[-1], sites.r[-1]))))
+        self._hold(sites, h, counts, are_partners=False)
+        for window in self._windows:
+            window.pair_up(window.out_of_reach(sites.stretch[-1], sites.r[-1]), self._ploidies)
 
     def add_partners(self, sites: Placed, counts: Counts) -> None:
         """After the last `add`: sites that count only as the right one of a pair."""
-        self._hold(sites, counts.heterozygosity(), counts)
-        self._partners += len(sites.r)
+        self._hold(sites, counts.heterozygosity(), counts, are_partners=True)
 
     @property
     def waiting(self) -> int:
-        """How many sites could still pair with later ones."""
-        return len(self._window.r)
+        """About how many sites could still pair with later ones."""
+        return self._windows[-1].own * (THINNING if self._layout.far_bins else 1)
 
     def reaches(self, r: float) -> bool:
-        """Whether a site at r could pair with the last one added."""
-        return bool(self._reach(self._last[0], r)[-1 - self._partners])
+        """Whether a site at r could pair with any that was added."""
+        return any(x.out_of_reach(self._last[0], r) < x.own for x in self._windows)
 
     def finish(self) -> None:
         """Sum the pairs that are left."""
-        self._pair_up(len(self._window.r) - self._partners)
-
-    def _reach(self, stretch: int, r: float) -> Any:
-        """Which of the window's sites could pair with one at this place."""
-        held = self._window
-        return (held.stretch == stretch) & (r - held.r < self._layout.edges[-1] - held.slack)
+        for window in self._windows:
+            window.pair_up(window.own, self._ploidies)
 
     def _blocks(self, stretch: IntArray, r: FloatArray) -> tuple[IntArray, IntArray]:
         """Where each block's sites begin, and the last one's end; and the blocks' rows."""
@@ -107,35 +102,85 @@ class Scanner:
         for row, (i, j) in zip(rows.tolist(), it.pairwise(runs.tolist())):
             out[row] += (left[:, i:j] @ right[:, i:j].T).reshape(out.shape[1:])
 
-    def _hold(self, sites: Placed, h: FloatArray, counts: Counts) -> None:
+    def _hold(self, sites: Placed, h: FloatArray, counts: Counts, *, are_partners: bool) -> None:
         planes = counts.planes(self._ploidies, phased=self._layout.phased)
+        held = _Held(sites.stretch, sites.r, sites.slack, h.take(self._own, axis=1))
+        near, *far = self._windows
+        if not are_partners or near.out_of_reach(self._last[0], sites.r[0]) < near.own:
+            near.hold(held, planes, are_partners)
+        for window in far:
+            kept = sites.for_far_bins()
+            window.hold(_Held._make(x[kept] for x in held), planes.take(kept, 2), are_partners)
+
+
+class _Window:
+    """The sites that can still pair with later ones, in some of the bins."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        bins: slice,
+        table: Table,
+        blocks: Callable[[IntArray, FloatArray], tuple[IntArray, IntArray]],
+    ) -> None:
+        self._table, self._blocks, self._bins = table, blocks, bins
+        units = np.multiply(layout.people, 2 if layout.phased else 1)
+        self._words = np.cumsum([0, *-(-units // 64)])
+        at = layout.fine_edges.searchsorted(layout.edges[bins.start : bins.stop + 1])
+        self._cells, self._at = slice(at[0], at[-1]), at - at[0]
+        self._edges = layout.fine_edges[at[0] : at[-1] + 1]
+        real = np.zeros(0)
+        self._held = _Held(np.zeros(0, np.int64), real, real, np.zeros((0, len(units))))
+        self._planes = np.zeros((self._words[-1], 3, _pairs.PAD), np.int64)
+        self.own = 0  # how many of the sites are not just partners
+
+    def hold(self, more: _Held, planes: IntArray, are_partners: bool) -> None:
         held, padding = self._planes[:, :, : -_pairs.PAD], self._planes[:, :, -_pairs.PAD :]
         self._planes = np.concatenate([held, planes, padding], axis=2)
-        more = sites.stretch, sites.r, sites.slack, h.take(self._own, axis=1)
-        self._window = _Window._make(map(np.concatenate, zip(self._window, more)))
+        self._held = _Held._make(map(np.concatenate, zip(self._held, more)))
+        self.own += 0 if are_partners else len(more.r)
 
-    def _pair_up(self, done: int) -> None:
-        """Sum the pairs of the window's first sites, and let those go."""
+    def out_of_reach(self, stretch: int, r: float) -> int:
+        """How many of the first sites could not pair with one at this place."""
+        held = self._held
+        is_near = (held.stretch == stretch) & (r - held.r < self._edges[-1] - held.slack)
+        return int(np.count_nonzero(~is_near))
+
+    def pair_up(self, done: int, ploidies: tuple[int, ...]) -> None:
+        """Sum the pairs of the first sites, and let those go."""
         if not done:
             return
-        held = self._window
+        held = self._held
         runs, rows = self._blocks(held.stretch[:done], held.r[:done])
-        fine = np.empty((done, len(self._layout.fine_edges)), np.int64)
-        _pairs.windows(held.stretch, held.r, held.slack, self._layout.fine_edges, fine)
-        self._add_pairs(fine.take(self._bins, axis=1), runs, rows)
+        fine = np.empty((done, len(self._edges)), np.int64)
+        _pairs.windows(held.stretch, held.r, held.slack, self._edges, fine)
+        # The kernels need contiguous arrays, so they fill new ones with a row for each run.
+        parts = {"pairs": np.s_[self._bins,], "sums": np.s_[self._bins,]}
+        parts |= {"spacing": np.s_[:, self._cells]}
+        views = [self._table.arrays[name][:, *part] for name, part in parts.items()]
+        pairs, sums, spacing = (np.zeros((len(rows), *x.shape[1:]), x.dtype) for x in views)
+        self._add_pairs(fine.take(self._at, axis=1), runs, ploidies, (pairs, sums))
         # Small numbers keep the running sums precise.
         r = held.r - held.r[held.stretch.searchsorted(held.stretch)]
-        running = np.zeros((len(self._own), len(r) + 1, 2))
+        running = np.zeros((len(ploidies), len(r) + 1, 2))
         for i, weighted in enumerate((held.h.T, held.h.T * r)):
             weighted.cumsum(axis=1, out=running[:, 1:, i])
-        by_site = rows.repeat(np.diff(runs))
-        _sites.add_spacing(fine, by_site, r, held.h, running, self.table.arrays["spacing"])
-        self._window = _Window._make(x[done:] for x in held)
+        by_site = np.arange(len(rows)).repeat(np.diff(runs))
+        _sites.add_spacing(fine, by_site, r, held.h, running, spacing)
+        for view, found in zip(views, (pairs, sums, spacing)):
+            add_rows(view, rows, found)
+        self._held, self.own = _Held._make(x[done:] for x in held), self.own - done
         self._planes = self._planes[:, :, done:].copy()
 
-    def _add_pairs(self, bounds: IntArray, runs: IntArray, rows: IntArray) -> None:
+    def _add_pairs(
+        self,
+        bounds: IntArray,
+        runs: IntArray,
+        ploidies: tuple[int, ...],
+        out: tuple[IntArray, FloatArray],
+    ) -> None:
+        rows = np.arange(len(runs) - 1)
         sites = self._planes, self._words, bounds, runs, rows
-        out = self.table.arrays["pairs"], self.table.arrays["sums"]
         called, pairs = self._planes[:, 0, : -_pairs.PAD], (bounds[:, -1] - bounds[:, 0]).sum()
         units = np.add.reduceat(
             np.bitwise_count(called[:, 0].view(np.uint64)), self._words[:-1], dtype=int
@@ -144,12 +189,12 @@ class Scanner:
         if not (
             is_dense and units.min() >= _pairs.FEWEST_UNITS and (called == called[:, :1]).all()
         ):
-            _pairs.add_pairs(*sites, *estimators.recipe(self._ploidies), *out)
+            _pairs.add_pairs(*sites, *estimators.recipe(ploidies), *out)
             return
         members = np.eye(len(units)).repeat(np.diff(self._words), axis=1)
         hom, neg = (members @ np.bitwise_count(self._planes[:, i].view(np.uint64)) for i in (1, 2))
         features = estimators.features(hom - 2 * neg, hom)
         running = np.zeros((features.shape[1] + 1, len(features)))
         features.T.cumsum(axis=0, out=running[1:])
-        recipe = estimators.complete_recipe(self._ploidies, tuple(units.tolist()))
+        recipe = estimators.complete_recipe(ploidies, tuple(units.tolist()))
         _complete_pairs.add_pairs(*sites, features[: len(units) + 1], running, *recipe, *out)

@@ -23,7 +23,7 @@ from coalscope.genotypes.sources import own_map, workers
 from coalscope.ld.data import block_sums
 from coalscope.ld.data.block_sums import BlockSums
 from coalscope.ld.data.cost import Cost
-from coalscope.ld.data.layout import Layout
+from coalscope.ld.data.layout import FAR_EDGES, Layout
 from coalscope.ld.data.statsfile import INBRED, Stats
 from coalscope.ld.data.tasks import SumPairs
 from coalscope.ld.models import basis
@@ -41,7 +41,7 @@ def stats(
     map: TableSource | Sequence[TableSource] | None = None,
     rate: float | None = None,
     populations: Sequence[str] | None = None,
-    bins: ArrayLike = basis.DEFAULT_BINS,
+    bins: ArrayLike | None = None,
     phased: bool = False,
     region: str | None = None,
     keep: TableSource | None = None,
@@ -57,7 +57,8 @@ def stats(
     `genotypes` is a file of genotypes in any format, a tree sequence, or a list of them. `samples`
     names those to use, with their populations; without it, all are one population, unless the
     source records its own. Distances come from a genetic `map`, from a uniform `rate` per base and
-    generation, or else from a PLINK file's own map. `bins` are edges in Morgans. `region` is CHROM
+    generation, or else from a PLINK file's own map. `bins` are edges in Morgans; by default they
+    hold every pair up to 0.1 cM and, with `screen`, a sample of those up to 2 cM. `region` is CHROM
     or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files. The quality check
     leaves out samples, sites and calls that would mislead, unless `screen` is False.
 
@@ -65,7 +66,8 @@ def stats(
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
     default all that are allowed, or else the Dask `scheduler`.
     """
-    maps, edges = each_once(map), basis.checked_edges(bins)
+    maps, far = each_once(map), FAR_EDGES if bins is None and screen else ()
+    edges = basis.checked_edges((*basis.DEFAULT_BINS, *far) if bins is None else bins)
     data = _checked(Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask)))
     _check_sample_sizes(data, phased)
     if (distances := genetic_map(maps, rate) or own_map(data.sources)) is None:
@@ -75,9 +77,9 @@ def stats(
     data = data.with_calls_mended(excerpt)
     phased = phased and _phase_holds(data, excerpt)
     _check_sample_sizes(data, phased)
-    options = {"rate": rate, "region": region, "bins": edges, "phased": phased}
+    options = {"rate": rate, "region": region, "bins": None if far else edges, "phased": phased}
     run = data.run("ld.stats", options, part, checkpoints, maps)
-    layout = Layout(tuple(len(x) for x in data.members.values()), edges, phased)
+    layout = Layout(tuple(len(x) for x in data.members.values()), edges, phased, len(far))
     with workers(data.sources, jobs, scheduler):
         sums = _summed(data, layout, distances, Cost.of(data, excerpt, layout, distances), run)
     found = Stats(
@@ -87,6 +89,9 @@ def stats(
         haploid=[],
         rate=rate,
         bins=edges,
+        far_bins=layout.far_bins,
+        map_rate=distances.mean_rate(),
+        map_resolution=distances.resolution_bp(),
         fine_bins=layout.fine_edges,
         block_width=layout.block_width,
         matches=calls.matches_in(excerpt, layout.people),

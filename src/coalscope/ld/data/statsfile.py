@@ -36,6 +36,9 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     haploid: list[bool]  # whether each population's calls are
     rate: float | None  # per base, where it stood in for a map
     bins: np.ndarray  # edges, in Morgans
+    far_bins: int = 0  # so many of the last hold the pairs of thinned sites
+    map_rate: float | None = None  # the map's mean, per base
+    map_resolution: float | None = None  # in bases, if the map shows any unevenness
     fine_bins: np.ndarray
     block_width: float  # in Morgans, before any `doublings`
     matches: np.ndarray  # [population, 2]: see `calls.matches`
@@ -99,6 +102,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             "populations": self.populations,
             "samples": sorted(it.chain(*self.samples.values(), self.samples_left_out)),
             "bins": self.bins,
+            "thinned bins (none with --bins)": self.far_bins,
             "units (haplotypes with --phased, else genotypes)": self.phased,
             "genetic distances (--map or --rate)": self.rate,
         }
@@ -116,6 +120,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             **asdict(block_sums.add(runs)),
             matches=sum(run.matches for run in runs),
             frequency_filtered=any(run.frequency_filtered for run in runs),
+            map_rate=_typical([run.map_rate for run in runs]),
+            map_resolution=_typical([run.map_resolution for run in runs]),
             covered=[span for run in runs for span in run.spans()],
             provenance=record,
         )
@@ -166,6 +172,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             "phased": self.phased,
             "frequency_filtered": self.frequency_filtered,
             "bins": self.bins.tolist(),
+            "far_bins": self.far_bins,
             "blocks": len(self.blocks),
             "sites": int(self.sites.sum()),
             "callable_length": self.callable_length,
@@ -227,3 +234,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             aligned([("", "", "sum over sites", "over H_0_0", "standard error", "Z"), *by_site]),
         ]
         return "\n\n".join(filter(None, sections))
+
+
+def _typical(values: list[float | None]) -> float | None:
+    """The median, where None counts as the largest."""
+    return sorted(values, key=lambda x: x or np.inf)[len(values) // 2]

@@ -10,6 +10,7 @@ from coalscope.core.errors import InputError
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import observations
+from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
 from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
 from coalscope.ld.models import basis, joint_spectrum
 
@@ -36,8 +37,14 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
     if not np.isfinite(sums).all():
         raise InputError("some of the stats' sums are not finite.", "Run `ld stats` again.")
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
-    selection = Selection.of(stats.populations, stats.bins, normaliser, request.statistics, usable)
-    selection = replace(selection, spacing=_spacing(stats, normaliser))
+    rate = stats.rate or stats.map_rate or USUAL_RATE
+    bins = request.bins(stats.bins, usable, rate, stats.far_bins)
+    nuisance = Nuisance.of(rate, stats.map_resolution, bool(spectrum_sizes))
+    selection = replace(
+        Selection.of(stats.populations, stats.bins, normaliser, request.statistics, bins),
+        spacing=_spacing(stats, normaliser, bins),
+        nuisance=None if request.is_exact else nuisance,
+    )
     if request.mutations:
         selection = selection.with_absolute_heterozygosity()
     if spectrum_sizes:
@@ -52,7 +59,7 @@ def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
     return observations.pooled(by_block, stats.sites.astype(float), what)
 
 
-def _spacing(stats: Stats, a: int) -> Spacing:
+def _spacing(stats: Stats, a: int, bins: list[int]) -> Spacing:
     """Counts of pairs would not serve, because close sites are more often both variable."""
     in_bin = np.digitize(stats.fine_bins[:-1], stats.bins)[:, None] == np.arange(1, len(stats.bins))
     total, moment = stats.spacing[:, a].sum(axis=0).T
@@ -64,9 +71,11 @@ def _spacing(stats: Stats, a: int) -> Spacing:
     n = len(stats.samples[stats.populations[a]]) * (1 if stats.haploid[a] else 2)
     terms = {("pi2", (a,) * 4): 1, ("Dz", (a,) * 3): 1 / n, ("DD", (a, a)): 2 / (n * (n - 1))}
     product = [terms.get(x, 0) for x in basis.statistics(len(stats.samples)) if x[0] != "H"]
-    return Spacing(
-        middle + np.outer([-1, 1], reach), weights / weights.sum(axis=0), np.array(product)
-    )
+    # A bin that is not fitted needs no cells of its own, but H is taken from the first.
+    used = in_bin[:, bins].any(axis=1)
+    weights = weights[used] + ~np.isin(np.arange(len(in_bin.T)), bins)
+    ends = (middle + np.outer([-1, 1], reach))[:, used]
+    return Spacing(ends, weights / weights.sum(axis=0), np.array(product))
 
 
 def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], list[str]]:

@@ -1,6 +1,6 @@
 """`ld fit`: a demographic model from two-locus statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
@@ -20,7 +20,7 @@ from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.parameters import Parameter, Values
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import selfing, spectrum_file
-from coalscope.ld.fitting.observations import COVARIANCES, Observations, Request
+from coalscope.ld.fitting.observations import COVARIANCES, DISTANCES, Observations, Request
 from coalscope.ld.fitting.posing import Posed, Study, loaded
 from coalscope.ld.results import Design, Entries, Result
 
@@ -37,12 +37,16 @@ def fit(
     covariance: str = "auto",
     calls: str = "auto",
     allow_filtered: bool = False,
-    with_sfs: bool = False,
+    distances: str | None = None,
+    bins_from: float | None = None,
+    bins_to: float | None = None,
+    with_sfs: bool | None = None,
     sfs_file: Any = None,
     mutation_rate: float | None = None,
     callable_length: float | None = None,
     fit_rate: bool = False,
     scaled: bool = False,
+    generation_time: float | None = None,
     **options: Unpack[FitOptions],
 ) -> Result:
     """Fit a model to the output of `stats`, or to moments' sums by region, or to its means.
@@ -51,14 +55,19 @@ def fit(
     a Demes graph. Each population comes from the deme of its name, at that deme's end, unless
     `sampled` gives it a deme, or a deme and a time.
 
-    `with_sfs` fits the joint spectrum too, and `sfs_file` one from elsewhere. `mutation_rate` and
-    `callable_length` (by default the stats' own) add absolute heterozygosity, which lets
-    `fit_rate` fit recombination.
-    `scaled` adds the estimates in moments' units.
+    With `distances` "auto", recombination that the map does not show, gene conversion and errors
+    in the calls are fitted too. "exact" takes the map and the calls at their word, and is the
+    default only for moments' summaries. `bins_from` and `bins_to` choose bins, in Morgans.
+
+    `with_sfs` fits the joint spectrum too, which by default "auto" does where it can be trusted,
+    and `sfs_file` one from elsewhere. `mutation_rate` and `callable_length` (by default the stats'
+    own) add absolute heterozygosity, which lets `fit_rate` fit recombination. `scaled` adds the
+    estimates in moments' units, and `generation_time` the times in years.
     """
     call = provenance.Call.of(
         "ld.fit", locals(), by_name=["stats", "model", "parameters", "sfs_file"]
     )
+    check_positive("the generation time", 1 if generation_time is None else generation_time)
     source = loaded(stats)
     if mutation_rate is not None and callable_length is None and isinstance(source, Stats):
         callable_length = source.callable_length
@@ -68,7 +77,10 @@ def fit(
         covariance=choose("covariance", covariance, COVARIANCES),
         calls=choose("kind of calls", calls, KINDS),
         allow_filtered=allow_filtered,
-        with_spectrum=with_sfs and sfs_file is None,
+        is_exact=_is_exact(distances, source),
+        bins_from=bins_from,
+        bins_to=bins_to,
+        with_spectrum=with_sfs if sfs_file is None else False,
         mutations=_mutations(mutation_rate, callable_length, fit_rate),
     )
     settings = Settings(**options)
@@ -80,7 +92,13 @@ def fit(
     record = call.record(
         inputs, settings.seed, statistics=request.statistics, callable_length=callable_length
     )
-    return _solve(study, posed, scaled, record)
+    return _solve(study, posed, partial(_derived, posed, scaled, generation_time), record)
+
+
+def _is_exact(distances: str | None, source: Any) -> bool:
+    if distances is None:
+        return not isinstance(source, Stats)
+    return choose("kind of distances", distances, DISTANCES) == "exact"
 
 
 def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> float | None:
@@ -96,14 +114,15 @@ def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> floa
     return rate * length
 
 
-def _solve(study: Study, posed: Posed, scaled: bool, record: Provenance) -> Result:
+def _solve(
+    study: Study, posed: Posed, derived: Callable[[Values], list[Parameter]], record: Provenance
+) -> Result:
     problem, space, settings, two_locus = posed
     data, model, stats = two_locus.data, two_locus.predict.model, study.stats
     optimum = settings.optimise(problem, space)
     is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
     warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
-    derived: Any = partial(_scaled, posed) if scaled else lambda _: []
     found = conclude(problem, space, optimum, settings, warnings=warnings, derived=derived)
     values = {name: p.estimate for name, p in found["parameters"].items()}
     entries, populations = Entries.of(data, two_locus.predict(values)), data.selection.populations
@@ -132,6 +151,16 @@ def _interval_warnings(data: Observations, method: str) -> list[str]:
     is_narrow = method == "bootstrap" or (method == "godambe" and data.blocks is not None)
     cause = "miss the fit of the weights to these data's own noise"
     return [f"{method.title()} intervals {cause}, so they are too narrow."] * is_narrow
+
+
+def _derived(posed: Posed, scaled: bool, years: float | None, values: Values) -> list[Parameter]:
+    """`years` is the generation time."""
+    found = _scaled(posed, values) if scaled else []
+    for name, p in posed.space.parameters.items():
+        if years and p.unit == "generations" and values[name] > 0:
+            in_years = Parameter.around(f"{name}_years", years * values[name])
+            found.append(replace(in_years, unit="years"))
+    return found
 
 
 def _scaled(posed: Posed, values: Values) -> list[Parameter]:

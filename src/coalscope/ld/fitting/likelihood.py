@@ -24,7 +24,8 @@ from coalscope.inference.problem import (
     Spread,
     linearise,
 )
-from coalscope.ld.fitting.observations import FEWEST_SETS, Observations, Selection
+from coalscope.ld.fitting.nuisance import Prior, absent
+from coalscope.ld.fitting.observations import FEWEST_SETS, Blocks, Observations, Selection, Solved
 from coalscope.ld.models import theory
 
 RATE = "rate"  # the name of the recombination rate, where that is fitted
@@ -57,15 +58,24 @@ class Predictor:
 
 @functools.lru_cache(4)
 def _entries(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> FloatArray:
-    values, selection = dict(items), predictor.selection
-    stretch = values[RATE] / predictor.assumed_rate if predictor.assumed_rate else 1.0
+    selection = predictor.selection
+    nuisance = selection.nuisance.starts if selection.nuisance else {}
     try:
-        plan = theory.within_limit(predictor.model.plan(values, predictor.samples))
         with np.errstate(divide="raise", over="raise", invalid="raise"):
-            return selection.expected(plan, stretch)
+            solved = _solved(predictor, tuple(x for x in items if x[0] not in nuisance))
+            return selection.expected(solved, nuisance | dict(items))
     except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
         # A search on strange data can reach sizes and times at which rounding spoils the equations.
         raise Infeasible(str(error).splitlines()[0]) from error
+
+
+@functools.lru_cache(32)
+def _solved(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> Solved:
+    """Kept so that the derivatives in the nuisance parameters need no new solution."""
+    values = dict(items)
+    stretch = values[RATE] / predictor.assumed_rate if predictor.assumed_rate else 1.0
+    plan = theory.within_limit(predictor.model.plan(values, predictor.samples))
+    return predictor.selection.solve(plan, stretch)
 
 
 @functools.lru_cache(4)
@@ -76,12 +86,16 @@ def _linearised(
 
 
 class MomentsProblem(Problem):
-    """Least squares on residuals whitened within each group of entries."""
+    """Least squares on residuals whitened within each group of entries.
+
+    The priors of any nuisance parameters count as part of the log-likelihood.
+    """
 
     def __init__(self, predict: Predictor, data: Observations) -> None:
         self.predict, self.data = predict, data
         self.units = None if data.blocks is None else "blocks"
         self._shifts: Shifts | None = None
+        self._pull: Values = {}  # how far `debiased` has moved the priors' centres
         try:
             self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)).T for c in data.covariances]
         except np.linalg.LinAlgError as error:
@@ -107,13 +121,27 @@ class MomentsProblem(Problem):
 
     def log_likelihood(self, values: Values) -> float:
         residuals = self.whiten(self.data.means - self.predict(values))
-        return -0.5 * float(residuals @ residuals)
+        nuisance = self.predict.selection.nuisance
+        prior = nuisance.log_prior(values, self._pull) if nuisance else 0.0
+        return prior - 0.5 * float(residuals @ residuals)
+
+    def _prior(self, space: Space) -> Prior:
+        if nuisance := self.predict.selection.nuisance:
+            return nuisance.prior(space, self._pull)
+        return Prior(*np.zeros((2, len(space.free))))
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         predicted, jacobian = self.predict.linearised(space, point)
         whitened = self.whiten(np.vstack([self.data.means - predicted, jacobian]))
         products = whitened @ whitened.T
-        return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
+        if not self.predict.selection.nuisance:
+            return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
+        prior = self._prior(space)
+        return Quadratic(
+            self.log_likelihood(space.values(point)),
+            products[0, 1:] + prior.score(point),
+            products[1:, 1:] + np.diag(prior.precisions),
+        )
 
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
         return None if (errors := self.data.errors()) is None else self.scores(errors, space, point)
@@ -129,7 +157,7 @@ class MomentsProblem(Problem):
         if (errors := self.data.errors()) is None:
             raise _no_sets()
         scores = self.scores(errors, space, point)
-        spread = Spread(scores.T @ scores, len(scores) - 1)
+        spread = Spread(scores.T @ scores + np.diag(self._prior(space).precisions), len(scores) - 1)
         return self._widened(spread, self.data.regions) if self.data.regions else spread
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
@@ -185,7 +213,7 @@ class MomentsProblem(Problem):
         corrected = self.with_means(
             self.data.means - bias @ self.predict.linearised(space, point)[1]
         )
-        corrected._shifts = shifts
+        corrected._shifts, corrected._pull = shifts, dict(zip(space.names, -bias))
         return corrected
 
     def _leave_out(self, space: Space, point: FloatArray) -> tuple[Shifts, FloatArray]:
@@ -202,17 +230,16 @@ class MomentsProblem(Problem):
         )  # a stretch is two in a row, so stretches overlap
         left_out = 1.0 * (halves | np.roll(halves, -1, axis=0))
         times = np.vstack([1 - left_out, np.ones(len(blocks))])  # the last row leaves out nothing
-        weighted = np.empty((len(times), len(predicted), len(point)))
-        for group in self.data.groups:
-            size = group.stop - group.start
-            batch = max(_WORKSPACE // (size * max(len(blocks), size)), 1)
-            for rows in (slice(first, first + batch) for first in range(0, len(times), batch)):
-                covariances = blocks.covariance(times[rows], group)
-                weighted[rows, group] = np.linalg.solve(covariances, jacobian.T[group])
-        to_step = weighted @ uncertainty.invert(jacobian @ weighted)
+        weighted = _weighted(jacobian, blocks, self.data.groups, times)
+        prior, held = self._prior(space), absent(space, point)
+        information = jacobian @ weighted + np.diag(prior.precisions)
+        inverses = uncertainty.invert(information * np.outer(~held, ~held))
+        to_step = weighted @ inverses
         steps = np.einsum("ue,uep->up", blocks.means(times) - predicted, to_step)
         unbiased = np.einsum("ue,uep->p", left_out @ blocks.residuals(predicted), to_step[:-1]) / 2
-        return Shifts(steps[:-1], window=2), steps[-1] - unbiased
+        unseen = inverses[-1] * prior.precisions @ inverses[-1]
+        unseen += np.diag(held * uncertainty.invert(information[-1]).diagonal())
+        return Shifts((steps + inverses @ prior.score(point))[:-1], 2, unseen), steps[-1] - unbiased
 
     def given_resamples(self) -> list[Problem] | None:
         if self.data.blocks is not None:
@@ -232,7 +259,24 @@ class MomentsProblem(Problem):
         for times, other in rng.exponential(size=(count, 2, len(runs))) @ runs:
             covariances = [blocks.covariance(other, group) for group in self.data.groups]
             drawn = replace(self.data, means=blocks.means(times) + shift, covariances=covariances)
-            yield MomentsProblem(self.predict, drawn)
+            problem = MomentsProblem(self.predict, drawn)
+            if nuisance := self.predict.selection.nuisance:
+                problem._pull = nuisance.drawn_shifts(rng)
+            yield problem
+
+
+def _weighted(
+    jacobian: FloatArray, blocks: Blocks, groups: list[slice], times: FloatArray
+) -> FloatArray:
+    """The inverse covariance times the Jacobian [row, entry, parameter], for each row of counts."""
+    weighted = np.empty((len(times), *jacobian.T.shape))
+    for group in groups:
+        size = group.stop - group.start
+        batch = max(_WORKSPACE // (size * max(len(blocks), size)), 1)
+        for rows in (slice(first, first + batch) for first in range(0, len(times), batch)):
+            covariances = blocks.covariance(times[rows], group)
+            weighted[rows, group] = np.linalg.solve(covariances, jacobian.T[group])
+    return weighted
 
 
 def _no_sets() -> uncertainty.TooFewUnits:

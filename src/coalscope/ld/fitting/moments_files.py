@@ -2,6 +2,7 @@
 
 import itertools as it
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +13,8 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.files import read_text
 from coalscope.ld.fitting import observations
-from coalscope.ld.fitting.observations import Observations, Request, Selection
+from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
+from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
 from coalscope.ld.models import basis
 
 
@@ -75,6 +77,14 @@ def read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations
     if request.with_spectrum or request.mutations:
         cause = "moments' summaries hold no spectrum, and no lengths in bases."
         raise InputError(cause, "Start from `ld stats`, or give the spectrum with --sfs-file.")
+    data = _read(source, request)
+    if request.is_exact:
+        return data
+    spacing, nuisance = Spacing.uniform(data.selection.edges), Nuisance.of(USUAL_RATE, None, False)
+    return replace(data, selection=replace(data.selection, spacing=spacing, nuisance=nuisance))
+
+
+def _read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations:
     try:
         if not isinstance(source, Mapping):
             return _from_means(msgspec.json.decode(read_text(source), type=_Means), request)
@@ -100,7 +110,9 @@ def _from_regions(regions: list[_Region], request: Request) -> Observations:
         raise ValueError("some sums are not finite")
     sums = observations.pooled(sums, np.ones(len(sums)), "regions")
     usable = observations.varying_bins(sums, first.pops, len(edges) - 1, normaliser)
-    selection = Selection.of(first.pops, edges, normaliser, first.chosen(request), usable)
+    selection = Selection.of(
+        first.pops, edges, normaliser, first.chosen(request), request.bins(edges, usable)
+    )
     description = f"sums over {len(regions)} regions"
     return Observations.from_sums(selection, sums, request.covariance, description)
 
@@ -110,12 +122,14 @@ def _from_means(data: _Means, request: Request) -> Observations:
         raise InputError("imported means hold no covariance between bins.", "Use `ld stats`.")
     (edges, bins), tables = data.edges(), data.flat([data.means, *data.bootstrap_sets])
     normaliser = _normaliser(data, request)
-    selection = Selection.of(data.pops, edges, normaliser, data.chosen(request), bins.tolist())
+    chosen = request.bins(edges, bins.tolist())
+    selection = Selection.of(data.pops, edges, normaliser, data.chosen(request), chosen)
+    parts = [*bins.searchsorted(chosen), len(bins)]  # of the means, for each run of entries
     every, covariances = basis.all_names(len(data.pops)), []
     if len(data.varcovs) != len(data.means):
         raise ValueError("expected a covariance for each bin, and then for H")
     for group in selection.groups():
-        part = selection.run[group.start]
+        part = parts[selection.run[group.start]]
         names = data.names()[bool(part == len(bins))]
         rows = [names.index(every[i]) for i in selection.top[group] // (len(edges) - 1)]
         covariances.append(np.reshape(data.varcovs[part], (len(names),) * 2)[np.ix_(rows, rows)])
@@ -123,7 +137,7 @@ def _from_means(data: _Means, request: Request) -> Observations:
         raise ValueError("some values are not finite")
     return Observations(
         selection=selection,
-        description=f"imported means in {len(bins)} bins",
+        description=f"imported means in {len(chosen)} bins",
         means=tables[0, selection.top],
         groups=selection.groups(),
         covariances=covariances,

@@ -10,8 +10,10 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
 from coalscope.demography.timeline import Plan
+from coalscope.inference.parameters import Values
 from coalscope.inference.uncertainty import TooFewUnits
-from coalscope.ld.models import basis, joint_spectrum, theory
+from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
+from coalscope.ld.models import basis, call_errors, distances, joint_spectrum, theory
 
 FEWEST_BLOCKS, FEWEST_SETS = 10, 20
 MOST_BLOCKS = 200  # more are pooled with their neighbours
@@ -19,6 +21,8 @@ MOST_BLOCKS = 200  # more are pooled with their neighbours
 # sharper, and with more entries the jackknife takes many seconds.
 MOST_JOINT_POPULATIONS, MOST_JOINT_ENTRIES = 2, 500
 COVARIANCES = ("auto", "between-bins", "within-bins")
+DISTANCES = ("auto", "exact")
+_CLOSEST_BP = 20  # one mutation can change several bases, which are then in perfect LD
 _ONE = np.ones(1)
 
 
@@ -31,7 +35,10 @@ class Request:
     covariance: str = "auto"
     calls: str = "auto"
     allow_filtered: bool = False
-    with_spectrum: bool = False  # that of the stats' own blocks
+    is_exact: bool = False  # whether to take the map and the calls at their word
+    bins_from: float | None = None  # in Morgans
+    bins_to: float | None = None
+    with_spectrum: bool | None = None  # that of the stats' own blocks; None leaves it to the data
     mutations: float | None = None  # expected in a generation, over all the callable genome
 
     def normaliser(self, populations: list[str]) -> int:
@@ -39,19 +46,58 @@ class Request:
             raise InputError(f"the data have no population {name}.", f"Try {listing(populations)}.")
         return 0 if name is None else populations.index(name)
 
+    def bins(
+        self, edges: FloatArray, usable: Sequence[int], rate: float = USUAL_RATE, far_bins: int = 0
+    ) -> list[int]:
+        """The usable bins within the user's limits, and within the usual ones where none is given.
+
+        Exact distances suit only the near bins. Otherwise the closest pairs go, unless they are all.
+        """
+
+        def within(bins: Sequence[int], low: float | None, high: float | None) -> list[int]:
+            low, high = low or 0, np.inf if high is None else high
+            return [
+                b for b in bins if low * (1 - 1e-9) <= edges[b] < edges[b + 1] <= high * (1 + 1e-9)
+            ]
+
+        if not (chosen := within(usable, self.bins_from, self.bins_to)):
+            raise InputError(
+                "no bin with data lies between --bins-from and --bins-to.",
+                f"They are in Morgans, and the data run from {edges[usable[0]]:g} to "
+                f"{edges[usable[-1] + 1]:g}.",
+            )
+        usual = (0, edges[-1 - far_bins]) if self.is_exact else (_CLOSEST_BP * rate, np.inf)
+        low = usual[0] if self.bins_from is None else None
+        return within(chosen, low, usual[1] if self.bins_to is None else None) or chosen
+
 
 class Spacing(NamedTuple):
     """How the pairs within each bin are spread, in terms of the product of their two sites' H."""
 
     ends: FloatArray  # [(low, high), cell]
     shares: FloatArray  # [cell, bin]
-    product: FloatArray  # that product's expectation, as weights on the two-locus statistics
+    product: FloatArray | None  # its expectation, as weights on the two-locus statistics
+
+    @classmethod
+    def uniform(cls, edges: FloatArray) -> Self:
+        """Where nothing shows how they are spread."""
+        cuts = np.linspace(edges[:-1], edges[1:], 7, axis=1)
+        shares = np.eye(len(cuts)).repeat(6, axis=0) / 6
+        return cls(np.array([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()]), shares, None)
 
     def pool(self, table: FloatArray) -> FloatArray:
         """From [statistic, cell] to [statistic, bin], but for a factor that normalising removes."""
-        two_locus = table[: len(self.product)]
-        two_locus /= self.product @ two_locus
+        if self.product is not None:
+            two_locus = table[: len(self.product)]
+            two_locus /= self.product @ two_locus
         return table @ self.shares
+
+
+class Solved(NamedTuple):
+    """What a history gives, before it is observed."""
+
+    table: FloatArray | distances.Curves  # [statistic, cell], where distances are exact
+    spectrum: FloatArray  # its cells, if it is fitted
 
 
 @dataclass(frozen=True)
@@ -70,6 +116,7 @@ class Selection:
     run: IntArray  # entries of one bin share a number, as do those of H and of the spectrum
     spacing: Spacing | None = None  # without it, r is taken as uniform within a bin
     spectrum_sizes: Sequence[int] = ()
+    nuisance: Nuisance | None = None  # without it, distances and calls are exact
 
     @classmethod
     def of(
@@ -117,7 +164,7 @@ class Selection:
 
     def with_spectrum(self, sizes: Sequence[int], cells: FloatArray) -> Self:
         """Each cell's share of the sites, but for the largest's, which the rest imply."""
-        usable = np.flatnonzero((cells >= 20) & (np.arange(len(cells)) != cells.argmax()))
+        usable = usable_cells(cells)
         if not len(usable):
             raise InputError("the spectrum has too few sites.", "Fit without it.")
         first = self.table_size + 1
@@ -125,20 +172,35 @@ class Selection:
         return replace(added, spectrum_sizes=sizes)
 
     @cached_property
-    def _bins(self) -> theory.Bins:
-        return theory.Bins(
-            *(self.spacing.ends if self.spacing else (self.edges[:-1], self.edges[1:]))
-        )
+    def _cells(self) -> theory.Bins | distances.Cells:
+        ends = self.spacing.ends if self.spacing else (self.edges[:-1], self.edges[1:])
+        return (distances.Cells if self.nuisance else theory.Bins)(*ends)
 
-    def expected(self, plan: Plan, stretch: float) -> FloatArray:
-        """Each entry under a history, with every distance multiplied by `stretch`."""
-        table = self._bins.averages(plan, stretch)
-        parts = [(self.spacing.pool(table) if self.spacing else table).ravel(), _ONE]
-        if self.spectrum_sizes:
-            cells = joint_spectrum.expected(plan, self.spectrum_sizes)
-            parts += [cells, cells.sum(keepdims=True)]
-        quantities = np.concatenate(parts)
+    def solve(self, plan: Plan, stretch: float) -> Solved:
+        """The slow part of `expected`, with every distance multiplied by `stretch`."""
+        cells, sizes = self._cells, self.spectrum_sizes
+        table = (cells.averages if isinstance(cells, theory.Bins) else cells.curves)(plan, stretch)
+        return Solved(table, joint_spectrum.expected(plan, sizes) if sizes else np.zeros(0))
+
+    def expected(self, solved: Solved, values: Values) -> FloatArray:
+        """Each entry, given the `values` of any nuisance parameters."""
+        table, cells = self._observed(solved, values)
+        table = self.spacing.pool(table) if self.spacing else table
+        quantities = np.concatenate([table.ravel(), _ONE, cells, cells.sum(keepdims=True)])
         return quantities[self.top] / quantities[self.bottom]
+
+    def _observed(self, solved: Solved, values: Values) -> tuple[FloatArray, FloatArray]:
+        """The table [statistic, cell], and the cells of the spectrum."""
+        curves, cells = solved
+        if not isinstance(curves, distances.Curves):
+            return curves.copy(), cells
+        assert self.nuisance and isinstance(self._cells, distances.Cells)
+        table = self._cells.averages(curves, self.nuisance.unevenness(values))
+        count = len(self.populations)
+        errors, h = self.nuisance.errors(values), table[-count * (count + 1) // 2 :, 0].mean()
+        added = errors.false_heterozygosity(h, cells)
+        call_errors.add_heterozygosity(table, count, added)
+        return table, errors.spectrum(cells, self.spectrum_sizes, h) if len(cells) else cells
 
     def groups(self) -> list[slice]:
         firsts = np.flatnonzero(np.diff(self.run, prepend=-1)).tolist()
@@ -267,6 +329,11 @@ def varying_bins(sums: FloatArray, populations: list[str], bins: int, normaliser
             "Use more of the genome, wider bins, or another population for --normalise-by.",
         )
     return usable.tolist()
+
+
+def usable_cells(cells: FloatArray) -> IntArray:
+    """Those of a spectrum with enough sites for normal noise, less the largest."""
+    return np.flatnonzero((cells >= 20) & (np.arange(len(cells)) != cells.argmax()))
 
 
 def flat(two_locus: FloatArray, one_locus: FloatArray) -> FloatArray:

@@ -21,7 +21,7 @@ from coalscope.inference.problem import STEP, Infeasible, Problem
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import corrections, epochs, moments_files, spectrum_file
 from coalscope.ld.fitting.likelihood import RATE, MomentsProblem, Predictor
-from coalscope.ld.fitting.observations import Observations, Request
+from coalscope.ld.fitting.observations import Observations, Request, usable_cells
 from coalscope.ld.models import joint_spectrum, theory
 
 log = logging.getLogger(__name__)
@@ -67,6 +67,8 @@ class Study:
         fit_rate: bool,
     ) -> Self:
         stats = source if isinstance(source, Stats) else None
+        if request.with_spectrum is None:
+            request = replace(request, with_spectrum=_trusts_spectrum(stats, request))
         data = corrections.observe(stats, request) if stats else moments_files.read(source, request)
         for remark in data.remarks:
             log.info(remark)
@@ -80,7 +82,7 @@ class Study:
 
     @property
     def has_spectrum(self) -> bool:
-        return self.request.with_spectrum or self.spectrum is not None
+        return bool(self.request.with_spectrum) or self.spectrum is not None
 
     def model(self, source: Any, parameters: ParameterSource) -> Model:
         """A built-in model starts at the scale that suits the data."""
@@ -143,9 +145,8 @@ class Study:
         )
         assumed = (self.data.rate or 1.0) if self.fit_rate else None
         step = STEP if self.settings.optimiser == "gauss-newton" else _ROUGH_STEP
-        return MomentsProblem(
-            Predictor(model, samples, self.data.selection, assumed, step), self.data
-        )
+        predict = Predictor(model, samples, self.data.selection, assumed, step)
+        return MomentsProblem(predict, self.data)
 
     def pose(self, model: Model) -> tuple[MomentsProblem, Space]:
         problem, parameters = self._problem(model), list(model.space.parameters.values())
@@ -163,23 +164,43 @@ class Study:
         if all(size.inbreeding == 1 for size in sizes):
             cause = "with a selfing rate of 1 nothing recombines, so LD cannot show sizes or times."
             raise InputError(cause, "Give a rate below 1, or leave it out for effective values.")
+        if self.request.with_spectrum and self.stats:
+            genomes = [n - 1 for n in self.stats.spectrum.shape[1:]]
+            sample = joint_spectrum.fitting_sizes(genomes, plan)
+            data = corrections.observe(self.stats, self.request, sample)
+            problem = replace(self, data=data)._problem(model)
+        if nuisance := problem.predict.selection.nuisance:
+            space = Space([*space.parameters.values(), *nuisance.parameters], space.orders)
         return problem, space
 
     def pose_with_spectrum(self, model: Model) -> Posed:
-        """A spectrum is slower to compute, so the search from many starts goes without it."""
+        """The search from many starts goes without what is slow, and one climb then adds that.
+
+        It holds the nuisance parameters at their usual values. It keeps only the spectrum of one
+        population, which is quick, and without which sizes and an uneven map look alike.
+        """
         (two_locus, space), settings = self.pose(model), self.settings
-        if not self.has_spectrum:
+        nuisance = two_locus.predict.selection.nuisance
+        if not (self.has_spectrum or nuisance):
             return Posed(two_locus, space, settings, two_locus)
-        first = space.values(replace(settings, intervals="none").optimise(two_locus, space).point)
-        problem: Problem
+        quick, history = (
+            two_locus,
+            space.starting_at(nuisance.starts if nuisance else {}, fixed=True),
+        )
+        if self.request.with_spectrum and len(self.data.selection.populations) > 1:
+            quick = self._problem(model)
+        first = history.values(replace(settings, intervals="none").optimise(quick, history).point)
+        problem: Problem = two_locus
         if self.spectrum is not None:
             problem = spectrum_file.together(two_locus, self.spectrum, self.stats, first, settings)
-        else:
-            assert self.stats is not None
-            genomes = [n - 1 for n in self.stats.spectrum.shape[1:]]
-            sizes = joint_spectrum.fitting_sizes(
-                genomes, model.plan(first, two_locus.predict.samples)
-            )
-            data = corrections.observe(self.stats, self.request, sizes)
-            problem = two_locus = replace(self, data=data)._problem(model)
         return Posed(problem, space.starting_at(first), replace(settings, starts=1), two_locus)
+
+
+def _trusts_spectrum(stats: Stats | None, request: Request) -> bool:
+    """Whether it joins the fit unasked. It tells an uneven map from a history of sizes."""
+    if stats is None or request.is_exact or request.statistics or not stats.spectrum.size:
+        return False
+    if doubt := corrections.spectrum_doubt(stats):
+        log.info(f"Fitting without the spectrum, since {doubt}.")
+    cells = joint_spectrum.folded_cells(stats.spectrum.sum(axis=0), len(stats.samples))
+    return doubt is None and len(usable_cells(cells)) > 0

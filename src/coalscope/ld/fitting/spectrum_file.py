@@ -93,7 +93,8 @@ def together(
 def _alone(table: Selection, sizes: list[int], cells: FloatArray) -> Selection:
     """The spectrum's entries, without those of the table."""
     both, added = table.with_spectrum(sizes, cells), slice(len(table.top), None)
-    return replace(both, top=both.top[added], bottom=both.bottom[added], run=both.run[added])
+    entries = {name: getattr(both, name)[added] for name in ("top", "bottom", "run")}
+    return replace(both, **entries, nuisance=None)
 
 
 def _sites_per_morgan(stats: Stats) -> float:

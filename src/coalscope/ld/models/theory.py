@@ -87,7 +87,7 @@ class Bins:
         nodes, weights = _rule(self, offset, _PANELS[level])
         if stretch != 1:
             nodes = [stretch * r for r in nodes]
-        return _solve(plan, nodes, weights, theta, mutation_rate)
+        return solve(plan, nodes, weights, theta, mutation_rate)
 
 
 @functools.lru_cache(64)
@@ -100,7 +100,7 @@ def _rule(bins: Bins, offset: float, widest: float) -> tuple[list[FloatArray], F
     panels = math.ceil(span / widest) or 1
     half = max(span / panels / 2, 1e-12)
     centres = first + half * (2 * np.arange(panels) + 1)
-    nodes, to_series, abscissae, masses = _polynomials(LANES)
+    nodes, to_series, abscissae, masses = polynomials(LANES)
     x = (low + high) / 2 + (high - low) / 2 * abscissae
     masses = masses * np.exp(x)  # r is uniform within a bin
     masses /= masses.sum(axis=1, keepdims=True)
@@ -112,7 +112,7 @@ def _rule(bins: Bins, offset: float, widest: float) -> tuple[list[FloatArray], F
 
 
 @functools.cache
-def _polynomials(count: int) -> tuple[FloatArray, ...]:
+def polynomials(count: int) -> tuple[FloatArray, ...]:
     """Chebyshev nodes, the map from values there to a series, and a Gauss-Legendre rule."""
     nodes = chebyshev.chebpts1(count)
     return nodes, np.linalg.inv(chebyshev.chebvander(nodes, count - 1)), *legendre.leggauss(count)
@@ -132,12 +132,10 @@ def _at_points(plan: Plan, r: FloatArray, mutation_rate: float) -> FloatArray:
     rising, rank = np.unique(r, return_inverse=True)
     panels = np.pad(rising, (0, -len(rising) % LANES), mode="edge").reshape(-1, LANES)
     theta, as_they_are = 4 * sum(timeline.root_sizes(plan)), np.eye(LANES)
-    return np.hstack([_solve(plan, [x], as_they_are, theta, mutation_rate) for x in panels])[
-        :, rank
-    ]
+    return np.hstack([solve(plan, [x], as_they_are, theta, mutation_rate) for x in panels])[:, rank]
 
 
-def _solve(
+def solve(
     plan: Plan, nodes: list[FloatArray], weights: FloatArray, theta: float, mutation_rate: float
 ) -> FloatArray:
     """The statistics at each panel's values of r, combined by weights[node, column]."""

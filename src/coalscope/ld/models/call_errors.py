@@ -1,0 +1,60 @@
+"""What independent genotyping errors do to the expected statistics.
+
+An error that changes an allele with chance q keeps the mean of every call but for a factor of
+1 - 2q. So, to first order and but for a common factor, D is unchanged and each site's h gains 2q.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.ld.models import basis, joint_spectrum
+
+
+class CallErrors(NamedTuple):
+    wrong_alleles: float  # their share, at variable sites
+    false_sites: float  # the heterozygosity that errors add elsewhere, over the true
+
+    def false_heterozygosity(self, h: float, cells: FloatArray) -> float:
+        """What they add to every H, given their mean and the cells of the spectrum."""
+        return float(self.false_sites * h + 2 * self.wrong_alleles * (cells.sum() - 2 * h))
+
+    def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: float) -> FloatArray:
+        changes, singletons = _changes(tuple(sizes))
+        first = self.wrong_alleles * (cells @ changes)
+        second = self.wrong_alleles / 2 * (first @ changes)
+        return cells + first + second + self.false_sites * h / 2 * singletons
+
+
+def add_heterozygosity(table: FloatArray, populations: int, added: float) -> None:
+    """Change table[statistic, cell], in which each pi2 is the product of its two sites' h."""
+    rows, left, right = _products(populations)
+    first = rows[-1] + 1
+    gains = 1 + added / table[first:, 0]
+    table[rows] *= (gains[left] * gains[right])[:, None]
+    table[first:] += added
+
+
+@functools.cache
+def _products(populations: int) -> IntArray:
+    """The row of each pi2, and the numbers among the H of its left and right sites'."""
+    every = basis.statistics(populations)
+    h = [x for kind, x in every if kind == "H"]
+    found = [(i, h.index(x[:2]), h.index(x[2:])) for i, (k, x) in enumerate(every) if k == "pi2"]
+    return np.transpose(found)
+
+
+@functools.cache
+def _changes(sizes: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
+    """The rates [from, to] among folded cells as each allele changes, and from the fixed cell."""
+    rates = np.zeros((1, 1))
+    for n in sizes:
+        own = np.diag(np.arange(n, 0, -1), 1) + np.diag(np.arange(1, n + 1), -1) - n * np.eye(n + 1)
+        rates = np.kron(rates, np.eye(n + 1)) + np.kron(np.eye(len(rates)), own)
+    folded = joint_spectrum.folded_cells(rates, 1)
+    # A cell that is its own mirror image is counted twice.
+    twice = np.where(2 * np.arange(1, folded.shape[1] + 1) == len(rates) - 1, 0.5, 1)
+    return folded[1 : folded.shape[1] + 1] * twice[:, None], folded[0]

@@ -1,0 +1,140 @@
+"""Two-locus statistics where the map gives only the mean distance of a pair of sites.
+
+At a map distance d, the true distance is
+
+    r = d R (1 - hotspots + hotspots S) + 2 conversion tract (1 - exp(-d / tract))
+
+R and S are independent and have means of 1. S is the heat of the hotspots between the two sites,
+which lie at random, `spacing` apart: it is 0 if there is none, and else is taken as lognormal. R is
+lognormal too, as under a rate that varies alike at every scale up to `reach`, and the variance of
+log R is roughness x log(1 + reach / d).
+
+The equations are solved once, at a few values of r. Every cell's average is linear in those.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev, hermite_e
+
+from coalscope.core.arrays import FloatArray
+from coalscope.demography import timeline
+from coalscope.demography.timeline import Interval, Plan
+from coalscope.ld.models import theory
+
+_FIRST, _STEP, _POINTS = math.log(1e-10), 0.04, 640  # a grid in log r, which ends past 10 Morgans
+_HEAT_SQUARED = 3.0  # a hotspot's mean squared heat over its squared mean, about as in humans
+_PANEL = 6.0  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-3
+
+
+class Unevenness(NamedTuple):
+    """What the map does not show. Lengths are in Morgans."""
+
+    hotspots: float  # the share of crossovers in them
+    spacing: float
+    roughness: float
+    reach: float
+    finest: float  # the scale below which the rate is smooth
+    conversion: float  # gene conversions for each crossover
+    tract: float  # their mean length
+
+    def distances(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Quadrature nodes [..., node] for r at each map distance, and their weights."""
+        (z, masses), d = _normal(), d[..., None, None]
+        count = d / self.spacing  # of hotspots, on average
+        some = -np.expm1(-count)
+        variance = np.log(some * (1 + _HEAT_SQUARED / count))
+        hot = np.concatenate([0 * d, _lognormal(variance, z) / some], axis=-1)
+        rough = _lognormal(self.roughness * np.log1p(self.reach / (d + self.finest)), z[:, None])
+        converted = -2 * self.conversion * self.tract * np.expm1(-d / self.tract)
+        r = d * rough * (1 + self.hotspots * (hot - 1)) + converted
+        weights = masses[:, None] * np.concatenate([1 - some, some * masses], axis=-1)
+        return r.reshape(*r.shape[:-2], -1), weights.reshape(*r.shape[:-2], -1)
+
+
+def _lognormal(variance: FloatArray, z: FloatArray) -> FloatArray:
+    """With a mean of 1, given the variance of its logarithm."""
+    return np.exp(np.sqrt(variance) * z - variance / 2)
+
+
+@functools.cache
+def _normal() -> tuple[FloatArray, FloatArray]:
+    nodes, weights = hermite_e.hermegauss(5)
+    return nodes, weights / weights.sum()
+
+
+class Curves(NamedTuple):
+    """The statistics [statistic, node] at a few values of r, which `_rule` gives."""
+
+    table: FloatArray
+    offset: float
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Narrow ranges of map distance, within which it is uniform."""
+
+    low: FloatArray
+    high: FloatArray
+
+    @functools.cached_property
+    def _top(self) -> float:
+        return max(2 * float(self.high.max()), 0.01)
+
+    def curves(self, plan: Plan, stretch: float) -> Curves:
+        """Under a history, with every r multiplied by `stretch`."""
+        theta = 4 * sum(timeline.root_sizes(plan))
+        time = sum([step.generations for step in plan[1:] if isinstance(step, Interval)])
+        offset = 2.0 ** -round(math.log2(stretch * (theta + time)))
+        nodes = stretch * _rule(offset, self._top)[0]
+        return Curves(theory.solve(plan, list(nodes), np.eye(nodes.size), theta, 1.0), offset)
+
+    def averages(self, curves: Curves, unevenness: Unevenness) -> FloatArray:
+        """[statistic, cell]."""
+        return curves.table @ _weights(self, curves.offset, unevenness)
+
+
+@functools.lru_cache(16)
+def _weights(cells: Cells, offset: float, unevenness: Unevenness) -> FloatArray:
+    """[node, cell]. A quadratic B-spline shares each r among the grid, so slopes are smooth."""
+    count, gauss = len(cells.low), 0.5 + np.array([-1, 1]) / math.sqrt(12)
+    d = cells.low[:, None] + (cells.high - cells.low)[:, None] * gauss
+    r, weights = (x.reshape(count, -1) for x in unevenness.distances(np.maximum(d, 1e-12)))
+    place = np.clip((np.log(r) - _FIRST) / _STEP, 1, _POINTS - 2)
+    nearest = np.rint(place)
+    at = (nearest.astype(np.int64) + _POINTS * np.arange(count)[:, None]).ravel()
+    lower, upper = (weights / 2 * (0.5 + x) ** 2 for x in (nearest - place, place - nearest))
+    masses = sum(
+        np.bincount(at + side, x.ravel(), count * _POINTS)
+        for side, x in ((-1, lower), (0, weights - lower - upper), (1, upper))
+    )
+    return (np.reshape(masses, (count, -1)) @ _rule(offset, cells._top)[1]).T / len(gauss)
+
+
+@functools.lru_cache(32)
+def _rule(offset: float, top: float) -> tuple[FloatArray, FloatArray]:
+    """Values of r [panel, lane] up to `top`, and the weights [point, node] that give the grid's.
+
+    Past `top`, where the equations are slow to solve, a statistic is linear in 1 / (r + offset).
+    """
+    from coalscope.ld.models._lanes import LANES
+
+    span = math.log1p(top / offset)
+    panels, (nodes, to_series, *_) = math.ceil(span / _PANEL), theory.polynomials(LANES)
+
+    def interpolating(x: FloatArray) -> FloatArray:
+        panel = np.minimum(x / span * panels, panels - 1).astype(int)
+        lagrange = chebyshev.chebvander(2 * (x / span * panels - panel) - 1, LANES - 1) @ to_series
+        return np.hstack([lagrange * (panel == i)[:, None] for i in range(panels)])
+
+    x = np.log1p(np.exp(_FIRST + _STEP * np.arange(_POINTS)) / offset)
+    back = min(span, math.log(2))
+    before, last = interpolating(np.array([span - back, span]))
+    beyond = -np.expm1(-np.maximum(x - span, 0)) / math.expm1(back)
+    weights = interpolating(np.minimum(x, span)) + np.outer(beyond, last - before)
+    return offset * np.expm1(
+        (np.arange(panels)[:, None] + (nodes + 1) / 2) * span / panels
+    ), weights
