@@ -29,7 +29,8 @@ DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
 @functools.cache
 def pool(history, genome, distances="--rate", *troubles):
     (make_map, mb, conversion), known = GENOMES[genome], uneven.HISTORIES[history]
-    found = uneven.simulated(f"{history}, {genome}", known, make_map(), POOL_MB // mb, conversion)
+    count = (800 if genome == "hotspots and conversion" else POOL_MB) // mb  # those are slow
+    found = uneven.simulated(f"{history}, {genome}", known, make_map(), count, conversion)
     name = ", ".join([history, genome, distances, *troubles])
     return uneven.pool(name, known, found, [CALLS[x] for x in troubles], DISTANCES[distances])
 

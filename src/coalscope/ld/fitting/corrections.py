@@ -38,7 +38,7 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
         raise InputError("some of the stats' sums are not finite.", "Run `ld stats` again.")
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
     rate = stats.rate or stats.map_rate or USUAL_RATE
-    bins = request.bins(stats.bins, usable, rate, stats.far_bins)
+    bins = request.bins(stats.bins, usable, rate, _farthest(stats, request, len(sums)))
     nuisance = Nuisance.of(rate, stats.map_resolution, bool(spectrum_sizes))
     selection = replace(
         Selection.of(stats.populations, stats.bins, normaliser, request.statistics, bins),
@@ -57,6 +57,13 @@ def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
     """Sums by block, joined into the units that a fit resamples."""
     what = f"blocks of {100 * stats.block_width:g} cM"
     return observations.pooled(by_block, stats.sites.astype(float), what)
+
+
+def _farthest(stats: Stats, request: Request, units: int) -> float:
+    """A far bin must be shorter than the stretches that the jackknife takes as independent."""
+    morgans = len(stats.blocks) * stats.block_width * 2**stats.doublings
+    stretch = 0 if request.is_exact else morgans / observations.stretches(units)
+    return float(max(stats.bins[-1 - stats.far_bins], stretch))
 
 
 def _spacing(stats: Stats, a: int, bins: list[int]) -> Spacing:

@@ -17,7 +17,7 @@ from coalscope.ld.models.distances import Unevenness
 
 USUAL_RATE = 1e-8  # per base, for stats that do not record their map's
 
-_SPACING_BP, _REACH_BP, _TRACT_BP = 50_000, 3_000_000, 300
+_SPACING_BP, _REACH_BP, _TRACT_BP = 50_000, 1_000_000, 300
 _FINEST_BP = 1000  # about the width of a hotspot
 
 
@@ -56,7 +56,7 @@ def _amount(name: str, usual: float, upper: float, unit: str = "") -> Parameter:
 
 def _length(name: str, usual: float) -> Parameter:
     return Parameter(
-        name=name, start=usual, lower=usual / 100, upper=usual * 100, unit="bases", is_nuisance=True
+        name=name, start=usual, lower=usual / 1e3, upper=usual * 1e3, unit="bases", is_nuisance=True
     )
 
 
@@ -75,7 +75,7 @@ class Nuisance:
             _amount("hotspot share", 0.3 * hidden, 0.99): 0.5 * hidden,
             _length("hotspot spacing", min(_SPACING_BP, scale)): 1.0,
             _amount("roughness", 0.05 * hidden, 0.6): 0.3 * hidden,
-            _length("reach of roughness", min(_REACH_BP, scale)): 1.0,
+            _length("reach of roughness", min(_REACH_BP, scale)): 1.5,
             _amount("gene conversion", 0.0, 40, "per crossover"): 0.25,
             _length("conversion tract", _TRACT_BP): 0.7,
             _amount("false sites", 0.0, 1.0, "of heterozygosity"): 0.1,

@@ -47,11 +47,15 @@ class Request:
         return 0 if name is None else populations.index(name)
 
     def bins(
-        self, edges: FloatArray, usable: Sequence[int], rate: float = USUAL_RATE, far_bins: int = 0
+        self,
+        edges: FloatArray,
+        usable: Sequence[int],
+        rate: float = USUAL_RATE,
+        farthest: float = np.inf,
     ) -> list[int]:
         """The usable bins within the user's limits, and within the usual ones where none is given.
 
-        Exact distances suit only the near bins. Otherwise the closest pairs go, unless they are all.
+        Those end at `farthest`, and leave out the closest pairs, unless that leaves no bin.
         """
 
         def within(bins: Sequence[int], low: float | None, high: float | None) -> list[int]:
@@ -66,9 +70,8 @@ class Request:
                 f"They are in Morgans, and the data run from {edges[usable[0]]:g} to "
                 f"{edges[usable[-1] + 1]:g}.",
             )
-        usual = (0, edges[-1 - far_bins]) if self.is_exact else (_CLOSEST_BP * rate, np.inf)
-        low = usual[0] if self.bins_from is None else None
-        return within(chosen, low, usual[1] if self.bins_to is None else None) or chosen
+        low = _CLOSEST_BP * rate if self.bins_from is None and not self.is_exact else None
+        return within(chosen, low, farthest if self.bins_to is None else None) or chosen
 
 
 class Spacing(NamedTuple):
@@ -219,12 +222,7 @@ class Blocks:
 
     @property
     def stretches(self) -> int:
-        """How many runs of blocks to take as independent, since neighbours share genealogies.
-
-        Runs of n^(1/3) blocks balance that dependence against the noise of having few runs (Hall,
-        Horowitz & Jing 1995).
-        """
-        return max(round(len(self) ** (2 / 3)), FEWEST_BLOCKS)
+        return stretches(len(self))
 
     def runs(self, count: int) -> BoolArray:
         """The blocks [run, block] in so many runs, or each in its own if they are fewer."""
@@ -303,6 +301,15 @@ class Observations:
         if (sets := self.bootstrap_sets) is None or len(sets) < FEWEST_SETS:
             return None
         return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
+
+
+def stretches(blocks: int) -> int:
+    """How many runs of blocks to take as independent, since neighbours share genealogies.
+
+    Runs of n^(1/3) blocks balance that dependence against the noise of having few runs (Hall,
+    Horowitz & Jing 1995).
+    """
+    return max(round(float(blocks ** (2 / 3))), FEWEST_BLOCKS)
 
 
 def pooled(sums: FloatArray, sizes: FloatArray, what: str) -> FloatArray:
