@@ -44,9 +44,10 @@ def changed(made, path, change, **options):
 
 
 def assert_size(stats, **options):
-    found = ld.fit(stats, model="snm", **options)
-    size = found.parameters["N"]
+    exact, found = (ld.fit(stats, model="snm", distances=x, **options) for x in ("exact", "auto"))
+    size = exact.parameters["N"]
     assert size.lower < SIZE < size.upper < 1.4 * size.lower
+    assert found.parameters["N"].lower < SIZE < found.parameters["N"].upper
     return found
 
 
@@ -86,7 +87,9 @@ def test_the_same_holds_where_they_are_written_as_haploid(outbred, tmp_path, cha
 
 def test_without_the_correction_inbred_lines_fit_no_size(outbred, tmp_path):
     stats = changed(outbred, tmp_path / "x.vcf", lines)
-    plain, corrected = (ld.fit(stats, model="snm", calls=x) for x in ("outbred", "auto"))
+    plain, corrected = (
+        ld.fit(stats, model="snm", calls=x, distances="exact") for x in ("outbred", "auto")
+    )
     assert plain.log_likelihood < -100 < -20 < corrected.log_likelihood
 
 

@@ -14,6 +14,7 @@ from coalscope.ld.models import theory
 from tests.helpers import DEMO, exact_means
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
+EXACT = MODEL | {"distances": "exact"}
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -41,7 +42,7 @@ def stats():
     ],
 )
 def test_msprimes_truth_lies_within_the_intervals(stats, options):
-    found = ld.fit(stats, **MODEL, **options)
+    found = ld.fit(stats, **EXACT, **options)
     assert found.converged
     for name, truth in TRUTH["ld"].items():
         assert found.parameters[name].lower < truth < found.parameters[name].upper
@@ -50,7 +51,7 @@ def test_msprimes_truth_lies_within_the_intervals(stats, options):
 
 def test_the_jackknife_is_wider_than_the_sandwich_and_that_than_fishers(stats):
     methods = ("jackknife", "godambe", "fisher")
-    fits = [ld.fit(stats, **MODEL, covariance="within-bins", intervals=x) for x in methods]
+    fits = [ld.fit(stats, **EXACT, covariance="within-bins", intervals=x) for x in methods]
     errors = [found.parameters["T"].standard_error for found in fits]
     assert errors == sorted(errors, reverse=True)
 
@@ -126,7 +127,14 @@ def test_the_finnish_samples_run_from_the_vcf_to_a_result(cli, outside, tmp_path
 
 def test_a_wrong_rate_is_put_right_by_absolute_heterozygosity():
     stats = ld.stats(DEMO / "genotypes.vcf.gz", samples=DEMO / "pops.tsv", rate=2.5e-8)
-    found = ld.fit(stats, model="split_mig", mutation_rate=5e-9, callable_length=3e7, fit_rate=True)
+    found = ld.fit(
+        stats,
+        model="split_mig",
+        distances="exact",
+        mutation_rate=5e-9,
+        callable_length=3e7,
+        fit_rate=True,
+    )
     for name, truth in (TRUTH["ld"] | {"rate": RECOMBINATION_RATE}).items():
         assert found.parameters[name].lower < truth < found.parameters[name].upper
     assert found.parameters["rate"].upper < 2e-8
@@ -137,11 +145,11 @@ def test_an_outside_spectrum_is_read_by_its_populations_names(stats, write):
     text = '{} {} unfolded "south" "north"\n'.format(*counts.shape) + " ".join(
         map(str, counts.ravel())
     )
-    found = ld.fit(stats, **MODEL, sfs_file=write("joint.fs", text))
+    found = ld.fit(stats, **EXACT, sfs_file=write("joint.fs", text))
     assert found.interval_method == "godambe"
     for name, truth in TRUTH["ld"].items():
         assert found.parameters[name].lower < truth < found.parameters[name].upper
-    alone = ld.fit(stats, **MODEL)
+    alone = ld.fit(stats, **EXACT)
     assert found.log_likelihood > alone.log_likelihood - 30
     assert found.parameters["T"].standard_error < alone.parameters["T"].standard_error
 
@@ -151,7 +159,7 @@ def test_replicates_are_the_regions_simulated_for_an_outside_spectrums_intervals
 ):
     monkeypatch.setattr(outside_spectrum, "REGIONS", 25)
     counts = stats.spectrum.sum(axis=0)
-    few, usual = (ld.fit(stats, **MODEL, sfs_file=counts, **x) for x in ({"replicates": 20}, {}))
+    few, usual = (ld.fit(stats, **EXACT, sfs_file=counts, **x) for x in ({"replicates": 20}, {}))
     assert [x.curvature.degrees_of_freedom for x in (few, usual)] == [19, 24]
 
 
@@ -169,7 +177,8 @@ def test_scaled_units_carry_the_correlation_with_ne(stats):
     )
 
 
-def test_moments_sums_by_region_fit_like_the_stats_that_they_come_from(stats):
+def test_moments_sums_by_region_fit_like_the_stats_that_they_come_from():
+    stats = demo_stats(screen=False)
     header = {"pops": stats.populations, "bins": list(it.pairwise(stats.bins))}
     rows = np.array([name for name, _ in stats.blocks])
     regions = {
@@ -177,7 +186,7 @@ def test_moments_sums_by_region_fit_like_the_stats_that_they_come_from(stats):
         | {"sums": [*stats.sums[rows == name].sum(0), stats.heterozygosity[rows == name].sum(0)]}
         for name in set(rows)
     }
-    found, wanted = (ld.fit(dict(sorted(regions.items())), **MODEL), ld.fit(stats, **MODEL))
+    found, wanted = (ld.fit(dict(sorted(regions.items())), **EXACT), ld.fit(stats, **EXACT))
     for name, p in wanted.parameters.items():
         assert found.parameters[name].estimate == pytest.approx(p.estimate, abs=p.standard_error)
 
@@ -185,7 +194,7 @@ def test_moments_sums_by_region_fit_like_the_stats_that_they_come_from(stats):
 def test_compare_rejects_a_false_null_and_keeps_a_true_one(cli, stats, tmp_path):
     nulls = {"true": {"N0": 2000}, "false": {"N0": 6000}, "free": {}}
     for name, fix in nulls.items():
-        ld.fit(stats, **MODEL, fix=fix).save(tmp_path / name)
+        ld.fit(stats, **EXACT, fix=fix).save(tmp_path / name)
     p = {
         x: cli.json("compare", tmp_path / "free", tmp_path / x)["p_value"]
         for x in ("true", "false")
@@ -247,11 +256,11 @@ def test_sums_that_are_not_numbers_are_refused(stats):
 
 
 def test_a_search_steps_back_from_values_at_which_the_arithmetic_fails(stats, monkeypatch):
-    solve, wanted = theory.Bins.averages, ld.fit(stats, **MODEL, starts=1)
+    solve, wanted = theory.Bins.averages, ld.fit(stats, **EXACT, starts=1)
 
     def fragile(bins, plan, stretch):
         return solve(bins, plan, stretch) / float(plan[-1].sizes[0].start < 4000)
 
     monkeypatch.setattr(theory.Bins, "averages", fragile)
-    found = ld.fit(stats, **MODEL, start={"N0": 3900}, jobs=1)
+    found = ld.fit(stats, **EXACT, start={"N0": 3900}, jobs=1)
     assert found.values == pytest.approx(wanted.values, 0.01)

@@ -36,7 +36,7 @@ def absent(space: Space, point: FloatArray) -> BoolArray:
 
     Where one is truly absent, the other estimates are then as if it were not in the model.
     """
-    can_lack = np.array([p.is_nuisance and p.is_often_zero for p in space.free], bool)
+    can_lack = np.array([p.is_nuisance and p.lower == 0 for p in space.free], bool)
     return can_lack & (point <= space.low)
 
 
@@ -49,7 +49,6 @@ def _amount(name: str, usual: float, upper: float, unit: str = "") -> Parameter:
         upper=upper,
         unit=unit,
         log_offset=upper / 2,
-        is_often_zero=usual == 0,
         is_nuisance=True,
     )
 

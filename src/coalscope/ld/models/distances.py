@@ -7,7 +7,7 @@ At a map distance d, the true distance is
 R and S are independent and have means of 1. S is the heat of the hotspots between the two sites,
 which lie at random, `spacing` apart: it is 0 if there is none, and else is taken as lognormal. R is
 lognormal too, as under a rate that varies alike at every scale up to `reach`, and the variance of
-log R is roughness x log(1 + reach / d).
+log R is roughness x log(reach / d), falling smoothly to 0 past `reach`.
 
 The equations are solved once, at a few values of r. Every cell's average is linear in those.
 """
@@ -48,7 +48,8 @@ class Unevenness(NamedTuple):
         some = -np.expm1(-count)
         variance = np.log(some * (1 + _HEAT_SQUARED / count))
         hot = np.concatenate([0 * d, _lognormal(variance, z) / some], axis=-1)
-        rough = _lognormal(self.roughness * np.log1p(self.reach / (d + self.finest)), z[:, None])
+        scales = np.log(np.hypot(1, self.reach / (d + self.finest)))
+        rough = _lognormal(self.roughness * scales, z[:, None])
         converted = -2 * self.conversion * self.tract * np.expm1(-d / self.tract)
         r = d * rough * (1 + self.hotspots * (hot - 1)) + converted
         weights = masses[:, None] * np.concatenate([1 - some, some * masses], axis=-1)
