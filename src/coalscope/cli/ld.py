@@ -10,7 +10,7 @@ from coalscope.cli.common import NAMES, NUMBERS, SAMPLED, SAMPLES, Columns, repo
 from coalscope.demography.catalogue import MODELS
 
 
-def _bins(last: str) -> Any:
+def _bins(last: str) -> common.Decorator:
     default = f"[default: 0,1e-6,2e-6,5e-6,...,{last}]"
     return click.option("--bins", type=NUMBERS, help=f"Edges in Morgans.  {default}")
 

@@ -155,9 +155,8 @@ class _Window:
         fine = np.empty((done, len(self._edges)), np.int64)
         _pairs.windows(held.stretch, held.r, held.slack, self._edges, fine)
         # The kernels need contiguous arrays, so they fill new ones with a row for each run.
-        parts = {"pairs": np.s_[self._bins,], "sums": np.s_[self._bins,]}
-        parts |= {"spacing": np.s_[:, self._cells]}
-        views = [self._table.arrays[name][:, *part] for name, part in parts.items()]
+        views = [self._table.arrays[name][:, self._bins] for name in ("pairs", "sums")]
+        views.append(self._table.arrays["spacing"][:, :, self._cells])
         pairs, sums, spacing = (np.zeros((len(rows), *x.shape[1:]), x.dtype) for x in views)
         self._add_pairs(fine.take(self._at, axis=1), runs, ploidies, (pairs, sums))
         # Small numbers keep the running sums precise.

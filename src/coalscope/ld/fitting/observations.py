@@ -13,7 +13,7 @@ from coalscope.demography.timeline import Plan
 from coalscope.inference.parameters import Values
 from coalscope.inference.uncertainty import TooFewUnits
 from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
-from coalscope.ld.models import basis, call_errors, distances, joint_spectrum, theory
+from coalscope.ld.models import basis, distances, joint_spectrum, theory
 
 FEWEST_BLOCKS, FEWEST_SETS = 10, 20
 MOST_BLOCKS = 200  # more are pooled with their neighbours
@@ -201,8 +201,7 @@ class Selection:
         table = self._cells.averages(curves, self.nuisance.unevenness(values))
         count = len(self.populations)
         errors, h = self.nuisance.errors(values), table[-count * (count + 1) // 2 :, 0].mean()
-        added = errors.false_heterozygosity(h, cells)
-        call_errors.add_heterozygosity(table, count, added)
+        errors.change(table, count, h, cells)
         return table, errors.spectrum(cells, self.spectrum_sizes, h) if len(cells) else cells
 
     def groups(self) -> list[slice]:

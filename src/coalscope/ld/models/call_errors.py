@@ -1,7 +1,7 @@
 """What independent genotyping errors do to the expected statistics.
 
 An error that changes an allele with chance q keeps the mean of every call but for a factor of
-1 - 2q. So, to first order and but for a common factor, D is unchanged and each site's h gains 2q.
+1 - 2q. So D and each site's h shrink alike, by its square, and then h gains about 2q.
 """
 
 import functools
@@ -18,24 +18,20 @@ class CallErrors(NamedTuple):
     wrong_alleles: float  # their share, at variable sites
     false_sites: float  # the heterozygosity that errors add elsewhere, over the true
 
-    def false_heterozygosity(self, h: float, cells: FloatArray) -> float:
-        """What they add to every H, given their mean and the cells of the spectrum."""
-        return float(self.false_sites * h + 2 * self.wrong_alleles * (cells.sum() - 2 * h))
+    def change(self, table: FloatArray, populations: int, h: float, cells: FloatArray) -> None:
+        """Change table[statistic, cell], given the mean H and the cells of the spectrum."""
+        rows, left, right = _products(populations)
+        first, kept = rows[-1] + 1, (1 - 2 * self.wrong_alleles) ** 2
+        added = (self.false_sites * h + (1 - kept) / 2 * cells.sum()) / kept
+        gains = 1 + added / table[first:, 0]
+        table[rows] *= (gains[left] * gains[right])[:, None]  # pi2 is the product of two h
+        table[first:] = kept * (table[first:] + added)
 
     def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: float) -> FloatArray:
         changes, singletons = _changes(tuple(sizes))
         first = self.wrong_alleles * (cells @ changes)
         second = self.wrong_alleles / 2 * (first @ changes)
         return cells + first + second + self.false_sites * h / 2 * singletons
-
-
-def add_heterozygosity(table: FloatArray, populations: int, added: float) -> None:
-    """Change table[statistic, cell], in which each pi2 is the product of its two sites' h."""
-    rows, left, right = _products(populations)
-    first = rows[-1] + 1
-    gains = 1 + added / table[first:, 0]
-    table[rows] *= (gains[left] * gains[right])[:, None]
-    table[first:] += added
 
 
 @functools.cache

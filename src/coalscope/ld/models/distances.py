@@ -27,6 +27,7 @@ from coalscope.ld.models import theory
 
 _FIRST, _STEP, _POINTS = math.log(1e-10), 0.04, 640  # a grid in log r, which ends past 10 Morgans
 _HEAT_SQUARED = 3.0  # a hotspot's mean squared heat over its squared mean, about as in humans
+_FAR = 200  # where r is so many times every other rate, the statistics are linear in 1 / r
 _PANEL = 6.0  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-3
 
 
@@ -72,6 +73,7 @@ class Curves(NamedTuple):
 
     table: FloatArray
     offset: float
+    top: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +92,27 @@ class Cells:
         theta = 4 * sum(timeline.root_sizes(plan))
         time = sum([step.generations for step in plan[1:] if isinstance(step, Interval)])
         offset = 2.0 ** -round(math.log2(stretch * (theta + time)))
-        nodes = stretch * _rule(offset, self._top)[0]
-        return Curves(theory.solve(plan, list(nodes), np.eye(nodes.size), theta, 1.0), offset)
+        top = min(self._top, 2.0 ** round(math.log2(_FAR * _fastest_rate(plan) / stretch)))
+        nodes = stretch * _rule(offset, top)[0]
+        return Curves(theory.solve(plan, list(nodes), np.eye(nodes.size), theta, 1.0), offset, top)
 
     def averages(self, curves: Curves, unevenness: Unevenness) -> FloatArray:
         """[statistic, cell]."""
-        return curves.table @ _weights(self, curves.offset, unevenness)
+        return curves.table @ _weights(self, curves.offset, curves.top, unevenness)
+
+
+def _fastest_rate(plan: Plan) -> float:
+    """Of drift, migration and the passing of epochs, over the slowest of recombination."""
+    steps = [step for step in plan if isinstance(step, Interval)]
+    sizes = [x for step in steps for x in step.sizes if x]
+    rates = [1 / (2 * min(x.start, x.end)) for x in sizes]
+    rates += [1 / step.generations for step in steps[1:] if step.generations]
+    rates += [rate for step in steps for *_, rate in step.migrations]
+    return max(rates) / max(1 - max(x.inbreeding for x in sizes), 1e-9)
 
 
 @functools.lru_cache(16)
-def _weights(cells: Cells, offset: float, unevenness: Unevenness) -> FloatArray:
+def _weights(cells: Cells, offset: float, top: float, unevenness: Unevenness) -> FloatArray:
     """[node, cell]. A quadratic B-spline shares each r among the grid, so slopes are smooth."""
     count, gauss = len(cells.low), 0.5 + np.array([-1, 1]) / math.sqrt(12)
     d = cells.low[:, None] + (cells.high - cells.low)[:, None] * gauss
@@ -112,7 +125,7 @@ def _weights(cells: Cells, offset: float, unevenness: Unevenness) -> FloatArray:
         np.bincount(at + side, x.ravel(), count * _POINTS)
         for side, x in ((-1, lower), (0, weights - lower - upper), (1, upper))
     )
-    return (np.reshape(masses, (count, -1)) @ _rule(offset, cells._top)[1]).T / len(gauss)
+    return (np.reshape(masses, (count, -1)) @ _rule(offset, top)[1]).T / len(gauss)
 
 
 @functools.lru_cache(32)
