@@ -16,6 +16,7 @@ STUDIES = (
     "ld_weights",
     "ld_options",
     "ld_calibration",
+    "ld_real_genomes",
     "sfs_paper",
     "sfs_coverage",
     "sfs_real_time",

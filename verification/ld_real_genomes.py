@@ -1,7 +1,7 @@
 """Does `ld fit` hold the truth, by default, where maps are uneven and calls are imperfect?
 
-Each data set is 100 Mb drawn from a pool of 1,500 Mb. The draws share their pool's own error, which
-can move one parameter's coverage by a few points.
+Each data set is 100 Mb drawn from a pool of 1,500 Mb, or of 800 where hotspots come with conversion.
+The draws share their pool's own error, which can move one parameter's coverage by a few points.
 """
 
 import functools
@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from coalscope import ld
-from verification import OUTSIDE, regions
+from verification import OUTSIDE, Check, coverage, covers, regions
 from verification import uneven_genomes as uneven
 
 KG = OUTSIDE / "kg_chr20"
@@ -39,3 +39,73 @@ def fits(case, replicates, **options):
     rng, count = np.random.default_rng(2), DRAW_MB // GENOMES[case[1]][1]
     options |= {"model": uneven.HISTORIES[case[0]].model, "jobs": 1}
     return [ld.fit(regions.draw(pool(*case), count, rng), **options) for _ in range(replicates)]
+
+
+CASES = [  # the history, the genome, where distances come from, and troubles in the calls
+    ("decline", "hotspots", "fine map"),
+    ("split", "hotspots", "fine map"),
+    ("islands", "hotspots", "fine map"),
+    ("decline", "hotspots", "--rate"),
+    ("split", "hotspots", "--rate"),
+    ("growth", "every scale", "--rate"),
+    ("small split", "every scale", "--rate"),
+    ("decline", "human map", "--rate"),
+    ("small split", "human map", "--rate"),
+    ("small split", "conversion", "--rate"),
+    ("decline", "flat", "--rate", "errors"),
+    ("split", "flat", "--rate", "errors"),
+    ("decline", "flat", "--rate", "multinucleotide"),
+    ("growth", "hotspots and conversion", "1 Mb map", "errors", "multinucleotide"),
+    ("islands", "hotspots and conversion", "--rate", "errors"),
+]
+REPLICATES = {1: 80, 2: 50, 3: 30}  # by the number of populations
+
+
+def standard_errors(found, names):
+    """The median for each parameter, on the scale of its logarithm."""
+    each = [[fit.parameters[name] for name in names] for fit in found]
+    return np.median([[(p.standard_error or np.inf) / p.estimate for p in x] for x in each], axis=0)
+
+
+def checks(case):
+    """Gives back the p-values of the test of fit."""
+    history, label, is_clean = uneven.HISTORIES[case[0]], ", ".join(case), case[2] == "fine map"
+    found = fits(case, REPLICATES[len(history.samples)])
+    covered = {key: [covers(fit, key, x) for fit in found] for key, x in history.truth.items()}
+    marks = (0.93, 0.97) if is_clean else (0.9, 0.98)
+    yield coverage(label, np.mean(list(covered.values()), axis=0), *marks)
+    worst = min(covered, key=lambda key: sum(covered[key]))
+    yield coverage(f"{label}, worst parameter ({worst})", covered[worst], *marks)
+    names = [name for name in history.truth if is_clean or name != "m"]
+    errors = standard_errors(found, names)
+    if is_clean:
+        ratios = errors / standard_errors(fits(case, len(found), distances="exact"), names)
+        yield Check(
+            f"{label}: most width over exact ({names[ratios.argmax()]})", max(ratios), 0, 1.3
+        )
+    elif "flat" not in case and "conversion" not in case:
+        yield Check(f"{label}: most error ({names[errors.argmax()]})", max(errors), 0, 0.25)
+    pool.cache_clear()
+    return [fit.fit_p_value for fit in found]
+
+
+def real_people():
+    files = {"samples": KG / "kg_chr20.pops.txt", "jobs": 1}
+    for name in "FIN", "GBR":
+        stats = functools.partial(ld.stats, KG / "kg_chr20.vcf.gz", populations=[name], **files)
+        mapped = stats(map=KG / "kg_chr20.map.txt")
+        wanted = ld.fit(mapped, model="snm").values["N"]
+        size = ld.fit(stats(rate=mapped.map_rate), model="snm").parameters["N"]
+        yield Check(
+            f"{name}: N by the map, in the interval by --rate", wanted, size.lower, size.upper
+        )
+
+
+def run():
+    p_values = []
+    for case in CASES:
+        if case[1] != "human map" or KG.exists():
+            p_values += yield from checks(case)
+    yield coverage("all cases: fit rejected at 5%", np.less(p_values, 0.05), 0.03, 0.08)
+    if KG.exists():
+        yield from real_people()

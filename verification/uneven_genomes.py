@@ -1,6 +1,6 @@
 """Pools of regions from msprime whose recombination and calls are as untidy as real ones.
 
-Every map has a mean of RATE, and none is of the form that `ld fit` assumes.
+Every map has a mean of RATE. Only `hotspots` is close to the form that `ld fit` assumes.
 """
 
 import pickle

@@ -123,6 +123,8 @@ def _solve(
     is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
     warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
+    if nuisance := data.selection.nuisance:
+        warnings += nuisance.doubts(space.values(optimum.point))
     found = conclude(problem, space, optimum, settings, warnings=warnings, derived=derived)
     values = {name: p.estimate for name, p in found["parameters"].items()}
     entries, populations = Entries.of(data, two_locus.predict(values)), data.selection.populations

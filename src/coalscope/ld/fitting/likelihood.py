@@ -164,7 +164,7 @@ class MomentsProblem(Problem):
         if (errors := self.data.errors()) is None:
             return []
         predicted, jacobian = self.predict.linearised(space, point)
-        misfit = self.data.means - predicted
+        misfit, jacobian = self.data.means - predicted, jacobian[~absent(space, point)]
         if (blocks := self.data.blocks) is not None:
             return [Residuals(misfit, jacobian, blocks.runs(blocks.stretches) @ errors)]
         # The sets are few, and so were the regions from which they were drawn.

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.text import joined
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Unevenness
@@ -107,6 +108,19 @@ class Nuisance:
     def drawn_shifts(self, rng: np.random.Generator) -> Values:
         """So that a bootstrap shows the priors' uncertainty too."""
         return dict(zip(self.starts, rng.normal(0, self.deviations)))
+
+    def doubts(self, values: Values) -> list[str]:
+        """A wrong history or mutation rate can hide behind values that no genome has."""
+        strained = [
+            f"{p.name} ({values[p.name]:.2g}{' ' * bool(p.unit)}{p.unit})"
+            for p, deviation in zip(self.parameters, self.deviations)
+            if abs(p.to_coordinate(values[p.name]) - p.to_coordinate(p.start)) > 3 * deviation
+            or values[p.name] == p.upper
+        ]
+        return [
+            f"The model fits poorly, unless these unusual values are real: {joined(strained)}. "
+            "Check the model, the map and any mutation rate."
+        ] * bool(strained)
 
     def unevenness(self, values: Values) -> Unevenness:
         return Unevenness(

@@ -5,13 +5,14 @@ An error that changes an allele with chance q keeps the mean of every call but f
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.ld.models import basis, joint_spectrum
+from coalscope.ld.models import basis
 
 
 class CallErrors(NamedTuple):
@@ -28,10 +29,11 @@ class CallErrors(NamedTuple):
         table[first:] = kept * (table[first:] + added)
 
     def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: float) -> FloatArray:
-        changes, singletons = _changes(tuple(sizes))
-        first = self.wrong_alleles * (cells @ changes)
-        second = self.wrong_alleles / 2 * (first @ changes)
-        return cells + first + second + self.false_sites * h / 2 * singletons
+        """To second order in the wrong alleles."""
+        changes, time = _changes(tuple(sizes)), -math.log1p(-2 * self.wrong_alleles) / 2
+        first = time * (cells @ changes[1:])
+        change = first + time / 2 * (first @ changes) + self.false_sites * h / 2 * changes[0]
+        return cells + change[1:]
 
 
 @functools.cache
@@ -44,13 +46,13 @@ def _products(populations: int) -> IntArray:
 
 
 @functools.cache
-def _changes(sizes: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
-    """The rates [from, to] among folded cells as each allele changes, and from the fixed cell."""
+def _changes(sizes: tuple[int, ...]) -> FloatArray:
+    """The rates [from, to] among folded cells as each allele changes. The fixed cell is first."""
     rates = np.zeros((1, 1))
     for n in sizes:
         own = np.diag(np.arange(n, 0, -1), 1) + np.diag(np.arange(1, n + 1), -1) - n * np.eye(n + 1)
         rates = np.kron(rates, np.eye(n + 1)) + np.kron(np.eye(len(rates)), own)
-    folded = joint_spectrum.folded_cells(rates, 1)
-    # A cell that is its own mirror image is counted twice.
-    twice = np.where(2 * np.arange(1, folded.shape[1] + 1) == len(rates) - 1, 0.5, 1)
-    return folded[1 : folded.shape[1] + 1] * twice[:, None], folded[0]
+    half = (len(rates) + 1) // 2
+    folded = (rates + rates[:, ::-1])[:half, :half]
+    folded[-1] /= 1 + len(rates) % 2  # a cell that is its own mirror image is counted twice
+    return folded
