@@ -72,7 +72,7 @@ class Nuisance:
         scale = resolution_bp or math.inf
         hidden = 1 / (1 + 10 * _FINEST_BP / scale)
         priors = {
-            _amount("hotspot share", 0.3 * hidden, 0.99): 0.5 * hidden,
+            _amount("hotspot share", 0.3 * hidden, 0.95): 0.5 * hidden,
             _length("hotspot spacing", min(_SPACING_BP, scale)): 1.0,
             _amount("roughness", 0.05 * hidden, 0.6): 0.3 * hidden,
             _length("reach of roughness", min(_REACH_BP, scale)): 1.5,
