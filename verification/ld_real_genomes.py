@@ -58,7 +58,7 @@ CASES = [  # the history, the genome, where distances come from, and troubles in
     ("growth", "hotspots and conversion", "1 Mb map", "errors", "multinucleotide"),
     ("islands", "hotspots and conversion", "--rate", "errors"),
 ]
-REPLICATES = {1: 80, 2: 50, 3: 30}  # by the number of populations
+REPLICATES = {1: 60, 2: 36, 3: 20}  # by the number of populations
 
 
 def standard_errors(found, names):

@@ -119,7 +119,8 @@ def test_thinned_haploids_are_not_taken_for_random_reads(write, genome):
         kept = [np.unique(at // spacing, return_index=True)[1][::2] for at, _ in genome]
         haploids = [(at[i], x[i].reshape(len(i), -1, 1)) for (at, x), i in zip(genome, kept)]
         path = write("x.vcf", text(haploids, names=[f"h{i}" for i in range(2 * PEOPLE)]))
-        return ld.fit(stats("ld", path), model="snm", intervals="none", **options).values["N"]
+        options |= {"model": "snm", "distances": "exact", "intervals": "none"}
+        return ld.fit(stats("ld", path), **options).values["N"]
 
     assert fitted(1) == pytest.approx(SIZE, 0.15)
     with pytest.raises(InputError, match="--calls haploid or --calls pseudo-haploid"):

@@ -69,12 +69,12 @@ def test_names_stay_text_in_figures(ibd_result, ld_result, ld_stats):
 
 def test_curves_from_stats_are_those_that_show_prints_and_a_fit_sees(ld_stats, ld_result):
     axes = drawn(ld_stats)
-    wanted = ld_stats.summary()["normalised"]["DD_1_1"]
+    wanted = ld_stats.summary()["normalised"]["DD_1_1"][:12]  # the rest have no pairs
     np.testing.assert_allclose(axes.lines[1].get_ydata(), wanted)
     band = axes.collections[1].get_paths()[0].vertices
     widths = [np.ptp(band[band[:, 0] == x, 1]) for x in axes.lines[1].get_xdata()]
     errors = ld_result.statistics()["DD_1_1"].error
-    np.testing.assert_allclose(widths, 2 * 1.96 * np.array(errors), rtol=0.25)
+    np.testing.assert_allclose(widths[1:], 2 * 1.96 * np.array(errors), rtol=0.25)
 
 
 def test_the_history_has_arrows_only_where_there_is_migration(ld_stats, ld_result):

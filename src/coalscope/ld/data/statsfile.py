@@ -218,13 +218,17 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         two_locus, one_locus = basis.names(len(self.samples))
         by_bin = [("r from", *facts["bins"][:-1]), ("r to", *facts["bins"][1:])]
         by_bin += [("pairs", *facts["pairs"]), *((n, *facts["normalised"][n]) for n in two_locus)]
+        empty = len(facts["pairs"]) - len(np.trim_zeros(facts["pairs"], "b"))
+        shown = len(self.bins) - min(empty, self.far_bins)  # short chromosomes have no far pairs
+        by_bin = [row[:shown] for row in by_bin]
         h = facts["sums"]["H_0_0"] or np.nan
         sums = {name: (facts["sums"][name], None) for name in one_locus} | self.f_statistics()
         by_site = [
             (name, basis.in_words(name, self.populations), x, x / h, e or "", x / e if e else "")
             for name, (x, e) in sums.items()
         ]
-        caveat = "" if all(facts["sums"]["pi2_0_0_0_0"]) else " (nan or inf where that is 0)"
+        divisors = facts["sums"]["pi2_0_0_0_0"][: shown - 1]
+        caveat = "" if all(divisors) else " (nan or inf where that is 0)"
         sections = [
             f"{self.describe()}; {'phased' if self.phased else 'unphased'}",
             aligned([("index", "population", "samples", "inbreeding"), *populations]),
