@@ -20,6 +20,7 @@ from coalscope.ibd.models.theory import Genome
 
 # The segments of older ancestors average under a step, and count as alike at all distances.
 _OLDEST = 50 / STEP_CM
+_ROUNDING = 1e-11  # calls per cM: well above the rounding errors of the renewal equation
 _LEAST_SHARE = 0.05  # of the true segments: a floor, for a model that expects too much of mosaics
 
 
@@ -79,7 +80,8 @@ class OwnCalls(Caller):
         clear = _renewal.clear_of_ends(chance, added) * unbroken
         called = _in_bins(clear, edges_cm - self._shift_cm, edges_cm, genome)
         least = _in_bins(_LEAST_SHARE * covering, edges_cm - STEP_CM, edges_cm, genome)
-        return np.maximum(called, np.maximum(least, 0) + 1e-13)
+        least = np.maximum(least, 0) + _ROUNDING * genome.lengths_cm.sum()
+        return (called + np.hypot(called, 2 * least)) / 2  # a smooth maximum
 
 
 def _in_bins(
