@@ -140,7 +140,7 @@ def test_models_beyond_the_paper_are_recovered(model, options, truth):
 def test_coasts_remove_the_bias_of_a_small_habitat():
     made = ibd.simulate(ibd.PowerLaw(**TRUTH), width=40, spacing=2, edges="reflecting", **SMALL)
     plain, bounded = (
-        ibd.fit(made.stats(), model="constant", habitat=x) for x in (None, [0, 40, 0, 40])
+        ibd.fit(made.stats(), model="constant", habitat=x) for x in ("plane", [0, 40, 0, 40])
     )
     assert plain.parameters["density"].estimate < 0.8 * TRUTH["density"]
     assert_recovers(bounded, TRUTH)

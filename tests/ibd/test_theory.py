@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from coalscope import InputError, ibd
 from coalscope.ibd.calling import error_model
 from coalscope.ibd.fitting import geography, preparation, starting_values
+from coalscope.ibd.fitting.habitats import outlines
 from coalscope.ibd.models import catalogue, theory
 from coalscope.inference.problem import linearise
 from tests.helpers import DATA
@@ -128,25 +129,15 @@ def test_dispersal_along_the_major_axis_is_that_of_a_larger_sigma():
         )
 
 
-@pytest.mark.parametrize("variance", [20, 300])
-def test_mirror_images_add_up_to_diffusion_in_a_rectangle(variance):
-    size = np.array([40.0, 30])
-    xy = np.random.default_rng(1).random((25, 2)) * size
-    found = geography.with_coasts(geography.pairs_of(xy, False), xy, size)
-    ends = np.array(list(it.combinations(range(25), 2)))
-    direct = theory.coalescence(np.square(slow.all_distances(xy, False)), np.array([variance]), 0.5)
-    mirrored = [slow.reflected(*xy[x], size, variance) for x in ends] - direct[:, 0]
-    wanted = np.bincount(found.locate(ends)[1], mirrored)
-    images = found.images[1] @ theory.coalescence(found.images[0], np.array([variance]), 0.5)[:, 0]
-    assert found.pairs.sum(axis=0) * images == pytest.approx(wanted, 0.03, 1e-3 * wanted.max())
-
-
-@pytest.mark.parametrize("errors", ["none", "fastibd"])
-def test_the_power_laws_exact_slopes_match_finite_differences(errors):
+@pytest.mark.parametrize(
+    ("errors", "habitat"), [("none", "plane"), ("fastibd", [190, 260, 190, 300])]
+)
+def test_the_power_laws_exact_slopes_match_finite_differences(errors, habitat):
     stats = ibd.simulate(ibd.PowerLaw(sigma=5, density=0.3), samples=25, seed=1).stats()
     data = preparation.prepare(stats, screen=False, directional=False, habitat=None)
     caller = error_model.caller(errors, 1, 1500, 2)
-    sharing = starting_values.first_fit(data, caller, "places", 0)[0].sharing
+    outline = outlines.outline_of(stats, habitat, False)
+    sharing = starting_values.first_fit(data, caller, "places", 0, outline).problem.sharing
     space = catalogue.MODELS["power"].space(catalogue.Guess(sigma=4, density=0.2))
     point = space.start + 0.3
     rates, slopes = linearise(lambda x: sharing.at(x).rates.ravel(), space, point, 1e-7)

@@ -93,7 +93,7 @@ def test_the_test_of_fit_passes_the_true_model_and_rejects_wrong_ones(even):
     growing = ibd_designs.simulated(DESIGN, None, 1, beta=1)
     assert ibd.fit(even).fit_p_value > 0.01 and ibd.fit(growing).fit_p_value > 0.01
     for stats in (growing, ibd_designs.two_densities(DESIGN, 1)):
-        found = ibd.fit(stats, model="constant")
+        found = ibd.fit(stats, model="constant", habitat="plane")
         assert found.fit_p_value < 1e-3 and "fits poorly" in " ".join(found.warnings)
 
 

@@ -21,6 +21,10 @@ _errors = click.option(
     help="none, fastibd, or a table from `ibd errors`.  [default: none]",
 )
 _ploidy = click.option("--ploidy", type=int, help="1 or 2.  [default: 2]")
+_plane_or_line = click.option("--habitat", metavar="KIND", help="plane or line.  [default: plane]")
+_selfing = click.option(
+    "--selfing", type=float, metavar="RATE", help="From 0 to 0.99.  [default: 0]"
+)
 _segment_files = common.options(
     click.option("--samples", metavar="FILE", required=True, help="The table of locations."),
     _chromosomes,
@@ -66,6 +70,7 @@ def call(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--mask", metavar="BED", help="Leave out these regions.")
 @_ploidy
 @common.screen
+@click.option("--generation-time", type=float, metavar="YEARS", help="For samples' ages in years.")
 @common.scattering
 @common.output("OUT.npz", required=True)
 @reporting
@@ -87,7 +92,13 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
 @click.option(
     "--dispersal", metavar="KIND", help="constant, directional or changing.  [default: constant]"
 )
-@click.option("--habitat", type=NUMBERS, metavar="WEST,EAST,SOUTH,NORTH", help="Reflecting coasts.")
+@click.option(
+    "--habitat",
+    metavar="KIND|FILE",
+    help="plane, line, WEST,EAST,SOUTH,NORTH or a GeoJSON file.  "
+    "[default: a plane, whose edges the data reveal]",
+)
+@_selfing
 @click.option(
     "--errors",
     metavar="NAME|FILE",
@@ -107,7 +118,7 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
 @click.option(
     "--resample", metavar="UNIT", help="For the bootstrap: places or segments.  [default: places]"
 )
-@click.option("--generation-time", type=float, metavar="YEARS", help="To give times in years too.")
+@click.option("--generation-time", type=float, metavar="YEARS", help="For ages and times in years.")
 @common.fit_options
 @reporting
 def fit(stats: str, **arguments: Any) -> Any:
@@ -129,6 +140,9 @@ def fit(stats: str, **arguments: Any) -> Any:
 @click.option("--chromosomes-cm", type=NUMBERS, help="Or, each chromosome's length.")
 @click.option("--bearing", type=float, default=0.0, help="Of the distances, east of north.")
 @click.option("--edge-effects/--no-edge-effects", default=True, help="Of chromosome ends.")
+@_plane_or_line
+@_selfing
+@click.option("--ages", type=NUMBERS, metavar="A,B", help="Of the two samples, in generations.")
 @reporting
 def expected(
     values: dict[str, float],
@@ -139,6 +153,7 @@ def expected(
     model: str = "power",
     chromosomes: str | None = None,
     chromosomes_cm: list[float] | None = None,
+    **arguments: Any,
 ) -> Columns:
     """Expected segments shared by two haploid genomes.
 
@@ -162,6 +177,7 @@ def expected(
         chromosomes_cm=chromosomes_cm or [*read_chromosome_lengths(chromosomes).values()],
         edge_effects=edge_effects,
         bearing=bearing,
+        **arguments,
     )
     return Columns(
         {
@@ -199,6 +215,7 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--layout", metavar="KIND", help="regular, random or clumped.  [default: regular]")
 @click.option("--extent", type=float, metavar="KM", help="Side of the sampled square.")
 @click.option("--width", type=float, metavar="KM", help="Side of the habitat.")
+@_plane_or_line
 @click.option("--edges", metavar="KIND", help="torus or reflecting.  [default: torus]")
 @click.option(
     "--kernel",
@@ -208,6 +225,8 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--spacing", type=float, metavar="KM", help="Between demes.")
 @click.option("--chromosomes-cm", type=NUMBERS, help="Each one's length.  [default: ten of 150]")
 @_ploidy
+@click.option("--ages", type=NUMBERS, help="In generations; dealt to the samples at random.")
+@_selfing
 @click.option("--shortest-cm", type=float, help="Of the segments written.  [default: 4]")
 @click.option("--generations", type=int, help="How far back to trace.")
 @click.option("--detectable", is_flag=True, help="Join segments that touch, as a caller would.")

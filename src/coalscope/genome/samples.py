@@ -11,7 +11,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.cells import heading, plain_name
-from coalscope.core.tables.reading import Bare, Table, TableSource, read_table
+from coalscope.core.tables.reading import Bare, Layout, Sheet, Table, TableSource, read_table
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,15 @@ _ALIASES = {
     "x": ("xkm", "eastingkm", "xm", "eastingm", "easting", "utmeasting", "x"),
     "y": ("ykm", "northingkm", "ym", "northingm", "northing", "utmnorthing", "y"),
 }
+_AGES = {
+    "age_generations": ("agegenerations", "ageingenerations", "agegen", "generationsago"),
+    "age_years": ("ageyears", "ageinyears", "yearsago", "yearsbp", "agebp", "ageyearsbp", "ybp"),
+}
+# Words in a heading. A collection's date may be anything from a week ago to two centuries.
+_AGE_WORDS = {"age", "ages", "generation", "generations", "kya", "ybp", "calbp", "bce", "c14"}
+_DATE_WORDS = {"date", "dates", "year", "years", "yr", "time", "bp", "period", "collected"}
+_OLDEST = 1e6
+_FEW_YEARS = 10  # dates that span no more only raise a warning
 _POPMAPS = (
     Bare({"id": 0, "population": 1}, lambda cells: len(cells) == 2),
     Bare({"id": 0, "population": 1, "group": 2}, lambda cells: len(cells) == 3),  # from Stacks
@@ -62,6 +71,8 @@ class Samples:
     coordinates: FloatArray | None = None  # [sample, (latitude, longitude) or (x, y)]
     geographic: bool = False  # whether the coordinates are degrees
     unlocated: Sequence[str] = ()  # listed without coordinates, and so not among `ids`
+    ages: FloatArray | None = None  # before the present
+    ages_in_years: bool = False  # or else in generations
 
     def members(self, chosen: Sequence[str] | None = None) -> dict[str, list[str]]:
         """Sample names by population, in the order chosen, or else of first appearance."""
@@ -100,7 +111,11 @@ def read_locations(source: TableSource) -> Samples:
     """Samples with their coordinates, and with their populations where every one has one."""
     needs = [{"id", "latitude", "longitude"}, {"id", "x", "y"}]
     remedy = "Name the columns id, latitude and longitude; or id, x_km and y_km."
-    table = read_table(source, _ALIASES, needs, [], "found no samples with coordinates.", remedy)
+    with Sheet(source) as sheet:
+        if not (layout := sheet.header(_ALIASES | _AGES, *needs)):
+            raise InputError("found no samples with coordinates.", remedy, file=sheet.name)
+        doubtful = _like_ages(layout)
+        table = sheet.read(replace(layout, columns={**layout.columns, **doubtful}))
     geographic = "latitude" in table and "longitude" in table
     table, unlocated = _located(table, ("latitude", "longitude") if geographic else ("x", "y"))
     has_populations = all(map(plain_name, table.columns.get("population", [""])))
@@ -111,7 +126,53 @@ def read_locations(source: TableSource) -> Samples:
         coordinates=coordinates,
         unlocated=unlocated,
         geographic=geographic,
+        ages=_ages(table, list(doubtful)),
+        ages_in_years="age_generations" not in table and "age_years" in table,
     )
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+(?:14)?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _like_ages(layout: Layout) -> dict[str, int]:
+    """The columns whose headings speak of time, if none is known to hold the samples' ages."""
+    if _AGES.keys() & layout.columns.keys():
+        return {}
+    columns = enumerate(layout.header, layout.width - len(layout.header))
+    found = {x: i for i, x in columns if _words(x) & (_AGE_WORDS | _DATE_WORDS)}
+    return {x: i for x, i in found.items() if i not in layout.columns.values()}
+
+
+def _ages(table: Table, doubtful: list[str]) -> FloatArray | None:
+    """A `doubtful` column could hold ages in any unit, calendar dates, or ages in life."""
+    for role in (role for role in _AGES if role in table):
+        is_known = [cell.strip().lower() not in _UNKNOWN for cell in table.columns[role]]
+        if not all(is_known):
+            raise table.error(is_known.index(False), f"no {role}.", "Write 0 for a modern sample.")
+        ages, remedy = table.numbers(role), "Give the time before the present."
+        table.require(
+            role, (ages >= 0) & (ages <= _OLDEST), f"is outside 0..{_OLDEST:.0f}.", remedy
+        )
+        return ages
+    remedy = (
+        "If the samples lived at different times, give how long ago in a column age_generations "
+        "or age_years. If not, remove the column or add age_generations with 0 for all."
+    )
+    for name in doubtful:
+        cells = {cell.strip().lower() for cell in table.columns[name]} - _UNKNOWN
+        if len(cells) < 2:
+            continue
+        years = [int(x) for cell in cells for x in re.findall(r"\b(?:19|20)\d\d\b", cell)[:1]]
+        is_date = not _words(name) & _AGE_WORDS and len(years) == len(cells)
+        if not (is_date and np.ptp(years) <= _FEW_YEARS):
+            raise InputError(
+                f"column '{name}' may hold the samples' ages.", remedy, file=table.sheet.name
+            )
+        log.warning(
+            "The samples are taken as of one generation, though '%s' varies. %s", name, remedy
+        )
+    return None
 
 
 def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:

@@ -18,13 +18,15 @@ _MEANINGS = {
     "stretch_ew": "log ratio of sigma east-west to north-south",
     "stretch_ne": "log ratio of sigma north-east to north-west",
     "density_at_median_age": "density when the typical segment's ancestor lived",
-    "neighbourhood_size": "4π density sigma², at that time",
+    "neighbourhood_size": "4π density sigma² (on a line, 2√π density sigma), at that time",
 }
 
 
 def describe(result: Result) -> Account:
     ages, years = result.diagnosis.ages, result.diagnosis.ages_years
     density = result.derived["density_at_median_age"]
+    setting = result.diagnosis.setting
+    unit = f"diploids {setting.per_area}"
     is_constant = result.built_in is MODELS["constant"]
     when = "" if is_constant else f" some {rounded(ages['50'], 2)} generations ago"
     period = f"{rounded(ages['5'], 2)} to {rounded(ages['95'], 2)} generations"
@@ -33,9 +35,9 @@ def describe(result: Result) -> Account:
     return Account(
         subject="Dispersal and density, from shared segments",
         answer=f"Dispersal is {amount(result.parameters['sigma'], 'km')} in a generation, along "
-        "each axis, and the effective density "
+        f"{'each axis' if setting.dimensions == 2 else 'the line'}, and the effective density "
         f"{'is' if is_constant else 'was'} "
-        f"{amount(result.parameters['density'] if is_constant else density, 'diploids per km²')}"
+        f"{amount(result.parameters['density'] if is_constant else density, unit)}"
         f"{when}.",
         details=[*_changes(result), f"Nine in ten segments come from ancestors {period} ago."],
         basis=account.basis(result),
@@ -88,11 +90,7 @@ def _methods(result: Result) -> str:
         "Counts of segments by distance and length were treated as independent Poisson variables, "
         "allowing for the ends of chromosomes.",
     ]
-    if habitat := options.get("habitat"):
-        sentences.append(
-            "The habitat was a rectangle with reflecting edges, from {:g} to {:g} west to east and "
-            "from {:g} to {:g} south to north.".format(*habitat)
-        )
+    sentences += _setting(result)
     if result.min_distance_km > 1e-9:
         sentences.append(f"Pairs closer than {rounded(result.min_distance_km)} km were left out.")
     sentences += [_errors(result), _screening(result)]
@@ -106,6 +104,33 @@ def _methods(result: Result) -> str:
         "bootstrap": f"come from REPLICATES bootstrap replicates over {unit}",
     }
     return " ".join([*sentences, account.fitting(result, intervals)])
+
+
+def _setting(result: Result) -> list[str]:
+    options, setting = result.provenance.options, result.diagnosis.setting
+    found = {
+        "line": ["The habitat was a line, and distances were measured along it."],
+        "loop": ["The habitat was a closed line, and distances were measured along it."],
+        "polygon": ["The habitat was a polygon with a reflecting coast."],
+    }.get(setting.habitat, [])
+    if isinstance(sides := options.get("habitat"), list | tuple):
+        found.append(
+            "The habitat was a rectangle with reflecting edges, from {:g} to {:g} west to east and "
+            "from {:g} to {:g} south to north.".format(*sides)
+        )
+    if setting.chance_of_edge is not None:
+        edges = joined([*map(str, setting.edges)])
+        outcome = f"they lay {edges} of the outermost samples" if edges else "none was found"
+        found.append(f"Reflecting edges of the habitat were sought in the data, and {outcome}.")
+    if selfing := options.get("selfing"):
+        found.append(f"The rate of selfing was taken to be {selfing:g}.")
+    youngest, oldest = setting.sample_ages
+    if oldest > youngest:
+        found.append(
+            f"The samples' ages, of {rounded(youngest)} to {rounded(oldest)} generations, were "
+            "allowed for, and times count back from the youngest."
+        )
+    return found
 
 
 def _errors(result: Result) -> str:

@@ -64,6 +64,8 @@ def _stats_of(called: Called, table: Samples, edges_cm: FloatArray, record: Prov
         populations=table.populations and [table.populations[i] for i in rows],
         coordinates=table.coordinates[rows],
         geographic=table.geographic,
+        ages=None if table.ages is None else table.ages[rows],
+        ages_in_years=table.ages_in_years,
         ploidy=search.ploidy,
         chromosomes_cm=lengths_by_name(called.stretches),
         length_edges_cm=edges_cm,

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from coalscope.core import parallel, parts
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, bin_edges
-from coalscope.core.errors import InputError, check_range
+from coalscope.core.errors import InputError, check_positive, check_range
 from coalscope.core.storage import FilePath, each_once, listed
 from coalscope.core.tables.reading import TableSource
 from coalscope.genome.chromosomes import (
@@ -61,6 +61,7 @@ def stats(
     mask: TableSource | None = None,
     ploidy: int = 2,
     screen: bool = True,
+    generation_time: float | None = None,
     part: str | tuple[int, int] | None = None,
     checkpoints: FilePath | None = None,
     jobs: int | None = None,
@@ -73,7 +74,8 @@ def stats(
 
     `samples` must list everyone who was searched for segments, since pairs that share nothing are
     most of the evidence. The genome's lengths come from `chromosomes`, or else from `map`. A
-    segment that meets the BED file `mask` is left out, and the model allows for that.
+    segment that meets the BED file `mask` is left out, and the model allows for that. Samples'
+    ages in years need a `generation_time`, here or in `fit`.
 
     `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
     finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
@@ -81,22 +83,28 @@ def stats(
     """
     edges, maps = length_edges(lengths_cm), each_once(map)
     check_range("ploidy", ploidy, 1, 2)
+    check_positive("the generation time", 1 if generation_time is None else generation_time)
     if any(_is_genotypes(x) for x in listed(segments)):
         where = {"part": part, "checkpoints": checkpoints, "jobs": jobs, "scheduler": scheduler}
         sites = {"map": maps, "rate": rate, "mask": mask, "screen": screen}
-        return from_calls.of_genotypes(segments, samples, edges, **sites, **where)
+        made = from_calls.of_genotypes(segments, samples, edges, **sites, **where)
+        return made.dated(generation_time)
     if any(holds_calls(x) for x in each_once(segments)):
-        return from_calls.of_files(each_once(segments), samples, edges, mask=mask, part=part)
+        made = from_calls.of_files(each_once(segments), samples, edges, mask=mask, part=part)
+        return made.dated(generation_time)
     sources = each_once(segments)
     inputs = [*sources, samples, chromosomes, *maps, mask]
     options = {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy}
+    options |= {"generation_time": generation_time} if generation_time else {}
     run = parts.Run("ibd.stats", inputs, options, part=part, checkpoints=checkpoints)
     reader = open_reader(sources, samples, chromosomes, maps, rate, format, float(edges[0]))
     masks = positions.mask_table(reader, None if mask is None else read_bed(mask))
     has_pipe = any(isinstance(x, str | PathLike) and not Path(x).is_file() for x in sources)
     with parallel.workers(*(1, None) if has_pipe else (jobs, scheduler)):  # workers lack the pipe
         found = tasks.read(run, reader, sources)
-    made = _without_segments(run, reader, ploidy, edges, masks).holding(found)
+    made = (
+        _without_segments(run, reader, ploidy, edges, masks).holding(found).dated(generation_time)
+    )
     return made if made.part else made.finished()
 
 
@@ -114,6 +122,8 @@ def _without_segments(
         populations=reader.samples.populations,
         coordinates=reader.samples.coordinates,
         geographic=reader.samples.geographic,
+        ages=reader.samples.ages,
+        ages_in_years=reader.samples.ages_in_years,
         ploidy=ploidy,
         chromosomes_cm=reader.genome,
         length_edges_cm=edges,

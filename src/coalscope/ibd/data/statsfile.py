@@ -57,6 +57,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     # Only in a part, whose masks are still [mask, (chromosome, from, to, from cM, to cM)].
     unfinished: Unfinished | None = None
     span_bp: np.ndarray | None = None
+    ages: np.ndarray | None = None  # [sample], before the present
+    ages_in_years: bool = False  # or else in generations
     # Only where coalscope called the segments: one for each of `chromosomes_cm`.
     searched: list[own.Stretch] = msgspec.field(default_factory=list)
     samples_left_out: dict[str, str] = msgspec.field(default_factory=dict)
@@ -66,9 +68,27 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     def lengths_cm(self) -> FloatArray:
         return np.array(list(self.chromosomes_cm.values()))
 
+    def ages_in_generations(self, generation_time: float | None) -> FloatArray | None:
+        """None where the samples have no ages, or one age in years that cannot be converted."""
+        if self.ages is None or not self.ages_in_years:
+            return self.ages
+        if generation_time is None and np.ptp(self.ages):
+            raise InputError("the samples' ages are in years.", "Give --generation-time YEARS.")
+        return None if generation_time is None else self.ages / generation_time
+
+    def dated(self, generation_time: float | None) -> Self:
+        """With ages in generations, if there is a generation time."""
+        if generation_time is None:
+            return self
+        return replace(self, ages=self.ages_in_generations(generation_time), ages_in_years=False)
+
     def settings(self) -> dict[str, Any]:
         return {
             "samples": (self.ids, self.populations),
+            "ages of samples": (
+                None if self.ages is None else self.ages.tolist(),
+                self.ages_in_years,
+            ),
             "ploidies": self.ploidy,
             "length bins": self.asked_edges_cm,
             "kinds of coordinates": self.geographic,
@@ -217,6 +237,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         return replace(
             self,
             coordinates=_centres(self) if by_population else self.coordinates,
+            ages=_mean_ages(self) if by_population else self.ages,
             length_edges_cm=_from_threshold(edges, shortest, len(kept)),
             by_population=by_population,
             ends=calls.ends.compress(kept, axis=0),
@@ -250,6 +271,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     def summary(self) -> dict[str, Any]:
         """The totals that `show --json` prints."""
         masks = self.masks[:0, :3] if self.unfinished else self.masks
+        unit = "years" if self.ages_in_years else "generations"
         return {
             "method": self.method,
             "part": self.part and [self.part.index, self.part.count],
@@ -263,12 +285,16 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             "calling": own.quality(self.searched) if self.searched else None,
             "samples_left_out": self.samples_left_out,
             "sites_left_out": self.sites_left_out,
+            **({} if self.ages is None else {f"age_{unit}": np.sort(self.ages)[[0, -1]].tolist()}),
         }
 
     def __str__(self) -> str:
         facts = self.summary()
         rows = [(name, facts[name]) for name in ("samples", "locations", "chromosomes")]
         rows += [("part", f"{self.part.index} of {self.part.count}")] if self.part else []
+        rows += [
+            (f"ages ({x[4:]})", "{:g} to {:g}".format(*facts[x])) for x in facts if x[:4] == "age_"
+        ]
         rows.append(("genome (cM)", facts["genome_cm"]))
         rows.append(("segments of {:g} to {:g} cM".format(*facts["lengths_cm"]), facts["segments"]))
         rows += own.quality_rows(facts["calling"])
@@ -297,6 +323,14 @@ def _joined_masks(
             elif has_segments[old] and not np.array_equal(own, found[i][1]):
                 raise InputError(f"the masks on chromosome {keys[i]} differ between these files.")
     return np.concatenate([masks for _, masks in found.values()])
+
+
+def _mean_ages(samples: Stats) -> FloatArray | None:
+    """Each sample given the mean age of its population."""
+    if samples.ages is None:
+        return None
+    group = np.unique(samples.populations or [], return_inverse=True)[1]
+    return (np.bincount(group, samples.ages) / np.bincount(group))[group]
 
 
 def _centres(samples: Stats) -> np.ndarray:

@@ -4,19 +4,23 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.ibd.data.statsfile import Stats
-from coalscope.ibd.fitting.likelihood import SharingProblem
 from coalscope.ibd.fitting.places import ByLink
 from coalscope.ibd.fitting.preparation import Segments
+from coalscope.ibd.fitting.starting_values import FirstFit
+from coalscope.ibd.models.habitats import Box
 from coalscope.ibd.models.histories import History
-from coalscope.ibd.results.diagnosis import Conditions, Diagnosis, Link, Place
+from coalscope.ibd.results.diagnosis import Conditions, Diagnosis, Edge, Link, Place, Setting
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space
 
+_POINTS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
+
 
 def diagnose(
-    stats: Stats, problem: SharingProblem, space: Space, point: FloatArray, years: float | None
+    stats: Stats, first: FirstFit, space: Space, point: FloatArray, years: float | None
 ) -> Diagnosis:
     """`years` is the generation time."""
+    problem = first.problem
     found, values = problem.by_link(space, point), space.values(point)
     columns = found.places.tolist(), found.observed.tolist(), found.expected.tolist()
     links = [
@@ -32,22 +36,37 @@ def diagnose(
         overdispersion=float(pearson / freedom) if freedom > 0 else None,
         ages=ages,
         ages_years={percent: x * years for percent, x in ages.items()} if years else None,
-        conditions=_conditions(problem.data, problem.sharing.at(values).history, ages["50"]),
+        conditions=_conditions(first, problem.sharing.at(values).history, ages["50"]),
+        setting=_setting(first, stats.ages_in_generations(years)),
     )
 
 
-def _conditions(data: Segments, history: History, age: float) -> Conditions:
+def _setting(first: FirstFit, ages: FloatArray | None) -> Setting:
+    (habitat, shape, may_end, bearing), edges = first.outline, []
+    if may_end and isinstance(habitat, Box):
+        margins = np.abs(habitat.km[:, :, None] - habitat.edges).min(axis=0).ravel().tolist()
+        sides = ["back", "onward"]
+        if not np.isnan(bearing):
+            sides = [_POINTS[round((bearing + turn) / 45) % 8] for turn in (180, 0, 90, -90)]
+        edges = [Edge(side=side, margin_km=km) for side, km in zip(sides, margins) if km < np.inf]
+    span = (0.0, 0.0) if ages is None else (float(ages.min()), float(ages.max()))
+    return Setting(
+        habitat=shape, edges=edges, chance_of_edge=first.chance_of_edge, sample_ages=span
+    )
+
+
+def _conditions(first: FirstFit, history: History, age: float) -> Conditions:
     # Unless it is given, a habitat is only known to be at least as wide as the samples.
-    wide: bool | None = bool(data.geography.distances_km[-1] > 10 * history.sigma) or None
+    span, habitat = first.problem.data.geography.distances_km[-1], first.outline.habitat
+    wide: bool | None = bool(span > 10 * history.sigma) or None
     inland = None
-    if data.habitat is not None:
-        xy, size = data.habitat
-        wide = bool(size.min() > 10 * history.sigma)
-        inland = bool(np.mean(np.minimum(xy, size - xy).min(axis=1) > history.sigma) > 0.5)
+    if habitat.has_edges and not first.outline.may_end:
+        wide = bool(habitat.width_km > 10 * history.sigma)
+        inland = bool(np.mean(habitat.inland_km > history.sigma) > 0.5)
     return Conditions(
         habitat_over_10_sigma=wide,
         samples_over_sigma_from_edge=inland,
-        neighbourhood_over_15=history.neighbourhood_size(age) >= 15,
+        neighbourhood_over_15=history.neighbourhood_size(age, habitat.dimensions) >= 15,
     )
 
 

@@ -19,10 +19,11 @@ from coalscope.ibd.calling.own_calls import OwnCalls
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import pooling
 from coalscope.ibd.fitting.diagnosis import diagnose
+from coalscope.ibd.fitting.habitats import outlines
 from coalscope.ibd.fitting.likelihood import RESAMPLED, SharingProblem
 from coalscope.ibd.fitting.preparation import Mend, prepare
-from coalscope.ibd.fitting.starting_values import first_fit
-from coalscope.ibd.models import catalogue
+from coalscope.ibd.fitting.starting_values import FirstFit, first_fit
+from coalscope.ibd.models import catalogue, theory
 from coalscope.ibd.results import Result
 from coalscope.ibd.results.pooled import SampleGrid
 from coalscope.inference.engine import FitOptions, Settings, conclude
@@ -36,8 +37,7 @@ _LACKING_SD = 0.05  # of the half-normal prior on `OwnCalls.lacking`
 
 class _Fitted(NamedTuple):
     model: catalogue.Model
-    problem: SharingProblem
-    min_distance_km: float
+    first: FirstFit
     space: Space
     optimum: Optimum
 
@@ -49,7 +49,8 @@ def fit(
     model: Any = "power",
     epochs: int = 3,
     dispersal: str = "constant",
-    habitat: Sequence[float] | None = None,
+    habitat: FilePath | Sequence[float] | None = None,
+    selfing: float = 0.0,
     errors: Any = "auto",
     shortest_true_cm: float = 1.0,
     min_distance: float | str = "auto",
@@ -61,38 +62,51 @@ def fit(
     """Fit dispersal and a history of density.
 
     `model` is "power", "constant", "power-sum", "exponential", "epochs", or a function of time and
-    its own parameters. `dispersal` is "constant", "directional" or "changing". `habitat` is a
-    rectangle with reflecting edges: west, east, south, north. `errors` is "auto", for those that
-    the calls show, "none", "fastibd" or a table.
+    its own parameters. `dispersal` is "constant", "directional" or "changing". `habitat` is
+    "plane", "line", a rectangle (west, east, south, north) or a GeoJSON file; by default the data
+    say where a plane ends. `selfing` is the share of offspring that are selfed. `errors` is "auto",
+    for those that the calls show, "none", "fastibd" or a table.
     Pairs closer than `min_distance` km are left out; "auto" is sigma, within which dispersal
     is not yet like diffusion. `screen` leaves out pile-ups, relatives and what was never searched.
     """
     call = provenance.Call.of("ibd.fit", locals(), by_name=["stats", "model", "errors"])
-    files = [x for x in (file_of(model), errors) if isinstance(x, str | Path) and Path(x).is_file()]
+    named = file_of(model), errors, (described := outlines.parsed(habitat))
+    files = [x for x in named if isinstance(x, str | Path) and Path(x).is_file()]
     source, stats = stats, stats if isinstance(stats, Stats) else Stats.load(stats)
     model = catalogue.model_of(model)
     dispersal = choose("kind of dispersal", dispersal, catalogue.DISPERSALS)
     resample = choose("unit to resample", resample, RESAMPLED)
-    if habitat is not None and (len(habitat) != 4 or dispersal == "directional"):
-        raise InputError(
-            "a habitat is WEST,EAST,SOUTH,NORTH, and needs dispersal without direction."
-        )
     check_positive("the generation time", 1 if generation_time is None else generation_time)
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
     caller, mend = _calling(stats, errors, shortest_true_cm)
 
+    if selfing and isinstance(caller, OwnCalls):
+        cause = "coalscope's own calls are modelled for outcrossed samples only."
+        raise InputError(cause, "With --selfing, give the segments of a caller for phased data.")
+    is_directional, inbreeding = dispersal == "directional", theory.inbreeding(selfing)
+    outline = outlines.outline_of(stats, described, is_directional)
+    ages = stats.ages_in_generations(generation_time)
+    ages = None if ages is None or not np.ptp(ages) else ages - ages.min()
+
     with settings.workers():
         data = prepare(
-            stats, screen=screen, directional=dispersal == "directional", habitat=habitat, mend=mend
+            stats,
+            screen=screen,
+            directional=is_directional,
+            habitat=outline.habitat,
+            mend=mend,
+            ages=ages,
         )
-        problem, guess, cutoff_km = first_fit(data, caller or data.broken, resample, min_distance)
-        problem = _with_false_calls(problem, catalogue.model_of("power").space(guess, "constant"))
+        first = first_fit(data, caller or data.broken, resample, min_distance, outline, inbreeding)
+        problem = _with_false_calls(first.problem, catalogue.MODELS["power"].space(first.guess))
         problem = replace(problem, sharing=replace(problem.sharing, history=model.history))
-        guess = replace(guess, epochs=epochs, given={**settings.start, **settings.fix})
+        guess = replace(first.guess, epochs=epochs, given={**settings.start, **settings.fix})
         space, optimum = _optimised(problem, model.space(guess, dispersal), settings)
-        record = call.record([source, *files], settings.seed, dispersal=dispersal)
-        fitted = _Fitted(model, problem, cutoff_km, space, optimum)
+        record = call.record(
+            [source, *files], settings.seed, dispersal=dispersal, habitat=described
+        )
+        fitted = _Fitted(model, first._replace(problem=problem), space, optimum)
         return _result(fitted, stats, settings, generation_time, record)
 
 
@@ -146,15 +160,17 @@ def _result(
     generation_time: float | None,
     record: provenance.Provenance,
 ) -> Result:
-    model, problem, min_distance_km, space, optimum = fitted
+    model, first, space, optimum = fitted
+    problem, min_distance_km = first.problem, first.min_distance_km
     data, values, segments = problem.data, space.values(optimum.point), int(problem.counts.sum())
     if closer := len(data.cell) - segments:
         log.info("Left out %d segments of pairs closer than %.4g km.", closer, min_distance_km)
-    diagnosis = diagnose(stats, problem, space, optimum.point, generation_time)
+    diagnosis = diagnose(stats, first, space, optimum.point, generation_time)
     few = f"Too few segments were fitted ({segments}) for the intervals to be trusted."
     warnings = data.left_out.warnings() + data.mended.warnings() + [few] * (segments < 30)
-    warnings += diagnosis.conditions.warnings()
-    derived = partial(catalogue.derived, model, space, diagnosis.ages["50"], generation_time)
+    warnings += diagnosis.conditions.warnings() + diagnosis.setting.warnings()
+    age, dimensions = diagnosis.ages["50"], data.geography.dimensions
+    derived = partial(catalogue.derived, model, space, age, dimensions, generation_time)
     return Result(
         **conclude(problem, space, optimum, settings, warnings=warnings, derived=derived),
         model=model.name,

@@ -1,14 +1,16 @@
 """Pairs of samples, in rows of like distance, and by the places that they join."""
 
 import itertools as it
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.errors import InputError
+from coalscope.ibd.models import sample_ages
+from coalscope.ibd.models.habitats import Habitat, Loop, Tabled
+from coalscope.ibd.models.sample_ages import PairAges
 
 if TYPE_CHECKING:
     from coalscope.ibd.fitting._pair_counts import Cloud
@@ -16,8 +18,7 @@ if TYPE_CHECKING:
 EARTH_RADIUS_KM = 6371.0088
 MOST_PLACES = 16
 _CLUMPING = 125  # of n points, the cube root of n over this form a clump, which is fastest
-_MOST_IMAGED = 500  # samples whose mirror images stand for those of all
-_EXPOSURES = 4  # classes of link, by nearness to the coasts
+_MOST_DATED = 2_000_000  # pairs whose ages stand for those of all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,9 @@ class Geography:
 
     distances_km: FloatArray  # [row]
     directions: FloatArray  # [row, (cos 2a, sin 2a)] for the angle a from east; 0 unless asked for
-    # Squared distances, and counts [row, those].
-    images: tuple[FloatArray, FloatArray] | None = None
+    dimensions: int = 2  # or 1, along a line
+    gains: Tabled | None = None  # [row], from the habitat's edges
+    ages: PairAges | None = None  # where the samples' ages differ
     links: IntArray  # [link, 2]: its places
     pairs: FloatArray  # [link, row]: pairs of samples
     centres: FloatArray  # [place, axis], in km
@@ -37,7 +39,8 @@ class Geography:
     point_of: IntArray
     sectors: int
     floor: int
-    row_of: IntArray  # [link, the kernel's group]
+    row_of: IntArray  # [link, the kernel's group, class of ages]
+    age_class: Callable[[IntArray], IntArray] | None = None  # of pairs of samples
 
     def locate(self, ends: IntArray) -> tuple[IntArray, IntArray]:
         """The link and the row of each pair of samples."""
@@ -48,13 +51,24 @@ class Geography:
         link_of = np.zeros((len(self.centres),) * 2, np.int32)
         link_of[tuple(self.links.T)] = link_of[tuple(self.links.T[::-1])] = range(len(self.links))
         links = link_of[self.place_of[ends[:, 0]], self.place_of[ends[:, 1]]]
-        return links, self.row_of[links, groups]
+        return links, self.row_of[links, groups, self.age_class(ends) if self.age_class else 0]
 
     def without(self, ends: IntArray) -> Self:
         """Less these pairs of samples."""
         pairs = self.pairs.copy()
         np.subtract.at(pairs, self.locate(ends), 1)
-        return replace(self, pairs=pairs)
+        return replace(self, pairs=np.maximum(pairs, 0))
+
+    def divided(self, parents: IntArray, pairs: FloatArray, row_of: IntArray) -> Self:
+        """With finer rows, each of which is a part of its row in `parents`."""
+        return replace(
+            self,
+            distances_km=self.distances_km[parents],
+            directions=self.directions[parents],
+            ages=self.ages and self.ages.rows(parents),
+            pairs=pairs,
+            row_of=row_of,
+        )
 
 
 def pairs_of(coordinates: FloatArray, geographic: bool, *, directional: bool = False) -> Geography:
@@ -62,7 +76,7 @@ def pairs_of(coordinates: FloatArray, geographic: bool, *, directional: bool = F
     from coalscope.ibd.fitting import _pair_counts
 
     flat = np.zeros(len(coordinates))
-    located = _on_sphere(coordinates) if geographic else np.column_stack([coordinates, flat])
+    located = on_sphere(coordinates) if geographic else np.column_stack([coordinates, flat])
     points, inverse, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
     place, sectors = (
         clusters(points, sizes, MOST_PLACES),
@@ -99,16 +113,65 @@ def pairs_of(coordinates: FloatArray, geographic: bool, *, directional: bool = F
         point_of=point_of,
         sectors=sectors,
         floor=floor,
-        row_of=np.broadcast_to(row_of, counts.shape),
+        row_of=np.broadcast_to(row_of[:, None], (*counts.shape, 1)),
     )
 
 
-def _on_sphere(degrees: FloatArray) -> FloatArray:
-    """Positions in km, along the axes east, north and up at the samples' centre."""
+def pairs_along(line: Habitat, samples: IntArray) -> Geography:
+    """Count all the pairs of some samples, by their distance along a line."""
+    km = np.column_stack([line.km[samples], 0 * samples])
+    if not isinstance(line, Loop):
+        return replace(pairs_of(km, False), dimensions=1)
+    found = pairs_of(km[:, ::-1] * 360 / line.length_km, True)  # as if it were the equator
+    scale = line.length_km / (2 * np.pi * EARTH_RADIUS_KM)
+    return replace(found, distances_km=found.distances_km * scale, dimensions=1)
+
+
+def by_ages(geography: Geography, ages: FloatArray) -> Geography:
+    """Divide the rows by the ages of their pairs of samples."""
+    from scipy.sparse import csr_array
+
+    count, (links, rows) = len(ages), geography.pairs.shape
+    if is_whole := count * (count - 1) / 2 <= _MOST_DATED:
+        ends = np.transpose(np.triu_indices(count, 1))
+    else:
+        ends = np.random.default_rng(0).integers(count, size=(_MOST_DATED, 2))
+        ends = ends[ends[:, 0] != ends[:, 1]]
+    (link, row), both, middle = geography.locate(ends), np.sort(ages[ends]), np.median(ages)
+    kinds, kind, sizes = np.unique(sample_ages.kinds(both), return_inverse=True, return_counts=True)
+    classes, class_of = np.unique(sample_ages.classes(kinds, middle), return_inverse=True)
+    # Where only some pairs were drawn, each row also gets one pair with the ages of them all.
+    spare, width = sizes / len(ends) * (not is_whole), len(classes)
+    drawn = np.bincount((link * rows + row) * width + class_of[kind], None, links * rows * width)
+    drawn = drawn.reshape(links, rows, width) + np.bincount(class_of, spare)
+    pairs = drawn * (geography.pairs / np.maximum(drawn.sum(axis=2), 1))[:, :, None]
+    used = pairs.any(axis=0)
+    (parents, own), renumbered = np.nonzero(used), np.cumsum(used).reshape(used.shape) - 1
+    mixed = np.bincount(row * len(kinds) + kind, None, rows * len(kinds)).reshape(rows, -1) + spare
+    mixed = mixed[parents] * (own[:, None] == class_of)
+    means = np.column_stack([np.bincount(kind, x) / sizes for x in both.T])
+
+    def age_class(ends: IntArray) -> IntArray:
+        found = sample_ages.classes(sample_ages.kinds(ages[ends]), middle)
+        return np.minimum(classes.searchsorted(found), width - 1)
+
+    return replace(
+        geography.divided(parents, pairs[:, used], renumbered[geography.row_of[:, :, 0]]),
+        ages=PairAges(means, csr_array(mixed / mixed.sum(axis=1, keepdims=True))),
+        age_class=age_class,
+    )
+
+
+def _unit_vectors(degrees: FloatArray) -> FloatArray:
     latitude, longitude = np.radians(degrees).T
     ring = np.cos(latitude)
-    unit = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-    x, y, z = unit.mean(axis=0)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+def on_sphere(degrees: FloatArray, about: FloatArray | None = None) -> FloatArray:
+    """Positions in km, along the axes east, north and up at their centre, or that of `about`."""
+    unit = _unit_vectors(degrees)
+    x, y, z = (unit if about is None else _unit_vectors(about)).mean(axis=0)
     lon, lat = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
     east = np.array([-np.sin(lon), np.cos(lon), 0])
     up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
@@ -171,69 +234,3 @@ def _cloud(points: FloatArray, sizes: IntArray, firsts: IntArray) -> "Cloud":
         clump_of=len(points) + clump,
         starts=starts,
     )
-
-
-class Habitat(NamedTuple):
-    """A rectangle, in km."""
-
-    xy: FloatArray  # [sample, (east, north)], from its corner
-    size: FloatArray
-
-
-def in_habitat(coordinates: FloatArray, geographic: bool, habitat: Sequence[float]) -> Habitat:
-    """`habitat` is (west, east, south, north), in the units of the coordinates."""
-    west, east, south, north = habitat
-    xy, size = coordinates - [west, south], np.array([east - west, north - south], float)
-    if geographic:
-        scale = np.radians(EARTH_RADIUS_KM) * np.array([np.cos(np.radians(south + north) / 2), 1])
-        size[0] += 360 * (west > 0 > east)  # across the date line
-        xy, size = (coordinates[:, ::-1] - [west, south]) % 360 * scale, size * scale
-    if not ((size > 0).all() and np.isfinite(size).all() and ((xy >= 0) & (xy <= size)).all()):
-        remedy = "Give it as WEST,EAST,SOUTH,NORTH, in the units of the samples' coordinates."
-        raise InputError("the habitat does not hold all the samples.", remedy)
-    return Habitat(xy, size)
-
-
-def with_coasts(geography: Geography, xy: FloatArray, size: FloatArray) -> Geography:
-    """Reflecting edges, by the method of images: a pair also shares as if with each mirror image.
-
-    Rows are divided by how near their links lie to the coasts, and each gets the mean number of
-    images at each distance.
-    """
-    nearness = (1 / (np.minimum(xy, size - xy) + 0.02 * size)).sum(axis=1)
-    by_place = np.bincount(geography.place_of, nearness) / np.bincount(geography.place_of)
-    rank = np.argsort(np.argsort(by_place[geography.links].sum(axis=1)))
-    exposure, rows = rank * _EXPOSURES // len(rank), len(geography.distances_km)
-    pairs = (geography.pairs[:, :, None] * np.eye(_EXPOSURES)[exposure][:, None]).reshape(
-        len(rank), -1
-    )
-    used = pairs.any(axis=0)
-    renumbered = (np.cumsum(used) - 1).reshape(rows, _EXPOSURES)
-    divided = replace(
-        geography,
-        distances_km=geography.distances_km.repeat(_EXPOSURES)[used],
-        directions=geography.directions.repeat(_EXPOSURES, axis=0)[used],
-        pairs=pairs[:, used],
-        row_of=renumbered[geography.row_of, exposure[:, None]],
-    )
-
-    chosen = np.random.default_rng(0).permutation(len(xy))[:_MOST_IMAGED]
-    ends = chosen[np.transpose(np.triu_indices(len(chosen), 1))]
-    row, (first, second) = divided.locate(ends)[1], xy[ends.T]
-    shifts = 2 * size * np.array([0, -1, 1, -2, 2])[:, None, None]
-    offsets = np.concatenate([first - second + shifts, first + second + shifts]) ** 2
-    cells, smallest = 1400, 1e-7 * size.max() ** 2  # each 0.75% wide in distance
-    counts, sums = np.zeros((used.sum(), cells)), np.zeros(cells)
-    for east, north in it.islice(it.product(offsets[:, :, 0], offsets[:, :, 1]), 1, None):
-        cell = np.minimum(np.log((east + north) / smallest + 1) / 0.015, cells - 1).astype(int)
-        counts += np.bincount(row * cells + cell, None, counts.size).reshape(counts.shape)
-        sums += np.bincount(cell, east + north, cells)
-    # A row with few of the chosen pairs borrows from the rows near it in distance, of its class.
-    classes, logs = np.tile(range(_EXPOSURES), rows)[used], np.log(divided.distances_km + 1e-9)
-    borrowing = np.exp(-np.minimum(np.abs(logs[:, None] - logs) / 0.1, 500)) * (
-        1e-6 + (classes[:, None] == classes)
-    )
-    mixing = np.eye(len(logs)) + (len(xy) > _MOST_IMAGED) * borrowing
-    occurs = counts.any(axis=0)
-    per_pair = mixing @ counts[:, occurs] / (mixing @ np.bincount(row, None, len(logs)))[:, None]
-    return replace(divided, images=(sums[occurs] / counts.sum(axis=0)[occurs], per_pair))

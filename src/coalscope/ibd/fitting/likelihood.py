@@ -9,8 +9,10 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.ibd.fitting import places, residuals
+from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.fitting.preparation import Segments
 from coalscope.ibd.fitting.rates import Sharing, kernel
+from coalscope.ibd.models.habitats import Tabled
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Problem, Quadratic, Residuals, Shifts, Spread, linearise
@@ -31,6 +33,13 @@ class SharingProblem(Problem):
     resample: str
     pairs: FloatArray  # [row]
     counts: FloatArray  # [row, bin]
+    # What is not known of the habitat's edges: standard deviations [doubt, row] of the log gain.
+    doubts: Tabled | None = None
+
+    def on(self, geography: Geography) -> Self:
+        """With the same rows, in another habitat."""
+        data = replace(self.data, geography=geography)
+        return replace(self, data=data, sharing=replace(self.sharing, geography=geography))
 
     def beyond(self, first: int) -> Self:
         skip, sharing = first - self.sharing.first, replace(self.sharing, first=first)
@@ -44,6 +53,10 @@ class SharingProblem(Problem):
         """Percentiles of the age of the fitted segments, in generations."""
         _, (t, _, by_bin), chance, _ = self.sharing.at(values)
         weights = ((self.pairs @ chance) * by_bin.sum(axis=1))[:-1]
+        if (samples := self.data.geography.ages) is not None:
+            t = (t + samples.means[self.sharing.first :, None]).ravel()
+            weights = (self.pairs[:, None] * chance * by_bin.sum(axis=1))[:, :-1].ravel()
+            t, weights = np.sort(t), weights[np.argsort(t)]
         below = (np.cumsum(weights) - weights / 2) / weights.sum()
         logs = np.interp(_PERCENTILES, 100 * below, np.log(t))
         return dict(zip(map(str, _PERCENTILES), np.exp(logs).tolist()))
@@ -82,7 +95,7 @@ class SharingProblem(Problem):
         if self.resample == "segments":
             yield from (replace(self, counts=1.0 * rng.poisson(self.counts)) for _ in range(count))
             return
-        used, links, first = self._used_links, self.data.geography.links, self.sharing.first
+        used, links, first = self.used_links, self.data.geography.links, self.sharing.first
         places.check_enough(links[used])
         for _ in range(count):
             drawn = np.bincount(rng.choice(used, len(used)), None, len(links))
@@ -90,7 +103,7 @@ class SharingProblem(Problem):
             yield replace(self, pairs=pairs[first:], counts=counts[first:])
 
     @cached_property
-    def _used_links(self) -> IntArray:
+    def used_links(self) -> IntArray:
         return np.flatnonzero(self.data.geography.pairs[:, self.sharing.first :].any(axis=1))
 
     def _sums(
@@ -102,7 +115,7 @@ class SharingProblem(Problem):
         return np.reshape(sums, (-1, units)).T.astype(float)
 
     def by_link(self, space: Space, point: FloatArray) -> places.ByLink:
-        geography, used = self.data.geography, self._used_links
+        geography, used = self.data.geography, self.used_links
         rates = self.sharing.at(space.values(point)).rates
         tables = np.concatenate([[np.ones(rates.shape)], self.sharing.log_slopes(space, point)])
         observed = self._sums(tables, *self.data.tally, len(geography.links))[used]
@@ -151,7 +164,7 @@ class SharingProblem(Problem):
         return Shifts(uncertainty.leave_out(observed - slopes.T, kept))
 
     def score_spread(self, space: Space, point: FloatArray) -> Spread:
-        """Allows for dependence among places, and along the genome."""
+        """Allows for dependence among places and along the genome, and for unknown edges."""
         links = self.by_link(space, point)
         places.check_enough(links.places)
         try:
@@ -163,7 +176,11 @@ class SharingProblem(Problem):
         true = self.pairs[:, None] * (rates - weights.by_bin[-1])
         of_scaling = np.tensordot(self.sharing.log_slopes(space, point), true)
         spread = links.score_spread(self.data.geography.centres, of_scaling, along_genome)
-        return spread._replace(covariance=spread.covariance + self._from_caller(space, point))
+        covariance = spread.covariance + self._from_caller(space, point)
+        if self.doubts is not None:
+            pulls = self.pulls(space, point, self.doubts)
+            covariance += pulls.T @ pulls
+        return spread._replace(covariance=covariance)
 
     def _from_caller(self, space: Space, point: FloatArray) -> FloatArray:
         """The score's covariance from not knowing the caller's errors exactly."""
@@ -174,6 +191,14 @@ class SharingProblem(Problem):
         others = (replace(self.sharing, lengths=replace(lengths, caller=x)) for x in callers)
         scores = np.array([np.tensordot(slopes, x.at(values).rates) for x in others])
         return uncertainty.jackknife(Shifts(scores)).covariance
+
+    def pulls(self, space: Space, point: FloatArray, changes: Tabled) -> FloatArray:
+        """How the score [change, parameter] would move with `changes` in the rows' log gains."""
+        sharing = self.sharing
+        history, weights, chance, _ = sharing.at(space.values(point))
+        logs = changes.at(sharing.variance(history, weights.times))[:, sharing.first :]
+        added = self.pairs[:, None] * (logs * chance[:, :-1]) @ weights.by_bin[:-1]
+        return -np.tensordot(added, sharing.log_slopes(space, point), [(1, 2), (1, 2)])
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
         rates = self.sharing.at(space.values(point)).rates

@@ -7,9 +7,11 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.ibd.fitting.likelihood import SharingProblem
+from coalscope.ibd.models import theory
 from coalscope.ibd.models.histories import Custom
 from coalscope.ibd.results.pooled import (
     CLASSES,
+    Departure,
     Pooled,
     TabledDensity,
     class_cuts,
@@ -33,23 +35,48 @@ def pooled(problem: SharingProblem, values: Values) -> Pooled:
     distances = np.sqrt(sharing.stretched_squares(history))
     rings = _rings(distances, history.sigma, problem.pairs)
     pairs, cuts = rings @ problem.pairs, class_cuts(edges, _FINE_CLASSES)
-    mirrored, images = np.zeros(0), np.zeros((0, 0))
-    if sharing.geography.images:
-        squares, each = sharing.geography.images
-        totals = rings * problem.pairs @ each[sharing.first :]
-        far = _rings(np.sqrt(squares), history.sigma, weights := totals.sum(axis=0))
-        mirrored = far @ (weights * np.sqrt(squares)) / (far @ weights)
-        images = totals @ far.T / pairs[:, None]
+    ring_km, t = rings @ (problem.pairs * distances) / pairs, _times(problem, values)
     return Pooled(
         edges_cm=np.minimum(edges[cuts], 1e9).tolist(),  # JSON has no infinity
-        distances_km=(rings @ (problem.pairs * distances) / pairs).tolist(),
+        distances_km=ring_km.tolist(),
         pairs=pairs.tolist(),
         segments=(rings @ np.add.reduceat(problem.counts, cuts[:-1], axis=1)).astype(int).tolist(),
-        times=kernel.times.tolist(),
+        times=t.tolist(),
         widths=kernel.widths.tolist(),
         kernel=np.add.reduceat(by_bin, cuts[:-1], axis=1).tolist(),
-        mirrored_km=mirrored.tolist(),
-        images=images.tolist(),
+        mirrored_km=[],
+        images=[],
+        departure=_departure(problem, values, rings * problem.pairs / pairs[:, None], ring_km),
+    )
+
+
+def _times(problem: SharingProblem, values: Values) -> FloatArray:
+    """The nodes of the integral, as ages of ancestors for a pair of the mean age."""
+    sharing, (_, kernel, _, rates) = problem.sharing, problem.sharing.at(values)
+    if sharing.geography.ages is None:
+        return kernel.times
+    means = sharing.geography.ages.means[sharing.first :]
+    return kernel.times + np.average(means, weights=problem.pairs * rates.sum(axis=1))
+
+
+def _departure(
+    problem: SharingProblem, values: Values, shares: FloatArray, ring_km: FloatArray
+) -> Departure | None:
+    """`shares` [ring, row] are of each ring's pairs."""
+    sharing, geography, t = problem.sharing, problem.data.geography, _times(problem, values)
+    if geography.dimensions == 2 and not geography.gains and not geography.ages:
+        return None
+
+    def logs(scale: float) -> FloatArray:
+        sigmas = {x: scale * values[x] for x in ("sigma", "sigma_past") if x in values}
+        history, _, chance, _ = sharing.at({**values, **sigmas})
+        plain = theory.coalescence(ring_km**2, history.variance_at(t), history.density_at(t))
+        return np.log(np.maximum(shares @ chance[:, :-1], 1e-90) / np.maximum(plain, 1e-90))
+
+    return Departure(
+        log_variance=np.log(sharing.at(values).history.variance_at(t)).tolist(),
+        logs=logs(1).round(4).tolist(),
+        slopes=((logs(np.exp(1e-4)) - logs(1)) / 2e-4).round(3).tolist(),
     )
 
 
@@ -64,9 +91,9 @@ def own_density(
     problem: SharingProblem, values: Values, free: Sequence[str]
 ) -> TabledDensity | None:
     """A user's function as a table, since a result cannot keep code."""
-    history, (t, _, _), _, _ = problem.sharing.at(values)
-    if not isinstance(history, Custom):
+    if not isinstance(problem.sharing.at(values).history, Custom):
         return None
+    t = _times(problem, values)
     logs = logs_and_slopes(lambda x: problem.sharing.history(**x).density_at(t), values, free)
     return TabledDensity(times=t.tolist(), log_density=logs.tolist())
 

@@ -1,8 +1,7 @@
 """From a stats file to the segments that a fit uses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -14,12 +13,15 @@ from coalscope.ibd.calling.error_model import Broken
 from coalscope.ibd.data import positions
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import geography, screening, segment_depth
-from coalscope.ibd.fitting.geography import Geography, Habitat
+from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.fitting.screening import Shared
+from coalscope.ibd.models.habitats import Habitat
 from coalscope.ibd.models.theory import Genome
 from coalscope.ibd.results.diagnosis import LeftOut, Mended
 
 Mend = Literal["nothing", "threshold", "threshold and breaks"]
+
+_ALIKE = 5  # generations; samples farther apart in age may share little for that reason alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,6 @@ class Segments:
     genome: Genome
     owners: IntArray  # the chromosome of each stretch of `genome`
     ploidy: int
-    habitat: Habitat | None
     relatives: IntArray  # [pair, 2], whom `geography` does not count
     left_out: LeftOut
     mended: Mended
@@ -65,30 +66,28 @@ def prepare(
     *,
     screen: bool,
     directional: bool,
-    habitat: Sequence[float] | None,
+    habitat: Habitat | None,
     mend: Mend = "nothing",
+    ages: FloatArray | None = None,
 ) -> Segments:
     """Count the pairs of samples, screen the genome and the samples, and bin what is left.
 
     `mend` says which of the caller's faults are measured from the calls.
     """
     left_out, masks = LeftOut(), stats.whole().masks
-    coasts = (
-        None
-        if habitat is None
-        else geography.in_habitat(stats.coordinates, stats.geographic, habitat)
-    )
+    pairs_among = partial(_pairs_among, stats, directional, habitat, ages)
     everyone, relatives = np.arange(len(stats.ids)), stats.ends[:0]
-    shared = _located(stats, everyone, stats.ends, stats, directional, coasts)
+    shared = _located(pairs_among(everyone), everyone, stats.ends, stats)
     if (has_chromosomes := stats.chromosome.min() >= 0) and screen:
         masks, keep = _screen_genome(stats, shared, left_out)
         shared = shared.where(keep)
     genome, owners = positions.unmasked(stats.lengths_cm, masks)
     if screen and not stats.by_population and len(shared.ends):
-        if (is_gone := _screen_samples(stats, shared, left_out)).any():
+        is_one_age = ages is None or np.ptp(ages) <= _ALIKE
+        if is_one_age and (is_gone := _screen_samples(stats, shared, left_out)).any():
             shared = shared.where(~shared.touching(is_gone))
             ends = (np.cumsum(~is_gone, dtype=np.int32) - 1)[shared.ends]
-            shared = _located(stats, everyone[~is_gone], ends, shared, directional, coasts)
+            shared = _located(pairs_among(everyone[~is_gone]), everyone[~is_gone], ends, shared)
         relatives, theirs = screening.relatives(shared, stats.ploidy**2 * genome.lengths_cm.sum())
         left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[relatives]]
         shared = replace(shared.where(~theirs), geography=shared.geography.without(relatives))
@@ -107,7 +106,6 @@ def prepare(
         genome=genome,
         owners=owners,
         ploidy=stats.ploidy,
-        habitat=coasts,
         relatives=relatives,
         left_out=left_out,
         mended=mended,
@@ -137,20 +135,23 @@ def _mend(stats: Stats, shared: Shared, mend: Mend) -> tuple[FloatArray, Mended,
     return edges, mended, Broken(found, edges[0])
 
 
-def _located(
+def _pairs_among(
     stats: Stats,
-    samples: IntArray,
-    ends: IntArray,
-    source: Stats | Shared,
     directional: bool,
     habitat: Habitat | None,
-) -> Shared:
+    ages: FloatArray | None,
+    samples: IntArray,
+) -> Geography:
+    if habitat is not None and habitat.dimensions == 1:
+        found = geography.pairs_along(habitat, samples)
+    else:
+        coordinates = stats.coordinates[samples]
+        found = geography.pairs_of(coordinates, stats.geographic, directional=directional)
+    return found if ages is None else geography.by_ages(found, ages[samples])
+
+
+def _located(found: Geography, samples: IntArray, ends: IntArray, source: Stats | Shared) -> Shared:
     """The segments of `source`, with these `ends`, among the pairs of `samples`."""
-    found = geography.pairs_of(
-        stats.coordinates[samples], stats.geographic, directional=directional
-    )
-    if habitat is not None:
-        found = geography.with_coasts(found, habitat.xy[samples], habitat.size)
     calls = source.length_cm, source.chromosome, source.start_cm
     link, row = found.locate(ends)
     return Shared(found, samples, ends, link, row, *calls)

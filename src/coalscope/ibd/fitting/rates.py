@@ -12,7 +12,7 @@ from coalscope.core.errors import InputError
 from coalscope.ibd.calling.error_model import Caller
 from coalscope.ibd.calling.own_calls import OwnCalls
 from coalscope.ibd.fitting.geography import Geography
-from coalscope.ibd.models import theory
+from coalscope.ibd.models import sample_ages, theory
 from coalscope.ibd.models.histories import History, PowerLaw
 from coalscope.ibd.models.theory import Genome
 from coalscope.inference.parameters import Space, Values
@@ -38,16 +38,25 @@ class Lengths:
     ploidy: int
     caller: Caller | None
     youngest: float  # the age, in generations, at which the integral begins
+    inbreeding: float = 0.0  # Wright's F, from selfing
+    panel: float = 1.0  # the width, in log age, of each five nodes of the integral
+
+    def reach_km(self, sigma: float) -> float:
+        """The distance over which the sharing of the shortest segments falls by a factor of e."""
+        return sigma / float(np.sqrt(2 * self.edges_cm[0] * (1 - self.inbreeding) / 100))
 
 
 @lru_cache(maxsize=128)
 def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
     """It changes only when a history's breaks move, so most searches compute it once."""
     edges, genome, caller = lengths.edges_cm, lengths.genome, lengths.caller
-    shortest_cm = caller.shortest_true_cm if caller else edges[0]
-    t, widths = theory.ages(lengths.youngest, 5000 / shortest_cm, breaks, 1.0, 5)
+    shortest_cm, f = caller.shortest_true_cm if caller else edges[0], lengths.inbreeding
+    t, widths = theory.ages(
+        lengths.youngest, 5000 / shortest_cm / (1 - f), breaks, lengths.panel, 5
+    )
+    segments = (caller.called if caller else theory.segments)((1 - f) * t, edges, genome)
     by_bin = np.zeros((len(t) + 1, len(edges) - 1))
-    by_bin[:-1] = widths[:, None] * (caller.called if caller else theory.segments)(t, edges, genome)
+    by_bin[:-1] = (1 + f) * widths[:, None] * segments
     if caller:
         by_bin[-1] = genome.lengths_cm.sum() * caller.false_positives(edges)
     by_bin[by_bin < 1e-100] = 0  # subnormal numbers are slow
@@ -57,7 +66,7 @@ def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
 class Prediction(NamedTuple):
     history: History
     kernel: Kernel
-    chance: FloatArray  # of coalescing, [row, time]; a last column of ones is for false positives
+    chance: FloatArray  # as `Sharing.chance` gives it
     rates: FloatArray  # [row, bin]
 
 
@@ -81,6 +90,28 @@ class Sharing:
         directions = self.geography.directions[self.first :]
         return self.distances_km**2 * theory.stretch(history, directions)
 
+    def chance(self, history: History, weights: Kernel) -> FloatArray:
+        """Of coalescing, [row, time]; a last column of ones is for false positives."""
+        geography, rows, t = self.geography, slice(self.first, None), weights.times
+        if geography.ages is None:
+            variance, density = history.variance_at(t), history.density_at(t)
+        else:
+            found = geography.ages.history(history, t, weights.widths, self.lengths.youngest)
+            variance, density = (x[rows] for x in found)
+        squares = self.stretched_squares(history)
+        chance = np.ones((len(squares), len(t) + 1))
+        chance[:, :-1] = theory.coalescence(squares, variance, density, geography.dimensions)
+        if geography.gains:
+            chance[:, :-1] *= np.exp(geography.gains.rows(rows).at(self.variance(history, t)))
+        chance[chance < 1e-100] = 0
+        return chance
+
+    def variance(self, history: History, t: FloatArray) -> FloatArray:
+        """Of a lineage's position, for a pair of typical ages."""
+        if (ages := self.geography.ages) is None:
+            return history.variance_at(t)
+        return sample_ages.variance(history, np.median(ages.ages, axis=0)[None], t)[0]
+
     def at(self, values: Values) -> Prediction:
         return _prediction(self, tuple(values.items()))
 
@@ -92,16 +123,16 @@ class Sharing:
 # A search asks for the slopes where it has just tried the rates, and the intervals ask again.
 @lru_cache(maxsize=5)
 def _prediction(sharing: Sharing, values: tuple[tuple[str, float], ...]) -> Prediction:
+    caller = sharing.lengths.caller
+    rows = replace(sharing, first=0) if isinstance(caller, OwnCalls) else sharing
     try:
         history = sharing.history(**dict(values))
         weights = kernel(sharing.lengths, history.breaks)
-        variance, density = history.variance_at(weights.times), history.density_at(weights.times)
+        chance = rows.chance(history, weights)
     except InputError as error:
         raise Infeasible(str(error).splitlines()[0]) from error
-    if not isinstance(caller := sharing.lengths.caller, OwnCalls):
-        chance = _chance(sharing, history, variance, density)
+    if not isinstance(caller, OwnCalls):
         return Prediction(history, weights, chance, chance @ weights.by_bin + _TINY)
-    chance = _chance(replace(sharing, first=0), history, variance, density)
     lengths, pairs = sharing.lengths, sharing.geography.pairs.sum(axis=0)
     covering = (chance[:, :-1] * weights.widths) @ caller.covering(weights.times, lengths.edges_cm)
     mean = pairs @ covering / pairs.sum()
@@ -109,30 +140,21 @@ def _prediction(sharing: Sharing, values: tuple[tuple[str, float], ...]) -> Pred
     return Prediction(history, weights, chance[sharing.first :], rates)
 
 
-def _chance(
-    sharing: Sharing, history: History, variance: FloatArray, density: FloatArray
-) -> FloatArray:
-    chance = np.ones((len(sharing.distances_km), len(variance) + 1))
-    chance[:, :-1] = theory.coalescence(sharing.stretched_squares(history), variance, density)
-    if sharing.geography.images:
-        squares, counts = sharing.geography.images
-        mirrored = theory.coalescence(squares, variance, density) + 1e-150
-        chance[:, :-1] += counts[sharing.first :] @ mirrored
-    chance[chance < 1e-100] = 0
-    return chance
-
-
 @lru_cache(maxsize=1)
 def _log_slopes(sharing: Sharing, space: Space, point: tuple[float, ...]) -> FloatArray:
     values = space.values(np.array(point))
     history, (t, _, by_bin), chance, rates = sharing.at(values)
-    is_plane = sharing.geography.sectors == 1 and not sharing.geography.images
+    geography = sharing.geography
+    is_plain = geography.sectors == 1 and geography.ages is None
     is_linear = not isinstance(sharing.lengths.caller, OwnCalls)
-    if not (sharing.history is PowerLaw and is_plane and is_linear and not history.breaks):
+    if not (sharing.history is PowerLaw and is_plain and is_linear and not history.breaks):
         slopes = linearise(lambda x: sharing.at(x).rates.ravel(), space, np.array(point))[1]
         return slopes.reshape(-1, *rates.shape) / rates
     # Every fit begins with a power law, so the slopes of its log chance are worth writing out.
-    widening = theory.widening(sharing.distances_km**2, history.variance_at(t))
+    variance = history.variance_at(t)
+    widening = theory.widening(sharing.distances_km**2, variance, geography.dimensions)
+    if geography.gains:
+        widening += geography.gains.rows(slice(sharing.first, None)).slopes_at(variance)
     by_value = {
         "sigma": widening * (2 / history.sigma),
         "density": -1 / values["density"],

@@ -21,7 +21,7 @@ def of_fit(data: Segments, first: int, rates: FloatArray, slopes: FloatArray) ->
     """`rates` [row, bin] and `slopes` [parameter, row, bin] are for the rows from `first` on."""
     if data.ends is None:
         return []
-    classes = _equal_parts(data.geography.pairs[:, first:].sum(axis=0) @ rates, _CLASSES)
+    classes = equal_parts(data.geography.pairs[:, first:].sum(axis=0) @ rates, _CLASSES)
     ends, observed = _pairs(data, classes)
     row = data.geography.locate(ends)[1] - first
     if (row < 0).all():  # of a large sample, none of the chosen pairs is far enough apart
@@ -29,7 +29,7 @@ def of_fit(data: Segments, first: int, rates: FloatArray, slopes: FloatArray) ->
     ends, observed, row = (x.compress(row >= 0, axis=0) for x in (ends, observed, row))
     fitted = (np.concatenate([[rates], slopes]) @ np.eye(_CLASSES)[classes]).take(row, axis=1)
 
-    ring = _equal_parts(np.bincount(row, fitted[0].sum(axis=1)).astype(float), _RINGS)[row]
+    ring = equal_parts(np.bincount(row, fitted[0].sum(axis=1)).astype(float), _RINGS)[row]
     sizes = np.bincount(data.geography.place_of)
     region = geography.clusters(data.geography.centres, sizes, _REGIONS)[data.geography.place_of]
     route = _REGIONS * np.minimum(*region[ends.T]) + np.maximum(*region[ends.T])
@@ -40,7 +40,7 @@ def of_fit(data: Segments, first: int, rates: FloatArray, slopes: FloatArray) ->
     return [table for table in tables if len(table.values)]
 
 
-def _equal_parts(weights: FloatArray, parts: int) -> IntArray:
+def equal_parts(weights: FloatArray, parts: int) -> IntArray:
     """The part that each item falls in, if a row of them is cut into parts of like weight."""
     below = (np.cumsum(weights) - weights / 2) / weights.sum()
     return np.minimum(parts * below, parts - 1).astype(int)

@@ -1,53 +1,93 @@
 """The power law that every fit begins with, which chooses the pairs and gives starting values."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.ibd.calling.error_model import Caller
+from coalscope.ibd.fitting.habitats import cells, edges
+from coalscope.ibd.fitting.habitats.outlines import Outline
 from coalscope.ibd.fitting.likelihood import SharingProblem
 from coalscope.ibd.fitting.preparation import Segments
 from coalscope.ibd.fitting.rates import Lengths, Sharing, kernel
 from coalscope.ibd.models import theory
 from coalscope.ibd.models.catalogue import MODELS, Guess
 from coalscope.inference.optimise import climb
+from coalscope.inference.parameters import Space
 
+_POWER = MODELS["power"]
 _SIGMAS = np.geomspace(0.7, 2, 7)  # over a guess from how far segments reach
 _BETAS = np.linspace(-1, 2.5, 15)
 
 
+class FirstFit(NamedTuple):
+    problem: SharingProblem  # over the pairs to keep, in the habitat
+    guess: Guess
+    min_distance_km: float
+    outline: Outline  # with any edges that the data revealed
+    chance_of_edge: float | None  # if they were asked
+
+
 def first_fit(
-    data: Segments, caller: Caller | None, resample: str, min_distance: float | str
-) -> tuple[SharingProblem, Guess, float]:
-    """The pairs to keep, what a power law makes of them, and the distance that they lie beyond.
+    data: Segments,
+    caller: Caller | None,
+    resample: str,
+    min_distance: float | str,
+    outline: Outline,
+    inbreeding: float = 0.0,
+) -> FirstFit:
+    """The pairs to keep, the habitat's edges, and what a power law makes of them.
 
     For "auto", pairs closer than sigma go and the power law is refitted, until none is left. Every
-    model thus sees the same data, as a comparison needs.
+    model thus sees the same data in the same habitat, as a comparison needs.
     """
-    power, is_auto = MODELS["power"], min_distance == "auto"
-    cutoff = float(np.finfo(float).tiny) if is_auto else _kilometres(min_distance)
-    # Pairs over sigma apart do not meet within 0.015 generations, which saves work.
-    lengths = Lengths(data.edges_cm, data.genome, data.ploidy, caller, 0.015 if is_auto else 1e-4)
-    sharing = Sharing(data.geography, lengths, power.history)
-    pairs, counts = data.totals(np.ones(len(data.geography.links)))
-    whole = SharingProblem(
-        data=data, sharing=sharing, resample=resample, pairs=pairs, counts=counts
+    is_auto, habitat, found = min_distance == "auto", outline.habitat, None
+    closest = float(np.finfo(float).tiny) if is_auto else _kilometres(min_distance)
+    # Pairs over sigma apart do not meet within 0.015 generations, which saves work. Samples of
+    # different ages begin to meet abruptly, which takes finer steps.
+    youngest, panel = 0.015 if is_auto else 1e-4, 0.4 if data.geography.ages else 1.0
+    lengths = Lengths(data.edges_cm, data.genome, data.ploidy, caller, youngest, inbreeding, panel)
+    problem = _beyond(_whole(data, lengths, resample), closest)
+    space = _POWER.space(_first_guess(problem))
+    problem, point, cutoff = _settled(problem, space, space.start, closest, is_auto)
+    if outline.may_end and (found := edges.search(problem, space, point, habitat)):
+        habitat, point, problem = found.box, found.point, replace(problem, doubts=found.doubts)
+    if habitat.has_edges:
+        data, parents = cells.within(data, habitat, lengths.reach_km(space.values(point)["sigma"]))
+        doubts = problem.doubts and problem.doubts.rows(parents)
+        problem = _beyond(replace(_whole(data, lengths, resample), doubts=doubts), closest)
+        problem, point, cutoff = _settled(problem, space, point, closest, is_auto)
+    sigma, density, beta = (values := space.values(point)).values()
+    age = min(max(problem.ages(values)["50"], 4), 500)
+    guess = Guess(sigma=sigma, density=density * age**-beta, beta=beta, age=age)
+    guess, outline = (
+        replace(guess, dimensions=habitat.dimensions),
+        outline._replace(habitat=habitat),
     )
-    problem = _beyond(whole, cutoff)
-    space = power.space(_first_guess(problem))
-    point = space.start
+    return FirstFit(problem, guess, cutoff, outline, found.chance if found else None)
+
+
+def _whole(data: Segments, lengths: Lengths, resample: str) -> SharingProblem:
+    sharing = Sharing(data.geography, lengths, _POWER.history)
+    pairs, counts = data.totals(np.ones(len(data.geography.links)))
+    return SharingProblem(data=data, sharing=sharing, resample=resample, pairs=pairs, counts=counts)
+
+
+def _settled(
+    problem: SharingProblem, space: Space, point: FloatArray, cutoff: float, is_auto: bool
+) -> tuple[SharingProblem, FloatArray, float]:
+    """The optimum, once no pair is closer than the cutoff; if `is_auto`, that rises to sigma."""
     while True:
         point = climb(problem, space, point).point
-        sigma, density, beta = (values := space.values(point)).values()
-        cutoff = max(cutoff, sigma) if is_auto else cutoff
+        cutoff = max(cutoff, space.values(point)["sigma"]) if is_auto else cutoff
         if problem.sharing.distances_km[0] >= cutoff:
-            break
+            return problem, point, cutoff
         # A poor first fit can put sigma far too high, so go a little of the way at a time.
         cutoff = float(min(cutoff, problem.distance_holding(0.1)))
         problem = _beyond(problem, cutoff)
-    age = min(max(problem.ages(values)["50"], 4), 500)
-    return problem, Guess(sigma=sigma, density=density * age**-beta, beta=beta, age=age), cutoff
 
 
 def _kilometres(distance: float | str) -> float:
@@ -76,10 +116,12 @@ def _first_guess(problem: SharingProblem) -> Guess:
     """The best of a grid, judged by the totals for each distance and for each length."""
     distances = problem.sharing.distances_km
     reach = problem.distance_holding(0.5) or distances[-1] or 1.0
-    sigmas = _SIGMAS * reach * np.sqrt(problem.data.edges_cm[0] / 100) / 2
+    sigmas = _SIGMAS * reach / problem.sharing.lengths.reach_km(np.sqrt(8))
     t, _, weights = kernel(problem.sharing.lengths, ())
     true, false, pairs = weights[:-1], weights[-1], problem.pairs
-    chance = theory.coalescence(distances**2, sigmas[:, None, None] ** 2 * t, t**0)
+    chance = theory.coalescence(
+        distances**2, sigmas[:, None, None] ** 2 * t, t**0, problem.data.geography.dimensions
+    )
     powers = t ** _BETAS[:, None]
     # Both are [sigma, beta, row or bin], at a density of 1.
     by_row = (powers * true.sum(axis=1)) @ chance.mT * pairs

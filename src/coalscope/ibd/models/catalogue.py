@@ -28,6 +28,7 @@ class Guess:
     beta: float = 0.0
     age: float = 25.0  # of a typical segment, in generations
     epochs: int = 3
+    dimensions: int = 2  # of the habitat
     given: Values = field(default_factory=dict)  # starts and fixed values
 
 
@@ -46,7 +47,7 @@ class Model:
     has_one_peak: bool = False  # so that one start is enough
 
     def space(self, guess: Guess, dispersal: str = "constant") -> Space:
-        own = self.parameters(guess)
+        own = [_per_km(p) if guess.dimensions == 1 else p for p in self.parameters(guess)]
         times = [p.name for p in own if self.times_rise and p.unit == TIME_UNIT]
         return Space([*_dispersal(dispersal, guess), *own], it.pairwise(times))
 
@@ -55,6 +56,10 @@ def density(name: str, start: float, when: str = "") -> Parameter:
     return Parameter(
         name=name, start=start, lower=start / 1e9, upper=start * 1e12, unit=DENSITY_UNIT + when
     )
+
+
+def _per_km(parameter: Parameter) -> Parameter:
+    return replace(parameter, unit=parameter.unit.replace("km²", "km"))
 
 
 def time(name: str, start: float) -> Parameter:
@@ -198,14 +203,21 @@ def _dispersal(kind: str, guess: Guess) -> list[Parameter]:
 
 
 def derived(
-    model: Model, space: Space, age: float, generation_time: float | None, values: Values
+    model: Model,
+    space: Space,
+    age: float,
+    dimensions: int,
+    generation_time: float | None,
+    values: Values,
 ) -> list[Parameter]:
     """What held at the segments' median `age`, the axes of dispersal, and times in years."""
     history, positive = model.history(**values), partial(Parameter, lower=1e-200, upper=1e200)
     then = float(history.density_at(np.array([age]))[0])
+    level = positive(name="density_at_median_age", start=then, unit=DENSITY_UNIT)
+    size = history.neighbourhood_size(age, dimensions)
     found = [
-        positive(name="density_at_median_age", start=then, unit=DENSITY_UNIT),
-        positive(name="neighbourhood_size", start=history.neighbourhood_size(age), unit="diploids"),
+        _per_km(level) if dimensions == 1 else level,
+        positive(name="neighbourhood_size", start=size, unit="diploids"),
     ]
     if "stretch_ew" in values:
         ratio = math.exp(math.hypot(history.stretch_ew, history.stretch_ne) / 2)

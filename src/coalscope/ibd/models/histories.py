@@ -66,10 +66,11 @@ class History(ABC):
         past = np.maximum(t - (self.sigma_change or math.inf), 0)
         return self.sigma**2 * (t - past) + (self.sigma_past or 0) ** 2 * past
 
-    def neighbourhood_size(self, age: float) -> float:
-        """4 pi density sigma², for ancestors of this age."""
+    def neighbourhood_size(self, age: float, dimensions: int = 2) -> float:
+        """4 pi density sigma², or 2 sqrt(pi) density sigma on a line, for ancestors of this age."""
         t = np.array([age])
-        return 4 * math.pi * float(self.density_at(t)[0] * self.variance_at(t)[0]) / age
+        area = (4 * math.pi * float(self.variance_at(t)[0]) / age) ** (dimensions / 2)
+        return area * float(self.density_at(t)[0])
 
     def shape(self) -> FloatArray:
         """The covariance of a step (east, north), over sigma². Its determinant is 1."""

@@ -7,7 +7,7 @@ integrand is smooth and bell-shaped:
 """
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,11 +16,13 @@ from numpy.typing import ArrayLike
 
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import BoolArray, FloatArray, bin_edges
-from coalscope.core.errors import InputError
-from coalscope.ibd.models import catalogue
+from coalscope.core.errors import InputError, check_range, choose
+from coalscope.ibd.models import catalogue, sample_ages
 from coalscope.ibd.models.histories import History
 
 MOST_BINS = 2000
+MOST_SELFING = 0.99
+OLDEST_SAMPLE = 1e6  # generations
 
 
 class Genome(NamedTuple):
@@ -60,6 +62,9 @@ def expected(
     chromosomes_cm: ArrayLike,
     edge_effects: bool = True,
     bearing: float = 0.0,
+    habitat: str = "plane",
+    selfing: float = 0.0,
+    ages: Sequence[float] = (0.0, 0.0),
 ) -> FloatArray:
     """Segments shared by a pair of haploid genomes, [distance, length bin].
 
@@ -67,7 +72,8 @@ def expected(
     Distances are in km, along a `bearing` in degrees east of north. Bins are [low, high), and the
     last edge may be infinite. Two diploids share four times as much. At distance 0 the number can
     be infinite, since the model lets ancestors be arbitrarily recent. Without `edge_effects`,
-    segments never meet the end of a chromosome.
+    segments never meet the end of a chromosome. `habitat` is "plane", or "line" for a density per
+    km. `ages` are those of the two samples, in generations.
     """
     model = catalogue.build(model, values or {})
     r, genome = np.atleast_1d(np.asarray(distances, float)), Genome.whole(chromosomes_cm)
@@ -79,18 +85,40 @@ def expected(
     squares = r**2 * stretch(
         model, np.array([-np.cos(np.radians(2 * bearing)), np.sin(np.radians(2 * bearing))])
     )
-    sigmas = sorted(model.sigmas)
+    pair, f = np.array([ages], float), inbreeding(selfing)
+    if pair.shape != (1, 2) or not ((pair >= 0) & (pair <= OLDEST_SAMPLE)).all():
+        raise InputError(f"ages must be two numbers of generations, from 0 to {OLDEST_SAMPLE:g}.")
+    t, weights = _nodes(model, squares, edges * (1 - f), pair.max())
+    t += np.ptp(pair) / 2
+    terms = (1 + f) * weights[:, None] * segments((1 - f) * t, edges, genome, edge_effects)
+    variance, density = sample_ages.variance(model, pair, t)[0], model.density_at(t + pair.mean())
+    chance = coalescence(squares, variance, density, dimensions_of(habitat))
+    return chance @ terms + _before_first(chance[:, :6] @ terms[:6], chance[:, 6:12] @ terms[6:12])
+
+
+def dimensions_of(habitat: str) -> int:
+    return 1 if choose("habitat", habitat, ("plane", "line")) == "line" else 2
+
+
+def inbreeding(selfing: float) -> float:
+    """Wright's F. Lineages coalesce 1 + F times as fast, and 1 - F of crossovers end a segment."""
+    check_range("the rate of selfing", selfing, 0, MOST_SELFING)
+    return selfing / (2 - selfing)
+
+
+def _nodes(
+    model: History, squares: FloatArray, edges_cm: FloatArray, since: float
+) -> tuple[FloatArray, FloatArray]:
+    """Of the integral over the generations before `since`."""
+    sigmas, breaks = sorted(model.sigmas), [x - since for x in model.breaks]
     # The integrand peaks where 2 L t = z / 2, with a width in log t of z^-1/2. Past z = 750 the
     # result underflows.
-    z = np.minimum(np.sqrt(2 * edges[[0, -2]] / 100 * squares.max()) / sigmas[0], 750)
-    earliest = np.clip(squares[r > 0].min(initial=np.inf) / sigmas[1] ** 2 / 400, 1e-25, 1e-12)
-    latest = (z[0] + 100) / (2 * edges[0] / 100)
-    t, weights = ages(
-        earliest, max([latest, *model.breaks]) + latest, model.breaks, 2 / np.sqrt(z[1] + 40), 6
+    z = np.minimum(np.sqrt(2 * edges_cm[[0, -2]] / 100 * squares.max()) / sigmas[0], 750)
+    earliest = np.clip(
+        squares[squares > 0].min(initial=np.inf) / sigmas[1] ** 2 / 400, 1e-25, 1e-12
     )
-    terms = weights[:, None] * segments(t, edges, genome, edge_effects)
-    chance = coalescence(squares, model.variance_at(t), model.density_at(t))
-    return chance @ terms + _before_first(chance[:, :6] @ terms[:6], chance[:, 6:12] @ terms[6:12])
+    latest = (z[0] + 100) / (2 * edges_cm[0] / 100)
+    return ages(earliest, max([latest, *breaks]) + latest, breaks, 2 / np.sqrt(z[1] + 40), 6)
 
 
 def _before_first(first: FloatArray, second: FloatArray) -> FloatArray:
@@ -127,14 +155,17 @@ def stretch(model: History, directions: FloatArray) -> FloatArray:
     return (east + north) / 2 - directions @ np.array([(east - north) / 2, across])
 
 
-def coalescence(squares: FloatArray, variance: FloatArray, density: FloatArray) -> FloatArray:
+def coalescence(
+    squares: FloatArray, variance: FloatArray, density: FloatArray, dimensions: int = 2
+) -> FloatArray:
     """The chance [squared distance, t] that two lineages coalesce in a generation."""
-    return np.exp(squares[:, None] * (-0.25 / variance) - np.log(8 * np.pi * variance * density))
+    area = 4 * np.pi * variance if dimensions == 2 else np.sqrt(4 * np.pi * variance)
+    return np.exp(squares[:, None] * (-0.25 / variance) - np.log(2 * area * density))
 
 
-def widening(squares: FloatArray, variance: FloatArray) -> FloatArray:
+def widening(squares: FloatArray, variance: FloatArray, dimensions: int = 2) -> FloatArray:
     """The slope of the logarithm of `coalescence` in that of the variance."""
-    return squares[:, None] * (0.25 / variance) - 1
+    return squares[:, None] * (0.25 / variance) - dimensions / 2
 
 
 def segments(

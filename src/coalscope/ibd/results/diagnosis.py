@@ -3,7 +3,7 @@
 import msgspec
 
 from coalscope.core.errors import listing
-from coalscope.core.text import aligned, number
+from coalscope.core.text import aligned, number, rounded
 
 
 class LeftOut(msgspec.Struct, kw_only=True):
@@ -91,8 +91,50 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
             )
         if self.habitat_over_10_sigma is None:
             found.append(
-                "The samples span under 10 sigma. If the habitat is as small, its edges bias both "
-                "estimates: give them with --habitat."
+                "The samples span under 10 sigma. If the habitat is as small, its edges matter, "
+                "and the data say little of them: give them with --habitat."
+            )
+        return found
+
+
+class Edge(msgspec.Struct, frozen=True, kw_only=True):
+    """One that the data revealed."""
+
+    side: str  # of the samples, such as "north-west"
+    margin_km: float  # beyond the outermost sample
+
+    def __str__(self) -> str:
+        return f"{rounded(self.margin_km, 2)} km {self.side}"
+
+
+class Setting(msgspec.Struct, frozen=True, kw_only=True):
+    """The habitat, and the samples' ages, as the fit took them."""
+
+    habitat: str = "plane"  # or line, loop, rectangle or polygon
+    edges: list[Edge] = []
+    chance_of_edge: float | None = None  # within reach of the samples; None if it was not sought
+    # The youngest sample's age, from which all times count, and the oldest's; in generations.
+    sample_ages: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def dimensions(self) -> int:
+        return 1 if self.habitat in ("line", "loop") else 2
+
+    @property
+    def per_area(self) -> str:
+        return "per km" if self.dimensions == 1 else "per km²"
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.edges:
+            found.append(
+                "Sharing rises toward the outermost samples, so the habitat was taken to end "
+                f"beyond them: {', '.join(map(str, self.edges))}. If you know its outline, give "
+                "it with --habitat."
+            )
+        if youngest := self.sample_ages[0]:
+            found.append(
+                f"Times count back from the youngest sample, {number(youngest)} generations ago."
             )
         return found
 
@@ -104,6 +146,7 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     ages: dict[str, float]  # generations, by percentile of the fitted segments
     ages_years: dict[str, float] | None
     conditions: Conditions
+    setting: Setting = msgspec.field(default_factory=Setting)
 
     def __str__(self) -> str:
         ages, unit = (self.ages_years, "years") if self.ages_years else (self.ages, "generations")
@@ -111,6 +154,8 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
         rows = [("median age of segments", span)]
         if self.overdispersion is not None:
             rows.append(("overdispersion among places", f"{self.overdispersion:.1f} times Poisson"))
+        if (chance := self.setting.chance_of_edge) is not None:
+            rows.append(("chance of an edge near the samples", f"{chance:.0%}"))
         if without := sorted((x.sigma_without, x.name) for x in self.places if x.sigma_without):
             ends = [f"{number(sigma)} ({name})" for sigma, name in (without[0], without[-1])]
             rows.append(("sigma without one place", " to ".join(ends)))

@@ -174,7 +174,7 @@ def _density(result: Contents, axes: "Axes") -> None:
         xlim=t[[0, -1]],
         ylim=(bottom / 1.6, top * 1.6),
         xlabel=_AGE,
-        ylabel="density (diploids per km²)",
+        ylabel=f"density (diploids {result.diagnosis.setting.per_area})",
     )
     plotting.legend(axes, [*handles, shaded], [*labels, "few segments this old"])
 
@@ -241,7 +241,8 @@ def _surface(result: Contents, axes: "Axes") -> None:
         xlim=grid[0][[0, -1]],
         ylim=grid[1][[0, -1]],
         xlabel="sigma (km per √generation)",
-        ylabel=f"density {result.diagnosis.ages['50']:,.0f} generations ago (per km²)",
+        ylabel=f"density {result.diagnosis.ages['50']:,.0f} generations ago "
+        f"({result.diagnosis.setting.per_area})",
     )
     plotting.colour_bar(axes, filled, "fall in log-likelihood", format="{x:,.0f}")
     plotting.legend(axes, list(key.values()), list(key))

@@ -94,6 +94,14 @@ def logs_and_slopes(
     return np.array(rows)
 
 
+class Departure(msgspec.Struct, frozen=True, kw_only=True):
+    """The chance of coalescing, over that for samples of one age on an endless plane."""
+
+    log_variance: list[float]  # [time], at the estimate
+    logs: list[list[float]]  # [ring, time]
+    slopes: list[list[float]]  # of those, in the log variance
+
+
 class Pooled(msgspec.Struct, frozen=True, kw_only=True):
     """The table that was fitted, in rings of distance and classes of length."""
 
@@ -104,8 +112,9 @@ class Pooled(msgspec.Struct, frozen=True, kw_only=True):
     times: list[float]  # the nodes of the integral over the segments' age
     widths: list[float]  # and their weights
     kernel: list[list[float]]  # [time, class], with a last row of false positives
-    mirrored_km: list[float]  # with coasts: distances to mirror images
+    mirrored_km: list[float]  # from 0.2.0, with coasts: distances to mirror images
     images: list[list[float]]  # [ring, those]: their number, for one pair
+    departure: Departure | None = None
 
     def chance(
         self, log_variance: FloatArray, log_density: FloatArray
@@ -119,9 +128,15 @@ class Pooled(msgspec.Struct, frozen=True, kw_only=True):
             np.exp(np.clip(x, -100, 100))[..., None, :] for x in (log_variance, log_density)
         )
         chance = np.maximum(theory.coalescence(squares, variance, density), 1e-90)
-        pairs = np.diag(self.pairs)
+        widening, pairs = theory.widening(squares, variance), np.diag(self.pairs)
+        if own := self.departure:
+            moved = (np.log(variance) - own.log_variance) * own.slopes
+            chance, widening = (
+                chance * np.exp(own.logs + moved.clip(-100, 100)),
+                widening + own.slopes,
+            )
         pairs = np.hstack([pairs, pairs @ self.images]) if self.mirrored_km else pairs
-        return pairs @ chance, pairs @ (chance * theory.widening(squares, variance))
+        return pairs @ chance, pairs @ (chance * widening)
 
     def ages(self, history: LinearHistory) -> dict[str, FloatArray]:
         """For each class of length, the share of all true segments in a tenfold range of age."""

@@ -21,6 +21,7 @@ GAUSSIAN, LAPLACE, UNIFORM, STEPPING_STONE = range(4)
 # A genome's name holds its deme's east and north, its diploid there, and a bit for its strand.
 EAST, NORTH = 46, 29
 _MOST_DIPLOIDS = 2 ** (NORTH - 1)
+ANCIENT = 2 ** (NORTH - 1)  # keeps an old sample's name apart from those of ancestors of its time
 
 
 class Pedigree(NamedTuple):
@@ -32,6 +33,7 @@ class Pedigree(NamedTuple):
     sizes: FloatArray  # [generation]: diploids in a deme
     scales: FloatArray  # [generation]: of a step, in demes
     seeds: IntArray  # [generation]
+    selfing: float
 
 
 class Generation(NamedTuple):
@@ -82,11 +84,14 @@ def _inside(deme: int, side: int, wraps: bool) -> int:
 @kernel
 def _parents(pedigree: Pedigree, t: int, genomes: IntArray) -> IntArray:
     """For each genome, the name of its parent's first, and the seed of its own meiosis."""
-    kind, side, wraps, shape, patches, sizes, scales, seeds = pedigree
+    kind, side, wraps, shape, patches, sizes, scales, seeds, selfing = pedigree
     found = np.empty((len(genomes), 2), np.int64)
     for i in range(len(genomes)):
         name = genomes[i, 0]
-        seed = _hashed(name ^ seeds[t])
+        seed = own = _hashed(name ^ seeds[t])
+        if selfing > 0:
+            both = _hashed(name & -2 ^ seeds[t])  # a selfed diploid's two genomes have one parent
+            seed = both if _uniform(both - 2) < selfing else own
         a, b = _step(kind, scales[t], seed + 1)
         east, north = name >> EAST, name >> NORTH & 2 ** (EAST - NORTH) - 1
         east = _inside(east + round(a * shape[0, 0] + b * shape[1, 0]), side, wraps)
@@ -94,7 +99,7 @@ def _parents(pedigree: Pedigree, t: int, genomes: IntArray) -> IntArray:
         size = sizes[t] * (patches[east, north] if patches.size else 1.0)
         # The last diploid of a deme is a fraction of one.
         diploid = int(_uniform(seed) * min(size, _MOST_DIPLOIDS))
-        found[i, 0], found[i, 1] = east << EAST | north << NORTH | diploid << 1, seed - 1
+        found[i, 0], found[i, 1] = east << EAST | north << NORTH | diploid << 1, own - 1
     return found
 
 
@@ -154,27 +159,66 @@ def _note_overlaps(pieces: IntArray, spans: FloatArray, shortest: float, found: 
 
 
 @kernel
-def _empty(room: int) -> Generation:
+def _rejoin(genomes: IntArray, pieces: IntArray, spans: FloatArray) -> None:
+    """Under selfing, most pieces soon meet their neighbours again. As one, they cost less."""
+    for i in genomes[:, 1]:
+        while i >= 0:
+            before, j = i, pieces[i, 1]
+            while j >= 0:
+                touches = spans[i, 1] == spans[j, 0] or spans[i, 0] == spans[j, 1]
+                if touches and pieces[i, 0] == pieces[j, 0]:
+                    spans[i] = max(spans[i, 0], spans[j, 0]), min(spans[i, 1], spans[j, 1])
+                    pieces[before, 1] = pieces[j, 1]
+                else:
+                    before = j
+                j = pieces[j, 1]
+            i = pieces[i, 1]
+
+
+@kernel
+def empty(room: int) -> Generation:
     return Generation(
         np.empty((room, 2), np.int64), np.empty((room, 3), np.int32), np.empty((room, 2))
     )
 
 
 @kernel
-def trace(pedigree: Pedigree, chromosome: int, shortest: float, children: Generation) -> FloatArray:
-    """Segments [segment, (genome, genome, start, end)] among the pieces of the sampled genomes.
+def trace(
+    pedigree: Pedigree, chromosome: int, shortest: float, children: Generation, times: IntArray
+) -> tuple[FloatArray, Generation]:
+    """Segments [segment, (genome, genome, start, end)] from the ancestors at `times`, and the last
+    of those ancestors.
 
     A piece is forgotten once its end over its start exceeds `shortest`.
     """
-    found, count, out = [(0.0, 0.0, 0.0, 0.0)], len(children.genomes), _empty(len(children.pieces))
-    for t in range(len(pedigree.seeds)):
+    count, filled = len(children.genomes), len(children.pieces)
+    found, out = [(0.0, 0.0, 0.0, 0.0)], empty(filled)
+    for t in times:
         if not count:
             break
         parents = _parents(pedigree, t, children.genomes[:count])
         count, filled = _inherit(children, parents, chromosome, shortest, out)
         while count < 0:
-            out = _empty(2 * max(len(out.pieces), len(children.pieces)))
+            out = empty(2 * max(len(out.pieces), len(children.pieces)))
             count, filled = _inherit(children, parents, chromosome, shortest, out)
         _note_overlaps(out.pieces[:filled], out.spans, shortest, found)
-        children, out = out, children
-    return np.array(found)[1:]  # the first gave the list its type and the array its shape
+        if pedigree.selfing > 0:
+            _rejoin(out.genomes[:count], out.pieces, out.spans)
+        # The first children may have less room for genomes than for pieces.
+        children, out = out, children if t > times[0] else empty(len(out.pieces))
+    last = Generation(children.genomes[:count], children.pieces[:filled], children.spans[:filled])
+    return np.array(found)[1:], last  # the first gave the list its type and the array its shape
+
+
+def joined(
+    ancestors: Generation, names: IntArray, genomes: IntArray, spans: FloatArray
+) -> Generation:
+    """`ancestors`, and some sampled genomes of one piece each."""
+    none, firsts = np.full(len(names), -1), len(ancestors.pieces) + np.arange(len(names))
+    return Generation(
+        genomes=np.vstack([ancestors.genomes, np.column_stack([names, firsts])]),
+        pieces=np.vstack(
+            [ancestors.pieces, np.column_stack([genomes, none, none])], dtype=np.int32
+        ),
+        spans=np.vstack([ancestors.spans, spans]),
+    )

@@ -27,6 +27,9 @@ class Tracing:
     shortest_cm: float
     generations: int
     detectable: bool  # whether shorter segments are wanted too, where they could be joined
+    ploidy: int
+    ages: IntArray  # [sample], in generations before the youngest
+    selfing: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Landscape:
     spacing_km: float
     wraps: bool  # a torus, or else reflecting edges
     patches: FloatArray | None  # [east, north]: what multiplies the density
+    dimensions: int  # or 1, for the southernmost row of cells alone
 
     @classmethod
     def of(
@@ -49,6 +53,7 @@ class Landscape:
         spacing: float | None,
         edges: str,
         patches: ArrayLike | None,
+        dimensions: int,
     ) -> Self:
         """From the arguments of `simulate`, checked."""
         kernel = choose("dispersal kernel", kernel, KERNELS)
@@ -57,6 +62,8 @@ class Landscape:
             density = float(history.density_at(np.array([25.0]))[0])
             area = 4 * history.sigma**2 if kernel == "stepping-stone" else history.sigma**2 / 2
             spacing = math.sqrt(math.ceil(density * area) / density)
+            if dimensions == 1:
+                spacing = math.ceil(density * math.sqrt(area)) / density
         check_positive("the spacing", spacing)
         side = round(width / spacing)
         check_range("the number of demes along a side", side, 1, 100_000)
@@ -68,7 +75,11 @@ class Landscape:
             )
         if kernel == "fleming-viot":  # it has no demes, so the width is kept exactly
             spacing = width / side
-        return cls(history, kernel, side, spacing, wraps, patches)
+        if dimensions == 1 and (
+            kernel == "fleming-viot" or history.stretch_ew or history.stretch_ne
+        ):
+            raise InputError("a line takes neither fleming-viot nor a direction of dispersal.")
+        return cls(history, kernel, side, spacing, wraps, patches, dimensions)
 
     @property
     def width_km(self) -> float:
@@ -82,10 +93,11 @@ class Landscape:
 
     def trace(self, km: FloatArray, tracing: Tracing, rng: np.random.Generator) -> FloatArray:
         """Segments (genome, genome, chromosome, start, end) among the genomes at `km`."""
-        t = np.arange(1.0, tracing.generations + 1)
+        t = np.arange(1.0, tracing.ages.max() + tracing.generations + 1)
         if self.kernel == "fleming-viot":
             return self._in_discs(km, tracing, t, rng)
-        grid = _Grid(self._pedigree(t, rng), (km // self.spacing_km).astype(np.int64))
+        demes = (km // self.spacing_km).astype(np.int64)
+        grid = _Grid(self._pedigree(t, tracing.selfing, rng), demes, tracing)
         find, shortest_cm = grid.joinable if tracing.detectable else grid.whole, tracing.shortest_cm
         found = (find(i, cm, shortest_cm) for i, cm in enumerate(tracing.lengths_cm.tolist()))
         return np.vstack([np.insert(rows, 2, i, axis=1) for i, rows in enumerate(found)])
@@ -100,6 +112,8 @@ class Landscape:
         is_uneven = history.sigma_past or history.stretch_ew or history.stretch_ne
         if is_uneven or self.patches is not None:
             raise InputError("fleming-viot takes one sigma for all times, places and directions.")
+        if tracing.selfing or tracing.ages.any():
+            raise InputError("fleming-viot takes neither selfing nor samples of different ages.")
         # With two parents, the neighbourhood size 4 pi D sigma² is 2 over the impact.
         impacts = np.minimum(2 / (4 * np.pi * history.density_at(t) * history.sigma**2), 1)
         room = len(km) * int(len(bounds) + bounds[-1] * min(1 / shortest_cm, len(t) / 50 + 1)) + 100
@@ -111,7 +125,7 @@ class Landscape:
         chromosome = bounds.searchsorted(spans[:, 0], side="right") - 1
         return np.column_stack([ends, chromosome, spans - bounds[chromosome, None]])
 
-    def _pedigree(self, t: FloatArray, rng: np.random.Generator) -> "Pedigree":
+    def _pedigree(self, t: FloatArray, selfing: float, rng: np.random.Generator) -> "Pedigree":
         from coalscope.ibd.simulation._pedigree import Pedigree
 
         sigmas = np.sqrt(np.diff(self.history.variance_at(np.append(0, t)))) / self.spacing_km
@@ -120,11 +134,12 @@ class Landscape:
             kernel=KERNELS.index(self.kernel),
             side=self.side,
             wraps=self.wraps,
-            shape=np.linalg.cholesky(self.history.shape()).T.copy(),
+            shape=np.linalg.cholesky(self.history.shape()).T.copy() * [1, self.dimensions - 1],
             patches=np.empty((0, 0)) if self.patches is None else self.patches.copy(),
-            sizes=self.history.density_at(t) * self.spacing_km**2,
+            sizes=self.history.density_at(t) * self.spacing_km**self.dimensions,
             scales=np.array([self._scale(sigma) for sigma in distinct.tolist()])[which],
             seeds=rng.integers(2**63, size=len(t)),
+            selfing=float(selfing),
         )
 
     def _scale(self, sigma: float) -> float:
@@ -154,6 +169,7 @@ class _Grid:
 
     pedigree: "Pedigree"
     demes: IntArray  # [sampled genome, (east, north)]
+    tracing: Tracing
 
     def whole(self, chromosome: int, length_cm: float, shortest_cm: float) -> FloatArray:
         genomes = np.arange(len(self.demes))
@@ -184,13 +200,22 @@ class _Grid:
         from coalscope.ibd.simulation import _pedigree
 
         east, north = self.demes[genomes].T
-        names = east << _pedigree.EAST | north << _pedigree.NORTH | genomes
-        none = np.full(len(names), -1)
-        sampled = _pedigree.Generation(
-            genomes=np.column_stack([names, np.arange(len(names))]),
-            pieces=np.column_stack([genomes, none, none]).astype(np.int32),
-            spans=np.exp(-spans_cm / 100),
+        ploidy, shortest = self.tracing.ploidy, math.exp(-shortest_cm / 100)
+        ages = self.tracing.ages[genomes // ploidy]
+        # Two haploid samples must not pass for one selfed diploid.
+        own = genomes * (2 // ploidy if self.tracing.selfing else 1) | _pedigree.ANCIENT * (
+            ages > 0
         )
-        found = _pedigree.trace(self.pedigree, chromosome, math.exp(-shortest_cm / 100), sampled)
+        names = east << _pedigree.EAST | north << _pedigree.NORTH | own
+        traced, parts = _pedigree.empty(0), [np.empty((0, 4))]
+        for age, end in it.pairwise([*np.unique(ages), len(self.pedigree.seeds)]):
+            new = ages == age
+            traced = _pedigree.joined(
+                traced, names[new], genomes[new], np.exp(-spans_cm[new] / 100)
+            )
+            times = np.arange(age, end)
+            part, traced = _pedigree.trace(self.pedigree, chromosome, shortest, traced, times)
+            parts.append(part)
+        found = np.vstack(parts)
         found[:, 2:] = np.abs(100 * np.log(found[:, 2:])).round(9)
         return found

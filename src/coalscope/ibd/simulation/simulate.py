@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from coalscope.core import storage
 from coalscope.core.arguments import checked
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.core.provenance import checked_seed
 from coalscope.core.tables.reading import Frame
@@ -23,7 +23,7 @@ from coalscope.ibd.data import stats as summaries
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.models import catalogue
 from coalscope.ibd.models.histories import History
-from coalscope.ibd.models.theory import Genome
+from coalscope.ibd.models.theory import Genome, dimensions_of, inbreeding
 from coalscope.ibd.simulation.genotypes import MOST_ALLELES, SHORTEST_CM, Genotypes
 from coalscope.ibd.simulation.landscapes import FINEST_CM, Landscape, Tracing
 from coalscope.inference.parameters import Values
@@ -47,6 +47,7 @@ class Simulated(Facts):
     true_segments: FloatArray | None  # where calling errors were added
     seed: int
     genotypes: Genotypes | None = None
+    ages: IntArray | None = None  # in generations
 
     def stats(self, **options: Any) -> Stats:
         """What `ibd.stats` makes of the files."""
@@ -64,6 +65,7 @@ class Simulated(Facts):
         ids = np.array([f"s{i + 1}" for i in range(len(self.coordinates))])
         (x, y), numbers = self.coordinates.T, 1 + np.arange(len(self.chromosomes_cm))
         unit = "_km" if other_unit(self.coordinates) else ""
+        dated = {} if self.ages is None else {"age_generations": self.ages}
 
         def segments(rows: FloatArray) -> Frame:
             whole = (rows * [1, 1, 1, 1e6, 1e6]).round().astype(int)
@@ -73,7 +75,7 @@ class Simulated(Facts):
             return Frame({**people, **place, "length_cm": (end - start) / 1e6})
 
         found = {
-            "samples.tsv": Frame({"id": ids, f"x{unit}": x, f"y{unit}": y}),
+            "samples.tsv": Frame({"id": ids, f"x{unit}": x, f"y{unit}": y, **dated}),
             "chromosomes.tsv": Frame({"chrom": numbers, "length_cm": self.chromosomes_cm}),
             "segments.tsv": segments(self.segments),
         }
@@ -112,12 +114,15 @@ def simulate(
     layout: str = "regular",
     extent: float | None = None,
     width: float | None = None,
+    habitat: str = "plane",
     edges: str = "torus",
     kernel: str = "gaussian",
     spacing: float | None = None,
     patches: ArrayLike | None = None,
     chromosomes_cm: Sequence[float] = (150.0,) * 10,
     ploidy: int = 2,
+    ages: ArrayLike | None = None,
+    selfing: float = 0.0,
     shortest_cm: float = 4.0,
     generations: int | None = None,
     detectable: bool = False,
@@ -132,6 +137,9 @@ def simulate(
     square of this `width`, whose `edges` are a "torus" or "reflecting", with demes `spacing` apart.
     `samples` is a number, laid out "regular", "random" or "clumped" in a central square of side
     `extent`; or their coordinates. `patches[east, north]` multiplies each deme's density.
+    A `habitat` that is a "line" runs from west to east, and its density is per km.
+    `ages`, in generations, are one for each sample, or fewer to be drawn from at random. The
+    history's time counts from the youngest. `selfing` implies `detectable`.
 
     `detectable` joins segments that touch, as a caller would, if they are under `generations` old.
     `errors` is as in `fit`; segments are then kept down to 1 cM, since calls can lengthen them.
@@ -144,23 +152,30 @@ def simulate(
     caller = error_model.caller(errors, 1.0, lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
     count = len(wanted) if (wanted := np.asarray(samples, float)).ndim else int(wanted)
-    tracing = traced_to = _tracing(lengths_cm, true_cm, generations, detectable, count, ploidy)
+    check_range("the number of samples", count, 2, MOST_PIECES)
+    dated = _ages(ages, count, rng)
+    tracing = traced_to = _tracing(
+        lengths_cm, true_cm, generations, detectable, dated, ploidy, selfing
+    )
     if snps_per_cm is not None:
+        if selfing:
+            raise InputError("genotypes cannot be simulated under selfing.")
         most = MOST_ALLELES / (count * ploidy * lengths_cm.max())
         check_range("the SNPs per cM", snps_per_cm, 1, min(most, 100_000))
         held_cm = min(true_cm, SHORTEST_CM)
-        traced_to = _tracing(lengths_cm, held_cm, generations, detectable, count, ploidy)
+        traced_to = _tracing(lengths_cm, held_cm, generations, detectable, dated, ploidy, selfing)
 
-    extent, width = _sides(history, count, extent, width)
-    landscape = Landscape.of(history, kernel, width, spacing, edges, patches)
+    dimensions = dimensions_of(habitat)
+    extent, width = _sides(history, count ** (1 / dimensions), extent, width)
+    landscape = Landscape.of(history, kernel, width, spacing, edges, patches, dimensions)
     if not wanted.ndim:
-        wanted = _lay_out(count, layout, rng) * extent + (width - extent) / 2
+        wanted = _lay_out(count, layout, dimensions, rng) * extent + (width - extent) / 2
     if wanted.shape != (count, 2) or not ((wanted >= 0) & (wanted <= width)).all():
         raise InputError(f"samples must lie within the habitat, from 0 to {width:g} km each way.")
     if output is not None:
         _folder(output).claim()
 
-    km = landscape.settle(wanted)
+    km = landscape.settle(wanted * [1, dimensions - 1])
     traced = landscape.trace(km.repeat(ploidy, axis=0), traced_to, rng)
     true = _between_samples(traced, tracing, ploidy)
     called = _miscalled(true, caller, tracing, count, ploidy, rng) if caller else true
@@ -175,6 +190,7 @@ def simulate(
         genotypes=Genotypes(traced, lengths_cm, count, ploidy, snps_per_cm, seed)
         if snps_per_cm
         else None,
+        ages=None if ages is None else dated,
     )
     if output is not None:
         made.save(output)
@@ -186,31 +202,47 @@ def _folder(path: storage.FilePath) -> storage.Folder:
     return storage.Folder(Path(path), "ibd simulate", ["simulation.json", *tables])
 
 
+def _ages(ages: ArrayLike | None, count: int, rng: np.random.Generator) -> IntArray:
+    if ages is None:
+        return np.zeros(count, int)
+    given = np.asarray(ages, float)
+    if given.ndim != 1 or not 0 < len(given) <= count or (given != given.round()).any():
+        raise InputError("ages must be whole generations, and no more of them than samples.")
+    for age in (given.min(), given.max()):
+        check_range("a sample's age", age, 0, 100_000)
+    return (given if len(given) == count else rng.permutation(np.resize(given, count))).astype(int)
+
+
 def _tracing(
     lengths_cm: FloatArray,
     shortest_cm: float,
     generations: int | None,
     detectable: bool,
-    samples: int,
+    ages: IntArray,
     ploidy: int,
+    selfing: float,
 ) -> Tracing:
     """Refuses more pieces than memory would hold."""
     check_range("ploidy", ploidy, 1, 2)
     check_range("a chromosome's length in cM", lengths_cm.max(), 0, LONGEST_CHROMOSOME_CM)
+    # Under selfing, the pieces on each side of most crossovers soon meet again.
+    detectable, effective = detectable or selfing > 0, 1 - inbreeding(selfing)
     if generations is None:  # go on until no piece is long enough
-        generations = int(min(1500 / shortest_cm, 1000 if detectable else np.inf))
+        generations = int(min(1500 / shortest_cm, 1000 if detectable else np.inf) / effective)
     check_range("the number of generations", generations, 1, 100_000)
     pieces = ploidy * lengths_cm.sum() * (generations / 100 if detectable else 1 / shortest_cm)
-    check_range("the number of samples", samples, 2, MOST_PIECES // pieces)
-    return Tracing(lengths_cm, shortest_cm, generations, detectable)
+    check_range("the number of samples", len(ages), 2, MOST_PIECES // pieces)
+    return Tracing(
+        lengths_cm, shortest_cm, generations, detectable, ploidy, ages - ages.min(), selfing
+    )
 
 
 def _sides(
-    history: History, samples: int, extent: float | None, width: float | None
+    history: History, in_a_row: float, extent: float | None, width: float | None
 ) -> tuple[float, float]:
     """Of the sampled square, and of the habitat."""
     if extent is None:
-        extent = min(2 * history.sigma * math.ceil(math.sqrt(samples)), width or math.inf)
+        extent = min(2 * history.sigma * math.ceil(in_a_row), width or math.inf)
     if width is None:
         width = extent + 80 * max(history.sigmas)
     check_positive("the width", width)
@@ -218,12 +250,12 @@ def _sides(
     return extent, width
 
 
-def _lay_out(count: int, layout: str, rng: np.random.Generator) -> FloatArray:
+def _lay_out(count: int, layout: str, dimensions: int, rng: np.random.Generator) -> FloatArray:
     """Positions in the unit square."""
     layout = choose("layout", layout, LAYOUTS)
     if layout == "regular":
-        side = math.ceil(math.sqrt(count))
-        return (np.column_stack(np.divmod(np.arange(count), side)) + 0.5) / side
+        side = math.ceil(count ** (1 / dimensions))
+        return (np.column_stack(np.divmod(np.arange(count), side ** (dimensions - 1))) + 0.5) / side
     if layout == "random":
         return rng.random((count, 2))
     centres = rng.uniform(0.1, 0.9, (math.ceil(math.sqrt(count)), 2))

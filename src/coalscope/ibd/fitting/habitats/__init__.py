@@ -1,0 +1,1 @@
+"""Where the population lives: the outline that the user gives, and edges that the data reveal."""

@@ -1,0 +1,268 @@
+"""Edges that the user did not mention.
+
+The habitat is taken to be a box round the samples, each side of which may be anywhere from the
+outermost sample to infinity. Samples near an edge share more with each other than samples inland.
+Only pairs at like distances are compared, so that a wrong history of density cannot pass for an
+edge, and the noise is measured among places, so that a patch seldom does.
+
+Where the samples span little, lineages would soon fill a box round them, which changes the fall of
+sharing with distance and length too. That evidence is then added, for boxes with one margin.
+
+A mirror image is two margins away. So sharing is almost linear in a side's nearness, which is
+exp(-2 margin / reach) and runs from 0 to 1.
+"""
+
+import itertools as it
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.ibd.fitting import places
+from coalscope.ibd.fitting.habitats.cells import COARSE, FINE, Cells
+from coalscope.ibd.fitting.likelihood import SharingProblem
+from coalscope.ibd.fitting.residuals import equal_parts
+from coalscope.ibd.models.habitats import Box, Habitat, Tabled
+from coalscope.inference.optimise import climb
+from coalscope.inference.parameters import Space, Values
+from coalscope.inference.problem import linearise
+from coalscope.inference.uncertainty import TooFewUnits, invert, sandwich
+
+_VARIANCES = np.geomspace(0.08, 40, 7)  # at which gains are tabled, over the reach squared
+_FILLED = 5  # the samples' span, over the reach, below which lineages could fill a box round them
+_TRIED = np.linspace(0, 1, 7) ** 2  # the nearness of the boxes with one margin that are fitted
+_ALL_ROUND = (np.arange(25) + 0.5) / 25  # and of those that are weighed
+_MOST_ROUNDS = 8
+_SURE = 0.95  # the chance of some edge, above which the fit has one
+
+
+class Found(NamedTuple):
+    box: Box
+    chance: float  # that the habitat has any edge within reach of the samples
+    doubts: Tabled  # [independent doubt, row]: one standard deviation of the log gain
+    point: FloatArray  # the power law's, in this box
+
+
+def search(
+    problem: SharingProblem, space: Space, point: FloatArray, endless: Habitat
+) -> Found | None:
+    """From the power law's optimum without edges. None if there are too few places to compare."""
+    assert isinstance(endless, Box)
+    reach = problem.sharing.lengths.reach_km(space.values(point)["sigma"])
+    evidence, survey = 0 * _ALL_ROUND, partial(_Survey.of, problem, endless, reach)
+    try:
+        places.check_enough(problem.data.geography.links[problem.used_links])
+        if np.ptp(endless.km, axis=0).max() < _FILLED * reach:
+            evidence = (fine := survey(FINE)).evidence(problem, space, point)
+        elif (found := _moved(survey(COARSE), problem, space, point, evidence, 1)).chance < _SURE:
+            return found
+        else:
+            fine = survey(FINE)
+        return _moved(fine, problem, space, point, evidence, _MOST_ROUNDS)
+    except TooFewUnits:
+        return None
+
+
+def _moved(
+    survey: "_Survey",
+    problem: SharingProblem,
+    space: Space,
+    point: FloatArray,
+    evidence: FloatArray,
+    rounds: int,
+) -> Found:
+    """Move the edges in from infinity, and refit the power law, until they stay."""
+    nearness = np.zeros(survey.endless.edges.size)
+    gains, chance = survey.gains(nearness), 0.0
+    for left in reversed(range(rounds)):
+        slopes = survey.slopes(nearness, gains)
+        step, covariance = survey.step(problem, space, point, gains, slopes)
+        belief = _Belief.of(nearness + step, covariance, evidence)
+        chance = max(chance, belief.chance)
+        if chance < _SURE or not left or np.abs(belief.choice - nearness).max() < 0.03:
+            break
+        gains = survey.gains(nearness := belief.choice)
+        problem = survey.posed(problem, gains)
+        point = climb(problem, space, point).point
+    doubts = np.tensordot(belief.errors(nearness), survey.cells.changes_by_row(slopes).logs, 1)
+    return Found(survey.box(nearness), chance, Tabled(gains.variances, doubts), point)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """The segments in each cell, and what a box would make of them."""
+
+    endless: Box
+    reach_km: float
+    variances: FloatArray
+    cells: Cells
+    observed: FloatArray  # [cell]
+
+    @classmethod
+    def of(
+        cls, problem: SharingProblem, box: Box, reach: float, grain: tuple[float, int]
+    ) -> "_Survey":
+        cells, (link, cell, count) = Cells.of(data := problem.data, *grain), data.tally
+        row = cell // data.shape[1]
+        fitted = count * (row >= problem.sharing.first)
+        observed = np.bincount(cells.cell_of[link, row], fitted, len(cells.link)).astype(float)
+        return cls(box, reach, reach**2 * _VARIANCES, cells, observed)
+
+    def box(self, nearness: FloatArray) -> Box:
+        with np.errstate(divide="ignore"):
+            margins = -self.reach_km / 2 * np.log(nearness).reshape(-1, 2)
+        outermost = np.array([(x.min(), x.max()) for x in self.endless.km.T])
+        return replace(self.endless, edges=outermost + margins * [-1, 1])
+
+    def gains(self, nearness: FloatArray) -> Tabled:
+        return self.cells.gains(self.box(nearness), self.variances)
+
+    def posed(self, problem: SharingProblem, gains: Tabled) -> SharingProblem:
+        return problem.on(replace(problem.data.geography, gains=self.cells.by_row(gains)))
+
+    def evidence(self, problem: SharingProblem, space: Space, point: FloatArray) -> FloatArray:
+        """For each box of `_ALL_ROUND`, from distance and length: a log quasi-likelihood ratio.
+
+        A box that fits better, but still badly, may only stand in for some other fault.
+        """
+        heights, misfits = [], []
+        for nearness in _TRIED:
+            gains = self.gains(np.full(self.endless.edges.size, nearness))
+            posed = self.posed(problem, gains)
+            point = (optimum := climb(posed, space, point)).point
+            heights.append(optimum.log_likelihood)
+            misfits.append(self._misfit(posed, gains, space.values(point)))
+        curve = Tabled(np.exp(np.sqrt(_TRIED)), np.array(heights))
+        rises = curve.at(np.exp(np.sqrt(_ALL_ROUND))) - heights[0]
+        return rises / max(min(misfits), 1)
+
+    def _misfit(self, problem: SharingProblem, gains: Tabled, values: Values) -> float:
+        """The overdispersion among links, or in four rings by four classes of length if more."""
+        expected = problem.pairs[:, None] * problem.sharing.at(values).rates
+        rings, classes = (np.eye(4)[equal_parts(expected.sum(axis=x), 4)] for x in (1, 0))
+        by_cell = self.observed, self.expected(problem, gains, values)[0]
+        tables = (
+            [rings.T @ x @ classes for x in (problem.counts, expected)],
+            [np.bincount(self.cells.link, x) for x in by_cell],
+        )
+        return max(
+            ((seen - due)[due > 1] ** 2 / due[due > 1]).sum() / max((due > 1).sum() - 4, 1)
+            for seen, due in tables
+        )
+
+    def slopes(self, nearness: FloatArray, gains: Tabled) -> Tabled:
+        """Of the log gains [side, cell] in each side's nearness, over a likely step."""
+        steps = np.diag(np.select([nearness == 0, nearness < 0.5], [0.5, 0.1], -0.1))
+        slopes = [(self.gains(nearness + x).logs - gains.logs) / x.sum() for x in steps]
+        return Tabled(self.variances, np.array(slopes))
+
+    def expected(
+        self, problem: SharingProblem, gains: Tabled, values: Values
+    ) -> tuple[FloatArray, FloatArray]:
+        """Segments [cell], and the true ones by their age [cell, time]."""
+        sharing, members = problem.sharing, self.cells.members[:, problem.sharing.first :]
+        history, kernel, chance, rates = sharing.at(values)
+        variance = sharing.variance(history, kernel.times)
+        by_age = chance[:, :-1] * kernel.by_bin[:-1].sum(axis=1)
+        called = members @ rates.sum(axis=1) + 1e-100
+        pooled = sharing.geography.gains
+        plain = by_age / np.exp(pooled.at(variance)[sharing.first :]) if pooled else by_age
+        own = members @ plain * np.exp(gains.at(variance))
+        false = members.sum(axis=1) * kernel.by_bin[-1].sum() + 1e-100
+        return called * (own.sum(axis=1) + false) / (members @ by_age.sum(axis=1) + false), own
+
+    def step(
+        self,
+        problem: SharingProblem,
+        space: Space,
+        point: FloatArray,
+        gains: Tabled,
+        slopes: Tabled,
+    ) -> tuple[FloatArray, FloatArray]:
+        """One scoring step in nearness, with a free level for each ring, and its covariance."""
+        cells, sharing = self.cells, problem.sharing
+        expected, by_age = self.expected(problem, gains, values := space.values(point))
+        history, kernel, _, _ = sharing.at(values)
+        changes = slopes.at(sharing.variance(history, kernel.times))
+        effects = np.einsum("sct,ct->cs", changes, by_age) / expected[:, None]
+        if sharing.geography.gains:  # a nearer edge is fitted by a smaller sigma, which offsets it
+            pulls = problem.pulls(space, point, cells.changes_by_row(slopes))
+            moves = pulls @ invert(problem.quadratic(space, point).information)
+            own = linearise(lambda x: self.expected(problem, gains, x)[0], space, point)[1]
+            effects += (moves @ own / expected).T
+
+        in_ring = (cells.ring == np.unique(cells.ring)[:, None]) * expected
+        in_ring /= in_ring.sum(axis=1, keepdims=True)
+        expected = ((in_ring > 0) @ self.observed) @ in_ring
+        effects -= (in_ring > 0).T @ (in_ring @ effects)
+        return self._scored(problem, expected, effects)
+
+    def _scored(
+        self, problem: SharingProblem, expected: FloatArray, effects: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        geography, sides = problem.data.geography, effects.shape[1]
+        in_link = (self.cells.link == problem.used_links[:, None]).astype(float)
+        products = expected[:, None, None] * effects[:, :, None] * effects[:, None]
+        informations = np.tensordot(in_link, products, 1) + 1e-4 * np.eye(sides)
+        scores = in_link @ ((self.observed - expected)[:, None] * effects)
+        step = np.linalg.solve(total := informations.sum(axis=0), scores.sum(axis=0))
+        links = places.ByLink(
+            places=geography.links[problem.used_links],
+            observed=in_link @ self.observed,
+            expected=in_link @ expected,
+            scores=scores - informations @ step,
+            informations=informations,
+        )
+        spread = links.score_spread(geography.centres, np.zeros(sides), [])
+        return step, sandwich(total, spread.covariance)
+
+
+class _Belief(NamedTuple):
+    """The posterior of nearness, for each kind of habitat. The first kind has no edge."""
+
+    weights: FloatArray
+    means: FloatArray  # [kind, side]
+    covariances: FloatArray
+
+    @classmethod
+    def of(cls, estimate: FloatArray, covariance: FloatArray, evidence: FloatArray) -> "_Belief":
+        """Beforehand, half of all habitats have no edge within reach. A quarter have about one
+        margin all round, for which there is other `evidence`. The rest have any set of sides. An
+        edge's nearness has the mean and variance of a uniform number.
+        """
+        sides, rounds = len(estimate), len(_ALL_ROUND)
+        sets = np.array([*it.product([0.0, 1], repeat=sides)])
+        centres = np.vstack([sets / 2, np.outer(_ALL_ROUND, np.ones(sides))])
+        variances = np.vstack([sets, (centres[len(sets) :] / 2) ** 2]) / 12
+        spreads = variances[:, :, None] * np.eye(sides)
+        logs = np.log([2, *[1 / (len(sets) - 1)] * (len(sets) - 1), *[1 / rounds] * rounds])
+        logs[len(sets) :] += evidence
+        precisions, misses = np.linalg.inv(spreads + covariance), estimate - centres
+        pulls = np.einsum("kij,kj->ki", precisions, misses)
+        logs += (np.linalg.slogdet(precisions)[1] - np.vecdot(misses, pulls)) / 2
+        weights, means = np.exp(logs - logs.max()), centres + variances * pulls
+        posteriors = spreads - spreads @ precisions @ spreads
+        return cls(weights / weights.sum(), means.clip(0, 1), posteriors)
+
+    @property
+    def chance(self) -> float:
+        return float(self.weights @ self.means.any(axis=1))
+
+    @property
+    def choice(self) -> FloatArray:
+        """The mean of the likeliest kind that has an edge; those all round count as one."""
+        weights, rounds = self.weights * self.means.any(axis=1), len(_ALL_ROUND)
+        if weights[:-rounds].max() >= weights[-rounds:].sum():
+            return self.means[weights[:-rounds].argmax()]
+        return np.average(self.means[-rounds:], axis=0, weights=weights[-rounds:])
+
+    def errors(self, chosen: FloatArray) -> FloatArray:
+        """A square root [independent error, side] of the mean squared error of a choice."""
+        misses = self.means - chosen
+        squares = np.tensordot(
+            self.weights, self.covariances + misses[..., None] * misses[:, None], 1
+        )
+        variances, directions = np.linalg.eigh(squares)
+        return (directions * np.sqrt(np.maximum(variances, 0))).T

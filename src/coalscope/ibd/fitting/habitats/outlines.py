@@ -1,0 +1,180 @@
+"""The habitat that the user describes, with the samples' positions in it."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError, choose
+from coalscope.core.storage import FilePath
+from coalscope.core.tables.files import read_text
+from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.fitting.geography import EARTH_RADIUS_KM, on_sphere
+from coalscope.ibd.models.habitats import Box, Habitat, Loop
+from coalscope.ibd.models.polygons import Polygon
+
+Described = FilePath | Sequence[float] | None
+
+_WORDS = ("plane", "line")
+_COLLINEAR = 0.05  # the samples' scatter across their main axis, over that along it
+_STRAIGHT = (
+    0.15  # the same, up to which distances along the axis are within about 1% of direct ones
+)
+_OFF_LINE = 0.1  # a sample's distance from a line, over the length of line that is sampled
+_OFFSHORE = 0.02  # its distance outside a polygon, over the samples' span
+_MOST_FOR_ANGLE = 500  # samples that orient the rectangle round them all
+
+
+class Outline(NamedTuple):
+    habitat: Habitat
+    shape: str  # plane, line, loop, rectangle or polygon
+    may_end: bool = False  # whether the data are to say where it ends
+    bearing: float = 90.0  # of its first axis, in degrees east of north
+
+
+def parsed(habitat: Described) -> str | list[float] | None:
+    """A word, the name of a file, or four numbers. None leaves the edges to the data."""
+    if isinstance(habitat, PathLike) or (isinstance(habitat, str) and Path(habitat).is_file()):
+        return str(habitat)
+    if isinstance(habitat, str) and "," not in habitat:
+        is_file = "." in habitat or "/" in habitat
+        return habitat if is_file else choose("habitat (or GeoJSON file)", habitat, _WORDS)
+    if habitat is None:
+        return None
+    try:
+        west, east, south, north = habitat.split(",") if isinstance(habitat, str) else habitat
+        return [float(x) for x in (west, east, south, north)]
+    except ValueError as error:
+        cause = "a habitat is plane, line, WEST,EAST,SOUTH,NORTH or a GeoJSON file."
+        raise InputError(cause) from error
+
+
+def outline_of(stats: Stats, habitat: str | list[float] | None, is_directional: bool) -> Outline:
+    """`habitat` is as `parsed` gives it."""
+    if is_directional and habitat not in (None, "plane"):
+        raise InputError("a habitat needs dispersal without direction.", "Drop one of the two.")
+    if isinstance(habitat, list):
+        return Outline(_rectangle(stats.coordinates, stats.geographic, habitat), "rectangle")
+    if habitat and habitat not in _WORDS:
+        return _from_file(stats, Path(habitat))
+    km = on_sphere(stats.coordinates)[:, :2] if stats.geographic else stats.coordinates
+    if habitat == "plane":
+        return Outline(Box.endless(km), "plane")
+    (across, along), axes = np.linalg.eigh(np.cov(km.T))
+    if habitat == "line":
+        if across > _STRAIGHT**2 * along:
+            remedy = "Give the course of the river or shore: --habitat FILE.geojson."
+            raise InputError("the samples do not lie along a straight line.", remedy)
+        bearing = float(np.degrees(np.arctan2(*axes[:, 1])))
+        return Outline(Box.endless((km * axes[:, 1]).sum(axis=1)[:, None]), "line", True, bearing)
+    if across < _COLLINEAR**2 * along and len(np.unique(km, axis=0)) > 2:
+        raise InputError(
+            "the samples lie along a line. The data cannot tell a river or shore from a transect "
+            "through a growing population.",
+            "Give --habitat line if the population lives along it, or else --habitat plane.",
+        )
+    km, bearing = _squared_up(km)
+    return Outline(Box.endless(km), "plane", not is_directional, bearing)
+
+
+def _squared_up(km: FloatArray) -> tuple[FloatArray, float]:
+    """Positions along the sides of the smallest rectangle round them, and one side's bearing.
+
+    Where samples reach a coast, one side of that rectangle tends to follow it.
+    """
+    turns, points = np.exp(-1j * np.radians(np.arange(-45, 45, 3))), km @ [1, 1j]
+    turned = np.outer(turns, points[:: 1 + len(points) // _MOST_FOR_ANGLE])
+    best = turns[np.argmin(np.ptp(turned.real, axis=1) * np.ptp(turned.imag, axis=1))]
+    points = points * best
+    return np.column_stack([points.real, points.imag]), 90 + float(np.angle(best, deg=True))
+
+
+def _rectangle(coordinates: FloatArray, geographic: bool, sides: Sequence[float]) -> Box:
+    """`sides` are west, east, south and north, in the units of the coordinates."""
+    west, east, south, north = sides
+    xy, size = coordinates - [west, south], np.array([east - west, north - south], float)
+    if geographic:
+        scale = np.radians(EARTH_RADIUS_KM) * np.array([np.cos(np.radians(south + north) / 2), 1])
+        size[0] += 360 * (west > 0 > east)  # across the date line
+        xy, size = (coordinates[:, ::-1] - [west, south]) % 360 * scale, size * scale
+    if not ((size > 0).all() and np.isfinite(size).all() and ((xy >= 0) & (xy <= size)).all()):
+        remedy = "Give it as WEST,EAST,SOUTH,NORTH, in the units of the samples' coordinates."
+        raise InputError("the habitat does not hold all the samples.", remedy)
+    return Box(km=xy, edges=np.column_stack([0 * size, size]))
+
+
+def _from_file(stats: Stats, path: Path) -> Outline:
+    import shapely
+
+    try:
+        found = shapely.from_geojson(read_text(path))
+    except shapely.errors.ShapelyError as error:
+        remedy = "Save the habitat as a GeoJSON line or polygon."
+        raise InputError(f"not GeoJSON ({error}).", remedy, file=path) from error
+    parts = shapely.get_parts(shapely.get_parts(found))
+    sizes = np.where(shapely.is_empty(parts), 0, shapely.get_dimensions(parts))
+    if not sizes.any():
+        raise InputError("found no line or polygon.", "Draw the habitat as one.", file=path)
+    km, parts = _in_km(stats, parts[sizes == sizes.max()])
+    if sizes.max() == 2:
+        return _polygon(
+            stats, km, shapely.union_all(shapely.make_valid(parts, method="structure")), path
+        )
+    return _line(stats, km, parts, path)
+
+
+def _polygon(stats: Stats, km: FloatArray, shape: Any, path: Path) -> Outline:
+    import shapely
+
+    if not shape.area:
+        raise InputError("the polygon has no area.", "Check its corners.", file=path)
+    off, outside = np.zeros(len(km)), ~shapely.contains_xy(shape, *km.T)
+    off[outside] = shapely.distance(shape, shapely.points(km[outside]))
+    if off.max() > _OFFSHORE * np.ptp(km, axis=0).max():
+        raise _astray(stats, off, "outside the polygon", path)
+    return Outline(Polygon(km=km, shape=shape), "polygon")
+
+
+def _line(stats: Stats, km: FloatArray, parts: Any, path: Path) -> Outline:
+    import shapely
+
+    line = shapely.line_merge(shapely.multilinestrings(parts))
+    if line.geom_type != "LineString":
+        remedy = "Join the pieces end to end, or fit each branch with its own samples."
+        raise InputError("the line has branches or gaps.", remedy, file=path)
+    places, place_of = np.unique(km, axis=0, return_inverse=True)
+    along = shapely.line_locate_point(line, shapely.points(places))[place_of, None]
+    off = shapely.distance(line, shapely.points(places))[place_of]
+    if off.max() > _OFF_LINE * np.ptp(along):
+        raise _astray(stats, off, "from the line", path)
+    if line.is_closed:
+        return Outline(Loop(km=along, length_km=line.length), "loop")
+    return Outline(Box.endless(along), "line", True, np.nan)
+
+
+def _in_km(stats: Stats, shapes: Any) -> tuple[FloatArray, Any]:
+    """The samples and the shapes on one map. GeoJSON puts longitude before latitude."""
+    import shapely
+
+    if not stats.geographic:
+        return stats.coordinates, shapes
+
+    def mapped(degrees: FloatArray) -> FloatArray:
+        """Azimuthal equidistant, about the samples' centre."""
+        east, north, up = on_sphere(degrees, about=stats.coordinates).T
+        scale = 1 / np.sinc(np.arctan2(np.hypot(east, north), up) / np.pi)
+        return np.column_stack([east * scale, north * scale])
+
+    return mapped(stats.coordinates), shapely.transform(shapes, lambda x: mapped(x[:, ::-1]))
+
+
+def _astray(stats: Stats, off_km: FloatArray, where: str, path: Path) -> InputError:
+    units = "longitude and then latitude" if stats.geographic else "x and y in km"
+    return InputError(
+        f"sample {stats.ids[off_km.argmax()]} is {off_km.max():.4g} km {where}.",
+        f"The file must be in the samples' own coordinates: {units}.",
+        file=path,
+    )

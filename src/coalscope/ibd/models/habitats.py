@@ -1,0 +1,151 @@
+"""Habitats, and the gain from their edges.
+
+Edges turn lineages back, so two lineages meet more often than they would without any. The gain is
+that ratio, for a pair of samples whose lineages have each spread by some variance along an axis.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Habitat(ABC):
+    km: FloatArray  # [sample, axis]; a line has one axis
+
+    @property
+    def dimensions(self) -> int:
+        return self.km.shape[1]
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether there is any gain."""
+        return True
+
+    @property
+    @abstractmethod
+    def width_km(self) -> float:
+        """Where it is narrowest."""
+
+    @property
+    @abstractmethod
+    def inland_km(self) -> FloatArray:
+        """Each sample's distance from the nearest edge."""
+
+    def near_samples(self, reach_km: float) -> Self:
+        """As much of it as matters, where sharing falls by a factor of e over `reach_km`."""
+        return self
+
+    @abstractmethod
+    def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
+        """[variance, pair], for the pairs of samples in `ends`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Box(Habitat):
+    """A rectangle, or a stretch of a line. Any of its edges may be at infinity."""
+
+    edges: FloatArray  # [axis, (low, high)]
+
+    @classmethod
+    def endless(cls, km: FloatArray) -> "Box":
+        return cls(km=km, edges=np.tile([-np.inf, np.inf], (km.shape[1], 1)))
+
+    @property
+    def has_edges(self) -> bool:
+        return bool(np.isfinite(self.edges).any())
+
+    @property
+    def width_km(self) -> float:
+        return float(np.diff(self.edges).min())
+
+    @property
+    def inland_km(self) -> FloatArray:
+        return np.abs(self.km[:, :, None] - self.edges).min(axis=(1, 2))
+
+    def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
+        found = np.ones((len(variances), len(ends)))
+        for positions, (low, high) in zip(self.km.T, self.edges):
+            a, b = positions[ends.T]
+            if np.isfinite(period := 2 * (high - low)):  # the pair itself, and with one mirrored
+                mirrored = np.minimum(a + b - 2 * low, 2 * high - a - b)
+                found *= _round(np.abs(a - b), [np.abs(a - b), mirrored], period, variances)
+            elif np.isfinite(edge := low if np.isfinite(low) else high):
+                found *= 1 + _fading((a - edge) * (b - edge), variances)
+        return found
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Loop(Habitat):
+    """A closed line, such as the shore of a lake."""
+
+    length_km: float
+
+    @property
+    def width_km(self) -> float:
+        return self.length_km
+
+    @property
+    def inland_km(self) -> FloatArray:
+        return np.full(len(self.km), np.inf)
+
+    def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
+        apart = np.abs(np.subtract(*self.km[ends.T, 0]))
+        apart = np.minimum(apart, self.length_km - apart)
+        return _round(apart, [apart], self.length_km, variances)
+
+
+def _fading(squares: FloatArray, variances: FloatArray) -> FloatArray:
+    return np.exp(np.maximum(np.outer(-1 / variances, squares), -40))  # underflow is slow
+
+
+def _round(
+    apart: FloatArray, offsets: list[FloatArray], period: float, variances: FloatArray
+) -> FloatArray:
+    """Gaussians at the `offsets`, summed round a circle, over one at the distance `apart`.
+
+    Three images serve until lineages have spread round the circle, and three terms of the cosine
+    series after that. Both are then right to 1 part in 10,000.
+    """
+    found, is_early = np.empty((len(variances), len(apart))), variances < period**2 / 20
+    images = [x + turn for x in offsets for turn in (0, -period, period)]
+    found[is_early] = sum(_fading((x * x - apart**2) / 4, variances[is_early]) for x in images)
+    late, k = variances[~is_early, None], 2 * np.pi / period * np.arange(1, 4)
+    waves = np.cos(k[:, None, None] * offsets).sum(axis=1)
+    series = len(offsets) + 2 * np.exp(-late * k**2) @ waves
+    found[~is_early] = series * np.sqrt(4 * np.pi * late) / period * np.exp(apart**2 / 4 / late)
+    return found
+
+
+class Tabled(NamedTuple):
+    """Logarithms of gains [..., variance], at variances that are evenly spaced in the logarithm."""
+
+    variances: FloatArray
+    logs: FloatArray
+
+    def at(self, variances: FloatArray) -> FloatArray:
+        """By a cubic through the four nearest, and by a straight line beyond the table."""
+        count, step = len(self.variances), np.log(self.variances[1] / self.variances[0])
+        place = np.log(variances / self.variances[0]) / step
+        within = place.clip(0, count - 1)
+        first = (within.astype(int) - 1).clip(0, count - 4)
+        cubic = np.vander(within - first, 4) @ _FROM_POWERS
+        cubic += np.minimum(place - within, 0)[:, None] * [-1, 1, 0, 0]
+        cubic += np.maximum(place - within, 0)[:, None] * [0, 0, -1, 1]
+        weights = np.zeros((len(place), count))
+        np.put_along_axis(weights, first[:, None] + np.arange(4), cubic, axis=1)
+        return self.logs @ weights.T
+
+    def slopes_at(self, variances: FloatArray) -> FloatArray:
+        """In the logarithm of the variance."""
+        return (self.at(variances * np.exp(1e-6)) - self.at(variances)) / 1e-6
+
+    def rows(self, chosen: IntArray | slice) -> "Tabled":
+        return Tabled(self.variances, self.logs[..., chosen, :])
+
+
+_FROM_POWERS = np.linalg.inv(np.vander(np.arange(4.0)))

@@ -1,0 +1,93 @@
+"""A habitat of any outline, in which diffusion is solved on a lattice.
+
+The gain is the chance of meeting on that lattice, over the chance on an endless one, so most of
+the lattice's own error cancels.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.errors import InputError
+from coalscope.ibd.models.habitats import Habitat
+
+_NODES = 1200  # of the lattice
+_MOST_TRIED = 4_000_000  # points, inside the outline or not
+_REACHES = 5  # land farther than this from every sample has no effect
+_ROUNDING = 1e-9  # smaller chances are lost in that of the eigenvectors
+_LEAST_GAIN = 1e-4
+
+
+class _Lattice(NamedTuple):
+    spacing_km: float
+    nodes: IntArray  # [node, (east, north)]
+    node_of: IntArray  # [sample]
+    rates: FloatArray  # [mode]: its decay with the variance, in spacings squared
+    modes: FloatArray  # [node, mode]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Polygon(Habitat):
+    shape: Any  # shapely's, with any holes and islands
+
+    @property
+    def width_km(self) -> float:
+        """That of a square with as much area for its length of coast."""
+        return 4 * self.shape.area / self.shape.length
+
+    @property
+    def inland_km(self) -> FloatArray:
+        import shapely
+
+        return shapely.distance(self.shape.boundary, shapely.points(self.km))
+
+    def near_samples(self, reach_km: float) -> Self:
+        import shapely
+
+        hull = shapely.multipoints(self.km).convex_hull
+        return replace(self, shape=self.shape & hull.buffer(_REACHES * reach_km))
+
+    @cached_property
+    def _lattice(self) -> _Lattice:
+        import shapely
+        from scipy.spatial import KDTree
+
+        spacing, (low, high) = (
+            np.sqrt(self.shape.area / _NODES),
+            np.reshape(self.shape.bounds, (2, 2)),
+        )
+        if (high - low).prod() > _MOST_TRIED * spacing**2 or not spacing:
+            raise InputError("the polygon is too thin.", "Give a river or shore as a line.")
+        nodes = np.indices(np.ceil((high - low) / spacing).astype(int)).reshape(2, -1).T
+        shapely.prepare(self.shape)
+        nodes = nodes[shapely.contains_xy(self.shape, *(low + (nodes + 0.5) * spacing).T)]
+        tree = KDTree(km := low + (nodes + 0.5) * spacing)
+        steps = tree.query_pairs(1.1 * spacing, output_type="ndarray")
+        steps = steps[shapely.covers(self.shape, shapely.linestrings(km[steps]))]
+        if len(steps) < 1.5 * _NODES:  # a wide lattice has two for each node
+            raise InputError("the polygon is too thin.", "Give a river or shore as a line.")
+        joined = np.zeros((len(km), len(km)))
+        joined[*steps.T] = joined[*steps.T[::-1]] = 1
+        rates, modes = np.linalg.eigh(np.diag(joined.sum(axis=1)) - joined)
+        # The scale makes up for the area that the lattice misses or adds.
+        modes = modes * np.sqrt(len(km) / _NODES)
+        return _Lattice(spacing, nodes, tree.query(self.km)[1], np.maximum(rates, 0), modes)
+
+    def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
+        from scipy.special import ive
+
+        spacing, nodes, node_of, rates, modes = self._lattice
+        used, own = np.unique(node_of[ends], return_inverse=True)
+        east, north = np.abs(np.subtract(*nodes[node_of[ends.T]])).T
+        found, steps = np.ones((len(variances) + 1, len(ends))), np.arange(nodes.max() + 1)
+        for i, time in reversed(list(enumerate(variances / spacing**2))):
+            roots = modes[used, : rates.searchsorted(36 / time)]
+            roots = roots * np.exp(-time / 2 * rates[: roots.shape[1]])
+            along = ive(steps, 2 * time)
+            bounded, endless = (roots @ roots.T)[*own.T], along[east] * along[north]
+            gains = np.maximum(bounded, 0) / np.maximum(endless, _ROUNDING) + _LEAST_GAIN
+            found[i] = np.where(endless > _ROUNDING, gains, found[i + 1])
+        return found[:-1]
