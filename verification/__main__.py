@@ -12,6 +12,8 @@ STUDIES = (
     "ibd_calling",
     "ibd_new_designs",
     "ibd_goodness",
+    "ibd_habitats",
+    "ibd_edges",
     "ld_coverage",
     "ld_weights",
     "ld_options",

@@ -5,6 +5,7 @@ The pedigree simulator makes the data. Where there is no edge, the width is over
 """
 
 import numpy as np
+import pandas as pd
 
 from coalscope import ibd
 from verification import Check, coverage, covers
@@ -28,13 +29,9 @@ def walled(width, low, high, places=144, turned=False):
             edges="reflecting",
             seed=seed,
         ).tables()
-        x, y = (
-            tables["samples.tsv"].columns[name] for name in list(tables["samples.tsv"].columns)[1:]
-        )
+        ids, x, y = tables["samples.tsv"].columns.values()
         x, y = (COS * x - SIN * y, SIN * x + COS * y) if turned else (x, y)
-        samples = type(tables["samples.tsv"])(
-            {"id": tables["samples.tsv"].columns["id"], "x_km": x, "y_km": y}
-        )
+        samples = pd.DataFrame({"id": ids, "x_km": x, "y_km": y})
         return ibd.stats(
             tables["segments.tsv"], samples=samples, chromosomes=tables["chromosomes.tsv"], jobs=1
         )

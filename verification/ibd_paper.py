@@ -102,7 +102,7 @@ def sampling():
     # The paper found both estimates too low in a small habitat. Samples on the coast raise sigma.
     for label, extent, sigma in (("inland", 10, (0, 0.95)), ("up to the coast", 20, (1.05, 2))):
         sets, label = runs(model, 10, width=20, extent=extent, **options), f"10 sigma wide, {label}"
-        yield from ratios(label, sets, [sigma, (0, 0.95)])
+        yield from ratios(f"{label}, as a plane", sets, [sigma, (0, 0.95)], habitat="plane")
         yield from ratios(f"{label}, with --habitat", sets, unbiased, habitat=[0, 20, 0, 20])
     yield from ratios("clumped samples", runs(model, 10, layout="clumped", **options), unbiased)
 
@@ -124,7 +124,12 @@ def table_1():
 
     for row, (options, intervals) in enumerate(published, 1):
         found = ibd.fit(
-            stats, errors="fastibd", shortest_true_cm=0.014, intervals="bootstrap", **options
+            stats,
+            errors="fastibd",
+            shortest_true_cm=0.014,
+            habitat="plane",
+            intervals="bootstrap",
+            **options,
         ).parameters
         for name, theirs in intervals.items():
             label = f"Table 1, model {row}, {name}: standard errors between bootstrap ends"
