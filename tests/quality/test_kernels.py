@@ -88,3 +88,9 @@ def test_any_calls_give_a_result_that_can_be_stored(x, chromosomes, populations,
     pieces = [np.array_split(y, chromosomes) for y in (100 * np.arange(1, len(x) + 1), x)]
     found = Sample(*pieces, labels).screened(overview=True, keep_all=keep_all)
     assert msgspec.json.decode(msgspec.json.encode(found), type=Screening) == found
+
+
+def test_an_excess_on_some_chromosomes_alone_is_not_clear():
+    chromosomes = np.arange(32) // 8
+    excess = np.repeat([1.0, 3, 1, 3], 8) + np.tile([1, -1], 16)
+    assert is_clear(excess, 20) and not is_clear(excess, 20, chromosomes)

@@ -132,6 +132,11 @@ class Dosages:
         cuts = np.unique(np.where(stop - start > 2 * len(self) / _BLOCKS, even, nearest))
         return np.c_[cuts[:-1], cuts[1:]]
 
+    @property
+    def block_chromosomes(self) -> IntArray:
+        """The chromosome at the middle of each block."""
+        return self.chromosomes[self.blocks.sum(axis=1) // 2]
+
     def by_block(self, values: np.ndarray) -> FloatArray:
         """Sums over the first axis, which is that of the sites."""
         return np.add.reduceat(values, self.blocks[:, 0], dtype=float)
@@ -235,19 +240,24 @@ def spans_of(labels: np.ndarray) -> IntArray:
     return np.c_[cuts[:-1], cuts[1:]]
 
 
-def is_clear(by_block: FloatArray, tests: int = 1) -> bool:
+def is_clear(by_block: FloatArray, tests: int = 1, chromosomes: IntArray | None = None) -> bool:
     """Whether a sum is positive beyond the noise among its blocks, as one of so many `tests`.
 
     This is Student's test, with Bonferroni's correction. An excess in a few blocks alone raises
     the noise as much as the sum, so it must be spread over the genome. Where linkage correlates
-    neighbouring blocks, they count as so many fewer (Bartlett's formula).
+    neighbouring blocks, they count as so many fewer (Bartlett's formula). Given each block's
+    chromosome, the noise is at least that among whole chromosomes.
     """
     if len(by_block) < FEWEST_BLOCKS or by_block.sum() <= 0:
         return False
     residuals = by_block - by_block.mean()
     correlation = max(residuals[1:] @ residuals[:-1] / max(residuals @ residuals, 1e-300), 0)
     count = len(by_block) * (1 - correlation) / (1 + correlation)
-    if count < 2 or by_block.mean() <= 2 * (error := by_block.std(ddof=1) / np.sqrt(count)):
+    error = by_block.std(ddof=1) / np.sqrt(count)
+    if chromosomes is not None and len(spans := spans_of(chromosomes)) > 1:
+        totals = np.add.reduceat(residuals, spans[:, 0])
+        error = max(error, totals.std(ddof=1) * np.sqrt(len(spans)) / len(by_block))
+    if count < 2 or by_block.mean() <= 2 * error:
         return False
     from scipy.special import stdtrit
 

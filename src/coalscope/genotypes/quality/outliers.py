@@ -39,7 +39,7 @@ def standing_out(totals: FloatArray, tests: int) -> BoolArray:
     return totals > middle - normal.inv_cdf(FALSE_ALARMS / tests) * spread
 
 
-def _clear_outliers(by_block: FloatArray, matters: BoolArray, tests: int) -> list[int]:
+def _clear_outliers(by_block: FloatArray, matters: BoolArray, tests: int, of: Dosages) -> list[int]:
     """Among those whose excess `matters`, the samples that stand out all along the genome."""
     if not matters.any():
         return []
@@ -47,7 +47,7 @@ def _clear_outliers(by_block: FloatArray, matters: BoolArray, tests: int) -> lis
     usual = by_block[:, ~is_far].mean(axis=1)
     usual += (np.median(totals) - usual.sum()).clip(0) / len(usual)
     candidates = np.flatnonzero(is_far & matters).tolist()
-    return [i for i in candidates if is_clear(by_block[:, i] - usual, tests)]
+    return [i for i in candidates if is_clear(by_block[:, i] - usual, tests, of.block_chromosomes)]
 
 
 def with_too_few_homozygotes(dosages: Dosages) -> dict[str, str]:
@@ -78,11 +78,12 @@ class _Rate(NamedTuple):
     def excess(self, i: int) -> float:
         return float(self.by_block[:, i].sum() - np.median(self.by_block.sum(axis=0)))
 
-    def outliers(self, least: FloatArray | float, tests: int) -> list[int]:
+    def outliers(self, least: FloatArray | float, of: Dosages) -> list[int]:
         """Filters on quality remove homozygotes first. So a sample with few calls must have the
         excess in the calls that it has, and not only in proportion.
         """
-        return _clear_outliers(self.by_block, np.minimum(self.ratio, self.raw_ratio) > least, tests)
+        matters = np.minimum(self.ratio, self.raw_ratio) > least
+        return _clear_outliers(self.by_block, matters, len(of.samples), of)
 
 
 class _Profile(NamedTuple):
@@ -142,13 +143,13 @@ class _Profile(NamedTuple):
 
 def strangers(dosages: Dosages) -> dict[str, str]:
     """Samples that are too distant from their population, too heterozygous, or in another."""
-    found, tests = dict[str, str](), len(dosages.samples)
+    found = dict[str, str]()
     for a, name, own in dosages.populations():
         profile = _Profile.of(dosages.block_sums[a])
         if_foreign = np.where(profile.is_foreign(), _TOLERANCE, np.inf)
         if_overmixed = np.where(profile.is_overmixed(), _TOLERANCE, np.inf)
-        distant = profile.distance.outliers(if_foreign, tests)
-        mixed = profile.heterozygotes.outliers(if_overmixed, tests)
+        distant = profile.distance.outliers(if_foreign, dosages)
+        mixed = profile.heterozygotes.outliers(if_overmixed, dosages)
         found |= {dosages.samples[own][i]: profile.reason(i, name) for i in (*distant, *mixed)}
     return found | dict(_misplaced(dosages))
 
@@ -158,7 +159,7 @@ def with_too_many_singletons(dosages: Dosages) -> dict[str, str]:
     found = {}
     for a, name, own in dosages.populations():
         profile = _Profile.of(dosages.block_sums[a])
-        for i in profile.private.outliers(profile.least_private(), len(dosages.samples)):
+        for i in profile.private.outliers(profile.least_private(), dosages):
             found[dosages.samples[own][i]] = profile.reason(i, name)
     return found
 
@@ -175,7 +176,7 @@ def _misplaced(dosages: Dosages) -> Iterator[tuple[str, str]]:
         for k in np.flatnonzero(gaps > 0).tolist():
             totals = by_block[:, k].sum(axis=0)
             share = (totals - np.median(totals)) / (gaps[k] - min(np.median(totals), 0))
-            for i in _clear_outliers(by_block[:, k], share > _HALF, tests):
+            for i in _clear_outliers(by_block[:, k], share > _HALF, tests, common):
                 nearer = 2 * totals[i] - gaps[k]  # by how much, in squared distance
                 best[i] = max(best.get(i, (-np.inf, 0, 0)), (nearer, k, share[i]))
         for i, (_, k, ancestry) in best.items():
