@@ -68,7 +68,7 @@ def test_missed_alleles_are_told_from_inbreeding(spoiled, trouble, f, with_reads
     if trouble is low_depth:  # 2 (exp(-d / 2) - exp(-d)) / (1 - exp(-d))
         assert stats.calling.of("all").missed == pytest.approx(0.152, abs=0.025)
     assert not (stats.calling.rule.fewest_reads or stats.calling.rule.thinning or stats.warnings)
-    assert (corrections.spectrum_doubt(stats) is None) == with_reads
+    assert corrections.spectrum_doubt(stats) is None
 
 
 @pytest.mark.parametrize(("trouble", "with_reads"), [(TWO_READS, True), (GQ, True), (GQ, False)])

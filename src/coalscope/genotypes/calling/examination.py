@@ -94,9 +94,7 @@ def examine(
         doubts.append(f"The {_LEANING}")
     found = _explained(trial, screening) if lacks or is_structured else {}
     remarks = [*_remarks(trial, found)]
-    return Calling(
-        rule=trial.rule, homozygosity=found, saw_reads=has_reads, remarks=remarks, doubts=doubts
-    )
+    return Calling(rule=trial.rule, homozygosity=found, remarks=remarks, doubts=doubts)
 
 
 def _missing_share(excerpt: Excerpt) -> float:

@@ -78,7 +78,6 @@ class Calling(msgspec.Struct, frozen=True, kw_only=True):
 
     rule: CallRule = field(default_factory=CallRule)
     homozygosity: dict[str, Homozygosity] = field(default_factory=dict)  # by population
-    saw_reads: bool = False  # whether AD showed how many reads the caller wanted
     remarks: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # about what was found and not mended
     faults: list[Fault] = field(default_factory=list)

@@ -131,13 +131,12 @@ def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:
 
 
 def spectrum_doubt(stats: Stats) -> str | None:
-    """Why the stats' spectrum should not join a fit unasked, if there is a reason."""
+    """Why the stats' spectrum should not join a fit unasked, if there is a reason.
+
+    It takes one allele from each person, so neither inbreeding nor low depth biases it.
+    """
     if stats.frequency_filtered:
         return "the calls lack rare alleles"
     if (calling := stats.calling) is None:
         return "the calls lack heterozygotes" if stats.lacks_heterozygotes else None
-    if calling.doubts:
-        return "the calls are in doubt"
-    if not calling.saw_reads and any(x.is_missed for x in calling.homozygosity.values()):
-        return "at low depth a caller may lose rare alleles, and there is no AD to show it"
-    return None
+    return "the calls are in doubt" if calling.doubts else None
