@@ -8,6 +8,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 
+_MOST_SEGMENTS = 500_000
 _BINS = 100  # in the logarithm of length
 _WIDTHS = np.array([0.002, 0.02, 0.04, 0.07, 0.1, 0.14, 0.2])  # of a threshold, in that logarithm
 _STRAYS = 0.02  # the share that may be found below any threshold
@@ -16,6 +17,7 @@ _COMPLETE = 2.0  # widths past the middle of a threshold, where 98% are found
 
 def first_usable_cm(length_cm: FloatArray, low_cm: float, high_cm: float) -> float:
     """`low_cm`, unless calls just above it are plainly too few."""
+    length_cm = length_cm[:: len(length_cm) // _MOST_SEGMENTS + 1]
     edges = np.geomspace(low_cm, max(high_cm, 4 * low_cm), _BINS + 1)
     if not any(_is_short_of_calls(length_cm, low_cm, x * low_cm) for x in (0.1, 0.25, 0.5, 1)):
         return low_cm

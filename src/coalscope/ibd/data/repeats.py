@@ -17,8 +17,8 @@ _MOST_TRIED = 200_000  # rows, to see whether repeats are common enough to look 
 def listed_twice(calls: Calls) -> BoolArray:
     """The second copies."""
     repeated, every = np.zeros(len(calls.ends), bool), len(calls.ends) // _MOST_TRIED + 1
-    tried = _keys(calls.where((calls.ends[:, 0] + calls.ends[:, 1]) % every == 0))
-    if len(np.unique(tried)) > 0.998 * len(tried):
+    tried = np.sort(_keys(calls.where((calls.ends[:, 0] + calls.ends[:, 1]) % every == 0)))
+    if np.count_nonzero(tried[1:] == tried[:-1]) <= 0.002 * len(tried):
         return repeated
     # Rows that name no chromosome are judged as one more.
     numbered = calls._replace(chromosome=calls.chromosome + 1)
