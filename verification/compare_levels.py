@@ -7,7 +7,7 @@ data and larger models played no part in choosing that allowance.
 import demes
 import numpy as np
 
-from coalscope import api, ibd, ld
+from coalscope import api, ibd
 from verification import Check, coverage, regions
 
 REPLICATES = 300
@@ -36,7 +36,7 @@ def run():
     for size, diploids, count in ((2500, 25, 30), (1200, 6, 80)):
         pool = constant(size, diploids)
         drawn = (regions.draw(pool, count, rng) for _ in range(REPLICATES))
-        found = [p_values(ld.fit, stats, {"model": "snm"}, larger) for stats in drawn]
+        found = [p_values(regions.fit_exactly, stats, {"model": "snm"}, larger) for stats in drawn]
         for name, column in zip(larger, np.transpose(found)):
             yield level(f"ld, {diploids} diploids, {count} Mb, against {name}", column)
 

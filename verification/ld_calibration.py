@@ -10,7 +10,6 @@ import math
 
 import numpy as np
 
-from coalscope import ld
 from coalscope.demography import models
 from verification import Check, regions
 from verification.ld_coverage import coverages
@@ -82,12 +81,12 @@ def own_stats():
         ("islands", (8, 50), 150),
     ):
         for count in counts:
-            yield from under_the_truth("", name, count, replicates, ld.fit)
+            yield from under_the_truth("", name, count, replicates, regions.fit_exactly)
 
 
 def imported_means():
     def fit(stats, **options):
-        return ld.fit(imported(stats), **options)
+        return regions.fit_exactly(imported(stats), **options)
 
     for name, count, replicates in (
         ("decline", 30, 400),
@@ -103,9 +102,9 @@ def with_spectra():
     def both_imported(stats, **options):
         """No blocks show how the two parts' errors are correlated."""
         spectrum, seed = stats.spectrum.sum(axis=0), int(stats.sites.sum())
-        return ld.fit(imported(stats), sfs_file=spectrum, seed=seed, **options)
+        return regions.fit_exactly(imported(stats), sfs_file=spectrum, seed=seed, **options)
 
-    own = functools.partial(ld.fit, with_sfs=True)
+    own = functools.partial(regions.fit_exactly, with_sfs=True)
     yield from under_the_truth("--with-sfs, ", "decline", 25, 300, own)
     yield from under_the_truth("--with-sfs, ", "isolation", 25, 200, own)
     yield from under_the_truth("imported means and --sfs-file, ", "decline", 50, 100, both_imported)
@@ -118,7 +117,9 @@ def wrong_models():
         ("equal migration after a split", "exchange", {"model": "split-mig"}),
         ("twice the migration", "islands", {"model": "island", "fix": {"m": 4e-4}}),
     ):
-        found = [ld.fit(x, **options, intervals="none", jobs=1) for x in draws(name, 50, 40)]
+        found = [
+            regions.fit_exactly(x, **options, intervals="none", jobs=1) for x in draws(name, 50, 40)
+        ]
         yield Check(f"{name}, 50 regions, as {label}: fit rejected at 5%", rejected(found), 0.8, 1)
 
 

@@ -11,7 +11,6 @@ import itertools as it
 import demes
 import numpy as np
 
-from coalscope import ld
 from verification import Check, coverage, covers, regions
 
 MISSING = 0.1
@@ -106,7 +105,10 @@ def pool(name):
 
 def fits(name, count, replicates, **options):
     rng, options = np.random.default_rng(2), model_of(name) | {"starts": 1} | options
-    return [ld.fit(regions.draw(pool(name), count, rng), **options) for _ in range(replicates)]
+    return [
+        regions.fit_exactly(regions.draw(pool(name), count, rng), **options)
+        for _ in range(replicates)
+    ]
 
 
 def errors(found, truth):

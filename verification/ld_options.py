@@ -15,7 +15,7 @@ REPLICATES = 200
 
 def recovered(label, stats, truth, **options):
     """One fit to a very large data set must come within 5% of every true value."""
-    found = ld.fit(stats, **options).parameters
+    found = regions.fit_exactly(stats, **options).parameters
     worst = max(abs(found[key].estimate / x - 1) for key, x in truth.items())
     return Check(f"{label}: largest relative error", worst, 0, 0.05)
 
@@ -52,7 +52,9 @@ def awkward_data():
         stats = ld.stats(made.vcf, samples=made.samples, map=made.map)
     options = {"model": "two-epoch", "fix": {"selfing": 0.8}}
     yield recovered("a selfer", stats, truth, **options)
-    found = [ld.fit(regions.draw(stats, 60, rng), **options) for _ in range(REPLICATES)]
+    found = [
+        regions.fit_exactly(regions.draw(stats, 60, rng), **options) for _ in range(REPLICATES)
+    ]
     yield from coverages("a selfer, 60 regions", found, truth)
 
 
@@ -68,7 +70,9 @@ def more_statistics():
     found = []
     for x in (regions.draw(pool("split"), 60, rng) for _ in range(REPLICATES // 2)):
         counts = spectra[np.unique(regions.numbers(x)) - 1].sum(axis=0)
-        found.append(ld.fit(x, **model_of("split"), sfs_file=counts, starts=1, seed=len(found)))
+        found.append(
+            regions.fit_exactly(x, **model_of("split"), sfs_file=counts, starts=1, seed=len(found))
+        )
     yield from coverages("--sfs-file from the same genomes, 60 regions", found, truth)
 
 
@@ -76,7 +80,7 @@ def imported_means():
     rng = np.random.default_rng(1)
     for name, count in it.product(("growth", "split", "admixture"), (100, 30)):
         drawn = (regions.means(regions.draw(pool(name), count, rng), rng) for _ in range(400))
-        found = [ld.fit(x, **model_of(name), starts=1) for x in drawn]
+        found = [regions.fit_exactly(x, **model_of(name), starts=1) for x in drawn]
         yield from coverages(f"imported means, {name}, {count} regions", found, STUDIES[name][2])
 
 
@@ -85,7 +89,10 @@ def tests():
 
     def level(label, stats, null, larger):
         drawn = (regions.draw(stats, 50, rng) for _ in range(400))
-        p = [api.compare(ld.fit(x, **null), ld.fit(x, **larger)).p_value for x in drawn]
+        p = [
+            api.compare(regions.fit_exactly(x, **null), regions.fit_exactly(x, **larger)).p_value
+            for x in drawn
+        ]
         kept = coverage(f"compare, {label}: true null rejected at 5%", np.greater(p, 0.05), high=1)
         return Check(kept.name, 1 - kept.value, 0, 1 - kept.low)
 
@@ -103,7 +110,8 @@ def tests():
     steady = constant({}, {"A": 10})
     yield level("snm within two-epoch", steady, {"model": "snm"}, {"model": "two-epoch"})
     sizes = [
-        len(ld.fit(regions.draw(steady, 50, rng), model="epochs").parameters) for _ in range(100)
+        len(regions.fit_exactly(regions.draw(steady, 50, rng), model="epochs").parameters)
+        for _ in range(100)
     ]
     yield Check("epochs: a constant size gets one epoch", np.mean(np.equal(sizes, 1)), 0.85, 1)
 

@@ -45,6 +45,8 @@ CASES = [  # the history, the genome, where distances come from, and troubles in
     ("decline", "hotspots", "fine map"),
     ("split", "hotspots", "fine map"),
     ("islands", "hotspots", "fine map"),
+    ("decline", "flat", "--rate"),
+    ("split", "flat", "--rate"),
     ("decline", "hotspots", "--rate"),
     ("split", "hotspots", "--rate"),
     ("growth", "every scale", "--rate"),

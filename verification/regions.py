@@ -53,11 +53,17 @@ def cached(name, model, samples, count, **options):
 
 
 def stats_of(regions, samples, **options):
-    """`ld.stats` on a VCF of these regions."""
+    """`ld.stats` on a VCF of these regions, without the far bins unless `bins` is None."""
     with tempfile.TemporaryDirectory() as folder:
         path, table = Path(folder) / "regions.vcf", Path(folder) / "samples.tsv"
         write_vcf(path, regions, sample_table(table, samples))
-        return ld.stats(path, samples=table, **{"rate": RATE} | options)
+        usual = {"rate": RATE, "bins": basis.DEFAULT_BINS}
+        return ld.stats(path, samples=table, **usual | options)
+
+
+def fit_exactly(stats, **options):
+    """For the studies of what the two models of distances share. `ld_real_genomes` has the rest."""
+    return ld.fit(stats, distances="exact", **options)
 
 
 def numbers(stats):

@@ -147,7 +147,7 @@ def pool(name, history, found, troubles=(), map_step=None):
             if map_step:
                 _write_map(table := Path(folder) / "map.tsv", lot, map_step)
                 options = {"rate": None, "map": table}
-            lots.append(regions.stats_of(sites, history.samples, jobs=1, **options))
+            lots.append(regions.stats_of(sites, history.samples, bins=None, jobs=1, **options))
     blocks = [(str(i * size + int(c)), at) for i, x in enumerate(lots) for c, at in x.blocks]
     arrays = {key: np.concatenate([getattr(x, key) for x in lots]) for key in regions.BY_BLOCK}
     (whole := msgspec.structs.replace(lots[0], blocks=blocks, **arrays)).save(path)

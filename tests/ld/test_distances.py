@@ -16,7 +16,7 @@ from coalscope.ld.data.layout import Placed
 from coalscope.ld.models import basis, joint_spectrum
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Cells, Unevenness
-from tests.helpers import DEMO, exact_means
+from tests.helpers import DEMO, RELEASED, exact_means
 from verification import regions, uneven_genomes
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
@@ -81,7 +81,7 @@ def test_far_bins_hold_every_pair_of_the_thinned_sites():
     graph = read_graph(models.build("snm", None, {"N": 500}, ["A"])[0])
     positions, haplotypes = regions.simulate(graph, samples, 1, length=3e6, mutation_rate=1e-7)
     kept = Placed(None, positions, None, None, None).for_far_bins()
-    usual = regions.stats_of([(positions, haplotypes)], samples)
+    usual = regions.stats_of([(positions, haplotypes)], samples, bins=None)
     near = regions.stats_of([(positions, haplotypes)], samples, screen=False)
     thinned = [(positions[kept], haplotypes[kept])]
     far = regions.stats_of(thinned, samples, bins=usual.bins[-5:], screen=False)
@@ -134,6 +134,12 @@ def test_choosing_bins_in_the_fit_is_like_choosing_them_in_the_stats(cli, stats,
         assert found["parameters"][name]["estimate"] == pytest.approx(x, 1e-3)
     with pytest.raises(InputError, match="in Morgans"):
         ld.fit(stats, **MODEL, bins_from=1000)
+
+
+def test_stats_without_far_bins_or_a_record_of_their_map_still_fit():
+    old = ld.Stats.load(RELEASED / "ld.npz")
+    found = ld.fit(old, model="split-mig", starts=1)
+    assert (old.far_bins, old.map_resolution) == (0, None) and found.converged and found.nuisance
 
 
 def test_imported_means_are_exact_unless_asked():
