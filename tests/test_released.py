@@ -13,7 +13,7 @@ from tests.helpers import DATA, assert_holds
 FILES = sorted(x for x in DATA.glob("released/[0-9]*/*") if ".shown" not in x.name)
 FITS = {
     "ibd.npz": "ibd --model constant",
-    "ld.npz": "ld --model split-mig",
+    "ld.npz": "ld --model split-mig --distances exact",
     "spectrum.fs": "sfs --model beta",
 }
 

@@ -92,7 +92,7 @@ def test_far_bins_hold_every_pair_of_the_thinned_sites():
 def test_hotspots_and_errors_mislead_only_the_exact_model(tmp_path, monkeypatch):
     monkeypatch.setattr(regions, "CACHE", tmp_path)
     history = uneven_genomes.History("snm", {"N": 8000}, {"A": 12}, 1.25e-8)
-    found = uneven_genomes.simulated("test", history, uneven_genomes.hotspots, 60)
+    found = uneven_genomes.simulated("test", history, uneven_genomes.hotspots, 100)
     stats = uneven_genomes.pool("test", history, found, [uneven_genomes.errors])
     usual, exact = (ld.fit(stats, model="snm", **x) for x in ({}, {"distances": "exact"}))
     assert exact.parameters["N"].upper < 6000
