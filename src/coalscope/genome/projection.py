@@ -36,7 +36,7 @@ def chances(genomes: int, derived: ArrayLike, size: int) -> FloatArray:
     return add_sites(rows, np.full_like(counts, genomes), counts, 1, [size], out)
 
 
-def of_people(genotypes: Sequence[FloatArray], size: int) -> FloatArray:
+def of_people(genotypes: Sequence[FloatArray] | IntArray, size: int) -> FloatArray:
     """The chance [site, k] of k derived alleles, on drawing one from each of `size` people.
 
     `genotypes` are the people with 0, 1 and 2 copies. A site with too few people called

@@ -2,7 +2,7 @@
 
 from coalscope.ibd.calling.call import call
 from coalscope.ibd.calling.calls import Called
-from coalscope.ibd.calling.measured_errors import errors
+from coalscope.ibd.data.measured_errors import errors
 from coalscope.ibd.data.stats import stats
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting.fit import fit

@@ -1,12 +1,11 @@
 """The result of an ld fit."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
 from coalscope.core.documents import write_model
 from coalscope.core.storage import FilePath
 from coalscope.core.text import aligned, joined, number
@@ -15,8 +14,6 @@ from coalscope.demography.timeline import Graph
 from coalscope.inference import results
 from coalscope.inference.results import Estimate, Series
 from coalscope.ld import history_plots, plots
-from coalscope.ld.data.statsfile import Stats
-from coalscope.ld.fitting.observations import Observations
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Figure
 
@@ -32,19 +29,6 @@ class Entries(msgspec.Struct, frozen=True, kw_only=True):
     observed: list[float]
     error: list[float]
     fitted: list[float]
-
-    @classmethod
-    def of(cls, data: Observations, predicted: FloatArray) -> Self:
-        selection = data.selection
-        kept = selection.top < selection.table_size
-        errors = np.sqrt(np.concatenate([c.diagonal() for c in data.covariances]))
-        return cls(
-            bins=selection.edges.tolist(),
-            cells=selection.top[kept].tolist(),
-            observed=data.means[kept].tolist(),
-            error=errors[kept].tolist(),
-            fitted=predicted[kept].tolist(),
-        )
 
     def series(self, statistic: int, label: str) -> Series:
         """One statistic, by its index among all; empty if it was not fitted."""
@@ -73,16 +57,6 @@ class Design(msgspec.Struct, frozen=True, kw_only=True):
     samples: list[int] | None = None
     phased: bool | None = None
     rate: float | None = None  # per base, where it stood in for a map
-
-    @classmethod
-    def of(cls, data: Observations, stats: Stats | None) -> Self:
-        return cls(
-            between_bins=data.blocks is not None and len(data.groups) == 1,
-            remarks=[*data.remarks],
-            samples=[*map(len, stats.samples.values())] if stats else None,
-            phased=stats.phased if stats else None,
-            rate=data.rate,
-        )
 
 
 class Cause(msgspec.Struct, frozen=True, kw_only=True):

@@ -32,7 +32,7 @@ def call_again(
                 alleles[s, 2 * i] = alleles[s, 2 * i + 1] = -1
                 dropped += 1
             elif is_known:
-                needed = max(fewest, -(-total // ERROR_READS))
+                needed = max(int(fewest), int(-(-total // ERROR_READS)))
                 low, high = np.int8(zeros < needed), np.int8(ones >= needed)
                 if low + high != first + second:
                     alleles[s, 2 * i], alleles[s, 2 * i + 1] = low, high

@@ -1,1 +1,1 @@
-"""The errors that callers of segments make."""
+"""Segments from genotypes, and the errors that any caller of segments makes."""

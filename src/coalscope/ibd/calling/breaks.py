@@ -216,7 +216,7 @@ def _count_gaps(line: _Line, shortest_cm: float) -> _Gaps:
     by their unlinked calls, so that leaving them out does not select for breaks.
     """
     is_long, shared = line.length_cm >= shortest_cm, line.elsewhere(line.length_cm)
-    used = is_long & (shared <= max(_KIN, np.median(shared)))
+    used = is_long & (shared <= max(_KIN, float(np.median(shared))))
     starts, length_cm, stretch = line.starts_cm[is_long], line.length_cm[used], line.stretch[used]
     edges = np.maximum(_GAPS_CM, -shortest_cm / 2)
     stops = line.starts_cm[used] + length_cm

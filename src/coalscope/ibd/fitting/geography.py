@@ -137,7 +137,8 @@ def by_ages(geography: Geography, ages: FloatArray) -> Geography:
     else:
         ends = np.random.default_rng(0).integers(count, size=(_MOST_DATED, 2))
         ends = ends[ends[:, 0] != ends[:, 1]]
-    (link, row), both, middle = geography.locate(ends), np.sort(ages[ends]), np.median(ages)
+    (link, row), both = geography.locate(ends), np.sort(ages[ends])
+    middle = float(np.median(ages))
     kinds, kind, sizes = np.unique(sample_ages.kinds(both), return_inverse=True, return_counts=True)
     classes, class_of = np.unique(sample_ages.classes(kinds, middle), return_inverse=True)
     # Where only some pairs were drawn, each row also gets one pair with the ages of them all.

@@ -198,7 +198,7 @@ class SharingProblem(Problem):
         history, weights, chance, _ = sharing.at(space.values(point))
         logs = changes.at(sharing.variance(history, weights.times))[:, sharing.first :]
         added = self.pairs[:, None] * (logs * chance[:, :-1]) @ weights.by_bin[:-1]
-        return -np.tensordot(added, sharing.log_slopes(space, point), [(1, 2), (1, 2)])
+        return -np.tensordot(added, sharing.log_slopes(space, point), ((1, 2), (1, 2)))
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
         rates = self.sharing.at(space.values(point)).rates

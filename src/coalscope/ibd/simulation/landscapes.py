@@ -207,7 +207,8 @@ class _Grid:
             ages > 0
         )
         names = east << _pedigree.EAST | north << _pedigree.NORTH | own
-        traced, parts = _pedigree.empty(0), [np.empty((0, 4))]
+        traced = _pedigree.empty(0)
+        parts: list[FloatArray] = [np.empty((0, 4))]
         for age, end in it.pairwise([*np.unique(ages), len(self.pedigree.seeds)]):
             new = ages == age
             traced = _pedigree.joined(

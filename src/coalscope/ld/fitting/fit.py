@@ -5,8 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
+import numpy as np
+
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.core.provenance import Provenance
 from coalscope.core.storage import FilePath
@@ -127,7 +130,7 @@ def _solve(
         warnings += nuisance.doubts(space.values(optimum.point))
     found = conclude(problem, space, optimum, settings, warnings=warnings, derived=derived)
     values = {name: p.estimate for name, p in found["parameters"].items()}
-    entries, populations = Entries.of(data, two_locus.predict(values)), data.selection.populations
+    entries, populations = _entries(data, two_locus.predict(values)), data.selection.populations
     outside = [] if study.spectrum is None else [study.spectrum]
     return Result(
         model=model.name,
@@ -136,7 +139,7 @@ def _solve(
         data_hash=provenance.data_hash(data.means, *data.covariances, *outside),
         series=entries.decay_curves(populations),
         entries=entries,
-        design=Design.of(data, stats),
+        design=_design(data, stats),
         stats_provenance=stats.provenance if stats else None,
         samples_left_out=stats.samples_left_out if stats else {},
         sites_left_out=stats.sites_left_out if stats else {},
@@ -146,6 +149,29 @@ def _solve(
         causes=selfing.causes(stats, posed, optimum, found) if stats and is_open else [],
         demes=graphs.for_json(model.document(values)),
         provenance=record,
+    )
+
+
+def _entries(data: Observations, predicted: FloatArray) -> Entries:
+    selection = data.selection
+    kept = selection.top < selection.table_size
+    errors = np.sqrt(np.concatenate([c.diagonal() for c in data.covariances]))
+    return Entries(
+        bins=selection.edges.tolist(),
+        cells=selection.top[kept].tolist(),
+        observed=data.means[kept].tolist(),
+        error=errors[kept].tolist(),
+        fitted=predicted[kept].tolist(),
+    )
+
+
+def _design(data: Observations, stats: Stats | None) -> Design:
+    return Design(
+        between_bins=data.blocks is not None and len(data.groups) == 1,
+        remarks=[*data.remarks],
+        samples=[*map(len, stats.samples.values())] if stats else None,
+        phased=stats.phased if stats else None,
+        rate=data.rate,
     )
 
 

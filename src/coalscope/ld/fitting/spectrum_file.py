@@ -20,7 +20,6 @@ from coalscope.ld.fitting.observations import Blocks, Observations, Selection
 from coalscope.ld.models import joint_spectrum
 
 REGIONS = 250  # simulated for the weights, and by default as many again for the intervals
-_CORRELATION = 0.5  # of the two parts' errors where no blocks show it; simulations gave 0 to this
 
 
 def read(source: Any, populations: list[str]) -> FloatArray:
@@ -87,7 +86,7 @@ def together(
             corrections.pooled(stats, joint_spectrum.cells(stats.spectrum, sizes))
         ).errors()
     spectrum = _Spectrum(replace(predict, selection=selection), data, shared)
-    return sums.add(two_locus, spectrum, overlap=_CORRELATION)
+    return sums.add(two_locus, spectrum)
 
 
 def _alone(table: Selection, sizes: list[int], cells: FloatArray) -> Selection:

@@ -14,11 +14,12 @@ from coalscope.inference.simulated import monte_carlo
 from coalscope.sfs.fitting.data import Data, Options, split
 from coalscope.sfs.fitting.fit import Job
 from coalscope.sfs.fitting.likelihood import FixedS
+from coalscope.sfs.models.catalogue import CHANGING_SIZE
 from coalscope.sfs.models.scaling import Clock
 from coalscope.sfs.results.comparisons import LEVEL, Comparison, TailTest, Test
 from coalscope.sfs.results.fits import Result
 from coalscope.sfs.testing import hypotheses
-from coalscope.sfs.testing.hypotheses import CHANGING_SIZE, Contest, Hypotheses
+from coalscope.sfs.testing.hypotheses import Contest, Hypotheses
 
 log = logging.getLogger(__name__)
 

@@ -74,7 +74,7 @@ def _moved(
     rounds: int,
 ) -> Found:
     """Move the edges in from infinity, and refit the power law, until they stay."""
-    nearness = np.zeros(survey.endless.edges.size)
+    nearness: FloatArray = np.zeros(survey.endless.edges.size)
     gains, chance = survey.gains(nearness), 0.0
     for left in reversed(range(rounds)):
         slopes = survey.slopes(nearness, gains)
