@@ -5,11 +5,14 @@ import numpy as np
 from coalscope.core.arrays import IntArray
 from coalscope.core.compiling import inlined, kernel
 
+_BLOCK = 64  # sites, so that the work stays in the processor's cache
+
 
 @inlined
-def _root(parents: IntArray, genome: int) -> int:
-    while parents[genome] != genome:
-        genome = parents[genome]
+def _root(parents: IntArray, genome: int, site: int) -> int:
+    while parents[genome, site] != genome:
+        parents[genome, site] = parents[parents[genome, site], site]
+        genome = parents[genome, site]
     return genome
 
 
@@ -17,12 +20,16 @@ def _root(parents: IntArray, genome: int) -> int:
 def share(alleles: IntArray, segments: IntArray) -> None:
     """Make alleles[site, genome] agree within rows (genome, genome, first site, stop)."""
     sites, genomes = alleles.shape
-    parents = np.empty((sites, genomes), np.int32)
-    parents[:] = np.arange(genomes)
-    for a, b, first, stop in segments:
-        for site in range(first, stop):
-            one, other = _root(parents[site], a), _root(parents[site], b)
-            parents[site, max(one, other)] = min(one, other)
-    for site in range(sites):
+    parents = np.empty((genomes, _BLOCK), np.int32)
+    for low in range(0, sites, _BLOCK):
+        high = min(low + _BLOCK, sites)
+        for genome in range(genomes):
+            parents[genome] = genome
+        for i in range(len(segments)):
+            for site in range(max(segments[i, 2], low) - low, min(segments[i, 3], high) - low):
+                one = _root(parents, segments[i, 0], site)
+                other = _root(parents, segments[i, 1], site)
+                parents[max(one, other), site] = min(one, other)
         for genome in range(genomes):  # a parent comes before its child
-            alleles[site, genome] = alleles[site, parents[site, genome]]
+            for site in range(low, high):
+                alleles[site, genome] = alleles[site, parents[genome, site - low]]
