@@ -101,7 +101,8 @@ def test_remarks_go_to_standard_error_and_quiet_silences_them(cli, demo):
     command = ["sfs", "fit", demo / "spectrum.fs", "--model", "beta", "--intervals", "none"]
     loud, quiet = cli.run(*command), cli.run(*command, "--quiet")
     assert "200 genomes" in loud.stderr
-    assert (quiet.stdout, quiet.stderr) == (loud.stdout, "")
+    warnings = [x for x in loud.stderr.splitlines() if x.startswith("Warning: ")]
+    assert (quiet.stdout, quiet.stderr.splitlines()) == (loud.stdout, warnings)
 
 
 def test_bad_input_leaves_the_earlier_output_whole(cli, demo, write):

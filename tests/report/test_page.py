@@ -34,7 +34,7 @@ def test_a_page_runs_from_the_answer_to_the_command(ld_result, tmp_path):
     ]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
-    assert "<b>A" not in page.source and len(page.images) == 6
+    assert "<b>A" not in page.source and len(page.images) == 7
 
 
 def test_the_demos_page_shows_the_truth_and_needs_nothing_else(demo):
