@@ -11,8 +11,11 @@ from coalscope.ibd.simulation.genotypes import Genotypes
 
 
 def cohort(prefix, people, chromosomes, per_cm=150):
-    """Chromosomes of 100 cM. A pair shares 0.1 segments over 4 cM in each 3,000 cM."""
-    rng, count = np.random.default_rng(1), people**2 * chromosomes // 600
+    """Chromosomes of 100 cM. A pair shares 0.1 segments over 4 cM in each 3,000 cM.
+
+    Past 4,000 people it shares fewer, since so many random segments would join all the genomes.
+    """
+    rng, count = np.random.default_rng(1), people * min(people, 4000) * chromosomes // 600
     lengths = 4 + rng.exponential(2, count)
     starts = rng.uniform(0, np.maximum(100 - lengths, 0))
     owners = rng.integers([2 * people, 2 * people, chromosomes], size=(count, 3))

@@ -18,6 +18,7 @@ SIDE, SAMPLED, RECENT, LENGTH_CM = 20, 12, 300, 80
 HISTORIES = {
     "constant": lambda t: 20,
     "growing": lambda t: 100 * t**-0.5,
+    "denser": lambda t: 250 * t**-0.5,
     "shrinking": lambda t: 6 * t**0.5,
 }
 CELLS = np.indices((SAMPLED, SAMPLED)).reshape(2, -1).T
