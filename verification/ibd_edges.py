@@ -66,12 +66,13 @@ def width(fit, name):
 
 def checks(label, sets, truth, has_edge):
     fits = {x: [ibd.fit(stats, model=x, jobs=1) for stats in sets] for x in ("constant", "power")}
-    covered = [
-        [covers(fit, name, truth[name]) for fit in own]
-        for own in fits.values()
+    covered = {
+        f"{name} of {model}": [covers(fit, name, truth[name]) for fit in own]
+        for model, own in fits.items()
         for name in own[0].free
-    ]
-    yield coverage(f"{label}: worst parameter", min(covered, key=sum), 0.92, 1)
+    }
+    worst = min(covered, key=lambda name: sum(covered[name]))
+    yield coverage(f"{label}: worst parameter, {worst}", covered[worst], 0.92, 1)
     own = fits["constant"]
     plane = [ibd.fit(stats, model="constant", habitat="plane", jobs=1) for stats in sets]
     ratios = [np.median([x.values["density"] for x in y]) / truth["density"] for y in (own, plane)]
