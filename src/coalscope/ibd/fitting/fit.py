@@ -11,6 +11,7 @@ import numpy as np
 
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
@@ -79,15 +80,9 @@ def fit(
     check_positive("the generation time", 1 if generation_time is None else generation_time)
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
-    caller, mend = _calling(stats, errors, shortest_true_cm)
-
-    if selfing and isinstance(caller, OwnCalls):
-        cause = "coalscope's own calls are modelled for outcrossed samples only."
-        raise InputError(cause, "With --selfing, give the segments of a caller for phased data.")
+    caller, mend = _calling(stats, errors, shortest_true_cm, selfing)
     is_directional, inbreeding = dispersal == "directional", theory.inbreeding(selfing)
     outline = outlines.outline_of(stats, described, is_directional)
-    ages = stats.ages_in_generations(generation_time)
-    ages = None if ages is None or not np.ptp(ages) else ages - ages.min()
 
     with settings.workers():
         data = prepare(
@@ -96,7 +91,7 @@ def fit(
             directional=is_directional,
             habitat=outline.habitat,
             mend=mend,
-            ages=ages,
+            ages=_before_youngest(stats.ages_in_generations(generation_time)),
         )
         first = first_fit(data, caller or data.broken, resample, min_distance, outline, inbreeding)
         problem = _with_false_calls(first.problem, catalogue.MODELS["power"].space(first.guess))
@@ -110,11 +105,18 @@ def fit(
         return _result(fitted, stats, settings, generation_time, record)
 
 
+def _before_youngest(ages: FloatArray | None) -> FloatArray | None:
+    return None if ages is None or not np.ptp(ages) else ages - ages.min()
+
+
 def _calling(
-    stats: Stats, errors: Any, shortest_true_cm: float
+    stats: Stats, errors: Any, shortest_true_cm: float, selfing: float
 ) -> tuple[error_model.Caller | None, Mend]:
     """The calling errors that are known, and those that the calls must show."""
     if isinstance(errors, str) and errors.lower() == "auto":
+        if stats.searched and selfing:
+            cause = "coalscope's own calls are modelled for outcrossed samples only."
+            raise InputError(cause, "With --selfing, give a caller's segments for phased data.")
         if stats.searched:
             return OwnCalls(stats.searched, 1.0, stats.ploidy), "nothing"
         return None, "threshold and breaks"

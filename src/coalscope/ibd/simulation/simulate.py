@@ -152,7 +152,6 @@ def simulate(
     caller = error_model.caller(errors, 1.0, lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
     count = len(wanted) if (wanted := np.asarray(samples, float)).ndim else int(wanted)
-    check_range("the number of samples", count, 2, MOST_PIECES)
     dated = _ages(ages, count, rng)
     tracing = traced_to = _tracing(
         lengths_cm, true_cm, generations, detectable, dated, ploidy, selfing
@@ -203,6 +202,7 @@ def _folder(path: storage.FilePath) -> storage.Folder:
 
 
 def _ages(ages: ArrayLike | None, count: int, rng: np.random.Generator) -> IntArray:
+    check_range("the number of samples", count, 2, MOST_PIECES)
     if ages is None:
         return np.zeros(count, int)
     given = np.asarray(ages, float)
