@@ -14,6 +14,7 @@ from bio2zarr import plink
 import coalscope
 from benchmarks import OUTSIDE, Timing, command, once, scaling, untuned, warm
 from coalscope import ld
+from coalscope.demography import graphs
 from coalscope.ld.models.basis import DEFAULT_BINS
 from verification import ld_coverage, regions
 
@@ -30,7 +31,8 @@ def beside_moments(vcf, table, genetic_map, populations, bins):
             report=False,
         )
     )
-    ours = ld.stats(vcf, samples=table, map=genetic_map, populations=populations, bins=bins)
+    options = {"populations": populations, "bins": bins, "screen": False}
+    ours = ld.stats(vcf, samples=table, map=genetic_map, **options)
     sums = ours.sums.sum(axis=0)
     return seconds, ours.pairs.sum(), np.abs(sums - theirs["sums"][:-1]).max() / sums.max()
 
@@ -81,7 +83,7 @@ def thousand_genomes(folder):
         return ld.stats(calls, samples=table, map=genetic_map, populations=populations, jobs=1)
 
     ours, job = warm(sums, 3), "LD sums, 3 Mb of 1000 Genomes, 3 x 100"
-    scaled = theirs * sums().pairs.sum() / pairs
+    scaled = theirs * sums().pairs[:, : len(DEFAULT_BINS) - 1].sum() / pairs
     yield Timing(job, ours, "3,000x", "moments", scaled, f"peer scaled up from {pairs:,} pairs")
     yield Timing("The same", ours, "0.67x", "cyvcf2's genotype.array() alone", reading_alone(vcf))
     for name, calls in as_matrices(vcf, folder).items():
@@ -116,7 +118,7 @@ def fifty_megabases(folder):
         "demes": [{"name": "A"}]
         + [{"name": x, "ancestors": ["A"], "start_time": 2000} for x in "BC"],
     }
-    pieces = [regions.simulate(ld.graphs.read_graph(model), samples, seed) for seed in range(1, 51)]
+    pieces = [regions.simulate(graphs.read_graph(model), samples, seed) for seed in range(1, 51)]
     positions = np.concatenate([x + i * regions.LENGTH for i, (x, _) in enumerate(pieces)])
     chromosome = positions, np.concatenate([haplotypes for _, haplotypes in pieces])
     regions.write_vcf(vcf, [chromosome], regions.sample_table(table, samples))
@@ -128,7 +130,7 @@ def fifty_megabases(folder):
     (one, gigabytes), (two, _) = map(min, zip(*runs))
     remark = f"{gigabytes:.2f} GB; {ld.Stats.load(folder / 'long.npz').describe()}"
     yield Timing("LD sums, 50 Mb, 3 x 100, command line", one, "12 s, 1 GB", remark=remark)
-    yield Timing("The same with --jobs 2", two, "1.7x", "--jobs 1", one, "each the best of three")
+    yield Timing("The same with --jobs 2", two, "1.85x", "--jobs 1", one, "each the best of three")
 
 
 def run(folder):

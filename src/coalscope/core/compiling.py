@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 log = logging.getLogger(__name__)
@@ -41,6 +42,13 @@ def vector_kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """A step of other kernels. Written into its callers, it pays nothing to pass arrays."""
     return numba.njit(error_model="numpy", inline="always")(function)
+
+
+def _popcount(_: Any, x: Any) -> Any:
+    return x(x), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+popcount = intrinsic(_popcount)  # the set bits of an integer, as one of the same type
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

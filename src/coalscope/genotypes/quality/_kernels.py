@@ -1,23 +1,14 @@
 """The quality check's loops over calls. A dosage is 0, 1 or 2 copies of allele 1, or MISSING."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import uint64
-from numba.extending import intrinsic
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.compiling import inlined, kernel
+from coalscope.core.compiling import inlined, kernel, popcount
 
 MISSING = 3
-
-
-def _popcount(_: Any, x: Any) -> Any:
-    return x(x), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-popcount = intrinsic(_popcount)
 
 
 @inlined

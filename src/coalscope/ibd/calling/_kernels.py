@@ -13,14 +13,10 @@ from numba import boolean, int64, uint64
 from numba.extending import intrinsic
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
-from coalscope.core.compiling import inlined, kernel
+from coalscope.core.compiling import inlined, kernel, popcount
 
 WORD = 64
 _ROWS, _COLUMNS = 16, 256  # the pairs whose state stays in the processor's fastest cache
-
-
-def _popcount(_: Any, x: Any) -> Any:
-    return int64(x), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 def _lowest(_: Any, x: Any) -> Any:
@@ -37,7 +33,7 @@ def _leading(_: Any, x: Any) -> Any:
     return int64(x), emit
 
 
-popcount, lowest_bit, leading_zeros = intrinsic(_popcount), intrinsic(_lowest), intrinsic(_leading)
+lowest_bit, leading_zeros = intrinsic(_lowest), intrinsic(_leading)
 
 
 @kernel
@@ -96,7 +92,7 @@ def _advance(
     """
     found = np.int32(-2)
     for b in range(len(last)):
-        is_blocked = popcount(own[0] & two[b] | own[1] & zero[b]) >= fewest
+        is_blocked = int64(popcount(own[0] & two[b] | own[1] & zero[b])) >= fewest
         before = last[b]
         mark = before if is_blocked & (before <= reach) else np.int32(-2)
         ended[b] = mark
@@ -147,7 +143,7 @@ def clean_and_single_words(bits: IntArray, spans: IntArray) -> tuple[int, int]:
     clean = single = 0
     for a, b, first, stop in spans:
         for word in range(first, stop):
-            count = popcount(_mismatches(bits, word, a, b))
+            count = int64(popcount(_mismatches(bits, word, a, b)))
             clean += count == 0
             single += count == 1
     return clean, single
@@ -175,7 +171,7 @@ def homozygous_calls(by_sample: IntArray, cuts: IntArray) -> IntArray:
             first, stop = cuts[piece], cuts[piece + 1]
             for word in range(first // WORD, (stop - 1) // WORD + 1 if stop > first else 0):
                 either = by_sample[a, word, 0] | by_sample[a, word, 1]
-                found[piece, a] += popcount(either & _sites_in(word, first, stop))
+                found[piece, a] += int64(popcount(either & _sites_in(word, first, stop)))
     return found
 
 
@@ -217,7 +213,7 @@ def count_runs(mismatches: IntArray, steps: FloatArray, fewest: int, counts: Flo
         start, lead = steps[0], -1.0
         for word in range(len(row)):
             left = row[word]
-            if popcount(left) < fewest:
+            if int64(popcount(left)) < fewest:
                 continue
             here, last = steps[_first_of(word, left)], steps[_last_of(word, left)]
             if lead < 0:
@@ -252,7 +248,7 @@ def plant(
         start = begin = cm[0]
         end = cm[-1]
         for word in range(len(row)):
-            if popcount(row[word]) < fewest:
+            if int64(popcount(row[word])) < fewest:
                 continue
             low, high = _first_of(word, row[word]), _last_of(word, row[word])
             if high > stop:

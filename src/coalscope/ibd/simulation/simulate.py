@@ -157,20 +157,14 @@ def simulate(
         lengths_cm, true_cm, generations, detectable, dated, ploidy, selfing
     )
     if snps_per_cm is not None:
-        if selfing:
-            raise InputError("genotypes cannot be simulated under selfing.")
-        most = MOST_ALLELES / (count * ploidy * lengths_cm.max())
-        check_range("the SNPs per cM", snps_per_cm, 1, min(most, 100_000))
+        _check_genotypes(snps_per_cm, count * ploidy * lengths_cm.max(), selfing)
         held_cm = min(true_cm, SHORTEST_CM)
         traced_to = _tracing(lengths_cm, held_cm, generations, detectable, dated, ploidy, selfing)
 
     dimensions = dimensions_of(habitat)
     extent, width = _sides(history, count ** (1 / dimensions), extent, width)
     landscape = Landscape.of(history, kernel, width, spacing, edges, patches, dimensions)
-    if not wanted.ndim:
-        wanted = _lay_out(count, layout, dimensions, rng) * extent + (width - extent) / 2
-    if wanted.shape != (count, 2) or not ((wanted >= 0) & (wanted <= width)).all():
-        raise InputError(f"samples must lie within the habitat, from 0 to {width:g} km each way.")
+    wanted = _placed(wanted, layout, dimensions, extent, width, rng)
     if output is not None:
         _folder(output).claim()
 
@@ -194,6 +188,29 @@ def simulate(
     if output is not None:
         made.save(output)
     return made
+
+
+def _check_genotypes(snps_per_cm: float, total_cm: float, selfing: float) -> None:
+    """`total_cm` is that of the longest chromosome, over all the genomes."""
+    if selfing:
+        raise InputError("genotypes cannot be simulated under selfing.")
+    check_range("the SNPs per cM", snps_per_cm, 1, min(MOST_ALLELES / total_cm, 100_000))
+
+
+def _placed(
+    samples: FloatArray,
+    layout: str,
+    dimensions: int,
+    extent: float,
+    width: float,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """The samples' coordinates: those given, or for a number of them, those of a layout."""
+    if not samples.ndim:
+        samples = _lay_out(int(samples), layout, dimensions, rng) * extent + (width - extent) / 2
+    if samples.shape[1:] != (2,) or not ((samples >= 0) & (samples <= width)).all():
+        raise InputError(f"samples must lie within the habitat, from 0 to {width:g} km each way.")
+    return samples
 
 
 def _folder(path: storage.FilePath) -> storage.Folder:

@@ -15,10 +15,9 @@ from typing import Any
 
 import numpy as np
 from numba import uint64
-from numba.extending import intrinsic
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.compiling import inlined, kernel, vector_kernel
+from coalscope.core.compiling import inlined, kernel, popcount, vector_kernel
 from coalscope.ld.data._vectors import WIDTH, fma, leading_below, load, spread
 
 TILE = 128  # pairs; much below this, LLVM unrolls the loops instead of vectorising them
@@ -31,13 +30,6 @@ FEWEST_UNITS = 4
 # A population's rows in the table. Epq is the mean, over distinct units, of p factors u and q
 # factors v; Fpq is that with a factor of D as well, and DD has two.
 E10, E01, E20, E02, E11, E21, E12, E22, F00, F10, F01, F11, DD, PIECES = range(14)
-
-
-def _popcount(_: Any, x: Any) -> Any:
-    return x(x), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-popcount = intrinsic(_popcount)
 
 
 @kernel
