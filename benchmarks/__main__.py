@@ -12,7 +12,7 @@ SUITES = (
     "ld_sharing",
     "ld_fits",
     "ibd_fits",
-    "ibd_calling",
+    "ibd_call",
     "sfs_theory",
     "sfs_stats",
     "start_up",
