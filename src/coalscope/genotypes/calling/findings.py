@@ -62,13 +62,18 @@ class Homozygosity(msgspec.Struct, frozen=True):
     def is_missed(self) -> bool:
         return self.missed > max(_LEAST_MISSED, 2 * self.error)
 
-    def inbreeding(self, apparent: float, errors: FloatArray) -> tuple[float, FloatArray]:
-        """The true F, from the apparent one; and likewise what each block adds to its error."""
+    def inbreeding(
+        self, apparent: float, errors: FloatArray, seed: int
+    ) -> tuple[float, FloatArray]:
+        """The true F, from the apparent one; and likewise what each block adds to its error.
+
+        Each population needs a `seed` of its own, since their errors are independent.
+        """
         if not (apparent and self.may_be_inbred):
             return 0.0, 0 * errors
         outbred = (1 - apparent) / (1 - self.missed)
         # `missed` was not summed by these blocks, so its error is spread over them at random.
-        noise = np.random.default_rng(0).standard_normal(len(errors))
+        noise = np.random.default_rng(seed).standard_normal(len(errors))
         noise = (noise - noise.mean()) / (noise.std() * len(errors) ** 0.5)
         return max(1 - outbred, 0), (errors + outbred * self.error * noise) / (1 - self.missed)
 

@@ -61,7 +61,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         found = []
         for name, (f, errors) in zip(self.samples, self._lack_of_heterozygotes()):
             cause = self.calling.of(name, f) if self.calling else Homozygosity()
-            found.append(cause.inbreeding(0 if self.phased else f, errors))
+            found.append(cause.inbreeding(0 if self.phased else f, errors, seed=len(found)))
         return found
 
     @property
