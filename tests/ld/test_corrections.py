@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, ld
+from coalscope.demography import models
 from coalscope.genotypes.formats.vcf import Vcf, write_vcf
 from coalscope.genotypes.sites import SiteReader, Sites
-from coalscope.ld.fitting.selfing import Inbreeding
+from coalscope.ld.fitting.selfing import Inbreeding, _Selfing
 
 SIZE, PEOPLE = 5000, 12
 CAUSES = "recent inbreeding", "selfing"
@@ -189,3 +190,10 @@ def test_the_interval_of_f_covers_the_selfing_of_few_people(rate):
     generations = np.random.default_rng(1).geometric(1 - rate, (1000, PEOPLE)) - 1
     found = [Inbreeding.of([0], f, 0, PEOPLE) for f in 1 - (0.5**generations).mean(axis=1)]
     assert 0.93 < np.mean([x.lower <= rate / (2 - rate) <= x.upper for x in found]) < 0.98
+
+
+def test_the_ancestor_of_a_selfer_and_an_outcrosser_outcrosses():
+    model = models.load("split-mig", None, ["A", "B"], {})
+    plan = _Selfing(model, [0.9, 0.0]).plan(model.space.values(model.space.start), ["A", "B"])
+    found = [[x.inbreeding for x in step.sizes] for step in plan if hasattr(step, "sizes")]
+    assert found == [[0], [0.9, 0]]
