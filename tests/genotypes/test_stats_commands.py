@@ -22,7 +22,8 @@ def stats(method, *arguments, **options):
 
 
 def total(found):
-    return found.sums.sum(axis=0) if found.method == "ld" else found.spectrum().counts
+    """Of `ld`, the near bins: `screen=False` gives no far ones."""
+    return found.sums.sum(axis=0)[:10] if found.method == "ld" else found.spectrum().counts
 
 
 def length(found, population=None):

@@ -65,8 +65,10 @@ def test_check_and_stats_leave_out_the_same_of_real_calls(cli, outside, tmp_path
     checked = cli.json("check", *inputs)
     counted = cli.json("ld", "stats", *inputs, "--rate", 1e-8, "-o", tmp_path / "x.npz")
     assert checked["sites_left_out"]
-    for key in ("samples_left_out", "sites_left_out", "calls_dropped", "warnings"):
+    for key in ("samples_left_out", "sites_left_out", "calls_dropped"):
         assert checked[key] == counted[key]
+    too_little = "There is too little independent genome to tell if a sample is amiss."
+    assert checked["warnings"] == [*counted["warnings"], too_little]
 
 
 def test_a_fault_stops_the_command_once_the_page_shows_it(cli, tmp_path, monkeypatch):

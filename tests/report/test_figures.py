@@ -267,11 +267,10 @@ def test_plot_explains_what_it_cannot_do(cli, demo, monkeypatch, arguments, word
 
 
 def test_names_stay_text_in_tables(ld_stats, ld_result):
-    result = msgspec.structs.replace(
-        ld_result, model=AWKWARD[0], parameters={AWKWARD[1]: ld_result.parameters["T"]}
-    )
+    renamed = dict(zip([AWKWARD[1], *ld_result.free[1:]], ld_result.parameters.values()))
+    result = msgspec.structs.replace(ld_result, model=AWKWARD[0], parameters=renamed)
     assert all(name in str(x) for name in AWKWARD for x in (result, ld_stats))
-    assert result.to_frame()["parameter"].tolist() == ["=1+1"]
+    assert result.to_frame()["parameter"][0] == "=1+1"
     for source in (result, ld_stats):
         cells = pd.read_csv(io.StringIO(source.to_tsv()), sep="\t", dtype=str).to_numpy().ravel()
         assert any(x == "'=1+1" or str(x).startswith("'=1+1,") for x in cells)

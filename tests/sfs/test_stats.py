@@ -391,10 +391,11 @@ def test_saved_stats_are_whole_and_make_a_frame(write, tmp_path):
 @pytest.mark.parametrize("name", ["ag1000", "kg_chr20"])
 def test_real_data_match_a_plain_reading_of_the_text(outside, name):
     path, sheet = outside / name / f"{name}.vcf.gz", outside / name / f"{name}.pops.txt"
-    found = stats(path, samples=sheet, screen=False)
+    checked = stats(path, samples=sheet)
+    assert {checked.calls(x) for x in checked.populations} == {"outbred"}
+    found = stats(path, samples=sheet, screen=False, calls="outbred")
     population = found.populations[0]
     n, usable = found.sample_size(population), {}
-    assert {found.calls(x) for x in found.populations} == {"outbred"}
     with gzip.open(path, "rt") as file:
         rows = [line.split() for line in file if not line.startswith("##")]
     own = [rows[0].index(x) for x in found.samples[population]]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from coalscope.core.text import rounded
+from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.results.contents import Contents
 
 _OVERDISPERSED = 2.0
@@ -10,6 +11,8 @@ _OVERDISPERSED = 2.0
 
 def of_lengths(result: Contents) -> list[str]:
     """The worst class of length, if its total is off by much and by far more than chance."""
+    if result.own_density is None and result.model not in MODELS:
+        return []  # a later release's model, which can be shown but not computed
     totals = result.pooled.totals(result.history_at(np.array(result.pooled.times)))
     residuals = {
         name: 2 * abs(seen**0.5 - due**0.5)
