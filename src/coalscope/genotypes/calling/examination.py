@@ -33,6 +33,8 @@ class _Trial:
 
     @cached_property
     def excerpt(self) -> Excerpt:
+        if self.rule == CallRule():
+            return self.usable
         cuts = np.cumsum([*map(len, self.members.values())])[:-1]
         batches = [
             self.rule.applied(sites, np.split(columns, cuts), Counter())

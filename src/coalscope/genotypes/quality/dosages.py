@@ -49,8 +49,8 @@ class Dosages:
         samples = [x for found in members.values() for x in found]
         sizes = [len(x.positions) for x in excerpt.batches]
         calls = np.empty((sum(sizes), len(samples)), np.int8)
-        names, numbers, ploidies = list[str](), list[int](), np.zeros(len(samples))
-        rows, last = 0, ("", 0.0)
+        names, numbers = list[str](), list[int]()
+        rows, last, firsts = 0, ("", 0.0), []
         for sites, columns in zip(excerpt.batches, excerpt.columns):
             _kernels.fill_dosages(sites.alleles, columns, calls[rows:])
             rows += len(sites.positions)
@@ -59,8 +59,10 @@ class Dosages:
                 names.append(sites.chromosome)
             numbers.append(len(names) - 1)
             last = key, sites.positions[-1]
-            first, second = sites.alleles[0].reshape(-1, 2)[columns].T
-            ploidies += len(sites.positions) * (first >= 0) * np.where(second == -2, -1, 1)
+            firsts.append(sites.alleles[0].reshape(-1, 2).take(columns, axis=0))
+        # The first site of each batch votes on each sample's ploidy, for all the batch's sites.
+        first, second = np.reshape(firsts, (len(sizes), len(samples), 2)).T
+        ploidies = np.where(second == -2, -1, 1) * (first >= 0) @ sizes
         return cls(
             calls=calls,
             members=members,
