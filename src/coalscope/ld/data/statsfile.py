@@ -58,7 +58,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
 
     def inbreeding(self) -> list[tuple[float, FloatArray]]:
         """Each population's F, and what each block adds to its error. Haplotypes have none."""
-        found = []
+        found: list[tuple[float, FloatArray]] = []
         for name, (f, errors) in zip(self.samples, self._lack_of_heterozygotes()):
             cause = self.calling.of(name, f) if self.calling else Homozygosity()
             found.append(cause.inbreeding(0 if self.phased else f, errors, seed=len(found)))
