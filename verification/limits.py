@@ -18,6 +18,7 @@ MEMORY_BYTES, SECONDS = 2 * 2**30, 10  # of address space, and of processor time
 LD = "ld stats genotypes.vcf.gz --rate 1e-8 -o out.npz --samples"
 IBD = "ibd stats segments.tsv.gz --samples locations.tsv -o out.npz --chromosomes"
 SFS = "sfs stats genotypes.vcf.gz -o out.npz"
+WIDE = "sfs stats wide.vcf -o out.npz"
 KINGMAN = "sfs expected --model kingman --sample-size 10000"
 YAML = "ld expected --model"
 # The command, and words that its message must hold.
@@ -54,8 +55,8 @@ CASES = {
     "sfs stats: sample size": (f"{SFS} --sample-size 1000000000", "10,000"),
     "sfs stats: populations": (f"{SFS} --samples 600-populations.tsv", "500"),
     "sfs stats: samples": (f"{SFS} --samples million.tsv", "1,000,000"),
-    "sfs stats: joint cells": (f"{SFS} --samples 8-populations.tsv --joint", "10,000,000"),
-    "sfs stats: pair cells": ("sfs stats wide.vcf --pair-distance 9 -o out.npz", "10,000,000"),
+    "sfs stats: joint cells": (f"{WIDE} --samples 8-populations.tsv --joint", "10,000,000"),
+    "sfs stats: pair cells": (f"{WIDE} --pair-distance 9", "10,000,000"),
     "sfs stats: pair distance": (f"{SFS} --pair-distance 1000000000", "1,000,000"),
     "parts": (f"{SFS} --part 1/999999999", "10,000"),
     "jobs": (f"{SFS} --jobs 1000000", "between"),
@@ -94,7 +95,10 @@ def _write_inputs(folder):
         "classes.tsv": "1 5\n99999999999 1\n",
         "entries.fs": "1000001 unfolded\n" + "1 " * 1_000_001,
         "5000.fs": "5001 unfolded\n" + " ".join(str(9999 // (i + 1)) for i in range(5001)),
-        "wide.vcf": vcf_text([f"s{i}" for i in range(20_000)], []),
+        "wide.vcf": vcf_text(
+            [f"s{a}_{i}" for a in range(200) for i in range(100)],
+            ["1 5 A C . " + " ".join(["0/0", "0/1", "0/1", "1/1"] * 5000)],
+        ),
         "demes.yaml": json.dumps({"time_units": "generations", "demes": demes}),
         "large.yaml": "a: 1\n" * 10**7,
         "values.yaml": "a: [" + "1," * 400_000 + "]",

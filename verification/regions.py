@@ -3,6 +3,7 @@
 import itertools as it
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 import msprime
@@ -11,6 +12,7 @@ import numpy as np
 from coalscope import ld
 from coalscope.genotypes.formats import vcf
 from coalscope.genotypes.sites import Sites
+from coalscope.ld.data import block_sums
 from coalscope.ld.models import basis
 
 CACHE = Path(__file__).parent / "cache"
@@ -53,11 +55,14 @@ def cached(name, model, samples, count, **options):
 
 
 def stats_of(regions, samples, **options):
-    """`ld.stats` on a VCF of these regions, without the far bins unless `bins` is None."""
-    with tempfile.TemporaryDirectory() as folder:
+    """`ld.stats` on a VCF of these regions, without the far bins unless `bins` is None.
+
+    Data sets are drawn by region, so no blocks are pooled, however many there are.
+    """
+    with tempfile.TemporaryDirectory() as folder, patch.object(block_sums, "MOST_BLOCKS", 10**6):
         path, table = Path(folder) / "regions.vcf", Path(folder) / "samples.tsv"
         write_vcf(path, regions, sample_table(table, samples))
-        usual = {"rate": RATE, "bins": basis.DEFAULT_BINS}
+        usual = {"rate": RATE, "bins": basis.DEFAULT_BINS, "jobs": 1}
         return ld.stats(path, samples=table, **usual | options)
 
 

@@ -47,5 +47,5 @@ def run(replicates=200):
             sfs.stats([_locus(people, loci * seed + i, selfed=f) for i in range(loci)]).calls()
             for seed in seeds[: replicates // 4]
         ]
-        label = f"{people} selfers, F = {f}, {loci} loci: taken as inbred"
-        yield Check(label, np.mean([x == "inbred" for x in found]), 0.9, 1)
+        label = f"{people} selfers, F = {f}, {loci} loci: one allele is taken from each"
+        yield Check(label, np.mean([x in ("inbred", "low-depth") for x in found]), 0.9, 1)

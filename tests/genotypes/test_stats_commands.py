@@ -10,6 +10,7 @@ from coalscope import InputError, ld, sfs
 from coalscope.genotypes.formats.vcf import Vcf
 from coalscope.ld.data.block_sums import BY_BLOCK
 from tests.helpers import DATA, DEMO, RELEASED, genotype_records, vcf_text
+from verification import sfs_calls
 
 SIZE, MUTATION, LENGTH, PEOPLE = 5000, 2e-8, 400_000, 12
 NAMES = [f"s{i}" for i in range(PEOPLE)]
@@ -214,3 +215,14 @@ def test_parts_from_before_the_check_merge_to_the_stats_of_today(method):
     today = stats(method, DEMO / "genotypes.vcf.gz", **options)
     for name in BY_BLOCK if method == "ld" else ("keys", "sites"):
         assert getattr(merged, name) == pytest.approx(getattr(today, name)), name
+
+
+@pytest.mark.parametrize("seed", range(1, 41))
+def test_one_genealogy_of_a_few_people_is_never_stopped_as_a_fault_of_the_calls(seed):
+    found = sfs.stats(sfs_calls._locus(5, seed), jobs=1)
+    assert found.spectrum().sites > 300 and not found.samples_left_out
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_selfers_on_one_genealogy_are_not_taken_for_structure(seed):
+    assert sfs.stats(sfs_calls._locus(25, seed, selfed=0.9), jobs=1).calls() == "inbred"

@@ -20,7 +20,7 @@ from coalscope.core.tables.reading import Row, Sheet, Table
 LARGEST_SAMPLE = 10_000
 
 _is_size = re.compile(r"\d{1,9}").fullmatch
-_is_class = re.compile(r"d\d+_\d+").fullmatch  # as fastsimcoal labels one
+_is_class = re.compile(r"d\d{1,9}_\d{1,9}").fullmatch  # as fastsimcoal labels one
 _is_not_finite = re.compile(r"(?i)-?(nan|inf)").fullmatch
 
 

@@ -11,7 +11,7 @@ from coalscope.core.errors import listing
 from coalscope.genotypes.calling import filters, homozygosity, thresholds
 from coalscope.genotypes.calling.findings import Calling, CallRule, Homozygosity
 from coalscope.genotypes.calling.jackknife import Measure
-from coalscope.genotypes.quality.dosages import FEWEST_BLOCKS, Dosages
+from coalscope.genotypes.quality.dosages import Dosages
 from coalscope.genotypes.quality.excerpts import Excerpt, Members
 from coalscope.genotypes.quality.findings import Fault, Screening
 
@@ -83,7 +83,7 @@ def examine(
         return Calling()
     usable = _usable(with_depths() if lacks and with_depths else excerpt, screening)
     trial, doubts = _Trial(usable, members, CallRule()), list[str]()
-    if not usable.batches or len(trial.dosages.blocks) < FEWEST_BLOCKS:
+    if not usable.batches or not trial.dosages.has_many_genealogies:
         return Calling()
     has_reads = all(x.allele_depths is not None for x in usable.batches)
     if mend and lacks and has_reads:

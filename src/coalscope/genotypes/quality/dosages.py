@@ -202,6 +202,10 @@ class Dosages:
         sites = np.flatnonzero(minor_frequency(self.counts[a]) >= 0.3)
         left = evenly(np.arange(len(sites) - (lag := len(sites) // _BLOCKS + 1)), 500)
         first, last = self.starts[a : a + 2]
+        # LD says little in a few people, but one genealogy has fewer inner branches than genomes.
+        patterns = {row.tobytes() for row in self.calls[sites[left], first:last]}
+        if len(patterns) < min(2 * (last - first), _BLOCKS):
+            return False
         r2 = _kernels.squared_correlations(self.calls, first, last, sites[left], sites[left + lag])
         r2 = r2[np.isfinite(r2)]
         return bool(len(r2) >= _BLOCKS and np.median(r2) < 0.05 + 1 / (last - first))

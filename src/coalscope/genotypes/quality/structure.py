@@ -118,7 +118,10 @@ def population(dosages: Dosages, a: int) -> Population:
     total = 0.0 if is_haploid else _clear_share(between - within, between)
     halves = _Halves.of(dosages, a, own) if own.stop - own.start >= FEWEST_PEOPLE else None
     # A shared haplotype makes a group too, but one that costs no heterozygotes.
-    can_tell = halves is not None and (halves.are_unlinked or 0 < total < 0.9)
+    # On one genealogy, though, its branches would pass for the groups of a selfer.
+    can_tell = halves is not None and (
+        halves.are_unlinked or (0 < total < 0.9 and dosages.has_many_genealogies)
+    )
     if not (halves and can_tell and (found := halves.population(len(dosages.members)))):
         return Population(total)
     return Population(min(found.inbreeding, total), found.structure)

@@ -159,6 +159,7 @@ def _tables(data: Dataset, asked: _Asked) -> Tables | None:
 
 def _check_samples(data: Dataset) -> None:
     check_range("the number of populations", len(data.members), 1, site_counts.MOST_POPULATIONS)
+    check_range("the number of samples", len(data.samples), 0, site_counts.MOST_SAMPLES)
     if not data.is_alignment:
         return
     # A sample may be absent from some loci, but not from all.
