@@ -1,6 +1,8 @@
 """One set of calls in every format, written by other projects' code wherever they have a writer."""
 
 import shutil
+import warnings
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import bed_reader
@@ -48,6 +50,14 @@ def bcf(path, text):
     return path
 
 
+@contextmanager
+def _quiet():
+    """bio2zarr uses names that the newest zarr deprecates."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        yield
+
+
+@_quiet()
 def vcz(path, indexed, **options):
     from bio2zarr import vcf
 

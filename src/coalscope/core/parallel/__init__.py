@@ -6,18 +6,16 @@ seeds, follow from the input alone, so that results never depend on the workers.
 
 import functools
 import logging
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from coalscope.core import progress
 from coalscope.core.errors import check_range
 from coalscope.core.parallel.cluster import Cluster
 from coalscope.core.parallel.local import Machine
+from coalscope.core.parallel.remote import one_blas_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,16 +41,10 @@ def workers(jobs: int | None = None, scheduler: Any = None) -> Iterator[None]:
         return
     token = _workers.set(chosen)
     try:
-        with _libraries(len(sys.modules)).limit(limits=1), closing(chosen):
+        with one_blas_thread(), closing(chosen):
             yield
     finally:
         _workers.reset(token)
-
-
-@functools.lru_cache(1)
-def _libraries(_modules: int) -> Any:
-    """Finding the BLAS libraries takes milliseconds, and only an import can add one."""
-    return ThreadpoolController()
 
 
 def map(

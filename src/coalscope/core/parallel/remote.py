@@ -1,11 +1,15 @@
 """How a task runs in another process, whether loky's or Dask's."""
 
+import functools
 import logging
 import pickle
+import sys
 import threading
 from collections.abc import Callable
 from logging.handlers import BufferingHandler
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 from coalscope.core.errors import InputError
 from coalscope.core.version import VERSION
@@ -16,8 +20,22 @@ Outcome = tuple[Any, list[tuple[str, int, str]]]  # a result, and what its task 
 _logger = logging.getLogger("coalscope")
 
 
+def one_blas_thread() -> Any:
+    """Takes effect at once, and is undone if it is used as a context. More threads would compete
+    with the other tasks, and add in another order, which can change the path of a search.
+    """
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@functools.lru_cache(1)
+def _libraries(_modules: int) -> Any:
+    """Finding the BLAS libraries takes milliseconds, and only an import can add one."""
+    return ThreadpoolController()
+
+
 def run(function: Function, task: Any) -> Outcome:
     """Run a task in a worker, whose other threads may be running others."""
+    one_blas_thread()
     heard, thread = BufferingHandler(10**9), threading.get_ident()
     heard.addFilter(lambda x: x.thread == thread and x.name != "coalscope.core.compiling")
     _logger.addHandler(heard)
