@@ -89,18 +89,13 @@ def fit(
     settings = Settings(**options)
     if sfs_file is not None and "replicates" not in options:
         settings = replace(settings, replicates=spectrum_file.REGIONS)
+    inputs = [stats, None if models.built_in_name(model) else file_of(model), parameters, sfs_file]
+    record = call.record(
+        inputs, settings.seed, statistics=request.statistics, callable_length=callable_length
+    )
     with settings.workers():
         study = Study.of(source, request, settings, sampled or {}, sfs_file, fit_rate)
         posed = study.pose_with_spectrum(study.model(model, parameters))
-        inputs = [
-            stats,
-            None if models.built_in_name(model) else file_of(model),
-            parameters,
-            sfs_file,
-        ]
-        record = call.record(
-            inputs, settings.seed, statistics=request.statistics, callable_length=callable_length
-        )
         return _solve(study, posed, partial(_derived, posed, scaled, generation_time), record)
 
 
