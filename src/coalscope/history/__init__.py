@@ -1,0 +1,1 @@
+"""One population's size through time, from every signal that its data hold."""

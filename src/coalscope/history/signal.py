@@ -1,0 +1,50 @@
+"""What each kind of data hands the fit: observed values, and what any history predicts for them.
+
+A history is an array of diploid sizes, one for each cell of time. Cell k holds the generations
+EDGES[k] + 1 to EDGES[k + 1], where generation 1 is the sample's parents. The last cell has no end.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+
+_RECENT, _DEEP = np.geomspace(1, 300, 64), np.geomspace(300, 1e7, 70)
+EDGES: FloatArray = np.unique(np.concatenate([[0], _RECENT, _DEEP]).round())  # where cells begin
+WIDTHS: FloatArray = np.diff(EDGES)  # in generations, of all cells but the last
+
+
+class Nuisance(NamedTuple):
+    """A number that is fitted with the history. Its prior is normal, and is cut at the bounds."""
+
+    name: str
+    centre: float
+    deviation: float
+    low: float = -np.inf
+    high: float = np.inf
+
+
+class Prediction(NamedTuple):
+    values: FloatArray  # [entry]
+    by_size: FloatArray  # [entry, cell]: slopes in the logarithm of each cell's size
+    by_nuisance: FloatArray  # [entry, nuisance]
+    covariance: FloatArray  # [entry, entry], of the observed values; it may depend on the history
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Signal:
+    """Entries whose noise is about normal."""
+
+    name: str  # such as "long-range LD"
+    data: str  # what it rests on, in words
+    observed: FloatArray  # [entry]
+    predict: Callable[[FloatArray, FloatArray], Prediction]  # from sizes and nuisance values
+    x: FloatArray  # [entry]: its place on a figure's axis, or NaN if it is not to be drawn
+    labels: tuple[str, str]  # of that figure's axes
+    nuisance: Sequence[Nuisance] = ()
+    doubts: Sequence[str] = ()
+    # The doubts that the fitted nuisance values raise.
+    judge: Callable[[FloatArray], list[str]] = lambda _: []
