@@ -59,14 +59,24 @@ def test_a_tiny_deme_over_a_long_epoch_is_solved(end):
     check_one_deme(1, end, 1e7, "exponential", 1e-4)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 3))
-def test_the_series_agrees_with_the_matrix_exponential(seed, n):
-    rng, equations = np.random.default_rng(seed), basis.equations(n)
-    rates, r = rng.uniform(0, 1e-3, (basis.MIGRATION + n) * n), np.linspace(0, 1, LANES)
-    y = np.vstack([rng.random((len(equations.lineages) - 1, LANES)), np.ones(LANES)])
-    wanted = stiff.propagate(y, r, 900.0, equations.terms, rates, n, np.empty((0, 5)))
-    _propagator.propagate(y, r, 900.0, equations.terms, rates, n, np.empty((0, 5)), 6.0)
-    assert y == pytest.approx(wanted, 1e-10)
+def check_series(rates, n, r, rng):
+    equations, no_growth = basis.equations(n), np.empty((1, 0, 4))
+    y = np.vstack([rng.random((len(equations.lineages) - 1, LANES)), np.ones(LANES)])[None, None]
+    wanted = stiff.propagate(y, r[None], equations.terms, rates[None], n, no_growth)
+    _propagator.propagate(y, r[None], equations.terms, rates[None], n, no_growth, 6.0)
+    assert y == pytest.approx(wanted, 1e-9)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 3), st.floats(-3, 4))
+def test_the_series_agrees_with_the_matrix_exponential(seed, n, reach):
+    rng = np.random.default_rng(seed)
+    check_series(rng.random((basis.MIGRATION + n) * n), n, np.linspace(0, 10**reach, LANES), rng)
+
+
+@pytest.mark.parametrize(("migration", "reach"), [(3.7, 1), (3.7, 495), (300, 1), (300, 1e4)])
+def test_the_series_holds_where_migrants_go_in_a_circle(migration, reach):
+    rates = np.r_[np.ones(3 * basis.MIGRATION), migration * np.roll(np.eye(3), 1, axis=0).ravel()]
+    check_series(rates, 3, np.linspace(0, reach, LANES), np.random.default_rng(1))
 
 
 @given(st.integers(0, 10**6), st.integers(1, 3), st.integers(1, 3))
@@ -74,9 +84,10 @@ def test_admixture_agrees_with_listing_every_origin(seed, old, new):
     rng = np.random.default_rng(seed)
     shares, before = rng.dirichlet(np.ones(old), new), basis.equations(old)
     y, padded = rng.random((len(before.lineages), LANES)), np.pad(shares, (0, 1))
-    padded[-1, -1], found = 1, np.empty((len(basis.equations(new).lineages), LANES))
-    _propagator.descend(y, before.lookup, padded, basis.equations(new).lineages, found)
-    assert found == pytest.approx(slow.descend(y, shares))
+    padded[-1, -1], lineages = 1, basis.equations(new).lineages
+    found = np.zeros((1, 1, len(lineages), LANES))
+    _propagator.descend(y[None, None], before.lookup, padded[None], lineages, found)
+    assert found[0, 0] == pytest.approx(slow.descend(y, shares))
 
 
 def test_wide_bins_are_averaged_exactly():

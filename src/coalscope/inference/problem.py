@@ -186,17 +186,21 @@ def differences(
     space: Space,
     point: FloatArray,
     size: float = STEP,
+    along: Sequence[int] | None = None,
 ) -> tuple[FloatArray, FloatArray]:
-    """A function's value, and its Jacobian [parameter, output] by one-sided differences."""
-    centre = function(point)
-    jacobian = np.zeros((len(point), len(centre)))
-    for i in range(len(point)):
+    """A function's value, and its Jacobian [parameter, output] by one-sided differences.
+
+    `along` picks some of the free parameters, by their numbers.
+    """
+    centre, along = function(point), range(len(point)) if along is None else along
+    jacobian = np.zeros((len(along), len(centre)))
+    for row, i in enumerate(along):
         for step in (size, -size):
             moved = point.copy()
             moved[i] += step
             if space.low[i] <= moved[i] <= space.high[i]:
                 try:
-                    jacobian[i] = (function(moved) - centre) / step
+                    jacobian[row] = (function(moved) - centre) / step
                     break
                 except Infeasible:
                     continue

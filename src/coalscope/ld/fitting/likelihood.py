@@ -1,7 +1,9 @@
 """The Gaussian likelihood of the normalised statistics, and its uncertainty."""
 
+import contextlib
 import copy
 import functools
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,11 +12,14 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
+from coalscope.demography import slopes
 from coalscope.demography.models import Model
+from coalscope.demography.templates import Template
 from coalscope.demography.timeline import Sample
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import (
+    STEP,
     Fold,
     Infeasible,
     Problem,
@@ -22,6 +27,7 @@ from coalscope.inference.problem import (
     Residuals,
     Shifts,
     Spread,
+    differences,
     linearise,
 )
 from coalscope.ld.fitting.nuisance import Prior, absent
@@ -56,33 +62,71 @@ class Predictor:
         return _linearised(self, space, tuple(point.tolist()))
 
 
+@contextlib.contextmanager
+def _feasible() -> Iterator[None]:
+    """A search on strange data can reach sizes and times at which rounding spoils the equations."""
+    try:
+        with np.errstate(divide="raise", over="raise", invalid="raise"):
+            yield
+    except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
+        raise Infeasible(str(error).splitlines()[0]) from error
+
+
 @functools.lru_cache(4)
 def _entries(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> FloatArray:
     selection = predictor.selection
     nuisance = selection.nuisance.starts if selection.nuisance else {}
-    try:
-        with np.errstate(divide="raise", over="raise", invalid="raise"):
-            solved = _solved(predictor, tuple(x for x in items if x[0] not in nuisance))
-            return selection.expected(solved, nuisance | dict(items))
-    except (InputError, ArithmeticError, np.linalg.LinAlgError) as error:
-        # A search on strange data can reach sizes and times at which rounding spoils the equations.
-        raise Infeasible(str(error).splitlines()[0]) from error
+    with _feasible():
+        solved = _solved(predictor, tuple(x for x in items if x[0] not in nuisance))
+        return selection.expected(solved, nuisance | dict(items))
 
 
 @functools.lru_cache(32)
 def _solved(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> Solved:
-    """Kept so that the derivatives in the nuisance parameters need no new solution."""
-    values = dict(items)
+    """Kept so that a change of the nuisance parameters needs no new solution."""
+    return _solve(predictor, dict(items), 0)
+
+
+def _solve(predictor: Predictor, values: Values, directions: int) -> Solved:
     stretch = values[RATE] / predictor.assumed_rate if predictor.assumed_rate else 1.0
     plan = theory.within_limit(predictor.model.plan(values, predictor.samples))
-    return predictor.selection.solve(plan, stretch)
+    return predictor.selection.solve(plan, stretch, directions)
 
 
 @functools.lru_cache(4)
 def _linearised(
-    predictor: Predictor, space: Space, point: tuple[float, ...]
+    predictor: Predictor, space: Space, coordinates: tuple[float, ...]
 ) -> tuple[FloatArray, FloatArray]:
-    return linearise(predictor, space, np.array(point), predictor.step)
+    """The equations give their own derivatives, unless the model is a function that hides them.
+
+    What the observation then does to a solution is cheap, and is differenced along those.
+    """
+    point, selection = np.array(coordinates), predictor.selection
+    history = [i for i, p in enumerate(space.free) if not p.is_nuisance]
+    if not (history and isinstance(predictor.model, Template) and predictor.step == STEP):
+        return linearise(predictor, space, point, predictor.step)
+    starts = selection.nuisance.starts if selection.nuisance else {}
+    jacobian = np.empty((len(point), len(selection.top)))
+    with _feasible():
+        solved = _solve(predictor, slopes.of_history(space, point), len(history))
+        entries = selection.expected(solved.mapped(_stepped), starts | space.values(point))
+        jacobian[history] = (entries[1:] - entries[0]) / STEP
+        if others := [i for i, p in enumerate(space.free) if p.is_nuisance]:
+            here = solved.mapped(operator.itemgetter(0))
+            jacobian[others] = differences(
+                lambda x: selection.expected(here, starts | space.values(x)),
+                space,
+                point,
+                along=others,
+            )[1]
+    return entries[0], jacobian
+
+
+def _stepped(values_and_slopes: FloatArray) -> FloatArray:
+    """The values, and then the values a short step along each direction."""
+    found = values_and_slopes[0] + STEP * values_and_slopes
+    found[0] = values_and_slopes[0]
+    return found
 
 
 class MomentsProblem(Problem):

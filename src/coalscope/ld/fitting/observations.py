@@ -1,6 +1,6 @@
 """What a fit compares with its model: ratios of statistics, and their covariance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -23,7 +23,6 @@ MOST_JOINT_POPULATIONS, MOST_JOINT_ENTRIES = 2, 500
 COVARIANCES = ("auto", "between-bins", "within-bins")
 DISTANCES = ("auto", "exact")
 _CLOSEST_BP = 20  # one mutation can change several bases, which are then in perfect LD
-_ONE = np.ones(1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +88,10 @@ class Spacing(NamedTuple):
         return cls(np.array([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()]), shares, None)
 
     def pool(self, table: FloatArray) -> FloatArray:
-        """From [statistic, cell] to [statistic, bin], but for a factor that normalising removes."""
+        """From [..., statistic, cell] to bins, but for a factor that normalising removes."""
         if self.product is not None:
-            two_locus = table[: len(self.product)]
-            two_locus /= self.product @ two_locus
+            two_locus = table[..., : len(self.product), :]
+            two_locus /= (self.product @ two_locus)[..., None, :]
         return table @ self.shares
 
 
@@ -101,6 +100,13 @@ class Solved(NamedTuple):
 
     table: FloatArray | distances.Curves  # [statistic, cell], where distances are exact
     spectrum: FloatArray  # its cells, if it is fitted
+
+    def mapped(self, function: Callable[[FloatArray], FloatArray]) -> "Solved":
+        """With the same function applied to the table and to the spectrum."""
+        table, cells = self
+        if isinstance(table, distances.Curves):
+            return Solved(table._replace(table=function(table.table)), function(cells))
+        return Solved(function(table), function(cells))
 
 
 @dataclass(frozen=True)
@@ -179,18 +185,22 @@ class Selection:
         ends = self.spacing.ends if self.spacing else (self.edges[:-1], self.edges[1:])
         return (distances.Cells if self.nuisance else theory.Bins)(*ends)
 
-    def solve(self, plan: Plan, stretch: float) -> Solved:
-        """The slow part of `expected`, with every distance multiplied by `stretch`."""
+    def solve(self, plan: Plan, stretch: float, directions: int = 0) -> Solved:
+        """The slow part of `expected`. `theory.solve` explains the arguments."""
         cells, sizes = self._cells, self.spectrum_sizes
-        table = (cells.averages if isinstance(cells, theory.Bins) else cells.curves)(plan, stretch)
-        return Solved(table, joint_spectrum.expected(plan, sizes) if sizes else np.zeros(0))
+        solve = cells.averages if isinstance(cells, theory.Bins) else cells.curves
+        none = np.zeros((1 + directions, 0) if directions else 0)
+        spectrum = joint_spectrum.expected(plan, sizes, directions) if sizes else none
+        return Solved(solve(plan, stretch, directions), spectrum)
 
     def expected(self, solved: Solved, values: Values) -> FloatArray:
-        """Each entry, given the `values` of any nuisance parameters."""
+        """[..., entry], given the `values` of any nuisance parameters."""
         table, cells = self._observed(solved, values)
         table = self.spacing.pool(table) if self.spacing else table
-        quantities = np.concatenate([table.ravel(), _ONE, cells, cells.sum(keepdims=True)])
-        return quantities[self.top] / quantities[self.bottom]
+        total = cells.sum(axis=-1, keepdims=True)
+        parts = [table.reshape(*cells.shape[:-1], -1), total * 0 + 1, cells, total]
+        quantities = np.concatenate(parts, axis=-1)
+        return quantities.take(self.top, -1) / quantities.take(self.bottom, -1)
 
     def _observed(self, solved: Solved, values: Values) -> tuple[FloatArray, FloatArray]:
         """The table [statistic, cell], and the cells of the spectrum."""
@@ -200,9 +210,12 @@ class Selection:
         assert self.nuisance and isinstance(self._cells, distances.Cells)
         table = self._cells.averages(curves, self.nuisance.unevenness(values))
         count = len(self.populations)
-        errors, h = self.nuisance.errors(values), table[-count * (count + 1) // 2 :, 0].mean()
+        errors, h = (
+            self.nuisance.errors(values),
+            table[..., -count * (count + 1) // 2 :, 0].mean(-1, keepdims=True),
+        )
         errors.change(table, count, h, cells)
-        return table, errors.spectrum(cells, self.spectrum_sizes, h) if len(cells) else cells
+        return table, errors.spectrum(cells, self.spectrum_sizes, h) if cells.size else cells
 
     def groups(self) -> list[slice]:
         firsts = np.flatnonzero(np.diff(self.run, prepend=-1)).tolist()

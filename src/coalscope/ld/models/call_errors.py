@@ -19,21 +19,22 @@ class CallErrors(NamedTuple):
     wrong_alleles: float  # their share, at variable sites
     false_sites: float  # the heterozygosity that errors add elsewhere, over the true
 
-    def change(self, table: FloatArray, populations: int, h: float, cells: FloatArray) -> None:
-        """Change table[statistic, cell], given the mean H and the cells of the spectrum."""
+    def change(self, table: FloatArray, populations: int, h: FloatArray, cells: FloatArray) -> None:
+        """Change table[..., statistic, cell], given the mean H [..., 1] and the spectrum."""
         rows, left, right = _products(populations)
         first, kept = rows[-1] + 1, (1 - 2 * self.wrong_alleles) ** 2
-        added = (self.false_sites * h + (1 - kept) / 2 * cells.sum()) / kept
-        gains = 1 + added / table[first:, 0]
-        table[rows] *= (gains[left] * gains[right])[:, None]  # pi2 is the product of two h
-        table[first:] = kept * (table[first:] + added)
+        added = (self.false_sites * h + (1 - kept) / 2 * cells.sum(-1, keepdims=True)) / kept
+        gains = 1 + added / table[..., first:, 0]
+        # pi2 is the product of two h.
+        table[..., rows, :] *= (gains[..., left] * gains[..., right])[..., None]
+        table[..., first:, :] = kept * (table[..., first:, :] + added[..., None])
 
-    def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: float) -> FloatArray:
+    def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: FloatArray) -> FloatArray:
         """To second order in the wrong alleles."""
         changes, time = _changes(tuple(sizes)), -math.log1p(-2 * self.wrong_alleles) / 2
         first = time * (cells @ changes[1:])
         change = first + time / 2 * (first @ changes) + self.false_sites * h / 2 * changes[0]
-        return cells + change[1:]
+        return cells + change[..., 1:]
 
 
 @functools.cache

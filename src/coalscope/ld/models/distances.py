@@ -21,7 +21,6 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite_e
 
 from coalscope.core.arrays import FloatArray
-from coalscope.demography import timeline
 from coalscope.demography.timeline import Interval, Plan
 from coalscope.ld.models import theory
 
@@ -87,17 +86,16 @@ class Cells:
     def _top(self) -> float:
         return max(2 * float(self.high.max()), 0.01)
 
-    def curves(self, plan: Plan, stretch: float) -> Curves:
-        """Under a history, with every r multiplied by `stretch`."""
-        theta = 4 * sum(timeline.root_sizes(plan))
-        time = sum([step.generations for step in plan[1:] if isinstance(step, Interval)])
+    def curves(self, plan: Plan, stretch: float, directions: int = 0) -> Curves:
+        """Under a history, with every r multiplied by `stretch`. See `theory.solve`."""
+        theta, time = theory.depths(plan)
         offset = 2.0 ** -round(math.log2(stretch * (theta + time)))
         top = min(self._top, 2.0 ** round(math.log2(_FAR * _fastest_rate(plan) / stretch)))
-        nodes = stretch * _rule(offset, top)[0]
-        return Curves(theory.solve(plan, list(nodes), np.eye(nodes.size), theta, 1.0), offset, top)
+        table = theory.solve(plan, _rule(offset, top)[0], None, theta, stretch, directions)
+        return Curves(table, offset, top)
 
     def averages(self, curves: Curves, unevenness: Unevenness) -> FloatArray:
-        """[statistic, cell]."""
+        """[..., statistic, cell]."""
         return curves.table @ _weights(self, curves.offset, curves.top, unevenness)
 
 
@@ -105,8 +103,8 @@ def _fastest_rate(plan: Plan) -> float:
     """Of drift, migration and the passing of epochs, over the slowest of recombination."""
     steps = [step for step in plan if isinstance(step, Interval)]
     sizes = [x for step in steps for x in step.sizes if x]
-    rates = [1 / (2 * min(x.start, x.end)) for x in sizes]
-    rates += [1 / step.generations for step in steps[1:] if step.generations]
+    rates = [0.5 / float(min(x.start, x.end)) for x in sizes]
+    rates += [1 / float(step.generations) for step in steps[1:] if step.generations]
     rates += [rate for step in steps for *_, rate in step.migrations]
     return max(rates) / max(1 - max(x.inbreeding for x in sizes), 1e-9)
 

@@ -17,10 +17,10 @@ from numpy.polynomial.polynomial import polyfromroots
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.demography import timeline
-from coalscope.demography.timeline import Plan, Shares, Size
+from coalscope.demography import slopes, timeline
+from coalscope.demography.timeline import Plan, Shares
 from coalscope.genome import projection
-from coalscope.ld.models import basis, evolution
+from coalscope.ld.models import basis, evolution, theory
 
 MOST_STATES = 2000
 # From each population, by the number of them: more cells would make their covariance too noisy.
@@ -61,13 +61,16 @@ def folded_cells(spectra: FloatArray, populations: int) -> FloatArray:
     return (flat + flat[..., ::-1])[..., 1 : (flat.shape[-1] + 1) // 2]
 
 
-def expected(plan: Plan, sizes: Sequence[int]) -> FloatArray:
-    """The sites in each of the `cells` for each base, at a mutation rate of 1."""
+def expected(plan: Plan, sizes: Sequence[int], directions: int = 0) -> FloatArray:
+    """The sites in each of the `cells` for each base, at a mutation rate of 1.
+
+    With `directions`, a first axis holds the values and then their slopes.
+    """
     from coalscope.ld.models._lanes import LANES
 
-    system, theta = _Parities(sum(sizes)), 4 * sum(timeline.root_sizes(plan))
-    y = evolution.final_states(system, plan, np.zeros(LANES), 1 / theta)[0]
-    return theta * (y[:-1, 0] @ _to_cells(tuple(sizes)))
+    system, theta, r = _Parities(sum(sizes)), theory.depths(plan)[0], np.zeros((1, LANES))
+    y = evolution.final_states(system, plan, r, 1 / theta, 1.0, directions)[0][0, :, :-1, 0]
+    return theta * ((y if directions else y[0]) @ _to_cells(tuple(sizes)))
 
 
 @functools.cache
@@ -152,12 +155,18 @@ class _Parities:
     def terms(self, demes: int) -> IntArray:
         return _terms(self.n, demes)
 
-    def equilibrium(self, size: Size, mutation: float, r: FloatArray) -> FloatArray:
-        theta = 4 * size.start * mutation / (1 + size.inbreeding)
-        return np.outer([*np.cumsum(theta / np.arange(1, self.n, 2)), 1], np.ones(len(r)))
+    def equilibrium(self, scaled: FloatArray, r: FloatArray) -> FloatArray:
+        y = np.zeros((1, len(scaled), self.n // 2 + 1, r.shape[1]))
+        y[0, :, :-1] = np.outer(scaled[:, 0], np.cumsum(1 / np.arange(1, self.n, 2)))[..., None]
+        y[0, 0, -1] = 1
+        return y
 
     def descend(self, y: FloatArray, demes: int, shares: list[Shares]) -> FloatArray:
         rows, columns, ways, paths = _origins(self.n, demes, tuple(map(tuple, shares)))
-        logs = np.log(np.maximum([x for origins in shares for x in origins.values()], 1e-300))
-        found = np.bincount(rows, ways * np.exp(paths @ logs) * y[columns, 0])
-        return np.outer(np.append(found, 1), np.ones(y.shape[1]))
+        flat = [x for origins in shares for x in origins.values()]
+        stack, old = slopes.stacked(flat, y.shape[1] - 1), y[0, :, :, 0][:, columns]
+        above_zero = np.maximum(stack[0], 1e-100)
+        old[1:] += (stack[1:] / above_zero) @ paths.T * old[0]
+        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+        found = np.add.reduceat(old * (ways * np.exp(paths @ np.log(above_zero))), firsts, axis=1)
+        return np.c_[found, y[0, :, -1, 0]][None, :, :, None].repeat(y.shape[3], axis=3)

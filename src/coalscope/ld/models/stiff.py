@@ -1,31 +1,30 @@
-"""Lineage equations by matrix methods, for the intervals that a series is too slow to cross.
+"""Lineage equations by matrix methods: equilibria, and intervals too long for a series.
 
-The series takes a number of terms in proportion to generations / size. These methods do not.
+A series takes more terms the more generations there are for each size. These methods do not.
+Arrays are laid out as in `_propagator`.
 """
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import expm
+from scipy.linalg import expm, lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import spsolve
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.demography.timeline import size_at
 from coalscope.ld.models import basis
 
-_DENSE_STATES = 150
+_STEP = 1e-5  # of the differences that give slopes across a stiff interval
 
 
 def _operators(terms: IntArray, demes: int, rates: FloatArray) -> tuple[Any, Any]:
     """The sparse matrices A and R of dF/dt = (A + r R) F."""
-    rows, columns, rate, weights = terms.T
-    shape, values = (rows[-1] + 2,) * 2, weights * rates[rate]
-    recombines = rate // demes == basis.RECOMBINATION
+    values, shape = terms[:, 3] * rates[terms[:, 2]], (terms[-1, 0] + 2,) * 2
+    recombines = terms[:, 2] // demes == basis.RECOMBINATION
     steady, by_r = (
-        sparse.csc_array((values * x, (rows, columns)), shape) for x in (~recombines, recombines)
+        sparse.coo_array((values[x], (terms[x, 0], terms[x, 1])), shape)
+        for x in (~recombines & (values != 0), recombines & (values != 0))
     )
     return steady, by_r
 
@@ -36,47 +35,66 @@ def _by_lane(terms: IntArray, demes: int, rates: FloatArray, r: FloatArray) -> A
 
 
 def equilibrium(terms: IntArray, demes: int, rates: FloatArray, r: FloatArray) -> FloatArray:
-    """The states [state, lane] of demes that have always exchanged migrants."""
-    moves = rates[basis.MIGRATION * demes :].reshape(demes, demes).T > 0
+    """The states of demes that have always exchanged migrants.
+
+    Recombination acts on only a third of the states. So A is factorised once, and each r then needs
+    a system of that smaller size (Woodbury's identity).
+    """
+    _check_connected(rates[0, basis.MIGRATION * demes :].reshape(demes, demes).T > 0)
+    steady, by_r = _operators(terms, demes, rates[0])
+    matrix, linked, distances = steady.toarray(), np.unique(by_r.row), r.ravel()
+    factors, breaking = lu_factor(matrix[:-1, :-1]), by_r.tocsr()[linked, :-1]
+    spread = lu_solve(factors, 1.0 * (np.arange(len(matrix) - 1)[:, None] == linked))
+    systems = np.eye(len(linked)) + distances[:, None, None] * (breaking @ spread)
+
+    def balancing(sources: FloatArray) -> FloatArray:
+        """The y[state, lane, column] for which (A + r R) y + sources = 0."""
+        unlinked = -lu_solve(factors, sources.reshape(len(sources), -1))
+        shape = (len(linked), *sources.shape[1:])
+        flows = np.linalg.solve(systems, (breaking @ unlinked).reshape(shape).swapaxes(0, 1))
+        removed = np.tensordot(spread, flows, (1, 1)) * distances[:, None]
+        return unlinked.reshape(sources.shape) - removed
+
+    y = np.zeros((len(matrix), r.size, len(rates)))
+    y[:-1, :, :1], y[-1, :, 0] = balancing(np.tile(matrix[:-1, -1:, None], (r.size, 1))), 1
+    if len(rates) > 1:
+        states, changes = y[:, :, 0].copy(), (_operators(terms, demes, x) for x in rates[1:])
+        sources = [a @ states + (b @ states) * distances for a, b in changes]
+        y[:-1, :, 1:] = balancing(np.stack(sources, axis=-1)[:-1])
+    return np.ascontiguousarray(y.reshape(len(y), *r.shape, -1).transpose(1, 3, 0, 2))
+
+
+def _check_connected(moves: FloatArray) -> None:
+    if (moves | np.eye(len(moves), dtype=bool)).all():
+        return
     count, group = connected_components(moves, connection="strong")
     left = {group[p] for p, q in zip(*np.nonzero(moves)) if group[p] != group[q]}
     if count - len(left) > 1:
         remedy = "Give the demes one ancestor, or join the oldest by migration."
         raise InputError("some lineages in this model never share an ancestor.", remedy)
-    steady, by_r = _operators(terms, demes, rates)
-    distinct, lane = np.unique(r, return_inverse=True)
-    if steady.shape[0] <= _DENSE_STATES:
-        matrices = steady.toarray() + distinct[:, None, None] * by_r.toarray()
-        y = np.linalg.solve(matrices[:, :-1, :-1], -matrices[:, :-1, -1:])[:, :, 0]
-    else:
-        source = -steady[:-1, [-1]].toarray()[:, 0]
-        y = np.array([spsolve((steady + x * by_r)[:-1, :-1], source) for x in distinct])
-    return np.vstack([y[lane].T, np.ones(len(r))]).copy()
 
 
 def propagate(
-    y: FloatArray,
-    r: FloatArray,
-    span: float,
-    terms: IntArray,
-    rates: FloatArray,
-    demes: int,
-    growth: FloatArray,
+    y: FloatArray, r: FloatArray, terms: IntArray, rates: FloatArray, demes: int, growth: FloatArray
 ) -> FloatArray:
-    """What `_propagator.propagate` computes."""
-    r, first, lane = np.unique(r, return_index=True, return_inverse=True)
-    if len(growth):
-        lanes = _integrate(y.T[first], r, span, terms, rates, demes, growth)
-    else:
-        steady, by_r = (span * x.toarray() for x in _operators(terms, demes, rates))
-        lanes = np.array([expm(steady + x * by_r) @ start for x, start in zip(r, y.T[first])])
-    return np.ascontiguousarray(lanes[lane].T)
+    """What `_propagator.propagate` computes, but with slopes from differences."""
+    distinct, first, lane = np.unique(r.ravel(), return_index=True, return_inverse=True)
+    starts = y.transpose(1, 0, 3, 2).reshape(len(rates), r.size, -1)[:, first]
+    ends = np.empty_like(starts)
+    for way in range(len(rates)):
+        lanes, steady, curves = (x[0] + _STEP * bool(way) * x[way] for x in (starts, rates, growth))
+        if len(curves):
+            ends[way] = _integrate(lanes, distinct, terms, steady, demes, curves)
+        else:
+            a, b = (x.toarray() for x in _operators(terms, demes, steady))
+            ends[way] = [expm(a + x * b) @ start for x, start in zip(distinct, lanes)]
+    ends[1:] = (ends[1:] - ends[0]) / _STEP
+    return np.ascontiguousarray(ends[:, lane.reshape(r.shape)].transpose(1, 0, 3, 2))
 
 
 def _integrate(
     lanes: FloatArray,
     r: FloatArray,
-    span: float,
     terms: IntArray,
     rates: FloatArray,
     demes: int,
@@ -89,7 +107,9 @@ def _integrate(
     drifts = [_by_lane(terms, demes, unit, r) for unit in unit_rates]
 
     def drift_rates(t: float) -> list[float]:
-        return [(1 + f) / (2 * size_at(a, b, linear, t / span)) for _, a, b, linear, f in growth]
+        return [
+            1 / (a + b * t) if is_linear else np.exp(a + b * t) for _, is_linear, a, b in growth
+        ]
 
     def derivative(t: float, state: FloatArray) -> FloatArray:
         return sum((x * (drift @ state) for x, drift in zip(drift_rates(t), drifts)), fixed @ state)
@@ -98,7 +118,7 @@ def _integrate(
         return sum((x * drift for x, drift in zip(drift_rates(t), drifts)), fixed)
 
     solution = solve_ivp(
-        derivative, (0, span), lanes.ravel(), "Radau", [span], jac=jacobian, rtol=1e-7, atol=1e-18
+        derivative, (0, 1), lanes.ravel(), "Radau", [1], jac=jacobian, rtol=1e-7, atol=1e-18
     )
     if not solution.success:
         raise InputError(f"the model's equations could not be solved: {solution.message}")

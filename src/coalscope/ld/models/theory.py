@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, check_positive
 from coalscope.core.storage import FilePath
-from coalscope.demography import models, timeline
+from coalscope.demography import models, slopes, timeline
 from coalscope.demography.graphs import read_graph
-from coalscope.demography.timeline import Interval, Plan, Sample, Shares, Size
+from coalscope.demography.timeline import Interval, Plan, Sample, Shares
 from coalscope.ld.models import basis, evolution
 from coalscope.ld.models.basis import LARGEST_R
 
@@ -49,10 +49,12 @@ def expected(
         graph, samples = models.build(graph, parameters, values or {}, samples)
     plan = within_limit(timeline.steps(read_graph(graph), samples))
     if r is not None:
-        table = _at_points(plan, np.atleast_1d(np.asarray(r, float)), mutation_rate)
+        table = _at_points(plan, np.atleast_1d(np.asarray(r, float)))
     else:
         edges = np.asarray(basis.DEFAULT_BINS if bins is None else bins).ravel().tolist()
-        table = _uniform_bins(tuple(edges)).averages(plan, 1.0, mutation_rate)
+        table = _uniform_bins(tuple(edges)).averages(plan)
+    if mutation_rate != 1:
+        table *= mutation_rate ** basis.equations(len(samples)).mutations
     two_locus, one_locus = basis.names(len(samples))
     found: dict[str, Any] = dict(zip(two_locus, table))
     found.update(zip(one_locus, table[len(two_locus) :, 0].tolist()))
@@ -76,22 +78,25 @@ class Bins:
     low: FloatArray
     high: FloatArray
 
-    def averages(self, plan: Plan, stretch: float = 1.0, mutation_rate: float = 1.0) -> FloatArray:
-        """[statistic, bin], with every r multiplied by `stretch`."""
+    def averages(self, plan: Plan, stretch: float = 1.0, directions: int = 0) -> FloatArray:
+        """[..., statistic, bin], as from `solve`."""
         # The statistics are smooth in log(r + 1 / depth), where depth is the age of a genealogy.
-        theta = 4 * sum(timeline.root_sizes(plan))
-        time = sum([step.generations for step in plan[1:] if isinstance(step, Interval)])
-        level = bisect.bisect_left(_REACHES, stretch * time * self.high[-1])
+        theta, time = depths(plan)
+        level = bisect.bisect_left(_REACHES, float(stretch) * time * self.high[-1])
         # A larger offset gives more of the nodes to the long distances, where such terms fall.
         offset = (2 if level else 1) * 2.0 ** -round(math.log2(stretch * (theta + time)))
         nodes, weights = _rule(self, offset, _PANELS[level])
-        if stretch != 1:
-            nodes = [stretch * r for r in nodes]
-        return solve(plan, nodes, weights, theta, mutation_rate)
+        return solve(plan, nodes, weights, theta, stretch, directions)
+
+
+def depths(plan: Plan) -> tuple[float, float]:
+    """Four times the size of the oldest demes, and the generations since they began to change."""
+    time = sum([float(step.generations) for step in plan[1:] if isinstance(step, Interval)])
+    return 4 * sum(map(float, timeline.root_sizes(plan))), time
 
 
 @functools.lru_cache(64)
-def _rule(bins: Bins, offset: float, widest: float) -> tuple[list[FloatArray], FloatArray]:
+def _rule(bins: Bins, offset: float, widest: float) -> tuple[FloatArray, FloatArray]:
     """Each panel's nodes, and the weights [node, bin] that give the averages."""
     from coalscope.ld.models._lanes import LANES
 
@@ -108,7 +113,7 @@ def _rule(bins: Bins, offset: float, widest: float) -> tuple[list[FloatArray], F
     lagrange = chebyshev.chebvander((x - centres[panel]) / half, LANES - 1) @ to_series
     in_panel = (panel == np.arange(panels)[:, None, None]) * masses
     weights = np.einsum("pbq,bql->plb", in_panel, lagrange).reshape(panels * LANES, -1)
-    return list(np.exp(centres[:, None] + half * nodes) - offset), weights
+    return np.exp(centres[:, None] + half * nodes) - offset, weights
 
 
 @functools.cache
@@ -124,28 +129,37 @@ def _uniform_bins(edges: tuple[float, ...]) -> Bins:
     return Bins(checked[:-1], checked[1:])
 
 
-def _at_points(plan: Plan, r: FloatArray, mutation_rate: float) -> FloatArray:
+def _at_points(plan: Plan, r: FloatArray) -> FloatArray:
     from coalscope.ld.models._lanes import LANES
 
     if r.ndim != 1 or not len(r) or not ((r >= 0) & (r <= LARGEST_R)).all():
         raise InputError(f"r must be a list of distances from 0 to {LARGEST_R:g} Morgans.")
     rising, rank = np.unique(r, return_inverse=True)
     panels = np.pad(rising, (0, -len(rising) % LANES), mode="edge").reshape(-1, LANES)
-    theta, as_they_are = 4 * sum(timeline.root_sizes(plan)), np.eye(LANES)
-    return np.hstack([solve(plan, [x], as_they_are, theta, mutation_rate) for x in panels])[:, rank]
+    theta, as_they_are = depths(plan)[0], np.eye(LANES)
+    return np.hstack([solve(plan, x[None], as_they_are, theta) for x in panels])[:, rank]
 
 
 def solve(
-    plan: Plan, nodes: list[FloatArray], weights: FloatArray, theta: float, mutation_rate: float
+    plan: Plan,
+    nodes: FloatArray,
+    weights: FloatArray | None,
+    theta: float,
+    stretch: float = 1.0,
+    directions: int = 0,
 ) -> FloatArray:
-    """The statistics at each panel's values of r, combined by weights[node, column]."""
+    """[statistic, node] at r = stretch x nodes[panel, lane], for a mutation rate of 1.
+
+    With weights[node, column], they are combined into columns. With `directions`, a first axis
+    holds the values, and then their slopes along each direction of the plan's `Sloped` numbers.
+    """
     # A mutation rate of 1 / theta keeps all states near 1.
-    y, demes = evolution.final_states(_TWO_LOCI, plan, nodes[0], 1 / theta)
-    for r in nodes[1:]:
-        y = np.hstack([y, evolution.final_states(_TWO_LOCI, plan, r, 1 / theta)[0]])
+    y, demes = evolution.final_states(_TWO_LOCI, plan, nodes, 1 / theta, stretch, directions)
+    states = y[0] if len(y) == 1 else np.concatenate(y, axis=-1)
+    states = states if directions else states[0]
     equations = basis.equations(demes)
-    values = equations.to_statistics.dot(y.dot(weights))
-    values *= (theta * mutation_rate) ** equations.mutations
+    values = equations.to_statistics @ (states if weights is None else states @ weights)
+    values *= theta**equations.mutations
     return values
 
 
@@ -155,19 +169,20 @@ class _TwoLoci:
     def terms(self, demes: int) -> IntArray:
         return basis.equations(demes).terms
 
-    def equilibrium(self, size: Size, mutation: float, r: FloatArray) -> FloatArray:
-        y = np.empty((5, len(r)))
-        evolution.kernels().equilibrium(float(size.start), float(size.inbreeding), mutation, r, y)
+    def equilibrium(self, scaled: FloatArray, r: FloatArray) -> FloatArray:
+        y = np.empty((len(r), len(scaled), 5, r.shape[1]))
+        evolution.kernels().equilibrium(scaled, r, y)
         return y
 
     def descend(self, y: FloatArray, demes: int, shares: list[Shares]) -> FloatArray:
-        matrix = np.zeros((len(shares) + 1, demes + 1))
-        matrix[-1, -1] = 1
+        flat = [0.0] * ((len(shares) + 1) * (demes + 1) - 1) + [1.0]
         for new, origins in enumerate(shares):
             for old, share in origins.items():
-                matrix[new, old] = share
+                flat[new * (demes + 1) + old] = share
+        panels, ways, _, lanes = y.shape
+        matrix = slopes.stacked(flat, ways - 1).reshape(ways, -1, demes + 1)
         lineages = basis.equations(len(shares)).lineages
-        found = np.empty((len(lineages), y.shape[1]))
+        found = np.zeros((panels, ways, len(lineages), lanes))
         evolution.kernels().descend(y, basis.equations(demes).lookup, matrix, lineages, found)
         return found
 
