@@ -16,7 +16,7 @@ from coalscope.inference import goodness, uncertainty
 from coalscope.inference.optimise import OPTIMISERS, Optimum, maximise, noisy_peak
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import Problem, Simulable, Spread, linearise
-from coalscope.inference.results import Curvature, Estimate, Profile
+from coalscope.inference.results import Curvature, Estimate, Profile, Starts
 from coalscope.inference.simulated import calibration, profiles
 from coalscope.inference.uncertainty import Intervals
 
@@ -82,6 +82,7 @@ class Conclusion(TypedDict):
     """The fields of a `Result` that the engine fills."""
 
     converged: bool
+    starts: Starts | None
     log_likelihood: float
     fit_p_value: float | None
     interval_method: str
@@ -134,6 +135,7 @@ def conclude(
     } | _estimates(space.free, values, intervals, flat)
     nuisance = {name: estimates.pop(name) for name, p in space.parameters.items() if p.is_nuisance}
     doubts = [*warnings, *goodness.doubts(p_value), *_doubts(space, optimum, estimates), *lacks]
+    doubts += peak.starts.doubts() if peak.starts else []
     for doubt in [] if is_quiet else doubts:
         log.warning(doubt)
     following = _derived(derived, space, optimum.point, spread, flat)
@@ -146,6 +148,7 @@ def conclude(
             following = quantities.with_intervals(plausible, estimates, rng)
     return Conclusion(
         converged=not optimum.unsettled,
+        starts=peak.starts,
         log_likelihood=float(peak.log_likelihood + problem.penalty(space.values(peak.point))),
         fit_p_value=p_value,
         interval_method=method,

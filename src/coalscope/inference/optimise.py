@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,12 +12,15 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Infeasible, Problem, Quadratic
+from coalscope.inference.results import Starts
 
 log = logging.getLogger(__name__)
 
 MOST_ITERATIONS = 300
 _TOLERANCE = 1e-7  # the log-likelihood left to gain: about 0.0005 standard errors from the top
 _LEAST_DAMPING = 1e-10
+_SAME_HEIGHT = 0.1  # of two peaks, in log-likelihood
+_HOPE = 20  # a climb is given up once this many times its promised gain would not be enough
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Optimum:
     point: FloatArray
     quadratic: Quadratic
     unsettled: list[str]  # the parameters that were still moving when the search stopped
+    starts: Starts | None = None  # how they ended, if there were several
 
     @property
     def log_likelihood(self) -> float:
@@ -34,27 +38,52 @@ class Optimum:
 def maximise(
     problem: Problem, space: Space, starts: int, rng: np.random.Generator, optimiser: str
 ) -> Optimum:
-    """The best optimum reached from the given start and from `starts` - 1 scattered ones."""
-    points = [space.start, *(space.scattered_start(rng) for _ in range(starts - 1) if space.free)]
+    """The best optimum reached from the given start and from `starts` - 1 scattered ones.
 
-    def from_start(i: int) -> Optimum | None:
+    The given start goes first. The others stop once they are bound for its peak, or clearly cannot
+    reach its height. So no start depends on another that may be running beside it.
+    """
+    try:
+        first = OPTIMISERS[optimiser](problem, space, space.start)
+    except Infeasible as error:
+        cause = f"the model cannot be computed at its starting values: {error}"
+        raise InputError(cause, "Change them with --start or --fix.") from error
+    if starts == 1 or not space.free:
+        return first
+    run = OPTIMISERS[optimiser]
+    if run is climb:
+        run = partial(climb, floor=first.log_likelihood - _SAME_HEIGHT, known=first)
+
+    def from_start(point: FloatArray) -> Optimum | None:
         try:
-            return OPTIMISERS[optimiser](problem, space, points[i])
-        except Infeasible as error:
-            if i == 0:
-                cause = f"the model cannot be computed at its starting values: {error}"
-                raise InputError(cause, "Change them with --start or --fix.") from error
-            log.debug("Skipped a start at which the model is not defined.")
+            return run(problem, space, point)
+        except Infeasible:
             return None
 
-    optima = [*filter(None, parallel.map(from_start, range(len(points)), label="Fitting"))]
+    points = [space.scattered_start(rng) for _ in range(starts - 1)]
+    optima = [first, *filter(None, parallel.map(from_start, points, label="Fitting"))]
     for i, optimum in enumerate(optima, 1):
         log.debug("Start %d reached log-likelihood %.4f.", i, optimum.log_likelihood)
-    return max(optima, key=lambda optimum: optimum.log_likelihood - 1e-4 * bool(optimum.unsettled))
+    best = max(optima, key=lambda optimum: optimum.log_likelihood - 1e-4 * bool(optimum.unsettled))
+    agreed = sum(x.log_likelihood > best.log_likelihood - _SAME_HEIGHT for x in optima)
+    ends = Starts(agreed=int(agreed), lower=int(len(optima) - agreed), skipped=starts - len(optima))
+    return replace(best, starts=ends)
 
 
-def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
-    """Climb from one point to the nearest optimum."""
+def climb(
+    problem: Problem,
+    space: Space,
+    point: FloatArray,
+    *,
+    tolerance: float = _TOLERANCE,
+    floor: float = -np.inf,
+    known: Optimum | None = None,
+) -> Optimum:
+    """Climb from one point to the nearest optimum, until only `tolerance` is left to gain.
+
+    The climb stops where it is once it clearly cannot reach the log-likelihood `floor`, and returns
+    a `known` optimum once its next step would land there.
+    """
     if space.free and not problem.has_information:
         point = _quasi_newton(problem, space, point)
     here = problem.quadratic(space, point)
@@ -65,21 +94,32 @@ def climb(problem: Problem, space: Space, point: FloatArray) -> Optimum:
     damping = 1e-4
     for _ in range(MOST_ITERATIONS):
         _report(space, point, here.log_likelihood)
-        tolerance = max(_TOLERANCE, 1e-13 * abs(here.log_likelihood))
+        least = max(tolerance, 1e-13 * abs(here.log_likelihood))
         ideal = _step(here, space, point, _LEAST_DAMPING)
-        if _gain(here, ideal) < tolerance:
+        if (promised := _gain(here, ideal)) < least:
             return Optimum(point, here, [])
+        if here.log_likelihood + _HOPE * promised < floor:
+            return Optimum(point, here, [])
+        if known and here.log_likelihood < known.log_likelihood and _is_at(known, point + ideal):
+            return known
         moved, damping = _advance(problem, space, point, here, damping)
         if moved is None:
             break
         before = here.log_likelihood
         point, here = moved, problem.quadratic(space, moved)
-        if here.log_likelihood - before < tolerance and _is_level(here, space, point):
+        if here.log_likelihood - before < least and _is_level(here, space, point):
             return Optimum(point, here, [])
     if _is_level(here, space, point):
         return Optimum(point, here, [])
     pull = np.abs(_step(here, space, point, 1.0)) * np.sqrt(np.diag(here.information))
     return Optimum(point, here, [n for n, p in zip(space.names, pull) if p >= pull.max() / 3])
+
+
+def _is_at(optimum: Optimum, point: FloatArray) -> bool:
+    """Whether a point is within a standard error of a peak, and near it along flat directions."""
+    offset = point - optimum.point
+    is_near = not optimum.unsettled and np.abs(offset).max() < 0.3
+    return bool(is_near and offset @ optimum.quadratic.information @ offset < 1)
 
 
 def _quasi_newton(problem: Problem, space: Space, point: FloatArray) -> FloatArray:
@@ -209,10 +249,11 @@ def _step(here: Quadratic, space: Space, point: FloatArray, damping: float) -> F
     """The step to the top of the damped quadratic, within the constraints."""
     # Coordinates are logarithms or of order one, so one damping serves them all.
     ridge = damping * max(here.information.trace() / len(point), 1e-12)
-    curvature = here.information + ridge * np.eye(len(point))
+    curvature = here.information.copy()
+    curvature.flat[:: len(point) + 1] += ridge
     step = np.linalg.solve(curvature, here.score)
     room = space.limits - space.normals @ (point + step)
-    if (room >= 0).all():
+    if room.min() >= 0:
         return step
     from scipy.optimize import nnls  # slow to import, and most fits never touch a constraint
 

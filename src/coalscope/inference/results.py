@@ -76,6 +76,29 @@ class Profile(msgspec.Struct, frozen=True):
     falls: list[float]
 
 
+class Starts(msgspec.Struct, frozen=True, kw_only=True):
+    """How the searches from several starting points ended."""
+
+    agreed: int  # at the best log-likelihood
+    lower: int
+    skipped: int  # since the model cannot be computed there
+
+    def __str__(self) -> str:
+        skipped = f", {self.skipped} skipped" * bool(self.skipped)
+        return f"{self.agreed} of {self.agreed + self.lower + self.skipped} starts agree{skipped}"
+
+    def doubts(self) -> list[str]:
+        """A peak that only one start found may not be the highest."""
+        if self.agreed > 1:
+            return []
+        others = [f"{self.lower} ended lower"] * bool(self.lower)
+        others += [f"the model cannot be computed at {self.skipped}"] * bool(self.skipped)
+        return [
+            f"Only one start reached this fit; of the others, {joined(others)}. A better fit may "
+            "exist: try more --starts."
+        ]
+
+
 class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     """The likelihood near its peak. All runs over the free parameters, in physical units."""
 
@@ -93,6 +116,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
 
     model: str
     converged: bool
+    starts: Starts | None = None  # None where there was only one
     log_likelihood: float
     # The chance of so poor a fit, were the model right. None if the data cannot show their noise.
     fit_p_value: float | None = None
@@ -169,6 +193,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     @property
     def _status(self) -> str:
         status = "converged" if self.converged else "DID NOT CONVERGE"
+        status += f" ({self.starts})" if self.starts else ""
         status = f"log-likelihood {self.log_likelihood:.2f}; {status}"
         test = "" if self.fit_p_value is None else f"; test of fit: p = {self.fit_p_value:.2g}"
         return f"{status}; intervals: {self.interval_method}{test}"

@@ -121,9 +121,10 @@ def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> floa
 def _solve(
     study: Study, posed: Posed, derived: Callable[[Values], list[Parameter]], record: Provenance
 ) -> Result:
-    problem, space, settings, two_locus = posed
+    problem, space, settings, two_locus, starts = posed
     data, model, stats = two_locus.data, two_locus.predict.model, study.stats
     optimum = settings.optimise(problem, space)
+    optimum = replace(optimum, starts=starts or optimum.starts)
     is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
     warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []

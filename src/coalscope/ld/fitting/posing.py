@@ -18,6 +18,7 @@ from coalscope.demography.timeline import Interval, Sample
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible, Problem
+from coalscope.inference.results import Starts
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import corrections, epochs, moments_files, spectrum_file
 from coalscope.ld.fitting.likelihood import RATE, MomentsProblem, Predictor
@@ -36,6 +37,7 @@ class Posed(NamedTuple):
     space: Space
     settings: Settings
     two_locus: MomentsProblem  # the problem, without any spectrum from elsewhere
+    starts: Starts | None = None  # how they ended, if the space starts at the best of several
 
 
 def loaded(source: Any) -> Any:
@@ -189,11 +191,13 @@ class Study:
         )
         if self.request.with_spectrum and len(self.data.selection.populations) > 1:
             quick = self._problem(model)
-        first = history.values(replace(settings, intervals="none").optimise(quick, history).point)
+        best = replace(settings, intervals="none").optimise(quick, history)
+        first = history.values(best.point)
         problem: Problem = two_locus
         if self.spectrum is not None:
             problem = spectrum_file.together(two_locus, self.spectrum, self.stats, first, settings)
-        return Posed(problem, space.starting_at(first), replace(settings, starts=1), two_locus)
+        once = replace(settings, starts=1)
+        return Posed(problem, space.starting_at(first), once, two_locus, best.starts)
 
 
 def _trusts_spectrum(stats: Stats | None, request: Request) -> bool:
