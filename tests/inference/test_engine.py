@@ -7,6 +7,7 @@ from scipy import stats
 
 from coalscope import InputError
 from coalscope.inference import optimise
+from coalscope.inference.parameters import Space
 from coalscope.inference.problem import (
     Infeasible,
     Peaks,
@@ -38,6 +39,36 @@ def test_several_starts_escape_a_poor_optimum():
     problem = LeastSquares(lambda a: np.array([10 * (a * a - 1), a]), np.array([0, 1.0]))
     by_starts = [fit(problem, [plain("a", -1)], starts=n)["parameters"]["a"] for n in (1, 10)]
     assert [round(p.estimate) for p in by_starts] == [-1, 1]
+
+
+def test_a_fit_says_how_its_starts_ended():
+    assert fit(DECAY, [positive("a"), positive("k")], starts=1)["starts"] is None
+    agreeing = fit(DECAY, [positive("a"), positive("k")], starts=5)
+    assert str(agreeing["starts"]) == "5 of 5 starts agree"
+    assert not any("start" in x for x in agreeing["warnings"])
+
+    def predict(a):
+        if a > 2:
+            raise Infeasible("too large")
+        return np.array([30 * np.sin(8 * a), 9 * a])
+
+    alone = fit(LeastSquares(predict, np.zeros(2)), [plain("a", 0.01)], starts=8)
+    assert (alone["starts"].agreed, alone["starts"].lower + alone["starts"].skipped) == (1, 7)
+    assert alone["starts"].lower * alone["starts"].skipped > 0
+    assert any(x.startswith("Only one start reached this fit") for x in alone["warnings"])
+
+
+@given(st.integers(0, 10**6))
+def test_stopping_starts_early_keeps_the_true_peak(seed):
+    rng = np.random.default_rng(seed)
+    problem = LeastSquares(lambda a, k: a * np.sin(k * T), 5 * np.sin(2 * T) + rng.normal(size=30))
+    space = Space([positive("a"), positive("k", rng.uniform(0.5, 4))])
+    found = optimise.maximise(problem, space, 6, np.random.default_rng(seed), "gauss-newton")
+    again = np.random.default_rng(seed)
+    points = [space.start, *(space.scattered_start(again) for _ in range(5))]
+    best = max(optimise.climb(problem, space, x).log_likelihood for x in points)
+    # A start that would have leapt from one poor peak to another may be given up first.
+    assert found.log_likelihood > best - 1e-3 or best < -100
 
 
 def test_a_fixed_parameter_stays_and_has_no_interval():

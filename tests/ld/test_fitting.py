@@ -258,8 +258,8 @@ def test_sums_that_are_not_numbers_are_refused(stats):
 def test_a_search_steps_back_from_values_at_which_the_arithmetic_fails(stats, monkeypatch):
     solve, wanted = theory.Bins.averages, ld.fit(stats, **EXACT, starts=1)
 
-    def fragile(bins, plan, stretch):
-        return solve(bins, plan, stretch) / float(plan[-1].sizes[0].start < 4000)
+    def fragile(bins, plan, *rest):
+        return solve(bins, plan, *rest) / float(plan[-1].sizes[0].start < 4000)
 
     monkeypatch.setattr(theory.Bins, "averages", fragile)
     found = ld.fit(stats, **EXACT, start={"N0": 3900}, jobs=1)

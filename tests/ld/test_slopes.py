@@ -74,6 +74,13 @@ def test_linear_growth_a_pulse_and_an_ancient_sample_have_exact_slopes(absent):
     check(model, ["A", "B", ("B", 300)], space, space.starting_at(absent).start)
 
 
+def test_a_time_that_ties_with_another_has_no_exact_slope():
+    model, space = sketched()
+    values = space.values(space.start)
+    assert model.has_slopes(values, ["A", ("B", 300)])
+    assert not model.has_slopes(values, ["A", ("B", values["Tp"])])
+
+
 def test_an_interval_too_long_for_the_series_has_slopes_too():
     model, samples, space = built_in("two-epoch")
     space = space.starting_at({"Na": 20.0, "N": 60.0, "T": 300.0})

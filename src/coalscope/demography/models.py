@@ -38,6 +38,10 @@ class FunctionModel:
     def plan(self, values: Values, samples: Sequence[Sample]) -> Plan:
         return timeline.steps(self._graph(values), samples)
 
+    def has_slopes(self, values: Values, samples: Sequence[Sample]) -> bool:
+        """A user's function takes only plain numbers, so its derivatives come from differences."""
+        return False
+
     def _graph(self, values: Values) -> Graph:
         own = {key: values[key] for key in self._names}
         try:

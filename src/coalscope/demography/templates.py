@@ -42,6 +42,13 @@ class Template:
             self._graphs[order] = self._resolved(values)
         return timeline.steps(self._graphs[order], samples, partial(_read, values))
 
+    def has_slopes(self, values: Values, samples: Sequence[Sample]) -> bool:
+        """Whether no parameter's time ties with another time, so that `plan` is smooth here."""
+        others = {*self._fixed_times, *[x[1] for x in samples if not isinstance(x, str)]}
+        return len(others | {values[name] for name in self._times}) == len(others) + len(
+            self._times
+        )
+
     def _order(self, values: Values, sample_times: list[float]) -> tuple[float, ...]:
         """The times of sampling, and then the rank of each time, which tied times share."""
         times = [values[name] for name in self._times] + self._fixed_times + sample_times
@@ -54,7 +61,7 @@ class Template:
                 return x
             # Sizes that happen to be equal would make Demes call an epoch constant.
             apart = 1e-9 * (1 + [*values].index(x.name)) if field in graphs.SIZES else 0
-            return graphs.tagged(x.name, (1 + apart) * _read(values, x), x.rest_of)
+            return graphs.tagged(x.name, (1 + apart) * float(_read(values, x)), x.rest_of)
 
         return graphs.resolve(graphs.mapped(self._document, retagged))
 

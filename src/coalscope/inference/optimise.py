@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from coalscope.core import parallel
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Infeasible, Problem, Quadratic
@@ -98,7 +98,7 @@ def climb(
         ideal = _step(here, space, point, _LEAST_DAMPING)
         if (promised := _gain(here, ideal)) < least:
             return Optimum(point, here, [])
-        if here.log_likelihood + _HOPE * promised < floor:
+        if _is_losing(here, space, point, promised, floor):
             return Optimum(point, here, [])
         if known and here.log_likelihood < known.log_likelihood and _is_at(known, point + ideal):
             return known
@@ -113,6 +113,17 @@ def climb(
         return Optimum(point, here, [])
     pull = np.abs(_step(here, space, point, 1.0)) * np.sqrt(np.diag(here.information))
     return Optimum(point, here, [n for n, p in zip(space.names, pull) if p >= pull.max() / 3])
+
+
+def _is_losing(
+    here: Quadratic, space: Space, point: FloatArray, promised: float, floor: float
+) -> bool:
+    """Far from a peak a step overshoots, so only the bounds already met may limit its promise."""
+    if here.log_likelihood + _HOPE * promised >= floor:
+        return False
+    met = space.limits - space.normals @ point < 1e-6
+    step = _step(here, space, point, _LEAST_DAMPING, met)
+    return here.log_likelihood + _HOPE * _gain(here, step) < floor
 
 
 def _is_at(optimum: Optimum, point: FloatArray) -> bool:
@@ -245,22 +256,28 @@ def _snap(space: Space, point: FloatArray, within: float = 1e-9) -> FloatArray:
     return np.where(point > space.high - within, space.high, point)
 
 
-def _step(here: Quadratic, space: Space, point: FloatArray, damping: float) -> FloatArray:
-    """The step to the top of the damped quadratic, within the constraints."""
+def _step(
+    here: Quadratic,
+    space: Space,
+    point: FloatArray,
+    damping: float,
+    kept: BoolArray | slice = slice(None),
+) -> FloatArray:
+    """The step to the top of the damped quadratic, within the constraints that are `kept`."""
     # Coordinates are logarithms or of order one, so one damping serves them all.
     ridge = damping * max(here.information.trace() / len(point), 1e-12)
     curvature = here.information.copy()
     curvature.flat[:: len(point) + 1] += ridge
     step = np.linalg.solve(curvature, here.score)
-    room = space.limits - space.normals @ (point + step)
-    if room.min() >= 0:
+    room = (space.limits - space.normals @ (point + step))[kept]
+    if room.min(initial=0) >= 0:
         return step
     from scipy.optimize import nnls  # slow to import, and most fits never touch a constraint
 
     # In whitened coordinates the correction is the shortest vector that meets the constraints,
     # which Lawson & Hanson's least-distance programming gets from non-negative least squares.
     unwhiten = np.linalg.inv(np.linalg.cholesky(curvature)).T
-    normals = space.normals @ unwhiten
+    normals = space.normals[kept] @ unwhiten
     lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
     scale = (-room / lengths).max()
     system = -np.vstack([normals.T / lengths, np.minimum(room / lengths / scale, 1e12)])

@@ -14,7 +14,6 @@ from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.demography import slopes
 from coalscope.demography.models import Model
-from coalscope.demography.templates import Template
 from coalscope.demography.timeline import Sample
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
@@ -97,19 +96,21 @@ def _solve(predictor: Predictor, values: Values, directions: int) -> Solved:
 def _linearised(
     predictor: Predictor, space: Space, coordinates: tuple[float, ...]
 ) -> tuple[FloatArray, FloatArray]:
-    """The equations give their own derivatives, unless the model is a function that hides them.
+    """The equations give their own derivatives, wherever the model has them.
 
     What the observation then does to a solution is cheap, and is differenced along those.
     """
     point, selection = np.array(coordinates), predictor.selection
     history = [i for i, p in enumerate(space.free) if not p.is_nuisance]
-    if not (history and isinstance(predictor.model, Template) and predictor.step == STEP):
+    values = space.values(point)
+    is_smooth = predictor.step == STEP and predictor.model.has_slopes(values, predictor.samples)
+    if not (history and is_smooth):
         return linearise(predictor, space, point, predictor.step)
     starts = selection.nuisance.starts if selection.nuisance else {}
     jacobian = np.empty((len(point), len(selection.top)))
     with _feasible():
         solved = _solve(predictor, slopes.of_history(space, point), len(history))
-        entries = selection.expected(solved.mapped(_stepped), starts | space.values(point))
+        entries = selection.expected(solved.mapped(_stepped), starts | values)
         jacobian[history] = (entries[1:] - entries[0]) / STEP
         if others := [i for i, p in enumerate(space.free) if p.is_nuisance]:
             here = solved.mapped(operator.itemgetter(0))

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.linalg import expm, lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.ld.models import basis
 
@@ -64,7 +64,7 @@ def equilibrium(terms: IntArray, demes: int, rates: FloatArray, r: FloatArray) -
     return np.ascontiguousarray(y.reshape(len(y), *r.shape, -1).transpose(1, 3, 0, 2))
 
 
-def _check_connected(moves: FloatArray) -> None:
+def _check_connected(moves: BoolArray) -> None:
     if (moves | np.eye(len(moves), dtype=bool)).all():
         return
     count, group = connected_components(moves, connection="strong")
