@@ -17,6 +17,7 @@ nav:
       - "ld: two-locus statistics": ld.md
       - "ld: coming from moments": moments.md
       - "sfs: fits and tests": sfs.md
+      - "sfs: growth or sweepstakes": sweepstakes.md
       - "sfs: counting spectra": spectra.md
       - "sfs: coalescents": coalescents.md
   - For every method:

@@ -20,6 +20,8 @@ from coalscope.report.account import Account
 from coalscope.report.citations import cited
 
 MOST_RESULTS = 12
+# The module that describes a result, where it is not named for the method.
+_WORDS = {"sfs-compare": "sfs_comparison", "sfs-power": "sfs_comparison"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Analysis:
 
     @cached_property
     def account(self) -> Account:
-        found = importlib.import_module(f"{__name__}.{self._call[0]}").describe(self.result)
+        words = _WORDS.get(self.result.method, self._call[0])
+        found = importlib.import_module(f"{__name__}.{words}").describe(self.result)
         if not isinstance(self.result, Result) or self.result.converged:
             return found
         stopped = [f"Where the search stopped: {found.answer}", *found.details]

@@ -8,6 +8,7 @@ import itertools as it
 import math
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.genotypes import accounts
+from coalscope.sfs.pairs import blocks, counting, shapes
 
 CALLS = ("outbred", "inbred", "haploid")  # both alleles; one at random; heterozygotes are missing
 KINDS = (*CALLS, "low-depth")  # the last is counted as "inbred" is
@@ -73,6 +75,11 @@ class Tables(msgspec.Struct, frozen=True, kw_only=True):
         return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes())]
 
 
+PAIR_KEYS = MOST_POPULATIONS, len(CALLS), blocks.BLOCKS, 2  # the last: whether both are polarised
+PAIR_ROW = len(counting.EDGES) - 1, len(shapes.of())
+_nothing = partial(np.zeros, 0, np.int64)
+
+
 class Tallies(accounts.Accounts, frozen=True, kw_only=True):
     loci: list[str]
     stretches: np.ndarray  # [stretch, (locus, source, first position, last position)]
@@ -84,6 +91,11 @@ class Tallies(accounts.Accounts, frozen=True, kw_only=True):
     rare: np.ndarray  # [population, 4]: see `sampling.rare_alleles`
     cells: np.ndarray  # those of the joint and two-site spectra that hold anything: see `Tables`
     in_cells: np.ndarray
+    # Files from before blocks and pairs were counted have none of the rest.
+    block_keys: np.ndarray = msgspec.field(default_factory=_nothing)  # with blocks for loci
+    block_sites: np.ndarray = msgspec.field(default_factory=_nothing)
+    pair_keys: np.ndarray = msgspec.field(default_factory=_nothing)  # see PAIR_KEYS
+    pair_counts: np.ndarray = msgspec.field(default_factory=partial(np.zeros, (0, *PAIR_ROW)))
 
 
 def way_of(calls: str) -> int:
@@ -104,6 +116,14 @@ def summed(keys: IntArray, values: np.ndarray) -> tuple[IntArray, np.ndarray]:
     return unique, np.bincount(which, values, len(unique)).astype(values.dtype)
 
 
+def _summed_rows(keys: IntArray, rows: FloatArray) -> tuple[IntArray, FloatArray]:
+    unique, which = np.unique(keys, return_inverse=True)
+    total = np.zeros((len(unique), *rows.shape[1:]))
+    for i, row in zip(which.tolist(), rows):
+        total[i] += row
+    return unique, total
+
+
 def add(many: Sequence[Tallies]) -> Tallies:
     loci = {name: i for i, name in enumerate(dict.fromkeys(it.chain(*(x.loci for x in many))))}
     keys, stretches = [], []
@@ -116,7 +136,13 @@ def add(many: Sequence[Tallies]) -> Tallies:
             kinds = Kinds.of(one.keys)
             keys.append(kinds._replace(locus=locus_rows(one.loci, loci)[kinds.locus]).keys())
     unique, sites = summed(np.concatenate(keys), np.concatenate([x.sites for x in many]))
-    cells, in_cells = summed(*map(np.concatenate, zip(*((x.cells, x.in_cells) for x in many))))
+
+    def joined(*fields: str) -> list[np.ndarray]:
+        return [np.concatenate([getattr(x, field) for x in many]) for field in fields]
+
+    cells, in_cells = summed(*joined("cells", "in_cells"))
+    block_keys, block_sites = summed(*joined("block_keys", "block_sites"))
+    pair_keys, pair_counts = _summed_rows(*joined("pair_keys", "pair_counts"))
     return Tallies(
         loci=list(loci),
         stretches=_united(np.concatenate(stretches)),
@@ -128,6 +154,10 @@ def add(many: Sequence[Tallies]) -> Tallies:
         rare=np.sum([x.rare for x in many], axis=0),
         cells=cells,
         in_cells=in_cells,
+        block_keys=block_keys,
+        block_sites=block_sites,
+        pair_keys=pair_keys,
+        pair_counts=pair_counts,
         **accounts.add(many),
     )
 

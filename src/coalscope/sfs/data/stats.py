@@ -58,7 +58,7 @@ def stats(
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> Stats:
-    """Count each population's frequency spectrum at each locus.
+    """Count each population's frequency spectrum at each locus, and its pairs of linked sites.
 
     `genotypes` is a file of genotypes, a FASTA alignment, a tree sequence, or a list of them. A
     locus is a chromosome, or a whole alignment or tree sequence. Ancestral alleles come from the
@@ -89,8 +89,9 @@ def stats(
     options = asked._asdict() | {"outgroup": data.outgroup, "region": region}
     run = data.run("sfs.stats", options, part, checkpoints)
     with workers(data.sources, jobs, scheduler):
-        tables = _tables(data, asked)
-        counts = _counted(data, asked, run, tables)
+        trial = _trial(data, asked)
+        tables = _tables(data, asked, trial)
+        counts = _counted(data, asked, run, tables, _paired(trial))
     found = _as_stats(data.recorded(counts, run), data, asked, run.record(), tables)
     if run.part:
         return found
@@ -99,13 +100,15 @@ def stats(
     return found.reviewed()
 
 
-def _counted(data: Dataset, asked: _Asked, run: parts.Run, tables: Tables | None) -> Tallies:
+def _counted(
+    data: Dataset, asked: _Asked, run: parts.Run, tables: Tables | None, paired: dict[int, str]
+) -> Tallies:
     # A cut would part some pairs of sites.
     mine = run.share(data.whole_sources() if asked.pair_distance else data.plan(run.count))
     step = -(-len(mine) // _MOST_TASKS) or 1
     tasks = [mine[i : i + step] for i in range(0, len(mine), step)] or [[]]
-    count = CountSites(data.holding_only(mine), asked.calls, tables)
-    add = site_counts.add if tables else None  # only tables are too large to hold until the end
+    count = CountSites(data.holding_only(mine), asked.calls, tables, paired)
+    add = site_counts.add if tables or paired else None  # these are too large to hold until the end
     return site_counts.add(run.map(count, tasks, Tallies, "Reading genotypes", add=add))
 
 
@@ -131,17 +134,30 @@ def _as_stats(
     )
 
 
-def _tables(data: Dataset, asked: _Asked) -> Tables | None:
+def _trial(data: Dataset, asked: _Asked) -> Stats:
+    """The stats of the quality check's excerpt, which settle what must be known before counting."""
+    tried = [x.partition for x in data.held.values()]
+    tried = tried or data.whole_sources()[:: len(data.sources) // _MOST_TRIED + 1]
+    counts = CountSites(data, asked.calls, None, {})(tried)
+    counts = replace(counts, screening=data.screening, calling=data.calling)
+    return _as_stats(counts, data, asked, provenance.record("sfs.stats", [], {}), None)
+
+
+def _paired(trial: Stats) -> dict[int, str]:
+    """The populations whose pairs of linked sites can be counted, with their kind of calls."""
+    return {
+        a: trial.calls(name)
+        for a, name in enumerate(trial.populations)
+        if not trial.obstacle_to_pairs(name)
+    }
+
+
+def _tables(data: Dataset, asked: _Asked, trial: Stats) -> Tables | None:
     """The joint and two-site spectra, at the sample sizes that suit the quality check's excerpt."""
     if not asked.joint and asked.pair_distance is None:
         return None
     if asked.pair_distance is not None:
         check_range("--pair-distance", asked.pair_distance, 1, LONGEST_PAIR)
-    tried = [x.partition for x in data.held.values()]
-    tried = tried or data.whole_sources()[:: len(data.sources) // _MOST_TRIED + 1]
-    counts = CountSites(data, asked.calls, None)(tried)
-    counts = replace(counts, screening=data.screening, calling=data.calling)
-    trial = _as_stats(counts, data, asked, provenance.record("sfs.stats", [], {}), None)
     tables = Tables(
         sizes=[max(trial.sample_size(name), 2) for name in data.members],
         calls=[*map(trial.calls, data.members)],

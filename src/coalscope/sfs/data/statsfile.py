@@ -22,10 +22,14 @@ from coalscope.genotypes.quality.findings import FrequencyFilter
 from coalscope.genotypes.streams import out_of_order
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import Kinds, Tables, Tallies
+from coalscope.sfs.pairs import shapes
+from coalscope.sfs.pairs.blocks import BLOCKS
+from coalscope.sfs.pairs.counting import Pairs
 
 log = logging.getLogger(__name__)
 
 _SHOWN_CLASSES = 20
+_MOST_PAIRED = 24  # populations: the pairs of each take up to 6 MB
 
 
 class Stats(Tallies, Tabular, frozen=True, kw_only=True):
@@ -95,11 +99,14 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             raise InputError(f"the stats have {cause}", remedy)
         return self.populations.index(population)
 
-    def _sites(self, a: int, folded: bool) -> tuple[Kinds, np.ndarray]:
+    def _way(self, a: int) -> int:
         calls = self.calls(self.populations[a])
         if calls == "haploid" and not (self.is_alignment or self.asked_calls):
             calls = "inbred"  # the same, since there are no heterozygotes
-        mine = Kinds.select(self.keys, a, site_counts.way_of(calls), only_polarised=not folded)
+        return site_counts.way_of(calls)
+
+    def _sites(self, a: int, folded: bool) -> tuple[Kinds, np.ndarray]:
+        mine = Kinds.select(self.keys, a, self._way(a), only_polarised=not folded)
         return Kinds.of(self.keys[mine]), self.sites[mine]
 
     def _folding(self, folded: bool | None) -> bool:
@@ -155,6 +162,56 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             callable_share=round(float(by_locus.sum()) / whole, 9),
         )
         return found.fold() if folded else found
+
+    @property
+    def _has_blocks(self) -> bool:
+        """False if any of the sites were counted by a release that knew no blocks."""
+        return bool(self.block_sites.sum() == self.sites.sum())
+
+    def spectrum_by_block(
+        self,
+        population: str | None = None,
+        *,
+        sample_size: int | None = None,
+        folded: bool | None = None,
+    ) -> FloatArray | None:
+        """The counts of `spectrum` as [block, class]; None in a file from an early release."""
+        if not self._has_blocks:
+            return None
+        a, folded = self._index(population), self._folding(folded)
+        n = self.sample_size(population) if sample_size is None else sample_size
+        mine = Kinds.select(self.block_keys, a, self._way(a), only_polarised=not folded)
+        kinds, rows = Kinds.of(self.block_keys[mine]), np.zeros((BLOCKS, n + 1))
+        called, derived = kinds.called[:, None], kinds.derived[:, None]
+        projection.add_sites(kinds.locus, called, derived, self.block_sites[mine], [n], rows)
+        return fold(rows[:, 1:-1]) if folded else rows[:, 1:-1]
+
+    def obstacle_to_pairs(self, population: str | None = None) -> str | None:
+        """Why pairs of linked sites cannot be counted in a population, if they cannot."""
+        name = self.populations[self._index(population)]
+        calls = self.calls(name)
+        genomes = self._sample_count(name) * (2 if calls == "outbred" else 1)
+        obstacles = {
+            "these stats are from an earlier release, so count them again": not self._has_blocks,
+            f"they need {shapes.GENOMES} genomes or more": genomes < shapes.GENOMES,
+            "they need genotypes, which a depth under about 12 leaves uncertain": calls
+            == "low-depth",
+            f"`sfs stats` counts them for up to {_MOST_PAIRED} --populations": len(self.samples)
+            > _MOST_PAIRED,
+        }
+        return next((reason for reason, holds in obstacles.items() if holds), None)
+
+    def pairs(self, population: str | None = None, *, folded: bool | None = None) -> Pairs | None:
+        """One population's pairs of linked sites, by block, distance and shape, if it has any."""
+        a, folded = self._index(population), self._folding(folded)
+        owner, way, block, polarised = np.unravel_index(self.pair_keys, site_counts.PAIR_KEYS)
+        mine = (owner == a) & (way == site_counts.way_of(self.calls(population)))
+        mine &= (polarised == 1) | folded
+        if self.obstacle_to_pairs(population) or not mine.any():
+            return None
+        counts = np.zeros((BLOCKS, *site_counts.PAIR_ROW))
+        np.add.at(counts, block[mine], self.pair_counts[mine])
+        return Pairs(counts @ shapes.folding().T if folded else counts, folded)
 
     def _table(self, index: int, folded: bool) -> FloatArray:
         assert self.tables is not None

@@ -1,8 +1,8 @@
 """The tasks of `sfs stats`: each reads some partitions of the genotypes, and counts their sites."""
 
+import dataclasses
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +22,11 @@ from coalscope.genotypes.source import THIRD, UNKNOWN
 from coalscope.genotypes.streams import bundled
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tables, Tallies
+from coalscope.sfs.pairs import counting
+from coalscope.sfs.pairs.blocks import block_of
 
-_BLOCK_BASES = 100_000
+_BY_SITE = "locus", "positions", "seeds", "ancestral", "alleles"  # of a batch's fields
+_PARTNER_BATCH = 64  # sites read at a time beyond a partition's end
 _ALLELES = "copies", "firsts", "homozygous"  # of `Counts`, for each of CALLS
 
 
@@ -47,20 +50,26 @@ class _Batch(NamedTuple):
         return self.ancestral >= 0
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class CountSites:
     """The function that each task calls."""
 
     data: Dataset
     calls: str | None  # without it, alleles are counted in every way that may be wanted
     tables: Tables | None
+    paired: Mapping[int, str]  # the populations whose pairs are counted, with their kind of calls
 
     def __call__(self, partitions: Sequence[Partition]) -> Tallies:
         flat, found, waiting = np.zeros(self.tables.cells if self.tables else 0), [], 0
         read = [Accounts(**self.data.nothing_read())]
+        counters = {a: counting.Counter() for a in self.paired}
         for partition in partitions:
             window, reading = _Window(), self.data.read(partition)
+            last = None
             for batch in _batches(reading, self.data.loci[partition.number]):
+                last = batch.seeds[-1]
+                for a, counter in counters.items():
+                    counter.add(self._linked(batch, a))
                 counts = Counts(batch.alleles, batch.people)
                 found.append(self._tally(batch, counts, partition.number))
                 if self.tables:
@@ -70,9 +79,48 @@ class CountSites:
                 if waiting > max(len(found[0].keys), 100_000):
                     found, waiting = [site_counts.add(found)], 0
             read.append(Accounts(**reading.accounts()))
+            beyond = [*self._beyond(partition, last)] if counters and last is not None else []
+            for a, counter in counters.items():
+                counter.finish([self._linked(batch, a) for batch in beyond])
         cells = np.flatnonzero(flat)
-        total = site_counts.add([self._nothing(), *found])
+        total = site_counts.add([self._pairs(counters), *found])
         return replace(total, cells=cells, in_cells=flat[cells], **accounts.add(read))
+
+    def _linked(self, batch: _Batch, a: int) -> counting.Linked:
+        own = batch.alleles[:, 2 * batch.starts[a] : 2 * batch.starts[a + 1]]
+        if self.paired[a] != "outbred":
+            genomes = _genomes(own, self.paired[a])
+            return counting.Linked.of(genomes, 1, batch.seeds, batch.polarised)
+        first, second = own[:, ::2], own[:, 1::2]
+        genotypes = (first + second) | ((first | second) >> 7)  # -1 if either is missing
+        return counting.Linked.of(genotypes, 2, batch.seeds, batch.polarised)
+
+    def _beyond(self, partition: Partition, last: int) -> Iterator[_Batch]:
+        """The sites after a partition's end, as far as they can pair with its `last` place."""
+        share, every = partition.share, partition.source.offsets() if partition.share else None
+        if not (share and every and share.stop < every.stop):
+            return
+        rest = dataclasses.replace(partition, share=range(share.stop, 2**62), region=None)
+        reading, region = self.data.read(rest, _PARTNER_BATCH), partition.region
+        for batch in _batches(reading, self.data.loci[partition.number]):
+            is_near = batch.seeds - last < counting.REACH
+            is_near &= batch.positions <= (region.last if region else np.inf)
+            fields = {k: x[is_near] for k, x in batch._asdict().items() if k in _BY_SITE}
+            yield batch._replace(**fields)
+            if not is_near.all():
+                return
+
+    def _pairs(self, counters: Mapping[int, counting.Counter]) -> Tallies:
+        rows = {
+            (a, site_counts.way_of(self.paired[a]), block, polarised): counts
+            for a, counter in counters.items()
+            for block, both in counter.by_block.items()
+            for polarised, counts in enumerate(both)
+            if counts.any()
+        }
+        keys = np.ravel_multi_index(np.array([*rows], int).reshape(-1, 4).T, site_counts.PAIR_KEYS)
+        counts = np.reshape([*rows.values()], (-1, *site_counts.PAIR_ROW))
+        return replace(self._nothing(), pair_keys=keys, pair_counts=counts)
 
     def _nothing(self) -> Tallies:
         populations, none = len(self.data.members), np.zeros(0, np.int64)
@@ -92,16 +140,19 @@ class CountSites:
 
     def _tally(self, batch: _Batch, counts: Counts, source: int) -> Tallies:
         rows = site_counts.locus_rows(batch.loci, {name: i for i, name in enumerate(batch.loci)})
-        keys = []
+        keys, block_keys, in_block = [], [], block_of(batch.seeds)
         for calls in [self.calls] if self.calls else CALLS[: 2 + self.data.is_alignment]:
             called, derived = _sample(counts, calls)
             site, population = np.nonzero((derived > 0) & (derived < called))
             n, d, known = called[site, population], derived[site, population], batch.polarised[site]
             d, way = np.where(known, d, np.minimum(d, n - d)), np.array(site_counts.way_of(calls))
-            keys.append(Kinds(population, way, known * 1, rows[batch.locus[site]], n, d).keys())
+            kind = Kinds(population, way, known * 1, rows[batch.locus[site]], n, d)
+            keys.append(kind.keys())
+            block_keys.append(kind._replace(locus=in_block[site]).keys())
         unique, sites = np.unique(np.concatenate(keys), return_counts=True)
+        by_block_keys, block_sites = np.unique(np.concatenate(block_keys), return_counts=True)
 
-        blocks = (batch.seeds // 2**32 + batch.positions // _BLOCK_BASES).astype(int) % BLOCKS
+        blocks = in_block % BLOCKS
         by_site = np.stack([h(*counts.diploids) for h in (within_people, between_people)], axis=-1)
         by_block = [np.bincount(blocks, x, BLOCKS) for x in by_site.reshape(len(blocks), -1).T]
         firsts = np.flatnonzero(np.diff(batch.locus, prepend=-1))
@@ -113,6 +164,8 @@ class CountSites:
             stretches=np.column_stack([batch.locus[firsts], np.full(len(firsts), source), *ends]),
             keys=unique,
             sites=sites,
+            block_keys=by_block_keys,
+            block_sites=block_sites,
             ancestry=np.sum(kinds, axis=1),
             people=_sample(counts, "inbred")[0].max(axis=0),
             heterozygosity=np.reshape(by_block, (-1, 2, BLOCKS)).transpose(0, 2, 1),

@@ -1,0 +1,124 @@
+"""An sfs comparison or power curve in words."""
+
+from coalscope.core.text import joined, rounded
+from coalscope.report import account
+from coalscope.report.account import Account, Table, amount
+from coalscope.report.citations import BIRKNER_BLATH, KOSKELA
+from coalscope.report.sfs import ASSUMED, handling, in_full
+from coalscope.sfs import Comparison, Power
+
+_ENOUGH_POWER = 0.8
+
+
+def describe(found: Comparison | Power) -> Account:
+    return _comparison(found) if isinstance(found, Comparison) else _power(found)
+
+
+def _test(found: Comparison | Power) -> str:
+    tail = (
+        f" A second test used the mean shares of singletons and of the tail over loci ({KOSKELA})."
+    )
+    return (
+        f"The null hypothesis held {in_full(found.null)}. The alternative held "
+        f"{in_full(found.alternative)}. The statistic was the ratio of the two sides' highest "
+        f"composite likelihoods, following {BIRKNER_BLATH}.{tail * bool(found.singleton_tail)}"
+    )
+
+
+def _comparison_tables(found: Comparison) -> list[Table]:
+    best = found.models[0]
+    tests = [
+        ("likelihood ratio", found.test),
+        ("singleton-tail", found.singleton_tail),
+        ("fit of the best model", found.goodness_of_fit),
+    ]
+    outcomes = [
+        (name, f"simulated under {x.under}", rounded(x.shown), f"{x.p_value:.2g}")
+        for name, x in tests
+        if x
+    ]
+    models = [
+        (
+            x.label,
+            ", ".join(f"{name} {amount(x.parameters[name])}" for name in x.free),
+            "null" if x.label in found.null else "alternative",
+            f"{best.log_likelihood - x.log_likelihood:z,.1f}".replace("-", "\N{MINUS SIGN}"),
+        )
+        for x in found.models
+    ]
+    return [
+        Table("Tests", ("test", "statistic", "p"), outcomes),
+        Table("Models, best first", ("model", "side", "log-likelihood behind"), models),
+    ]
+
+
+def _comparison(found: Comparison) -> Account:
+    answer, _, rest = found.verdict.partition("). ")
+    held = {k: p.estimate for x in found.models for k, p in x.parameters.items() if p.fixed}
+    methods = [
+        f"We compared coalescent models on {found.data}.",
+        *handling(found.models[0]),
+        _test(found),
+        *account.holding(held),
+        f"Null distributions came from {len(found.test.simulated):,} data sets simulated under "
+        "each fitted model of the null, and we report the largest p-value. The best model's fit "
+        f"was tested by its deviance, against {len(found.goodness_of_fit.simulated)} refits.",
+        account.version(found.provenance),
+    ]
+    return Account(
+        subject="Changing size or multiple mergers, from the frequency spectrum",
+        answer=answer + ")." * bool(rest),
+        details=[rest],
+        basis=f"From {len(found.models)} models, fitted to {found.data}.",
+        tables=_comparison_tables(found),
+        doubts=found.doubts(),
+        assumptions=ASSUMED,
+        methods=" ".join(methods),
+    )
+
+
+def _power(found: Power) -> Account:
+    powers = found.likelihood_ratio
+    loci = "one locus" if found.loci == 1 else f"{found.loci:,} loci"
+    study = f"{found.sample_size:,} genomes and {found.sites:,.0f} variable sites on {loci}"
+    truths = [", ".join(f"{k} {x:g}" for k, x in truth.items()) for truth in found.truths]
+    best = powers.index(max(powers))
+    at = f", at {truths[best]}" * bool(truths[best])
+    enough = [
+        f"{truth[found.varied]:g}"
+        for truth, x in zip(found.truths, powers)
+        if found.varied and x >= _ENOUGH_POWER
+    ]
+    detail = f"It reaches {_ENOUGH_POWER:.0%} " + (
+        f"where {found.varied} is {joined(enough)}." if enough else "at none of the values tried."
+    )
+    tests = {"likelihood ratio": powers, "singleton-tail": found.singleton_tail}
+    shown = {name: x for name, x in tests.items() if x}
+    rows = [
+        (truth or found.model, "", *(f"{x:.0%}" for x in shares))
+        for truth, *shares in zip(truths, *shown.values())
+    ]
+    methods = [
+        f"We simulated {found.replicates:,} studies of {study}, with "
+        f"{'a folded' if found.folded else 'an unfolded'} spectrum, under {in_full([found.model])}"
+        + f" at each of {len(truths)} values of {found.varied}" * bool(found.varied)
+        + f", and tested each at the {100 * found.level:g}% level.",
+        _test(found),
+        *account.holding(found.provenance.options.get("fix") or {}),
+        "Null distributions were simulated at the fits to a subset of the studies, and each other "
+        "study used that of the nearest.",
+        account.version(found.provenance),
+    ]
+    return Account(
+        subject="What a study of the frequency spectrum could detect",
+        answer=f"With {study}, the chance of rejecting the null is "
+        f"{'at best ' * (len(powers) > 1)}{powers[best]:.0%}{at}.",
+        details=[detail] * (len(powers) > 1),
+        basis=f"By the likelihood ratio, if the truth is {found.model} and the null is "
+        f"{joined(found.null)}.",
+        tables=[Table("Power", ("truth", *shown), rows)],
+        doubts=found.doubts(),
+        assumptions="These chances hold if the truth is the model simulated, and the study is "
+        "analysed with the same options.",
+        methods=" ".join(methods),
+    )

@@ -1,0 +1,1 @@
+"""Pairs of linked sites: their shapes, how they are counted, and what coalescents predict."""
