@@ -1,5 +1,7 @@
 import json
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ from scipy.integrate import quad
 from coalscope import InputError, ibd
 from coalscope.genome.samples import read_locations
 from coalscope.ibd.fitting import geography, preparation, rates
-from coalscope.ibd.models import habitats, polygons
+from coalscope.ibd.models import habitats, polygons, rivers
 from tests.reference import ibd as slow
 
 TRUTH = {"sigma": 4.0, "density": 0.5, "beta": 0.0}
@@ -139,6 +141,52 @@ def test_a_river_stops_until_it_is_named_and_its_bends_do_not_matter(tmp_path):
     assert ibd.fit(stats, habitat=path).values == pytest.approx(found.values, 0.01, 0.01)
 
 
+def test_a_fork_reflects_a_third_and_passes_two_thirds_to_each_branch():
+    lines = shapely.linestrings([[[-90, 0], [90, 0]], [[0, 0.05], [0, 90]]])
+    km = np.array([[-3.0, 0], [-5, 0], [0, 4]])
+    network = rivers.Network(km=km, shape=rivers.joined(lines, 0.1))
+    variances = np.array([20.0, 60])  # wide enough to hide the pieces of 0.3 km
+    same = 1 - np.exp(-(8**2 - 2**2) / 4 / variances) / 3
+    other = 2 / 3 * np.exp(-(7**2 - 5**2) / 4 / variances)
+    found = network.gains(np.array([[0, 1], [0, 2]]), variances)
+    assert found == pytest.approx(np.column_stack([same, other]), 0.03)
+
+
+def test_a_winding_network_gives_the_truth_and_a_gap_in_it_is_refused(tmp_path):
+    stats = ibd.simulate(values=ON_LINE, habitat="line", **SMALL).stats()
+    course = shapely.LineString([[0, 0], [400, 0], [400, 20], [0, 20]])
+    bent = shapely.line_interpolate_point(course, stats.coordinates[:, 0])
+    stats.coordinates[:] = shapely.get_coordinates(bent)
+    whole = course | shapely.LineString([[5, 0], [5, -9]])
+    (path := tmp_path / "rivers.geojson").write_text(shapely.to_geojson(whole))
+    assert_holds(found := ibd.fit(stats, habitat=path), ON_LINE)
+    assert found.diagnosis.setting.habitat == "network"
+    path.write_text(shapely.to_geojson(whole - shapely.box(399, 9, 401, 11)))
+    with pytest.raises(InputError, match="does not connect"):
+        ibd.fit(stats, habitat=path)
+
+
+def test_islands_in_degrees_that_share_nothing_are_fitted_together(tmp_path):
+    made = [
+        ibd.simulate(values=TRUTH, width=64, spacing=2, edges="reflecting", **SMALL | {"seed": i})
+        for i in (1, 2)
+    ]
+    east = len(made[0].coordinates) * np.array([2, 2, 0, 0, 0])
+    stats = replace(
+        made[0],
+        coordinates=np.vstack([made[0].coordinates, made[1].coordinates + np.array([66, 0])]),
+        segments=np.vstack([made[0].segments, made[1].segments + east]),
+    ).stats()
+    stats = msgspec.structs.replace(
+        stats, coordinates=stats.coordinates[:, ::-1] / 111.2, geographic=True
+    )
+    islands = shapely.box(0, 0, 64, 64) | shapely.box(66, 0, 130, 64)
+    lake = shapely.box(31, 31, 32.5, 32.5)
+    degrees = shapely.transform(islands - lake, lambda x: x / 111.2)
+    (path := tmp_path / "islands.geojson").write_text(shapely.to_geojson(degrees))
+    assert_holds(ibd.fit(stats, model="constant", habitat=path), TRUTH)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -148,7 +196,7 @@ def test_a_river_stops_until_it_is_named_and_its_bends_do_not_matter(tmp_path):
         ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1], [0, 0]]]}', "outside"),
         (
             '{"type": "MultiLineString", "coordinates": [[[0, 0], [1, 0]], [[2, 0], [3, 0]]]}',
-            "gaps",
+            "from the lines",
         ),
     ],
 )

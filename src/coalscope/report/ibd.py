@@ -111,6 +111,7 @@ def _setting(result: Result) -> list[str]:
     found = {
         "line": ["The habitat was a line, and distances were measured along it."],
         "loop": ["The habitat was a closed line, and distances were measured along it."],
+        "network": ["The habitat was a network of lines, along which lineages moved."],
         "polygon": ["The habitat was a polygon with a reflecting coast."],
     }.get(setting.habitat, [])
     if isinstance(sides := options.get("habitat"), list | tuple):

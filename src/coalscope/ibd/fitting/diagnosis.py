@@ -42,7 +42,7 @@ def diagnose(
 
 
 def _setting(first: FirstFit, ages: FloatArray | None) -> Setting:
-    (habitat, shape, may_end, bearing), edges = first.outline, []
+    (habitat, shape, may_end, bearing, _), edges = first.outline, []
     if may_end and isinstance(habitat, Box):
         margins = np.abs(habitat.km[:, :, None] - habitat.edges).min(axis=0).ravel().tolist()
         sides = ["back", "onward"]

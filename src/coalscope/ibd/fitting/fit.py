@@ -36,6 +36,17 @@ log = logging.getLogger(__name__)
 _LACKING_SD = 0.05  # of the half-normal prior on `OwnCalls.lacking`
 
 
+class Given(NamedTuple):
+    """The arguments of `fit` that describe the data."""
+
+    errors: Any
+    shortest_true_cm: float
+    selfing: float
+    min_distance: float | str
+    screen: bool
+    generation_time: float | None
+
+
 class _Fitted(NamedTuple):
     model: catalogue.Model
     first: FirstFit
@@ -80,21 +91,11 @@ def fit(
     check_positive("the generation time", 1 if generation_time is None else generation_time)
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
-    caller, mend = _calling(stats, errors, shortest_true_cm, selfing)
-    is_directional, inbreeding = dispersal == "directional", theory.inbreeding(selfing)
-    outline = outlines.outline_of(stats, described, is_directional)
+    outline = outlines.outline_of(stats, described, is_directional := dispersal == "directional")
+    given = Given(errors, shortest_true_cm, selfing, min_distance, screen, generation_time)
 
     with settings.workers():
-        data = prepare(
-            stats,
-            screen=screen,
-            directional=is_directional,
-            habitat=outline.habitat,
-            mend=mend,
-            ages=_before_youngest(stats.ages_in_generations(generation_time)),
-        )
-        first = first_fit(data, caller or data.broken, resample, min_distance, outline, inbreeding)
-        problem = _with_false_calls(first.problem, catalogue.MODELS["power"].space(first.guess))
+        problem = (first := posed(stats, outline, given, is_directional, resample)).problem
         problem = replace(problem, sharing=replace(problem.sharing, history=model.history))
         guess = replace(first.guess, epochs=epochs, given={**settings.start, **settings.fix})
         space, optimum = _optimised(problem, model.space(guess, dispersal), settings)
@@ -103,6 +104,30 @@ def fit(
         )
         fitted = _Fitted(model, first._replace(problem=problem), space, optimum)
         return _result(fitted, stats, settings, generation_time, record)
+
+
+def posed(
+    stats: Stats,
+    outline: outlines.Outline,
+    given: Given,
+    is_directional: bool = False,
+    resample: str = "places",
+) -> FirstFit:
+    """The screened data, the caller's errors and the habitat, as every model and map takes them."""
+    caller, mend = _calling(stats, given.errors, given.shortest_true_cm, given.selfing)
+    inbreeding = theory.inbreeding(given.selfing)
+    data = prepare(
+        stats,
+        screen=given.screen,
+        directional=is_directional,
+        habitat=outline.habitat,
+        mend=mend,
+        ages=_before_youngest(stats.ages_in_generations(given.generation_time)),
+    )
+    caller = caller or data.broken
+    first = first_fit(data, caller, resample, given.min_distance, outline, inbreeding)
+    power_law = catalogue.MODELS["power"].space(first.guess)
+    return first._replace(problem=_with_false_calls(first.problem, power_law))
 
 
 def _before_youngest(ages: FloatArray | None) -> FloatArray | None:

@@ -118,7 +118,12 @@ def pairs_of(coordinates: FloatArray, geographic: bool, *, directional: bool = F
 
 
 def pairs_along(line: Habitat, samples: IntArray) -> Geography:
-    """Count all the pairs of some samples, by their distance along a line."""
+    """Count all the pairs of some samples, by their distance along a line.
+
+    In a network the distance is direct, and the habitat's gains hold the rest.
+    """
+    if line.km.shape[1] == 2:
+        return replace(pairs_of(line.km[samples], False), dimensions=1)
     km = np.column_stack([line.km[samples], 0 * samples])
     if not isinstance(line, Loop):
         return replace(pairs_of(km, False), dimensions=1)

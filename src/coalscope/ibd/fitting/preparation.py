@@ -21,6 +21,7 @@ from coalscope.ibd.results.diagnosis import LeftOut, Mended
 
 Mend = Literal["nothing", "threshold", "threshold and breaks"]
 
+_MOST_CROSSING = 0.03  # the share of segments between separate parts of a habitat
 _ALIKE = 5  # generations; samples farther apart in age may share little for that reason alone
 
 
@@ -31,6 +32,7 @@ class Segments:
     geography: Geography
     samples: IntArray  # rows of the sample table
     ends: IntArray | None  # [segment, 2], as indices into `samples`; None if by population
+    between: IntArray  # the same, where a population goes by its first sample
     link: IntArray  # of each segment
     cell: IntArray  # its index in the flattened table [row, length bin]
     chromosome: IntArray | None
@@ -82,8 +84,12 @@ def prepare(
         masks, keep = _screen_genome(stats, shared, left_out)
         shared = shared.where(keep)
     genome, owners = positions.unmasked(stats.lengths_cm, masks)
+    if has_parts := bool(np.ptp(parts := habitat.parts if habitat else 0 * everyone)):
+        shared = _within_parts(stats, shared, parts, left_out)
     if screen and not stats.by_population and len(shared.ends):
         is_one_age = ages is None or np.ptp(ages) <= _ALIKE
+        if is_one_age and not has_parts:
+            _check_one_batch(stats, shared)
         if is_one_age and (is_gone := _screen_samples(stats, shared, left_out)).any():
             shared = shared.where(~shared.touching(is_gone))
             ends = (np.cumsum(~is_gone, dtype=np.int32) - 1)[shared.ends]
@@ -99,6 +105,7 @@ def prepare(
         geography=shared.geography,
         samples=shared.samples,
         ends=None if stats.by_population else shared.ends,
+        between=shared.ends,
         link=shared.link,
         cell=shared.row * (len(edges) - 1) + _bins(stats, edges, shared.length_cm, genome),
         chromosome=shared.chromosome if has_chromosomes else None,
@@ -166,14 +173,31 @@ def _bins(stats: Stats, edges_cm: FloatArray, length_cm: FloatArray, genome: Gen
     return inner[inner <= genome.lengths_cm.max() * (1 - 1e-9)].searchsorted(length_cm, "right")
 
 
-def _screen_samples(stats: Stats, shared: Shared, left_out: LeftOut) -> BoolArray:
-    """Which samples were never searched, or are misplaced."""
+def _within_parts(stats: Stats, shared: Shared, parts: IntArray, left_out: LeftOut) -> Shared:
+    """Less the segments between islands or separate rivers, which no lineage crosses between."""
+    crosses = np.not_equal(*parts[shared.ends.T])
+    if crosses.mean() > _MOST_CROSSING:
+        a, b = shared.ends[crosses.argmax()]
+        raise InputError(
+            f"{crosses.mean():.0%} of the segments are between samples that the habitat does not "
+            f"connect, such as {stats.ids[a]} and {stats.ids[b]}.",
+            "Close the gap in the habitat. `ibd map --barrier` then measures a strait or a dam.",
+        )
+    left_out.crossing = int(crosses.sum())
+    return shared.where(~crosses)
+
+
+def _check_one_batch(stats: Stats, shared: Shared) -> None:
     if len(apart := screening.separate_batches(shared)):
         raise InputError(
             "the samples fall into groups that live near each other but share no segment, "
             f"such as those of {' and '.join(stats.ids[i] for i in apart)}.",
             "Call segments on all samples together, or fit each group with its own table.",
         )
+
+
+def _screen_samples(stats: Stats, shared: Shared, left_out: LeftOut) -> BoolArray:
+    """Which samples were never searched, or are misplaced."""
     gone = screening.uncalled_samples(shared), screening.misplaced_samples(shared)
     left_out.samples, left_out.misplaced = ([stats.ids[i] for i in x] for x in gone)
     return np.isin(shared.samples, np.concatenate(gone))

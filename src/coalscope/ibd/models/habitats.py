@@ -36,6 +36,11 @@ class Habitat(ABC):
     def inland_km(self) -> FloatArray:
         """Each sample's distance from the nearest edge."""
 
+    @property
+    def parts(self) -> IntArray:
+        """The island, or the separate river, that each sample is on."""
+        return np.zeros(len(self.km), int)
+
     def near_samples(self, reach_km: float) -> Self:
         """As much of it as matters, where sharing falls by a factor of e over `reach_km`."""
         return self

@@ -13,6 +13,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.ibd.models.habitats import Habitat
+from coalscope.ibd.models.rivers import laplacian
 
 _NODES = 1200  # of the lattice
 _MOST_TRIED = 4_000_000  # points, inside the outline or not
@@ -44,6 +45,12 @@ class Polygon(Habitat):
 
         return shapely.distance(self.shape.boundary, shapely.points(self.km))
 
+    @cached_property
+    def parts(self) -> IntArray:
+        import shapely
+
+        return shapely.STRtree(shapely.get_parts(self.shape)).nearest(shapely.points(self.km))
+
     def near_samples(self, reach_km: float) -> Self:
         import shapely
 
@@ -69,9 +76,7 @@ class Polygon(Habitat):
         steps = steps[shapely.covers(self.shape, shapely.linestrings(km[steps]))]
         if len(steps) < 1.5 * _NODES:  # a wide lattice has two for each node
             raise InputError("the polygon is too thin.", "Give a river or shore as a line.")
-        joined = np.zeros((len(km), len(km)))
-        joined[*steps.T] = joined[*steps.T[::-1]] = 1
-        rates, modes = np.linalg.eigh(np.diag(joined.sum(axis=1)) - joined)
+        rates, modes = np.linalg.eigh(laplacian(steps, np.ones(len(steps)), len(km)))
         # The scale makes up for the area that the lattice misses or adds.
         modes = modes * np.sqrt(len(km) / _NODES)
         return _Lattice(spacing, nodes, tree.query(self.km)[1], np.maximum(rates, 0), modes)

@@ -1,5 +1,7 @@
 """What is needed to judge an ibd fit: what it left out, its places, its period and assumptions."""
 
+from typing import Any
+
 import msgspec
 
 from coalscope.core.errors import listing
@@ -15,19 +17,21 @@ class LeftOut(msgspec.Struct, kw_only=True):
     samples: list[str] = []  # never searched
     misplaced: list[str] = []
     relatives: list[tuple[str, str]] = []
+    crossing: int = 0  # segments between islands, or between separate rivers
 
     def warnings(self) -> list[str]:
         gaps, regions = (
             [f"{name}:{low:g}-{high:g} cM" for name, low, high in x]
             for x in (self.gaps, self.regions)
         )
-        found = {
+        found: dict[str, list[Any]] = {
             "chromosomes with no segment, which were never searched": self.chromosomes,
             "regions with no segment, which were never searched": gaps,
             "regions with a pile-up of segments": regions,
             "samples with no segment, which were never searched": self.samples,
             "samples who share with others far from their coordinates": self.misplaced,
             "pairs of close relatives": [f"{a} and {b}" for a, b in self.relatives],
+            "segments between separate parts of the habitat": [self.crossing] * bool(self.crossing),
         }
         return [f"Left out {what}: {listing(x, 6)}." for what, x in found.items() if x]
 
@@ -110,7 +114,7 @@ class Edge(msgspec.Struct, frozen=True, kw_only=True):
 class Setting(msgspec.Struct, frozen=True, kw_only=True):
     """The habitat, and the samples' ages, as the fit took them."""
 
-    habitat: str = "plane"  # or line, loop, rectangle or polygon
+    habitat: str = "plane"  # or line, loop, network, rectangle or polygon
     edges: list[Edge] = []
     chance_of_edge: float | None = None  # within reach of the samples; None if it was not sought
     # The youngest sample's age, from which all times count, and the oldest's; in generations.
@@ -118,7 +122,7 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def dimensions(self) -> int:
-        return 1 if self.habitat in ("line", "loop") else 2
+        return 1 if self.habitat in ("line", "loop", "network") else 2
 
     @property
     def per_area(self) -> str:

@@ -10,9 +10,11 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.core.storage import FilePath
-from coalscope.core.tables.files import read_text
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting.geography import EARTH_RADIUS_KM, on_sphere
+from coalscope.ibd.fitting.habitats import drawings
+from coalscope.ibd.fitting.habitats.drawings import Projection
+from coalscope.ibd.models import rivers
 from coalscope.ibd.models.habitats import Box, Habitat, Loop
 from coalscope.ibd.models.polygons import Polygon
 
@@ -25,14 +27,16 @@ _STRAIGHT = (
 )
 _OFF_LINE = 0.1  # a sample's distance from a line, over the length of line that is sampled
 _OFFSHORE = 0.02  # its distance outside a polygon, over the samples' span
+_TOUCHING = 0.002  # a gap between lines that is closed, over the samples' span
 _MOST_FOR_ANGLE = 500  # samples that orient the rectangle round them all
 
 
 class Outline(NamedTuple):
     habitat: Habitat
-    shape: str  # plane, line, loop, rectangle or polygon
+    shape: str  # plane, line, loop, network, rectangle or polygon
     may_end: bool = False  # whether the data are to say where it ends
     bearing: float = 90.0  # of its first axis, in degrees east of north
+    drawn: Any = None  # shapely's shape of the user's file, on the samples' `Projection`
 
 
 def parsed(habitat: Described) -> str | list[float] | None:
@@ -109,21 +113,11 @@ def _rectangle(coordinates: FloatArray, geographic: bool, sides: Sequence[float]
 def _from_file(stats: Stats, path: Path) -> Outline:
     import shapely
 
-    try:
-        found = shapely.from_geojson(read_text(path))
-    except shapely.errors.ShapelyError as error:
-        remedy = "Save the habitat as a GeoJSON line or polygon."
-        raise InputError(f"not GeoJSON ({error}).", remedy, file=path) from error
-    parts = shapely.get_parts(shapely.get_parts(found))
-    sizes = np.where(shapely.is_empty(parts), 0, shapely.get_dimensions(parts))
-    if not sizes.any():
-        raise InputError("found no line or polygon.", "Draw the habitat as one.", file=path)
-    km, parts = _in_km(stats, parts[sizes == sizes.max()])
-    if sizes.max() == 2:
-        return _polygon(
-            stats, km, shapely.union_all(shapely.make_valid(parts, method="structure")), path
-        )
-    return _line(stats, km, parts, path)
+    km = (projection := Projection.of(stats)).samples(stats)
+    parts = np.concatenate([x.parts for x in drawings.read(path, projection)])
+    if shapely.get_dimensions(parts[0]) == 2:
+        return _polygon(stats, km, drawings.area(parts), path)
+    return _lines(stats, km, parts, path)
 
 
 def _polygon(stats: Stats, km: FloatArray, shape: Any, path: Path) -> Outline:
@@ -135,46 +129,33 @@ def _polygon(stats: Stats, km: FloatArray, shape: Any, path: Path) -> Outline:
     off[outside] = shapely.distance(shape, shapely.points(km[outside]))
     if off.max() > _OFFSHORE * np.ptp(km, axis=0).max():
         raise _astray(stats, off, "outside the polygon", path)
-    return Outline(Polygon(km=km, shape=shape), "polygon")
+    return Outline(Polygon(km=km, shape=shape), "polygon", drawn=shape)
 
 
-def _line(stats: Stats, km: FloatArray, parts: Any, path: Path) -> Outline:
+def _lines(stats: Stats, km: FloatArray, parts: Any, path: Path) -> Outline:
     import shapely
 
-    line = shapely.line_merge(shapely.multilinestrings(parts))
+    span, line = np.ptp(km, axis=0).max(), shapely.line_merge(shapely.multilinestrings(parts))
     if line.geom_type != "LineString":
-        remedy = "Join the pieces end to end, or fit each branch with its own samples."
-        raise InputError("the line has branches or gaps.", remedy, file=path)
+        line = rivers.joined(parts, _TOUCHING * span)
     places, place_of = np.unique(km, axis=0, return_inverse=True)
-    along = shapely.line_locate_point(line, shapely.points(places))[place_of, None]
     off = shapely.distance(line, shapely.points(places))[place_of]
+    if line.geom_type != "LineString":
+        if off.max() > _OFF_LINE * span:
+            raise _astray(stats, off, "from the lines", path)
+        on_it = shapely.get_coordinates(shapely.shortest_line(line, shapely.points(places)))[::2]
+        return Outline(rivers.Network(km=on_it[place_of], shape=line), "network", drawn=line)
+    along = shapely.line_locate_point(line, shapely.points(places))[place_of, None]
     if off.max() > _OFF_LINE * np.ptp(along):
         raise _astray(stats, off, "from the line", path)
     if line.is_closed:
-        return Outline(Loop(km=along, length_km=line.length), "loop")
-    return Outline(Box.endless(along), "line", True, np.nan)
-
-
-def _in_km(stats: Stats, shapes: Any) -> tuple[FloatArray, Any]:
-    """The samples and the shapes on one map. GeoJSON puts longitude before latitude."""
-    import shapely
-
-    if not stats.geographic:
-        return stats.coordinates, shapes
-
-    def mapped(degrees: FloatArray) -> FloatArray:
-        """Azimuthal equidistant, about the samples' centre."""
-        east, north, up = on_sphere(degrees, about=stats.coordinates).T
-        scale = 1 / np.sinc(np.arctan2(np.hypot(east, north), up) / np.pi)
-        return np.column_stack([east * scale, north * scale])
-
-    return mapped(stats.coordinates), shapely.transform(shapes, lambda x: mapped(x[:, ::-1]))
+        return Outline(Loop(km=along, length_km=line.length), "loop", drawn=line)
+    return Outline(Box.endless(along), "line", True, np.nan, line)
 
 
 def _astray(stats: Stats, off_km: FloatArray, where: str, path: Path) -> InputError:
-    units = "longitude and then latitude" if stats.geographic else "x and y in km"
     return InputError(
         f"sample {stats.ids[off_km.argmax()]} is {off_km.max():.4g} km {where}.",
-        f"The file must be in the samples' own coordinates: {units}.",
+        f"The file must be in the samples' own coordinates: {Projection.of(stats).units}.",
         file=path,
     )

@@ -1,0 +1,111 @@
+"""Shapes that the user draws in GeoJSON, on one flat map with the samples."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
+from coalscope.core.storage import FilePath
+from coalscope.core.tables.files import read_text
+from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.fitting.geography import EARTH_RADIUS_KM, on_sphere
+
+_LONGEST_SIDE = 0.5  # degrees. GeoJSON's sides are straight in degrees, and so curve on the map.
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Between GeoJSON's (x, y) and km. Degrees are mapped azimuthal equidistant about a centre."""
+
+    centre: tuple[float, float] | None  # longitude and latitude; None if x and y are km already
+
+    @classmethod
+    def of(cls, stats: Stats) -> Self:
+        if not stats.geographic:
+            return cls(None)
+        # About latitude and longitude 0, the axes east, north and up are those of the globe.
+        y, z, x = on_sphere(stats.coordinates, about=np.zeros((1, 2))).mean(axis=0)
+        return cls(tuple(np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]).tolist()))
+
+    @property
+    def units(self) -> str:
+        return "longitude and then latitude" if self.centre else "x and y in km"
+
+    def samples(self, stats: Stats) -> FloatArray:
+        return self.to_km(stats.coordinates[:, ::-1] if self.centre else stats.coordinates)
+
+    def to_km(self, xy: FloatArray) -> FloatArray:
+        if self.centre is None:
+            return xy
+        east, north, up = on_sphere(xy[:, ::-1], about=np.array([self.centre[::-1]])).T
+        scale = 1 / np.sinc(np.arctan2(np.hypot(east, north), up) / np.pi)
+        return np.column_stack([east * scale, north * scale])
+
+    def from_km(self, km: FloatArray) -> FloatArray:
+        """Longitudes stay within 180° of the centre's, so a shape is whole across the date line."""
+        if self.centre is None:
+            return km
+        (longitude, latitude), angle = np.radians(self.centre), np.hypot(*km.T) / EARTH_RADIUS_KM
+        east, north = km.T / EARTH_RADIUS_KM * np.sinc(angle / np.pi)
+        outward = np.cos(angle) * np.cos(latitude) - north * np.sin(latitude)
+        height = np.cos(angle) * np.sin(latitude) + north * np.cos(latitude)
+        found = longitude + np.arctan2(east, outward), np.arcsin(height.clip(-1, 1))
+        return np.degrees(np.column_stack(found))
+
+
+class Drawing(NamedTuple):
+    name: str  # the feature's, or else its number
+    parts: Any  # an array of shapely's lines, or of its polygons, in km
+
+
+def read(path: FilePath, projection: Projection, dimensions: int | None = None) -> list[Drawing]:
+    """A file's lines (1 dimension) or polygons (2). By default, its polygons if it has any."""
+    import shapely
+
+    try:
+        found = shapely.from_geojson(text := read_text(Path(path)))
+        features = msgspec.json.decode(text).get("features")
+    except (shapely.errors.ShapelyError, msgspec.DecodeError) as error:
+        remedy = "Save it as GeoJSON, with lines or polygons."
+        raise InputError(f"not GeoJSON ({error}).", remedy, file=path) from error
+    shapes = shapely.get_parts(found) if features else [found]
+    parts = [shapely.get_parts(shapely.get_parts(x)) for x in shapes]
+    sizes = [np.where(shapely.is_empty(x), 0, shapely.get_dimensions(x)) for x in parts]
+    wanted = dimensions or max(x.max(initial=0) for x in sizes)
+    if not (wanted and any((x == wanted).any() for x in sizes)):
+        kind = ("line or polygon", "line", "polygon")[dimensions or 0]
+        raise InputError(f"found no {kind}.", "Draw one.", file=path)
+    names = [*map(_name, features or [msgspec.json.decode(text)])]
+    return [
+        Drawing(name or str(i), _in_km(own[size == wanted], projection, path))
+        for i, (name, own, size) in enumerate(zip(names, parts, sizes), 1)
+        if (size == wanted).any()
+    ]
+
+
+def _name(feature: dict[str, Any]) -> str:
+    properties = feature.get("properties")
+    named = properties.items() if isinstance(properties, dict) else ()
+    return next((str(x) for key, x in named if key.lower() == "name" and x is not None), "")
+
+
+def _in_km(parts: Any, projection: Projection, path: FilePath) -> Any:
+    import shapely
+
+    if projection.centre is None:
+        return parts
+    if np.abs(shapely.get_coordinates(parts)).max() > 360:
+        remedy = f"The file must be in the samples' own coordinates: {projection.units}."
+        raise InputError("its coordinates are not degrees.", remedy, file=path)
+    return shapely.transform(shapely.segmentize(parts, _LONGEST_SIDE), projection.to_km)
+
+
+def area(parts: Any) -> Any:
+    """Polygons as one shape, even if they overlap or cross themselves."""
+    import shapely
+
+    return shapely.union_all(shapely.make_valid(parts, method="structure"))
