@@ -24,6 +24,7 @@ class Penalty(Problem):
     parameters: Sequence[Parameter]
     contrasts: FloatArray  # [contrast, parameter]
     weight: float = 1.0
+    centres: FloatArray | float = 0.0  # the coordinates [parameter] from which contrasts are taken
 
     @classmethod
     def on_differences(cls, parameters: Sequence[Parameter], order: int = 1) -> Self:
@@ -35,13 +36,14 @@ class Penalty(Problem):
         return ("godambe",)
 
     def _contrasts_at(self, values: Values) -> FloatArray:
-        return self.contrasts @ [p.to_coordinate(values[p.name]) for p in self.parameters]
+        coordinates = np.array([p.to_coordinate(values[p.name]) for p in self.parameters])
+        return self.contrasts @ (coordinates - self.centres)
 
     def _slopes(self, space: Space) -> FloatArray:
         """[free parameter, contrast]."""
         rows = {p.name: row for p, row in zip(self.parameters, self.contrasts.T)}
         idle = np.zeros(len(self.contrasts))
-        return np.reshape([rows.get(name, idle) for name in space.names], (-1, len(idle)))
+        return np.reshape([rows.get(x, idle) for x in space.names], (len(space.free), len(idle)))
 
     def penalty(self, values: Values) -> float:
         return self.weight / 2 * float((self._contrasts_at(values) ** 2).sum())
