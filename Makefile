@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 LOCK := requirements.lock
 TESTER := dev
+CORES := auto
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable
 COMPILE := uv pip compile pyproject.toml --quiet --python-version 3.11 --no-annotate \
@@ -13,7 +14,7 @@ demo: $(VENV)/has-package
 	$(BIN)/coalscope demo -o coalscope-demo
 
 test: $(VENV)/has-$(TESTER)
-	$(BIN)/python -m pytest $(ONLY)
+	$(BIN)/python -m pytest --numprocesses $(CORES) --dist loadfile $(ONLY)
 
 # At the floors in pyproject.toml, on Python 3.11. Old libraries may warn about each other.
 test-lowest:

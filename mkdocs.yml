@@ -27,6 +27,9 @@ nav:
       - Reports and plots: reports.md
       - Python: python.md
       - Whole genomes and clusters: clusters.md
+  - Mathematics:
+      - Estimates, intervals and tests: methods/engine.md
+      - "ld: solving the equations": methods/ld-equations.md
   - Reference:
       - Files and limits: formats.md
       - Speed, accuracy and coverage: figures.md
@@ -52,6 +55,7 @@ hooks: [docs/hooks.py]
 markdown_extensions:
   - attr_list
   - mkdocs-click
+  - pymdownx.arithmatex: {generic: true}
   - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
   - toc: {permalink: true}

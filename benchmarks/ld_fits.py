@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks import OUTSIDE, Timing, once, warm
 from coalscope import ld
+from coalscope.core.documents import read_yaml
 from coalscope.demography import models
 from coalscope.ld.models.basis import DEFAULT_BINS
 from tests.helpers import DATA
@@ -60,11 +61,25 @@ def manual_example():
         )
 
     files = {"model": folder / "model.yaml", "parameters": folder / "parameters.yaml"}
-    ours = warm(lambda: ld.fit(folder / "means.json", **files, starts=1))
+    loaded = data | {"means": means, "varcovs": varcovs, "bootstrap_sets": sets}
+    ours = warm(partial(ld.fit, loaded, **{key: read_yaml(x) for key, x in files.items()}))
+    from_files = warm(partial(ld.fit, folder / "means.json", **files))
+    remark = f"four starts against its one; {1e3 * from_files:.1f} ms with reading the three files"
     job = "The manual's split_mig: fit and Godambe"
-    return Timing(
-        job, ours, "1,000x", "moments", once(theirs)[0], "ours includes reading the files"
+    return Timing(job, ours, "2,000x", "moments", once(theirs)[0], remark)
+
+
+def islands(count, goal, folder):
+    names = [f"p{i}" for i in range(count)]
+    truth = {f"N{i}": 400 + 150 * i for i in range(count)} | {"m": 1.5e-4}
+    made = ld.simulate(
+        "island", values=truth, populations=names, sample_size=8, chromosomes=100, output=folder
     )
+    stats = ld.stats(made.vcf, samples=made.samples, rate=1e-8)
+    seconds, found = once(partial(ld.fit, stats, model="island", jobs=1))
+    worst = max(abs(found.values[name] / x - 1) for name, x in truth.items())
+    remark = f"100 Mb; the worst estimate is {worst:.0%} off"
+    return Timing(f"`ld fit --model island`, {count} populations", seconds, goal, remark=remark)
 
 
 def out_of_africa():
@@ -100,8 +115,10 @@ def out_of_africa():
     return Timing("Out-of-Africa, 14 parameters, starts within 2x", seconds, "0.5 s", remark=remark)
 
 
-def run(_):
+def run(folder):
     yield from map(expectation, GRAPHS)
     if OUTSIDE.is_dir():
         yield manual_example()
     yield out_of_africa()
+    yield islands(6, "5 s", folder / "six")
+    yield islands(8, "30 s", folder / "eight")

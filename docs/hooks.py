@@ -1,12 +1,19 @@
-"""For MkDocs: show each example in a command's help as a block of code."""
+"""For MkDocs: show the examples in commands' help as code, and formulas as MathML."""
 
+import html
 import inspect
+import logging
 import re
 import textwrap
+
+from latex2mathml.converter import convert
 
 from coalscope.cli import main
 
 _UNWRAPPED = re.compile(r"\x08\n(.*)\n((?: .*\n?)+)")  # click's mark, a caption, indented lines
+_FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+
+log = logging.getLogger("mkdocs.hooks")
 
 
 def _fence(command):
@@ -20,3 +27,17 @@ def _fence(command):
 
 def on_startup(**_):
     _fence(main)
+
+
+def on_page_content(content, page, **_):
+    """Browsers draw MathML themselves, so the formulas need no script and no network."""
+
+    def drawn(found):
+        formula = convert(
+            html.unescape(found[2]), display="block" if found[1] == "div" else "inline"
+        )
+        if unknown := re.findall(r"\\[a-zA-Z]+", formula):
+            log.warning("%s: cannot draw %s", page.file.src_uri, ", ".join(unknown))
+        return formula
+
+    return _FORMULA.sub(drawn, content)

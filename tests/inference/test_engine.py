@@ -13,6 +13,7 @@ from coalscope.inference.problem import (
     Peaks,
     Simulable,
 )
+from coalscope.inference.results import Estimate
 from tests.inference.problems import LeastSquares, fit, plain, positive
 
 T = np.linspace(0, 5, 30)
@@ -41,6 +42,14 @@ def test_several_starts_escape_a_poor_optimum():
     assert [round(p.estimate) for p in by_starts] == [-1, 1]
 
 
+def test_an_interval_unpacks_to_numbers_and_prints_as_words():
+    interval = Estimate(estimate=3, lower=2.125, upper=4).interval
+    assert [*interval] == [2.125, 4]
+    assert (str(interval), f"{interval:>12}") == ("2.125 to 4", "  2.125 to 4")
+    assert np.isnan(Estimate(estimate=3).interval).all()
+    assert f"{Estimate(estimate=3).interval}" == "-"
+
+
 def test_a_fit_says_how_its_starts_ended():
     assert fit(DECAY, [positive("a"), positive("k")], starts=1)["starts"] is None
     agreeing = fit(DECAY, [positive("a"), positive("k")], starts=5)
@@ -50,9 +59,9 @@ def test_a_fit_says_how_its_starts_ended():
     def predict(a):
         if a > 2:
             raise Infeasible("too large")
-        return np.array([30 * np.sin(8 * a), 9 * a])
+        return np.array([30 * np.sin(80 * a), 90 * a])
 
-    alone = fit(LeastSquares(predict, np.zeros(2)), [plain("a", 0.01)], starts=8)
+    alone = fit(LeastSquares(predict, np.zeros(2)), [plain("a", 0.001)], starts=8)
     assert (alone["starts"].agreed, alone["starts"].lower + alone["starts"].skipped) == (1, 7)
     assert alone["starts"].lower * alone["starts"].skipped > 0
     assert any(x.startswith("Only one start reached this fit") for x in alone["warnings"])

@@ -41,7 +41,7 @@ class Outcome:
 
     def __str__(self) -> str:
         rows = [
-            (s.result.method, name, s.truth[name], p.estimate, p.interval, p.unit)
+            (s.result.method, name, s.truth[name], p.estimate, str(p.interval), p.unit)
             for s in self.analyses
             for name, p in s.result.parameters.items()
         ]

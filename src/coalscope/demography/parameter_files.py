@@ -94,12 +94,13 @@ def tagged_document(
     graph = graphs.resolve(document, graphs.file_name(model))
     if hasattr(model, "demes") and _needs_more_migrations(spec, document):
         document["migrations"] = [_one_way(graph, migration) for migration in graph.migrations]
+    resolved = graph.asdict()
     try:
         for entry in spec.parameters:
             if entry.name in starts:
                 raise InputError("two parameters have the same name.")
             paths = [_locate(document, entry.name, x) for x in _leaves(entry.values)]
-            starts[entry.name] = _start(entry, [_value(document, graph, x) for x in paths])
+            starts[entry.name] = _start(entry, [_value(document, resolved, x) for x in paths])
             for path in paths:
                 _tag(document, path, entry.name, starts[entry.name])
     except InputError as error:
@@ -158,10 +159,10 @@ def _follow(node: Any, path: Path) -> Any:
     return functools.reduce(operator.getitem, path, node)
 
 
-def _value(document: Document, graph: Graph, path: Path) -> float:
+def _value(document: Document, resolved: Document, path: Path) -> float:
     """The model's number at this place, or NaN where it has none."""
     if path[0] == "demes":
-        return _follow(graph.asdict(), path)
+        return _follow(resolved, path)
     # Demes renumbers migrations and pulses as it resolves them.
     defaults = document.get("defaults", {}).get(str(path[0]).removesuffix("s"), {})
     return _follow({path[2]: math.nan} | defaults | _follow(document, path[:2]), path[2:])

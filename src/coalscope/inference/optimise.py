@@ -1,6 +1,7 @@
 """Damped Fisher scoring within linear constraints. For least squares this is Gauss-Newton."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 MOST_ITERATIONS = 300
 _TOLERANCE = 1e-7  # the log-likelihood left to gain: about 0.0005 standard errors from the top
 _LEAST_DAMPING = 1e-10
+_QUICK_SECONDS = 0.05  # so little work is done sooner than it is packed for other processes
 _SAME_HEIGHT = 0.1  # of two peaks, in log-likelihood
 _HOPE = 20  # a climb is given up once this many times its promised gain would not be enough
 
@@ -43,6 +45,7 @@ def maximise(
     The given start goes first. The others stop once they are bound for its peak, or clearly cannot
     reach its height. So no start depends on another that may be running beside it.
     """
+    began = time.monotonic()
     try:
         first = OPTIMISERS[optimiser](problem, space, space.start)
     except Infeasible as error:
@@ -61,7 +64,11 @@ def maximise(
             return None
 
     points = [space.scattered_start(rng) for _ in range(starts - 1)]
-    optima = [first, *filter(None, parallel.map(from_start, points, label="Fitting"))]
+    is_quick = (time.monotonic() - began) * len(points) < _QUICK_SECONDS
+    rest = (
+        map(from_start, points) if is_quick else parallel.map(from_start, points, label="Fitting")
+    )
+    optima = [first, *filter(None, rest)]
     for i, optimum in enumerate(optima, 1):
         log.debug("Start %d reached log-likelihood %.4f.", i, optimum.log_likelihood)
     best = max(optima, key=lambda optimum: optimum.log_likelihood - 1e-4 * bool(optimum.unsettled))

@@ -1,7 +1,9 @@
 """The outcome of a fit, as every method reports and stores it."""
 
 import itertools as it
+import math
 from os import PathLike
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,6 +29,19 @@ _WIDE = 10  # the ratio of an interval's ends
 _TIED = 0.97  # the correlation of two estimates
 
 
+class Interval(NamedTuple):
+    """The ends of a 95% interval, which are NaN where there is none. It prints as "2.1 to 3.4"."""
+
+    lower: float
+    upper: float
+
+    def __str__(self) -> str:
+        return "-" if math.isnan(self.lower) else f"{number(self.lower)} to {number(self.upper)}"
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     """One parameter, in physical units. `lower` and `upper` are the ends of its 95% interval."""
 
@@ -40,10 +55,11 @@ class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     identified: bool = True
 
     @property
-    def interval(self) -> str:
+    def interval(self) -> Interval:
+        """The 95% interval, as in `lower, upper = estimate.interval`."""
         if self.lower is None or self.upper is None:
-            return "-"
-        return f"{number(self.lower)} to {number(self.upper)}"
+            return Interval(math.nan, math.nan)
+        return Interval(self.lower, self.upper)
 
     @property
     def note(self) -> str:
@@ -201,7 +217,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     def __str__(self) -> str:
         header = ("parameter", "estimate", "95% interval", "unit", "")
         rows = [
-            (name, p.estimate, p.interval, p.unit, p.note)
+            (name, p.estimate, str(p.interval), p.unit, p.note)
             for name, p in (self.parameters | self.derived).items()
         ]
         return f"{self._heading}\n\n{aligned([header, *rows])}\n\n{self._status}"
