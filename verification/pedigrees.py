@@ -1,0 +1,104 @@
+"""Whole genomes from msprime's Wright-Fisher model, in which all chromosomes share one pedigree."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+
+RATE, CHROMOSOME_BP = 1e-8, 100_000_000
+_EXACT_GENERATIONS = 120  # before that, the pedigree no longer matters and the coalescent serves
+
+Knots = Sequence[tuple[float, float]]
+
+# (generations ago, size), with exponential change between. A time given twice is a step.
+FOUR_CASES: dict[str, Knots] = {
+    "crash": [(30, 200), (30, 2000)],
+    "bottleneck": [(20, 2000), (20, 150), (45, 150), (45, 2000)],
+    "expansion": [(20, 4000), (20, 500)],
+    "constant": [(0, 1000)],
+}
+FRESH: dict[str, Knots] = {
+    "decline": [(0, 150), (80, 3000)],
+    "growth": [(0, 3000), (60, 300)],
+    "late-crash": [(8, 100), (8, 1500)],
+    "old-crash": [(60, 400), (60, 2500)],
+    "boom-and-bust": [(12, 300), (12, 2500), (55, 2500), (55, 600)],
+    "recovery": [(0, 1500), (25, 120), (25, 1200)],
+}
+HISTORIES = FOUR_CASES | FRESH
+
+
+class Genomes(NamedTuple):
+    chromosomes: IntArray
+    positions: IntArray
+    alleles: IntArray  # [site, person, 2]
+
+    @property
+    def dosages(self) -> IntArray:
+        return self.alleles.sum(axis=2, dtype=np.int8)
+
+    def of(self, people: Any, maf: float = 0.0) -> "Genomes":
+        """Some people, at the sites whose minor allele frequency among them is over `maf`."""
+        alleles = self.alleles[:, people]
+        frequency = alleles.mean(axis=(1, 2))
+        keep = np.minimum(frequency, 1 - frequency) > maf
+        return Genomes(self.chromosomes[keep], self.positions[keep], alleles[keep])
+
+
+def sizes(knots: Knots, generations: Any) -> FloatArray:
+    """The size of each generation; generation 1 is the sample's parents."""
+    times, values = np.transpose(knots)
+    return np.exp(np.interp(np.asarray(generations) - 0.5, times, np.log(values)))
+
+
+def demography(knots: Knots, islands: int = 1, migration: float = 0.0) -> Any:
+    """The history of each island."""
+    import msprime
+
+    each = sizes(knots, np.arange(1, int(knots[-1][0]) + 2)).round()
+    found = msprime.Demography.island_model([each[0]] * islands, migration)
+    for t in np.flatnonzero(np.diff(each)) + 1:
+        found.add_population_parameters_change(time=t, initial_size=each[t])
+    return found
+
+
+def simulate(
+    model: Any, samples: Any, seed: int, chromosomes: int = 10, snps: int = 57_000
+) -> Genomes:
+    """Chromosomes of 100 cM, with about so many SNPs in all."""
+    import msprime
+
+    ends = CHROMOSOME_BP * np.arange(1, chromosomes + 1)
+    trees = msprime.sim_ancestry(
+        samples,
+        demography=model,
+        recombination_rate=msprime.RateMap(
+            position=[0, *np.c_[ends - 1, ends].ravel()], rate=[RATE, np.log(2)] * chromosomes
+        ),
+        model=[msprime.DiscreteTimeWrightFisher(duration=_EXACT_GENERATIONS), msprime.SMCK(1)],
+        random_seed=seed,
+    )
+    rate = snps / trees.segregating_sites(mode="branch", span_normalise=False)
+    trees = msprime.sim_mutations(trees, rate=rate, model="binary", random_seed=seed)
+    alleles = np.array([x.genotypes.astype(np.int8) for x in trees.variants(copy=False)])
+    places = np.divmod(trees.sites_position.astype(int), CHROMOSOME_BP)
+    return Genomes(places[0] + 1, places[1] + 1, alleles.reshape(len(alleles), -1, 2)).of(
+        slice(None)
+    )
+
+
+def write_plink(genomes: Genomes, prefix: Path, dosages: IntArray | None = None) -> Path:
+    """With the map in the .bim file. Among other `dosages`, -1 is a missing call."""
+    dosages = genomes.dosages if dosages is None else dosages
+    people = dosages.shape[1]
+    codes = np.pad(np.array([3, 2, 0, 1], np.uint8)[dosages], [(0, 0), (0, -people % 4)])
+    packed = codes.reshape(len(codes), -1, 4) @ np.array([1, 4, 16, 64], np.uint8)
+    Path(f"{prefix}.bed").write_bytes(b"\x6c\x1b\x01" + packed.tobytes())
+    places = zip(genomes.chromosomes.tolist(), genomes.positions.tolist())
+    lines = (f"{c}\t{c}_{x}\t{100 * RATE * x:.6f}\t{x}\tC\tA\n" for c, x in places)
+    Path(f"{prefix}.bim").write_text("".join(lines))
+    Path(f"{prefix}.fam").write_text("".join(f"s{i} s{i} 0 0 0 -9\n" for i in range(people)))
+    return Path(f"{prefix}.bed")
