@@ -5,8 +5,10 @@ import inspect
 import logging
 import re
 import textwrap
+from importlib import resources
 
 from latex2mathml.converter import convert
+from mkdocs.structure.files import File
 
 from coalscope.cli import main
 
@@ -27,6 +29,12 @@ def _fence(command):
 
 def on_startup(**_):
     _fence(main)
+
+
+def on_files(files, config):
+    """MathML needs a font that is made for it, and many machines have none."""
+    font = resources.files("ziamath.fonts") / "STIXTwoMath-Regular.ttf"
+    files.append(File.generated(config, "math.ttf", content=font.read_bytes()))
 
 
 def on_page_content(content, page, **_):

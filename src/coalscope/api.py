@@ -65,8 +65,25 @@ def check(
 ) -> "Check":
     """Find the samples and sites that every method would leave out, and why.
 
-    The arguments are those of `ld.stats`. `output` names an HTML page of figures. Genotypes that
-    no method can use, such as those pruned for LD, raise `InputError` once the page is written.
+    Args:
+        genotypes: One or more files of genotypes, in any format, or a tree sequence.
+        samples: A table of samples and their populations. By default all form one population.
+        populations: Those of the table to check. By default, all.
+        region: A chromosome, or part of one as `chr1:1-5000000`.
+        keep: A BED file of the only sites to use.
+        mask: A BED file of sites to leave out.
+        output: Where to write an HTML page of figures.
+
+    Returns:
+        The samples and sites left out, each with its reason, and any warnings.
+
+    Raises:
+        InputError: If no method can use the genotypes, as when they were pruned for LD. The page
+            is written first.
+
+    Examples:
+        >>> api.check("genotypes.vcf.gz", samples="pops.tsv").samples_left_out
+        {}
     """
     from coalscope.genotypes.dataset import Dataset
     from coalscope.report.check import Check
@@ -104,6 +121,18 @@ def merge(
     """Join the parts of a `stats` run, or runs on different chromosomes or regions, in any order.
 
     Files that overlap, that differ in their samples or options, or that lack a part, are refused.
+
+    Args:
+        *stats: Stats of one method, or their files, one by one or in a list.
+        output: Where to save the merged stats.
+
+    Returns:
+        The stats that a single run would have given.
+
+    Examples:
+        >>> parts = [sfs.stats("genotypes.vcf.gz", part=f"{i}/2") for i in (1, 2)]
+        >>> api.merge(parts).spectrum().sites == sfs.stats("genotypes.vcf.gz").spectrum().sites
+        True
     """
     sources = storage.each_once(_flat(stats))
     if not sources:
@@ -130,8 +159,18 @@ def load(
 ) -> StatsFile | Result | Spectrum:
     """Open any stats, result or spectrum file.
 
-    A spectrum takes the options of `sfs.fit`. With `population`, `sample_size` or `folded`, an
-    `sfs` stats file gives that spectrum.
+    Args:
+        path: The file.
+        **spectrum_options: How to read a spectrum, as in `sfs.fit`: `folded`, `sample_size`,
+            `format` and `rows`. With `population`, `sample_size` or `folded`, an `sfs` stats file
+            gives that spectrum.
+
+    Returns:
+        The method's `Stats` or `Result`, or a `Spectrum`.
+
+    Examples:
+        >>> api.load("ld.json").free
+        ['Na', 'T', 'N0', 'N1', 'm']
     """
     if (kind := storage.kind_of(path)) not in _CLASSES:
         if str(path).lower().endswith((".json", ".npz", ".yaml", ".vcf", ".vcf.gz")):
@@ -164,7 +203,21 @@ def report(
     output: FilePath,
     title: str | None = None,
 ) -> "Page":
-    """Write one HTML page. Results are named by their files or models, or by a dictionary."""
+    """Write one HTML page, which holds its own figures and needs no network.
+
+    Args:
+        *results: Results or their files. Each is named by its file or model, or by its key in a
+            dictionary.
+        output: The page to write.
+        title: Its heading.
+
+    Returns:
+        The page, whose `path` says where it is.
+
+    Examples:
+        >>> api.report({"My fish": "sfs.json"}, output="fish.html").path.name
+        'fish.html'
+    """
     from coalscope.report import write
 
     return write(_flat(results), load, output, title)
@@ -178,5 +231,19 @@ def plot(
     figure: str | None = None,
     format: str | None = None,
 ) -> files.Gallery:
-    """Write a `figure` as .svg, .pdf or .png, or all into a folder. Without `output`, list them."""
+    """Write the figures of a result or of stats.
+
+    Args:
+        source: A result or stats, or its file.
+        output: A file that ends in .svg, .pdf or .png, for one figure; or a folder, for all of
+            them. Without it, the figures are only listed.
+        figure: The name of the figure to write. By default, the first.
+        format: `svg`, `pdf` or `png`, for the files in a folder.
+
+    Returns:
+        The figures' names, and the files that were written.
+
+    Examples:
+        >>> written = api.plot("ibd.json", output="sharing.svg")
+    """
     return files.write(source, load, output, figure, format)

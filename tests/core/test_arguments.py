@@ -119,3 +119,13 @@ def test_a_fit_takes_the_values_that_a_notebook_holds():
     assert (found.values, found.provenance.options) == (wanted.values, wanted.provenance.options)
     with pytest.raises(InputError, match="bounds must be"):
         ld.fit(RELEASED / "ld.npz", model="split-mig", bounds={"T": 5000})
+
+
+def test_a_mistyped_keyword_gets_the_nearest_one():
+    with pytest.raises(InputError, match=r"fit has no keyword interval.\nDid you mean intervals\?"):
+        ld.fit("ld.npz", model="snm", interval="none")
+
+
+def test_text_in_place_of_a_models_number_is_named():
+    with pytest.raises(InputError, match=r"alpha must be a number, not '1\.5'"):
+        sfs.Beta(alpha="1.5")

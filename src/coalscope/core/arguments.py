@@ -4,6 +4,7 @@ Python's users give numpy's numbers, 1e2 for a count, or one value for a list. E
 plain value that the annotation names, and anything else is refused by name.
 """
 
+import difflib
 import functools
 import inspect
 import reprlib
@@ -27,7 +28,7 @@ from typing import (
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, listing
 from coalscope.core.text import name_list
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +47,7 @@ class _Declared(NamedTuple):
     parameters: Mapping[str, inspect.Parameter]
     hints: dict[str, Any]  # with those of any `**options: Unpack[...]`
     places: list[str]  # the parameters that may be given by position
+    keywords: list[str] | None  # None where any may be given
 
 
 def checked(function: F) -> F:
@@ -53,7 +55,7 @@ def checked(function: F) -> F:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        parameters, hints, places = _declared(function)
+        parameters, hints, places, _ = _declared(function)
 
         def plain(name: str, value: Any) -> Any:
             default = parameters[name].default if name in parameters else inspect.Parameter.empty
@@ -69,10 +71,20 @@ def checked(function: F) -> F:
                 raise InputError(f"{name} must be {_in_words(hints[name])}, not {found}.") from None
 
         given = {k: x for k, x in keywords.items() if x is not None or k in parameters}
+        _check_keywords(function, given)
         first = [*map(plain, places, arguments), *arguments[len(places) :]]
         return function(*first, **{name: plain(name, x) for name, x in given.items()})
 
     return cast(F, call)
+
+
+def _check_keywords(function: Any, keywords: Iterable[str]) -> None:
+    if (known := _declared(function).keywords) is None:
+        return
+    if unknown := [name for name in keywords if name not in known]:
+        nearest = difflib.get_close_matches(unknown[0], known, 1)
+        remedy = f"Did you mean {nearest[0]}?" if nearest else f"It takes {listing(known, 50)}."
+        raise InputError(f"{function.__name__} has no keyword {unknown[0]}.", remedy)
 
 
 @functools.cache
@@ -84,7 +96,13 @@ def _declared(function: Any) -> _Declared:
         elif hint is not parameter.empty and not isinstance(hint, str):
             hints[name] = hint
     places = [x.name for x in parameters.values() if x.kind is x.POSITIONAL_OR_KEYWORD]
-    return _Declared(parameters, hints, places)
+    starred = {
+        x.kind: x for x in parameters.values() if x.kind in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
+    }
+    rest = starred.get(inspect.Parameter.VAR_KEYWORD)
+    names = [x for x in {**parameters, **hints} if parameters.get(x) not in starred.values()]
+    is_open = rest is not None and get_origin(rest.annotation) is not Unpack
+    return _Declared(parameters, hints, places, None if is_open else names)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import reprlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -51,13 +52,20 @@ def check_parameters(
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
     """Refuse a value outside low..high, or one that is not a number."""
+    _check_number(name, value)
     if not low <= value <= high:
         raise InputError(f"{name} must be between {low:,.10g} and {high:,.10g}, not {value:,.10g}.")
 
 
 def check_positive(name: str, value: float) -> None:
+    _check_number(name, value)
     if not 0 < value < float("inf"):
         raise InputError(f"{name} must be a positive number, not {value:g}.")
+
+
+def _check_number(name: str, value: object) -> None:
+    if not hasattr(value, "__float__"):
+        raise InputError(f"{name} must be a number, not {reprlib.repr(value)}.")
 
 
 def optional(module: str, *, extra: str, purpose: str) -> Any:

@@ -14,12 +14,17 @@ Sizes = float | Sequence[float | tuple[float, float]]
 
 
 class Builder:
-    """Populations are numbered from 0, and a new one takes the next number.
+    """A history told forward in time, step by step, as in a moments.LD model function.
 
-    Sizes are in diploids, times in generations, and rates per generation. Each step returns the
-    builder, so steps can be chained:
+    Populations are numbered from 0, and a new one takes the next number. Sizes are in diploids,
+    times in generations, and rates per generation. Each step returns the builder, so steps can be
+    chained.
 
-        ld.Builder.steady_state(Na).split(0).integrate([N0, N1], T, migration=m).graph()
+    Examples:
+        >>> history = ld.Builder.steady_state(10_000).split(0)
+        >>> graph = history.integrate([2000, 20_000], 1500, migration=1e-4).graph(["A", "B"])
+        >>> graph["B"].start_time
+        1500
     """
 
     def __init__(self) -> None:
@@ -30,43 +35,82 @@ class Builder:
 
     @classmethod
     def steady_state(cls, sizes: float | Sequence[float], *, migration: Any = 0.0) -> Self:
-        """One population that has always had this size, or several joined by migration."""
+        """Begin with one population that has always had its size, or several joined by migration.
+
+        Args:
+            sizes: One size, or one for each population.
+            migration: As in `integrate`.
+        """
         builder, sizes = cls(), list(sizes) if isinstance(sizes, Iterable) else [sizes]
         builder._origins = [{} for _ in sizes]
         return builder._run(sizes, migration, 0.0)
 
     def split(self, population: int) -> Self:
-        """Add a copy of a population."""
+        """Add a copy of a population.
+
+        Args:
+            population: Its number.
+        """
         return self.admix(population, population, 1.0)
 
     def admix(self, first: int, second: int, fraction: float) -> Self:
-        """Add a population with `fraction` of its ancestry from `first`, and the rest `second`."""
+        """Add a population that is a mixture of two.
+
+        Args:
+            first: The number of one source.
+            second: That of the other.
+            fraction: The share of its ancestry that comes from `first`.
+        """
         self._origins.append(self._mixture(first, second, fraction))
         return self
 
     def pulse(self, source: int, destination: int, fraction: float) -> Self:
-        """Replace a fraction of `destination` with migrants from `source`."""
+        """Replace part of a population with migrants, at one instant.
+
+        Args:
+            source: The number of the population that they come from.
+            destination: That of the one that they join.
+            fraction: The share of it that they replace.
+        """
         self._origins[destination] = self._mixture(source, destination, fraction)
         return self
 
     def drop(self, population: int) -> Self:
-        """End a population. Those after it move down by one."""
+        """End a population. Those after it move down by one.
+
+        Args:
+            population: Its number.
+        """
         del self._origins[population]
         return self
 
     def integrate(
         self, sizes: Sizes, generations: float, *, migration: Any = 0.0, selfing: float = 0.0
     ) -> Self:
-        """Let time pass. A size is a number, or the (start, end) of an exponential change.
+        """Let time pass.
 
-        `migration` is one rate among all, or a matrix whose `[i][j]` is the share of i from j.
+        Args:
+            sizes: One for all populations, or one for each. A size is a number, or the
+                (start, end) of an exponential change.
+            generations: How long.
+            migration: One rate among all, or a matrix whose `[i][j]` is the share of population i
+                that comes from j in each generation.
+            selfing: The share of offspring that come from selfing.
         """
         check_positive("the number of generations", generations)
         self._spans.append(generations)
         return self._run(sizes, migration, selfing)
 
     def graph(self, names: Sequence[str] | None = None) -> Graph:
-        """The history so far. Without `names`, a fit takes the populations in the data's order."""
+        """Finish the history.
+
+        Args:
+            names: Of the living populations. Without them, a fit takes the populations in the
+                data's order.
+
+        Returns:
+            A `demes.Graph`.
+        """
         last = [self._deme_of(i) for i in range(len(self._origins))]
         if None in last:
             raise InputError("a history must end with `integrate`, not a split or a pulse.")
