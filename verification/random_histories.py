@@ -1,0 +1,88 @@
+"""Random histories of several populations, and 100 Mb of each from msprime.
+
+They are written with Demes' own builder, so that nothing of the search's models makes the data.
+"""
+
+import itertools as it
+from typing import NamedTuple
+
+import demes
+import msprime
+import numpy as np
+
+from coalscope import ld
+from verification import regions
+from verification import uneven_genomes as uneven
+
+PEOPLE, MUTATION_RATE, REGIONS, DEPTH = 10, 1.25e-8, 100, 5
+GENOMES = ("clean", "hotspots", "low depth")
+
+
+class History(NamedTuple):
+    graph: demes.Graph
+    clades: set[str]  # each ancestor, named by its populations, as in "ABD"
+    pulse: tuple[str, str] | None  # its source and destination
+    genome: str
+
+
+def history(populations, number):
+    """Odd numbers have a pulse of 15 to 35% between two populations that are not sisters.
+
+    Each branch has 2,000 to 8,000 diploids. The last split is 500 to 1,000 generations ago, and
+    each before it 1.5 to 2 times as old. In half, one population grew or shrank threefold.
+    """
+    rng, names = np.random.default_rng([populations, number]), "ABCDE"[:populations]
+    live, time, ends, parents = [*names], rng.uniform(500, 1000), dict.fromkeys(names, 0), {}
+    while len(live) > 1:
+        pair = [live.pop(rng.integers(len(live))) for _ in range(2)]
+        live.append(parent := "".join(sorted("".join(pair))))
+        parents |= dict.fromkeys(pair, parent)
+        ends[parent], time = time, time * rng.uniform(1.5, 2)
+    builder, changed = demes.Builder(), rng.choice([*names]) if rng.random() < 0.5 else None
+    for name in reversed(ends):
+        size = 2000 * 4 ** rng.random()
+        epochs = [{"start_size": size, "end_time": ends[name]}]
+        if name == changed:
+            epochs[0]["end_time"] = ends[parents[name]] * rng.uniform(0.3, 0.6)
+            epochs.append({"start_size": size * (3 if size < 4000 else 1 / 3), "end_time": 0})
+        builder.add_deme(name, ancestors=[parents[name]] if name in parents else [], epochs=epochs)
+    pulse = None
+    if number % 2:
+        pairs = [(a, b) for a, b in it.permutations(names, 2) if parents[a] != parents[b]]
+        pulse = pairs[rng.integers(len(pairs))]
+        builder.add_pulse(
+            sources=[pulse[0]],
+            dest=pulse[1],
+            proportions=[rng.uniform(0.15, 0.35)],
+            time=min(ends[parents[x]] for x in pulse) * rng.uniform(0.1, 0.5),
+        )
+    return History(builder.resolve(), set(parents.values()), pulse, GENOMES[number % 3])
+
+
+def thinly_read(haplotypes, rng):
+    """A call shows only the alleles that were read, and is missing without a read."""
+    people = haplotypes.reshape(len(haplotypes), -1, 2)
+    read = rng.poisson(DEPTH / 2, people.shape) > 0
+    other = np.where(read[..., ::-1], people[..., ::-1], -1)
+    return np.where(read, people, other).reshape(haplotypes.shape).astype(np.int8)
+
+
+def stats(populations, number):
+    """Under the default options, with --rate in place of a map."""
+    path = regions.CACHE / f"random history {populations} {number}.npz"
+    if not path.exists():
+        truth, rng = history(populations, number), np.random.default_rng([populations, number, 1])
+        samples, found = dict.fromkeys("ABCDE"[:populations], PEOPLE), []
+        demography = msprime.Demography.from_demes(truth.graph)
+        for seed in rng.integers(1, 2**31, REGIONS):
+            rates = (uneven.hotspots if truth.genome == "hotspots" else uneven.flat)(rng)
+            trees = msprime.sim_ancestry(
+                samples, demography=demography, recombination_rate=rates, random_seed=seed
+            )
+            trees = msprime.sim_mutations(trees, MUTATION_RATE, model="binary", random_seed=seed)
+            calls = trees.genotype_matrix().astype(np.int8)
+            calls = thinly_read(calls, rng) if truth.genome == "low depth" else calls
+            found.append((trees.sites_position.astype(int) + 1, calls))
+        path.parent.mkdir(exist_ok=True)
+        regions.stats_of(found, samples, rate=uneven.RATE, bins=None).save(path)
+    return ld.Stats.load(path)
