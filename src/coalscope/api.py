@@ -30,6 +30,7 @@ _CLASSES = {
     storage.RESULT: {
         "ibd": "Result",
         "ld": "Result",
+        "ld-search": "Search",
         "sfs": "Result",
         "sfs-compare": "Comparison",
         "sfs-power": "Power",

@@ -1,5 +1,6 @@
 """`coalscope ld`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,6 +24,23 @@ _model = common.options(
         help=f"{', '.join(MODELS)}; a Demes file; or a function that returns a Demes graph.",
     ),
     click.option("--parameters", metavar="FILE.yaml", help="Names and limits for its numbers."),
+)
+_observing = common.options(
+    click.option("--calls", metavar="KIND", help="outbred, inbred, haploid or pseudo-haploid."),
+    click.option("--allow-filtered", is_flag=True, help="Fit although rare alleles seem missing."),
+    click.option("--distances", metavar="KIND", help="auto, or exact to take the map at its word."),
+    click.option("--bins-from", type=float, metavar="MORGANS", help="Leave out the closer bins."),
+    click.option("--bins-to", type=float, metavar="MORGANS", help="Leave out the farther bins."),
+    click.option(
+        "--with-sfs/--without-sfs",
+        default=None,
+        help="Fit the joint frequency spectrum too.  [default: if it can be trusted]",
+    ),
+    click.option("--mutation-rate", type=float, help="Per base, to fit absolute heterozygosity."),
+    click.option("--callable-length", type=float, help="Bases that were called, if not in STATS."),
+)
+_in_years = click.option(
+    "--generation-time", type=float, metavar="YEARS", help="Add the times in years."
 )
 _history = common.options(
     _model,
@@ -68,22 +86,11 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--statistics", type=NAMES, help="Which to fit, as in DD_0_0.  [default: all]")
 @click.option("--normalise-by", metavar="POPULATION", help="[default: the first]")
 @click.option("--covariance", metavar="KIND", help="For weights: between-bins or within-bins.")
-@click.option("--calls", metavar="KIND", help="outbred, inbred, haploid or pseudo-haploid.")
-@click.option("--allow-filtered", is_flag=True, help="Fit although rare alleles seem missing.")
-@click.option("--distances", metavar="KIND", help="auto, or exact to take the map at its word.")
-@click.option("--bins-from", type=float, metavar="MORGANS", help="Leave out the closer bins.")
-@click.option("--bins-to", type=float, metavar="MORGANS", help="Leave out the farther bins.")
-@click.option(
-    "--with-sfs/--without-sfs",
-    default=None,
-    help="Fit the joint frequency spectrum too.  [default: if it can be trusted]",
-)
+@_observing
 @click.option("--sfs-file", metavar="FILE", help="The same, with a spectrum in dadi's layout.")
-@click.option("--mutation-rate", type=float, help="Per base, to fit absolute heterozygosity.")
-@click.option("--callable-length", type=float, help="Bases that were called, if not in STATS.")
-@click.option("--fit-rate", is_flag=True, help="With those two, fit the recombination rate.")
+@click.option("--fit-rate", is_flag=True, help="With a mutation rate, fit the recombination rate.")
 @click.option("--scaled", is_flag=True, help="Add the estimates in moments' scaled units.")
-@click.option("--generation-time", type=float, metavar="YEARS", help="Add the times in years.")
+@_in_years
 @common.fit_options
 @click.option("--save-model", metavar="FILE.yaml", help="Write the fitted model, in Demes.")
 @reporting
@@ -96,6 +103,44 @@ def fit(stats: str, **arguments: Any) -> Any:
       coalscope ld fit ld.npz --model model.yaml --parameters parameters.yaml
     """
     return saved(coalscope.ld.fit, stats, arguments)
+
+
+@group.command()
+@click.argument("stats", metavar="STATS")
+@click.option("--outgroup", metavar="POPULATION", help="The one that split first.")
+@click.option("--together", type=NAMES, multiple=True, help="These form a clade. Repeatable.")
+@click.option("--apart", type=NAMES, multiple=True, help="These never met again. Repeatable.")
+@click.option(
+    "--events",
+    type=NAMES,
+    help="Which to try, of size-change, growth, migration, one-way, secondary-contact, admixture "
+    "and unsampled; or none.  [default: all]",
+)
+@click.option("--most-events", type=int, help="In one model.  [default: 8]")
+@_observing
+@_in_years
+@common.workers
+@click.option("-o", "--output", metavar="DIR", help="Folder for the models and a page of them.")
+@reporting
+def search(stats: str, **arguments: Any) -> Any:
+    """Find the models that the data support: the tree, gene flow and changes of size.
+
+    With -o, an interrupted search resumes.
+
+    \b
+    Example:
+      coalscope ld search ld.npz --events migration,admixture -o models
+    """
+    from coalscope.core import storage
+    from coalscope.ld.searching.results import PAGE_FILE
+
+    page = Path(arguments["output"], PAGE_FILE) if "output" in arguments else None
+    if page and page.exists():
+        storage.check_output(page, storage.PAGE)
+    found = coalscope.ld.search(stats, **arguments)
+    if page:
+        coalscope.api.report(found, output=page)
+    return found
 
 
 @group.command()

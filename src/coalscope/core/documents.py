@@ -76,3 +76,14 @@ def write_model(document: Mapping[str, Any], path: FilePath) -> None:
 
     with replacing(path, MODEL) as file:
         file.write(b"# coalscope-model\n" + demes.dumps(demes.Graph.fromdict(document)).encode())
+
+
+def write_yaml(document: Mapping[str, Any], path: FilePath) -> None:
+    """A model or its parameter file. Entries keep their order, on which the two must agree."""
+    from ruamel.yaml import YAML
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.representer.sort_base_mapping_type_on_output = False
+    with replacing(path, MODEL) as file:
+        file.write(b"# coalscope-model\n")
+        yaml.dump(dict(document), file)

@@ -12,6 +12,7 @@ import msgspec
 from coalscope.core.errors import InputError, check_parameters, listing
 from coalscope.core.storage import FilePath
 from coalscope.demography import graphs
+from coalscope.demography.catalogue import Sketch
 from coalscope.demography.graphs import Document
 from coalscope.demography.timeline import Graph
 from coalscope.inference.parameters import Parameter, Space
@@ -106,6 +107,31 @@ def tagged_document(
     except InputError as error:
         raise InputError(str(error), file=file) from error
     return document, starts
+
+
+def placed(limits: Document, sketch: Sketch) -> Document:
+    """A parameter file that has only names and limits, with the places that each name sets."""
+    parts = {
+        "demes": {x["name"]: x for x in sketch.demes},
+        "migrations": sketch.migrations,
+        "pulses": sketch.pulses,
+    }
+    places: dict[str, list[Any]] = {}
+    for *path, name in _numbered(parts):
+        if {*path[-2:]} & {*graphs.NUMBERS}:
+            nested = functools.reduce(lambda inner, key: {key: inner}, path[::-1])
+            places.setdefault(name, []).append(nested)
+    entries = [x | {"values": places[x["name"]]} for x in limits["parameters"]]
+    return limits | {"parameters": entries}
+
+
+def _numbered(node: Any) -> Iterator[Any]:
+    """The path to each value of a document, and then the value."""
+    if isinstance(node, Mapping | list | tuple):
+        children = node.items() if isinstance(node, Mapping) else enumerate(node)
+        yield from ((key, *rest) for key, child in children for rest in _numbered(child))
+    else:
+        yield (node,)
 
 
 def _needs_more_migrations(spec: ParameterFile, document: Document) -> bool:

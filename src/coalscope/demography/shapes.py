@@ -129,8 +129,9 @@ class Shape(NamedTuple):
         return [x for x in self.events if (x.kind, x.branch) == (STEP, branch)]
 
     def is_within(self, other: "Shape") -> bool:
-        """Whether `other` only adds events to this."""
-        return self.branches == other.branches and set(self.events) <= set(other.events)
+        """Whether `other` only adds to this. An unsampled source may split as late as its pulse."""
+        pulses = [x._replace(kind=PULSE) for x in other.events if x.kind == GHOST]
+        return self.branches == other.branches and {*self.events} <= {*other.events, *pulses}
 
     def ends(self, branch: Branch) -> tuple[str | None, str | None]:
         """The names of its latest and earliest times, unless those are today and never."""
@@ -153,7 +154,7 @@ class Shape(NamedTuple):
     def meanings(self, names: Sequence[str]) -> dict[str, str]:
         """Each parameter, in words."""
         found = {}
-        for branch in reversed(self.branches):
+        for branch in sorted(self.branches, key=len):
             found[f"N{label(branch)}"] = f"size of {ancestor(branch, names)}"
             if children := self.children(branch):
                 sides = (joined(names[i] for i in x) for x in children)
@@ -163,7 +164,8 @@ class Shape(NamedTuple):
     def sketch(self, demes: Sequence[str], values: Mapping[str, float]) -> Sketch:
         """With the populations in `demes`, and starting at `values`."""
         names = {
-            x: unused(f"ancestor{label(x)}", *demes) if x[1:] else demes[x[0]] for x in self.branches
+            x: unused(f"ancestor{label(x)}", *demes) if x[1:] else demes[x[0]]
+            for x in self.branches
         }
         entries = []
         for branch in self.branches:

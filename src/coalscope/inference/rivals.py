@@ -16,8 +16,8 @@ _DRAWS = 4000
 
 class Rival(NamedTuple):
     log_likelihood: float
-    heights: FloatArray  # [unit]: what each adds to the log-likelihood, but for a shared constant
-    products: FloatArray  # [unit, unit]: of their scores, in the metric of the inverse information
+    heights: np.ndarray  # [unit]: what each adds to the log-likelihood, but for a shared constant
+    products: np.ndarray  # [unit, unit]: of their scores, in the metric of the inverse information
 
     @classmethod
     def of(

@@ -6,6 +6,8 @@ from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting.fit import fit
 from coalscope.ld.models.theory import expected
 from coalscope.ld.results import Result
+from coalscope.ld.searching.results import Search
+from coalscope.ld.searching.search import search
 from coalscope.ld.simulation import simulate
 
-__all__ = ["Builder", "Result", "Stats", "expected", "fit", "simulate", "stats"]
+__all__ = ["Builder", "Result", "Search", "Stats", "expected", "fit", "search", "simulate", "stats"]

@@ -45,6 +45,18 @@ UNPHASED = Citation(
     "Unbiased estimation of linkage disequilibrium from unphased data",
     "Molecular Biology and Evolution 37:923-932",
 )
+HELD_OUT = Citation(
+    "Varin & Vidoni 2005",
+    "Varin C, Vidoni P",
+    "A note on composite likelihood inference and model selection",
+    "Biometrika 92:519-528",
+)
+NON_NESTED = Citation(
+    "Vuong 1989",
+    "Vuong QH",
+    "Likelihood ratio tests for model selection and non-nested hypotheses",
+    "Econometrica 57:307-333",
+)
 GODAMBE = Citation(
     "Coffman et al. 2016",
     "Coffman AJ, Hsieh PH, Gravel S, Gutenkunst RN",

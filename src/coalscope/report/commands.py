@@ -57,6 +57,8 @@ def _option(name: str, value: Any) -> Iterator[str]:
         between = {"sampled": "@", "bounds": ":"}.get(name, ",")
         for key, x in value.items():
             yield from (flag, f"{key}={_text(x, between)}")
+    elif name in ("together", "apart"):  # each group has a flag of its own
+        yield from (word for group in value for word in (flag, _text(group, ",")))
     else:
         yield from (flag, _text(value, ",") or "none")
 

@@ -8,7 +8,8 @@ from coalscope.core.text import joined, rounded
 from coalscope.inference.results import Estimate
 from coalscope.ld.models import basis
 from coalscope.ld.results import Result, limit_of
-from coalscope.report import account
+from coalscope.ld.searching.results import Search
+from coalscope.report import account, ld_search
 from coalscope.report.account import Account, Table, amount, side_of
 from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
 
@@ -23,7 +24,9 @@ _NUISANCE = (
 )
 
 
-def describe(result: Result) -> Account:
+def describe(result: Result | Search) -> Account:
+    if isinstance(result, Search):
+        return ld_search.describe(result)
     story = _Story(result)
     answer, *details = story.sentences()
     return Account(

@@ -36,7 +36,7 @@ def write(path: storage.FilePath, template: str, drawn: Sequence[Figure], **valu
         interval=account.interval,
         p_value=account.p_value,
         cited=cited,
-        asides=re.compile(r"(\([^()]*\))").split,
+        asides=re.compile(r"(?<= )(\([^()]*\))").split,
         image=lambda figure: images[id(figure)],
     )
     page = environment.get_template(template).render(version=VERSION, **values)

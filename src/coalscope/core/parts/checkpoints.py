@@ -32,15 +32,16 @@ class Checkpoints:
     def _next_path(self) -> Path:
         return Path(self._folder or "", f"{self._key}-{self.count}{_SUFFIX}")
 
-    def resume(self, total: int, kind: Any) -> Iterator[Any]:
+    def resume(self, total: int | None, kind: Any) -> Iterator[Any]:
         """The results, up to the first file that is absent or fails its checksum."""
         with contextlib.suppress(FileNotFoundError, zlib.error, msgspec.DecodeError):
             while self._folder:
                 content = zlib.decompress(self._next_path().read_bytes())
-                yield msgspec.msgpack.decode(content, type=kind, dec_hook=_array)
+                yield decoded(content, kind)
                 self.count += 1
         if self.count:
-            log.info("Resuming: %d of %d tasks are done, in %s.", self.count, total, self._folder)
+            done = f"{self.count} of {total}" if total else self.count
+            log.info("Resuming: %s tasks are done, in %s.", done, self._folder)
 
     def append(self, result: Any) -> None:
         if not self._folder:
@@ -85,6 +86,11 @@ def plain(array: Any) -> Any:
     if array.dtype == object:
         return array.tolist()
     return array.dtype.str, array.shape, array.ravel().view(np.uint8).data
+
+
+def decoded(content: Any, kind: Any) -> Any:
+    """One result, from its bytes."""
+    return msgspec.msgpack.decode(content, type=kind, dec_hook=_array)
 
 
 def _array(_: type, stored: Any) -> np.ndarray:

@@ -80,11 +80,11 @@ def fit(
         covariance=choose("covariance", covariance, COVARIANCES),
         calls=choose("kind of calls", calls, KINDS),
         allow_filtered=allow_filtered,
-        is_exact=_is_exact(distances, source),
+        is_exact=is_exact(distances, source),
         bins_from=bins_from,
         bins_to=bins_to,
         with_spectrum=with_sfs if sfs_file is None else False,
-        mutations=_mutations(mutation_rate, callable_length, fit_rate),
+        mutations=mutations(mutation_rate, callable_length, fit_rate),
     )
     settings = Settings(**options)
     if sfs_file is not None and "replicates" not in options:
@@ -96,16 +96,16 @@ def fit(
     with settings.workers():
         study = Study.of(source, request, settings, sampled or {}, sfs_file, fit_rate)
         posed = study.pose_with_spectrum(study.model(model, parameters))
-        return _solve(study, posed, partial(_derived, posed, scaled, generation_time), record)
+        return solve(study, posed, partial(derived, posed, scaled, generation_time), record)
 
 
-def _is_exact(distances: str | None, source: Any) -> bool:
+def is_exact(distances: str | None, source: Any) -> bool:
     if distances is None:
         return not isinstance(source, Stats)
     return choose("kind of distances", distances, DISTANCES) == "exact"
 
 
-def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> float | None:
+def mutations(rate: float | None, length: float | None, fit_rate: bool) -> float | None:
     if rate is None and length is None and not fit_rate:
         return None
     if rate is None or length is None:
@@ -118,8 +118,12 @@ def _mutations(rate: float | None, length: float | None, fit_rate: bool) -> floa
     return rate * length
 
 
-def _solve(
-    study: Study, posed: Posed, derived: Callable[[Values], list[Parameter]], record: Provenance
+def solve(
+    study: Study,
+    posed: Posed,
+    derived: Callable[[Values], list[Parameter]],
+    record: Provenance,
+    is_quiet: bool = False,
 ) -> Result:
     problem, space, settings, two_locus, starts = posed
     data, model, stats = two_locus.data, two_locus.predict.model, study.stats
@@ -130,7 +134,9 @@ def _solve(
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
     if nuisance := data.selection.nuisance:
         warnings += nuisance.doubts(space.values(optimum.point))
-    found = conclude(problem, space, optimum, settings, warnings=warnings, derived=derived)
+    found = conclude(
+        problem, space, optimum, settings, warnings=warnings, derived=derived, is_quiet=is_quiet
+    )
     values = {name: p.estimate for name, p in found["parameters"].items()}
     entries, populations = _entries(data, two_locus.predict(values)), data.selection.populations
     outside = [] if study.spectrum is None else [study.spectrum]
@@ -183,7 +189,7 @@ def _interval_warnings(data: Observations, method: str) -> list[str]:
     return [f"{method.title()} intervals {cause}, so they are too narrow."] * is_narrow
 
 
-def _derived(posed: Posed, scaled: bool, years: float | None, values: Values) -> list[Parameter]:
+def derived(posed: Posed, scaled: bool, years: float | None, values: Values) -> list[Parameter]:
     """`years` is the generation time."""
     found = _scaled(posed, values) if scaled else []
     for name, p in posed.space.parameters.items():

@@ -90,7 +90,7 @@ class Study:
         """A built-in model starts at the scale that suits the data."""
         name, populations = models.built_in_name(source), self.data.selection.populations
         demes = models.demes_of([self.sampled.get(x, x) for x in populations])
-        scale = self._scale(models.load(source, None, demes, self.given)) if name else 1.0
+        scale = self.scale(models.load(source, None, demes, self.given)) if name else 1.0
         found = models.load(source, parameters, demes, self.given, scale)
         if name == "epochs":
             return self._steps(found, parameters)
@@ -101,7 +101,8 @@ class Study:
             )
         return found
 
-    def _scale(self, model: Model) -> float:
+    def scale(self, model: Model) -> float:
+        """The power of two by which the starting sizes and times suit the data best."""
         problem = replace(self, fit_rate=False)._problem(model)
         powers = {"diploids": 1, "generations": 1, "per generation": -1}
         # The user's fractions hold here too, since selfing changes the scale.

@@ -93,7 +93,7 @@ class Fitter:
                 return None
             white = problem.whiten(change)
             shared = inverse @ (slopes @ white)
-            information = max(white @ white - shared @ (slopes @ white), 1e-9)
+            information = max(float(white @ white - shared @ (slopes @ white)), 1e-9)
             factor = float(white @ misfit / information)
             factor = max(factor, 0) if event.kind in shapes.FLOWS else factor
             noise = np.sum((problem.held_out @ (change - shared @ jacobian)) ** 2) / information

@@ -3,14 +3,16 @@
 import itertools as it
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coalscope.core import parallel
 from coalscope.core.errors import InputError
+from coalscope.core.text import joined
 from coalscope.demography import shapes
 from coalscope.demography.shapes import Branch, Event, Shape
 from coalscope.inference import rivals
@@ -25,22 +27,34 @@ _BEAM = 3  # shapes that grow at once
 _TRIED = 4  # of each one's most promising events
 _NEAR = 5.0  # a merit so much below the best may yet lead to it, or stand beside it
 
+# The events of one family share its prior weight. A pulse is taken to be as likely as migration.
+_MIGRATION, _SIZE = "migration", "size"
+_FAMILIES = dict.fromkeys(shapes.MIGRATIONS, _MIGRATION) | {
+    shapes.STEP: _SIZE,
+    shapes.GROWTH: _SIZE,
+}
+_FAMILIES |= {x: x for x in (shapes.PULSE, shapes.GHOST)}
+_WEIGHTS = {_SIZE: 1.0, _MIGRATION: 0.45, shapes.PULSE: 0.45, shapes.GHOST: 0.1}
+
 # Given a type and a way to compute a value of it, returns that value, perhaps from a checkpoint.
 Remember = Callable[[Any, Callable[[], Any]], Any]
 
 
-class Exploration:
-    """Grows the best few shapes an event at a time, and rearranges the best, until nothing gains."""
+class Verdict(NamedTuple):
+    fit: Fit
+    merit: float  # less the best's
+    p_value: float  # against the best
 
-    def __init__(
-        self, fitter: Fitter, knowledge: Knowledge, most_events: int, remember: Remember
-    ) -> None:
+
+class Exploration:
+    """Adds events to the best few shapes, and rearranges them, until nothing gains."""
+
+    def __init__(self, fitter: Fitter, knowledge: Knowledge, remember: Remember) -> None:
         self._fitter, self._knowledge, self._remember = fitter, knowledge, remember
-        self._most_events = most_events
         self.fits: dict[Shape, Fit] = {}
         self.screened = 0  # shapes
         self._grown, self._rearranged = set[Shape](), set[Shape]()
-        self._choices = {False: 1, True: 1}  # of events, by whether they move genes
+        self._choices = Counter[str]()  # the events of each family that a tree could gain
         self._dispersion = 1.0
 
     def run(self, h: dict[Branch, float]) -> None:
@@ -55,23 +69,27 @@ class Exploration:
         self._fit(filter(None, (moves.started(x, first.values) for x in trees[1:])), is_whole=True)
         growing = self.ranked()[:_BEAM]
         while True:
-            best = self.ranked()[0]
-            if growing:
-                self._fit([x for fit in growing for x in self._promising(fit)])
-            elif best.shape not in self._rearranged:
-                self._rearranged.add(best.shape)
-                self._fit(moves.rearrangements(best.shape, best.values))
-            else:
+            self._fit([x for fit in growing for x in self._promising(fit)])
+            floor = self.merit(self.ranked()[0]) - _NEAR
+            near = [x for x in self.ranked() if self.merit(x) > floor and not self._is_needless(x)]
+            if growing := [x for x in near[:_BEAM] if x.shape not in self._grown]:
+                continue
+            self._report(near[0])
+            by_tree = {x.shape.branches: x for x in reversed(near)}.values()
+            if not (fresh := [x for x in by_tree if x.shape not in self._rearranged]):
                 return
-            best = self.ranked()[0]
-            log.debug("%d shapes fitted; best so far: %s", len(self.fits), best.shape)
-            leading = [x for x in self.ranked() if not self._is_needless(x)][:_BEAM]
-            near = [x for x in leading if self.merit(x) > self.merit(best) - _NEAR]
-            growing = [x for x in near if x.shape not in self._grown]
+            self._rearranged.update(x.shape for x in fresh)
+            self._fit(x for fit in fresh for x in moves.rearrangements(fit.shape, fit.values))
+
+    def _report(self, best: Fit) -> None:
+        names = self._fitter.demes
+        events = joined(x.words(names) for x in best.shape.events) or "no events"
+        log.info("Best so far: %s, with %s.", best.shape.newick(names), events)
 
     def _cost(self, events: Iterable[Event]) -> float:
         """Noise alone gains about log n for the best of n events."""
-        return sum(math.log(self._choices[x.kind in shapes.FLOWS]) for x in events)
+        families = (_FAMILIES[x.kind] for x in events)
+        return sum(math.log(max(self._choices[x], 2) / _WEIGHTS[x]) for x in families)
 
     def merit(self, fit: Fit) -> float:
         """The held-out log-likelihood, less what the choice of its events would gain by chance."""
@@ -88,28 +106,32 @@ class Exploration:
     def _promising(self, fit: Fit) -> list[Start]:
         """The events that the score tests favour, each at its best time."""
         self._grown.add(fit.shape)
-        trials = [x for x in moves.additions(fit.shape, fit.values) if self._allows(x[1].shape)]
+        trials = [
+            x for x in moves.additions(fit.shape, fit.values) if self._knowledge.allows(x[1].shape)
+        ]
         found = self._remember(list[Prospect], partial(self._fitter.prospects, fit, trials))
         best = {x.start.shape: x for x in sorted(found, key=lambda x: x.gain)}
         if found and not self.screened:
-            flows = sum(bool(x.flows) for x in best)
-            self._choices = {True: max(flows, 1), False: max(len(best) - flows, 1)}
+            self._choices.update(_FAMILIES[x.events[0].kind] for x in best)
             self._dispersion = max(float(np.median([x.noise for x in found])), 1.0)
         self.screened += len(best)
 
         def merit(x: Prospect) -> float:
-            return (fit.rival.held_out + x.gain) / self._dispersion - self._cost(x.start.shape.events)
+            return (fit.rival.held_out + x.gain) / self._dispersion - self._cost(
+                x.start.shape.events
+            )
 
         floor = self.merit(fit) - _NEAR / 2
         chosen = sorted((x for x in best.values() if merit(x) > floor), key=merit, reverse=True)
         return [x.start for x in chosen if x.start.shape not in self.fits][:_TRIED]
 
-    def _allows(self, shape: Shape) -> bool:
-        return len(shape.events) <= self._most_events and self._knowledge.allows(shape)
-
     def _fit(self, starts: Iterable[Start], is_whole: bool = False) -> None:
         """Unless `is_whole`, a fit stops once it cannot come near the best."""
-        new = {x.shape: x for x in starts if x.shape not in self.fits and self._allows(x.shape)}
+        new = {
+            x.shape: x
+            for x in starts
+            if x.shape not in self.fits and self._knowledge.allows(x.shape)
+        }
         reach = -math.inf if is_whole or not self.fits else self.merit(self.ranked()[0]) - 3 * _NEAR
 
         def fit(start: Start) -> Fit | None:
@@ -120,7 +142,7 @@ class Exploration:
         fits = partial(parallel.map, fit, new.values(), label=f"Fitting {len(new)} models")
         self.fits |= {x.shape: x for x in self._remember(list[Fit | None], fits) if x}
 
-    def verdicts(self) -> list[tuple[Fit, float]]:
+    def verdicts(self) -> list[Verdict]:
         """The best fit of each tree and set of flows, with its p-value against the best of all.
 
         One that adds flows to a model of more merit is left out, unless those flows are significant
@@ -128,16 +150,14 @@ class Exploration:
         """
         found: dict[Shape, Fit] = {}
         for fit in self.ranked():
-            simpler = [x for x in found.values() if x.shape.outline.is_within(fit.shape)]
-            if all(self._adds_to(x, fit) for x in simpler):
-                found[fit.shape.outline] = fit
+            simpler = (x.rival for x in found.values() if x.shape.is_within(fit.shape))
+            if all(rivals.p_value(x, fit.rival, is_nested=True) < LEVEL for x in simpler):
+                found.setdefault(fit.shape.outline, fit)
         best, *others = found.values()
-        return [(best, 1.0), *((x, self._p_value(x, best)) for x in others)]
-
-    def _adds_to(self, simpler: Fit, fit: Fit) -> bool:
-        if simpler.shape.outline == fit.shape.outline or not simpler.shape.is_within(fit.shape):
-            return False
-        return rivals.p_value(simpler.rival, fit.rival, is_nested=True) < LEVEL
+        rest = [
+            Verdict(x, self.merit(x) - self.merit(best), self._p_value(x, best)) for x in others
+        ]
+        return [Verdict(best, 0.0, 1.0), *rest]
 
     def _p_value(self, fit: Fit, best: Fit) -> float:
         """The best model's extra events were picked from many, and the test allows for that."""

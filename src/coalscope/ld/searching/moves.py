@@ -29,6 +29,7 @@ class Knowledge:
     kinds: Sequence[str]
     together: Sequence[Branch]
     apart: Sequence[Branch]
+    most_events: int
 
     @classmethod
     def of(
@@ -38,6 +39,7 @@ class Knowledge:
         outgroup: str | None,
         together: Sequence[Sequence[str]],
         apart: Sequence[Sequence[str]],
+        most_events: int,
     ) -> Self:
         def numbers(names: Sequence[str]) -> Branch:
             if unknown := [x for x in names if x not in populations]:
@@ -53,18 +55,20 @@ class Knowledge:
             groups += filter(None, [tuple(i for i in range(len(populations)) if i != out)])
         kinds = shapes.KINDS if events is None else name_list(events)
         kinds = [choose("kind of event", x, [*shapes.KINDS, "none"]) for x in kinds]
-        found = cls(kinds, groups, [x for group in pairs for x in it.combinations(group, 2)])
+        pairs = [x for group in pairs for x in it.combinations(group, 2)]
+        found = cls(kinds, groups, pairs, most_events)
         if not any(map(found.allows, shapes.trees(len(populations)))):
             cause = "no tree has all the groups that --together and --outgroup state."
             raise InputError(cause, "Two groups must be apart, or one must hold the other.")
         return found
 
     def allows(self, shape: Shape) -> bool:
-        meeting = [x for x in shape.flows if x.kind != shapes.GHOST]
+        meeting = [x for x in shape.flows if set(x.branch).isdisjoint(x.source)]
         met = {tuple(sorted(pair)) for x in meeting for pair in it.product(x.branch, x.source)}
         return (
             set(self.together) <= set(shape.branches)
             and all(x.kind in self.kinds for x in shape.events)
+            and len(shape.events) <= self.most_events
             and met.isdisjoint(self.apart)
         )
 
@@ -145,7 +149,9 @@ def started(shape: Shape, known: Values, place: float = 0.3) -> Start | None:
         values.setdefault(f"N{label(branch)}", values.get(f"N{label(above)}", 0))
         values.setdefault(f"T{label(branch)}", 0.8 * values.get(f"T{label(above)}", 0))
     for branch in reversed(shape.splits):
-        if values[f"T{label(branch)}"] <= (latest := shape.span(values, *shape.children(branch))[0]):
+        if values[f"T{label(branch)}"] <= (
+            latest := shape.span(values, *shape.children(branch))[0]
+        ):
             values[f"T{label(branch)}"] = 1.15 * latest
     for event in shape.events:
         others = [event.source] * (event.kind in shapes.FLOWS and event.kind != shapes.GHOST)

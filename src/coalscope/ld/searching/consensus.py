@@ -1,0 +1,106 @@
+"""What a set of models agrees on, and intervals that allow for the choice among them."""
+
+import itertools as it
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from coalscope.core.text import joined
+from coalscope.demography import shapes
+from coalscope.demography.shapes import Branch, Event, Shape, ancestor
+from coalscope.inference.results import Estimate
+from coalscope.ld.searching.results import Candidate
+
+Finding = tuple[bool, str]  # whether all the models agree, and a sentence
+
+_KINDS = {
+    shapes.SYMMETRIC: "migration both ways",
+    shapes.ONE_WAY: "steady migration",
+    shapes.CONTACT: "secondary contact",
+    shapes.PULSE: "a pulse of admixture",
+    shapes.GHOST: "a pulse from an unsampled population",
+}
+
+
+def findings(found: Sequence[Shape], names: Sequence[str]) -> list[Finding]:
+    """The best shape comes first."""
+    return [*_tree(found, names), *_flows(found, names), *_sizes(found, names)]
+
+
+def gene_flow(found: Sequence[Shape]) -> bool | None:
+    answers = {bool(x.flows) for x in found}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _tree(found: Sequence[Shape], names: Sequence[str]) -> Iterator[Finding]:
+    trees = list(dict.fromkeys(x.newick(names) for x in found))
+    if len(trees) == 1:
+        yield from [(True, f"The tree is {trees[0]}.")] * (len(names) > 2)
+        return
+    for branch in found[0].splits[1:]:
+        if all(branch in x.branches for x in found):
+            yield True, f"The populations {joined(names[i] for i in branch)} form one clade."
+    more = f", or {len(trees) - 3} more" * (len(trees) > 3)
+    yield False, f"The tree may be {' or '.join(trees[:3])}{more}."
+
+
+def _pair(event: Event) -> frozenset[Branch]:
+    return frozenset([event.branch, event.source])
+
+
+def _flows(found: Sequence[Shape], names: Sequence[str]) -> Iterator[Finding]:
+    pairs = dict.fromkeys(_pair(x) for shape in found for x in shape.flows)
+    shared = [x for x in pairs if all(x in map(_pair, shape.flows) for shape in found)]
+    if not pairs and len(names) > 1:
+        yield True, "No migration or admixture is needed."
+    if gene_flow(found) and not shared:
+        yield True, "There was gene flow."
+    for pair in shared:
+        yield from _flow([x for shape in found for x in shape.flows if _pair(x) == pair], names)
+    if others := [x for shape in found for x in shape.flows if _pair(x) not in shared]:
+        words = list(dict.fromkeys(x.words(names) for x in others))
+        more = f"; and {len(words) - 4} more" * (len(words) > 4)
+        yield False, f"Only some models have {'; '.join(words[:4])}{more}."
+
+
+def _flow(events: list[Event], names: Sequence[str]) -> Iterator[Finding]:
+    """Each model's account of the genes that two branches exchanged."""
+    first, kinds = events[0], dict.fromkeys(_KINDS[x.kind] for x in events)
+    if len(set(events)) == 1:
+        yield True, f"There was {first.words(names)}."
+        return
+    own, other = ancestor(first.branch, names), ancestor(first.source, names)
+    both_ways = {shapes.SYMMETRIC, shapes.CONTACT}
+    if all(x.branch == first.branch and x.kind not in both_ways for x in events):
+        yield True, f"Genes flowed into {own} from {other}."
+        yield False, f"The gene flow into {own} may have been {' or '.join(kinds)}."
+    else:
+        yield True, f"Genes flowed between {own} and {other}."
+        yield False, f"The direction and the kind of gene flow between {own} and {other} are open."
+
+
+def _sizes(found: Sequence[Shape], names: Sequence[str]) -> Iterator[Finding]:
+    changed = [{x.branch for x in shape.events if x.kind not in shapes.FLOWS} for shape in found]
+    for branch in sorted(set(it.chain(*changed))):
+        if all(branch in x for x in changed):
+            yield True, f"The size of {ancestor(branch, names)} changed."
+        else:
+            yield False, f"The size of {ancestor(branch, names)} may have changed."
+    if len(names) == 1 and not any(changed):
+        yield True, "No change of size is needed."
+
+
+def estimates(supported: Sequence[Candidate]) -> dict[str, Estimate]:
+    """The best model's estimates, each with the union of its intervals in the models that have it.
+
+    An amount of gene flow is 0 in a model that lacks that event.
+    """
+    best, found = supported[0], {}
+    amounts = {x.amount for x in best.shape.flows}
+    for name, own in (best.parameters | best.derived).items():
+        every = [x for fit in supported if (x := (fit.parameters | fit.derived).get(name))]
+        ends = [end for x in every for end in (x.lower, x.upper) if end is not None]
+        ends += [0.0] * bool(ends and name in amounts and len(every) < len(supported))
+        low, high = min(ends, default=None), max(ends, default=None)
+        found[name] = replace(own, lower=low, upper=high, standard_error=None)
+    return found

@@ -1,0 +1,151 @@
+"""The outcome of a search: a set of models, and what they have in common."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from coalscope.core import storage
+from coalscope.core.documents import write_yaml
+from coalscope.core.frames import Columns, Tabular, by_column
+from coalscope.core.provenance import Provenance
+from coalscope.core.text import aligned, counted, joined, printable
+from coalscope.demography.shapes import Shape
+from coalscope.inference import goodness
+from coalscope.inference.results import Estimate
+from coalscope.ld.results import Result
+from coalscope.plotting.figures import Drawable, Figure
+
+RESULT_FILE, PAGE_FILE = "search.json", "search.html"
+_MOST_DRAWN = 12
+
+
+class Candidate(Result, frozen=True, kw_only=True):
+    """A fit, with its place in a search."""
+
+    supported: bool  # not rejected against the best
+    p_value: float  # of that test
+    merit: float  # by which models are ranked, less the best's
+    tree: str  # in Newick's form
+    events: list[str]  # in words
+    shape: Shape
+    parameter_file: dict[str, Any]
+
+    @property
+    def story(self) -> str:
+        return joined(self.events) or "no gene flow, and no change of size"
+
+
+class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
+    """The supported models, best first, and then the nearest that were rejected."""
+
+    method: ClassVar[str] = "ld-search"
+
+    models: list[Candidate]
+    agreed: list[str]  # what every supported model says
+    undecided: list[str]
+    gene_flow: bool | None  # None if the supported models differ on whether there is any
+    estimates: dict[str, Estimate]  # the best model's, with intervals that span the supported
+    meanings: dict[str, str]
+    fitted: int  # models, in all
+    screened: int
+    warnings: list[str]
+    provenance: Provenance
+
+    @property
+    def best(self) -> Candidate:
+        return self.models[0]
+
+    @property
+    def supported(self) -> list[Candidate]:
+        return [x for x in self.models if x.supported]
+
+    @property
+    def data_hash(self) -> str:
+        return self.best.data_hash
+
+    def doubts(self) -> list[str]:
+        p, own = self.best.fit_p_value, self.best.doubts()
+        if not (poor := goodness.doubts(p)):
+            return [*self.warnings, *own]
+        misfit = (
+            f"Even the best model does not fit (p = {p:.1g}). The true history is not among these, "
+            "and their events may stand in for something else."
+        )
+        return [misfit, *self.warnings, *(x for x in own if x not in poor)]
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"models": [x.summary() for x in self.models]}
+
+    def columns(self) -> Columns:
+        """A row for each model."""
+        header = "model", "supported", "p_value", "merit", "fit_p_value", "tree", "story"
+        return by_column(header, ([getattr(x, key) for key in header] for x in self.models))
+
+    def caption(self) -> str:
+        return "\n".join([self._heading, *self.agreed, *(f"Warning: {x}" for x in self.doubts())])
+
+    @property
+    def _heading(self) -> str:
+        count = counted(len(self.supported), "model")
+        return (
+            f"ld search of {printable(self.best.data)}: {count} supported, of {self.fitted} fitted"
+        )
+
+    def __str__(self) -> str:
+        header = "model", "", "merit", "p", "test of fit", "tree", "events"
+        models = [
+            (
+                *(x.model, "supported" if x.supported else "rejected", f"{x.merit:.1f}"),
+                "-" if x is self.best else f"{x.p_value:.2g}",
+                "-" if x.fit_p_value is None else f"{x.fit_p_value:.2g}",
+                *(x.tree, "; ".join(x.events) or "none"),
+            )
+            for x in self.models
+        ]
+        estimates = [
+            (name, x.estimate, x.interval, x.unit, self.meanings[name])
+            for name, x in self.estimates.items()
+        ]
+        lists = {"All supported models agree:": self.agreed, "Left open:": self.undecided}
+        sections = [
+            self._heading,
+            aligned([header, *models]),
+            *("\n  ".join([k, *map(printable, lines)]) for k, lines in lists.items() if lines),
+            aligned(
+                [("parameter", "best model", "95% interval, over all", "unit", ""), *estimates]
+            ),
+        ]
+        return "\n\n".join(sections)
+
+    def figures(self) -> dict[str, Figure]:
+        """Each supported model's history, and then the best one's other figures."""
+        drawn = {}
+        for x in self.supported[:_MOST_DRAWN]:
+            history, rank = (
+                x.figure("history"),
+                "best" if x is self.best else f"p = {x.p_value:.2g}",
+            )
+            caption = f"With {x.story}." + f" {history.caption}" * (x is self.best)
+            drawn[x.model] = replace(history, title=f"{x.model} ({rank})", caption=caption)
+        others = {k: x for k, x in self.best.figures().items() if k != "history"}
+        return drawn | {k: replace(x, title=f"{x.title}: best model") for k, x in others.items()}
+
+    def write(self, path: storage.FilePath) -> None:
+        """Into a folder: this result, and each model as Demes YAML with its parameter file."""
+        files = {f"{x.model}.yaml": x.demes for x in self.models}
+        files |= {f"{x.model}.parameters.yaml": x.parameter_file for x in self.models}
+        with (own := folder(Path(path), *files)).writing():
+            for name in own.names:  # an earlier search may have had more models
+                (own.path / name).unlink(missing_ok=True)
+            for name, document in files.items():
+                write_yaml(document, own.path / name)
+            self.save(own.path / RESULT_FILE)
+
+
+def folder(path: Path, *more: str) -> storage.Folder:
+    """The files that a search would replace there."""
+    old = [
+        x.name for x in path.glob("*") if re.fullmatch(r"model-\d+(\.parameters)?\.yaml", x.name)
+    ]
+    return storage.Folder(path, "ld search", sorted({RESULT_FILE, *old, *more}))
