@@ -56,3 +56,75 @@ def pairs_of(genome: Genome, ploidy: int = 2) -> np.ndarray:
     for block, both in counter.by_block.items():
         counts[block] = both[1]
     return counts
+
+
+def _with_more_sites(genome: Genome, more: Genome) -> Genome:
+    joined = Genome(*map(np.concatenate, zip(genome, more)))
+    _, order = np.unique(joined.chromosomes * 2**32 + joined.positions, return_index=True)
+    return Genome(*(x[order] for x in joined))
+
+
+def _some(genome: Genome, chances: Any, rng: np.random.Generator) -> Genome:
+    chosen = rng.random(len(genome.positions)) < chances
+    return Genome(*(x[chosen] for x in genome))
+
+
+def misoriented(genome: Genome, rng: np.random.Generator) -> Genome:
+    """3% of sites have the wrong ancestral allele."""
+    wrong = rng.random((len(genome.positions), 1)) < 0.03
+    return genome._replace(haplotypes=genome.haplotypes ^ wrong)
+
+
+def uneven_mutation(genome: Genome, rng: np.random.Generator) -> Genome:
+    """The rate in each 500 bases is uniform between none and the whole."""
+    _, window = np.unique(genome.chromosomes * 2**32 + genome.positions // 500, return_inverse=True)
+    return _some(genome, rng.random(window.max() + 1)[window], rng)
+
+
+def multinucleotide(genome: Genome, rng: np.random.Generator) -> Genome:
+    """3% of mutations change a second base within 19."""
+    twins = _some(genome, 0.03, rng)
+    moved = twins.positions + rng.integers(1, 20, len(twins.positions))
+    return _with_more_sites(genome, twins._replace(positions=moved))
+
+
+def false_singletons(genome: Genome, rng: np.random.Generator) -> Genome:
+    """One false site for every five true ones."""
+    false = _some(genome, 0.2, rng)
+    count, genomes = false.haplotypes.shape
+    carriers = np.eye(genomes, dtype=np.int8)[rng.integers(genomes, size=count)]
+    places = rng.integers(1, genome.positions.max(), count)
+    return _with_more_sites(genome, Genome(carriers, false.chromosomes, places))
+
+
+def wrong_calls(genome: Genome, rng: np.random.Generator) -> Genome:
+    """0.1% of alleles are wrong, and 0.5% of heterozygotes are called as homozygotes."""
+    alleles = genome.haplotypes ^ (rng.random(genome.haplotypes.shape, np.float32) < 0.001)
+    lost = rng.random(alleles[:, ::2].shape, np.float32) < 0.005
+    alleles[:, ::2] = np.where(lost, alleles[:, 1::2], alleles[:, ::2])
+    return genome._replace(haplotypes=alleles)
+
+
+def missing_calls(genome: Genome, rng: np.random.Generator) -> Genome:
+    """15% of calls are missing."""
+    lost = (rng.random(genome.haplotypes[:, ::2].shape, np.float32) < 0.15).repeat(2, axis=1)
+    return genome._replace(haplotypes=np.where(lost, np.int8(-1), genome.haplotypes))
+
+
+def inbreeding(genome: Genome, rng: np.random.Generator) -> Genome:
+    """F = 0.04, which is too little for a sample to count as one genome."""
+    alleles = genome.haplotypes.copy()
+    runs = rng.random((genome.chromosomes.max() + 1, alleles.shape[1] // 2)) < 0.04
+    alleles[:, ::2] = np.where(runs[genome.chromosomes], alleles[:, 1::2], alleles[:, ::2])
+    return genome._replace(haplotypes=alleles)
+
+
+TROUBLES = {
+    "misorientation": misoriented,
+    "uneven mutation": uneven_mutation,
+    "multinucleotide mutations": multinucleotide,
+    "false singletons": false_singletons,
+    "wrong calls": wrong_calls,
+    "missing calls": missing_calls,
+    "slight inbreeding": inbreeding,
+}

@@ -70,3 +70,22 @@ def folding() -> FloatArray:
     """The matrix [folded shape, shape]. Shapes that differ only in orientation are added."""
     lowest = _flipped().min(axis=0)
     return (np.unique(lowest)[:, None] == lowest).astype(float)
+
+
+def miscalled(share: float) -> FloatArray:
+    """The matrix [seen, true] when this small share of alleles is called as the other one."""
+    held, types = haplotypes(), np.eye(4, dtype=int)
+    matrix = np.eye(len(held) + 1, len(held)) * (1 - 2 * GENOMES * share)
+    for kind, site in it.product(range(4), (1, 2)):
+        after = (held - types[kind] + types[kind ^ site]).clip(0, GENOMES)
+        matrix[index(after), np.arange(len(held))] += share * held[:, kind]
+    return matrix[:-1]
+
+
+def unlinked(one: FloatArray, other: FloatArray) -> FloatArray:
+    """[..., shape] for two independent sites, from their spectra [..., count - 1]."""
+    both, first, second, _ = (held := haplotypes()).T
+    i, j = both + first, both + second
+    chances = ways(held) / ways(np.c_[i, GENOMES - i]) / ways(np.c_[j, GENOMES - j])
+    either = one[..., i - 1] * other[..., j - 1] + (i != j) * one[..., j - 1] * other[..., i - 1]
+    return chances * either

@@ -1,0 +1,104 @@
+"""Everything that one kind of reproduction can give: a convex cone of expected counts.
+
+Its generators are the counts under many histories of size and rates of recombination, with and
+without the usual faults of data. A genome mixes mutation rates, recombination rates, distances and,
+through background selection, histories. Any such mixture is a sum of generators, and so in the cone.
+"""
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.sfs.models.coalescents import Tractable
+from coalscope.sfs.pairs import shapes
+from coalscope.sfs.pairs.shapes import GENOMES
+from coalscope.sfs.pairs.theory import Equations
+
+HISTORIES = 1500
+MOST_MISORIENTED = 0.1
+MOST_MISCALLED = 0.003  # of the alleles called at variable sites
+
+_DRIFTS = 0.002 * 2.0 ** np.repeat(np.arange(10), 2)  # of the epochs, but for the oldest
+_RHOS = np.r_[0, 2.0 ** np.arange(-7, 7)]
+_WORKING_SET = 100  # generators added to a projection at a time
+
+
+class _Histories(NamedTuple):
+    sizes: FloatArray  # [history, epoch]
+    levels: IntArray  # [history, epoch]: indices of _RHOS, since rho is in proportion to size
+
+
+@cache
+def _histories() -> _Histories:
+    """Random walks in the logarithm of size, with trends and jumps. Sizes are powers of two."""
+    rng, shape = np.random.default_rng(0), (HISTORIES, len(_DRIFTS) + 1)
+    jumps = rng.random(shape) < rng.choice([0.07, 0.15, 0.3, 0.6], (HISTORIES, 1))
+    steps = jumps * rng.normal(size=shape) * rng.choice([0.7, 1.5, 3, 5], (HISTORIES, 1))
+    logs = (steps + rng.normal(0, 0.3, (HISTORIES, 1))).cumsum(axis=1)
+    logs = np.round(logs - logs[:, shape[1] // 2, None]).clip(-7, 10)
+    logs[: HISTORIES // 50] = 0
+    pair_times = 2**logs @ -np.diff(np.exp(-np.r_[0, _DRIFTS.cumsum(), np.inf]))
+    scales = np.round(rng.uniform(-8, 3.5, HISTORIES) - np.log2(pair_times * _RHOS[1])) + 1
+    levels = (logs + scales[:, None]).clip(0, len(_RHOS) - 1).astype(int)
+    return _Histories(2**logs / pair_times[:, None], levels)
+
+
+@lru_cache(4)
+def _states(model: Tractable) -> FloatArray:
+    """[history, state] today. Each epoch's propagator is a power of that of the shortest."""
+    from scipy.linalg import expm
+
+    (sizes, levels), equations = _histories(), Equations.of(model)
+    steps = [np.array([expm(_DRIFTS[0] * equations.matrix(rho)).T for rho in _RHOS])]
+    while len(steps) < len(_DRIFTS) // 2:
+        steps.append(steps[-1] @ steps[-1])
+    steady = np.array([equations.steady(rho) for rho in _RHOS])
+    states = steady[levels[:, -1]] * equations.units(sizes[:, -1])
+    for epoch in reversed(range(len(_DRIFTS))):
+        states /= (units := equations.units(sizes[:, epoch]))
+        for level, step in enumerate(steps[epoch // 2]):
+            rows = levels[:, epoch] == level
+            states[rows] = states[rows] @ step
+        states *= units
+    return states
+
+
+@lru_cache(8)
+def generators(model: Tractable, *, folded: bool) -> FloatArray:
+    """[generator, shape], each adding up to 1."""
+    pairs, singles = np.split(_states(model)[:, :-1], [len(shapes.of())], axis=1)
+    false_singletons = shapes.unlinked(singles[::3], np.eye(GENOMES - 1)[0])
+    found = [
+        pairs,
+        pairs[::2] @ shapes.miscalled(MOST_MISCALLED).T,
+        false_singletons,
+        shapes.unlinked(singles[::3], singles[::3]),
+    ]
+    clean = np.concatenate(found)
+    if folded:
+        seen = clean @ shapes.folding().T
+    else:
+        seen = np.r_[clean, clean @ shapes.misoriented(MOST_MISORIENTED).T]
+    return seen / seen.sum(axis=1, keepdims=True)
+
+
+def nearest(cone: FloatArray, whitening: FloatArray, point: FloatArray) -> FloatArray:
+    """The cone's nearest point, where distance is the length of `whitening` times a difference.
+
+    Few generators matter. The most promising join the working set, until none would help.
+    """
+    from scipy.optimize import nnls
+
+    white, target = cone @ whitening.T, whitening @ point
+    lengths = np.linalg.norm(white, axis=1)
+    white /= lengths[:, None]
+    used, weights = np.zeros(0, int), np.zeros(0)
+    for _ in range(len(cone)):
+        gains = white @ (target - weights @ white[used])
+        if gains.max() < 1e-8 * np.linalg.norm(target):
+            break
+        used = np.union1d(used[weights > 0], np.argpartition(-gains, _WORKING_SET)[:_WORKING_SET])
+        weights = nnls(white[used].T, target, maxiter=50 * len(used))[0]
+    return (weights / lengths[used]) @ cone[used]

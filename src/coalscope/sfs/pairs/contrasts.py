@@ -1,0 +1,131 @@
+"""Whether pairs of sites lie outside one cone, on the side of another.
+
+A contrast weights the shapes so that no point of the first cone has a positive sum. It is chosen on
+some blocks of the genome and summed over the others, each in turn, so the choice cannot bias it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.sfs.models.coalescents import Kingman
+from coalscope.sfs.models.xi import XiBeta
+from coalscope.sfs.pairs import cones, shapes
+from coalscope.sfs.pairs.counting import EDGES, Pairs
+
+# Sweepstakes of alpha = 1.5 leave a mark that depends on a few great events. In one history in
+# twenty it is as faint as the mean mark of alpha = 1.7, which is therefore the rival that is tested.
+STATED_ALPHA = 1.5
+RIVAL = XiBeta(alpha=1.7)
+NEAREST_CLASS = EDGES.index(20)  # closer sites can come from one multinucleotide mutation
+FEWEST_BLOCKS = 20
+MODEL_ERROR = 0.003  # of each shape's count: about that of the theory at high recombination
+
+_RUNS = 32  # of neighbouring blocks, which are taken as independent
+_FOLDS = 4
+_SHRINKAGE = 0.02  # added to each variance, since a few blocks give a rough covariance
+
+
+class Sum(NamedTuple):
+    """A contrast summed over the genome, in units of its value under the rival."""
+
+    value: float
+    error: float
+    runs: int
+
+    @property
+    def z(self) -> float:
+        return self.value / self.error
+
+    @property
+    def p_value(self) -> float:
+        from scipy.special import stdtr
+
+        return float(stdtr(self.runs - 1, -self.z))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each test's sum is positive where the data lie outside the cone that it is named for."""
+
+    against_sizes: Sum
+    against_mergers: Sum
+    by_distance: list[Sum]  # the first of those, in each class of distance that was used
+    pairs: float
+    reach: int  # bases
+
+
+class Contrast(NamedTuple):
+    weights: FloatArray  # [shape]: the rival's nearest point has a sum of its count of pairs
+    separation: float  # that sum, in standard errors
+
+
+def whitening(counts: FloatArray, scale: float = 1.0) -> FloatArray:
+    """From counts[block, shape], what gives their sum unit noise, in `scale` times the genome."""
+    from scipy.linalg import solve_triangular
+
+    covariance, total = np.cov(counts.T) * len(counts), counts.sum(axis=0)
+    floor = _SHRINKAGE * covariance.diagonal() + 1e-3
+    covariance = scale * (covariance + np.diag(floor)) + np.diag(scale * MODEL_ERROR * total) ** 2
+    return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(total)), lower=True)
+
+
+def between(null: FloatArray, rival: FloatArray, total: FloatArray, white: FloatArray) -> Contrast:
+    """The best contrast against the point of the `rival` cone that is nearest to the data."""
+    like_data = cones.nearest(rival, white, total)
+    gap = white @ (like_data - cones.nearest(null, white, like_data))
+    separation = max(float(np.linalg.norm(gap)), 1e-3)
+    return Contrast(white.T @ gap * like_data.sum() / separation**2, separation)
+
+
+def both_cones(*, folded: bool) -> tuple[FloatArray, FloatArray]:
+    """That of Kingman's coalescent, and that of multiple mergers."""
+    return cones.generators(Kingman(), folded=folded), cones.generators(RIVAL, folded=folded)
+
+
+def usable(pairs: Pairs) -> FloatArray:
+    """[block, class of distance, shape], without the empty blocks and the closest pairs."""
+    counts = pairs.counts[:, NEAREST_CLASS:]
+    return counts[counts.any(axis=(1, 2))]
+
+
+def best_classes(counts: FloatArray, *, folded: bool) -> int:
+    """How many classes of distance to pool. Further pairs are many, but recombination blurs them.
+
+    This goes by the separation of the two cones, and not by where the data lie between them.
+    """
+    pooled = (counts if folded else counts @ shapes.folding().T).cumsum(axis=1).swapaxes(0, 1)
+    found = [between(*both_cones(folded=True), x.sum(axis=0), whitening(x)) for x in pooled]
+    return 1 + int(np.argmax([x.separation for x in found]))
+
+
+def weigh(pairs: Pairs) -> Evidence:
+    """Test both cones. There must be at least FEWEST_BLOCKS `usable` ones."""
+    counts = usable(pairs)
+    counts = counts[:, : best_classes(counts, folded=pairs.folded)]
+    run = np.arange(len(counts)) * min(_RUNS, len(counts)) // len(counts)
+    sizes, mergers = both_cones(folded=pairs.folded)
+    weights = np.zeros((2, len(counts), counts.shape[2]))
+    for fold in range(_FOLDS):
+        others = counts[run % _FOLDS != fold].sum(axis=1)
+        data = others.sum(axis=0), whitening(others)
+        found = between(sizes, mergers, *data), between(mergers, sizes, *data)
+        for own, contrast in zip(weights, found):
+            own[run % _FOLDS == fold] = contrast.weights
+    pooled = counts.sum(axis=1)
+    return Evidence(
+        against_sizes=_summed(pooled, weights[0], run),
+        against_mergers=_summed(pooled, weights[1], run),
+        by_distance=[_summed(x, weights[0], run) for x in counts.swapaxes(0, 1)],
+        pairs=float(counts.sum()),
+        reach=EDGES[NEAREST_CLASS + counts.shape[1]],
+    )
+
+
+def _summed(counts: FloatArray, weights: FloatArray, run: IntArray) -> Sum:
+    terms, pairs = counts * weights, max(float(counts.sum()), 1.0)
+    by_run = np.bincount(run, terms.sum(axis=1))
+    variance = len(by_run) * by_run.var(ddof=1) + ((MODEL_ERROR * terms.sum(axis=0)) ** 2).sum()
+    return Sum(float(by_run.sum()) / pairs, max(float(variance) ** 0.5, 1e-9) / pairs, len(by_run))
