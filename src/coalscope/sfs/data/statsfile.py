@@ -205,13 +205,14 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
         """One population's pairs of linked sites, by block, distance and shape, if it has any."""
         a, folded = self._index(population), self._folding(folded)
         owner, way, block, polarised = np.unravel_index(self.pair_keys, site_counts.PAIR_KEYS)
-        mine = (owner == a) & (way == site_counts.way_of(self.calls(population)))
+        calls = self.calls(population)
+        mine = (owner == a) & (way == site_counts.way_of(calls))
         mine &= (polarised == 1) | folded
         if self.obstacle_to_pairs(population) or not mine.any():
             return None
         counts = np.zeros((BLOCKS, *site_counts.PAIR_ROW))
         np.add.at(counts, block[mine], self.pair_counts[mine])
-        return Pairs(counts @ shapes.folding().T if folded else counts, folded)
+        return Pairs(counts @ shapes.folding().T if folded else counts, folded, calls)
 
     def _table(self, index: int, folded: bool) -> FloatArray:
         assert self.tables is not None

@@ -1,8 +1,8 @@
 """Everything that one kind of reproduction can give: a convex cone of expected counts.
 
 Its generators are the counts under many histories of size and rates of recombination, with and
-without the usual faults of data. A genome mixes mutation rates, recombination rates, distances and,
-through background selection, histories. Any such mixture is a sum of generators, and so in the cone.
+without the usual faults of data. A genome mixes mutation rates, recombination rates, distances
+and, through background selection, histories. Any such mixture is in the cone too.
 """
 
 from functools import cache, lru_cache
@@ -12,17 +12,21 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models.coalescents import Tractable
-from coalscope.sfs.pairs import shapes
+from coalscope.sfs.pairs import shapes, tables
 from coalscope.sfs.pairs.shapes import GENOMES
-from coalscope.sfs.pairs.theory import Equations
+from coalscope.sfs.pairs.theory import Equations, recombination
 
 HISTORIES = 1500
 MOST_MISORIENTED = 0.1
 MOST_MISCALLED = 0.003  # of the alleles called at variable sites
+MOST_MISSED = 0.02  # of heterozygotes, called as homozygotes
+MOST_INBREEDING = 0.08
 
 _DRIFTS = 0.002 * 2.0 ** np.repeat(np.arange(10), 2)  # of the epochs, but for the oldest
 _RHOS = np.r_[0, 2.0 ** np.arange(-7, 7)]
-_WORKING_SET = 100  # generators added to a projection at a time
+_WORKING_SET = 60  # generators added to a projection at a time
+_MOST_ROUNDS = 200
+_TOLERANCE = 0.01  # standard errors, by which a generator may lie on the wrong side of a contrast
 
 
 class _Histories(NamedTuple):
@@ -65,23 +69,32 @@ def _states(model: Tractable) -> FloatArray:
     return states
 
 
+def _faults(calls: str) -> list[FloatArray]:
+    """Matrices [seen, true] for the worst calls of this kind that are allowed for."""
+    from scipy.linalg import expm
+
+    faults = [shapes.miscalled(MOST_MISCALLED)]
+    if calls == "outbred":
+        same = np.eye(len(shapes.of()))
+        faults.append(same + MOST_INBREEDING * tables.homozygosity(at_both=True))
+        faults.append(same + MOST_MISSED * tables.homozygosity(at_both=False))
+    if calls == "inbred":  # a heterozygote's two sites are drawn apart, as if they had recombined
+        faults += [expm(2 * x * recombination(GENOMES, 2 * x)) for x in (0.03, 0.1, 0.25, 0.5)]
+    return faults
+
+
 @lru_cache(8)
-def generators(model: Tractable, *, folded: bool) -> FloatArray:
+def generators(model: Tractable, calls: str, *, folded: bool) -> FloatArray:
     """[generator, shape], each adding up to 1."""
     pairs, singles = np.split(_states(model)[:, :-1], [len(shapes.of())], axis=1)
+    faulty = [pairs[i % 2 :: 2] @ fault.T for i, fault in enumerate(_faults(calls))]
     false_singletons = shapes.unlinked(singles[::3], np.eye(GENOMES - 1)[0])
-    found = [
-        pairs,
-        pairs[::2] @ shapes.miscalled(MOST_MISCALLED).T,
-        false_singletons,
-        shapes.unlinked(singles[::3], singles[::3]),
-    ]
-    clean = np.concatenate(found)
+    found = np.r_[pairs, *faulty, false_singletons, shapes.unlinked(singles[::3], singles[::3])]
     if folded:
-        seen = clean @ shapes.folding().T
+        found = found @ shapes.folding().T
     else:
-        seen = np.r_[clean, clean @ shapes.misoriented(MOST_MISORIENTED).T]
-    return seen / seen.sum(axis=1, keepdims=True)
+        found = np.r_[found, found @ shapes.misoriented(MOST_MISORIENTED).T]
+    return found / found.sum(axis=1, keepdims=True)
 
 
 def nearest(cone: FloatArray, whitening: FloatArray, point: FloatArray) -> FloatArray:
@@ -91,14 +104,13 @@ def nearest(cone: FloatArray, whitening: FloatArray, point: FloatArray) -> Float
     """
     from scipy.optimize import nnls
 
-    white, target = cone @ whitening.T, whitening @ point
-    lengths = np.linalg.norm(white, axis=1)
-    white /= lengths[:, None]
-    used, weights = np.zeros(0, int), np.zeros(0)
-    for _ in range(len(cone)):
-        gains = white @ (target - weights @ white[used])
-        if gains.max() < 1e-8 * np.linalg.norm(target):
+    target, used, found = whitening @ point, np.zeros(0, int), np.zeros_like(point)
+    for _ in range(_MOST_ROUNDS):
+        gap = target - whitening @ found
+        gains = cone @ (gap @ whitening) * point.sum()
+        if gains.max() <= _TOLERANCE * np.linalg.norm(gap) + 1e-6:
             break
-        used = np.union1d(used[weights > 0], np.argpartition(-gains, _WORKING_SET)[:_WORKING_SET])
-        weights = nnls(white[used].T, target, maxiter=50 * len(used))[0]
-    return (weights / lengths[used]) @ cone[used]
+        used = np.union1d(used, np.argpartition(-gains, _WORKING_SET)[:_WORKING_SET])
+        weights = nnls(whitening @ cone[used].T, target, maxiter=50 * len(used))[0]
+        found, used = weights @ cone[used], used[weights > 0]
+    return found

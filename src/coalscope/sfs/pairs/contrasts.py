@@ -16,7 +16,7 @@ from coalscope.sfs.pairs import cones, shapes
 from coalscope.sfs.pairs.counting import EDGES, Pairs
 
 # Sweepstakes of alpha = 1.5 leave a mark that depends on a few great events. In one history in
-# twenty it is as faint as the mean mark of alpha = 1.7, which is therefore the rival that is tested.
+# twenty it is as faint as the mean mark of alpha = 1.7, so that is the rival in both tests.
 STATED_ALPHA = 1.5
 RIVAL = XiBeta(alpha=1.7)
 NEAREST_CLASS = EDGES.index(20)  # closer sites can come from one multinucleotide mutation
@@ -80,9 +80,10 @@ def between(null: FloatArray, rival: FloatArray, total: FloatArray, white: Float
     return Contrast(white.T @ gap * like_data.sum() / separation**2, separation)
 
 
-def both_cones(*, folded: bool) -> tuple[FloatArray, FloatArray]:
+def both_cones(calls: str, *, folded: bool) -> tuple[FloatArray, FloatArray]:
     """That of Kingman's coalescent, and that of multiple mergers."""
-    return cones.generators(Kingman(), folded=folded), cones.generators(RIVAL, folded=folded)
+    sizes, mergers = (cones.generators(x, calls, folded=folded) for x in (Kingman(), RIVAL))
+    return sizes, mergers
 
 
 def usable(pairs: Pairs) -> FloatArray:
@@ -91,22 +92,23 @@ def usable(pairs: Pairs) -> FloatArray:
     return counts[counts.any(axis=(1, 2))]
 
 
-def best_classes(counts: FloatArray, *, folded: bool) -> int:
+def best_classes(counts: FloatArray, calls: str, *, folded: bool) -> int:
     """How many classes of distance to pool. Further pairs are many, but recombination blurs them.
 
     This goes by the separation of the two cones, and not by where the data lie between them.
     """
     pooled = (counts if folded else counts @ shapes.folding().T).cumsum(axis=1).swapaxes(0, 1)
-    found = [between(*both_cones(folded=True), x.sum(axis=0), whitening(x)) for x in pooled]
+    rivals = both_cones(calls, folded=True)
+    found = [between(*rivals, x.sum(axis=0), whitening(x)) for x in pooled]
     return 1 + int(np.argmax([x.separation for x in found]))
 
 
 def weigh(pairs: Pairs) -> Evidence:
     """Test both cones. There must be at least FEWEST_BLOCKS `usable` ones."""
     counts = usable(pairs)
-    counts = counts[:, : best_classes(counts, folded=pairs.folded)]
+    counts = counts[:, : best_classes(counts, pairs.calls, folded=pairs.folded)]
     run = np.arange(len(counts)) * min(_RUNS, len(counts)) // len(counts)
-    sizes, mergers = both_cones(folded=pairs.folded)
+    sizes, mergers = both_cones(pairs.calls, folded=pairs.folded)
     weights = np.zeros((2, len(counts), counts.shape[2]))
     for fold in range(_FOLDS):
         others = counts[run % _FOLDS != fold].sum(axis=1)
