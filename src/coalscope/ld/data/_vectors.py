@@ -79,16 +79,16 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_shared(_: Any, total: Any, a: Any, b: Any, c: Any) -> Any:
-    """total + the number of bits in a & b & c"""
+def add_shared(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """total + the number of bits in a & b"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, a, b, c = arguments
+        total, a, b = arguments
         kind = ir.FunctionType(total.type, [total.type])
         count = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{WIDTH}i64")
-        return builder.add(total, builder.call(count, [builder.and_(builder.and_(a, b), c)]))
+        return builder.add(total, builder.call(count, [builder.and_(a, b)]))
 
-    return _INTEGERS(*[_INTEGERS] * 4), emit
+    return _INTEGERS(*[_INTEGERS] * 3), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

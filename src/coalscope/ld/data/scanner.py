@@ -196,4 +196,4 @@ class _Window:
         running = np.zeros((features.shape[1] + 1, len(features)))
         features.T.cumsum(axis=0, out=running[1:])
         recipe = estimators.complete_recipe(ploidies, tuple(units.tolist()))
-        _complete_pairs.add_pairs(*sites, features[: len(units) + 1], running, *recipe, *out)
+        _complete_pairs.add_pairs(*sites, features[: len(units) + 1], hom, running, *recipe, *out)
