@@ -281,6 +281,13 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         """Write an .npz file. It replaces only an earlier stats file."""
         fields = msgspec.structs.asdict(self)
         arrays = {k: fields.pop(k) for k, x in list(fields.items()) if isinstance(x, np.ndarray)}
+
+        def member(nested: np.ndarray) -> str:
+            """An array within a field leaves its member's name in the header."""
+            arrays[name := f"nested-{len(arrays)}"] = nested
+            return name
+
+        fields = msgspec.to_builtins(fields, enc_hook=member)
         header = to_document(STATS, {"method": self.method, **fields})
         members: dict[str, Any] = {STATS: np.frombuffer(header, np.uint8), **arrays}
         with replacing(path, STATS) as file:
@@ -295,4 +302,6 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             if name := archive.zip.testzip():
                 raise zipfile.BadZipFile(f"{name} fails its checksum")
             fields = msgspec.json.decode(header) | dict(archive)
-            return msgspec.convert(fields, cls, dec_hook=lambda _, array: array)
+            return msgspec.convert(
+                fields, cls, dec_hook=lambda _, x: fields[x] if isinstance(x, str) else x
+            )

@@ -203,10 +203,13 @@ class Dataset:
         return replace(self, held={x: self.held[x] for x in map(repr, planned) if x in self.held})
 
     def read(self, partition: Partition, largest_batch: int | None = None) -> "Reading":
+        return Reading(self, self.batches(partition, largest_batch))
+
+    def batches(self, partition: Partition, largest_batch: int | None = None) -> Batches:
         if (batches := self.held.get(repr(partition))) is None:
             batches = self._open(partition)
             batches.reader.batch_size = min(batches.reader.batch_size, largest_batch or 2**62)
-        return Reading(self, batches)
+        return batches
 
     def _open(self, partition: Partition, phase_sets: bool = False) -> Batches:
         constants: list[Constant] = []
@@ -243,12 +246,13 @@ class Reading:
         self._meter = Meter(data.territory, self.columns) if data.has_all_sites else None
 
     def __iter__(self) -> Iterator[Sites]:
-        _, reader, batches, constants = self._batches
+        _, _, batches, constants = self._batches
+        is_streamed = not isinstance(batches, list)
         for sites in it.chain(batches, [None]):
-            if self._meter and (batches is reader or sites is None):
+            if self._meter and (is_streamed or sites is None):
                 for stretches in constants:
                     self._meter.add(stretches)
-                if batches is reader:
+                if is_streamed:
                     constants.clear()
             if sites is not None:
                 yield sites

@@ -21,6 +21,7 @@ from coalscope.genotypes.quality.dosages import (
     is_clear,
     spans_of,
 )
+from coalscope.genotypes.quality.findings import CLOSE_KIN
 
 # Halfway, on a log scale, between the kinship of one degree and the next.
 _DUPLICATE, _FIRST_DEGREE, _SECOND_DEGREE = 2**-1.5, 2**-2.5, 2**-3.5
@@ -44,7 +45,7 @@ class Pair(NamedTuple):
 
     @property
     def relation(self) -> str:
-        return "a duplicate" if self.is_identical or self.kinship > _DUPLICATE else "close kin"
+        return "a duplicate" if self.is_identical or self.kinship > _DUPLICATE else CLOSE_KIN
 
 
 def relatives(dosages: Dosages) -> tuple[dict[str, str], list[str]]:

@@ -43,11 +43,17 @@ def two_locus(sizes: FloatArray, c: FloatArray) -> tuple[FloatArray, FloatArray]
     return state[:_ONE], slopes[:, :_ONE].transpose(1, 2, 0)
 
 
-def sigma_d2(sizes: FloatArray, c: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """DD / pi2, and its slopes[c, cell] in log size."""
+def sigma_d2(
+    sizes: FloatArray, c: FloatArray, genomes: float = np.inf
+) -> tuple[FloatArray, FloatArray]:
+    """DD / pi2, and its slopes[c, cell] in log size.
+
+    Where pi2 is the product of two diversities in the same `genomes`, their errors add to it.
+    """
     table, slopes = two_locus(sizes, c)
-    ratio = table[DD] / table[PI2]
-    return ratio, (slopes[DD] - ratio[:, None] * slopes[PI2]) / table[PI2, :, None]
+    terms = np.array([2 / genomes**2, 1 / genomes, 1, 0])
+    divisor, ratio = terms @ table, table[DD] / (terms @ table)
+    return ratio, (slopes[DD] - ratio[:, None] * np.tensordot(terms, slopes, 1)) / divisor[:, None]
 
 
 def _generation(c: FloatArray) -> tuple[FloatArray, FloatArray]:

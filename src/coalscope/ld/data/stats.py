@@ -82,13 +82,27 @@ def stats(
     layout = Layout(tuple(len(x) for x in data.members.values()), edges, phased, len(far))
     with workers(data.sources, jobs, scheduler):
         sums = _summed(data, layout, distances, Cost.of(data, excerpt, layout, distances), run)
+    return assembled(sums, data, excerpt, layout, run, rate)
+
+
+def assembled(
+    sums: BlockSums,
+    data: Dataset,
+    excerpt: Excerpt,
+    layout: Layout,
+    run: parts.Run,
+    rate: float | None,
+) -> Stats:
+    """The stats of a run, or of a part, from the sum of its tasks."""
+    distances = data.genetic_map
+    assert distances is not None
     found = Stats(
         **structs.asdict(data.recorded(sums, run)),
         samples=data.members,
-        phased=phased,
+        phased=layout.phased,
         haploid=[],
         rate=rate,
-        bins=edges,
+        bins=layout.edges,
         far_bins=layout.far_bins,
         map_rate=distances.mean_rate(),
         map_resolution=distances.resolution_bp(),

@@ -1,6 +1,7 @@
 """The tasks of `ld stats`: each reads one partition of the genotypes, and sums it by block."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -61,6 +62,24 @@ class _Chosen(NamedTuple):
     r: FloatArray
     slack: float
     stretch: int = 0
+
+
+def on_map(
+    sites: Sites, genetic_map: GeneticMap, dropped: Counter[str], *, is_first: bool
+) -> _Chosen:
+    """Those of some sites that the map places. `dropped` counts the others."""
+    if not genetic_map.has(sites.chromosome):
+        dropped[UNMAPPED] += len(sites.positions)
+        return _Chosen(sites, np.empty(0), 0)
+    own = genetic_map.of(sites.chromosome, is_first=is_first)
+    r = own.morgans(sites.positions)
+    if math.isnan(r[0] + r[-1]):
+        dropped["beyond the map"] += int((beyond := np.isnan(r)).sum())
+        sites, r = sites.where(~beyond), r[~beyond]
+    if not own.is_uniform and (flat := own.in_gap(sites.positions)).any():
+        dropped[FLAT] += int(flat.sum())
+        sites, r = sites.where(~flat), r[~flat]
+    return _Chosen(sites, r, _SLACK * own.is_uniform)
 
 
 def _placed(batches: Sequence[_Chosen]) -> Placed:
@@ -165,18 +184,7 @@ class _Walk:
         if not len(sites.positions):  # a chromosome that is left out needs no map
             return _Chosen(sites, np.empty(0), 0)
         self._mapped.add(key)
-        if not self._map.has(sites.chromosome):
-            dropped[UNMAPPED] += len(sites.positions)
-            return _Chosen(sites, np.empty(0), 0)
-        own = self._map.of(sites.chromosome, is_first=len(self._mapped) == 1)
-        r = own.morgans(sites.positions)
-        if math.isnan(r[0] + r[-1]):
-            dropped["beyond the map"] += int((beyond := np.isnan(r)).sum())
-            sites, r = sites.where(~beyond), r[~beyond]
-        if not own.is_uniform and (flat := own.in_gap(sites.positions)).any():
-            dropped[FLAT] += int(flat.sum())
-            sites, r = sites.where(~flat), r[~flat]
-        return _Chosen(sites, r, _SLACK * own.is_uniform)
+        return on_map(sites, self._map, dropped, is_first=len(self._mapped) == 1)
 
     def _check_calls(self, batches: list[_Chosen], counts: Counts, source: str) -> None:
         """A population's first calls decide whether it is haploid; the rest must agree."""

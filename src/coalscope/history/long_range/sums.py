@@ -1,0 +1,136 @@
+"""One population's sums over all pairs of sites, which add up over chromosomes.
+
+Each site has a U-centred matrix with an entry for each pair of people. The inner product of two
+sites' matrices is the unbiased estimate of their squared covariance, times the number of entries
+that are free. So matrices are added up in windows, and no pair of sites is ever visited.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+
+FINEST = 2.5e-4  # Morgans in the narrowest window; each level's are twice as wide as the last's
+LEVELS, NEAR = 11, 4  # lags under NEAR, which only the finest windows have, measure the noise
+_LEVEL = np.concatenate([[0] * NEAR, np.arange(LEVELS).repeat(NEAR)])  # of each bin
+_LAG = np.concatenate([np.arange(NEAR), np.tile(np.arange(NEAR, 2 * NEAR), LEVELS)])
+WINDOWS: FloatArray = FINEST * 2.0**_LEVEL  # [bin], in Morgans
+DISTANCES: FloatArray = WINDOWS * _LAG
+
+# Only pairs of people in one group are summed. LD at under 6 cM needs fewer pairs than LD beyond.
+_FINE_LEVELS, _FINE_GROUP, _COARSE_GROUP = 6, 100, 500
+_MOST_GENOMES = 400  # in the spectrum
+
+PRODUCTS, WEIGHT, DISTANCE, SQUARED_DISTANCE = range(4)
+CALLED, HAPLOID, HETEROZYGOUS = range(3)
+
+
+class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    """People are in the order of their names. A site's weight is about p (1 - p)."""
+
+    linked: np.ndarray  # [chromosome, bin, 4]: products; weight; its two moments of distance
+    lengths: np.ndarray  # [chromosome], in Morgans; those too short for any bin have no row
+    kinship: np.ndarray  # [power - 1, pair of people]: chromosomes' matrices, and their squares
+    weights: np.ndarray  # [power - 1, group]: likewise for the chromosomes' weights
+    calls: np.ndarray  # [person, 3]: the weight of its CALLED, HAPLOID and HETEROZYGOUS sites
+    spectrum: np.ndarray  # the weight at each frequency, from 0 to 1
+
+    @classmethod
+    def nothing(cls, people: int) -> Self:
+        each = groups(people)
+        return cls(
+            linked=np.zeros((0, len(DISTANCES), 4)),
+            lengths=np.zeros(0),
+            kinship=np.zeros((2, sum(len(x) * (len(x) - 1) // 2 for x in each))),
+            weights=np.zeros((2, len(each))),
+            calls=np.zeros((people, 3)),
+            spectrum=np.zeros(min(2 * people, _MOST_GENOMES) + 1),
+        )
+
+    @classmethod
+    def added(cls, many: Sequence[Self]) -> Self:
+        rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in ("linked", "lengths")}
+        rest = [x for x in cls.__struct_fields__ if x not in rows]
+        return cls(**rows, **{x: np.sum([getattr(y, x) for y in many], axis=0) for x in rest})
+
+    @property
+    def people(self) -> int:
+        return len(self.calls)
+
+    def group_sizes(self) -> IntArray:
+        """[bin]: how many people are summed together."""
+        counts = [len(groups(self.people, x)) for x in (_FINE_GROUP, _COARSE_GROUP)]
+        return self.people // np.where(_LEVEL < _FINE_LEVELS, *counts)
+
+    def unlinked(self) -> tuple[FloatArray, float]:
+        """Over pairs of sites on different chromosomes: products[pair of people], and weight."""
+        sizes = np.array([*map(len, groups(self.people))])
+        weight = (self.weights[0] ** 2 - self.weights[1]) / 2 @ (sizes * (sizes - 3) / 2)
+        return (self.kinship[0] ** 2 - self.kinship[1]) / 2, float(weight)
+
+
+@cache
+def groups(people: int, largest: int = _COARSE_GROUP) -> list[IntArray]:
+    """At random, since neighbours in a list are often kin; and the same with any numpy."""
+    order = np.random.RandomState(0).permutation(people)
+    return [np.sort(x) for x in np.array_split(order, -(-people // largest))]
+
+
+class Adder:
+    """Sums one population, a chromosome at a time."""
+
+    def __init__(self, people: int) -> None:
+        self._sums = Sums.nothing(people)
+        self._linked, self._lengths = list[FloatArray](), list[float]()
+        self._waiting: list[tuple[IntArray, FloatArray, FloatArray]] = []
+
+    def add(self, alleles: IntArray, columns: IntArray, morgans: FloatArray) -> None:
+        """The next sites of the present chromosome. `columns` are this population's people."""
+        from coalscope.history.long_range import _windows
+
+        dosages, sites = (
+            np.empty((len(alleles), len(columns)), np.int8),
+            np.empty((len(alleles), 2)),
+        )
+        _windows.tally(np.ascontiguousarray(alleles), columns, dosages, sites, self._sums.calls)
+        if (varies := sites[:, 1] > 0).any():
+            self._waiting.append((dosages[varies], sites[varies], morgans[varies]))
+
+    def end_chromosome(self) -> None:
+        from coalscope.history.long_range import _windows
+
+        if not self._waiting:
+            return
+        dosages, sites, morgans = map(np.concatenate, zip(*self._waiting))
+        self._waiting, total, (frequency, diversity) = [], self._sums, sites.T.copy()
+        morgans -= morgans[0]
+        steps = len(total.spectrum) - 1
+        np.add.at(
+            total.spectrum, (frequency * steps).round().clip(1, steps - 1).astype(int), diversity
+        )
+        lags = np.zeros((LEVELS, 2 * NEAR, 4))
+
+        def summed(people: IntArray, level: int, out: FloatArray) -> tuple[FloatArray, float]:
+            matrix = np.zeros(len(people) * (len(people) - 1) // 2, np.float32)
+            own = dosages.take(people, axis=1), diversity, morgans, FINEST * 2**level
+            return matrix, _windows.add_chromosome(*own, out, matrix)
+
+        first = _FINE_LEVELS if total.people > _FINE_GROUP else 0
+        matrices, weights = zip(*(summed(x, first, lags[first:]) for x in groups(total.people)))
+        for people in groups(total.people, _FINE_GROUP) if first and morgans[-1] else ():
+            summed(people, 0, lags[:first])
+        for sums, own in (total.kinship, np.concatenate(matrices)), (total.weights, weights):
+            sums[0] += own
+            sums[1] += np.square(own, dtype=float)
+        if morgans[-1] >= DISTANCES[NEAR]:
+            self._linked.append(lags[_LEVEL, _LAG])
+            self._lengths.append(morgans[-1])
+
+    def result(self) -> Sums:
+        self.end_chromosome()
+        linked = np.reshape(self._linked, (-1, len(DISTANCES), 4))
+        return msgspec.structs.replace(self._sums, linked=linked, lengths=np.array(self._lengths))
