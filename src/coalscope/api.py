@@ -102,7 +102,21 @@ def check(
 
 @checked
 def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Comparison:
-    """Test nested fits of one data set, each against the one with the next fewest parameters."""
+    """Rank fits of one data set, and test each against the one with the next fewest parameters.
+
+    The models need not be nested. Every test allows for linkage.
+
+    Args:
+        *results: Two or more `ibd` or `ld` fits, or their files, one by one or in a list.
+
+    Returns:
+        The tests, and the models in order of how well they predict held-out data.
+
+    Examples:
+        >>> fits = [ld.fit("ld.npz", model=x, distances="exact") for x in ("island", "split-mig")]
+        >>> api.compare(fits).ranking[0].model
+        'split-mig'
+    """
     named = []
     for source in _flat(results):
         if isinstance(source, Result):

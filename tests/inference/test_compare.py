@@ -28,7 +28,7 @@ def result(log_likelihood, inflation, **fixed):
     parameters = {
         name: Estimate(estimate=fixed.get(name, 1), fixed=name in fixed) for name in "abc"
     }
-    common = {"method": "ld", "data_hash": "", "interval_method": "jackknife"}
+    common = {"method": "ld", "model": "", "data_hash": "", "interval_method": "jackknife"}
     common["free"] = ["abc"[i] for i in free]
     return "", SimpleNamespace(
         **common, log_likelihood=log_likelihood, curvature=curvature, parameters=parameters

@@ -215,12 +215,22 @@ def test_compare_knows_a_boundary_whether_the_null_fixes_or_lacks_the_parameter(
     assert first.p_value == pytest.approx(second.p_value, 0.1)
 
 
+def test_compare_ranks_models_that_are_not_nested(stats):
+    true = ld.fit(stats, **EXACT)
+    islands = ld.fit(stats, model="island", distances="exact", fix={"N0": 2e4})
+    found = api.compare(islands, true)
+    assert [(x.model, x.supported) for x in found.ranking] == [
+        (true.model, True),
+        ("island", False),
+    ]
+    assert not found.tests[0].nested
+    assert api.compare(true, true).p_value == 1
+
+
 def test_compare_refuses_fits_that_it_cannot_test(stats):
     larger = ld.fit(stats, **MODEL)
     with pytest.raises(InputError, match="different data"):
         api.compare(larger, ld.fit(stats, **MODEL, fix={"m": 0}, normalise_by="south"))
-    with pytest.raises(InputError, match="not nested"):
-        api.compare(larger, larger)
     with pytest.raises(InputError, match="default intervals"):
         api.compare(
             ld.fit(stats, **MODEL, fix={"m": 0}), ld.fit(stats, **MODEL, intervals="fisher")

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, ld
-from coalscope.demography import catalogue, models
+from coalscope.demography import catalogue, graphs, models, timeline
+from coalscope.demography.features import features
 from tests.helpers import exact_means
 
 TRUTHS = {
@@ -15,6 +16,16 @@ TRUTHS = {
     "growth": {"Na": 60_000, "T": 20_000, "N": 400_000},
     "bottlegrowth": {"Na": 12_000, "T": 1500, "Nb": 1000, "N": 40_000},
     "split_mig": {"Na": 1000, "T": 150, "N0": 200, "N1": 2000, "m": 1e-3},
+    "split": {"Na": 5000, "T": 900, "N0": 12_000, "N1": 2000},
+    "split_asym_mig": {"Na": 5000, "T": 2000, "N1": 2000, "m01": 3e-4, "m10": 2e-5},
+    "secondary_contact": {"T": 6000, "Tc": 300, "N0": 4000, "m": 4e-4},
+    "ancient_mig": {"T": 12_000, "Te": 1500, "N0": 4000, "m": 1e-4},
+    "split_pulse": {"Na": 3000, "T": 2000, "Tp": 100, "f": 0.3},
+    "im": {"T": 1500, "Nb0": 1000, "N0": 20_000, "Nb1": 9000, "N1": 3000, "m01": 2e-4},
+    "three_split": {"T": 900, "T12": 600, "N12": 800, "N0": 3000},
+    "three_split_mig": {"T": 6000, "T12": 2000, "m01": 1e-4, "m12": 3e-4},
+    "three_split_pulse": {"T": 6000, "T12": 900, "Tp": 60, "f": 0.25, "N0": 4000},
+    "admixed": {"T": 2500, "Tm": 80, "N0": 4000, "N2": 2000, "f": 0.2},
     "island": {"N0": 3000, "N1": 9000, "m01": 3e-4, "m10": 2e-5},
     "out_of_africa": {"Na": 14_000, "Naf": 20_000, "Nb": 3000, "Teu": 1500, "m_af_b": 1e-4},
 }
@@ -33,7 +44,8 @@ def test_each_built_in_model_finds_its_truth_from_the_data_alone(name):
     graph, samples = models.build(name, None, TRUTHS[name], None)
     found = ld.fit(exact_means(graph, samples), model=name, intervals="none")
     assert estimates(found, TRUTHS[name]) == pytest.approx(TRUTHS[name], 1e-3)
-    assert found.graph().isclose(graph, rel_tol=1e-2)
+    fitted, true = ([x for _, x in graphs.numbers(each)] for each in (found.graph(), graph))
+    assert fitted == pytest.approx(true, 1e-2)
 
 
 def test_a_built_in_model_says_how_many_populations_it_needs():
@@ -42,7 +54,7 @@ def test_a_built_in_model_says_how_many_populations_it_needs():
     with pytest.raises(InputError, match="for 2 to 8 populations, and there are 9"):
         models.load("island", None, list("ABCDEFGHI"), {})
     with pytest.raises(InputError, match="Choose from snm"):
-        models.load("split", None, None, {})
+        models.load("splits", None, None, {})
 
 
 def test_any_population_name_can_be_fitted_and_saved(tmp_path):
@@ -181,3 +193,34 @@ def test_a_built_in_model_takes_a_sample_older_than_its_usual_start():
     data = exact_means(graph, samples) | {"pops": ["A", "old", "B"]}
     found = ld.fit(data, model="split_mig", sampled={"old": ("A", 6000)}, intervals="none")
     assert estimates(found, truth) == pytest.approx(truth, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "is_nested"),
+    [
+        ("snm", "growth", True),
+        ("two-epoch", "bottlegrowth", True),
+        ("growth", "three-epoch", False),
+        ("split", "split-pulse", True),
+        ("split-mig", "secondary-contact", True),
+        ("split-mig", "split-pulse", False),
+        ("secondary-contact", "im", False),
+        ("island", "split-mig", False),
+        ("three-split", "three-split-pulse", True),
+        ("three-split-pulse", "three-split-mig", False),
+        ("admixed", "three-split-mig", False),
+    ],
+)
+def test_a_model_holds_another_only_if_it_has_all_its_features(smaller, larger, is_nested):
+    def of(name):
+        plan = timeline.steps(*models.build(name, None, TRUTHS[name.replace("-", "_")], None))
+        return features(plan, with_idle=False)
+
+    assert (of(smaller) <= of(larger)) == is_nested
+
+
+def test_another_tree_is_not_held_whatever_its_parameters_are_called():
+    tree, samples = models.build("three-split", None, {}, None)
+    other = models.build("three-split-mig", None, {}, samples[::-1])[0]
+    own = features(timeline.steps(tree, samples), with_idle=False)
+    assert not own <= features(timeline.steps(other, samples), with_idle=True)

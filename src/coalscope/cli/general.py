@@ -63,7 +63,7 @@ def check(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.argument("results", metavar="RESULT.json...", nargs=-1, required=True)
 @reporting
 def compare(results: tuple[str, ...]) -> Any:
-    """Test nested models that were fitted to the same data.
+    """Rank and test models, nested or not, that were fitted to the same data.
 
     \b
     Example:

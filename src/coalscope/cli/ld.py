@@ -80,7 +80,7 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 
 
 @group.command()
-@click.argument("stats", metavar="STATS|MEANS.json")
+@click.argument("stats", metavar="STATS|MEANS.json|SPECTRUM.fs")
 @_model
 @common.by_name("--sampled", kind=SAMPLED, help="Where a population comes from. Repeatable.")
 @click.option("--statistics", type=NAMES, help="Which to fit, as in DD_0_0.  [default: all]")

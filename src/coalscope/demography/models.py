@@ -124,7 +124,7 @@ def from_sketch(
     demes = [deme | {"epochs": [x | extra for x in deme["epochs"]]} for deme in sketch.demes]
     events = {"migrations": sketch.migrations, "pulses": sketch.pulses}
     document = graphs.mapped({"time_units": "generations", "demes": demes} | events, number)
-    return Template(name, document, scaled, limits)
+    return Template(name, document, scaled, limits.ordering(sketch.orders))
 
 
 def build(

@@ -72,6 +72,11 @@ class ParameterFile(msgspec.Struct, forbid_unknown_fields=True):
             remedy = "Each parameter has a name, values, and perhaps lower_bound and upper_bound."
             raise InputError(f"{error}.", remedy, file=graphs.file_name(source)) from error
 
+    def ordering(self, pairs: Sequence[tuple[str, str]]) -> Self:
+        """With the first of each pair held below the second, too."""
+        more = [_Constraint(pair, "less_than") for pair in pairs]
+        return msgspec.structs.replace(self, constraints=self.constraints + more)
+
     def space(self, parameters: Sequence[Parameter]) -> Space:
         """A model's parameters, within this file's bounds and constraints."""
         found = {p.name: p for p in parameters}

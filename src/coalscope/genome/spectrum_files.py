@@ -103,8 +103,10 @@ def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
     counts = _combined(found.counts, None, name)[0]
     hidden = np.zeros(counts.shape, bool) if found.masked is None else found.masked
     # Folding masks the half of the table that it empties; any other mask hides real sites.
+    is_half_empty = hidden.mean() > 1 / 3 and not counts[hidden][1:-1].any()
     masked, counts = hidden.ravel()[1:-1], np.where(hidden, 0, counts)
-    if (masked & masked[::-1] if found.folded else masked).any() or not (counts >= 0).all():
+    is_folded = is_half_empty if found.folded is None else found.folded
+    if (masked & masked[::-1] if is_folded else masked).any() or not (counts >= 0).all():
         cause = "a spectrum with masked or negative cells cannot be projected."
         raise InputError(cause, "Give the whole spectrum.", file=name)
     if min(counts.shape, default=0) < 2:

@@ -1,13 +1,14 @@
-"""Tests between nested models, by a likelihood ratio that allows for the composite likelihood.
+"""Tests between models, by likelihood ratios that allow for the composite likelihood.
 
-Near the null, twice the ratio is the fall in squared distance, in the metric of the information,
-from the estimate to the smaller model and to the larger. The estimate varies by its robust
-covariance, not Fisher's, so the ratio's distribution is simulated from that.
+`rivals` has the test for models that are not nested. For those that are: near the null, twice the
+ratio is the fall in squared distance, in the metric of the information, from the estimate to the
+smaller model and to the larger. The estimate varies by its robust covariance, not Fisher's, so the
+ratio's distribution is simulated from that.
 """
 
 import itertools as it
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -17,9 +18,14 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.frames import Columns, Tabular, by_column
 from coalscope.core.text import aligned
+from coalscope.inference import rivals
 from coalscope.inference.results import Result
+from coalscope.inference.rivals import Rival
 
 DRAWS = 20_000
+_ROUNDING = 0.01  # in log-likelihood
+
+Named = tuple[str, Result]
 
 
 class Test(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,13 +35,30 @@ class Test(msgspec.Struct, frozen=True, kw_only=True):
     likelihood_ratio: float  # twice the difference in log-likelihood
     p_value: float
     on_boundary: list[str]  # the parameters whose null value is an end of their range
+    nested: bool = True  # if not, the null is that it is as near the truth as the alternative
+
+
+class Rank(msgspec.Struct, frozen=True, kw_only=True):
+    model: str
+    parameters: int
+    effective_parameters: float
+    held_out: float  # the log-likelihood of held-out data, less the best model's
+    p_value: float  # against the best
+    supported: bool
 
 
 @dataclass(frozen=True)
 class Comparison(Tabular):
-    """Each model against the one with the next fewest parameters."""
+    """Each model against the one with the next fewest parameters, and all of them in order.
+
+    Attributes:
+        tests: For each pair, its likelihood ratio, its p-value, and whether it is nested.
+        ranking: The models by how well they predict held-out data, best first, each with its
+            p-value against the best. Empty if a result is from a release that did not allow it.
+    """
 
     tests: list[Test]
+    ranking: list[Rank] = field(default_factory=list)
 
     @property
     def p_value(self) -> float:
@@ -43,37 +66,89 @@ class Comparison(Tabular):
         return self.tests[-1].p_value
 
     def columns(self) -> Columns:
-        rows = [(*msgspec.structs.astuple(x)[:-1], ", ".join(x.on_boundary)) for x in self.tests]
-        return by_column(Test.__struct_fields__, rows)
+        rows = [
+            msgspec.structs.asdict(x) | {"on_boundary": ", ".join(x.on_boundary)}
+            for x in self.tests
+        ]
+        return by_column(Test.__struct_fields__, ([*row.values()] for row in rows))
 
     def caption(self) -> str:
-        return "Tests of nested models, allowing for the composite likelihood"
+        return "Tests between models, allowing for the composite likelihood"
 
     def summary(self) -> dict[str, Any]:
         tests = msgspec.to_builtins(self.tests)
-        return {**tests[-1], "tests": tests}
+        return {**tests[-1], "tests": tests, "ranking": msgspec.to_builtins(self.ranking)}
 
     def __str__(self) -> str:
-        header = (
-            "null",
-            "alternative",
-            "extra parameters",
-            "2 log ratio",
-            "p",
-            "null on a boundary of",
-        )
-        return aligned([header, *zip(*self.columns().values())])
+        header = "null", "alternative", "extra parameters", "2 log ratio", "p"
+        rows = [(*x[:-1], "yes" if x[-1] else "no") for x in zip(*self.columns().values())]
+        tests = aligned([(*header, "null on a boundary of", "nested"), *rows])
+        names = "model", "parameters", "effective", "held-out log-likelihood", "p against the best"
+        ranks = [
+            (*msgspec.structs.astuple(x)[:-1], "supported" if x.supported else "rejected")
+            for x in self.ranking
+        ]
+        return f"{tests}\n\n{aligned([(*names, ''), *ranks])}" if ranks else tests
 
 
-def compare(results: Sequence[tuple[str, Result]]) -> Comparison:
-    """Test each named result against the one with the next fewest parameters."""
+def compare(results: Sequence[Named]) -> Comparison:
+    """Test each result against the one with the next fewest parameters, and rank them all."""
     if len(results) < 2:
         raise InputError("a comparison needs two results or more.")
     ordered = sorted(results, key=lambda named: len(named[1].free))
-    return Comparison([_test(*null, *larger) for null, larger in it.pairwise(ordered)])
+    tests = [_test(null, larger) for null, larger in it.pairwise(ordered)]
+    return Comparison(tests, _ranking(ordered) if all(_rival(x) for _, x in ordered) else [])
 
 
-def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
+def _ranking(results: Sequence[Named]) -> list[Rank]:
+    found = [(rival, named) for named in results if (rival := _rival(named[1]))]
+    found.sort(key=lambda x: -x[0].held_out)
+    (top, best), ranks = found[0], []
+    for rival, named in found:
+        is_nested = _is_nested(named[1], best[1])
+        p = _test(named, best).p_value if is_nested else rivals.p_value(rival, top)
+        rank = Rank(
+            model=named[0],
+            parameters=len(named[1].free),
+            effective_parameters=rival.optimism,
+            held_out=rival.held_out - top.held_out,
+            p_value=p,
+            supported=p >= rivals.LEVEL,
+        )
+        ranks.append(rank)
+    return ranks
+
+
+def _rival(result: Result) -> Rival | None:
+    """The parts of the data may not be independent, so their noise is scaled to the intervals'."""
+    found, count = result.curvature, len(result.free)
+    if found.heights is None or result.interval_method == "fisher":
+        return None
+    if count and (found.scores is None or found.covariance is None):
+        return None
+    scores = np.reshape(found.scores or [], (len(found.heights), count))
+    information = np.reshape(found.information, (count, count))
+    rival = Rival.of(result.log_likelihood, np.array(found.heights), scores, information)
+    if not rival.optimism:
+        return rival
+    factor = max(np.sum(information * found.covariance) / rival.optimism, 1)
+    freedom = found.degrees_of_freedom or rival.degrees_of_freedom
+    return rival._replace(inflation=float(factor), degrees_of_freedom=freedom)
+
+
+def _is_nested(null: Result, larger: Result) -> bool:
+    """Where in doubt they are not, since the test for such models is valid for nested ones too."""
+    if len(null.free) >= len(larger.free):
+        return False
+    if (null.model, null.parameters.keys()) == (larger.model, larger.parameters.keys()):
+        held = {name: x for name, x in larger.parameters.items() if x.fixed}
+        return held.items() <= null.parameters.items()
+    return larger.log_likelihood > null.log_likelihood - _ROUNDING and larger.holds(null)
+
+
+def _test(first: Named, second: Named) -> Test:
+    """`second` has at least as many parameters."""
+    (null_name, null), (name, larger) = first, second
     large = larger.curvature
     if (null.method, null.data_hash) != (larger.method, larger.data_hash):
         remedy = (
@@ -81,17 +156,37 @@ def _test(null_name: str, null: Result, name: str, larger: Result) -> Test:
             "directions. To nest a model, --fix parameters of the larger one."
         )
         raise InputError(f"{null_name} and {name} are fits to different data.", remedy)
-    if len(null.free) == len(larger.free):
-        raise InputError(f"{null_name} and {name} have equally many parameters, so are not nested.")
     if large.scores is None or large.covariance is None or larger.interval_method == "fisher":
         remedy = "Fit it with the default intervals. Spectra cannot be compared this way."
         raise InputError(
             "the result holds no covariance that allows for linkage.", remedy, file=name
         )
-    ratio = 2 * (larger.log_likelihood - null.log_likelihood)
-    if ratio < -0.02:
-        remedy = "The models are not nested, or that fit missed its optimum: try more --starts."
-        raise InputError(f"{name} fits worse than {null_name}, which is smaller.", remedy)
+    return _nested_test(*first, *second) if _is_nested(null, larger) else _rival_test(first, second)
+
+
+def _rival_test(*pair: Named) -> Test:
+    found = [(rival, name, len(x.free)) for name, x in pair if (rival := _rival(x))]
+    if len(found) < 2:
+        cause = f"{pair[0][0]} and {pair[1][0]} are not nested, and one lacks what ranks such fits."
+        raise InputError(cause, "Fit both again, with the default intervals.")
+    (null, null_name, fewer), (better, name, count) = sorted(found, key=lambda x: x[0].held_out)
+    return Test(
+        null=null_name,
+        alternative=name,
+        extra_parameters=count - fewer,
+        likelihood_ratio=2 * (better.log_likelihood - null.log_likelihood),
+        p_value=rivals.p_value(null, better),
+        on_boundary=[],
+        nested=False,
+    )
+
+
+def _nested_test(null_name: str, null: Result, name: str, larger: Result) -> Test:
+    large, ratio = larger.curvature, 2 * (larger.log_likelihood - null.log_likelihood)
+    assert large.scores is not None and large.covariance is not None
+    if ratio < -2 * _ROUNDING:
+        remedy = "That fit missed its optimum: try more --starts."
+        raise InputError(f"{name} fits worse than {null_name}, which it holds.", remedy)
 
     information = np.array(large.information)
     scale = 1 / np.sqrt(np.maximum(np.diag(information), 1e-300))

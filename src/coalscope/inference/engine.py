@@ -123,6 +123,7 @@ def conclude(
         rng = np.random.default_rng([settings.seed, 2])
         p_value = goodness.p_value(problem, space, peak.point, rng)
     scores = problem.unit_scores(space, peak.point) if space.free else None
+    heights = problem.unit_heights(space.values(peak.point))
     corrected, optimum = problem, peak
     if space.free and (debiased := problem.debiased(space, peak.point)):
         corrected, optimum = debiased, OPTIMISERS[settings.optimiser](debiased, space, peak.point)
@@ -156,7 +157,7 @@ def conclude(
         derived=following,
         nuisance=nuisance,
         warnings=doubts,
-        curvature=_curvature(space, peak, optimum, spread, scores),
+        curvature=_curvature(space, peak, optimum, spread, scores, heights),
         profiles=traced,
     )
 
@@ -206,7 +207,12 @@ def _flat(peak: Optimum, optimum: Optimum, spread: Spread | None) -> BoolArray:
 
 
 def _curvature(
-    space: Space, peak: Optimum, optimum: Optimum, spread: Spread | None, scores: FloatArray | None
+    space: Space,
+    peak: Optimum,
+    optimum: Optimum,
+    spread: Spread | None,
+    scores: FloatArray | None,
+    heights: FloatArray | None,
 ) -> Curvature:
     own = np.array([not p.is_nuisance for p in space.free], bool)
     shown, slopes = [*it.compress(space.free, own)], space.slopes(space.values(optimum.point))[own]
@@ -225,6 +231,7 @@ def _curvature(
         degrees_of_freedom=None if spread is None else spread.degrees_of_freedom,
         bias=((peak.point - optimum.point)[own] * slopes).tolist(),
         scores=None if scores is None else (scores @ moves / slopes).tolist(),
+        heights=None if heights is None else heights.tolist(),
     )
 
 

@@ -102,6 +102,13 @@ class Problem(ABC):
         """The score [unit, parameter] of each part of the data, which `compare` needs."""
         return None
 
+    def unit_heights(self, values: Values) -> FloatArray | None:
+        """What each such part adds to the log-likelihood, but for what is the same in any model.
+
+        With these, `compare` can rank models that are not nested.
+        """
+        return None
+
     def score_spread(self, space: Space, point: FloatArray) -> Spread:
         """The covariance of the score, for "godambe". By default the units are independent."""
         if (scores := self.unit_scores(space, point)) is None:

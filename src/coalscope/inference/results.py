@@ -3,7 +3,7 @@
 import itertools as it
 import math
 from os import PathLike
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -125,6 +125,7 @@ class Curvature(msgspec.Struct, frozen=True, kw_only=True):
     degrees_of_freedom: float | None
     bias: list[float]  # of the peak, which the estimates are corrected for
     scores: list[list[float]] | None  # of each part of the data
+    heights: list[float] | None = None  # what each part adds to the log-likelihood
 
 
 class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
@@ -161,6 +162,10 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     def free(self) -> list[str]:
         """The names of the parameters that were fitted, in the order of `curvature`."""
         return [name for name, found in self.parameters.items() if not found.fixed]
+
+    def holds(self, other: Self) -> bool:
+        """Whether another model looks like a special case of this one, so that they are nested."""
+        return other.model == self.model or other.parameters.keys() <= self.parameters.keys()
 
     def correlations(self) -> FloatArray | None:
         """Between the estimates of the `free` parameters. NaN for one that is not identified."""

@@ -11,26 +11,32 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.inference.uncertainty import invert
 
+LEVEL = 0.05  # a model with a smaller p-value against the best is rejected
 _DRAWS = 4000
 
 
 class Rival(NamedTuple):
     log_likelihood: float
     heights: np.ndarray  # [unit]: what each adds to the log-likelihood, but for a shared constant
-    products: np.ndarray  # [unit, unit]: of their scores, in the metric of the inverse information
+    scores: np.ndarray  # [unit, parameter], in coordinates whose information is the identity
+    degrees_of_freedom: float
+    inflation: float = 1.0  # of the units' variance, where they are not independent
 
     @classmethod
     def of(
         cls, log_likelihood: float, heights: FloatArray, scores: FloatArray, information: FloatArray
     ) -> "Rival":
-        """`scores` are by [unit, parameter]."""
-        products = scores @ invert(information) @ scores.T if scores.size else 0 * np.diag(heights)
-        return cls(log_likelihood, heights - heights.mean(), products)
+        """From the `scores` [unit, parameter] of independent units."""
+        if scores.size:
+            scale = 1 / np.sqrt(np.maximum(information.diagonal(), 1e-300))
+            variances, axes = np.linalg.eigh(invert(information) / np.outer(scale, scale))
+            scores = scores * scale @ axes * np.sqrt(np.maximum(variances, 0))
+        return cls(log_likelihood, heights - heights.mean(), scores, len(heights) - 1)
 
     @property
     def optimism(self) -> float:
         """What the fit gains by having seen the data: the effective number of parameters."""
-        return float(self.products.trace())
+        return self.inflation * float((self.scores**2).sum())
 
     @property
     def held_out(self) -> float:
@@ -43,14 +49,17 @@ def p_value(fit: Rival, better: Rival, *, is_nested: bool = False, allowance: fl
 
     The lead varies in two ways: with the noise along the difference between the two predictions
     (Vuong 1989), and with how much of the noise each model absorbs. Nested models have only the
-    second. Both are drawn by giving the units random signs. `allowance` is taken off the lead.
+    second. Both are drawn with the units' covariance. `allowance` is taken off the lead.
     """
-    rng, units = np.random.default_rng(1), len(fit.heights)
-    # Student's tails, since the units are few.
-    signs = rng.standard_normal((_DRAWS, units))
-    signs *= np.sqrt((units - 1) / rng.chisquare(units - 1, (_DRAWS, 1)))
-    leads = np.einsum("du,du->d", signs @ (better.products - fit.products), signs) / 2
-    if not is_nested:
-        leads += signs @ (better.heights - fit.heights)
+    rng, freedom = np.random.default_rng(1), min(fit.degrees_of_freedom, better.degrees_of_freedom)
+    root = np.linalg.qr(np.c_[better.heights - fit.heights, better.scores, fit.scores], mode="r")
+    draws = rng.standard_normal((_DRAWS, len(root))) @ root
+    draws *= np.sqrt(
+        max(fit.inflation, better.inflation) * freedom / rng.chisquare(freedom, (_DRAWS, 1))
+    )
+    along, won, lost = np.split(draws, [1, 1 + better.scores.shape[1]], axis=1)
+    # A model is never rejected just for failing to absorb as much noise as it might have.
+    absorbed = np.maximum((won**2).sum(axis=1) - (lost**2).sum(axis=1), 0) / 2
+    leads = absorbed + along[:, 0] * (not is_nested)
     lead = better.log_likelihood - fit.log_likelihood - allowance
-    return (1 + int(np.count_nonzero(leads >= lead))) / (1 + _DRAWS)
+    return (1 + int(np.count_nonzero(leads >= lead - 1e-9))) / (1 + _DRAWS)

@@ -3,7 +3,7 @@
 import itertools as it
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -54,6 +54,20 @@ def of_fit(curves: dict[str, Series], populations: list[str], normaliser: str) -
         float(np.clip(1.2 + 0.18 * len(curves), 2.4, 4.3)),
     )
     return _decays(curves, populations, normaliser, marks) | {"residuals": residuals}
+
+
+def of_spectrum(series: list[Series]) -> dict[str, Figure]:
+    labels: dict[str, Any] = {
+        "xlabel": "cell, in order of its fitted share",
+        "ylabel": "share of the sites",
+    }
+    figure = Figure(
+        "The joint spectrum",
+        "Points and 95% bars are the data, folded and projected, and the line is the fit. The "
+        "largest cell, which the others imply, and those under 20 sites are left out.",
+        lambda axes: plotting.data_and_fit(axes, series, yscale="log", **labels),
+    )
+    return {"spectrum": figure}
 
 
 def correlations(result: Result) -> dict[str, Figure]:

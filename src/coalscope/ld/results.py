@@ -1,7 +1,7 @@
 """The result of an ld fit."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -10,7 +10,8 @@ from coalscope.core.documents import write_model
 from coalscope.core.storage import FilePath
 from coalscope.core.text import aligned, joined, number
 from coalscope.demography import graphs, models
-from coalscope.demography.timeline import Graph
+from coalscope.demography.features import features
+from coalscope.demography.timeline import Graph, Plan, Sample, steps
 from coalscope.inference import results
 from coalscope.inference.results import Estimate, Series
 from coalscope.ld import history_plots, plots
@@ -119,12 +120,27 @@ class Result(results.Result, frozen=True, kw_only=True):
         """The fitted model, as a `demes.Graph`."""
         return graphs.read_graph(self.demes)
 
+    def holds(self, other: Self) -> bool:
+        """Whether this model has every branch, flow of genes and change of size of the other."""
+        can_flow = any(self.parameters[name].estimate == 0 for name in self.free)
+        return features(other._plan(), with_idle=False) <= features(self._plan(), can_flow)
+
+    def _samples(self, graph: Graph) -> list[Sample]:
+        sampled = self.provenance.options.get("sampled") or {}
+        return models.samples_of(graph, self.populations, sampled)
+
+    def _plan(self) -> Plan:
+        return steps(graph := self.graph(), self._samples(graph))
+
     def save_model(self, path: FilePath) -> None:
         """Write the fitted model as Demes YAML."""
         write_model(self.graph().asdict_simplified(), path)
 
     def figures(self) -> dict[str, Figure]:
-        found = plots.of_fit(self.statistics(), self.populations, self.normalised_by)
+        if statistics := self.statistics():
+            found = plots.of_fit(statistics, self.populations, self.normalised_by)
+        else:
+            found = plots.of_spectrum(self.series)
         found |= history_plots.figures(self, self.graph(), self.deme_labels(), self.populations)
         return found | plots.correlations(self)
 
@@ -136,8 +152,7 @@ class Result(results.Result, frozen=True, kw_only=True):
 
     def deme_labels(self) -> dict[str, str]:
         """For each deme, the population that it is named after, or else its own name."""
-        graph, sampled = self.graph(), self.provenance.options.get("sampled") or {}
-        samples = models.samples_of(graph, self.populations, sampled)
+        samples = self._samples(graph := self.graph())
         named = {x: name for x, name in zip(samples, self.populations) if isinstance(x, str)}
         return {deme.name: named.get(deme.name, deme.name) for deme in graph.demes}
 

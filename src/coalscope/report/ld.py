@@ -27,10 +27,10 @@ _NUISANCE = (
 def describe(result: Result | Search) -> Account:
     if isinstance(result, Search):
         return ld_search.describe(result)
-    story = _Story(result)
+    story, has_pairs = _Story(result), bool(result.entries.cells)
     answer, *details = story.sentences()
     return Account(
-        subject="Population history, from two-locus statistics",
+        subject=f"Population history, from {'two-locus statistics' if has_pairs else 'a spectrum'}",
         answer=answer,
         details=details + _causes(result),
         tables=_by_cause(result),
@@ -38,9 +38,9 @@ def describe(result: Result | Search) -> Account:
         meanings=story.meanings(),
         doubts=result.doubts(),
         assumptions="The method assumes neutrality, unrelated samples and the right model. Sizes "
-        "and times scale inversely with the recombination rate, whose own error is not in the "
-        "intervals.",
-        methods=_methods(result),
+        f"and times scale inversely with the {'recombination' if has_pairs else 'mutation'} rate, "
+        "whose own error is not in the intervals.",
+        methods=_methods(result) if has_pairs else _spectrum_methods(result),
     )
 
 
@@ -253,6 +253,18 @@ def _methods(result: Result) -> str:
     if any(result.curvature.bias):
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
     return " ".join([*sentences, account.fitting(result, _intervals(result))])
+
+
+def _spectrum_methods(result: Result) -> str:
+    noise = "allow for linkage, with the spectrum's noise simulated under the fit"
+    sentences = [
+        f"We fitted {account.the_model(result)}, expressed in Demes ({DEMES}), to {result.data} "
+        f"from {joined(result.populations)}.",
+        *result.design.remarks,
+        "Its expectation was exact, and the likelihood Gaussian.",
+        account.fitting(result, {"godambe": noise, "simulation": noise}),
+    ]
+    return " ".join(sentences)
 
 
 def _fitted_edges(result: Result) -> list[float]:

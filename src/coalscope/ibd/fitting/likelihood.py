@@ -132,6 +132,12 @@ class SharingProblem(Problem):
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray:
         return self.by_link(space, point).scores
 
+    def unit_heights(self, values: Values) -> FloatArray:
+        geography, used, rates = self.data.geography, self.used_links, self.sharing.at(values).rates
+        logs = np.log(np.maximum(rates, 1e-300))[None]
+        seen = self._sums(logs, *self.data.tally, len(geography.links))[used, 0]
+        return seen - geography.pairs[used, self.sharing.first :] @ rates.sum(axis=1)
+
     def shifts(self, space: Space, point: FloatArray) -> Shifts:
         """From leaving out each chromosome."""
         data, lengths = self.data, self.sharing.lengths

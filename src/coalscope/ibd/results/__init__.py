@@ -1,5 +1,7 @@
 """The result of an ibd fit: what it holds, and its figures."""
 
+from typing import Self
+
 from coalscope.ibd.results.contents import Contents
 from coalscope.ibd.results.doubts import of_lengths, of_places
 from coalscope.ibd.results.figures import of_result
@@ -11,6 +13,9 @@ class Result(Contents, frozen=True, kw_only=True):
 
     def doubts(self) -> list[str]:
         return super().doubts() + of_lengths(self) + of_places(self)
+
+    def holds(self, other: Self) -> bool:
+        return other.model == "constant" or super().holds(other)
 
     def figures(self) -> dict[str, Figure]:
         return of_result(self)

@@ -21,8 +21,10 @@ from coalscope.demography.timeline import Sample
 from coalscope.genotypes.quality.calls import KINDS
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.parameters import Parameter, Values
+from coalscope.inference.results import Series
 from coalscope.ld.data.statsfile import Stats
-from coalscope.ld.fitting import selfing, spectrum_file
+from coalscope.ld.fitting import selfing, spectrum_alone, spectrum_file
+from coalscope.ld.fitting.likelihood import MomentsProblem
 from coalscope.ld.fitting.observations import COVARIANCES, DISTANCES, Observations, Request
 from coalscope.ld.fitting.posing import Posed, Study, loaded
 from coalscope.ld.results import Design, Entries, Result
@@ -30,7 +32,7 @@ from coalscope.ld.results import Design, Entries, Result
 
 @checked
 def fit(
-    stats: Stats | FilePath | Mapping[Any, Any],
+    stats: Stats | FilePath | Mapping[Any, Any] | np.ndarray,
     *,
     model: Any,
     parameters: ParameterSource = None,
@@ -71,7 +73,8 @@ def fit(
         "ld.fit", locals(), by_name=["stats", "model", "parameters", "sfs_file"]
     )
     check_positive("the generation time", 1 if generation_time is None else generation_time)
-    source = loaded(stats)
+    is_spectrum = spectrum_alone.is_spectrum(stats)
+    source = stats if is_spectrum else loaded(stats)
     if mutation_rate is not None and callable_length is None and isinstance(source, Stats):
         callable_length = source.callable_length
     request = Request(
@@ -87,15 +90,19 @@ def fit(
         mutations=mutations(mutation_rate, callable_length, fit_rate),
     )
     settings = Settings(**options)
-    if sfs_file is not None and "replicates" not in options:
+    if (is_spectrum or sfs_file is not None) and "replicates" not in options:
         settings = replace(settings, replicates=spectrum_file.REGIONS)
     inputs = [stats, None if models.built_in_name(model) else file_of(model), parameters, sfs_file]
     record = call.record(
         inputs, settings.seed, statistics=request.statistics, callable_length=callable_length
     )
     with settings.workers():
-        study = Study.of(source, request, settings, sampled or {}, sfs_file, fit_rate)
-        posed = study.pose_with_spectrum(study.model(model, parameters))
+        if is_spectrum:
+            choices = request, settings, sampled or {}, fit_rate
+            study, posed = spectrum_alone.pose(source, model, parameters, *choices)
+        else:
+            study = Study.of(source, request, settings, sampled or {}, sfs_file, fit_rate)
+            posed = study.pose_with_spectrum(study.model(model, parameters))
         return solve(study, posed, partial(derived, posed, scaled, generation_time), record)
 
 
@@ -132,6 +139,7 @@ def solve(
     is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
     warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
     warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
+    warnings += [spectrum_alone.LINKAGE] * isinstance(problem, spectrum_file.Spectrum)
     if nuisance := data.selection.nuisance:
         warnings += nuisance.doubts(space.values(optimum.point))
     found = conclude(
@@ -145,7 +153,7 @@ def solve(
         **found,
         data=data.description + ", with a spectrum" * study.has_spectrum,
         data_hash=provenance.data_hash(data.means, *data.covariances, *outside),
-        series=entries.decay_curves(populations),
+        series=entries.decay_curves(populations) if entries.cells else _cells(two_locus, values),
         entries=entries,
         design=_design(data, stats),
         stats_provenance=stats.provenance if stats else None,
@@ -171,6 +179,16 @@ def _entries(data: Observations, predicted: FloatArray) -> Entries:
         error=errors[kept].tolist(),
         fitted=predicted[kept].tolist(),
     )
+
+
+def _cells(problem: MomentsProblem, values: Values) -> list[Series]:
+    """The shares of a spectrum that was fitted alone, from the least to the greatest."""
+    data, fitted = problem.data, problem.predict(values)
+    shares = np.flatnonzero(data.selection.bottom > data.selection.table_size)
+    order, errors = shares[np.argsort(fitted[shares])], np.sqrt(data.covariances[0].diagonal())
+    columns = {"observed": data.means, "fitted": fitted, "error": errors}
+    lists = {name: x[order].tolist() for name, x in columns.items()}
+    return [Series(label="spectrum", x=[*map(float, range(1, len(order) + 1))], **lists)]
 
 
 def _design(data: Observations, stats: Stats | None) -> Design:

@@ -191,6 +191,11 @@ class MomentsProblem(Problem):
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
         return None if (errors := self.data.errors()) is None else self.scores(errors, space, point)
 
+    def unit_heights(self, values: Values) -> FloatArray | None:
+        if (errors := self.data.errors()) is None:
+            return None
+        return self.whiten(errors) @ self.whiten(self.predict(values) - self.data.means)
+
     def scores(self, errors: FloatArray, space: Space, point: FloatArray) -> FloatArray:
         """What each row of errors in the entries adds to the score."""
         return self.whiten(errors) @ self.whiten(self.predict.linearised(space, point)[1]).T

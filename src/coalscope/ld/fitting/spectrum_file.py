@@ -1,4 +1,4 @@
-"""A fit together with a spectrum from elsewhere, whose noise has to be simulated."""
+"""A spectrum from elsewhere, whose noise has to be simulated."""
 
 from dataclasses import replace
 from typing import Any
@@ -31,7 +31,7 @@ def read(source: Any, populations: list[str]) -> FloatArray:
     return counts.transpose([names.index(name) for name in populations]) if names else counts
 
 
-class _Spectrum(MomentsProblem):
+class Spectrum(MomentsProblem):
     """Its noise is simulated. `shared` is what each two-locus block adds to its own spectrum's."""
 
     def __init__(self, predict: Predictor, data: Observations, shared: FloatArray | None) -> None:
@@ -54,46 +54,74 @@ def together(
     settings: Settings,
 ) -> sums.Sum:
     """Adds the spectrum's likelihood, with a covariance from regions simulated at `values`."""
-    predict, genomes = two_locus.predict, [n - 1 for n in counts.shape]
-    graph, samples = graphs.resolve(predict.model.document(values)), predict.samples
+    predict, density = two_locus.predict, _sites_per_morgan(stats) if stats else None
+    data = simulated(predict, counts, values, settings, density=density)
+    shared, sizes = None, data.selection.spectrum_sizes
+    if stats and stats.spectrum.size and np.greater(stats.spectrum.shape[1:], sizes).all():
+        own = corrections.pooled(stats, joint_spectrum.cells(stats.spectrum, sizes))
+        shared = _by_unit(data.selection, own).errors()
+    return sums.add(two_locus, Spectrum(replace(predict, selection=data.selection), data, shared))
+
+
+def simulated(
+    predict: Predictor,
+    counts: FloatArray,
+    values: Values,
+    settings: Settings,
+    *,
+    density: float | None = None,
+    mutations: float | None = None,
+) -> Observations:
+    """The spectrum's shares, and with `mutations` its sites for each, with their noise."""
+    genomes, samples = [n - 1 for n in counts.shape], predict.samples
+    graph, count = graphs.resolve(predict.model.document(values)), REGIONS + settings.replicates
     sizes = joint_spectrum.fitting_sizes(genomes, predict.model.plan(values, samples))
-    density, count = _sites_per_morgan(stats) if stats else None, REGIONS + settings.replicates
     drawn = np.minimum(genomes, 4 * np.array(sizes))  # more would hardly change the projection
     with settings.workers():
-        simulated = simulation.spectra(graph, samples, drawn, density, count, settings.seed)
-    cells, regions = joint_spectrum.cells(counts, sizes), joint_spectrum.cells(simulated, sizes)
-    selection = _alone(predict.selection, sizes, cells * regions[:REGIONS].any(axis=0))
-
-    def by_unit(units: FloatArray) -> Blocks:
-        flat = np.c_[np.zeros((len(units), selection.table_size + 1)), units, units.sum(axis=1)]
-        return Blocks(flat[:, selection.top], flat[:, selection.bottom])
-
+        spectra = simulation.spectra(graph, samples, drawn, density, count, settings.seed)
+    cells, regions = joint_spectrum.cells(counts, sizes), joint_spectrum.cells(spectra, sizes)
+    selection = entries(predict.selection, sizes, cells * regions[:REGIONS].any(axis=0), mutations)
     # Regions that chose the weights would understate the noise under those weights.
     first, fresh = np.split(regions, [REGIONS])
-    covariance = by_unit(first).covariance(np.ones(REGIONS), slice(None))
-    errors = by_unit(fresh).errors() * np.sqrt(fresh.sum() / cells.sum())
-    data = Observations(
-        selection=selection,
-        description="a spectrum",
-        means=by_unit(cells[None]).means(np.ones(1)),
-        groups=selection.groups(),
+    each = (mutations or 0) * regions.sum() / count / cells.sum()
+    covariance = _by_unit(selection, first, each).covariance(np.ones(REGIONS), slice(None))
+    errors = _by_unit(selection, fresh, each).errors() * np.sqrt(fresh.sum() / cells.sum())
+    return replace(
+        unlinked(selection, cells, mutations),
         covariances=[covariance * first.sum() / cells.sum()],
         bootstrap_sets=errors * np.sqrt(len(errors) - 1),
     )
-    shared = None
-    if stats and stats.spectrum.size and np.greater(stats.spectrum.shape[1:], sizes).all():
-        shared = by_unit(
-            corrections.pooled(stats, joint_spectrum.cells(stats.spectrum, sizes))
-        ).errors()
-    spectrum = _Spectrum(replace(predict, selection=selection), data, shared)
-    return sums.add(two_locus, spectrum)
 
 
-def _alone(table: Selection, sizes: list[int], cells: FloatArray) -> Selection:
+def unlinked(selection: Selection, cells: FloatArray, mutations: float | None) -> Observations:
+    """With the noise that independent sites would have."""
+    whole = _by_unit(selection, cells[None], mutations or 0)
+    means = whole.means(np.ones(1))
+    return Observations(
+        selection=selection,
+        description="a spectrum",
+        means=means,
+        groups=selection.groups(),
+        covariances=[np.diag(means / whole.denominators[0])],
+    )
+
+
+def _by_unit(selection: Selection, cells: FloatArray, mutations: float = 0) -> Blocks:
+    """From cells [unit, cell], and the mutations expected in each unit."""
+    table = np.zeros((len(cells), selection.table_size))
+    flat = np.c_[table, np.full(len(cells), mutations), cells, cells.sum(axis=1)]
+    return Blocks(flat[:, selection.top], flat[:, selection.bottom])
+
+
+def entries(
+    table: Selection, sizes: list[int], cells: FloatArray, mutations: float | None
+) -> Selection:
     """The spectrum's entries, without those of the table."""
     both, added = table.with_spectrum(sizes, cells), slice(len(table.top), None)
-    entries = {name: getattr(both, name)[added] for name in ("top", "bottom", "run")}
-    return replace(both, **entries, nuisance=None)
+    if mutations:
+        both = both.adding([both.bottom[-1]], both.table_size, both.run[-1])
+    kept = {name: getattr(both, name)[added] for name in ("top", "bottom", "run")}
+    return replace(both, **kept, nuisance=None)
 
 
 def _sites_per_morgan(stats: Stats) -> float:

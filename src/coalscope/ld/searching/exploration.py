@@ -22,7 +22,6 @@ from coalscope.ld.searching.moves import Knowledge, Start
 
 log = logging.getLogger(__name__)
 
-LEVEL = 0.05
 _BEAM = 3  # shapes that grow at once
 _TRIED = 4  # of each one's most promising events
 _NEAR = 5.0  # a merit so much below the best may yet lead to it, or stand beside it
@@ -151,7 +150,7 @@ class Exploration:
         found: dict[Shape, Fit] = {}
         for fit in self.ranked():
             simpler = (x.rival for x in found.values() if x.shape.is_within(fit.shape))
-            if all(rivals.p_value(x, fit.rival, is_nested=True) < LEVEL for x in simpler):
+            if all(rivals.p_value(x, fit.rival, is_nested=True) < rivals.LEVEL for x in simpler):
                 found.setdefault(fit.shape.outline, fit)
         best, *others = found.values()
         rest = [

@@ -18,13 +18,14 @@ from coalscope.core.storage import FilePath
 from coalscope.demography import parameter_files
 from coalscope.genotypes.quality.calls import KINDS
 from coalscope.inference.engine import Settings
+from coalscope.inference.rivals import LEVEL
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import fit as fitting
 from coalscope.ld.fitting.observations import Request
 from coalscope.ld.fitting.posing import Posed, Study
 from coalscope.ld.searching import candidates, consensus, results
 from coalscope.ld.searching.candidates import Fitter
-from coalscope.ld.searching.exploration import LEVEL, Exploration, Remember, Verdict
+from coalscope.ld.searching.exploration import Exploration, Remember, Verdict
 from coalscope.ld.searching.moves import Knowledge, Start
 from coalscope.ld.searching.results import Candidate, Search
 
@@ -82,9 +83,9 @@ def search(
         The models that are not rejected against the best, and what they agree on.
 
     Examples:
-        >>> from coalscope import ld
-        >>> ld.search("ld.npz", events=["migration"]).best.tree  # doctest: +SKIP
-        '(north,south)'
+        >>> found = ld.search("ld.npz", events=["migration"])
+        >>> found.best.tree, found.best.supported
+        ('(north,south)', True)
     """
     call = provenance.Call.of("ld.search", locals(), by_name=["stats", "output"])
     check_range("--most-events", most_events, 0, 30)
