@@ -30,11 +30,13 @@ nav:
   - Mathematics:
       - Estimates, intervals and tests: methods/engine.md
       - "ld: solving the equations": methods/ld-equations.md
+      - "history: the curve and its band": methods/history.md
   - Reference:
       - Files and limits: formats.md
       - Speed, accuracy and coverage: figures.md
       - Commands: commands.md
       - "API: shared": api/shared.md
+      - "API: history": api/history.md
       - "API: ibd": api/ibd.md
       - "API: ld": api/ld.md
       - "API: sfs": api/sfs.md

@@ -8,6 +8,7 @@ import pandas as pd
 
 from coalscope import demo, ibd
 from coalscope.demography import models
+from verification import pedigrees
 
 FOLDER = Path(demo.__file__).parent / "data"
 
@@ -28,6 +29,17 @@ def segments():
     chromosomes.to_csv(FOLDER / "chromosomes.tsv", sep="\t", index=False)
 
 
+def header(chromosomes, names):
+    lines = ["##fileformat=VCFv4.2", '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">']
+    lines += [f"##contig=<ID={x}>" for x in chromosomes]
+    return [*lines, "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *names])]
+
+
+def record(chromosome, position, alleles):
+    calls = "\t".join("{}/{}".format(*sorted(x)) for x in alleles)
+    return f"{chromosome}\t{position}\t.\tA\tG\t.\t.\t.\tGT\t{calls}"
+
+
 def genotypes(regions=60, length=500_000):
     graph, _ = models.build(
         FOLDER / "model.yaml", FOLDER / "parameters.yaml", demo.TRUTH["ld"], None
@@ -35,9 +47,7 @@ def genotypes(regions=60, length=500_000):
     history = msprime.Demography.from_demes(graph)
     samples = {"north": 8, "south": 8}
     names = {f"{pop}{i + 1}": pop for pop, count in samples.items() for i in range(count)}
-    lines = ["##fileformat=VCFv4.2", '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">']
-    lines += [f"##contig=<ID={region}>" for region in range(1, regions + 1)]
-    lines.append("\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *names]))
+    lines = header(range(1, regions + 1), names)
     for region in range(1, regions + 1):
         trees = msprime.sim_ancestry(
             samples,
@@ -49,13 +59,25 @@ def genotypes(regions=60, length=500_000):
         binary = msprime.BinaryMutationModel()
         trees = msprime.sim_mutations(trees, rate=5e-9, model=binary, random_seed=region)
         for site in trees.variants():
-            calls = "\t".join("{}/{}".format(*sorted(x)) for x in site.genotypes.reshape(-1, 2))
-            lines.append(f"{region}\t{int(site.site.position) + 1}\t.\tA\tG\t.\t.\t.\tGT\t{calls}")
+            lines.append(record(region, int(site.site.position) + 1, site.genotypes.reshape(-1, 2)))
     write_gzip("genotypes.vcf.gz", "\n".join(lines) + "\n")
     rows = "".join(f"{name}\t{pop}\n" for name, pop in names.items())
     (FOLDER / "pops.tsv").write_text("id\tpopulation\n" + rows)
 
 
+def population(people=30):
+    """Ten whole chromosomes with one pedigree, from a population that crashed."""
+    (_, now), (_, before) = demo.HISTORY.items()
+    crash = pedigrees.demography([(demo.CRASH, now), (demo.CRASH, before)])
+    found = pedigrees.simulate(crash, people, seed=1, snps=15_000)
+    names = [f"bird{i + 1}" for i in range(people)]
+    lines = header(range(1, found.chromosomes.max() + 1), names)
+    for chromosome, position, alleles in zip(*found):
+        lines.append(record(chromosome, position, alleles))
+    write_gzip("population.vcf.gz", "\n".join(lines) + "\n")
+
+
 if __name__ == "__main__":
     segments()
     genotypes()
+    population()

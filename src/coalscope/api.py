@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CLASSES = {
-    storage.STATS: {"ibd": "Stats", "ld": "Stats", "sfs": "Stats"},
+    storage.STATS: {"history": "Stats", "ibd": "Stats", "ld": "Stats", "sfs": "Stats"},
     storage.RESULT: {
+        "history": "Result",
         "ibd": "Result",
         "ld": "Result",
         "ld-search": "Search",
@@ -122,9 +123,10 @@ def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Compar
         if isinstance(source, Result):
             named.append((source.model, source))
         else:
-            if "-" in storage.method_of(source, storage.RESULT):
-                raise InputError("this is not the result of a fit.", file=source)
-            named.append((str(source), cast(Result, load(source))))
+            storage.method_of(source, storage.RESULT)
+            if not isinstance(found := load(source), Result):
+                raise InputError("this is not the result of a fit of a model.", file=source)
+            named.append((str(source), found))
     return testing.compare(named)
 
 
@@ -241,7 +243,7 @@ def report(
 @checked
 def plot(
     source: Drawable | FilePath,
-    *,
+    *others: Drawable | FilePath,
     output: FilePath | None = None,
     figure: str | None = None,
     format: str | None = None,
@@ -250,6 +252,7 @@ def plot(
 
     Args:
         source: A result or stats, or its file.
+        others: More results of `history`, which then share one figure.
         output: A file that ends in .svg, .pdf or .png, for one figure; or a folder, for all of
             them. Without it, the figures are only listed.
         figure: The name of the figure to write. By default, the first.
@@ -261,4 +264,8 @@ def plot(
     Examples:
         >>> written = api.plot("ibd.json", output="sharing.svg")
     """
+    if others:
+        from coalscope import history, report
+
+        source = history.Together(report.by_name([source, *others], load))
     return files.write(source, load, output, figure, format)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from coalscope.cli import completion, general, ibd, interrupts, ld, sfs
+from coalscope.cli import completion, general, history, ibd, interrupts, ld, sfs
 from coalscope.core.errors import InputError
 from coalscope.core.text import printable
 from coalscope.core.version import VERSION
@@ -54,6 +54,6 @@ def main() -> None:
     """
 
 
-for _command in (*general.group.commands.values(), ibd.group, ld.group, sfs.group):
+for _command in (*general.group.commands.values(), history.command, ibd.group, ld.group, sfs.group):
     completion.attach(_command, under=str(_command.name))
     main.add_command(_command)

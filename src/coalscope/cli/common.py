@@ -230,7 +230,7 @@ def saved(
     for method, path in outputs.items():
         storage.check_output(path, kinds[method], [x for x in given if isinstance(x, str)])
     with ExitStack() as stack:
-        if "checkpoints" in click.get_current_context().params:
+        if "checkpoints" in click.get_current_context().params and writer in outputs:
             folder = checkpoints.until_saved(outputs[writer], arguments.get("checkpoints"))
             arguments["checkpoints"] = stack.enter_context(folder)
         made = function(**arguments) if source is None else function(source, **arguments)

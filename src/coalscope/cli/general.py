@@ -26,7 +26,7 @@ group = click.Group()  # its commands join those of the program itself
 )
 @reporting
 def demo(output: str) -> Any:
-    """Fit all three methods to data with a known truth.
+    """Fit every method to data with a known truth.
 
     Writes the inputs, the results and a page of figures, report.html.
 
@@ -130,19 +130,20 @@ def report(results: tuple[str, ...], **arguments: Any) -> Any:
 
 
 @group.command()
-@click.argument("file", metavar="RESULT.json|STATS")
+@click.argument("files", metavar="RESULT.json...|STATS", nargs=-1, required=True)
 @click.option("--figure", metavar="NAME", help="Which figure.  [default: the main one]")
 @click.option("-o", "--output", metavar="FILE|DIR", help="A .svg, .pdf or .png file, or a folder.")
 @click.option("--format", metavar="KIND", help="For a folder: svg, pdf or png.  [default: svg]")
 @reporting
-def plot(file: str, **arguments: Any) -> Any:
+def plot(files: tuple[str, ...], **arguments: Any) -> Any:
     """Draw a result's figures, or the decay curves of ld stats.
 
-    A folder gets all the figures. Without -o, they are listed.
+    A folder gets all the figures. Without -o, they are listed. Several results of `history` share
+    one figure.
 
     \b
     Examples:
       coalscope plot ld.json --figure history -o history.pdf
       coalscope plot ld.npz -o figures --format png
     """
-    return coalscope.api.plot(file, **arguments)
+    return coalscope.api.plot(*files, **arguments)

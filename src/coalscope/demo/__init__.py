@@ -10,10 +10,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from coalscope import ibd, ld, report, sfs
+from coalscope import history, ibd, ld, report, sfs
 from coalscope.core import storage
 from coalscope.core.text import aligned, printable
 from coalscope.genome.spectrum_files import write_dadi
+from coalscope.history.results import interval
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +23,15 @@ TRUTH = {
     "ld": {"Na": 10_000.0, "T": 1500.0, "N0": 2000.0, "N1": 20_000.0, "m": 1e-4},
     "sfs": {"alpha": 1.4, "misorientation": 0.03},
 }
+CRASH, HISTORY = 20, {5: 100.0, 60: 1500.0}  # generations ago; and the sizes after and before
 RECOMBINATION_RATE = 1e-8
+_SIZE = "size {} generations ago"
 _STATS = {
     "ibd": "segments.tsv.gz --samples locations.tsv --chromosomes chromosomes.tsv -o ibd.npz",
     "ld": f"genotypes.vcf.gz --samples pops.tsv --rate {RECOMBINATION_RATE} -o ld.npz",
 }
-_OUTPUTS = "ibd.npz", "ld.npz", "spectrum.fs", "ibd.json", "ld.json", "sfs.json", "report.html"
+_OUTPUTS = ["ibd.npz", "ld.npz", "spectrum.fs", "report.html"]
+_OUTPUTS += [f"{method}.json" for method in ("history", *TRUTH)]
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,15 @@ class Outcome:
         return {"report": str(self.page), **results}
 
     def __str__(self) -> str:
+        curve, *fits = self.analyses
+        sizes = {t: curve.result.history.at(t) for t in HISTORY}
         rows = [
+            ("history", _SIZE.format(t), HISTORY[t], x.estimate, interval(x), "diploids")
+            for t, x in sizes.items()
+        ]
+        rows += [
             (s.result.method, name, s.truth[name], p.estimate, str(p.interval), p.unit)
-            for s in self.analyses
+            for s in fits
             for name, p in s.result.parameters.items()
         ]
         header = ("method", "parameter", "truth", "estimate", "95% interval", "unit")
@@ -60,8 +70,9 @@ def run(folder: storage.FilePath) -> Outcome:
 
 
 def _analyse(out: Path) -> Outcome:
-    analyses = []
+    analyses, truths = [], TRUTH | {"history": {_SIZE.format(t): x for t, x in HISTORY.items()}}
     for title, analyse in (
+        ("One population's size through time", _history),
         ("Dispersal and density, from shared segments", _ibd),
         ("A split with migration, from two-locus statistics", _ld),
         ("Sweepstakes reproduction, from the frequency spectrum", _sfs),
@@ -69,8 +80,10 @@ def _analyse(out: Path) -> Outcome:
         log.info("%s ...", title)
         result = analyse(out)
         result.save(out / f"{(method := result.method)}.json")
-        analyses.append(report.Analysis(method, result, TRUTH[method], _stats_command(method, out)))
-    title = "Three analyses of simulated data, beside the truth"
+        analyses.append(
+            report.Analysis(method, result, truths[method], _stats_command(method, out))
+        )
+    title = "Four analyses of simulated data, beside the truth"
     return Outcome(analyses, report.write_page(out / "report.html", analyses, title).path)
 
 
@@ -79,6 +92,10 @@ def _stats_command(method: str, out: Path) -> str | None:
         return None
     words = [str(out / x) if x[0].isalpha() else x for x in _STATS[method].split()]
     return shlex.join(["coalscope", method, "stats", *words])
+
+
+def _history(out: Path) -> history.Result:
+    return history.fit(out / "population.vcf.gz", rate=RECOMBINATION_RATE, generation_time=4)
 
 
 def _ibd(out: Path) -> ibd.Result:

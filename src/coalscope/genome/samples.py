@@ -99,6 +99,15 @@ def read_populations(source: TableSource) -> Samples:
     return Samples(ids=_ids(table), populations=_populations(table))
 
 
+def read_samples(source: TableSource) -> Samples:
+    """Samples, with their populations and ages where the table has them."""
+    cause, remedy = "found no samples.", "List them under the heading id."
+    bare = [Bare({"id": 0}, lambda cells: len(cells) == 1), *_POPMAPS]
+    table = read_table(source, _ALIASES | _AGES, [{"id"}], bare, cause, remedy)
+    populations = _populations(table) if "population" in table else None
+    return Samples(ids=_ids(table), populations=populations, ages=_ages(table, []))
+
+
 def _is_stacks_popmap(table: Table) -> bool:
     """Each population lies in one group. In PLINK's three columns, the second names samples."""
     populations, groups = table.text("population"), table.text("group")

@@ -4,8 +4,8 @@ A history is an array of diploid sizes, one for each cell of time. Cell k holds 
 EDGES[k] + 1 to EDGES[k + 1], where generation 1 is the sample's parents. The last cell has no end.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Nuisance(NamedTuple):
     deviation: float
     low: float = -np.inf
     high: float = np.inf
+    to_value: Callable[[float], float] = float  # where it is fitted on another scale
 
 
 class Prediction(NamedTuple):
@@ -46,5 +47,11 @@ class Signal:
     labels: tuple[str, str]  # of that figure's axes
     nuisance: Sequence[Nuisance] = ()
     doubts: Sequence[str] = ()
+    # Its entries by name, where they are of several kinds that each get a curve of their own.
+    parts: Mapping[str, slice] = field(default_factory=dict)
     # The doubts that the fitted nuisance values raise.
     judge: Callable[[FloatArray], list[str]] = lambda _: []
+
+    def named(self, values: FloatArray) -> dict[str, float]:
+        """The nuisance parameters, on their own scales."""
+        return {p.name: float(p.to_value(x)) for p, x in zip(self.nuisance, values)}

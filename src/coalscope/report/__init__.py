@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from coalscope import history
 from coalscope.core import storage
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance, Source
@@ -52,13 +53,14 @@ class Analysis:
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
-        return self.result.figures()
+        """Less the main one, where the page opens with that."""
+        return dict([*self.result.figures().items()][bool(self.account.opening) :])
 
     @property
-    def fit(self) -> Result | None:
+    def fit(self) -> Result | history.Result | None:
         """The result itself, or a comparison's best model."""
         found = getattr(self.result, "models", [self.result])[0]
-        return found if isinstance(found, Result) else None
+        return found if isinstance(found, Result | history.Result) else None
 
     @property
     def _stats_record(self) -> Provenance | None:
@@ -71,6 +73,9 @@ class Analysis:
         made = (
             [self.stats_command] if self.stats_command else commands.for_stats(self._stats_record)
         )
+        if method == "history":  # one command, which may have read the data itself
+            own = commands.for_call(self.result.provenance, method, function)
+            return [x for x in made if x.startswith("coalscope ") and x not in own] + own
         return made + commands.for_call(self.result.provenance, f"{method} {verb}", function)
 
     @property
@@ -96,6 +101,11 @@ class Section:
 
     subject: str
     analyses: list[Analysis]
+
+    @cached_property
+    def opening(self) -> Figure | None:
+        make = self.analyses[0].account.opening
+        return make({x.name: x.result for x in self.analyses}) if make else None
 
     @property
     def rows(self) -> list[Row]:
@@ -163,18 +173,26 @@ def write(
     title: str | None,
 ) -> Page:
     """`sources` are results, their files, or dictionaries of either by name."""
+    sources = list(sources)
+    given = [x for y in sources for x in (y.values() if isinstance(y, Mapping) else [y])]
+    if not 0 < len(given) <= MOST_RESULTS:
+        cause = f"a report takes 1 to {MOST_RESULTS} results, not {len(given):,}."
+        raise InputError(cause, "For a table of many, join what `coalscope show --tsv` prints.")
+    paths = [x for x in given if isinstance(x, str | PathLike)]
+    storage.check_output(output, storage.PAGE, storage.each_once(paths))
+    return write_page(output, [*it.starmap(Analysis, by_name(sources, load).items())], title)
+
+
+def by_name(sources: Iterable[Any], load: Callable[[storage.FilePath], Any]) -> dict[str, Any]:
+    """The results, each named by its dictionary, its file or its model."""
     named = [
         pair
         for source in sources
         for pair in (source.items() if isinstance(source, Mapping) else [(None, source)])
     ]
-    if not 0 < len(named) <= MOST_RESULTS:
-        cause = f"a report takes 1 to {MOST_RESULTS} results, not {len(named):,}."
-        raise InputError(cause, "For a table of many, join what `coalscope show --tsv` prints.")
     paths = [x for _, x in named if isinstance(x, str | PathLike)]
-    storage.check_output(output, storage.PAGE, storage.each_once(paths))
     is_unique = len({Path(path).stem for path in paths}) == len(paths)
-    analyses: dict[str, Analysis] = {}
+    found: dict[str, Any] = {}
     for name, source in named:
         if isinstance(source, str | PathLike):
             storage.method_of(source, storage.RESULT)
@@ -184,9 +202,9 @@ def write(
             raise InputError(cause, "Give what `fit` returns, or its saved file.")
         name = str(name or getattr(source, "label", None) or getattr(source, "model", "comparison"))
         numbered = (f"{name} ({i})" for i in it.count(2))
-        name = next(x for x in it.chain([name], numbered) if x not in analyses)
-        analyses[name] = Analysis(name, source)
-    return write_page(output, list(analyses.values()), title)
+        name = next(x for x in it.chain([name], numbered) if x not in found)
+        found[name] = source
+    return found
 
 
 def write_page(
@@ -195,5 +213,6 @@ def write_page(
     subjects = dict.fromkeys(x.account.subject for x in analyses)
     sections = [Section(s, [x for x in analyses if x.account.subject == s]) for s in subjects]
     drawn = [figure for x in analyses for figure in x.figures.values()]
+    drawn += [x.opening for x in sections if x.opening]
     pages.write(path, "page.html", drawn, title=title, sections=sections)
     return Page(Path(path), analyses)

@@ -1,13 +1,16 @@
 """A result in words, and the phrases that all methods share."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Any
 
+from coalscope import history
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import counted, joined, rounded
 from coalscope.inference.results import Estimate, Result
+from coalscope.plotting.figures import Figure
 
 _MOST_NAMED = 5  # samples in a sentence; the page lists them all
 _INTERVALS = {
@@ -34,6 +37,8 @@ class Account:
     answer: str  # one plain sentence
     details: list[str] = field(default_factory=list)
     basis: str  # what the answer rests on
+    # Makes the figure that opens the page, from all the results of this kind, by name.
+    opening: Callable[[Mapping[str, Any]], Figure] | None = None
     tables: Sequence[Table] = ()  # for what is not a fit
     meanings: Mapping[str, str] = field(default_factory=dict)  # of parameters
     doubts: list[str]
@@ -101,14 +106,17 @@ def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = 
     if result.free and (how := (_INTERVALS | dict(intervals)).get(result.interval_method)):
         replicates = f"{options.get('replicates') or 1000:,}"
         sentences.append(f"The 95% intervals {how.replace('REPLICATES', replicates)}.")
-    if result.fit_p_value is not None:
-        found = p_value(result.fit_p_value)
-        found = found if found.startswith("<") else f"= {found}"
-        sentences.append(f"A test of goodness of fit that allows for linkage gave p {found}.")
-    return " ".join([*sentences, version(result.provenance)])
+    return " ".join([*sentences, *goodness_of_fit(result.fit_p_value), version(result.provenance)])
 
 
-def quality_check(result: Result) -> list[str]:
+def goodness_of_fit(p: float | None) -> list[str]:
+    if p is None:
+        return []
+    found = found if (found := p_value(p)).startswith("<") else f"= {found}"
+    return [f"A test of goodness of fit that allows for linkage gave p {found}."]
+
+
+def quality_check(result: Result | history.Result) -> list[str]:
     """What was left out of the genotypes before the stats were summed."""
     screened = result.stats_provenance.options.get("screen") if result.stats_provenance else None
     if not screened:  # None: there were no genotypes, or they were read before the check existed

@@ -31,6 +31,7 @@ def for_call(record: Provenance, words: str, function: Callable[..., Any]) -> li
         lost = "# This was run from Python, and the result does not hold the whole call."
         return [record.command if record.command.startswith("coalscope ") else lost]
     files = [options.pop("stats")] if "stats" in options else []  # it takes no option
+    files += options.pop("data", [])
     if not files and next(iter(defaults)) == "spectrum":
         named = [x.name for x in record.inputs if x.name != file_of(options.get("model"))]
         files = named[:1] or [IN_MEMORY]

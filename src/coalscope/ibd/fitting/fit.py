@@ -114,7 +114,7 @@ def posed(
     resample: str = "places",
 ) -> FirstFit:
     """The screened data, the caller's errors and the habitat, as every model and map takes them."""
-    caller, mend = _calling(stats, given.errors, given.shortest_true_cm, given.selfing)
+    caller, mend = calling(stats, given.errors, given.shortest_true_cm, given.selfing)
     inbreeding = theory.inbreeding(given.selfing)
     data = prepare(
         stats,
@@ -134,7 +134,7 @@ def _before_youngest(ages: FloatArray | None) -> FloatArray | None:
     return None if ages is None or not np.ptp(ages) else ages - ages.min()
 
 
-def _calling(
+def calling(
     stats: Stats, errors: Any, shortest_true_cm: float, selfing: float
 ) -> tuple[error_model.Caller | None, Mend]:
     """The calling errors that are known, and those that the calls must show."""

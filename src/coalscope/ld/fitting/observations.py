@@ -193,6 +193,11 @@ class Selection:
         spectrum = joint_spectrum.expected(plan, sizes, directions) if sizes else none
         return Solved(solve(plan, stretch, directions), spectrum)
 
+    def curves_at(self, offset: float) -> tuple[distances.Curves, FloatArray]:
+        """For a table from other theory: `Curves` without one, and the r that it needs."""
+        assert isinstance(self._cells, distances.Cells)
+        return self._cells.blank(offset)
+
     def expected(self, solved: Solved, values: Values) -> FloatArray:
         """[..., entry], given the `values` of any nuisance parameters."""
         table, cells = self._observed(solved, values)

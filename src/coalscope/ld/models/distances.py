@@ -94,6 +94,10 @@ class Cells:
         table = theory.solve(plan, _rule(offset, top)[0], None, theta, stretch, directions)
         return Curves(table, offset, top)
 
+    def blank(self, offset: float) -> tuple[Curves, FloatArray]:
+        """Curves that still lack their table, and the values of r at which to fill it."""
+        return Curves(np.zeros(0), offset, self._top), _rule(offset, self._top)[0].ravel()
+
     def averages(self, curves: Curves, unevenness: Unevenness) -> FloatArray:
         """[..., statistic, cell]."""
         return curves.table @ _weights(self, curves.offset, curves.top, unevenness)

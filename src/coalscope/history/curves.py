@@ -1,0 +1,81 @@
+"""A size through time with its band, and the changes that the band leaves in no doubt."""
+
+import itertools as it
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+_CLEAR = 1.15  # the least ratio between the bands at two times, for a change to be told
+
+
+class Size(NamedTuple):
+    estimate: float
+    lower: float
+    upper: float
+
+
+class Change(NamedTuple):
+    """Forward in time. Four fifths of it, in the logarithm, lie between the two times."""
+
+    before: Size
+    after: Size
+    began: float  # generations ago
+    ended: float
+
+
+class Curve(msgspec.Struct, frozen=True, kw_only=True):
+    """Effective sizes in diploids, with a 95% interval at each time. Times rise.
+
+    Args:
+        generations: Before the sample, whose parents are generation 1.
+        size: The estimate at each time.
+        lower: The lower end of the band.
+        upper: Its upper end.
+
+    Examples:
+        >>> (crash,) = api.load("history.json").history.changes()
+        >>> crash.after.upper < crash.before.lower
+        True
+    """
+
+    generations: list[float]
+    size: list[float]
+    lower: list[float]
+    upper: list[float]
+
+    def at(self, generations: float) -> Size:
+        """Interpolated in the logarithms. Past the curve's ends, the ends' values."""
+        times, columns = np.log(self.generations), np.log([self.size, self.lower, self.upper])
+        return Size(*(float(np.exp(np.interp(np.log(generations), times, x))) for x in columns))
+
+    def sharpest(self) -> Size:
+        """At the time at which the band is narrowest."""
+        return self.at(self.generations[np.divide(self.upper, self.lower).argmin()])
+
+    def changes(self) -> list[Change]:
+        """The rises and falls between times whose bands lie well apart, the latest first."""
+        found, times = [], self.generations
+        for late, early in it.pairwise(self._turns()):
+            logs = np.log(self.size[late : early + 1])
+            done = (logs - logs[0]) / (logs[-1] - logs[0])
+            began = int(np.argmax(done >= 0.9))
+            ended = int(np.flatnonzero(done[:began] <= 0.1)[-1])
+            sizes = self.at(times[early]), self.at(times[late])
+            found.append(Change(*sizes, times[late + began], times[late + ended]))
+        return found
+
+    def _turns(self) -> list[int]:
+        """The points that are most surely troughs and peaks, in turn."""
+        lower, upper = self.lower, self.upper
+        turns, peak, trough, rising = list[int](), 0, 0, None
+        for i in range(len(lower)):
+            peak, trough = (
+                max(peak, i, key=lower.__getitem__),
+                min(trough, i, key=upper.__getitem__),
+            )
+            if rising is not True and lower[i] > _CLEAR * upper[trough]:
+                turns, peak, rising = [*turns, trough], i, True
+            elif rising is not False and upper[i] * _CLEAR < lower[peak]:
+                turns, trough, rising = [*turns, peak], i, False
+        return turns and [*turns, peak if rising else trough]

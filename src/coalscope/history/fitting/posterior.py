@@ -1,0 +1,87 @@
+"""The curve and its band, each signal's own, and the test of fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
+from coalscope.history.fitting import smooth
+from coalscope.history.fitting.changes import Sampler
+from coalscope.history.fitting.linear import Linear
+from coalscope.history.fitting.smooth import State
+from coalscope.history.signal import EDGES, Signal
+
+_CHAINS, _ROUNDS = 4, 3
+_EARLY_DRAWS, _DRAWS, _OWN_DRAWS = 80, 600, 160
+_BEYOND = 5  # cells past those of which the data speak, in which the size may still change
+_RECENT = 40  # generations: data that speak of these get a curve from today
+
+
+class Band(NamedTuple):
+    """Log sizes, in the `cells` of which the data speak."""
+
+    cells: slice
+    middle: FloatArray
+    lower: FloatArray
+    upper: FloatArray
+
+    @classmethod
+    def of(cls, draws: FloatArray, cells: slice, widening: FloatArray | float = 1.0) -> "Band":
+        middle = draws.mean(axis=0)
+        lower, upper = np.quantile(middle + widening * (draws - middle), [0.025, 0.975], axis=0)
+        ends = np.minimum(lower, middle), np.maximum(upper, middle)
+        return cls(cells, *(x[cells] for x in (middle, *ends)))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    state: State  # at a history that fits as the draws do
+    draws: FloatArray  # [draw, cell], of the log sizes
+    band: Band
+    p_values: list[float | None]  # of each signal's fit
+
+
+def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
+    """Draw histories near the smooth fit, and move the linear form to their mean, a few times."""
+    state = smooth.best(signals)
+    sampler = _sampler(Linear.stacked(state.linears), state.logs, _CHAINS, rng)
+    for count in [_EARLY_DRAWS] * _ROUNDS + [_DRAWS]:
+        linears, skip = state.linears, count // 2 * (count < _DRAWS)
+        draws, changes, centre = sampler.draws(Linear.stacked(linears), state.logs, count, skip)
+        values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]
+        state = state.moved(centre, values)
+    band = Band.of(draws, _shown(Linear.stacked(state.linears)), smooth.widening(linears))
+    tests = [_p_value(x, changes, own.inflation) for x, own in zip(linears, state.signals)]
+    return Posterior(state, draws, band, tests)
+
+
+def own_band(linear: Linear, logs: FloatArray, rng: np.random.Generator) -> Band | None:
+    """What one signal says alone, where it says anything."""
+    if (cells := smooth.speaks(linear)) is None:
+        return None
+    draws = _sampler(linear, logs, 2, rng).draws(linear, logs, _OWN_DRAWS, _OWN_DRAWS // 4)
+    return Band.of(draws.logs, slice(max(cells[0] - 2, 0), cells[1] + 1))
+
+
+def _sampler(linear: Linear, logs: FloatArray, chains: int, rng: np.random.Generator) -> Sampler:
+    last = (smooth.speaks(linear, 0.1) or (0, 0))[1]
+    return Sampler.of(logs, min(last + 1 + _BEYOND, len(EDGES)), chains, rng)
+
+
+def _shown(linear: Linear) -> slice:
+    if np.linalg.norm(linear.slopes.sum(axis=1)) < 1e-3:
+        raise InputError("these data say nothing of the population's size.", "Use more of them.")
+    first, last = smooth.speaks(linear) or smooth.speaks(linear, 1e-3) or (0, 0)
+    return slice(0 if EDGES[first] <= _RECENT else first - 2, last + 1)
+
+
+def _p_value(linear: Linear, changes: FloatArray, inflation: float) -> float | None:
+    """The chi-square of the mean fit. The fitted values' variance counts the parameters."""
+    from scipy.special import chdtrc
+
+    fitted = changes @ linear.slopes.T
+    left, freedom = linear.residuals - fitted.mean(axis=0), len(fitted.T) - fitted.var(axis=0).sum()
+    return float(chdtrc(freedom, inflation * (left @ left))) if freedom >= 1 else None
