@@ -47,10 +47,12 @@ def test_the_demos_page_shows_the_truth_and_needs_nothing_else(demo):
 def test_the_commands_on_the_demos_page_repeat_its_fits(cli, demo):
     text = Page(demo / "report.html").source
     lines = re.findall("<div>(<span>coalscope.*?)</div>", text)
-    assert len(lines) == 5
+    assert len(lines) == 6
     for line in lines:
         words = html.unescape(re.sub("<.*?>", "", line))
         found = cli.json(*(words := shlex.split(words)[1:]))
+        if words[0] == "history":
+            assert found["history"] == cli.json("show", demo / "history.json")["history"]
         if words[1] == "fit":
             shown = cli.json("show", demo / f"{words[0]}.json")
             assert_holds(found["parameters"], shown["parameters"])

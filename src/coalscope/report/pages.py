@@ -14,7 +14,7 @@ from coalscope.report.citations import cited
 
 
 def write(path: storage.FilePath, template: str, drawn: Sequence[Figure], **values: Any) -> None:
-    """Fill a template of this folder with `values`. `drawn` are the figures that it shows."""
+    """Fill one of the templates with `values`. `drawn` are the figures that it shows."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     images = {}
@@ -23,7 +23,7 @@ def write(path: storage.FilePath, template: str, drawn: Sequence[Figure], **valu
             images[id(figure)] = base64.b64encode(figure.render("svg")).decode()
             advance()
     environment = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
