@@ -5,6 +5,9 @@ exclude_docs: |
   *.py
   __pycache__/
 
+not_in_nav: |
+  tables/*.md
+
 nav:
   - Start here: index.md
   - Tutorials:

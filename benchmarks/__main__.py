@@ -7,20 +7,6 @@ from pathlib import Path
 from benchmarks import OUTSIDE
 from verification import page
 
-SUITES = (
-    "ld_sums",
-    "ld_sharing",
-    "ld_fits",
-    "ibd_fits",
-    "ibd_call",
-    "sfs_theory",
-    "sfs_stats",
-    "start_up",
-    "untuned",
-    "scaling",
-    "portable",
-)
-
 
 def duration(seconds):
     if seconds < 1:
@@ -45,6 +31,4 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREA
 logging.disable(logging.WARNING)
 if not OUTSIDE.is_dir():
     print(f"Skipping the rows that need the outside data in {OUTSIDE}.", file=sys.stderr)
-page.main(
-    "benchmarks", "benchmark", SUITES, ("Job", "coalscope", "Beside", "Ratio", "Goal", ""), rows
-)
+page.main("benchmarks", "benchmark", ("Job", "coalscope", "Beside", "Ratio", "Goal", ""), rows)

@@ -3,36 +3,6 @@ import sys
 
 from verification import page
 
-STUDIES = (
-    "ibd_paper",
-    "ibd_models",
-    "ibd_screening",
-    "ibd_callers",
-    "ibd_coverage",
-    "ibd_calling",
-    "ibd_new_designs",
-    "ibd_goodness",
-    "ibd_habitats",
-    "ibd_edges",
-    "ld_coverage",
-    "ld_weights",
-    "ld_options",
-    "ld_calibration",
-    "ld_real_genomes",
-    "sfs_paper",
-    "sfs_coverage",
-    "sfs_real_time",
-    "sfs_tests",
-    "sfs_fit_test",
-    "sfs_held_out",
-    "sfs_calls",
-    "low_depth",
-    "compare_levels",
-    "quality_clean",
-    "quality_troubles",
-    "fuzz",
-    "limits",
-)
 failures = []
 
 
@@ -44,5 +14,5 @@ def rows(study):
 
 
 logging.getLogger("coalscope").setLevel(logging.ERROR)
-page.main("verification", "verify", STUDIES, ("Check", "Measured", "Pass mark", ""), rows)
+page.main("verification", "verify", ("Check", "Measured", "Pass mark", ""), rows)
 sys.exit(bool(failures))

@@ -4,12 +4,12 @@ import argparse
 import importlib
 import os
 import platform
-import re
 from pathlib import Path
 
 from llvmlite import binding
 
-PAGE = Path(__file__).parents[1] / "docs" / "figures.md"
+ROOT = Path(__file__).parents[1]
+TABLES = ROOT / "docs" / "tables"
 
 
 def hardware():
@@ -19,16 +19,22 @@ def hardware():
     return f"{os.cpu_count()} cores ({chip}); Python {platform.python_version()}"
 
 
-def main(package, target, suites, header, rows_of):
+def suites_in(package):
+    """The modules that define `run`."""
+    return [x.stem for x in sorted((ROOT / package).glob("*.py")) if "\ndef run(" in x.read_text()]
+
+
+def main(package, target, header, rows_of):
     """`rows_of(module)` yields each row's cells."""
+    suites = suites_in(package)
     parser = argparse.ArgumentParser(prog=f"python -m {package}")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(suites))
-    parser.add_argument("--write", nargs="?", const=PAGE, type=Path, metavar="PAGE")
+    parser.add_argument("--write", nargs="?", const=TABLES, type=Path, metavar="FOLDER")
     arguments = parser.parse_args()
     for name in arguments.names or suites:
         module = importlib.import_module(f"{package}.{name}")
         about = " ".join(module.__doc__.split())
-        lines = [f"### {name}", "", about, "", f"`make {target} ONLY={name}`, on {hardware()}.", ""]
+        lines = [f"# {name}", "", about, "", f"`make {target} ONLY={name}`, on {hardware()}.", ""]
         lines += [_row(header), "|---" * len(header) + "|"]
         print(*lines, sep="\n", flush=True)
         for cells in rows_of(module):
@@ -36,13 +42,8 @@ def main(package, target, suites, header, rows_of):
             print(lines[-1], flush=True)
         print()
         if arguments.write:
-            _replace(arguments.write, name, "\n".join([*lines, "", ""]))
+            (arguments.write / f"{name}.md").write_text("\n".join([*lines, ""]))
 
 
 def _row(cells):
     return "| " + " | ".join(cell.replace("|", "/") for cell in cells) + " |"
-
-
-def _replace(page, name, section):
-    before, after = re.split(rf"(?ms)^### {name}\n.*?(?=^#|\Z)", page.read_text())
-    page.write_text((before + section + after).rstrip() + "\n")
