@@ -1,5 +1,6 @@
 """The site frequency spectrum of one population."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ class Spectrum(Tabular):
     folded: bool = False
     is_guess: bool = False  # whether only an empty upper half says that it is folded
     by_locus: FloatArray | None = None  # [unlinked locus, class], which add up to `counts`
+    by_block: FloatArray | None = None  # [stretch of genome, class], with neighbours in order
     pooled_loci: int | None = None  # how many there are, if the rows are random groups of them
     callable_share: float = 1.0  # of the bases searched, that whose sites it holds
 
@@ -45,8 +47,12 @@ class Spectrum(Tabular):
         if self.folded:
             return self
         masked = fold(self.masked.astype(float)) > 0
-        loci = None if self.by_locus is None else fold(self.by_locus)
-        return replace(self, counts=fold(self.counts), masked=masked, folded=True, by_locus=loci)
+        return replace(self.with_counts(fold), masked=masked, folded=True)
+
+    def with_counts(self, change: Callable[[FloatArray], FloatArray]) -> "Spectrum":
+        """With one change to the classes of the total, of each locus and of each block."""
+        loci, blocks = (None if x is None else change(x) for x in (self.by_locus, self.by_block))
+        return replace(self, counts=change(self.counts), by_locus=loci, by_block=blocks)
 
     def describe(self) -> str:
         kind = "folded" if self.folded else "unfolded"

@@ -57,8 +57,8 @@ def read_spectrum(
     """A spectrum from a file, a data frame, an array of classes 1..n-1, or dadi's masked array.
 
     With `folded`, an unfolded one is folded; with `folded=False`, an empty upper half is chance.
-    `rows` says what several rows of counts are: "blocks", which are added, "replicates", which are
-    averaged, or unlinked "loci", which are added and kept apart too. An array's are loci.
+    `rows` says what several rows of counts are: "replicates", which are averaged; or "blocks" of a
+    genome or unlinked "loci", which are added and kept apart too. An array's are loci.
     `sample_size` settles which classes a bare row or array holds.
     """
     name, rows = None, rows and choose("kind of row", rows, ROWS)
@@ -330,6 +330,7 @@ def _one_population(written: Written, rows_are: str | None, name: str | None = N
         folded=folded,
         is_guess=written.folded is None,
         by_locus=loci[loci[:, classes].any(axis=1), classes] if len(loci) > 1 else None,
+        by_block=written.counts[:, classes] if rows_are == "blocks" else None,
     )
 
 
@@ -337,14 +338,9 @@ def _unfolded(spectrum: Spectrum, name: str | None) -> Spectrum:
     """With its empty upper half put back."""
     if not spectrum.is_guess:
         raise InputError("the spectrum is folded, so it cannot be fitted as unfolded.", file=name)
-    upper, loci = (0, spectrum.sample_size - 1 - len(spectrum.counts)), spectrum.by_locus
-    return replace(
-        spectrum,
-        counts=np.pad(spectrum.counts, upper),
-        by_locus=None if loci is None else np.pad(loci, [(0, 0), upper]),
-        masked=np.pad(spectrum.masked, upper),
-        folded=False,
-    )
+    upper = 0, spectrum.sample_size - 1 - len(spectrum.counts)
+    whole = spectrum.with_counts(lambda x: np.pad(x, [(0, 0)] * (x.ndim - 1) + [upper]))
+    return replace(whole, masked=np.pad(spectrum.masked, upper), folded=False)
 
 
 @checked

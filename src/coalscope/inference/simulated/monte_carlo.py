@@ -41,6 +41,14 @@ class FitTest(NamedTuple):
     p_value: float
     simulated: FloatArray  # the deviances that gave it
 
+    def unseen_misfit(self, count: float) -> float:
+        """The test's power: the relative error in the cells' shares that it would see half the time.
+
+        An error e in each cell adds about e² to the deviance for each of the `count` observations.
+        """
+        usual, critical = np.quantile(self.simulated, [0.5, LEVEL])
+        return float(np.sqrt((critical - usual) / count))
+
 
 def goodness_of_fit(
     problem: Simulable, space: Space, point: FloatArray, rng: np.random.Generator

@@ -12,7 +12,6 @@ from coalscope.inference.simulated.profiles import TAILS, Quantities
 from coalscope.sfs.fitting.likelihood import FixedS
 from coalscope.sfs.models import moran
 from coalscope.sfs.models.scaling import CHANGES, Clock
-from coalscope.sfs.simulation import simulate
 
 _REPLICATES = 400
 
@@ -42,14 +41,8 @@ class RealTime(Quantities):
 
     def refits(self, point: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         design = replace(self._problem.design, by_locus=False)
-        seen = design.expected(self._family, self._family.space.values(point), _REPLICATES, rng)
-        counts, totals = (
-            simulate.scatter_sites(seen[:, 0], design.sites, rng),
-            seen.sum(axis=(1, 2)),
-        )
-        sites = np.maximum(design.sites * totals / totals.mean(), 0.5)
-        excess = np.log(sites / rng.gamma(design.sites + 0.5, size=_REPLICATES))
-        return self._problem.peaks(counts, also_from=point[None]).points, excess
+        counts, excess = design.draw(self._family, self._family.space.values(point), _REPLICATES, rng)
+        return self._problem.peaks(counts[:, 0], also_from=point[None]).points, excess
 
     def widened(
         self,
@@ -63,7 +56,7 @@ class RealTime(Quantities):
         the intervals of theta and the parameters allow.
         """
         family, best, thetas = self._family, ranges[0], ranges[:, 0]
-        if not family.has_epochs or self._clock.mutation_rate is None:
+        if self._problem.is_noise_known or self._clock.mutation_rate is None:
             return ranges
         lengths, heights = self._problem.spectra.extents(points)
         deepest = points[np.argmax(heights / lengths)]

@@ -1,7 +1,7 @@
 """What a study observes, and how to simulate one like it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,20 +10,28 @@ from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.parameters import Values
 from coalscope.sfs.data.site_counts import MOST_LOCI
+from coalscope.sfs.fitting.blocks import Blocks
 from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.models import moran
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
-from coalscope.sfs.simulation import genealogies
+from coalscope.sfs.simulation import genealogies, shared_events
 from coalscope.sfs.simulation import simulate as simulation
 
 MOST_SIMULATED_LOCI = 50
 _MOST_DRAWN = 2000
 
 
+class Drawn(NamedTuple):
+    """Simulated data sets, each with about the observed number of sites."""
+
+    counts: FloatArray  # [replicate, locus seen, group]
+    excess: FloatArray  # the log of the sites that each would have had, over their expectation
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A number of sites, on unlinked loci that have one genealogy each."""
+    """A number of sites: on unlinked loci that have one genealogy each, or in a genome's blocks."""
 
     classes: Classes
     sites: int
@@ -31,6 +39,7 @@ class Design:
     weights: FloatArray  # the simulated loci's mutation rates, in any unit
     by_locus: bool  # whether each locus's own spectrum is seen
     unequal_loci: int | None = None  # how many there really are, where `loci` stands for them
+    blocks: Blocks | None = None  # whose measured noise replaces that of simulated loci
 
     @classmethod
     def equal(cls, classes: Classes, sites: float, loci: int, *, by_locus: bool) -> Self:
@@ -41,9 +50,21 @@ class Design:
 
     @classmethod
     def of(cls, spectrum: Spectrum, classes: Classes, loci: int | None) -> Self:
-        """With the number of `loci` given, or else the spectrum's own, or else one."""
-        if loci is not None or spectrum.by_locus is None:
-            return cls.equal(classes, spectrum.sites, 1 if loci is None else loci, by_locus=False)
+        """With the number of `loci` given; or else with the spectrum's own blocks or loci."""
+        if loci is not None:
+            return cls.equal(classes, spectrum.sites, loci, by_locus=False)
+        design, rows = cls._of_loci(spectrum, classes), spectrum.by_block
+        if (design.unequal_loci or design.loci) > MOST_SIMULATED_LOCI:
+            rows = spectrum.by_locus if rows is None else rows
+        elif rows is not None and np.count_nonzero(rows.any(axis=1)) < 2 * design.loci:
+            rows = None  # a few short loci show their noise less well than the model does
+        blocks = None if rows is None else Blocks.of(rows, classes)
+        return replace(design, blocks=blocks, by_locus=False) if blocks else design
+
+    @classmethod
+    def _of_loci(cls, spectrum: Spectrum, classes: Classes) -> Self:
+        if spectrum.by_locus is None:
+            return cls.equal(classes, spectrum.sites, 1, by_locus=False)
         sites = classes.add_up(spectrum.by_locus).sum(axis=1)
         sites = sites[sites > 0]
         if len(sites) <= MOST_SIMULATED_LOCI:
@@ -65,9 +86,14 @@ class Design:
     def lengths(self, model: Coalescent, count: int, rng: np.random.Generator) -> FloatArray:
         """Mutation rate times branch length [replicate, locus seen, cell]."""
         cells, simulated = self.classes.cells[0], len(self.weights)
-        if self.loci > simulated and not model.shares_events:
-            return self._of_independent_loci(model, count, rng)[:, None]
-        # Shared events leave a noise that no number of loci removes, so their noise is left whole.
+        if self.loci > simulated:
+            lengths = self._of_independent_loci(model, count, rng)
+            if model.shares_events:
+                n = self.classes.sample_size
+                histories = shared_events.draw(model, count, rng)
+                ratios = shared_events.spectrum_ratios(model, histories, n, count, rng)
+                lengths *= self._in_cells(ratios) / np.bincount(cells)
+            return lengths[:, None]
         lengths = genealogies.unlinked(model, cells, count, simulated, rng)
         if self.by_locus:
             return lengths * self.weights[:, None]
@@ -89,6 +115,10 @@ class Design:
             centre = np.bincount(cells, moran.exact(model, self.classes.sample_size))
         return centre + (means - centre) * np.sqrt(drawn / self.loci)
 
+    def _in_cells(self, lengths: FloatArray) -> FloatArray:
+        firsts = np.flatnonzero(np.diff(self.classes.cells[0], prepend=-1))
+        return np.add.reduceat(lengths, firsts, axis=-1)
+
     def seen(self, lengths: FloatArray, misorientation: float) -> FloatArray:
         """From cells to groups. A genealogy can have all its length in masked classes."""
         swapped = simulation.misoriented(lengths, misorientation) if misorientation else lengths
@@ -105,10 +135,35 @@ class Design:
         self, family: Family, values: Values, count: int, rng: np.random.Generator
     ) -> FloatArray:
         """Counts of sites on such genealogies."""
+        return self.draw(family, values, count, rng).counts
+
+    def draw(self, family: Family, values: Values, count: int, rng: np.random.Generator) -> Drawn:
+        if self.blocks:
+            return self._of_genome(self.blocks, family, values, count, rng)
         expected = self.expected(family, values, count, rng)
-        return simulation.scatter_sites(expected, self.sites, rng).astype(float)
+        counts = simulation.scatter_sites(expected, self.sites, rng).astype(float)
+        totals = expected.sum(axis=(1, 2))
+        sites = np.maximum(self.sites * totals / totals.mean(), 0.5)
+        return Drawn(counts, np.log(sites / rng.gamma(self.sites + 0.5, size=count)))
+
+    def _of_genome(
+        self, blocks: Blocks, family: Family, values: Values, count: int, rng: np.random.Generator
+    ) -> Drawn:
+        """The model's mean, with the noise that blocks share and the noise between them."""
+        model, n = family.at(values), self.classes.sample_size
+        weights, lengths = blocks.multipliers(count, rng), np.tile(moran.exact(model, n), (count, 1))
+        if model.shares_events:
+            histories = shared_events.draw(model, count, rng)
+            lengths *= shared_events.spectrum_ratios(model, histories, n, count, rng)
+        means = self.seen(self._in_cells(lengths), values.get(MISORIENTATION.name, 0.0))
+        totals = means.sum(axis=1, keepdims=True)
+        counts = blocks.around(self.sites * means / totals, self.classes, weights, rng)
+        excess = np.log(totals[:, 0] / totals.mean()) + blocks.excess(self.classes, weights)
+        return Drawn(counts[:, None], excess)
 
     def describe(self) -> str:
+        if self.blocks:
+            return f"{len(self.blocks.counts):,} blocks of the genome"
         count = self.unequal_loci or self.loci
         noise = f" (as noisy as {self.loci:,} equal ones)" * (self.loci < 0.9 * count)
         return "one locus" if count == 1 else f"{count:,} unlinked loci{noise}"

@@ -63,7 +63,7 @@ def fit(
         is_implied = mutation_rate is not None and callable_length is None
         length = data.callable_length if is_implied else callable_length
         clock = Clock(mutation_rate, length, generation_time)
-        replicates = 1000 if data.design.loci == 1 else REPLICATES_OF_LOCI
+        replicates = 1000 if data.design.loci == 1 or data.design.blocks else REPLICATES_OF_LOCI
         settings = Settings(**{"starts": 1, "replicates": replicates, **fitting})
         n, folded = data.spectrum.sample_size, data.spectrum.folded
         family = catalogue.family(model, n, settings, growth=growth, folded=folded)
@@ -137,6 +137,8 @@ class Job:
             sites=spectrum.sites,
             likelihood=problem.name,
             loci=data.design.unequal_loci or data.design.loci,
+            blocks=len(data.design.blocks.counts) if data.design.blocks else None,
+            unseen_misfit=test.unseen_misfit(spectrum.sites),
             callable_share=spectrum.callable_share,
             masked_classes=(np.flatnonzero(spectrum.masked) + 1).tolist(),
             provenance=self.record,

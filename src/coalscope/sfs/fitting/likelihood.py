@@ -3,12 +3,13 @@
 import itertools as it
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Held, Peaks, Quadratic, Simulable, linearise
@@ -23,7 +24,6 @@ from coalscope.sfs.simulation import simulate as simulation
 _MONTE_CARLO_TREES = 10_000
 _DRIFTS = 0.3, 1, 3  # of bottlenecks that about seven lineages outlast, two, or mostly one
 _ANCIENT_SIZES = 0.1, 1, 10
-_exact = lru_cache(4)(moran.exact)  # a step in misorientation alone needs no new solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class FixedS(Simulable):
 
     def lengths(self, values: Values) -> FloatArray:
         """Expected branch lengths in classes 1..n-1, as misorientation makes them seem."""
-        lengths = _exact(self.family.at(values), self.spectrum.sample_size)
+        lengths = moran.exact(self.family.at(values), self.spectrum.sample_size)
         return simulation.misoriented(lengths, values.get("misorientation", 0.0))
 
     def shares(self, values: Values) -> FloatArray:
@@ -100,16 +100,21 @@ class FixedS(Simulable):
     ) -> Peaks:
         return self.spectra.peaks(data, held, also_from)
 
+    @property
+    def is_noise_known(self) -> bool:
+        """Whether it is measured, or follows from the mean spectrum. With epochs it does not."""
+        return bool(self.design.blocks) or not self.family.has_epochs
+
     def noise(self, heights: FloatArray) -> FloatArray | float:
         """Epochs with one mean spectrum can differ greatly in noise, which the deviance shows."""
-        return 1 - 2 * heights / len(self.design.classes) if self.family.has_epochs else 1.0
+        return 1.0 if self.is_noise_known else 1 - 2 * heights / len(self.design.classes)
 
     def noisy_values(self) -> list[Held]:
         """The few lineages that outlast a bottleneck have long branches, whose noise the mean
         hardly shows, and which look like misorientation. So try such histories, without that.
         """
         space = self.family.space
-        if not self.family.has_epochs or MIDDLE_DRIFT.name not in space.parameters:
+        if self.is_noise_known or MIDDLE_DRIFT.name not in space.parameters:
             return []
         names = MIDDLE_DRIFT.name, ANCIENT_SIZE.name, MISORIENTATION.name
         trials = (dict(zip(names, x)) for x in it.product(_DRIFTS, _ANCIENT_SIZES, [0]))
@@ -166,6 +171,9 @@ class MonteCarlo(FixedS):
 
     @classmethod
     def of(cls, family: Family, data: Data, seed: int) -> Self:
+        if data.design.blocks:
+            cause = "the Monte Carlo likelihood is for a few loci, and this is a recombining genome."
+            raise InputError(cause, "Use the default likelihood, or give --loci.")
         classes = data.classes if data.lump else data.classes.pooled(2, width=1.2)
         return cls(family, data.spectrum, classes, data.design, seed)
 

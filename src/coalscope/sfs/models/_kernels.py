@@ -9,6 +9,14 @@ _NEGLIGIBLE = 1e-150  # flushed to zero, because subnormal numbers are slow
 _UNLIKELY = 1e-22  # a chance below this is outside a distribution's window
 
 
+@inlined
+def _one_more_mutant(u: FloatArray, rest: int, following: FloatArray) -> None:
+    same, more, out, scale = u[1:], u[2:], following[1:rest], 1 / rest
+    for d in range(len(out)):
+        gain = (same[d] * (rest - 1 - d) + more[d] * (d + 2)) * scale
+        out[d] = gain if gain > _NEGLIGIBLE else 0.0
+
+
 @vector_kernel
 def moran(rates: FloatArray, out: FloatArray) -> None:
     """The first rows of minus the generator of a mutant's count, 1..n-1, in a Moran population.
@@ -34,9 +42,28 @@ def moran(rates: FloatArray, out: FloatArray) -> None:
             down = out[rest - 1, :rest]
             for d in range(rest - 1):
                 down[d] = -i * u[rest - 1 - d]
-        for d in range(1, rest):
-            gain = (u[d] * (rest - d) + u[d + 1] * (d + 1)) / rest
-            following[d] = gain if gain > _NEGLIGIBLE else 0.0
+        _one_more_mutant(u, rest, following)
+        u, following = following, u
+
+
+@vector_kernel
+def moran_columns(
+    rates: FloatArray, chosen: IntArray, rising: FloatArray, leaving: FloatArray
+) -> None:
+    """The rates at which a count i rises: to each of `chosen`, and in all. Row i - 1 is i's."""
+    n = len(rates) + 1
+    u, following = np.zeros(n + 1), np.zeros(n + 1)
+    for d in range(1, n):
+        u[d] = rates[d - 1] / n
+    for i in range(1, n):
+        total, gains = 0.0, u[1 : n - i + 1]
+        for d in range(len(gains)):
+            total += gains[d]
+        leaving[i - 1] = i * total
+        for c in range(len(chosen)):
+            if chosen[c] > i:
+                rising[i - 1, c] = i * u[chosen[c] - i]
+        _one_more_mutant(u, n - i, following)
         u, following = following, u
 
 

@@ -61,6 +61,25 @@ PSI = Described(
     truths=(0, 0.02, 0.05, 0.1, 0.3, 0.6),
     is_share=True,
 )
+EVENTS = Described(
+    name="c",
+    start=10,
+    lower=0,
+    upper=1e5,
+    unit="per unit of ordinary drift",
+    log_offset=1,
+    domain=(0, coalescents.MOST_EVENTS),
+    meaning="rate of large families",
+    no_skew=0,
+    truths=(100,),
+)
+SWEEPS = replace(
+    EVENTS,
+    upper=1000,
+    meaning="rate of sweeps: their density along the map, times their strength",
+    no_skew=None,
+    truths=(0, 0.5, 1, 2, 5, 10),
+)
 CONCENTRATION = Described(
     name="concentration",
     start=10,
@@ -125,8 +144,19 @@ EXACT = {
     "eldon-wakeley": Model(
         coalescents.EldonWakeley, "the Eldon-Wakeley coalescent (Eldon & Wakeley 2006)", (PSI,)
     ),
+    "kingman-dirac": Model(
+        coalescents.KingmanDirac, "Kingman's coalescent with Dirac mergers", (PSI, EVENTS)
+    ),
+    "durrett-schweinsberg": Model(
+        coalescents.DurrettSchweinsberg,
+        "the coalescent of recurrent sweeps (Durrett & Schweinsberg 2005)",
+        (SWEEPS,),
+    ),
     "xi-beta": Model(xi.XiBeta, "the four-fold Beta coalescent", (ALPHA,)),
     "xi-dirac": Model(xi.XiDirac, "the four-fold Dirac coalescent", (PSI,)),
+    "xi-kingman-dirac": Model(
+        xi.XiKingmanDirac, "Kingman's coalescent with four-fold Dirac mergers", (PSI, EVENTS)
+    ),
     "poisson-dirichlet": Model(
         xi.PoissonDirichlet, "the Poisson-Dirichlet coalescent", (CONCENTRATION,)
     ),

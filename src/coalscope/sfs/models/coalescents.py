@@ -16,6 +16,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_range
 
 FASTEST_GROWTH = 1e6
+MOST_EVENTS = 1e9  # to a unit of ordinary drift
 LARGEST_GROWING_SAMPLE = 4000
 EPOCH_RANGE = (1e-9, 1e9)  # of sizes and times
 
@@ -70,12 +71,17 @@ class Tractable(Coalescent, ABC):
     def block_rates(self, lineages: int) -> FloatArray:
         """Today's total rate of going from `lineages` to m, for m = 1..lineages-1."""
 
+    @property
+    def merges_only_pairs(self) -> bool:
+        return not self.block_rates(3)[0] > 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class LambdaCoalescent(Tractable):
     """Events of size x come at rate Lambda(dx) / x², and take in each lineage with chance x."""
 
     largest_sample: ClassVar[int] = 10_000
+    is_smooth: ClassVar[bool] = False  # whether the spectrum is, having no family of one size
 
     @abstractmethod
     def measure(self, lineages: int) -> Atoms:
@@ -94,7 +100,7 @@ class LambdaCoalescent(Tractable):
 
     @property
     def shares_events(self) -> bool:
-        return bool(self.merger_rates(3)[1] > 0)
+        return not self.merges_only_pairs
 
     def rate(self, sizes: Sequence[int]) -> float:
         n, k = sum(sizes), max(sizes)
@@ -116,6 +122,8 @@ def _points(lineages: int, widest_step: float) -> tuple[FloatArray, FloatArray, 
 @dataclass(frozen=True, kw_only=True)
 class Kingman(LambdaCoalescent):
     """Only pairs merge: no family is a noticeable part of the population."""
+
+    is_smooth: ClassVar[bool] = True
 
     def measure(self, lineages: int) -> Atoms:
         return Atoms.of((0, 1))
@@ -174,6 +182,8 @@ class Beta(LambdaCoalescent):
     alpha = 2 is Kingman's coalescent, and alpha = 1 is Bolthausen and Sznitman's.
     """
 
+    is_smooth: ClassVar[bool] = True
+
     alpha: float
 
     def __post_init__(self) -> None:
@@ -224,6 +234,56 @@ class EldonWakeley(Dirac):
 
     def measure(self, lineages: int) -> Atoms:
         return Atoms.of((0, 2), (self.psi, self.psi**2))
+
+
+@dataclass(frozen=True)
+class KingmanDirac(LambdaCoalescent):
+    """Ordinary drift, and `c` events to each unit of it that take in lineages with chance `psi`.
+
+    This is msprime's `DiracCoalescent` for haploids. A pair merges 1 + c psi² times as fast as by
+    drift alone, and the time unit is shorter by that factor.
+    """
+
+    psi: float
+    c: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("psi", self.psi, 0, 1)
+        check_range("c", self.c, 0, MOST_EVENTS)
+
+    def measure(self, lineages: int) -> Atoms:
+        return Atoms.of((0, 1), (self.psi, self.c * self.psi**2))
+
+
+@dataclass(frozen=True)
+class DurrettSchweinsberg(LambdaCoalescent):
+    """Ordinary drift, and recurrent selective sweeps along a recombining chromosome.
+
+    Lambda is a point at 0, and the density `c` x. A pair merges 1 + c / 2 times as fast as by drift
+    alone, and the time unit is shorter by that factor.
+    """
+
+    is_smooth: ClassVar[bool] = True
+
+    c: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("c", self.c, 0, MOST_EVENTS)
+
+    @property
+    def shares_events(self) -> bool:
+        return False  # a sweep takes in only its own stretch of genome
+
+    def merger_rates(self, lineages: int) -> FloatArray:
+        rates = self.c / np.arange(2.0, lineages + 1)
+        rates[0] += math.comb(lineages, 2)
+        return rates / (1 + self.c / 2)
+
+    def measure(self, lineages: int) -> Atoms:
+        x, widths, end = _points(lineages, 0.1)
+        return Atoms.of((0, 1), *zip(x, self.c * x * widths), (1, self.c * end))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models.coalescents import Lambda, LambdaCoalescent, Tractable
 from coalscope.sfs.models.xi import COLOURS, Diploid, PoissonDirichlet
 
@@ -23,10 +23,17 @@ _STEP = 0.3  # of the trapezoid rule in log z, which is then exact to 1e-14
 _SMALLEST_SHIFT = 1e-9
 _MOST_ITERATIONS = 200  # the two generators' eigenvalues are within a factor of 4, and 70 suffice
 _LARGEST_DIRECT = 300  # sample for which a four-fold A is quicker built than iterated
+_LARGEST_UNSPLINED = 1000
+_KNOT_STEP = 0.06  # in the logit of frequency
 
 
 def exact(model: Tractable, n: int) -> FloatArray:
     """The expected length of the branches above 1..n-1 leaves."""
+    return _exact(model, n).copy()
+
+
+@functools.lru_cache(4)  # a fit's step in misorientation alone needs no new solve
+def _exact(model: Tractable, n: int) -> FloatArray:
     if not model.epochs:
         return with_growth(model.without_growth(), n, [model.growth])[0]
     rates, weights = kingman_modes(n)
@@ -68,6 +75,12 @@ def _decades(growths: Sequence[float]) -> int:
 def _shifts(decades: int) -> FloatArray:
     logs = np.arange(math.log(_SMALLEST_SHIFT), math.log(45 * 10**decades), _STEP)
     return np.append(0, np.exp(logs))
+
+
+def generator(model: Tractable, n: int) -> FloatArray:
+    """A, for the counts 1..n-1."""
+    upper = _generator(model, n)
+    return np.vstack([upper, upper[: n - 1 - len(upper)][::-1, ::-1]])
 
 
 def _generator(model: Tractable, n: int) -> FloatArray:
@@ -185,7 +198,34 @@ def _at_constant_size(model: Tractable, n: int) -> FloatArray:
     arrivals = n * np.eye(1, n - 1)[0]
     if isinstance(model, Diploid) and n > _LARGEST_DIRECT:
         return _by_iteration(model, arrivals)
+    if isinstance(model, LambdaCoalescent) and model.is_smooth and n > _LARGEST_UNSPLINED:
+        return _by_collocation(model, arrivals)
     return _solver(_generator(model, n))(arrivals)
+
+
+def _by_collocation(model: LambdaCoalescent, arrivals: FloatArray) -> FloatArray:
+    """A smooth spectrum is a spline through a few hundred classes, whose equations then fix it."""
+    from coalscope.sfs.models import _kernels
+
+    n = len(arrivals) + 1
+    (chosen, splines), leaving = _splines(n), np.zeros(n - 1)
+    rising = np.zeros((n - 1, len(chosen)))
+    _kernels.moran_columns(model.merger_rates(n), chosen, rising, leaving)
+    columns = -(rising + rising[::-1, ::-1])
+    columns[chosen - 1, np.arange(len(chosen))] = (leaving + leaving[::-1])[chosen - 1]
+    return splines @ np.linalg.solve(columns.T @ splines, arrivals[chosen - 1])
+
+
+@functools.lru_cache(1)
+def _splines(n: int) -> tuple[IntArray, FloatArray]:
+    """Classes evenly spaced in the logit of frequency, and the splines [class, chosen] there."""
+    from scipy.interpolate import make_interp_spline
+
+    i = np.arange(1, n)
+    logits, steps = np.log(i / (n - i)), np.arange(_KNOT_STEP / 2, math.log(n), _KNOT_STEP)
+    lower = np.unique(np.round(n / (1 + np.exp(steps))).clip(1)).astype(int)
+    chosen = np.r_[lower, n - lower[::-1]]
+    return chosen, make_interp_spline(logits[chosen - 1], np.eye(len(chosen)), k=7)(logits)
 
 
 def _by_iteration(model: Diploid, arrivals: FloatArray) -> FloatArray:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive
-from coalscope.sfs.models.coalescents import Beta, Coalescent, Tractable
-from coalscope.sfs.models.xi import Diploid, XiBeta
+from coalscope.sfs.models.coalescents import Beta, Coalescent, DurrettSchweinsberg, KingmanDirac, Tractable
+from coalscope.sfs.models.xi import COLOURS, Diploid, XiBeta, XiKingmanDirac
 
 CHANGES = "last_change", "first_change"  # the dates at which epochs begin, going back
 
@@ -15,10 +15,15 @@ def _size_law(model: Coalescent) -> tuple[float, float] | None:
     """(c, p) where a time unit is c N^p generations, if the model says how it depends on N.
 
     N counts genomes, or diploids for a four-fold model. Beta's laws are those of msprime's form of
-    Schweinsberg's population, whose potential offspring number m on average.
+    Schweinsberg's population, whose potential offspring number m on average. With Dirac events at a
+    free rate, msprime takes a unit of ordinary drift to last N² generations, as in a Moran model.
     """
     is_diploid = isinstance(model, Diploid)
-    if isinstance(model, Tractable) and not model.shares_events:  # only pairs merge
+    if isinstance(model, KingmanDirac | XiKingmanDirac):
+        return 1 / (1 + model.c * model.psi**2 / (COLOURS if is_diploid else 1)), 2.0
+    if isinstance(model, DurrettSchweinsberg):
+        return 1 / (1 + model.c / 2), 1.0
+    if isinstance(model, Tractable) and model.merges_only_pairs:
         return 2.0 if is_diploid else 1.0, 1.0
     if not isinstance(model, Beta | XiBeta) or (a := model.alpha) <= 1:
         return None

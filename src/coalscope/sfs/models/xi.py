@@ -14,9 +14,11 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.sfs.models.coalescents import (
+    MOST_EVENTS,
     Beta,
     Coalescent,
     Dirac,
+    KingmanDirac,
     LambdaCoalescent,
     Tractable,
     check_masses,
@@ -101,6 +103,23 @@ class XiDirac(Diploid):
     @property
     def events(self) -> LambdaCoalescent:
         return Dirac(psi=self.psi)
+
+
+@dataclass(frozen=True)
+class XiKingmanDirac(Diploid):
+    """Ordinary drift, and `c` couples to each unit of it whose offspring replace a share `psi`.
+
+    This is msprime's `DiracCoalescent` for diploids. A pair merges 1 + c psi² / 4 times as fast as
+    by drift alone, and the time unit is shorter by that factor.
+    """
+
+    psi: float
+    c: float
+
+    @property
+    def events(self) -> LambdaCoalescent:
+        check_range("c", self.c, 0, MOST_EVENTS)
+        return KingmanDirac(psi=self.psi, c=self.c / COLOURS)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.frames import Columns, Tabular
 from coalscope.core.text import aligned, number, power_of_ten, printable
 from coalscope.genome.spectrum import fold
-from coalscope.inference import results
+from coalscope.inference import goodness, results
 from coalscope.plotting import BLUE, GREY, INK, ORANGE, PALE, literal
 from coalscope.plotting.figures import Figure
 from coalscope.sfs.models.catalogue import CHANGING_SIZE
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 BAND = "The band holds 95% of spectra simulated from the fit, at each point."
 _MANY_SITES = 10_000  # more than one genealogy is likely to hold
+_WEAK_TEST = 0.05  # an error in the classes that models commonly differ by
 _CHI_SQUARE = 1.92  # the fall in log-likelihood at the ends of a textbook 95% interval
 _HIGHEST_SHARE = 0.99  # that is drawn, since 1 has no place on a logit axis
 _LOGIT_TICKS = [*(10.0**-i for i in range(9, 0, -1)), 0.5, *(1 - 10.0**-i for i in range(1, 6))]
@@ -47,6 +48,9 @@ class Result(results.Result, frozen=True, kw_only=True):
     sites: float
     likelihood: str
     loci: int
+    blocks: int | None = None  # of the genome, if the noise was measured between them
+    # The relative error in the classes that the test of fit would miss as often as not.
+    unseen_misfit: float | None = None
     callable_share: float  # of the bases searched, that whose sites the spectrum held
     masked_classes: list[int]
     band: Band
@@ -57,12 +61,17 @@ class Result(results.Result, frozen=True, kw_only=True):
 
     def doubts(self) -> list[str]:
         found = super().doubts()
+        if (self.unseen_misfit or 0) > _WEAK_TEST and (self.fit_p_value or 0) >= goodness.POOR:
+            found.append(
+                "The test of fit has little power here, so it does not show that the model is "
+                f"right. It would often miss an error of {self.unseen_misfit:.0%} in every class."
+            )
         if self.model not in CHANGING_SIZE:
             found.append(
                 "A fit cannot show that multiple mergers occur, since changes of size give much "
                 "the same spectrum. The command sfs compare tests one against the other."
             )
-        return found + one_locus(self.loci, self.sites)
+        return found + ([] if self.blocks else one_locus(self.loci, self.sites))
 
     def figures(self) -> dict[str, Figure]:
         found = {

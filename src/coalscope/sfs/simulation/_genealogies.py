@@ -8,7 +8,7 @@ lineages, and change nothing unless those pick the same colour; only the ones th
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.compiling import inlined, kernel
+from coalscope.core.compiling import inlined, kernel, vector_kernel
 
 _NEGLIGIBLE = 1e-150  # flushed to zero, because subnormal numbers are slow
 
@@ -55,30 +55,42 @@ def _merge(
     return m
 
 
-@kernel
-def jump_table(rates: FloatArray, colours: int, totals: FloatArray, cumulative: FloatArray) -> None:
-    """From the merger rates among n lineages to those among every m < n.
+@vector_kernel
+def jump_table(
+    rates: FloatArray,
+    colours: int,
+    slots: IntArray,
+    starts: IntArray,
+    totals: FloatArray,
+    cumulative: FloatArray,
+) -> None:
+    """From the merger rates among n lineages to those among each m < n that `slots` holds.
 
-    Fills totals[m], and the distribution of a merger's size k at cumulative[offset(m) + k - 2].
+    Fills totals[m], and the distribution of a merger's size k at cumulative[starts[m] + k - 2].
     A k-merger among m is a k- or (k + 1)-merger among m + 1.
     """
-    q = rates.copy()
+    q, following = rates.copy(), rates.copy()
     for m in range(len(rates) + 1, 1, -1):
-        row, total = cumulative[(m - 1) * (m - 2) // 2 :], 0.0
-        for i in range(m - 1):
-            total += q[i] * (colours if i else 1)
-            row[i] = total
-        totals[m] = total
-        for i in range(m - 1):
-            row[i] /= total
-        row[m - 2] = 1.0
+        if slots[m] == m:
+            row, total = cumulative[starts[m] :], 0.0
+            for i in range(m - 1):
+                total += q[i] * (colours if i else 1)
+                row[i] = total
+            totals[m] = total
+            for i in range(m - 1):
+                row[i] /= total
+            row[m - 2] = 1.0
+        more, scale = q[1:], 1 / m
         for i in range(m - 2):
-            rate = (q[i] * (m - i - 2) + q[i + 1] * (i + 3)) / m
-            q[i] = rate if rate > _NEGLIGIBLE else 0.0
+            rate = (q[i] * (m - i - 2) + more[i] * (i + 3)) * scale
+            following[i] = rate if rate > _NEGLIGIBLE else 0.0
+        q, following = following, q
 
 
 @kernel
 def independent(
+    slots: IntArray,
+    starts: IntArray,
     totals: FloatArray,
     cumulative: FloatArray,
     colours: int,
@@ -97,14 +109,14 @@ def independent(
             leaves[j], born[j] = 1, 0.0
         m, clock = n, 0.0
         while m > 1:
-            clock += rng.standard_exponential() / totals[m]
-            first, k = (m - 1) * (m - 2) // 2, 2
+            clock += rng.standard_exponential() / totals[slots[m]]
+            first, k = starts[m], 2
             if cumulative[first] < 1:
                 u = rng.random()
                 while cumulative[first + k - 2] < u:
                     k += 1
             t = when(clock, growth, steps)
-            m = _merge(leaves, born, m, m, k, groups, t, cells, lengths, rng)
+            m = _merge(leaves, born, m, slots[m], k, groups, t, cells, lengths, rng)
 
 
 @inlined

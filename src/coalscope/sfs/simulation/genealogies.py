@@ -13,6 +13,7 @@ from coalscope.sfs.models.coalescents import Coalescent, LambdaCoalescent
 
 LARGEST_GRAPH = 20_000_000  # genomes x loci²
 NO_EDGES = np.empty((0, 4))
+_EVERY_ROW = 512
 
 
 def unlinked(
@@ -24,7 +25,7 @@ def unlinked(
     n, out = len(cells) + 1, np.zeros((replicates, loci, cells.max() + 1))
     is_shared = loci > 1 and model.shares_events
     trees = out if is_shared else out.reshape(replicates * loci, 1, -1)
-    events, colours = _coloured(model)
+    events, colours = coloured(model)
     common = colours, *_history(model), _by_leaves(cells), rng
     if events is None:
         graph(model, cells, np.zeros(1), rng, trees)
@@ -32,10 +33,26 @@ def unlinked(
         x, log_misses, cumulative = _shared_tables(events, n, loci, colours)
         kernels.shared(x, log_misses, cumulative, *common, out)
     else:
-        totals, cumulative = np.empty(n + 1), np.empty(n * (n - 1) // 2)
-        kernels.jump_table(events.merger_rates(n), colours, totals, cumulative)
-        kernels.independent(totals, cumulative, *common, trees[:, 0])
+        kernels.independent(*_jump_tables(events, n, colours), *common, trees[:, 0])
     return out
+
+
+def _jump_tables(
+    events: LambdaCoalescent, n: int, colours: int
+) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
+    """For each number of lineages: the slots that hold them, and where that row of the table starts.
+    Then the rows' total rates, by slots, and the rows: see `jump_table`.
+
+    A large sample has a row only at each 2% step. Its spare slots are empty.
+    """
+    from coalscope.sfs.simulation import _genealogies as kernels
+
+    sparse = np.ceil(_EVERY_ROW * 1.02 ** np.arange(200)).astype(int)
+    rows = np.unique(np.minimum(np.r_[2:_EVERY_ROW, sparse], n))
+    which, ends = rows.searchsorted(np.arange(n + 1)), (rows - 1).cumsum()
+    tables = rows[which], (ends - rows + 1)[which], np.empty(n + 1), np.empty(ends[-1])
+    kernels.jump_table(events.merger_rates(n), colours, *tables)
+    return tables
 
 
 def graph(
@@ -69,10 +86,10 @@ def _history(model: Coalescent) -> tuple[float, FloatArray]:
     return float(model.growth), np.c_[drifts.cumsum(), np.diff(sizes, prepend=1.0)]
 
 
-def _coloured(model: Coalescent) -> tuple[LambdaCoalescent | None, int]:
+def coloured(model: Coalescent) -> tuple[LambdaCoalescent | None, int]:
     """The Lambda-coalescent whose events the model has, if any, and their number of parents."""
     if isinstance(model, xi.Diploid):
-        return (model.events, xi.COLOURS) if model.shares_events else (model.events, 1)
+        return model.events, 1 if model.merges_only_pairs else xi.COLOURS
     return model if isinstance(model, LambdaCoalescent) else None, 1
 
 
@@ -92,7 +109,7 @@ def _events(model: Coalescent, lineages: int) -> tuple[int, FloatArray, float, f
     """The kind of event, its table, its rate, and the rate at which pairs merge besides."""
     from coalscope.sfs.simulation import _graphs
 
-    events, colours = _coloured(model)
+    events, colours = coloured(model)
     if events is not None:
         x, weights = events.measure(min(lineages, 2000))
         beyond = np.r_[(weights / np.maximum(x, 1e-9) ** 2)[::-1].cumsum()[::-1], 0]

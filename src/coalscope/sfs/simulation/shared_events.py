@@ -1,0 +1,113 @@
+"""The noise that no length of genome removes: every locus lived through the same large families.
+
+Given the dates and sizes of those events, the mean over endless loci obeys the linear equations of
+`models.moran`, with a jump at each event. So a whole genome costs about as much as a few loci.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.sfs.models import moran, xi
+from coalscope.sfs.models.coalescents import Coalescent, Dirac, Tractable
+from coalscope.sfs.simulation import genealogies
+
+_GENOMES = 64  # a larger sample's noise is interpolated by frequency
+_EDGES = np.r_[0, 0.003 * 1.5 ** np.arange(15), np.arange(1.3, 5, 0.4)]  # of the steps, in drift
+_LOGITS = np.arange(-15, 16) * 0.3  # of the sizes that stand for a continuous measure
+_MOST_EVENTS = 3.0  # expected in a step; smaller and commoner ones act as drift
+_LOCI = 50  # that stand for all, under a model whose events have no one size
+
+
+class Histories(NamedTuple):
+    """The events of several populations, in steps that go back from today."""
+
+    events: list[Tractable]  # for each size, the coalescent that has only those events
+    masses: FloatArray  # [size]: each one's share of the rate at which a pair merges
+    pair_chances: FloatArray  # [size]: the chance that one event merges a given pair
+    is_drift: np.ndarray  # [step, size]
+    counts: IntArray  # [step, size, population]
+    paces: FloatArray  # [step, population]: time per unit of drift, which sets the mutations
+
+    def evolve(self, generator: Callable[[Tractable], FloatArray], order: IntArray) -> FloatArray:
+        """Today's expected counts [population, state] of a chain that mutation feeds.
+
+        `generator` gives a coalescent's rates of change among the states, mutation included. A
+        state's `order` is its number of mutations, and state 0 has none.
+        """
+        from scipy.linalg import expm
+
+        whole = np.array([generator(events) for events in self.events])
+        mutation = whole[0] * (order[:, None] < order)
+        merging = whole - mutation
+        jumps = np.eye(len(order)) + self.pair_chances[:, None, None] * merging
+        mean = np.tensordot(self.masses, whole, 1)
+        state = np.r_[1, np.linalg.solve(mean[1:, 1:].T, -mean[0, 1:])]
+        state = state * self.paces[-1].mean() ** order
+        for step in range(len(_EDGES) - 2, -1, -1):
+            drift = mutation + np.tensordot(self.masses * self.is_drift[step], merging, 1)
+            half = expm(drift * (_EDGES[step + 1] - _EDGES[step]) / 2)
+            scale = (self.paces[step, :, None] ** np.arange(order.max() + 1))[:, order]
+            state = (state / scale) @ half
+            for size in np.flatnonzero(self.counts[step].any(axis=1))[:: 1 if step % 2 else -1]:
+                for done in range(self.counts[step, size].max()):
+                    hit = np.flatnonzero(self.counts[step, size] > done)
+                    state[hit] = state[hit] @ jumps[size]
+            state = state @ half * scale
+        return state
+
+
+def draw(model: Coalescent, count: int, rng: np.random.Generator) -> Histories | None:
+    """None if the model's events are not each of one size."""
+    measure, colours = genealogies.coloured(model)
+    if measure is None:
+        return None
+    sizes, masses = _coarse(*measure.measure(_GENOMES))
+    chances, spans = sizes**2 / colours, np.diff(_EDGES)[:, None]
+    expected = spans * masses / np.maximum(chances, 1e-12)
+    is_drift = (expected[:, ::-1].cumsum(axis=1)[:, ::-1] > _MOST_EVENTS) | (sizes == 0)
+    counts = rng.poisson(np.where(is_drift, 0, expected)[..., None], (*expected.shape, count))
+    # Chance in the number of small events makes the drift in a given time uneven.
+    variances = np.maximum(is_drift @ (masses * chances)[:, None] / spans, 1e-12)
+    paces = rng.gamma(1 / variances, variances, (len(spans), count))
+    if model.growth:
+        paces *= np.diff(np.log1p(model.growth * _EDGES))[:, None] / (model.growth * spans)
+    events: list[Tractable] = [(Dirac if colours == 1 else xi.XiDirac)(x) for x in sizes.tolist()]
+    return Histories(events, masses, chances, is_drift, counts, paces)
+
+
+def _coarse(sizes: FloatArray, masses: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """A measure with many points is moved to fixed ones, whose generators are then kept."""
+    if len(sizes) <= len(_LOGITS):
+        return sizes, masses
+    fixed = np.r_[0, 1 / (1 + np.exp(-_LOGITS))]
+    nearest = np.digitize(sizes, 1 / (1 + np.exp(0.15 - _LOGITS)))
+    return fixed, np.bincount(nearest, masses, len(fixed))
+
+
+def spectrum_ratios(
+    model: Coalescent, histories: Histories | None, n: int, count: int, rng: np.random.Generator
+) -> FloatArray:
+    """Each history's expected lengths [history, class], over their mean."""
+    m = min(n, _GENOMES)
+    if histories is None:
+        lengths = genealogies.unlinked(model, np.arange(m - 1), count, _LOCI, rng).mean(axis=1)
+    else:
+        order = np.minimum(np.arange(m), 1)
+        lengths = histories.evolve(lambda events: _single_sites(events, m), order)[:, 1:]
+    ratios = np.maximum(lengths, 0) / np.maximum(lengths.mean(axis=0), 1e-300)
+    if m == n:
+        return ratios
+    own, wanted = (np.log(np.arange(1, x) / np.arange(x - 1, 0, -1)) for x in (m, n))
+    return ratios @ np.array([np.interp(wanted, own, row) for row in np.eye(m - 1)])
+
+
+@functools.lru_cache(80)
+def _single_sites(events: Tractable, n: int) -> FloatArray:
+    """Among no mutation and the counts 1..n-1."""
+    rates = np.zeros((n, n))
+    rates[0, 1], rates[1:, 1:] = n, -moran.generator(events, n)
+    return rates
