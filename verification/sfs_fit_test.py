@@ -34,8 +34,7 @@ CASES = [  # model, its truth, whether growth is fitted, genomes, sites, loci, m
 ]
 
 
-def branch_lengths(model, n, count, seed):
-    """[genealogy, class] from msprime, in coalescent time units."""
+def demography(model):
     alpha, unit = getattr(model, "alpha", 2), sfs.generations_per_unit(model, SIZE)
     history = msprime.Demography()
     history.add_population(initial_size=SIZE, growth_rate=model.growth / unit / (alpha - 1))
@@ -43,9 +42,15 @@ def branch_lengths(model, n, count, seed):
     for drift, earlier in model.epochs:
         time, size = time + drift * size * unit, earlier
         history.add_population_parameters_change(time, initial_size=size * SIZE)
+    return history
+
+
+def branch_lengths(model, n, count, seed):
+    """[genealogy, class] from msprime, in coalescent time units."""
+    alpha, unit = getattr(model, "alpha", 2), sfs.generations_per_unit(model, SIZE)
     trees = msprime.sim_ancestry(
         [msprime.SampleSet(n, ploidy=1)],
-        demography=history,
+        demography=demography(model),
         ploidy=2 if isinstance(model, sfs.XiBeta) else 1,
         model=msprime.BetaCoalescent(alpha=alpha) if alpha < 2 else None,
         num_replicates=count,

@@ -16,10 +16,15 @@ def merger_rate(model, n, k):
     if isinstance(model, sfs.Beta) and model.alpha < 2:
         a = model.alpha
         return math.comb(n, k) * beta_function(k - a, n - k + a) / beta_function(2 - a, a)
+    if isinstance(model, sfs.DurrettSchweinsberg):
+        sweeps = model.c * math.comb(n, k) * beta_function(k, n - k + 1)
+        return (math.comb(n, 2) * (k == 2) + sweeps) / (1 + model.c / 2)
     psi = getattr(model, "psi", 0.0)
     dirac = math.comb(n, k) * psi ** (k - 2) * (1 - psi) ** (n - k)
     if isinstance(model, sfs.EldonWakeley):
         return (2 * math.comb(n, 2) * (k == 2) + psi**2 * dirac) / (2 + psi**2)
+    if isinstance(model, sfs.KingmanDirac):
+        return (math.comb(n, 2) * (k == 2) + model.c * psi**2 * dirac) / (1 + model.c * psi**2)
     weight = getattr(model, "weight", 1)  # the rest is Kingman's
     return weight * dirac + (1 - weight) * math.comb(n, 2) * (k == 2)
 

@@ -17,6 +17,8 @@ models = st.one_of(
     st.builds(sfs.Beta, alpha=st.floats(0.1, 2)),
     st.builds(sfs.Dirac, psi=st.floats(0, 1)),
     st.builds(sfs.EldonWakeley, psi=st.floats(0, 1)),
+    st.builds(sfs.KingmanDirac, psi=st.floats(0, 1), c=st.floats(0, 1000)),
+    st.builds(sfs.DurrettSchweinsberg, c=st.floats(0, 100)),
 )
 xi_models = st.one_of(
     st.builds(sfs.FourFold, of=models),

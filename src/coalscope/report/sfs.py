@@ -8,7 +8,6 @@ from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import BIRKNER_BLATH
 from coalscope.sfs import Result
-from coalscope.sfs.fitting.design import MOST_SIMULATED_LOCI
 from coalscope.sfs.fitting.fit import REPLICATES_OF_LOCI
 from coalscope.sfs.models.catalogue import CHANGING_SIZE, EXACT, GROWTH, MISORIENTATION, Described
 
@@ -16,6 +15,8 @@ ASSUMED = (
     "The method assumes one neutral population without structure, unrelated samples, and no "
     "recombination within a locus. Structure and selection can imitate multiple mergers."
 )
+_NO_RECOMBINATION, _BLOCKS = "no recombination within a locus", "little linkage between blocks"
+_ASSUMES_MERGERS = "This model assumes multiple mergers, so its fit is no evidence that they occur."
 _MEANINGS = {
     "theta": "scaled mutation rate",
     "time_unit": "one coalescent time unit",
@@ -48,12 +49,14 @@ def _described(result: Result) -> dict[str, Described]:
 
 def describe(result: Result) -> Account:
     first, *rest = _findings(result) + _size(result) or _theta(result)
+    is_skewed = result.model not in CHANGING_SIZE
     name = in_full([result.model]).partition(" (")[0]
-    usual = 1000 if result.loci == 1 else REPLICATES_OF_LOCI
+    usual = 1000 if result.loci == 1 or result.blocks else REPLICATES_OF_LOCI
     replicates = result.provenance.options.get("replicates") or usual
     simulated = f"{replicates:,} simulated data sets"
-    if result.loci > MOST_SIMULATED_LOCI and result.model not in CHANGING_SIZE:
-        simulated += f", with {MOST_SIMULATED_LOCI} loci standing for all"
+    if result.blocks:
+        simulated += ", with the noise measured between the blocks"
+        simulated += " and that of any events which all loci share" * is_skewed
     intervals = {
         "simulation": "hold the values that a likelihood-ratio test does not reject, with the test "
         f"calibrated on {simulated}",
@@ -69,11 +72,11 @@ def describe(result: Result) -> Account:
     return Account(
         subject="Reproduction and growth, from the frequency spectrum",
         answer=f"Under {name}, {first}.",
-        details=[f"{text[0].upper()}{text[1:]}." for text in rest] + _real_time(result),
+        details=[f"{text[0].upper()}{text[1:]}." for text in rest] + _real_time(result) + [_ASSUMES_MERGERS] * is_skewed,
         basis=account.basis(result),
         meanings=_MEANINGS | {name: p.meaning for name, p in _described(result).items()},
         doubts=result.doubts(),
-        assumptions=ASSUMED,
+        assumptions=ASSUMED.replace(_NO_RECOMBINATION, _BLOCKS) if result.blocks else ASSUMED,
         methods=" ".join(methods),
     )
 
@@ -83,8 +86,8 @@ def _findings(result: Result) -> list[str]:
     no_skew = {name: p.no_skew for name, p in _described(result).items() if p.no_skew is not None}
     for name, p in own.items():
         if name in no_skew:
-            verdicts = {None: "", 0: "the data do not show skewed reproduction: "}
-            verdict = verdicts.get(side_of(p, no_skew[name]), "reproduction is skewed: ")
+            # The model assumes the skew, so its fit can only fail to find any.
+            verdict = "the data do not show skewed reproduction: " * (side_of(p, no_skew[name]) == 0)
             found.append(f"{verdict}{name} is {amount(p)}, where {no_skew[name]} is no skew")
         elif name == "growth":
             verdicts = {None: "", 0: "the data do not show growth: "}

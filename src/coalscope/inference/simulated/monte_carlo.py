@@ -42,7 +42,7 @@ class FitTest(NamedTuple):
     simulated: FloatArray  # the deviances that gave it
 
     def unseen_misfit(self, count: float) -> float:
-        """The test's power: the relative error in the cells' shares that it would see half the time.
+        """The relative error in the cells' shares that the test would see half of the time.
 
         An error e in each cell adds about e² to the deviance for each of the `count` observations.
         """

@@ -41,7 +41,9 @@ class RealTime(Quantities):
 
     def refits(self, point: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         design = replace(self._problem.design, by_locus=False)
-        counts, excess = design.draw(self._family, self._family.space.values(point), _REPLICATES, rng)
+        counts, excess = design.draw(
+            self._family, self._family.space.values(point), _REPLICATES, rng
+        )
         return self._problem.peaks(counts[:, 0], also_from=point[None]).points, excess
 
     def widened(

@@ -151,7 +151,10 @@ class Design:
     ) -> Drawn:
         """The model's mean, with the noise that blocks share and the noise between them."""
         model, n = family.at(values), self.classes.sample_size
-        weights, lengths = blocks.multipliers(count, rng), np.tile(moran.exact(model, n), (count, 1))
+        weights, lengths = (
+            blocks.multipliers(count, rng),
+            np.tile(moran.exact(model, n), (count, 1)),
+        )
         if model.shares_events:
             histories = shared_events.draw(model, count, rng)
             lengths *= shared_events.spectrum_ratios(model, histories, n, count, rng)

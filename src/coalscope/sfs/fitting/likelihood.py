@@ -172,7 +172,9 @@ class MonteCarlo(FixedS):
     @classmethod
     def of(cls, family: Family, data: Data, seed: int) -> Self:
         if data.design.blocks:
-            cause = "the Monte Carlo likelihood is for a few loci, and this is a recombining genome."
+            cause = (
+                "the Monte Carlo likelihood is for a few loci, and this is a recombining genome."
+            )
             raise InputError(cause, "Use the default likelihood, or give --loci.")
         classes = data.classes if data.lump else data.classes.pooled(2, width=1.2)
         return cls(family, data.spectrum, classes, data.design, seed)

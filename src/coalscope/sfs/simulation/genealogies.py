@@ -40,7 +40,7 @@ def unlinked(
 def _jump_tables(
     events: LambdaCoalescent, n: int, colours: int
 ) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
-    """For each number of lineages: the slots that hold them, and where that row of the table starts.
+    """For each number of lineages: the slots that hold them, and where that row starts.
     Then the rows' total rates, by slots, and the rows: see `jump_table`.
 
     A large sample has a row only at each 2% step. Its spare slots are empty.
