@@ -1,6 +1,7 @@
 """Do the intervals and the test of fit hold on a recombining genome? The genomes are msprime's."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import msprime
@@ -67,9 +68,8 @@ def genome(case, seed):
 
 def fitted(case, windows, seed, **options):
     n = case.genomes
-    spectrum = sfs.Spectrum(
-        sample_size=n, counts=windows.sum(axis=0), masked=np.zeros(n - 1, bool), by_block=windows
-    )
+    by_locus = windows.reshape(case.chromosomes, -1, n - 1).sum(axis=1)
+    spectrum = replace(sfs.Spectrum.of(windows.sum(axis=0), n), by_block=windows, by_locus=by_locus)
     folded, growth = case.misorientation is None, case.truth.growth > 0
     options = {"model": case.model, "growth": growth, "folded": folded, "jobs": 1} | options
     return sfs.fit(spectrum, seed=seed, **options)

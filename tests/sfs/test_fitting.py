@@ -28,6 +28,9 @@ from tests.reference import sfs as slow
         ("eldon-wakeley", {"psi": 0.6}),
         ("xi-beta", {"alpha": 1.3, "growth": 4}),
         ("xi-dirac", {"psi": 0.5}),
+        ("kingman-dirac", {"psi": 0.3, "c": 20}),
+        ("xi-kingman-dirac", {"psi": 0.6, "c": 50}),
+        ("durrett-schweinsberg", {"c": 6}),
         ("poisson-dirichlet", {"concentration": 5}),
         ("two-epoch", {"time": 0.05, "ancient_size": 0.1}),
         ("three-epoch", {"time": 0.1, "middle_size": 0.1, "middle_drift": 0.6, "ancient_size": 2}),
@@ -52,7 +55,7 @@ def test_an_exact_spectrum_gives_back_its_parameters(model, truth, folded):
 def test_masked_classes_do_not_count():
     counts = np.pad(1e5 * sfs.expected(sfs.Beta(alpha=1.5), sample_size=20), 1)
     counts[1] = 0
-    found = sfs.fit(np.ma.masked_equal(counts, 0), model="beta", fix={"misorientation": 0})
+    found = sfs.fit(np.ma.masked_equal(counts, 0), model="beta", fix={"misorientation": 0}, loci=1)
     alpha = found.parameters["alpha"]
     assert alpha.lower < alpha.estimate == pytest.approx(1.5, 1e-4)
 
@@ -71,7 +74,9 @@ def test_default_intervals_cover_where_fishers_do_not():
 
 def test_the_bootstrap_draws_new_genealogies():
     counts = 1e4 * sfs.expected(sfs.Beta(alpha=1.5), sample_size=30)
-    alpha = sfs.fit(counts, model="beta", intervals="bootstrap", replicates=100).parameters["alpha"]
+    alpha = sfs.fit(counts, model="beta", intervals="bootstrap", replicates=100, loci=1).parameters[
+        "alpha"
+    ]
     assert alpha.lower < 1.3 < 1.7 < alpha.upper
 
 
@@ -116,6 +121,7 @@ def test_each_likelihood_peaks_at_the_truth(likelihood, lump):
         "fix": {"misorientation": 0},
         "likelihood": likelihood,
         "lump": lump,
+        "loci": 1,
         "replicates": 100,
     }
     found = sfs.fit(beta_counts(1e5), model="beta", **options)
@@ -255,7 +261,7 @@ def test_more_loci_narrow_the_interval_and_a_spectrums_own_loci_count():
         ), found.loci
 
     counts = 1e5 * sfs.expected(sfs.Kingman(growth=20), sample_size=20)
-    (one, _), (twenty, _), (many, _) = (width(counts, loci=loci) for loci in (None, 20, 2000))
+    (one, _), (twenty, _), (many, _) = (width(counts, loci=loci) for loci in (1, 20, 2000))
     assert one > 3 * twenty > 15 * many
     assert width(np.tile(counts / 20, (20, 1))) == pytest.approx((twenty, 20))
 
@@ -282,7 +288,7 @@ def test_a_users_function_may_have_several_free_parameters():
     truth = {"small": 0.1, "large": 0.7, "weight": 0.3}
     counts = 1e6 * sfs.expected(two_sizes(**truth), sample_size=30)
     bounds = {"small": (0.03, 0.3), "large": (0.4, 0.9), "weight": (0.05, 2)}
-    options = {"bounds": bounds, "fix": {"misorientation": 0}, "replicates": 20}
+    options = {"bounds": bounds, "fix": {"misorientation": 0}, "replicates": 20, "loci": 1}
     found = sfs.fit(counts, model=two_sizes, **options)
     assert found.values == pytest.approx(truth | {"misorientation": 0}, 1e-3)
     assert all(found.parameters[k].lower < x < found.parameters[k].upper for k, x in truth.items())
@@ -353,9 +359,8 @@ def test_forty_five_files_fit_in_one_call(cli, species, write, tmp_path):
         )
         for x in species
     ]
-    found = cli.json(
-        "sfs", "fit", *files, "--model", "beta", "--replicates", 100, "-o", tmp_path / "fits"
-    )
+    options = "--model", "beta", "--replicates", 100, "--loci", 1
+    found = cli.json("sfs", "fit", *files, *options, "-o", tmp_path / "fits")
     assert [(x["spectrum"], x["sample_size"]) for x in found] == [
         (x["id"], x["sample_size"]) for x in species
     ]

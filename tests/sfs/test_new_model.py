@@ -51,7 +51,7 @@ def test_it_is_fitted_with_intervals(extra):
     lengths = sfs.expected(Mixture(**TRUTH, growth=extra.get("growth", 0)), sample_size=30)
     counts = 1e5 * (lengths + extra.get("misorientation", 0) * (lengths[::-1] - lengths))
     options = {"growth": bool(extra), "folded": not extra, "sample_size": 30, "replicates": 40}
-    found = sfs.fit(counts, model="mixture", **options)
+    found = sfs.fit(counts, model="mixture", loci=1, **options)
     assert found.values == pytest.approx(TRUTH | extra, 1e-3)
     assert all(p.lower < p.estimate < p.upper for p in found.parameters.values())
     assert found.fit_p_value > 0.5 and list(found.profiles) == found.free

@@ -72,7 +72,9 @@ def describe(result: Result) -> Account:
     return Account(
         subject="Reproduction and growth, from the frequency spectrum",
         answer=f"Under {name}, {first}.",
-        details=[f"{text[0].upper()}{text[1:]}." for text in rest] + _real_time(result) + [_ASSUMES_MERGERS] * is_skewed,
+        details=[f"{text[0].upper()}{text[1:]}." for text in rest]
+        + _real_time(result)
+        + [_ASSUMES_MERGERS] * is_skewed,
         basis=account.basis(result),
         meanings=_MEANINGS | {name: p.meaning for name, p in _described(result).items()},
         doubts=result.doubts(),
@@ -87,7 +89,9 @@ def _findings(result: Result) -> list[str]:
     for name, p in own.items():
         if name in no_skew:
             # The model assumes the skew, so its fit can only fail to find any.
-            verdict = "the data do not show skewed reproduction: " * (side_of(p, no_skew[name]) == 0)
+            verdict = "the data do not show skewed reproduction: " * (
+                side_of(p, no_skew[name]) == 0
+            )
             found.append(f"{verdict}{name} is {amount(p)}, where {no_skew[name]} is no skew")
         elif name == "growth":
             verdicts = {None: "", 0: "the data do not show growth: "}

@@ -1,21 +1,25 @@
 """The spectrum that `sfs fit` and `sfs compare` are given, and the options that read it."""
 
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from coalscope.core import storage
 from coalscope.core.errors import InputError
-from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import read_spectrum
 from coalscope.genotypes.formats import holds_genotypes, source_of
 from coalscope.inference.engine import FitOptions
 from coalscope.sfs.data import stats
 from coalscope.sfs.data.statsfile import Stats
+from coalscope.sfs.fitting.blocks import Extent
 from coalscope.sfs.fitting.classes import Classes, masking
 from coalscope.sfs.fitting.design import Design
-
-MANY_SITES = 10_000  # more than one genealogy is likely to hold
+from coalscope.sfs.pairs.blocks import BLOCKS, WINDOW_BASES
+from coalscope.sfs.results.fits import MANY_SITES
 
 
 class Options(FitOptions, total=False):
@@ -71,7 +75,9 @@ class Data:
             self.samples_left_out = source.samples_left_out
             self.sites_left_out = source.sites_left_out
             self.callable_length = source.callable_length(population)
+            by_block = source.spectrum_by_block(population, sample_size=sample_size, folded=folded)
             source = source.spectrum(population, sample_size=sample_size, folded=folded)
+            source = replace(source, by_block=by_block)
         elif population is not None:
             raise InputError(
                 "--population chooses from a stats file, and this is not one.", file=file
@@ -84,29 +90,50 @@ class Data:
         if self.spectrum.sites < 1 or len(self.classes) < 2:
             cause = "a fit needs variable sites, and two classes or more to compare."
             raise InputError(cause, file=file)
-        if loci is None and not self.stats:
-            _check_linkage_is_known(self.spectrum, file)
-        self.design = Design.of(self.spectrum, self.classes.pooled(), loci)
+        is_bare = not self.stats and read.by_locus is None and read.by_block is None
+        self.lacks_linkage = is_bare and loci is None and self.spectrum.sites > MANY_SITES
+        self._file = file
+        extent = _extent(self.stats) if self.stats else None
+        self.design = Design.of(self.spectrum, self.classes.pooled(), loci, extent)
         if mask_classes is None and self.spectrum.masked[0] > read.masked[0]:
             self.warnings.append(
                 f"The classes below {self.classes.firsts[0]} are left out, since a frequency "
                 "filter seems to have emptied them. To choose for yourself, give --mask-classes."
             )
 
-    def describe(self) -> str:
-        return f"the {self.spectrum.describe()} on {self.design.describe()}"
-
-
-def _check_linkage_is_known(spectrum: Spectrum, file: storage.FilePath | None) -> None:
-    if spectrum.sites > MANY_SITES and spectrum.by_locus is None and spectrum.by_block is None:
-        raise InputError(
-            f"{spectrum.sites:,.0f} sites are far more than one locus holds, and a spectrum does "
-            "not say how they are linked.",
-            "Give the stats file of `sfs stats`, or a row for each block of the genome with --rows "
-            "blocks: then the noise is measured. Or give --loci: the number of stretches that are "
-            "nearly unlinked, such as one for each 10 cM, or 1 if nothing recombines.",
-            file=file,
+    def linkage_question(self) -> tuple[str, str]:
+        """The cause and the remedy, if `lacks_linkage`."""
+        return (
+            f"{self.spectrum.sites:,.0f} sites are far more than one locus holds, and a spectrum "
+            "does not say how they are linked.",
+            "To measure the noise, give the stats file of `sfs stats`, or a row for each block of "
+            "the genome with --rows blocks. Or give --loci: the number of stretches that are "
+            "nearly unlinked, or 1 if nothing recombines.",
         )
+
+    def require_linkage(self) -> None:
+        if self.lacks_linkage:
+            raise InputError(*self.linkage_question(), file=self._file)
+
+    def describe(self) -> str:
+        linkage = "" if self.lacks_linkage else f" on {self.design.describe()}"
+        return f"the {self.spectrum.describe()}{linkage}"
+
+
+def _extent(found: Stats) -> Extent:
+    """From the first site of each stretch of a chromosome to its last."""
+    locus, _, first, last = found.stretches.T
+    starts = np.array([zlib.crc32(name.encode()) % BLOCKS for name in found.loci])[
+        locus.astype(int)
+    ]
+    ends = starts + np.array([first, last + 1]) / WINDOW_BASES
+    # The windows before a place: its whole turns of the ring, and those of the last turn.
+    turns, rest = np.divmod(ends, BLOCKS)
+    passed = [np.bincount(x.astype(int), minlength=BLOCKS) for x in rest]
+    begun = [np.bincount(x.astype(int), x % 1, BLOCKS) for x in rest]
+    before = [t.sum() + len(t) - p.cumsum() + b for t, p, b in zip(turns, passed, begun)]
+    spans = np.bincount(locus.astype(int), ends[1] - ends[0])
+    return Extent(np.maximum(before[1] - before[0], 1e-9), spans @ spans / spans.sum())
 
 
 def split(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:

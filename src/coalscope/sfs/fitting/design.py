@@ -10,7 +10,7 @@ from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.parameters import Values
 from coalscope.sfs.data.site_counts import MOST_LOCI
-from coalscope.sfs.fitting.blocks import Blocks
+from coalscope.sfs.fitting.blocks import Blocks, Extent
 from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.models import moran
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
@@ -49,16 +49,21 @@ class Design:
         return cls(classes, max(round(sites), 1), loci, weights, by_locus and len(weights) == loci)
 
     @classmethod
-    def of(cls, spectrum: Spectrum, classes: Classes, loci: int | None) -> Self:
+    def of(
+        cls, spectrum: Spectrum, classes: Classes, loci: int | None, extent: Extent | None = None
+    ) -> Self:
         """With the number of `loci` given; or else with the spectrum's own blocks or loci."""
         if loci is not None:
             return cls.equal(classes, spectrum.sites, loci, by_locus=False)
         design, rows = cls._of_loci(spectrum, classes), spectrum.by_block
-        if (design.unequal_loci or design.loci) > MOST_SIMULATED_LOCI:
-            rows = spectrum.by_locus if rows is None else rows
-        elif rows is not None and np.count_nonzero(rows.any(axis=1)) < 2 * design.loci:
-            rows = None  # a few short loci show their noise less well than the model does
-        blocks = None if rows is None else Blocks.of(rows, classes)
+        are_many = (design.unequal_loci or design.loci) > MOST_SIMULATED_LOCI
+        if rows is None and are_many:
+            rows, extent = spectrum.by_locus, None
+        # A few short loci show their noise less well than the model does.
+        if rows is None or not (are_many or np.count_nonzero(rows.any(axis=1)) >= 2 * design.loci):
+            return design
+        extent = extent or Extent(np.ones(len(rows)), len(rows) / design.loci)
+        blocks = Blocks.of(rows, classes, extent)
         return replace(design, blocks=blocks, by_locus=False) if blocks else design
 
     @classmethod
@@ -151,18 +156,15 @@ class Design:
     ) -> Drawn:
         """The model's mean, with the noise that blocks share and the noise between them."""
         model, n = family.at(values), self.classes.sample_size
-        weights, lengths = (
-            blocks.multipliers(count, rng),
-            np.tile(moran.exact(model, n), (count, 1)),
-        )
+        lengths = np.tile(moran.exact(model, n), (count, 1))
         if model.shares_events:
             histories = shared_events.draw(model, count, rng)
             lengths *= shared_events.spectrum_ratios(model, histories, n, count, rng)
         means = self.seen(self._in_cells(lengths), values.get(MISORIENTATION.name, 0.0))
         totals = means.sum(axis=1, keepdims=True)
-        counts = blocks.around(self.sites * means / totals, self.classes, weights, rng)
-        excess = np.log(totals[:, 0] / totals.mean()) + blocks.excess(self.classes, weights)
-        return Drawn(counts[:, None], excess)
+        noise = blocks.noise(blocks.errors(self.classes), count, rng)
+        counts = blocks.around(self.sites * means / totals, noise[:, :-1], self.classes, rng)
+        return Drawn(counts[:, None], np.log(totals[:, 0] / totals.mean()) + noise[:, -1])
 
     def describe(self) -> str:
         if self.blocks:

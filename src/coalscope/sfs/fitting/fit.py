@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -65,6 +65,12 @@ def fit(
         clock = Clock(mutation_rate, length, generation_time)
         replicates = 1000 if data.design.loci == 1 or data.design.blocks else REPLICATES_OF_LOCI
         settings = Settings(**{"starts": 1, "replicates": replicates, **fitting})
+        if data.lacks_linkage and settings.intervals != "none":
+            if settings.intervals != "auto":
+                data.require_linkage()
+            settings = replace(settings, intervals="none")
+            question = " ".join(data.linkage_question())
+            data.warnings.append(f"There are no intervals and no test of fit: {question}")
         n, folded = data.spectrum.sample_size, data.spectrum.folded
         family = catalogue.family(model, n, settings, growth=growth, folded=folded)
         inputs = [source, user_functions.file_of(model) if str(model).count(".py:") else None]
@@ -125,6 +131,8 @@ class Job:
             is_quiet=True,
         )
         series, band = _beside_fit(problem, values, simulated)
+        if data.lacks_linkage:  # one locus is only the noisiest case
+            conclusion["fit_p_value"], band = None, Band([], [])
         result = Result(
             model=problem.family.name,
             **conclusion,
@@ -138,7 +146,7 @@ class Job:
             likelihood=problem.name,
             loci=data.design.unequal_loci or data.design.loci,
             blocks=len(data.design.blocks.counts) if data.design.blocks else None,
-            unseen_misfit=test.unseen_misfit(spectrum.sites),
+            unseen_misfit=None if data.lacks_linkage else test.unseen_misfit(spectrum.sites),
             callable_share=spectrum.callable_share,
             masked_classes=(np.flatnonzero(spectrum.masked) + 1).tolist(),
             provenance=self.record,

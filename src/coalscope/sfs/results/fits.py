@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAND = "The band holds 95% of spectra simulated from the fit, at each point."
-_MANY_SITES = 10_000  # more than one genealogy is likely to hold
+MANY_SITES = 10_000  # more than one genealogy is likely to hold
 _WEAK_TEST = 0.05  # an error in the classes that models commonly differ by
 _CHI_SQUARE = 1.92  # the fall in log-likelihood at the ends of a textbook 95% interval
 _HIGHEST_SHARE = 0.99  # that is drawn, since 1 has no place on a logit axis
@@ -32,7 +32,10 @@ _LOGIT_TICKS = [*(10.0**-i for i in range(9, 0, -1)), 0.5, *(1 - 10.0**-i for i 
 
 
 class Band(msgspec.Struct, frozen=True):
-    """Where 95% of spectra simulated from the fit lie, at each point of its series."""
+    """Where 95% of spectra simulated from the fit lie, at each point of its series.
+
+    It is empty if the linkage is not known.
+    """
 
     low: list[float]
     high: list[float]
@@ -71,19 +74,21 @@ class Result(results.Result, frozen=True, kw_only=True):
                 "A fit cannot show that multiple mergers occur, since changes of size give much "
                 "the same spectrum. The command sfs compare tests one against the other."
             )
-        return found + ([] if self.blocks else one_locus(self.loci, self.sites))
+        is_by_loci = self.band.low and not self.blocks
+        return found + (one_locus(self.loci, self.sites) if is_by_loci else [])
 
     def figures(self) -> dict[str, Figure]:
+        band = f" {BAND}" * bool(self.band.low)
         found = {
             "spectrum": Figure(
                 "The spectrum and the fit",
-                "On logit axes, with neighbouring classes averaged. " + BAND,
+                "On logit axes, with neighbouring classes averaged." + band,
                 partial(draw_spectrum, [self]),
             ),
             "residuals": Figure(
                 "The spectrum over the fit",
-                "Neighbouring classes share branches of a genealogy, so they stray together. "
-                + BAND,
+                "Neighbouring classes share branches of a genealogy, so they stray together."
+                + band,
                 partial(draw_ratios, [self]),
             ),
         }
@@ -174,7 +179,9 @@ def draw_spectrum(results: Sequence[Result], axes: "Axes") -> None:
     x, observed = _frequencies(first, axes), np.array(first.series[0].observed) / first.sites
     fits = np.array([result.series[0].fitted for result in results]) / first.sites
     seen = observed[observed > 0]
-    highs = [max(result.band.high) / first.sites for result in results]
+    highs = [
+        max(result.band.high, default=seen.max() * first.sites) / first.sites for result in results
+    ]
     shown = np.concatenate(
         [seen, np.maximum(fits.ravel(), seen.min() / 10), [seen.min() / 2], highs]
     )
@@ -191,7 +198,7 @@ def draw_spectrum(results: Sequence[Result], axes: "Axes") -> None:
         (line,) = axes.plot(x, within(fitted), lw=1.5, ls=plotting.DASHES[i], **style)
         key.append((literal(result.label), line))
         low, high = within(np.array([result.band.low, result.band.high]) / first.sites)
-        axes.fill_between(x, low, high, alpha=0.18, linewidth=0, **style)
+        axes.fill_between(x[: len(low)], low, high, alpha=0.18, linewidth=0, **style)
     key.append(("constant size", *axes.plot(*_constant_size(first), color=GREY, lw=1, ls=":")))
     plotting.finish(axes, ylabel="share of sites in a class")
     plotting.legend(axes, [handle for _, handle in key], [label for label, _ in key])
@@ -216,7 +223,7 @@ def draw_ratios(results: Sequence[Result], axes: "Axes") -> None:
             x, ratios, color=plotting.colour(i), marker=plotting.marker(i), ms=3, lw=1
         )
         highest = max(highest, ratios.max())
-        if len(results) == 1:
+        if len(results) == 1 and result.band.low:
             low, high = result.band.low / fitted, result.band.high / fitted
             axes.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
     bottom, top = axes.get_ylim()
@@ -247,7 +254,7 @@ def _profile(result: Result, name: str, axes: "Axes") -> None:
 
 
 def one_locus(loci: int, sites: float) -> list[str]:
-    if loci > 1 or sites <= _MANY_SITES:
+    if loci > 1 or sites <= MANY_SITES:
         return []
     return [
         f"All {sites:,.0f} sites were taken to share one genealogy. If they span a genome, that is "

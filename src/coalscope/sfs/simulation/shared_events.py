@@ -85,7 +85,7 @@ def _coarse(sizes: FloatArray, masses: FloatArray) -> tuple[FloatArray, FloatArr
         return sizes, masses
     fixed = np.r_[0, 1 / (1 + np.exp(-_LOGITS))]
     nearest = np.digitize(sizes, 1 / (1 + np.exp(0.15 - _LOGITS)))
-    return fixed, np.bincount(nearest, masses, len(fixed))
+    return fixed, np.bincount(nearest, masses, len(fixed)).astype(float)
 
 
 def spectrum_ratios(

@@ -46,6 +46,7 @@ def compare(
     call = provenance.Call.of("sfs.compare", locals(), by_name=_MODELS, without=["spectrum"])
     reading, fitting = split(options)
     data = Data(spectrum, **reading)
+    data.require_linkage()
     settings = Settings(**{"starts": 1, "intervals": "none", **fitting})
     rivals = Hypotheses.of(null, alternative, data.classes, settings, growth=growth)
     record, seed = call.record([spectrum], settings.seed), settings.seed
