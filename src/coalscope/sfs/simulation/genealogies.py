@@ -26,15 +26,15 @@ def unlinked(
     is_shared = loci > 1 and model.shares_events
     trees = out if is_shared else out.reshape(replicates * loci, 1, -1)
     events, colours = coloured(model)
-    common: Any = colours, *_history(model), _by_leaves(cells), rng
+    common = colours, *_history(model), _by_leaves(cells), rng
     if events is None:
         graph(model, cells, np.zeros(1), rng, trees)
     elif is_shared:
         x, log_misses, cumulative = _shared_tables(events, n, loci, colours)
         kernels.shared(x, log_misses, cumulative, *common, out)
     else:
-        tables: Any = _jump_tables(events, n, colours)
-        kernels.independent(*tables, *common, trees[:, 0])
+        slots, starts, totals, cumulative = _jump_tables(events, n, colours)
+        kernels.independent(slots, starts, totals, cumulative, *common, trees[:, 0])
     return out
 
 
