@@ -30,6 +30,7 @@ _CLASSES = {
     storage.RESULT: {
         "history": "Result",
         "ibd": "Result",
+        "ibd-map": "Map",
         "ld": "Result",
         "ld-search": "Search",
         "sfs": "Result",

@@ -219,7 +219,7 @@ def saved(
     from coalscope.core import storage
     from coalscope.core.parts import checkpoints
 
-    flags = {"output": writer, "save_model": "save_model"}
+    flags = {"output": writer, "save_model": "save_model", "geojson": "save_geojson"}
     outputs = {method: arguments.pop(flag) for flag, method in flags.items() if flag in arguments}
     if len({os.path.realpath(path) for path in outputs.values()}) < len(outputs):
         raise click.UsageError("two outputs have the same name.")
@@ -227,6 +227,7 @@ def saved(
     by_command = {"stats": storage.STATS, "errors": storage.ERRORS, "call": storage.SEGMENTS}
     own = by_command.get(function.__name__, storage.RESULT)
     kinds = {"save": own, "save_model": storage.MODEL, "write_dadi": storage.SPECTRUM}
+    kinds["save_geojson"] = storage.CELLS
     for method, path in outputs.items():
         storage.check_output(path, kinds[method], [x for x in given if isinstance(x, str)])
     with ExitStack() as stack:

@@ -32,6 +32,34 @@ _segment_files = common.options(
     click.option("--rate", type=float, help="Recombination per base, in place of a map."),
     click.option("--format", metavar="NAME", help="The caller, such as hap-ibd; else recognised."),
 )
+_setting = common.options(
+    click.option(
+        "--habitat",
+        metavar="KIND|FILE",
+        help="plane, line, WEST,EAST,SOUTH,NORTH or a GeoJSON file.  "
+        "[default: a plane, whose edges the data reveal]",
+    ),
+    _selfing,
+    click.option(
+        "--errors",
+        metavar="NAME|FILE",
+        help="auto, none, fastibd, or a table from `ibd errors`.  [default: auto]",
+    ),
+    click.option("--shortest-true-cm", type=float, help="For the error model.  [default: 1]"),
+    click.option(
+        "--min-distance",
+        metavar="KM",
+        help="Leave out closer pairs.  [default: auto, the fitted sigma]",
+    ),
+    click.option(
+        "--screen/--no-screen",
+        default=None,
+        help="For pile-ups, relatives, unsearched data.  [default: screen]",
+    ),
+    click.option(
+        "--generation-time", type=float, metavar="YEARS", help="For ages and times in years."
+    ),
+)
 
 
 @click.group("ibd")
@@ -92,33 +120,10 @@ def stats(segments: tuple[str, ...], **arguments: Any) -> Any:
 @click.option(
     "--dispersal", metavar="KIND", help="constant, directional or changing.  [default: constant]"
 )
-@click.option(
-    "--habitat",
-    metavar="KIND|FILE",
-    help="plane, line, WEST,EAST,SOUTH,NORTH or a GeoJSON file.  "
-    "[default: a plane, whose edges the data reveal]",
-)
-@_selfing
-@click.option(
-    "--errors",
-    metavar="NAME|FILE",
-    help="auto, none, fastibd, or a table from `ibd errors`.  [default: auto]",
-)
-@click.option("--shortest-true-cm", type=float, help="For the error model.  [default: 1]")
-@click.option(
-    "--min-distance",
-    metavar="KM",
-    help="Leave out closer pairs.  [default: auto, the fitted sigma]",
-)
-@click.option(
-    "--screen/--no-screen",
-    default=None,
-    help="For pile-ups, relatives, unsearched data.  [default: screen]",
-)
+@_setting
 @click.option(
     "--resample", metavar="UNIT", help="For the bootstrap: places or segments.  [default: places]"
 )
-@click.option("--generation-time", type=float, metavar="YEARS", help="For ages and times in years.")
 @common.fit_options
 @reporting
 def fit(stats: str, **arguments: Any) -> Any:
@@ -129,6 +134,26 @@ def fit(stats: str, **arguments: Any) -> Any:
       coalscope ibd fit ibd.npz --model constant -o result.json
     """
     return saved(coalscope.ibd.fit, stats, arguments)
+
+
+@group.command("map")
+@click.argument("stats")
+@click.option("--demes", type=int, help="About how many cells.  [default: 200 to 400]")
+@click.option("--barrier", metavar="FILE", help="GeoJSON lines, to measure as barriers.")
+@click.option("--regions", metavar="FILE", help="GeoJSON polygons, to compare.")
+@click.option("--periods", is_flag=True, help="Also map long (recent) and short (older) segments.")
+@_setting
+@click.option("--geojson", metavar="CELLS.geojson", help="Also write the cells, for a GIS.")
+@common.output("RESULT.json")
+@reporting
+def map_(stats: str, **arguments: Any) -> Any:
+    """Map dispersal and density, and test whether the landscape is uneven.
+
+    \b
+    Example:
+      coalscope ibd map ibd.npz --demes 20 -o map.json --geojson cells.geojson
+    """
+    return saved(coalscope.ibd.map, stats, arguments)
 
 
 @group.command()

@@ -29,8 +29,9 @@ _KINDS = (
     "errors",
     "figure",
     "segments",
+    "cells",
 )
-STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE, SEGMENTS = (
+STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE, SEGMENTS, CELLS = (
     f"coalscope-{x}" for x in _KINDS
 )
 

@@ -6,6 +6,8 @@ from coalscope.ibd.data.measured_errors import errors
 from coalscope.ibd.data.stats import stats
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting.fit import fit
+from coalscope.ibd.mapping.map import map
+from coalscope.ibd.mapping.results import Map
 from coalscope.ibd.models.histories import Epochs, Exponential, PowerLaw, PowerSum
 from coalscope.ibd.models.theory import expected
 from coalscope.ibd.results import Result
@@ -15,6 +17,7 @@ __all__ = [
     "Called",
     "Epochs",
     "Exponential",
+    "Map",
     "PowerLaw",
     "PowerSum",
     "Result",
@@ -23,6 +26,7 @@ __all__ = [
     "errors",
     "expected",
     "fit",
+    "map",
     "simulate",
     "stats",
 ]

@@ -87,6 +87,11 @@ def log_ticks(axis: "Axis") -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
+def longitude(x: float, _: object = None) -> str:
+    """A tick's label, on an axis that runs on across the date line."""
+    return f"{round(180 - (180 - x) % 360, 6):g}".replace("-", "\N{MINUS SIGN}")
+
+
 def legend(axes: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
     """A key above the axes, where it can hide nothing. `labels` must be `literal` already."""
     widths = [len(label) + 5 for label in labels]  # in letters

@@ -22,7 +22,7 @@ from coalscope.report.citations import cited
 
 MOST_RESULTS = 12
 # The module that describes a result, where it is not named for the method.
-_WORDS = {"sfs-compare": "sfs_comparison", "sfs-power": "sfs_comparison"}
+_WORDS = {"ibd-map": "ibd_map", "sfs-compare": "sfs_comparison", "sfs-power": "sfs_comparison"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Analysis:
 
     @property
     def _stats_record(self) -> Provenance | None:
-        return self.fit.stats_provenance if self.fit else None
+        return getattr(self.fit or self.result, "stats_provenance", None)
 
     @property
     def commands(self) -> list[str]:

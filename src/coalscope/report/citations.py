@@ -26,6 +26,12 @@ RINGBAUER = Citation(
     "Genetics 205:1335-1351",
     "10.1534/genetics.116.196220",
 )
+AL_ASADI = Citation(
+    "Al-Asadi et al. 2019",
+    "Al-Asadi H, Petkova D, Stephens M, Novembre J",
+    "Estimating recent migration and population-size surfaces",
+    "PLoS Genetics 15:e1007908",
+)
 RALPH_COOP = Citation(
     "Ralph & Coop 2013",
     "Ralph P, Coop G",

@@ -2,11 +2,12 @@
 
 from collections.abc import Sized
 from pathlib import PurePath
+from typing import Any
 
 from coalscope.core.text import counted, joined, rounded
 from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.results import Result
-from coalscope.ibd.results.diagnosis import Mended
+from coalscope.ibd.results.diagnosis import LeftOut, Mended
 from coalscope.report import account
 from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import GODAMBE, RALPH_COOP, RINGBAUER
@@ -93,7 +94,10 @@ def _methods(result: Result) -> str:
     sentences += _setting(result)
     if result.min_distance_km > 1e-9:
         sentences.append(f"Pairs closer than {rounded(result.min_distance_km)} km were left out.")
-    sentences += [_errors(result), _screening(result)]
+    sentences += [
+        errors_in_words(options, result.mended, result.calling),
+        screening_in_words(options, result.left_out),
+    ]
     places = len(result.diagnosis.places)
     unit = "segments" if options.get("resample") == "segments" else "pairs of places"
     intervals = {
@@ -134,12 +138,13 @@ def _setting(result: Result) -> list[str]:
     return found
 
 
-def _errors(result: Result) -> str:
-    options = result.provenance.options
+def errors_in_words(
+    options: dict[str, Any], mended: Mended, calling: dict[str, float] | None
+) -> str:
     if (errors := str(options.get("errors")).lower()) == "none":
         return "Segments were taken to be called without error."
-    if errors == "auto" and result.calling is None:
-        return _mended(result.mended)
+    if errors == "auto" and calling is None:
+        return _mended(mended)
     if errors == "auto":
         return (
             "Segments were called from unphased genotypes, as runs without opposite homozygotes. "
@@ -171,10 +176,9 @@ def _mended(mended: Mended) -> str:
     return " ".join(sentences)
 
 
-def _screening(result: Result) -> str:
-    if not result.provenance.options.get("screen"):
+def screening_in_words(options: dict[str, Any], gone: LeftOut) -> str:
+    if not options.get("screen"):
         return "The calls were not screened."
-    gone = result.left_out
     kinds: list[tuple[Sized, str, str]] = [
         (gone.chromosomes, "unsearched chromosome", "unsearched chromosomes"),
         (gone.gaps, "unsearched region", "unsearched regions"),

@@ -75,10 +75,11 @@ class Pieces(NamedTuple):
 
 
 def laplacian(edges: IntArray, weights: FloatArray, nodes: int) -> FloatArray:
-    found = np.zeros((nodes, nodes))
-    np.add.at(found, tuple(edges.T), weights)
-    found += found.T
-    return np.diag(found.sum(axis=1)) - found
+    (a, b), found = edges.T, np.zeros((nodes, nodes))
+    np.add.at(
+        found, (np.r_[a, b, a, b], np.r_[a, b, b, a]), np.outer([1, 1, -1, -1], weights).ravel()
+    )
+    return found
 
 
 def components(edges: IntArray, nodes: int) -> IntArray:
@@ -110,7 +111,7 @@ class Network(Habitat):
 
     @cached_property
     def parts(self) -> IntArray:
-        pieces = Pieces.of(self.near_samples(np.ptp(self.km)).shape, self.shape.length)
+        pieces = Pieces.of(self.near_samples(float(np.ptp(self.km))).shape, self.shape.length)
         return components(pieces.edges, len(pieces.lines))[pieces.nearest(self.km)]
 
     def near_samples(self, reach_km: float) -> Self:

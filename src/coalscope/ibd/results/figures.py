@@ -120,9 +120,7 @@ def _map(result: Contents, axes: "Axes") -> None:
     axes.margins(0.07)
     if grid.geographic:
         axes.set_aspect(1 / max(np.cos(np.radians(xy[1].mean())), 0.1), adjustable="datalim")
-        axes.xaxis.set_major_formatter(
-            lambda x, _: f"{round(180 - (180 - x) % 360, 6):g}".replace("-", "\N{MINUS SIGN}")
-        )
+        axes.xaxis.set_major_formatter(plotting.longitude)
         plotting.finish(axes, xlabel="longitude (°E)", ylabel="latitude (°N)")
     else:
         axes.set_aspect(1, adjustable="datalim")

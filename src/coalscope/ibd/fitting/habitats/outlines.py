@@ -84,6 +84,20 @@ def outline_of(stats: Stats, habitat: str | list[float] | None, is_directional: 
     return Outline(Box.endless(km), "plane", not is_directional, bearing)
 
 
+def as_network(outline: Outline, km: FloatArray) -> Outline:
+    """With a single drawn line taken as a network, which ends where it is drawn to."""
+    if outline.drawn is None or outline.shape not in ("line", "loop"):
+        return outline
+    return _network(outline.drawn, km)
+
+
+def _network(lines: Any, km: FloatArray) -> Outline:
+    import shapely
+
+    on_it = shapely.get_coordinates(shapely.shortest_line(lines, shapely.points(km)))[::2]
+    return Outline(rivers.Network(km=on_it, shape=lines), "network", drawn=lines)
+
+
 def _squared_up(km: FloatArray) -> tuple[FloatArray, float]:
     """Positions along the sides of the smallest rectangle round them, and one side's bearing.
 
@@ -143,8 +157,7 @@ def _lines(stats: Stats, km: FloatArray, parts: Any, path: Path) -> Outline:
     if line.geom_type != "LineString":
         if off.max() > _OFF_LINE * span:
             raise _astray(stats, off, "from the lines", path)
-        on_it = shapely.get_coordinates(shapely.shortest_line(line, shapely.points(places)))[::2]
-        return Outline(rivers.Network(km=on_it[place_of], shape=line), "network", drawn=line)
+        return _network(line, km)
     along = shapely.line_locate_point(line, shapely.points(places))[place_of, None]
     if off.max() > _OFF_LINE * np.ptp(along):
         raise _astray(stats, off, "from the line", path)

@@ -1,0 +1,1 @@
+"""`ibd map`: dispersal and density across a landscape."""

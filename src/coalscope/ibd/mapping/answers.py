@@ -1,0 +1,140 @@
+"""From a fitted map to what the user asked of it: cells, averages, barriers and regions."""
+
+import itertools as it
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.ibd.mapping.model.surface import Surface
+from coalscope.ibd.mapping.noise import Spread
+from coalscope.ibd.mapping.results.contents import Barrier, Contrast, Region
+from coalscope.ibd.mapping.smoothing import Fitted
+from coalscope.inference.results import Estimate
+
+_MOST_LOG = 30  # of an interval's end
+
+
+@dataclass(frozen=True)
+class Answers:
+    surface: Surface
+    fit: Fitted
+    spread: Spread
+    age: float  # at which densities are given
+
+    @property
+    def _point(self) -> FloatArray:
+        return self.fit.linear.found.point
+
+    @property
+    def _units(self) -> tuple[str, str]:
+        return "km", "per km²" if self.surface.grid.dimensions == 2 else "per km"
+
+    @cached_property
+    def _touching(self) -> FloatArray:
+        """[deme, parameter]: each edge's share in its demes' log sigma."""
+        grid, layout = self.surface.grid, self.surface.layout
+        found = np.zeros((len(grid.sizes), layout.size))
+        found[:, layout.sigmas] = 1e-12  # an islet has no edge, and takes the mean
+        np.add.at(found, (grid.edges, layout.of_edge[:, None]), grid.couplings[:, None])
+        return found / found.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _densities(self) -> FloatArray:
+        """[deme, parameter]: the weights in its log density."""
+        layout = self.surface.layout
+        found = np.eye(layout.size)[layout.of_deme]
+        found[:, layout.beta] = -np.log(self.age / self.surface.age)
+        return found
+
+    def _logs(self, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Log sigma and log density [field, deme], and their gradients.
+
+        A deme's resistance, 1 / sigma², is the mean of its edges', so a barrier on one side shows.
+        """
+        own = self.surface.layout.sigmas
+        shares = self._touching.copy()
+        shares[:, own] *= np.exp(-2 * point[own])
+        logs = -np.log(totals := shares.sum(axis=1)) / 2, self._densities @ point
+        return np.array(logs), np.array([shares / totals[:, None], self._densities])
+
+    def cells(self) -> FloatArray:
+        """[known deme, (sigma, density), (estimate, lower, upper)]."""
+        grid, (logs, gradients) = self.surface.grid, self._logs(self._point)
+        errors = np.array([self.spread.standard_errors(x[grid.is_known]) for x in gradients])
+        # A step may be misplaced by a deme. Then the smooth map sides with the deme's neighbour.
+        lowest, highest = logs.copy(), logs.copy()
+        for own, other in (grid.edges.T, grid.edges.T[::-1]):
+            np.minimum.at(lowest.T, own, logs.T[other])
+            np.maximum.at(highest.T, own, logs.T[other])
+        doubts = (self._logs(self.fit.smooth)[0].clip(lowest, highest) - logs)[:, grid.is_known]
+        sides = (np.hypot(errors, x) for x in (doubts.clip(max=0), doubts.clip(min=0)))
+        down, up = (np.minimum(self.spread.quantile * x, _MOST_LOG) for x in sides)
+        return np.exp(logs[:, grid.is_known] + np.array([0 * up, -down, up])).T
+
+    def _means(self, weights: FloatArray) -> FloatArray:
+        """The gradients [field, parameter] of geometric means with these weights on the demes."""
+        return weights / weights.sum() @ np.array([self._touching, self._densities])
+
+    def _estimates(self, gradients: FloatArray, units: Any) -> list[Estimate]:
+        """Of the exponentials of linear functions."""
+        logs, errors = gradients @ self._point, self.spread.standard_errors(gradients)
+        reach = np.minimum(self.spread.quantile * errors, _MOST_LOG)
+        rows = np.exp([logs, logs - reach, logs + reach]).T.tolist()
+        return [
+            Estimate(estimate=x, lower=low, upper=high, standard_error=x * error, unit=unit)
+            for (x, low, high), error, unit in zip(rows, errors.tolist(), units)
+        ]
+
+    def averages(self) -> dict[str, Estimate]:
+        """Geometric means over the sampled demes, and the trend in time."""
+        grid, layout = self.surface.grid, self.surface.layout
+        means = self._means(np.isin(np.arange(len(grid.sizes)), grid.deme_of).astype(float))
+        beta = float(self._point[layout.beta])
+        error = float(self.spread.standard_errors(np.eye(1, layout.size, layout.beta))[0])
+        low, high = (beta + x * self.spread.quantile * error for x in (-1, 1))
+        trend = Estimate(estimate=beta, lower=low, upper=high, standard_error=error)
+        return dict(
+            zip(("sigma", "density", "beta"), [*self._estimates(means, self._units), trend])
+        )
+
+    def _above(self, score: float) -> float:
+        from scipy.special import stdtr
+
+        return float(stdtr(self.spread.degrees_of_freedom, -score))
+
+    def barrier(self, index: int, name: str, shape: str) -> Barrier:
+        own = self.surface.layout.barriers[index]
+        value = self._point[own]
+        error = self.spread.standard_errors(np.eye(1, len(self._point), own))[0]
+        logs = np.clip(value + self.spread.quantile * error * np.array([0, -1, 1]), 0, _MOST_LOG)
+        x, low, high = (self.surface.grid.spacing_km * np.expm1(logs)).tolist()
+        strength = Estimate(estimate=x, lower=low, upper=high, unit="km")
+        return Barrier(
+            name=name, strength=strength, p_value=self._above(value / error), shape=shape
+        )
+
+    def region(self, name: str, weights: FloatArray, shape: str) -> Region:
+        sigma, density = self._estimates(self._means(weights), self._units)
+        return Region(name=name, sigma=sigma, density=density, shape=shape)
+
+    def contrasts(self, regions: list[tuple[str, FloatArray]]) -> list[Contrast]:
+        """Between each two regions, which are given by their names and their weights."""
+        found = []
+        for (first, a), (second, b) in it.combinations(regions, 2):
+            sigma, density = self._estimates(self._means(a) - self._means(b), ("", ""))
+            chances = [
+                2 * self._above(abs(np.log(x.estimate)) * x.estimate / (x.standard_error or np.inf))
+                for x in (sigma, density)
+            ]
+            contrast = Contrast(
+                regions=(first, second),
+                sigma_ratio=sigma,
+                density_ratio=density,
+                sigma_p_value=chances[0],
+                density_p_value=chances[1],
+            )
+            found.append(contrast)
+        return found

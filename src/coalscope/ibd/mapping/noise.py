@@ -1,0 +1,137 @@
+"""How much a map's scores vary by chance, which sets its tests and its intervals.
+
+Counts vary up to twenty times as much as Poisson's. A sample whose parents moved far shares
+differently with everyone, which its own pairs show. Neighbours share ancestors too. The chromosomes
+show the part of that which comes from shared haplotypes, and a shared pedigree adds about as much.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray
+from coalscope.ibd.mapping import smoothing
+from coalscope.ibd.mapping.model.pairs import Pairs
+from coalscope.ibd.mapping.model.surface import Surface
+from coalscope.ibd.mapping.smoothing import Fitted, Linear, Penalty
+from coalscope.inference import goodness
+from coalscope.inference.problem import Residuals
+from coalscope.inference.uncertainty import LEVEL, invert
+
+_PATTERNS = (4, 16, 48)  # the numbers of patterns, broadest first, that the tests sum over
+_FEWEST_CHROMOSOMES = 3
+_BATCH = 200  # quantities whose intervals are found together
+
+
+def errors(pairs: Pairs, expected: FloatArray, slopes: FloatArray) -> FloatArray:
+    """A square root [error, score] of the covariance of the scores with these log `slopes`."""
+    flat, due = slopes.reshape(len(slopes), -1).T, np.einsum("kgc,gc->gk", slopes, expected)
+    poisson = np.einsum("kgc,kgc,gc->k", slopes, slopes, expected) + 1e-300
+
+    def excess(rows: FloatArray) -> float:
+        return float(np.mean((rows**2).sum(axis=0) / poisson)) + 1e-300
+
+    # Each pair is counted for both of its samples, so one count of the pairs' own noise goes.
+    by_source = pairs.source_counts @ flat - pairs.source_pairs @ due
+    alone = excess(np.einsum("kgc,gc->gk", slopes, pairs.counts - expected))
+    found = by_source * np.sqrt(max(1 - alone / excess(by_source), 0.5))
+    segments = pairs.chromosome_counts.sum(axis=1)
+    if (count := np.count_nonzero(segments)) >= _FEWEST_CHROMOSOMES:
+        along = pairs.chromosome_counts @ flat
+        along -= np.outer(segments / segments.sum(), along.sum(axis=0))
+        along *= np.sqrt(count / (count - 1))
+        found = np.vstack([found, along * np.sqrt(2 * max(1 - 1 / excess(along), 0))])
+    return found / np.sqrt(min(excess(found), 1))
+
+
+def degrees_of_freedom(pairs: Pairs) -> int:
+    return int(np.count_nonzero(pairs.source_pairs.sum(axis=1))) - 1
+
+
+class Patterns(NamedTuple):
+    """Ways in which a landscape could be uneven: the broadest that the samples can show."""
+
+    slopes: FloatArray  # [pattern, group, class], each with an information of 1
+    scores: FloatArray
+
+    @classmethod
+    def of(cls, surface: Surface, even: Linear, penalty: Penalty) -> Self:
+        """They are orthogonal to the directions in which an even landscape can change."""
+        from scipy.linalg import eigh
+
+        along, information = surface.layout.even(), even.information
+        others = np.eye(len(information))
+        others -= information @ along.T @ invert(along @ information @ along.T) @ along
+        left, precision = others @ information @ others.T, penalty.precision(even.found.point)
+        size = len(left)
+        gains, modes = eigh(
+            left, precision, subset_by_index=(max(size - _PATTERNS[-1], 0), size - 1)
+        )
+        kept = np.flatnonzero(gains > 1e-6 * gains[-1])[::-1]
+        directions = (modes[:, kept] / np.sqrt(gains[kept])).T @ others
+        slopes = np.tensordot(directions.astype(np.float32), even.slopes, 1)
+        return cls(slopes, directions @ even.score)
+
+    def test(self, pairs: Pairs, expected: FloatArray) -> tuple[float | None, float]:
+        """The p-value, and the overdispersion. The noise is taken about the fitted map, which
+        `expected` is from, so that real features do not pass for it.
+        """
+        noise, freedom = errors(pairs, expected, self.slopes), degrees_of_freedom(pairs)
+        tests = [
+            Residuals(self.scores[:x], np.empty((0, len(self.scores[:x]))), noise[:, :x], freedom)
+            for x in _PATTERNS
+        ]
+        found = [p for p in map(goodness.of_residuals, tests) if p is not None]
+        p_value = min(len(found) * min(found), 1.0) if found else None
+        return p_value, float((noise**2).sum(axis=0).mean())
+
+    def changing(self, counts: FloatArray, expected: FloatArray) -> Self:
+        """The same patterns, as differences between the longest segments and the shortest."""
+        first, last = expected[:, 0], expected[:, -1]
+        contrast = np.zeros(expected.shape)
+        contrast[:, 0], contrast[:, -1] = -last / (first + last), first / (first + last)
+        own = self.slopes[..., [0, -1]].mean(axis=2, keepdims=True) * contrast
+        # A change that is the same everywhere is the trend's business.
+        level = contrast / np.sqrt((contrast**2 * expected).sum())
+        own -= np.multiply.outer(np.tensordot(own, level * expected), level)
+        return type(self)(own, np.tensordot(own, counts - expected))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Of any smooth function of a fitted map: from the noise, and from what the penalty hides."""
+
+    pairs: Pairs
+    linear: Linear
+    precision: FloatArray
+    overdispersion: float
+
+    @classmethod
+    def of(cls, pairs: Pairs, fit: Fitted, overdispersion: float) -> Self:
+        penalty = smoothing.loosest(fit.linear, fit.penalty, overdispersion)
+        return cls(pairs, fit.linear, penalty.precision(fit.linear.found.point), overdispersion)
+
+    @property
+    def quantile(self) -> float:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.degrees_of_freedom, (1 + LEVEL) / 2))
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return min(degrees_of_freedom(self.pairs), smoothing.PLACES - 1)
+
+    def standard_errors(self, gradients: FloatArray) -> FloatArray:
+        """`gradients` are [quantity, parameter]."""
+        information, expected = self.linear.information, self.linear.found.expected
+        pulls = smoothing.solved(information + self.precision, gradients.T).T
+        measured = [
+            (errors(self.pairs, expected, np.tensordot(x, self.linear.slopes, 1)) ** 2).sum(axis=0)
+            for x in np.split(pulls.astype(np.float32), range(_BATCH, len(pulls), _BATCH))
+        ]
+        # One cell's noise is measured from few samples, and may happen to look small.
+        usual, hidden = (
+            self.overdispersion * np.vecdot(pulls @ x, pulls) for x in (information, self.precision)
+        )
+        return np.sqrt(np.maximum(np.concatenate(measured), usual / 2) + hidden)

@@ -1,0 +1,260 @@
+"""Penalised Fisher scoring, with the penalty chosen by cross-validation over places.
+
+At each step the model is linear in its parameters, so a refit without some places is one linear
+solve (Gu's performance iteration).
+"""
+
+import itertools as it
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.ibd.fitting.geography import clusters
+from coalscope.ibd.mapping.model.surface import Prediction, Surface
+from coalscope.ibd.models.rivers import laplacian
+from coalscope.inference import cross_validation
+
+FOLDS, PLACES = 6, 36
+_LEVELS = 10 ** np.arange(0, 4.1, 0.5)  # of the penalty's weight, for each of the two fields
+_TOP = len(_LEVELS) - 1
+_RISE = 2  # levels by which a sharp penalty's weight may rise in one step
+_STEP_COSTS = 2.0, 4.0  # of a large difference in log sigma, or log density, times its logarithm
+_PRIOR_SDS = 3.0, 1.0, 1.0, 4.0  # of beta, the jumps, the pull and a barrier: they keep each finite
+_DAMPING = 1.0  # added to the information, which keeps a step short where the data say nothing
+_LONGEST_STEP = 2.0
+_SMOOTH_STEPS, _SHARPENING_STEPS, _MOST_STEPS = 2, 3, 25
+_SETTLED = 5.0  # the gain in penalised log-likelihood, from one step, at which a search ends
+_REWEIGHTINGS = 3
+_INFORMING = 6000  # groups are thinned only below this share of the segments, and below one segment
+_ROUNDING = np.float32(1e-12)
+
+
+class Linear(NamedTuple):
+    """The likelihood about a point. A fold holds the pairs that have a sample in its places."""
+
+    found: Prediction
+    slopes: FloatArray  # [parameter, group, class]
+    score: FloatArray
+    information: FloatArray
+    fold_scores: FloatArray
+    fold_informations: FloatArray
+
+    @classmethod
+    def of(cls, surface: Surface, found: Prediction) -> Self:
+        slopes, size = surface.log_slopes(found), surface.layout.size
+        folds = np.sort(_folds(surface)[surface.pairs.ends])
+        is_in = np.column_stack([(folds[:, :, None] == range(FOLDS)).any(axis=1), folds[:, 0] >= 0])
+        residuals = (surface.counts - found.expected)[:, :, None] * is_in[:, None]
+        scores = slopes.reshape(size, -1) @ residuals.reshape(-1, FOLDS + 1).astype(np.float32)
+        weights, informations = (
+            _thinning(found.expected.sum(axis=1)),
+            np.zeros((FOLDS + 1, size, size)),
+        )
+        roots = np.sqrt(weights[:, None] * found.expected).astype(np.float32)
+        for a, b in it.combinations_with_replacement(range(FOLDS), 2):
+            own = np.flatnonzero((folds == (a, b)).all(axis=1) & (weights > 0))
+            block = slopes.take(own, axis=1).reshape(size, -1)
+            block *= roots[own].ravel()
+            block += _ROUNDING  # keeps products clear of subnormal numbers, which are slow
+            information = block @ block.T
+            for fold in {a, b, FOLDS}:
+                informations[fold] += information
+        scores = scores.T.astype(float)
+        return cls(found, slopes, scores[-1], informations[-1], scores[:-1], informations[:-1])
+
+
+def _thinning(expected: FloatArray) -> FloatArray:
+    """Most groups are far apart and say little. In the information, a few stand for them all."""
+    chance = np.minimum(expected * _INFORMING / expected.sum(), 1)
+    chance = np.maximum(chance, np.minimum(expected, 1))
+    return np.diff(np.floor(np.cumulative_sum(chance, include_initial=True) + 0.5)) / chance
+
+
+def _folds(surface: Surface) -> IntArray:
+    """Of each sampled deme. Neighbours share ancestors, so they are held out together."""
+    centres = surface.grid.centres[surface.pairs.sampled]
+    place = clusters(centres, np.ones(len(centres), int), PLACES)
+    return (np.random.default_rng(0).permutation(place.max() + 1) % FOLDS)[place]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Penalty:
+    """On differences between neighbours: their squares, times a weight for each field.
+
+    A sharp penalty grows only as the logarithm of a large difference, like Student's t. A barrier
+    or a step then stays narrow, and does not ring through the land beside it.
+    """
+
+    links: IntArray  # [link, 2]: parameters
+    field: IntArray  # [link]: 0 for sigma, and 1 for density
+    ridge: FloatArray  # [parameter]: the precision of its prior
+    centre: FloatArray
+    levels: tuple[int, int] = (4, 4)  # indices into `_LEVELS`
+    is_sharp: bool = False
+
+    @classmethod
+    def of(cls, surface: Surface) -> Self:
+        from scipy.sparse import csr_array, triu
+
+        grid, layout = surface.grid, surface.layout
+        each, shape = np.arange(len(grid.edges)), (len(grid.edges), len(grid.sizes))
+        tails, heads = (csr_array((np.ones(len(each)), (each, x)), shape) for x in grid.edges.T)
+        beside = tails.T @ heads + heads.T @ tails
+        # Edges are neighbours if they share a deme, or lie side by side.
+        near = (tails + heads) @ (tails + heads).T + (tails @ beside @ tails.T) * (
+            heads @ beside @ heads.T
+        )
+        links = np.vstack(
+            [layout.of_edge[np.transpose(triu(near, 1).nonzero())], layout.of_deme[grid.edges]]
+        )
+        links = np.unique(np.sort(links[links[:, 0] != links[:, 1]]), axis=0)
+        ridge = np.full(layout.size, 0.1 / layout.size)
+        ridge[[layout.beta, layout.jumps, layout.pull]] = np.power(_PRIOR_SDS[:3], -2)
+        ridge[layout.barriers] = _PRIOR_SDS[3] ** -2
+        field = (links[:, 0] >= layout.densities.start).astype(int)
+        return cls(links=links, field=field, ridge=ridge, centre=surface.start)
+
+    def holding(self, point: FloatArray, held: list[int]) -> Self:
+        """With some parameters kept at their values in `point`."""
+        is_held = np.isin(np.arange(len(point)), held)
+        ridge, centre = np.where(is_held, 1e8, self.ridge), np.where(is_held, point, self.centre)
+        return replace(self, ridge=ridge, centre=centre)
+
+    @property
+    def weights(self) -> FloatArray:
+        """[field]."""
+        return _LEVELS[np.array(self.levels)]
+
+    def _squares(self, point: FloatArray) -> FloatArray:
+        return self.weights[self.field] * np.subtract(*point[self.links.T]) ** 2
+
+    def value(self, point: FloatArray) -> float:
+        squares, costs = self._squares(point), np.take(_STEP_COSTS, self.field)
+        terms = costs * np.log1p(squares / costs) if self.is_sharp else squares
+        return float(terms.sum() + self.ridge @ (point - self.centre) ** 2) / 2
+
+    def precision(self, point: FloatArray) -> FloatArray:
+        """Of the quadratic about `centre` that touches the penalty at this point, from above."""
+        weights = self.weights[self.field]
+        if self.is_sharp:
+            weights = weights / (1 + self._squares(point) / np.take(_STEP_COSTS, self.field))
+        found = laplacian(self.links, weights, len(point))
+        found.flat[:: len(point) + 1] += self.ridge
+        return found
+
+    def step(self, linear: Linear) -> FloatArray:
+        """To the nearest peak of the quadratic log-likelihood minus this penalty."""
+        point, step = linear.found.point, 0 * linear.score
+        for _ in range(_REWEIGHTINGS if self.is_sharp else 1):
+            step = solved(*self.system(linear, point + step))
+        return step
+
+    def system(self, linear: Linear, near: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The equations for a step, with the quadratic that touches the penalty at `near`."""
+        matrix = self.precision(near)
+        pull = linear.score - matrix @ (linear.found.point - self.centre)
+        matrix.flat[:: len(near) + 1] += _DAMPING
+        return matrix + linear.information, pull
+
+
+def solved(matrix: FloatArray, right: FloatArray) -> FloatArray:
+    """`matrix` is used up."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, right, check_finite=False)
+
+
+def _held_out(linear: Linear, penalty: Penalty) -> FloatArray:
+    """Each fold's misfit, after a step that is fitted without it."""
+    (matrix, pull), errors = penalty.system(linear, linear.found.point), []
+    for score, information in zip(linear.fold_scores, linear.fold_informations):
+        step = solved(matrix - information, pull - score)
+        errors.append(step @ (information @ step / 2 - score))
+    return np.array(errors)
+
+
+_Levels = tuple[int, int]
+
+
+def _moved(levels: _Levels, field: int, by: int, low: Any = 0, high: Any = _TOP) -> _Levels:
+    a, b = np.clip(levels + by * np.eye(2, dtype=int)[field], low, high).tolist()
+    return a, b
+
+
+def _errors_of(linear: Linear, penalty: Penalty) -> Callable[[_Levels], FloatArray]:
+    return cache(lambda levels: _held_out(linear, replace(penalty, levels=levels)))
+
+
+def _weighted(linear: Linear, penalty: Penalty) -> Penalty:
+    """For each field, the greatest weight that is within a standard error of the best.
+
+    A sharp penalty's weights only rise, and slowly, so that its steps have time to form.
+    """
+    errors, best = _errors_of(linear, penalty), penalty.levels
+    limits = (best, np.minimum(np.add(best, _RISE), _TOP)) if penalty.is_sharp else ()
+    for field, by in it.product((0, 1), (1, -1)):
+        while errors(tried := _moved(best, field, by, *limits)).sum() < errors(best).sum():
+            best = tried
+    for field in (1, 0):
+        least = errors(best)
+        while (tried := _moved(best, field, 1, *limits)) != best:
+            if cross_validation.simplest([errors(tried), least]):
+                break
+            best = tried
+    return replace(penalty, levels=best)
+
+
+def loosest(linear: Linear, penalty: Penalty, overdispersion: float) -> Penalty:
+    """The least weights that held-out places do not speak against, which set the intervals.
+
+    A map may be flat only because the data are too few to show its features.
+    """
+    errors, found = _errors_of(linear, penalty), list(penalty.levels)
+    for field in (0, 1):
+        levels = penalty.levels
+        while (tried := _moved(levels, field, -1)) != levels:
+            if cross_validation.simplest([errors(tried), errors(penalty.levels)], overdispersion):
+                break
+            levels = tried
+        found[field] = levels[field]
+    return replace(penalty, levels=(found[0], found[1]))
+
+
+class Fitted(NamedTuple):
+    linear: Linear
+    penalty: Penalty
+    smooth: FloatArray  # the point from which it was sharpened
+    converged: bool
+
+
+def fitted(surface: Surface, linear: Linear, penalty: Penalty) -> Fitted:
+    """A smooth map from `linear` on, and from that a sharp one."""
+    for _ in range(_SMOOTH_STEPS):
+        linear, gain = _climbed(surface, linear, penalty := _weighted(linear, penalty))
+        if gain < 10 * _SETTLED:
+            break
+    smooth, penalty = linear.found.point, replace(penalty, is_sharp=True)
+    for number in range(_MOST_STEPS):
+        penalty = _weighted(linear, penalty) if number < _SHARPENING_STEPS else penalty
+        linear, gain = _climbed(surface, linear, penalty)
+        if gain < _SETTLED:
+            break
+    return Fitted(linear, penalty, smooth, gain < _SETTLED)
+
+
+def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear, float]:
+    """After a step, or as large a part of it as gains anything; and that gain."""
+    point = linear.found.point
+    height = surface.log_likelihood(linear.found) - penalty.value(point)
+    step = penalty.step(linear)
+    step *= min(1, _LONGEST_STEP / np.abs(step).max())
+    for share in 0.5 ** np.arange(5):
+        found = surface.at(point + share * step)
+        if (gain := surface.log_likelihood(found) - penalty.value(found.point) - height) > 0:
+            return Linear.of(surface, found), gain
+    return linear, 0.0
