@@ -33,7 +33,7 @@ def test_sharing_matches_the_matrix_exponential(grid, seed, pull):
 
 
 def test_no_step_crosses_a_bay(grid):
-    assert grid.sizes.sum() == pytest.approx(BAY.area)
+    assert 0.99 * BAY.area < grid.sizes.sum() <= BAY.area  # slivers are dropped
     assert not shapely.intersects(
         shapely.linestrings(grid.centres[grid.edges]), shapely.LineString([(20, 20), (20, 40)])
     ).any()
