@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError, ld
+from coalscope.ld._vectors import LANES
 from coalscope.ld.models import _propagator, basis, stiff, theory
-from coalscope.ld.models._lanes import LANES
 from tests.helpers import DATA
 from tests.reference import ld as slow
 

@@ -19,8 +19,8 @@ from numba import uint64
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import inlined, kernel, popcount
+from coalscope.ld._vectors import WIDTH, add_shared, floats, fma, load, spread, store
 from coalscope.ld.data._pairs import on_cache_line
-from coalscope.ld.data._vectors import WIDTH, add_shared, floats, fma, load, spread, store
 
 M11, M21, M12, M22, M11_M11, KINDS = range(6)
 SPAN = 256  # right sites taken at a time, so that their sums stay in the fastest cache

@@ -18,7 +18,7 @@ from numba import uint64
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import inlined, kernel, popcount, vector_kernel
-from coalscope.ld.data._vectors import WIDTH, fma, leading_below, load, spread
+from coalscope.ld._vectors import WIDTH, fma, leading_below, load, spread
 
 TILE = 128  # pairs; much below this, LLVM unrolls the loops instead of vectorising them
 PAD = 8  # `_count` rounds its loop up to a multiple of this, so no pair falls to scalar code

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.ld._vectors import WIDTH
 from coalscope.ld.data import _complete_pairs as complete
 from coalscope.ld.data import _pairs as kernels
-from coalscope.ld.data._vectors import WIDTH
 from coalscope.ld.models import basis
 
 _Term = tuple[int, ...]  # a product of rows of the kernel's table

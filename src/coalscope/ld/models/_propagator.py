@@ -15,7 +15,7 @@ from numba import uint64
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import inlined, kernel
-from coalscope.ld.models._lanes import LANES, fma, load, store
+from coalscope.ld._vectors import LANES, fma, load_row, store_row
 from coalscope.ld.models.basis import DRIFT, MIGRATION, RECOMBINATION
 
 _ORDER = 14  # terms in the series of c(t) over one step
@@ -60,8 +60,10 @@ def _follow(
         slope += pa * pb * (shares[way, k, c] * pd + pc * shares[way, l, d])
         for first in range(0, panels * ways, ways):
             to = (first + way) * new.shape[2] + s
-            x = fma(slope if way else 0.0, load(old, first * count + source), load(new, to))
-            store(new, to, fma(pa * pb * pc * pd, load(old, (first + way) * count + source), x))
+            x = fma(slope if way else 0.0, load_row(old, first * count + source), load_row(new, to))
+            store_row(
+                new, to, fma(pa * pb * pc * pd, load_row(old, (first + way) * count + source), x)
+            )
 
 
 @kernel
@@ -177,12 +179,12 @@ def _product(
 ) -> float:
     """Row i of (A + r R + shift) z, where z begins at row `first` of `work`."""
     diagonal, bounds, columns, values, _ = matrix
-    z = load(work, first + i)
+    z = load_row(work, first + i)
     x, by_r = fma(shift + diagonal[i, 0], z, 0.0), fma(diagonal[i, 1], z, 0.0)
     for e in range(uint64(bounds[2 * i]), uint64(bounds[2 * i + 1])):
-        x = fma(values[e], load(work, first + columns[e]), x)
+        x = fma(values[e], load_row(work, first + columns[e]), x)
     for e in range(uint64(bounds[2 * i + 1]), uint64(bounds[2 * i + 2])):
-        by_r = fma(values[e], load(work, first + columns[e]), by_r)
+        by_r = fma(values[e], load_row(work, first + columns[e]), by_r)
     return fma(rs, by_r, x)
 
 
@@ -203,8 +205,8 @@ def _add_drift(
         if e == 0 or column != drift[e - 1, 1] or g != drift[e - 1, 2]:
             x = fma(0.0, 0.0, 0.0)
             for j in range(min(k + 1, _ORDER) if series[g, 0] or series[g, 1] else 0):
-                x = fma(series[g, j], load(work, first + ((k - j) & mask) * states + column), x)
-        store(work, new + row, fma(factor * drift[e, 3], x, load(work, new + row)))
+                x = fma(series[g, j], load_row(work, first + ((k - j) & mask) * states + column), x)
+        store_row(work, new + row, fma(factor * drift[e, 3], x, load_row(work, new + row)))
 
 
 @kernel
@@ -219,7 +221,7 @@ def _sum_series(
     work: FloatArray,
 ) -> None:
     """Take one step with y[way]. The states' terms are all kept if any slope needs them."""
-    (h, shift), (ways, d, _), rs, matrix = step, y.shape, load(r, 0), matrices[0]
+    (h, shift), (ways, d, _), rs, matrix = step, y.shape, load_row(r, 0), matrices[0]
     is_taylor, count = len(drift) > 0, _MOST_TERMS - 2
     ring = _RING if is_taylor else 2
     states = (ring * d, _MOST_TERMS - 1, d) if ways > 1 else (0, ring - 1, d)
@@ -228,20 +230,20 @@ def _sum_series(
         first, mask, _ = own
         moved = slope[4][: d if way else 0]
         for i in range(d):
-            store(work, first + i, load(total, i))
-            store(total, i, fma(0.0, 0.0, 0.0))
+            store_row(work, first + i, load_row(total, i))
+            store_row(total, i, fma(0.0, 0.0, 0.0))
         k = negligible = 0
         while k < count and negligible < 2:
             old, new = first + (k & mask) * d, first + ((k + 1) & mask) * d
             before, weight = first + (max(k - 1, 0) & mask) * d, weights[k]
             factor = h / (k + 1) if is_taylor else (2 if k else 1) / shift
             for i in range(d):
-                x = fma(0.0 if is_taylor or not k else -1.0, load(work, before + i), 0.0)
-                store(work, new + i, fma(factor, _product(matrix, work, old, i, shift, rs), x))
-                store(total, i, fma(weight, load(work, old + i), load(total, i)))
+                x = fma(0.0 if is_taylor or not k else -1.0, load_row(work, before + i), 0.0)
+                store_row(work, new + i, fma(factor, _product(matrix, work, old, i, shift, rs), x))
+                store_row(total, i, fma(weight, load_row(work, old + i), load_row(total, i)))
             for i in moved:
                 x = _product(slope, work, states[0] + k * d, i, 0.0, rs)
-                store(work, new + i, fma(factor, x, load(work, new + i)))
+                store_row(work, new + i, fma(factor, x, load_row(work, new + i)))
             if is_taylor:
                 _add_drift(work, own, k, drift, series[0], factor, new)
                 if way:

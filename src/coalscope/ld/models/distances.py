@@ -136,7 +136,7 @@ def _rule(offset: float, top: float) -> tuple[FloatArray, FloatArray]:
 
     Past `top`, where the equations are slow to solve, a statistic is linear in 1 / (r + offset).
     """
-    from coalscope.ld.models._lanes import LANES
+    from coalscope.ld._vectors import LANES
 
     span = math.log1p(top / offset)
     panels, (nodes, to_series, *_) = math.ceil(span / _PANEL), theory.polynomials(LANES)

@@ -66,7 +66,7 @@ def expected(plan: Plan, sizes: Sequence[int], directions: int = 0) -> FloatArra
 
     With `directions`, a first axis holds the values and then their slopes.
     """
-    from coalscope.ld.models._lanes import LANES
+    from coalscope.ld._vectors import LANES
 
     system, theta, r = _Parities(sum(sizes)), theory.depths(plan)[0], np.zeros((1, LANES))
     y = evolution.final_states(system, plan, r, 1 / theta, 1.0, directions)[0][0, :, :-1, 0]

@@ -98,7 +98,7 @@ def depths(plan: Plan) -> tuple[float, float]:
 @functools.lru_cache(64)
 def _rule(bins: Bins, offset: float, widest: float) -> tuple[FloatArray, FloatArray]:
     """Each panel's nodes, and the weights [node, bin] that give the averages."""
-    from coalscope.ld.models._lanes import LANES
+    from coalscope.ld._vectors import LANES
 
     low, high = np.log(bins.low + offset)[:, None], np.log(bins.high + offset)[:, None]
     first, span = low.min(), high.max() - low.min()
@@ -130,7 +130,7 @@ def _uniform_bins(edges: tuple[float, ...]) -> Bins:
 
 
 def _at_points(plan: Plan, r: FloatArray) -> FloatArray:
-    from coalscope.ld.models._lanes import LANES
+    from coalscope.ld._vectors import LANES
 
     if r.ndim != 1 or not len(r) or not ((r >= 0) & (r <= LARGEST_R)).all():
         raise InputError(f"r must be a list of distances from 0 to {LARGEST_R:g} Morgans.")
