@@ -32,6 +32,7 @@ nav:
       - Whole genomes and clusters: clusters.md
   - Mathematics:
       - Estimates, intervals and tests: methods/engine.md
+      - Checking genotypes, and missed alleles: methods/genotypes.md
       - "ld: solving the equations": methods/ld-equations.md
       - "history: the curve and its band": methods/history.md
   - Reference:
