@@ -5,6 +5,9 @@ Real output of hap-ibd and IBIS comes from one data set. So true segments of oth
 also broken and lost here, by each caller's published rules rather than by the model that is fitted.
 """
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -109,11 +112,24 @@ CALLERS = {
 }
 
 
+def stats_of(segments, tables, **options):
+    """A data frame is first written as hap-ibd would write it."""
+    with tempfile.TemporaryDirectory() as folder:
+        if isinstance(frame := segments, pd.DataFrame):
+            columns = ["id1", "haplotype", "id2", "haplotype", "chrom", "start", "end", "length_cm"]
+            segments = Path(folder, "calls.ibd")
+            frame.assign(haplotype=1)[columns].to_csv(segments, sep="\t", header=False, index=False)
+        return ibd.stats(
+            segments,
+            samples=tables["samples"],
+            chromosomes=tables["chromosomes"],
+            jobs=1,
+            **options,
+        )
+
+
 def fit(segments, tables, **options):
-    stats = ibd.stats(
-        segments, samples=tables["samples"], chromosomes=tables["chromosomes"], jobs=1
-    )
-    return ibd.fit(stats, jobs=1, **options)
+    return ibd.fit(stats_of(segments, tables), jobs=1, **options)
 
 
 def departures(found, wanted):

@@ -1,11 +1,13 @@
 """Genotypes of a landscape by msprime, with their true segments, to be thinned and spoiled.
 
-A torus of 20 by 20 demes lies 10 km apart, with sigma 4.47 km. Before 300 generations ago there is
-one population of 3,000. Positions are at 1 cM to the megabase.
+A torus of 20 by 20 demes lies 10 km apart, and was founded from one population. Positions are at
+1 cM to the megabase. A chromosome takes about 3 s.
 """
 
 import itertools as it
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import msprime
 import numpy as np
@@ -13,13 +15,24 @@ import pandas as pd
 
 from coalscope import ibd
 
-SIDE, SAMPLED, RECENT, LENGTH_CM = 20, 12, 300, 80
-# Diploids in a deme, t generations ago.
+SIDE, SAMPLED, LENGTH_CM = 20, 12, 80
+
+
+class History(NamedTuple):
+    diploids: Callable  # in a deme, t generations ago
+    migration: float = 0.1  # to each neighbour; sigma is 10 km times the root of twice this
+    founded: int = 300
+    ancestors: int = 3000
+
+
 HISTORIES = {
-    "constant": lambda t: 20,
-    "growing": lambda t: 100 * t**-0.5,
-    "denser": lambda t: 250 * t**-0.5,
-    "shrinking": lambda t: 6 * t**0.5,
+    "constant": History(lambda t: 20),
+    "growing": History(lambda t: 100 * t**-0.5),
+    "shrinking": History(lambda t: 6 * t**0.5),
+    # These played no part in shaping the models of calling.
+    "recovering": History(lambda t: 12 + 60 * np.exp(-t / 25), migration=0.12, founded=400),
+    "halved": History(lambda t: 22 if t < 12 else 44, migration=0.07, ancestors=2000),
+    "young": History(lambda t: 25, migration=0.14, founded=100, ancestors=5000),
 }
 CELLS = np.indices((SAMPLED, SAMPLED)).reshape(2, -1).T
 SAMPLES = pd.DataFrame(
@@ -31,14 +44,20 @@ SAMPLES = pd.DataFrame(
 )
 
 
+class Chromosome(NamedTuple):
+    positions: np.ndarray
+    alleles: np.ndarray  # [site, haplotype], as packed bits
+    true: np.ndarray  # [segment, (sample, sample, start, length)], from 2 cM
+
+
 def _recent(history, seed):
-    size = HISTORIES[history]
+    size = history.diploids
     demes = msprime.Demography.isolated_model([round(size(1))] * SIDE**2)
     for x, y, (dx, dy) in it.product(range(SIDE), range(SIDE), [(1, 0), (0, 1)]):
         demes.set_symmetric_migration_rate(
-            [x * SIDE + y, (x + dx) % SIDE * SIDE + (y + dy) % SIDE], 0.1
+            [x * SIDE + y, (x + dx) % SIDE * SIDE + (y + dy) % SIDE], history.migration
         )
-    for t in range(2, RECENT):
+    for t in range(2, history.founded):
         if round(size(t)) != round(size(t - 1)):
             demes.add_population_parameters_change(t - 1, initial_size=round(size(t)))
     return msprime.sim_ancestry(
@@ -47,64 +66,85 @@ def _recent(history, seed):
         sequence_length=1e6 * LENGTH_CM,
         recombination_rate=1e-8,
         model="dtwf",
-        end_time=RECENT,
+        end_time=history.founded,
         random_seed=seed,
     )
 
 
-def _completed(recent, seed):
+def _completed(recent, history, seed):
     tables = recent.dump_tables()
     tables.nodes.population = np.zeros_like(tables.nodes.population)
     tables.populations.truncate(1)
     return msprime.sim_ancestry(
         initial_state=tables,
-        population_size=3000,
+        population_size=history.ancestors,
         recombination_rate=1e-8,
         model=msprime.SMCK(1),
         random_seed=seed,
     )
 
 
-def chromosome(history, seed, folder):
-    """Positions, copies [site, sample] of the derived allele, and the true segments. It is kept."""
-    path = Path(folder) / f"{history}-{seed}.npz"
+def chromosome(name, seed, folder):
+    """It is kept in the folder."""
+    path, history = Path(folder) / f"{name}-{seed}.npz", HISTORIES[name]
     if not path.exists():
         recent = _recent(history, seed)
         true = ibd.stats(recent, samples=SAMPLES, rate=1e-8, lengths_cm="2:20", jobs=1)
-        model = msprime.BinaryMutationModel()
-        trees = msprime.sim_mutations(_completed(recent, seed), 3e-8, model=model, random_seed=seed)
-        alleles = trees.genotype_matrix().astype(np.int8)
-        np.savez_compressed(
+        trees = msprime.sim_mutations(
+            _completed(recent, history, seed),
+            7.5e-5 / history.ancestors,
+            model=msprime.BinaryMutationModel(),
+            random_seed=seed,
+        )
+        np.savez(
             path,
             positions=trees.sites_position.astype(int) + 1,
-            copies=alleles[:, ::2] + alleles[:, 1::2],
+            alleles=np.packbits(trees.genotype_matrix(), axis=1),
             true=np.column_stack([true.ends, true.start_cm, true.length_cm]),
         )
     with np.load(path) as kept:
-        return kept["positions"], kept["copies"], kept["true"]
+        return Chromosome(**kept)
 
 
-def write_plink(prefix, chromosomes, *, per_cm, errors, missing=0.01, seed=1):
-    """Common SNPs at random, of which a share `errors` of the calls is off by one allele."""
-    rng, prefix = np.random.default_rng(seed), Path(prefix)
+def typed(chromosomes, *, per_cm, errors, seed=1):
+    """Positions and alleles of common SNPs at random. A share `errors` of genotypes is wrong."""
+    rng = np.random.default_rng(seed)
+    for positions, packed, _ in chromosomes:
+        frequencies = np.bitwise_count(packed).sum(axis=1) / (2 * len(SAMPLES))
+        usable = np.flatnonzero(abs(frequencies - 0.5) <= (0.45 if per_cm < 1000 else 0.5))
+        rows = np.sort(rng.permutation(usable)[: per_cm * LENGTH_CM])
+        alleles = np.unpackbits(packed[rows], axis=1)
+        alleles.reshape(-1)[rng.choice(alleles.size, int(errors / 2 * alleles.size))] ^= 1
+        yield positions[rows], alleles
+
+
+def write_plink(prefix, sites, missing=0.01):
+    rng, prefix = np.random.default_rng(0), Path(prefix)
     with prefix.with_suffix(".bed").open("wb") as bed, prefix.with_suffix(".bim").open("w") as bim:
         bed.write(b"\x6c\x1b\x01")
-        for name, (positions, copies, _) in enumerate(chromosomes, 1):
-            usable = np.flatnonzero(abs(copies.mean(axis=1) - 1) <= (0.9 if per_cm < 1000 else 1))
-            rows = np.sort(rng.permutation(usable)[: per_cm * LENGTH_CM])
-            calls = copies[rows]
-            flat = calls.reshape(-1)
-            wrong, lost = (rng.choice(calls.size, int(x * calls.size)) for x in (errors, missing))
-            flat[wrong] = np.where(flat[wrong] == 1, 2 * rng.integers(2, size=len(wrong)), 1)
-            codes = np.array([3, 2, 0], np.uint8)[calls]
-            codes.reshape(-1)[lost] = 1
-            bed.write((codes.reshape(-1, 4) @ np.array([1, 4, 16, 64], np.uint8)).tobytes())
+        for name, (positions, alleles) in enumerate(sites, 1):
+            codes = np.uint8([3, 2, 0])[alleles[:, ::2] + alleles[:, 1::2]].reshape(-1)
+            codes[rng.choice(codes.size, int(missing * codes.size))] = 1
+            bed.write(sum(codes[i::4] << 2 * i for i in range(4)).tobytes())
             bim.writelines(
-                f"{name}\t{name}_{x}\t{x / 1e6}\t{x}\tC\tA\n" for x in positions[rows].tolist()
+                f"{name}\t{name}_{x}\t{x / 1e6}\t{x}\tC\tA\n" for x in positions.tolist()
             )
-    names = SAMPLES.id if calls.shape[1] == len(SAMPLES) else range(calls.shape[1])
-    prefix.with_suffix(".fam").write_text("".join(f"{x} {x} 0 0 0 -9\n" for x in names))
+    prefix.with_suffix(".fam").write_text("".join(f"{x} {x} 0 0 0 -9\n" for x in SAMPLES.id))
     return prefix.with_suffix(".bed")
+
+
+def write_phased(prefix, sites):
+    """A VCF with the true phase and no missing call, and its map in PLINK's layout."""
+    prefix, calls = Path(prefix), np.frombuffer(b"\t0|0\t0|1\t1|0\t1|1", np.uint8).reshape(4, 4)
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *SAMPLES.id]
+    with prefix.with_suffix(".vcf").open("wb") as vcf, prefix.with_suffix(".map").open("w") as cm:
+        vcf.write(("##fileformat=VCFv4.2\n" + "\t".join(columns) + "\n").encode())
+        for name, (positions, alleles) in enumerate(sites, 1):
+            rows = zip(positions.tolist(), calls[2 * alleles[:, ::2] + alleles[:, 1::2]])
+            line = b"%d\t%d\t.\tA\tC\t.\t.\t.\tGT%b\n"
+            vcf.writelines(line % (name, at, row.tobytes()) for at, row in rows)
+            cm.writelines(f"{name} . {x} {x * 10**6 + 1}\n" for x in (0, 10, LENGTH_CM))
+    return prefix.with_suffix(".vcf"), prefix.with_suffix(".map")
 
 
 def true_segments(chromosomes):
@@ -117,6 +157,7 @@ def true_segments(chromosomes):
     return pd.concat(tables)
 
 
-def true_stats(chromosomes):
-    lengths = dict.fromkeys(range(1, len(chromosomes) + 1), LENGTH_CM)
-    return ibd.stats(true_segments(chromosomes), samples=SAMPLES, chromosomes=lengths, jobs=1)
+def stats_of(segments, chromosomes):
+    """Of true segments or another caller's, on so many `chromosomes`."""
+    lengths = dict.fromkeys(range(1, chromosomes + 1), LENGTH_CM)
+    return ibd.stats(segments, samples=SAMPLES, chromosomes=lengths, jobs=1)

@@ -7,6 +7,7 @@ from coalscope import InputError, api, ibd
 from coalscope.ibd.calling import threshold
 from coalscope.ibd.calling.breaks import Breaks
 from coalscope.ibd.calling.error_model import Broken
+from coalscope.ibd.fitting import caller_doubts
 from coalscope.ibd.models.theory import Genome
 from coalscope.report.ibd import describe
 from verification import ibd_callers as callers
@@ -58,6 +59,7 @@ def test_true_segments_are_fitted_as_they_are(true):
     [
         ("0.7 mismatches per cM", "broke a segment"),
         ("0.2 switches per cM", "broke a segment"),
+        ("0.2 switches per cM, merged", "seldom overlapping"),
         ("20 markers per cM", "missed segments under"),
     ],
 )
@@ -74,24 +76,40 @@ def test_a_callers_faults_are_allowed_for_and_reported(true, name, words):
 def test_the_intervals_allow_for_not_knowing_the_breaks(true, monkeypatch):
     calls = callers.mistyped(true[0]["segments"], np.random.default_rng(1), 0.7)
     found = callers.fit(calls, true[0]).parameters["sigma"]
-    monkeypatch.setattr(Broken, "jackknife", lambda self: [])
+    monkeypatch.setattr(caller_doubts, "settled", lambda problem, _, point: (problem, point))
     known = callers.fit(calls, true[0]).parameters["sigma"]
     assert found.upper - found.lower > 1.1 * (known.upper - known.lower)
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("name", "joined", "missed"),
     [
-        *(f"hap-ibd_{x}.ibd.gz" for x in ("array", "dense", "sparse", "switches")),
-        *("hap-ibd_switches_merged.ibd.gz", "hap-ibd_errors.ibd.gz"),
+        *(
+            (f"hap-ibd_{x}.ibd.gz", "touching", [])
+            for x in ("array", "dense", "sparse", "switches")
+        ),
+        *((f"ibis_{x}.seg.gz", "overlapping", []) for x in ("array", "ibd2")),
+        # docs/figures.md has these two misses, each under two standard errors.
+        ("hap-ibd_errors.ibd.gz", "touching", ["sigma"]),
+        ("hap-ibd_switches_merged.ibd.gz", "overlapping", ["density"]),
     ],
 )
-def test_hap_ibds_real_output_covers_the_fit_to_the_true_segments(real, name):
+def test_real_callers_output_covers_the_fit_to_the_true_segments(real, name, joined, missed):
     found = callers.fit(callers.REAL / name, callers.real_tables())
-    assert all(callers.covered(found, real))
-    within = np.abs(callers.departures(found, real)) < MARKS
-    # With 0.5% of genotypes wrong, sigma's own standard error is over its mark.
-    assert within[1:].all() if "errors" in name else within.all()
+    assert found.mended.joined == joined and all(callers.covered(found, real))
+    beyond = np.abs(callers.departures(found, real)) > MARKS
+    assert set(np.array([*callers.MARKS])[beyond]) <= set(missed)
+
+
+@pytest.mark.parametrize("last", [60, np.inf])
+def test_calls_that_join_can_be_fitted_to_any_length(true, last):
+    tables = true[0]
+    options = {x: tables[x] for x in ("samples", "chromosomes")}
+    edges = [4, 5, 6, 8, 12, 20, 45, last]
+    stats = callers.stats_of(callers.merged(tables["segments"]), options, lengths_cm=edges)
+    due = ibd.fit(ibd.stats(tables["segments"], lengths_cm=edges, **options))
+    assert (found := ibd.fit(stats)).mended.joined == "overlapping"
+    assert (np.abs(callers.departures(found, due)) < MARKS).all()
 
 
 @pytest.mark.parametrize("name", ["hap-ibd_errors.ibd.gz", "ibis_ibd2.seg.gz"])

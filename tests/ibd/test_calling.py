@@ -213,6 +213,31 @@ def test_haploids_are_recognised(tmp_path):
     assert found.ploidy == 1 and 1 <= len(found.ends) / len(true.ends) < 1.2
 
 
+def test_a_selfing_populations_genotypes_give_the_fit_to_its_true_segments(tmp_path):
+    options = {"samples": 100, "chromosomes_cm": [100] * 3, "snps_per_cm": 50, "generations": 150}
+    true = ibd.simulate(TRUTH, selfing=0.7, seed=1, output=tmp_path, **options).stats()
+    called = stats_of(tmp_path, tmp_path / "genotypes.vcf.gz")
+    due, found = (ibd.fit(x, model="constant", selfing=0.7).values for x in (true, called))
+    assert found["sigma"] == pytest.approx(due["sigma"], 0.05)
+    assert found["density"] == pytest.approx(due["density"], 0.12)
+
+
+def test_the_ages_of_samples_are_kept_with_their_calls(tmp_path):
+    options = {"samples": 100, "chromosomes_cm": [100] * 4, "snps_per_cm": 60, "ages": [0, 10, 25]}
+    true = ibd.simulate(TRUTH, seed=1, output=tmp_path, **options).stats()
+    called = stats_of(tmp_path, tmp_path / "genotypes.vcf.gz")
+    due, found = (ibd.fit(x, model="constant", habitat="plane") for x in (true, called))
+    assert found.diagnosis.setting.sample_ages == (0, 25)
+    assert found.values["sigma"] == pytest.approx(due.values["sigma"], 0.05)
+    assert found.values["density"] == pytest.approx(due.values["density"], 0.12)
+
+
+def test_options_for_a_callers_files_are_said_to_be_unused(sim, stats, caplog):
+    options = {"ploidy": 1, "chromosomes": {1: 50}, "format": "ibis"}
+    assert_same(stats_of(sim, sim / "genotypes.vcf.gz", **options), stats)
+    assert all(f"--{name} " in caplog.text for name in options)
+
+
 def test_genotypes_need_distances(sim):
     with pytest.raises(InputError, match="--map or --rate"):
         ibd.call(sim / "genotypes.vcf.gz")

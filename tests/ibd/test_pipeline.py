@@ -15,7 +15,7 @@ SEGMENTS = pd.read_csv(FOLDER / "segments.ibd.gz", sep="\t", names=COLUMNS, dtyp
 
 def estimates(segments=SEGMENTS, samples=SAMPLES, chromosomes=GENOME, ploidy=2, **options):
     stats = ibd.stats(segments, samples=samples, chromosomes=chromosomes, ploidy=ploidy)
-    found = ibd.fit(stats, model="constant", **options).parameters
+    found = ibd.fit(stats, model="constant", errors="none", **options).parameters
     return found["sigma"].estimate, found["density"].estimate
 
 

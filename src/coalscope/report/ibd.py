@@ -173,6 +173,11 @@ def _mended(mended: Mended) -> str:
         )
     else:
         sentences.append("No breaking of segments by the caller was found or allowed for.")
+    if mended.joined:
+        sentences.append(
+            f"Calls of the same pair were seldom {mended.joined}, so the expected counts allow for "
+            "the joining of such segments."
+        )
     return " ".join(sentences)
 
 

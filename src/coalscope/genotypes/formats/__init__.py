@@ -48,6 +48,15 @@ def holds_genotypes(given: Any) -> bool:
     return bool(is_vcf or fasta.SUFFIX.search(name) or _by_ending(name)) or trees.is_trees(given)
 
 
+def holds_genealogies(given: Any) -> bool:
+    """Whether it also knows the samples' true ancestry."""
+    return trees.is_trees(given)
+
+
+def genealogies_of(given: Any) -> trees.Genealogies:
+    return trees.Genealogies(trees.load(given))
+
+
 def _by_ending(name: str) -> type[Source] | None:
     return next((x for end, x in _BY_ENDING.items() if re.search(f"(?i){end}$", name)), None)
 

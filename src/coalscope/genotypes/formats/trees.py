@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from coalscope.core.errors import InputError
+from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import existing
 from coalscope.genome.chromosomes import chromosome_in
 from coalscope.genome.samples import Samples
@@ -122,3 +123,37 @@ class Trees(Source):
             codes[:, present] = (genotypes.clip(max=LAST_ALLELE) + 1) << 1 | 1
             # tskit numbers the ancestral state 0.
             yield Records.plain(str(self.chromosome), trees.sites_position[batch], codes, 0)
+
+
+class Genealogies(NamedTuple):
+    """What a tree sequence knows beyond its genotypes."""
+
+    sequence: Any
+
+    @property
+    def length_bp(self) -> float:
+        return float(self.sequence.sequence_length)
+
+    def shared(self, ids: list[str], oldest: float) -> tuple[IntArray, FloatArray]:
+        """The two samples and the span in bases of each run of genome with one common ancestor.
+
+        tskit cuts a segment where its path changes, so neighbours with one ancestor are joined.
+        """
+        sequence = self.sequence
+        if (units := sequence.time_units) not in ("generations", "unknown"):
+            raise InputError(f"the trees' times are in {units}.", "Date them in generations.")
+        people = individuals_of(sequence)
+        if absent := [name for name in ids if name not in people]:
+            cause = f"the trees have no individual {listing(absent)}."
+            raise InputError(cause, f"They have {listing(people, 4)}.")
+        row_of = {node: row for row, name in enumerate(ids) for node in people[name]}
+        oldest += sequence.nodes_time[list(row_of)].max()  # ages count from the samples' own time
+        shared = sequence.ibd_segments(within=list(row_of), max_time=oldest, store_segments=True)
+        ends, spans = [np.empty((0, 2), np.int32)], [np.empty((0, 2))]
+        for (a, b), pieces in shared.items():
+            order = np.argsort(pieces.left)
+            left, right, node = pieces.left[order], pieces.right[order], pieces.node[order]
+            begins = np.append(True, (left[1:] != right[:-1]) | (node[1:] != node[:-1]))
+            spans.append(np.column_stack([left[begins], right[np.roll(begins, -1)]]))
+            ends.append(np.full(spans[-1].shape, (row_of[a], row_of[b]), np.int32))
+        return np.concatenate(ends), np.concatenate(spans)

@@ -16,7 +16,7 @@ from coalscope.genome.samples import Samples
 from coalscope.history.signal import EDGES, WIDTHS, Prediction, Signal
 from coalscope.ibd.calling.calls import Called, holds_calls
 from coalscope.ibd.calling.error_model import Caller
-from coalscope.ibd.calling.own_calls import OwnCalls
+from coalscope.ibd.calling.runs import Runs
 from coalscope.ibd.data.layouts import FORMATS, find_layout
 from coalscope.ibd.fitting.fit import calling
 from coalscope.ibd.fitting.preparation import Segments, prepare
@@ -79,14 +79,14 @@ def signal(stats: ibd.Stats, errors: Any, screen: bool) -> Signal:
     """Of all the samples of `stats`, as one population."""
     if stats.ages is not None and np.ptp(stats.ages):
         raise InputError("the samples differ in age.", "Give those of one time, with --samples.")
-    caller, mend = calling(stats, errors, 1.0, 0.0)
+    caller, mend = calling(stats, errors, 1.0)
     together = replace(stats, coordinates=0 * stats.coordinates, geographic=False)
     data = prepare(together, screen=screen, directional=False, habitat=None, mend=mend)
     bins = data.cell % data.shape[1]
     firsts = _classes(np.bincount(bins, minlength=data.shape[1]), data.edges_cm)
     classes = firsts.searchsorted(bins, "right") - 1
     counts, pairs = np.bincount(classes, minlength=len(firsts)), data.geography.pairs.sum()
-    rates = _rates(data, caller or data.broken)
+    rates = _rates(data, caller or data.caller)
     covariance = _dispersion(data, classes, data.edges_cm[firsts]) / 4
 
     def predict(sizes: FloatArray, _: FloatArray) -> Prediction:
@@ -127,7 +127,7 @@ def _classes(counts: IntArray, edges_cm: FloatArray) -> IntArray:
 def _rates(data: Segments, caller: Caller | None) -> Rates:
     edges, genome = data.edges_cm, data.genome
     seen = slice(_AGES.searchsorted(5000 / (caller.shortest_true_cm if caller else edges[0])))
-    if isinstance(caller, OwnCalls):
+    if isinstance(caller, Runs) and caller.copies == 1:
         covering = caller.covering(_AGES[seen], edges)
 
         def joined(chances: FloatArray) -> FloatArray:

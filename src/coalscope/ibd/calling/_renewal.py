@@ -1,4 +1,4 @@
-"""The renewal equation of `own_calls`."""
+"""The renewal equation of `runs`."""
 
 import numpy as np
 

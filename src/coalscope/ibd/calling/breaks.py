@@ -18,15 +18,18 @@ are counted between calls over the shortest length, and again between calls over
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache, partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+
+Joining = Literal["none", "touching", "overlapping"]
 
 # The first class of gaps is for cuts, where calls may overlap a little.
 _GAPS_CM = np.array([-1, *np.arange(0.25, 4.01, 0.25)])
+_MERGED_CM, _CLOSED = 0.6, 3  # the widest gap that is usually merged, and the classes up to it
 _STEP_CM = 0.05
 _CLEAN_CM = np.arange(0.5, 3.01, 0.25)
 _STRETCHES = 10  # of the genome, for the jackknife and for the gaps that chance makes
@@ -39,6 +42,9 @@ _KIN = 0.03  # pairs who share more of the genome than this are not used
 # These are the usual a and b, and the standard deviations of their logarithms.
 _NATURAL, _NATURAL_SPREAD = np.array([0.05, 0.4]), np.array([0.7, 0.35])
 _NOISE = 1.5  # of the counts of gaps, over Poisson's, since one flaw breaks many pairs' segments
+_FEWEST_OVERLAPS = 10  # that chance would make; with fewer, true segments could pass for calls
+_OVERLAPPING, _TOUCHING = 0.3, 0.05  # over that number; calls that show fewer were joined
+_TOUCHING_CM, _NEAR_CM = 2e-4, 0.02
 _FEWEST_PER_CM = 0.01  # fewer breaks cannot be told from that, and move sigma by under 2%
 
 
@@ -47,8 +53,15 @@ class Breaks:
     cuts_per_cm: float
     flaws_per_cm: float
     clean_cm: float
-    # The same, measured without each stretch of the genome.
-    jackknife: tuple["Breaks", ...] = ()
+    closed_cm: float = 0.0  # narrower gaps were merged away
+    # Independent standard errors of the two rates together.
+    doubts: tuple[tuple[float, float], ...] = ()
+
+    def moved(self, by: FloatArray) -> "Breaks":
+        """By so many standard errors, in each of the `doubts`."""
+        rates = np.array([self.cuts_per_cm, self.flaws_per_cm]) + by @ np.array(self.doubts)
+        cuts, flaws = rates.clip(0).tolist()
+        return replace(self, cuts_per_cm=cuts, flaws_per_cm=flaws)
 
     @cached_property
     def _bridged(self) -> float:
@@ -63,7 +76,9 @@ class Breaks:
     @property
     def per_cm(self) -> float:
         """The rate at which a piece ends inside a true segment."""
-        return self.cuts_per_cm + self.flaws_per_cm - self._bridged
+        gaps = self.flaws_per_cm - self._bridged
+        closed = self._scale * self.flaws_per_cm**2 * min(self.closed_cm, self.clean_cm)
+        return self.cuts_per_cm + max(gaps - closed, 0)
 
     def as_older(self, t: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Pieces of age t are like whole segments of a greater age, times a share. Both."""
@@ -76,20 +91,10 @@ class Breaks:
 
         A piece is a run of stretches, each over `clean_cm`, that are not all too short for a seed.
         """
-        from scipy.linalg import solve_triangular, toeplitz
-
-        m, w = self.clean_cm, self._bridged
-        if w * m < 1e-6:
+        if self._bridged * self.clean_cm < 1e-6:
             return np.ones(length_cm.shape)
-        last = int(12 / _STEP_CM)  # by which the limit holds
-        ends = _STEP_CM * (np.arange(last + 1) + 0.5)
-        # The density of one stretch is weighted so that the runs' density tends to a constant.
-        runs = np.zeros(last + 1)
-        for sign, longest in ((1, np.inf), (-1, max(m, _SEED_CM))):
-            one = -np.diff(np.exp(w * (m - np.clip(np.append(0, ends), m, longest))))
-            renewal = toeplitz(np.append(1 - one[0], -one[1:]))
-            runs += sign * solve_triangular(renewal, one, lower=True, check_finite=False)
-        return np.interp(length_cm, ends - _STEP_CM / 2, runs * (m + 1 / w) / _STEP_CM, right=1)
+        runs = _runs_of_stretches(self.clean_cm, self._bridged)
+        return np.interp(length_cm, _STEP_CM * np.arange(len(runs)), runs, right=1)
 
     def pieces(self, true_cm: FloatArray, edges_cm: FloatArray) -> FloatArray:
         """The pieces expected in each narrow bin of length, from segments of these lengths."""
@@ -127,7 +132,22 @@ class Breaks:
         return self._scale * fine.reshape(len(fine), len(_GAPS_CM) - 1, -1).sum(axis=-1)
 
 
-class _Line(NamedTuple):
+@lru_cache(maxsize=8)  # a fit of the gaps changes the flaws in few of its steps
+def _runs_of_stretches(m: float, w: float) -> FloatArray:
+    from scipy.linalg import solve_triangular, toeplitz
+
+    last = int(12 / _STEP_CM)  # by which the limit holds
+    ends = _STEP_CM * (np.arange(last + 1) + 0.5)
+    # The density of one stretch is weighted so that the runs' density tends to a constant.
+    runs = np.zeros(last + 1)
+    for sign, longest in ((1, np.inf), (-1, max(m, _SEED_CM))):
+        one = -np.diff(np.exp(w * (m - np.clip(np.append(0, ends), m, longest))))
+        renewal = toeplitz(np.append(1 - one[0], -one[1:]))
+        runs += sign * solve_triangular(renewal, one, lower=True, check_finite=False)
+    return runs * (m + 1 / w) / _STEP_CM
+
+
+class Line(NamedTuple):
     """Calls in order on one line, where each pair of samples has a genome of its own."""
 
     starts_cm: FloatArray
@@ -151,44 +171,79 @@ class _Gaps(NamedTuple):
     room_cm: FloatArray  # [stretch, step]
 
 
-def measure(
+def in_line(
     ends: IntArray,
     chromosome: IntArray,
     start_cm: FloatArray,
     length_cm: FloatArray,
     shortest_cm: float,
-) -> Breaks | None:
-    """The breaks in these calls, which are complete from `shortest_cm` on.
-
-    None if they are no more than chance or true segments would show, or if calls lack positions.
-    """
+) -> Line | None:
+    """The calls, which are complete from `shortest_cm` on. None if they lack positions."""
     every = len(ends) // _MOST_SEGMENTS + 1  # a large sample is thinned by pairs
     rows = np.flatnonzero((ends[:, 0] + ends[:, 1]) % every == 0)
     rows = rows[(length_cm[rows] >= shortest_cm) & (chromosome[rows] >= 0)]
     if not len(rows) or np.isnan(start_cm[rows]).any():
         return None
     pair = np.sort(ends[rows]) @ np.array([np.int64(ends.max()) + 1, 1])
-    line = _laid_out(pair, chromosome[rows], start_cm[rows].astype(float), length_cm[rows])
-    gaps = _count_gaps(line, shortest_cm)
-    excess, room_cm = (gaps.seen - gaps.by_chance).sum(), gaps.room_cm.sum(axis=0)
+    return _laid_out(pair, chromosome[rows], start_cm[rows].astype(float), length_cm[rows])
+
+
+def measure(line: Line, shortest_cm: float, is_joined: bool = False) -> Breaks | None:
+    """None if the gaps are no more than chance or true segments would show.
+
+    A caller that joins segments also closes the narrowest gaps.
+    """
+    gaps, first = _count_gaps(line, shortest_cm), _CLOSED if is_joined else 0
+    fit = partial(_fit, shortest_cm=np.array([1, 2]) * shortest_cm, first=first)
+    excess, room_cm = (gaps.seen - gaps.by_chance)[:, first:].sum(), gaps.room_cm.sum(axis=0)
     if excess <= max(4 * np.sqrt(gaps.seen.sum()), _FEWEST_PER_CM * room_cm[0]) or not room_cm[0]:
         return None
     both = _Gaps._make(np.stack(x, axis=1) for x in zip(gaps, _count_gaps(line, 2 * shortest_cm)))
-    limits = np.array([1, 2]) * shortest_cm
     whole = _Gaps._make(x.sum(axis=0) for x in both)
-    if _fit(Breaks(0.01, 0.05, 2), whole, limits)[0].per_cm < 0.75 * _FEWEST_PER_CM:
+    if fit(Breaks(0.01, 0.05, 2), whole)[0].per_cm < 0.75 * _FEWEST_PER_CM:
         return None  # no other `clean_cm` would make much more of so few
-    fits = [_fit(Breaks(0.01, 0.2, x), whole, limits) for x in _CLEAN_CM.tolist()]
+    fits = [fit(Breaks(0.01, 0.2, x), whole) for x in _CLEAN_CM.tolist()]
     best = max(fits, key=lambda x: x[1])[0]
     without = [_Gaps._make(x - y[i] for x, y in zip(whole, both)) for i in range(_STRETCHES)]
-    others = tuple(_fit(best, x, limits)[0] for x in without)
+    others = tuple(fit(best, x)[0] for x in without)
     error = np.sqrt(_STRETCHES - 1) * np.std([x.per_cm for x in others])
-    return replace(best, jackknife=others) if best.per_cm > _FEWEST_PER_CM + 2 * error else None
+    if best.per_cm <= _FEWEST_PER_CM + 2 * error:
+        return None
+    rates = np.array([(x.cuts_per_cm, x.flaws_per_cm) for x in others])
+    _, sizes, directions = np.linalg.svd(rates - rates.mean(axis=0), full_matrices=False)
+    errors = np.sqrt(1 - 1 / _STRETCHES) * sizes[:, None] * directions
+    return replace(best, doubts=tuple((a, b) for a, b in errors.tolist()))
+
+
+def joining(line: Line) -> Joining:
+    """Which segments the caller has joined, to judge by the neighbours that its calls lack.
+
+    True segments of two haplotypes often touch, where the ancestor changes, and no caller can see
+    that. Segments of two diploids also overlap, since three more pairs of haplotypes can share.
+    """
+    used, ends = _not_kin(line), line.starts_cm + line.length_cm
+    due = 0.75 * line.elsewhere(np.ones(len(ends)))[used] @ line.length_cm[used]
+    offsets = np.array([-_NEAR_CM, -_TOUCHING_CM, _TOUCHING_CM, _NEAR_CM])[:, None]
+    begun = (line.starts_cm.searchsorted(ends[used] + offsets) - np.flatnonzero(used) - 1).sum(
+        axis=1
+    )
+    before, touches, after = np.diff(begun)  # pieces at a switch of phase touch only roughly
+    if due < _FEWEST_OVERLAPS or touches > max(_TOUCHING * due, before + after):
+        return "none"
+    return "overlapping" if begun[1] < _OVERLAPPING * due else "touching"
+
+
+def _not_kin(line: Line) -> BoolArray:
+    """Close kin share through one path, which cannot overlap itself. They are known by their
+    unlinked calls, so that leaving them out does not select for breaks.
+    """
+    shared = line.elsewhere(line.length_cm)
+    return shared <= max(_KIN, float(np.median(shared)))
 
 
 def _laid_out(
     pair: IntArray, chromosome: IntArray, start_cm: FloatArray, length_cm: FloatArray
-) -> _Line:
+) -> Line:
     lengths = np.zeros(chromosome.max() + 1)
     np.maximum.at(lengths, chromosome, start_cm + length_cm)
     offsets = np.cumulative_sum(lengths + 2 * _UNLINKED_CM, include_initial=True)
@@ -206,17 +261,12 @@ def _laid_out(
     )
     linked = np.minimum([start_cm, lengths[chromosome] - start_cm], _UNLINKED_CM).sum(axis=0)
     unlinked_cm = np.maximum(lengths.sum() - linked[order], 1)
-    return _Line(starts, length_cm[order], stretch[order], starts.searchsorted(bounds), unlinked_cm)
+    return Line(starts, length_cm[order], stretch[order], starts.searchsorted(bounds), unlinked_cm)
 
 
-def _count_gaps(line: _Line, shortest_cm: float) -> _Gaps:
-    """Chance puts a pair's calls side by side as often as it puts them anywhere else.
-
-    That fails for close kin, who share through one path that cannot overlap itself. They are known
-    by their unlinked calls, so that leaving them out does not select for breaks.
-    """
-    is_long, shared = line.length_cm >= shortest_cm, line.elsewhere(line.length_cm)
-    used = is_long & (shared <= max(_KIN, float(np.median(shared))))
+def _count_gaps(line: Line, shortest_cm: float) -> _Gaps:
+    """Chance puts a pair's calls side by side as often as it puts them anywhere else."""
+    used = (is_long := line.length_cm >= shortest_cm) & _not_kin(line)
     starts, length_cm, stretch = line.starts_cm[is_long], line.length_cm[used], line.stretch[used]
     edges = np.maximum(_GAPS_CM, -shortest_cm / 2)
     stops = line.starts_cm[used] + length_cm
@@ -237,25 +287,30 @@ def _excess(values: FloatArray, limits: FloatArray) -> FloatArray:
     return np.cumulative_sum(rising[::-1], include_initial=True)[over] - over * limits
 
 
-def _fit(start: Breaks, gaps: _Gaps, shortest_cm: FloatArray) -> tuple[Breaks, float]:
+def _fit(start: Breaks, gaps: _Gaps, shortest_cm: FloatArray, first: int) -> tuple[Breaks, float]:
     """The likeliest rates of cuts and flaws for this `clean_cm`, and their log-likelihood.
 
-    The first axis of `gaps` is the shortest length, and not the stretch.
+    The first axis of `gaps` is the shortest length, and not the stretch. The classes of gap
+    before the `first` are not used.
     """
     from scipy.optimize import least_squares
     from scipy.special import kl_div
 
     near = gaps.by_chance * np.outer(shortest_cm, np.diff(_GAPS_CM).min() / np.diff(_GAPS_CM))
 
+    def breaks_at(x: FloatArray) -> Breaks:
+        return Breaks(0.0 if first else float(x[0]), float(x[1]), start.clean_cm)
+
     def deviations(x: FloatArray) -> FloatArray:
         touching, linked = _NATURAL * np.exp(x[2:] * _NATURAL_SPREAD)
-        breaks = Breaks(x[0], x[1], start.clean_cm)
-        due = breaks.gaps(gaps.room_cm, shortest_cm, touching / shortest_cm)
-        due += gaps.by_chance + linked * near + 1e-3
+        # Long pieces come from younger segments, which recombination ends less often.
+        share = 1 / (1 + (breaks := breaks_at(x)).per_cm * shortest_cm)
+        due = breaks.gaps(gaps.room_cm, shortest_cm, share * touching / shortest_cm)
+        due += gaps.by_chance + linked * share[:, None] * near + 1e-3
         signed = np.sign(gaps.seen - due) * np.sqrt(2 * np.abs(kl_div(gaps.seen, due)))
-        return np.append(signed / _NOISE, x[2:])
+        return np.append(signed[:, first:] / _NOISE, x[2:])
 
-    first = [start.cuts_per_cm + 1e-3, start.flaws_per_cm + 1e-3, 0, 0]
+    rates = [start.cuts_per_cm + 1e-3, start.flaws_per_cm + 1e-3, 0, 0]
     bounds = [0, 0, -5, -5], [3, 3, 5, 5]
-    found = least_squares(deviations, first, bounds=bounds, x_scale=[0.01, 0.05, 1, 1], ftol=1e-4)
-    return Breaks(float(found.x[0]), float(found.x[1]), start.clean_cm), -found.cost
+    found = least_squares(deviations, rates, bounds=bounds, x_scale=[0.01, 0.05, 1, 1], ftol=1e-4)
+    return replace(breaks_at(found.x), closed_cm=_MERGED_CM if first else 0.0), -found.cost

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -60,9 +60,14 @@ class Caller(ABC):
         y, widths = _quadrature(edges_cm[0], min(edges_cm[-1], edges_cm[0] + 100), edges_cm)
         return np.histogram(y, edges_cm, weights=widths * self.false_per_cm(y))[0].astype(float)
 
-    def jackknife(self) -> list["Caller"]:
-        """If these errors were measured from the calls: the same without each part of them."""
-        return []
+    @property
+    def doubts(self) -> int:
+        """The independent ways in which these errors are uncertain."""
+        return 0
+
+    def moved(self, by: FloatArray) -> Self:
+        """The errors that lie so many standard deviations away, in each of the `doubts`."""
+        return self
 
 
 def _quadrature(low: float, high: float, *kinks: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -201,5 +206,9 @@ class Broken(Caller):
             return shares * self.rest.called(older, edges_cm, genome)
         return shares * theory.segments(older, edges_cm, genome)
 
-    def jackknife(self) -> list[Caller]:
-        return [replace(self, breaks=x) for x in self.breaks.jackknife]
+    @property
+    def doubts(self) -> int:
+        return len(self.breaks.doubts)
+
+    def moved(self, by: FloatArray) -> Self:
+        return replace(self, breaks=self.breaks.moved(by))

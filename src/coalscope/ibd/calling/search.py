@@ -25,6 +25,7 @@ _TRIAL_SAMPLES = 400  # who stand for all, while errors and the shortest length 
 _MOST_BREAKS_PER_CM = 0.02
 _WORST_ERRORS, _USUAL_ERRORS = 0.5, 0.05  # mismatches in a word: about 4% and 0.4% of wrong calls
 _LONG_CM, _LONG_WORDS = 8, 8  # a run over both is taken as shared, to measure errors in it
+_LONGEST_RUNS = 150  # shorter ones are often two segments, whose junction passes for an error
 _FEWEST_MOSAICS, _MOST_MOSAICS, _MOSAICS_AT_ONCE = 4000, 100_000, 500
 _OFFSETS = 4  # of the pieces' ends
 _PLANTED = 4000
@@ -55,7 +56,6 @@ def search(data: Homozygotes, least_cm: float) -> Found | None:
         length_cm=float(data.cm[-1]),
         sites=len(data.positions_bp),
         shortest_cm=shortest_cm,
-        fewest_mismatches=fewest,
         errors_per_cm=errors / data.word_cm,
         breaks_per_cm=_breaks_per_cm(fewest, errors, data.word_cm),
         power=power,
@@ -87,6 +87,7 @@ def _errors_per_word(trial: Homozygotes) -> float:
     """
     fewest = max(_fewest_mismatches(_WORST_ERRORS, trial.word_cm) - 1, 2)
     runs = trial.runs(fewest, shortest_cm := max(_LONG_CM, _LONG_WORDS * trial.word_cm))
+    runs = runs[np.argsort(-trial.lengths(runs), kind="stable")[:_LONGEST_RUNS]]
     inner_cm = trial.cm[runs[:, 2:]] + np.array([1, -1]) * shortest_cm / 4
     words = trial.cm[1:-1:WORD].searchsorted(inner_cm) - [0, 1]
     clean, single = _kernels.clean_and_single_words(trial.bits, np.hstack([runs[:, :2], words]))

@@ -18,7 +18,7 @@ _COMPLETE = 2.0  # widths past the middle of a threshold, where 98% are found
 def first_usable_cm(length_cm: FloatArray, low_cm: float, high_cm: float) -> float:
     """`low_cm`, unless calls just above it are plainly too few."""
     length_cm = length_cm[:: len(length_cm) // _MOST_SEGMENTS + 1]
-    edges = np.geomspace(low_cm, max(high_cm, 4 * low_cm), _BINS + 1)
+    edges = np.geomspace(low_cm, max(min(high_cm, length_cm.max()), 4 * low_cm), _BINS + 1)
     if not any(_is_short_of_calls(length_cm, low_cm, x * low_cm) for x in (0.1, 0.25, 0.5, 1)):
         return low_cm
     from scipy.special import ndtr

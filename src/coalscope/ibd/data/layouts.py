@@ -123,6 +123,11 @@ FORMATS = {
 }
 
 
+# Callers that compare samples, and those that compare each pair of their haplotypes.
+BY_SAMPLE = {"ancibd", "ibis"}
+BY_HAPLOTYPE = {*FORMATS} - BY_SAMPLE - {"plain"}
+
+
 def find_layout(sheet: Sheet, format: str) -> tuple[str, Layout]:
     """The name of the file's format, and its layout. "auto" recognises the format, or asks."""
     asked = choose("format", format, ["auto", *FORMATS])

@@ -82,7 +82,8 @@ def _completed(
     A caller's threshold hides its shorter calls, so the errors that remain are not exponential.
     """
     first_cm = threshold.first_usable_cm(calls.length_cm, *_USUAL_CM)
-    broken = breaks.measure(calls.ends, calls.chromosome, calls.start_cm, calls.length_cm, first_cm)
+    line = breaks.in_line(calls.ends, calls.chromosome, calls.start_cm, calls.length_cm, first_cm)
+    broken = breaks.measure(line, first_cm) if line else None
     columns, ones = dict(table.columns), np.ones(len(edges_cm) - 1)
     edges_cm = np.maximum(edges_cm, first_cm)
     seen = np.histogram(calls.length_cm[is_real], edges_cm)[0]
@@ -123,9 +124,9 @@ def _matching(
 
 def _all(reader: Reader, sources: list[Any]) -> Calls:
     parts = [part for number, x in enumerate(sources, 1) for part in reader.read(x, number)]
-    calls = Calls.joined(calls for _, calls in parts)
+    calls = Calls.joined(x.calls for x in parts)
     is_placed = not np.isnan(calls.span_bp).any() and (calls.chromosome >= 0).all()
-    if not (parts and is_placed) or any(by_population for by_population, _ in parts):
+    if not (parts and is_placed) or any(x.by_population for x in parts):
         cause = "both files need segments with two samples, a chromosome, a start and an end."
         raise InputError(cause)
     return calls.where((calls.ends[:, 0] != calls.ends[:, 1]) & reader.is_located(calls))

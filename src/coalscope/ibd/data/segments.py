@@ -15,7 +15,7 @@ from coalscope.core.tables.reading import ALL_LINES, Codes, Sheet, Table
 from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 from coalscope.genome.maps import ChromosomeMap, GeneticMap
 from coalscope.genome.samples import Samples
-from coalscope.genotypes.formats import trees
+from coalscope.genotypes.formats import genealogies_of, holds_genealogies
 from coalscope.ibd.data.layouts import FORMATS, Format, find_layout
 
 _OLDEST = 20  # over the shortest length in Morgans: a segment is almost never older than that
@@ -50,6 +50,12 @@ class Calls(NamedTuple):
         return cls._make(map(np.concatenate, zip(cls.none(), *parts)))
 
 
+class Batch(NamedTuple):
+    calls: Calls
+    format: str
+    by_population: bool = False  # whether the ends are populations, and not samples
+
+
 @dataclass(frozen=True)
 class Reader:
     samples: Samples
@@ -59,15 +65,10 @@ class Reader:
     shortest_cm: float
     _names: dict[tuple[str, str], Codes] = field(default_factory=dict)  # by kind and format
 
-    def read(
-        self, source: Any, number: int, lines: range = ALL_LINES
-    ) -> Iterator[tuple[bool, Calls]]:
-        """Batches of segments, each with whether its ends are populations, and not samples.
-
-        `number` is the source's place among all, from 1.
-        """
-        if trees.is_trees(source):
-            yield False, self._from_trees(trees.load(source), tree_chromosome(source, number))
+    def read(self, source: Any, number: int, lines: range = ALL_LINES) -> Iterator[Batch]:
+        """`number` is the source's place among all, from 1."""
+        if holds_genealogies(source):
+            yield Batch(self._from_trees(source, tree_chromosome(source, number)), "trees")
             return
         with Sheet(source) as sheet:
             format, layout = find_layout(sheet, self.format)
@@ -79,10 +80,10 @@ class Reader:
                     cause = "is not IBD1 or IBD2."
                     typed.append((calls, chunk.codes("type", _IS_IBD2, cause, "Mend the row.")))
                 else:
-                    yield kind == "population", calls
+                    yield Batch(calls, format, kind == "population")
             if typed:
                 batches, types = zip(*typed)
-                yield False, _across_ibd2(Calls.joined(batches), np.concatenate(types) == 1)
+                yield Batch(_across_ibd2(Calls.joined(batches), np.concatenate(types) == 1), format)
 
     def is_read_whole(self, source: Any) -> bool:
         """Whether a file's rows depend on their neighbours, so that tasks cannot share it."""
@@ -169,11 +170,12 @@ class Reader:
             lengths[own] = np.diff(self.on_map(i, span_bp[own]))[:, 0]
         return lengths.round(9)
 
-    def _from_trees(self, sequence: Any, key: str) -> Calls:
+    def _from_trees(self, source: Any, key: str) -> Calls:
         if self.genetic_map is None or key not in self._keys:
             cause = f"a tree sequence needs --map or --rate, and a length for chromosome {key}."
             raise InputError(cause, "With several, put chr1, chr2 and so on in their names.")
-        ends, span = _shared_in_trees(sequence, self.samples.ids, _OLDEST * 100 / self.shortest_cm)
+        oldest = _OLDEST * 100 / self.shortest_cm
+        ends, span = genealogies_of(source).shared(self.samples.ids, oldest)
         chromosome = np.full(len(span), self._keys.index(key), np.int32)
         length = self._lengths(chromosome, span)
         calls = Calls(ends, chromosome, length, span, np.full(len(span), np.nan))
@@ -194,30 +196,6 @@ def _across_ibd2(calls: Calls, is_ibd2: BoolArray) -> Calls:
     whole.span_bp[:, 1] = np.maximum.reduceat(rows.span_bp[:, 1], firsts)
     as_listed = np.argsort(np.append(order[firsts], np.flatnonzero(is_ibd2)), kind="stable")
     return Calls.joined([whole, calls.where(is_ibd2)]).where(as_listed)
-
-
-def _shared_in_trees(sequence: Any, ids: list[str], oldest: float) -> tuple[IntArray, FloatArray]:
-    """The two samples and the span in bases of each run of genome with one common ancestor.
-
-    tskit cuts a segment where its path changes, so neighbours with one ancestor are joined.
-    """
-    if (units := sequence.time_units) not in ("generations", "unknown"):
-        raise InputError(f"the trees' times are in {units}.", "Date them in generations.")
-    people = trees.individuals_of(sequence)
-    if absent := [name for name in ids if name not in people]:
-        cause = f"the trees have no individual {listing(absent)}."
-        raise InputError(cause, f"They have {listing(people, 4)}.")
-    row_of = {node: row for row, name in enumerate(ids) for node in people[name]}
-    oldest += sequence.nodes_time[list(row_of)].max()  # ages count from the samples' own time
-    shared = sequence.ibd_segments(within=list(row_of), max_time=oldest, store_segments=True)
-    ends, spans = [np.empty((0, 2), np.int32)], [np.empty((0, 2))]
-    for (a, b), pieces in shared.items():
-        order = np.argsort(pieces.left)
-        left, right, node = pieces.left[order], pieces.right[order], pieces.node[order]
-        begins = np.append(True, (left[1:] != right[:-1]) | (node[1:] != node[:-1]))
-        spans.append(np.column_stack([left[begins], right[np.roll(begins, -1)]]))
-        ends.append(np.full(spans[-1].shape, (row_of[a], row_of[b]), np.int32))
-    return np.concatenate(ends), np.concatenate(spans)
 
 
 def tree_chromosome(source: Any, number: int) -> str:

@@ -1,5 +1,6 @@
 """`ibd stats`: from segment files to a compact table."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -22,12 +23,14 @@ from coalscope.genome.chromosomes import (
 from coalscope.genome.maps import GeneticMap, genetic_map
 from coalscope.genome.masks import read_bed
 from coalscope.genome.samples import read_locations
-from coalscope.genotypes.formats import holds_genotypes, trees
+from coalscope.genotypes.formats import genealogies_of, holds_genealogies, holds_genotypes
 from coalscope.ibd.calling.calls import holds_calls
 from coalscope.ibd.data import from_calls, positions, tasks
 from coalscope.ibd.data.segments import Calls, Reader, tree_chromosome
 from coalscope.ibd.data.statsfile import Stats, Unfinished
 from coalscope.ibd.models.theory import MOST_BINS
+
+log = logging.getLogger(__name__)
 
 
 def length_edges(lengths_cm: str | ArrayLike) -> np.ndarray:
@@ -88,10 +91,10 @@ def stats(
         where = {"part": part, "checkpoints": checkpoints, "jobs": jobs, "scheduler": scheduler}
         sites = {"map": maps, "rate": rate, "mask": mask, "screen": screen}
         made = from_calls.of_genotypes(segments, samples, edges, **sites, **where)
-        return made.dated(generation_time)
+        return _noting_unused(made, chromosomes, format, ploidy).dated(generation_time)
     if any(holds_calls(x) for x in each_once(segments)):
         made = from_calls.of_files(each_once(segments), samples, edges, mask=mask, part=part)
-        return made.dated(generation_time)
+        return _noting_unused(made, chromosomes, format, ploidy).dated(generation_time)
     sources = each_once(segments)
     inputs = [*sources, samples, chromosomes, *maps, mask]
     options = {"format": format, "rate": rate, "lengths_cm": edges, "ploidy": ploidy}
@@ -108,9 +111,23 @@ def stats(
     return made if made.part else made.finished()
 
 
+def _noting_unused(made: Stats, chromosomes: Any, format: str, ploidy: int) -> Stats:
+    """Of coalscope's own calls, which need none of the options that describe a caller's files."""
+    if chromosomes is not None:
+        log.warning("--chromosomes is not used: the genome is the part of it that was searched.")
+    if format.lower() != "auto":
+        log.warning("--format is not used: it names another caller's layout of segments.")
+    if ploidy < made.ploidy:
+        log.warning(
+            "--ploidy 1 is not used, since the genotypes are diploid. For inbred lines, give "
+            "--selfing to `ibd fit`."
+        )
+    return made
+
+
 def _is_genotypes(source: Any) -> bool:
     """A tree sequence gives its true segments."""
-    return holds_genotypes(source) and not trees.is_trees(source)
+    return holds_genotypes(source) and not holds_genealogies(source)
 
 
 def _without_segments(
@@ -167,9 +184,9 @@ def _genome(
         return read_chromosome_lengths(chromosomes, rate)
     if distances and distances.named:
         return {key: found.length_cm for key, found in distances.named.items() if found.length_cm}
-    if distances and distances.unnamed and all(map(trees.is_trees, sources)):
+    if distances and distances.unnamed and all(map(holds_genealogies, sources)):
         bp, cm = distances.unnamed.positions_bp, distances.unnamed.positions_cm
-        ends = [np.interp([0, trees.load(x).sequence_length], bp, cm) for x in sources]
+        ends = [np.interp([0, genealogies_of(x).length_bp], bp, cm) for x in sources]
         keys = [tree_chromosome(x, i) for i, x in enumerate(sources, 1)]
         return {key: float(last - first) for key, (first, last) in zip(keys, ends)}
     raise InputError("give the genome's lengths with --chromosomes, or a --map that names them.")

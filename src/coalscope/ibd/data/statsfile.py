@@ -59,6 +59,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     span_bp: np.ndarray | None = None
     ages: np.ndarray | None = None  # [sample], before the present
     ages_in_years: bool = False  # or else in generations
+    formats: list[str] = msgspec.field(default_factory=list)  # of other callers' files
     # Only where coalscope called the segments: one for each of `chromosomes_cm`.
     searched: list[own.Stretch] = msgspec.field(default_factory=list)
     samples_left_out: dict[str, str] = msgspec.field(default_factory=dict)
@@ -138,6 +139,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             masks=_joined_masks(runs, numbers, list(genome)),
             length_edges_cm=_from_threshold(first.asked_edges_cm, shortest, count),
             shortest_cm=float(shortest),
+            formats=sorted({name for run in runs for name in run.formats}),
             dropped=dropped,
             provenance=record,
         )
@@ -147,7 +149,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         if not parts[0].unfinished:
             return cls._of_own_calls(parts, record)
         found = [
-            tasks.Found(x._calls()._asdict(), x.unfinished.by_population, x.dropped)
+            tasks.Found(x._calls()._asdict(), x.unfinished.by_population, x.dropped, x.formats)
             for x in parts
             if x.unfinished
         ]
@@ -212,7 +214,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         assert self.unfinished is not None
         rest = replace(self.unfinished, by_population=found.by_population)
         dropped = parts.all_dropped([found.dropped])
-        return replace(self, **found.calls, dropped=dropped, unfinished=rest)
+        return replace(self, **found.calls, dropped=dropped, formats=found.formats, unfinished=rest)
 
     def finished(self) -> Self:
         """The stats of a whole run, from all its segments."""

@@ -16,7 +16,7 @@ from coalscope.core import parts
 from coalscope.core.errors import InputError
 from coalscope.core.tables.files import WORKBOOKS, read_lines
 from coalscope.core.tables.reading import ALL_LINES, LONGEST_LINE
-from coalscope.genotypes.formats import trees
+from coalscope.genotypes.formats import holds_genealogies
 from coalscope.ibd.data.segments import Calls, Reader
 
 
@@ -32,12 +32,13 @@ class Found:
     calls: dict[str, np.ndarray]
     by_population: set[bool]
     dropped: dict[str, int]
+    formats: list[str]
 
 
 def _read_share(reader: Reader, sources: Sequence[Any], folder: Path, share: Share) -> Found:
     source = parts.located(sources[share.number - 1], folder)
-    kept, kinds, dropped = [], set(), Counter[str]()
-    for by_population, calls in reader.read(source, share.number, share.lines):
+    kept, kinds, formats, dropped = [], set(), set(), Counter[str]()
+    for calls, format, by_population in reader.read(source, share.number, share.lines):
         keep = np.ones(len(calls.ends), bool)
         for reason, goes in {
             "without coordinates": ~reader.is_located(calls),
@@ -48,13 +49,14 @@ def _read_share(reader: Reader, sources: Sequence[Any], folder: Path, share: Sha
             keep &= ~goes
         kept.append(calls.where(keep))
         kinds.add(by_population)
+        formats.add(format)
     calls, kept = Calls.joined(kept), []
     if reader.genetic_map is not None:
         has_bases = ~np.isnan(calls.span_bp[:, 0])
         for i, rows in enumerate(calls.rows_by_chromosome(len(reader.genome))):
             if len(based := rows[has_bases[rows]]):
                 calls.start_cm[based] = reader.on_map(i, calls.span_bp[based, 0])
-    return Found(calls._asdict(), kinds, dict(dropped))
+    return Found(calls._asdict(), kinds, dict(dropped), sorted(formats))
 
 
 def read(run: parts.Run, reader: Reader, sources: Sequence[Any]) -> Found:
@@ -88,9 +90,10 @@ def total(found: Sequence[Found]) -> Found:
         name: np.concatenate([empty, *(x.calls.pop(name) for x in found)])
         for name, empty in Calls.none()._asdict().items()
     }
-    return Found(calls, kinds, parts.all_dropped(x.dropped for x in found))
+    formats = sorted({name for x in found for name in x.formats})
+    return Found(calls, kinds, parts.all_dropped(x.dropped for x in found), formats)
 
 
 def _is_text(source: Any) -> bool:
-    is_path = isinstance(source, str | PathLike) and not trees.is_trees(source)
+    is_path = isinstance(source, str | PathLike) and not holds_genealogies(source)
     return is_path and Path(source).is_file() and Path(source).suffix.lower() not in WORKBOOKS

@@ -27,13 +27,11 @@ def diagnose(
         Link(places=(a, b), observed=round(seen), expected=due, residual=2 * (seen**0.5 - due**0.5))
         for (a, b), seen, due in zip(*columns)
     ]
-    usable = found.expected >= 1
-    pearson = ((found.observed - found.expected)[usable] ** 2 / found.expected[usable]).sum()
-    freedom, ages = usable.sum() - len(point), problem.ages(values)
+    ages = problem.ages(values)
     return Diagnosis(
         places=_places(stats, problem.data, _sigmas_without(found, space, point)),
         links=links,
-        overdispersion=float(pearson / freedom) if freedom > 0 else None,
+        overdispersion=found.overdispersion,
         ages=ages,
         ages_years={percent: x * years for percent, x in ages.items()} if years else None,
         conditions=_conditions(first, problem.sharing.at(values).history, ages["50"]),

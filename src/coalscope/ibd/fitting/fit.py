@@ -12,11 +12,11 @@ import numpy as np
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import InputError, check_positive, choose
+from coalscope.core.errors import check_positive, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
 from coalscope.ibd.calling import error_model, searched
-from coalscope.ibd.calling.own_calls import OwnCalls
+from coalscope.ibd.calling.runs import Runs
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import pooling
 from coalscope.ibd.fitting.diagnosis import diagnose
@@ -32,8 +32,6 @@ from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Space
 
 log = logging.getLogger(__name__)
-
-_LACKING_SD = 0.05  # of the half-normal prior on `OwnCalls.lacking`
 
 
 class Given(NamedTuple):
@@ -114,7 +112,7 @@ def posed(
     resample: str = "places",
 ) -> FirstFit:
     """The screened data, the caller's errors and the habitat, as every model and map takes them."""
-    caller, mend = calling(stats, given.errors, given.shortest_true_cm, given.selfing)
+    caller, mend = calling(stats, given.errors, given.shortest_true_cm)
     inbreeding = theory.inbreeding(given.selfing)
     data = prepare(
         stats,
@@ -124,10 +122,9 @@ def posed(
         mend=mend,
         ages=_before_youngest(stats.ages_in_generations(given.generation_time)),
     )
-    caller = caller or data.broken
-    first = first_fit(data, caller, resample, given.min_distance, outline, inbreeding)
-    power_law = catalogue.MODELS["power"].space(first.guess)
-    return first._replace(problem=_with_false_calls(first.problem, power_law))
+    if isinstance(caller := caller or data.caller, Runs):
+        caller = replace(caller, lineages=1 + (caller.lineages - 1) * (1 - inbreeding))
+    return first_fit(data, caller, resample, given.min_distance, outline, inbreeding)
 
 
 def _before_youngest(ages: FloatArray | None) -> FloatArray | None:
@@ -135,38 +132,15 @@ def _before_youngest(ages: FloatArray | None) -> FloatArray | None:
 
 
 def calling(
-    stats: Stats, errors: Any, shortest_true_cm: float, selfing: float
+    stats: Stats, errors: Any, shortest_true_cm: float
 ) -> tuple[error_model.Caller | None, Mend]:
     """The calling errors that are known, and those that the calls must show."""
     if isinstance(errors, str) and errors.lower() == "auto":
-        if stats.searched and selfing:
-            cause = "coalscope's own calls are modelled for outcrossed samples only."
-            raise InputError(cause, "With --selfing, give a caller's segments for phased data.")
         if stats.searched:
-            return OwnCalls(stats.searched, 1.0, stats.ploidy), "nothing"
+            return Runs.own(stats.searched, stats.ploidy), "nothing"
         return None, "threshold and breaks"
     caller = error_model.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
     return caller, "threshold" if caller else "nothing"
-
-
-def _with_false_calls(problem: SharingProblem, power_law: Space) -> SharingProblem:
-    """Mosaics lose some of the dependence along real genomes, and so make too few long runs.
-
-    The calls of distant pairs show by how much. That is fitted under the power law, so that all
-    models share it, and it stays near 0 where false calls are too few to tell.
-    """
-    sharing, lengths = problem.sharing, problem.sharing.lengths
-    if not isinstance(caller := lengths.caller, OwnCalls):
-        return problem
-
-    def lacking(share: float) -> SharingProblem:
-        own = replace(lengths, caller=replace(caller, lacking=float(share)))
-        return replace(problem, sharing=replace(sharing, lengths=own))
-
-    tried = _LACKING_SD * np.arange(3)
-    heights = [Settings(starts=1).optimise(lacking(x), power_law).log_likelihood for x in tried]
-    curve, slope, _ = np.polyfit(tried, heights - (tried / _LACKING_SD) ** 2 / 2, 2)
-    return lacking(np.clip(-slope / (2 * curve), 0, 3 * _LACKING_SD) if curve < 0 else 0)
 
 
 def _optimised(

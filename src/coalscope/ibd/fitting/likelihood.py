@@ -35,6 +35,8 @@ class SharingProblem(Problem):
     counts: FloatArray  # [row, bin]
     # What is not known of the habitat's edges: standard deviations [doubt, row] of the log gain.
     doubts: Tabled | None = None
+    # And of the caller: standard deviations [doubt, row, bin] of the log rates.
+    caller_doubts: FloatArray | None = None
 
     def on(self, geography: Geography) -> Self:
         """With the same rows, in another habitat."""
@@ -154,10 +156,9 @@ class SharingProblem(Problem):
         ]
 
         def expected(values: Values) -> FloatArray:
-            history, _, chance, _ = self.sharing.at(values)
-            return (
-                self.pairs @ chance @ np.hstack([kernel(x, history.breaks).by_bin for x in parts])
-            )
+            history, whole, chance, rates = self.sharing.at(values)
+            pairs = self.pairs * rates.sum(axis=1) / (chance @ whole.by_bin.sum(axis=1) + 1e-200)
+            return pairs @ chance @ np.hstack([kernel(x, history.breaks).by_bin for x in parts])
 
         units = unit_of[np.minimum(present.searchsorted(data.chromosome), len(present) - 1)]
         observed = self._sums(
@@ -179,7 +180,7 @@ class SharingProblem(Problem):
             along_genome = []
         # Scaling density at all times scales the true segments, and leaves the false ones.
         _, weights, _, rates = self.sharing.at(space.values(point))
-        true = self.pairs[:, None] * (rates - weights.by_bin[-1])
+        true = self.pairs[:, None] * (rates - weights.by_bin[-1] * self.sharing.factors)
         of_scaling = np.tensordot(self.sharing.log_slopes(space, point), true)
         spread = links.score_spread(self.data.geography.centres, of_scaling, along_genome)
         covariance = spread.covariance + self._from_caller(space, point)
@@ -190,13 +191,12 @@ class SharingProblem(Problem):
 
     def _from_caller(self, space: Space, point: FloatArray) -> FloatArray:
         """The score's covariance from not knowing the caller's errors exactly."""
-        lengths, values = self.sharing.lengths, space.values(point)
-        if not (callers := lengths.caller.jackknife() if lengths.caller else []):
+        if self.caller_doubts is None:
             return np.zeros((len(point), len(point)))
-        slopes = self.sharing.log_slopes(space, point) * self.pairs[:, None]
-        others = (replace(self.sharing, lengths=replace(lengths, caller=x)) for x in callers)
-        scores = np.array([np.tensordot(slopes, x.at(values).rates) for x in others])
-        return uncertainty.jackknife(Shifts(scores)).covariance
+        sharing, values = self.sharing, space.values(point)
+        added = self.pairs[:, None] * sharing.at(values).rates * self.caller_doubts
+        pulls = np.tensordot(added, sharing.log_slopes(space, point), ((1, 2), (1, 2)))
+        return pulls.T @ pulls
 
     def pulls(self, space: Space, point: FloatArray, changes: Tabled) -> FloatArray:
         """How the score [change, parameter] would move with `changes` in the rows' log gains."""
@@ -204,6 +204,7 @@ class SharingProblem(Problem):
         history, weights, chance, _ = sharing.at(space.values(point))
         logs = changes.at(sharing.variance(history, weights.times))[:, sharing.first :]
         added = self.pairs[:, None] * (logs * chance[:, :-1]) @ weights.by_bin[:-1]
+        added *= sharing.factors
         return -np.tensordot(added, sharing.log_slopes(space, point), ((1, 2), (1, 2)))
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:

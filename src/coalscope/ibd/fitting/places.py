@@ -34,6 +34,14 @@ class ByLink(NamedTuple):
     scores: FloatArray  # [link, parameter]
     informations: FloatArray
 
+    @property
+    def overdispersion(self) -> float | None:
+        """The variance of the links' totals, over Poisson's."""
+        usable = self.expected >= 1
+        pearson = ((self.observed - self.expected)[usable] ** 2 / self.expected[usable]).sum()
+        freedom = usable.sum() - self.scores.shape[1]
+        return float(pearson / freedom) if freedom > 0 else None
+
     def without_each_place(self) -> tuple[FloatArray, FloatArray]:
         """What each place adds to the score, and the information that is left without it."""
         touches = (np.unique(self.places)[:, None, None] == self.places).any(axis=2).astype(float)

@@ -9,8 +9,10 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.ibd.calling import breaks, threshold
-from coalscope.ibd.calling.error_model import Broken
+from coalscope.ibd.calling.error_model import Broken, Caller
+from coalscope.ibd.calling.runs import Runs
 from coalscope.ibd.data import positions
+from coalscope.ibd.data.layouts import BY_HAPLOTYPE, BY_SAMPLE
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import geography, screening, segment_depth
 from coalscope.ibd.fitting.geography import Geography
@@ -22,6 +24,7 @@ from coalscope.ibd.results.diagnosis import LeftOut, Mended
 Mend = Literal["nothing", "threshold", "threshold and breaks"]
 
 _MOST_CROSSING = 0.03  # the share of segments between separate parts of a habitat
+_SHORTEST_JOINED_CM = 1.0  # the model of joining has steps of a tenth of this
 _ALIKE = 5  # generations; samples farther apart in age may share little for that reason alone
 
 
@@ -43,7 +46,7 @@ class Segments:
     relatives: IntArray  # [pair, 2], whom `geography` does not count
     left_out: LeftOut
     mended: Mended
-    broken: Broken | None  # the breaks that the calls themselves show
+    caller: Caller | None  # the errors that the calls themselves show
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -97,7 +100,7 @@ def prepare(
         relatives, theirs = screening.relatives(shared, stats.ploidy**2 * genome.lengths_cm.sum())
         left_out.relatives = [(stats.ids[a], stats.ids[b]) for a, b in shared.samples[relatives]]
         shared = replace(shared.where(~theirs), geography=shared.geography.without(relatives))
-    edges, mended, broken = _mend(stats, shared, mend)
+    edges, mended, caller = _mend(stats, shared, mend)
     shared = shared.where((shared.length_cm >= edges[0]) & (shared.length_cm < edges[-1]))
     if not len(shared.ends):
         raise InputError("no segment is left to fit.", " ".join(left_out.warnings()))
@@ -116,12 +119,12 @@ def prepare(
         relatives=relatives,
         left_out=left_out,
         mended=mended,
-        broken=broken,
+        caller=caller,
     )
 
 
-def _mend(stats: Stats, shared: Shared, mend: Mend) -> tuple[FloatArray, Mended, Broken | None]:
-    """The bins in which the calls are complete, and how the caller broke segments."""
+def _mend(stats: Stats, shared: Shared, mend: Mend) -> tuple[FloatArray, Mended, Caller | None]:
+    """The bins in which the calls are complete, and how the caller broke or joined segments."""
     edges, mended = stats.length_edges_cm, Mended()
     if mend == "nothing":
         return edges, mended, None
@@ -135,11 +138,21 @@ def _mend(stats: Stats, shared: Shared, mend: Mend) -> tuple[FloatArray, Mended,
         mended.first_length_cm = float(edges[0])
     calls = shared.ends, shared.chromosome, shared.start_cm, shared.length_cm
     is_asked = mend == "threshold and breaks" and not stats.by_population
-    if not (found := breaks.measure(*calls, edges[0]) if is_asked else None):
+    if not (line := breaks.in_line(*calls, edges[0]) if is_asked else None):
         return edges, mended, None
-    mended.breaks_per_cm, mended.cuts_per_cm = found.per_cm, found.cuts_per_cm
-    mended.flaws_per_cm, mended.clean_cm = found.flaws_per_cm, found.clean_cm
-    return edges, mended, Broken(found, edges[0])
+    joining = "overlapping" if BY_SAMPLE.intersection(stats.formats) else breaks.joining(line)
+    joining = joining if edges[0] >= _SHORTEST_JOINED_CM else "none"
+    by_sample = joining == "overlapping" and stats.ploidy == 2
+    found = breaks.measure(line, edges[0], by_sample)
+    if found:
+        mended.breaks_per_cm, mended.cuts_per_cm = found.per_cm, found.cuts_per_cm
+        mended.flaws_per_cm, mended.clean_cm = found.flaws_per_cm, found.clean_cm
+    if joining == "none":
+        return edges, mended, Broken(found, edges[0]) if found else None
+    mended.joined = "overlapping" if by_sample else "touching"
+    if by_sample and not BY_HAPLOTYPE.intersection(stats.formats):
+        return edges, mended, Runs.unphased(edges[0], found)
+    return edges, mended, Runs.phased(edges[0], found, stats.ploidy, is_merged=by_sample)
 
 
 def _pairs_among(

@@ -10,7 +10,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.ibd.calling.error_model import Caller
-from coalscope.ibd.calling.own_calls import OwnCalls
+from coalscope.ibd.calling.runs import Runs
 from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.models import sample_ages, theory
 from coalscope.ibd.models.histories import History, PowerLaw
@@ -18,6 +18,7 @@ from coalscope.ibd.models.theory import Genome
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Infeasible, linearise
 
+_FLOOR = 1e-9  # calls per cM of genome
 _TINY = 1e-200  # keeps the logarithm finite for a segment that the model cannot explain
 
 
@@ -60,7 +61,8 @@ def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
     if caller:
         by_bin[-1] = genome.lengths_cm.sum() * caller.false_positives(edges)
     by_bin[by_bin < 1e-100] = 0  # subnormal numbers are slow
-    return Kernel(t, widths, lengths.ploidy**2 * by_bin)
+    pairs = caller.copies * caller.lineages**2 if isinstance(caller, Runs) else lengths.ploidy**2
+    return Kernel(t, widths, pairs * by_bin)
 
 
 class Prediction(NamedTuple):
@@ -78,6 +80,9 @@ class Sharing:
     lengths: Lengths
     history: Callable[..., History]
     first: int = 0
+    # Calls [row, bin] over those of segments taken alone, for all the rows. Joining depends on
+    # ancestors older than any model speaks of, so it is found once, under the power law.
+    joined: FloatArray | None = None
 
     @property
     def distances_km(self) -> FloatArray:
@@ -90,15 +95,18 @@ class Sharing:
         directions = self.geography.directions[self.first :]
         return self.distances_km**2 * theory.stretch(history, directions)
 
-    def chance(self, history: History, weights: Kernel) -> FloatArray:
-        """Of coalescing, [row, time]; a last column of ones is for false positives."""
+    def chance(self, history: History, weights: Kernel, apart: float = 1.0) -> FloatArray:
+        """Of coalescing, [row, time]; a last column of ones is for false positives.
+
+        It is for lineages that begin so many times as far `apart` as the samples.
+        """
         geography, rows, t = self.geography, slice(self.first, None), weights.times
         if geography.ages is None:
             variance, density = history.variance_at(t), history.density_at(t)
         else:
             found = geography.ages.history(history, t, weights.widths, self.lengths.youngest)
             variance, density = (x[rows] for x in found)
-        squares = self.stretched_squares(history)
+        squares = apart**2 * self.stretched_squares(history)
         chance = np.ones((len(squares), len(t) + 1))
         chance[:, :-1] = theory.coalescence(squares, variance, density, geography.dimensions)
         if geography.gains:
@@ -115,6 +123,33 @@ class Sharing:
     def at(self, values: Values) -> Prediction:
         return _prediction(self, tuple(values.items()))
 
+    def called_by(self, caller: Caller, values: Values) -> FloatArray:
+        """The rates [row, bin] of all the rows under another caller, whose calls may join."""
+        rows, lengths = replace(self, first=0, joined=None), self.lengths
+        if not isinstance(caller, Runs):
+            return replace(rows, lengths=replace(lengths, caller=caller)).at(values).rates
+        history, pairs = self.history(**values), self.geography.pairs.sum(axis=0)
+        weights, f = kernel(lengths, history.breaks), lengths.inbreeding
+        chances = np.array([rows.chance(history, weights, x)[:, :-1] for x in (1, 0.5, 0)])
+        # With selfing, lineages coalesce faster, and fewer crossovers end a segment.
+        t, chances = (1 - f) * weights.times, (1 + f) * weights.widths * chances
+        covering = caller.in_space(t, chances, pairs, lengths.edges_cm, self.geography.dimensions)
+        mean = pairs @ covering / pairs.sum()
+        return caller.rates(covering, mean, lengths.edges_cm, lengths.genome)
+
+    def joining(self, values: Values) -> "Sharing":
+        """With calls that join as they would at these values, if the caller's do."""
+        if not isinstance(caller := self.lengths.caller, Runs):
+            return self
+        alone = replace(self, first=0, joined=None).at(values).rates
+        floor = _FLOOR * self.lengths.genome.lengths_cm.sum()  # where both are rounding errors
+        return replace(self, joined=(self.called_by(caller, values) + floor) / (alone + floor))
+
+    @property
+    def factors(self) -> FloatArray | float:
+        """`joined`, for the rows from `first` on."""
+        return 1.0 if self.joined is None else self.joined[self.first :]
+
     def log_slopes(self, space: Space, point: FloatArray) -> FloatArray:
         """The derivatives [parameter, row, bin] of the rates' logarithms."""
         return _log_slopes(self, space, tuple(point.tolist()))
@@ -123,21 +158,13 @@ class Sharing:
 # A search asks for the slopes where it has just tried the rates, and the intervals ask again.
 @lru_cache(maxsize=5)
 def _prediction(sharing: Sharing, values: tuple[tuple[str, float], ...]) -> Prediction:
-    caller = sharing.lengths.caller
-    rows = replace(sharing, first=0) if isinstance(caller, OwnCalls) else sharing
     try:
         history = sharing.history(**dict(values))
         weights = kernel(sharing.lengths, history.breaks)
-        chance = rows.chance(history, weights)
+        chance = sharing.chance(history, weights)
     except InputError as error:
         raise Infeasible(str(error).splitlines()[0]) from error
-    if not isinstance(caller, OwnCalls):
-        return Prediction(history, weights, chance, chance @ weights.by_bin + _TINY)
-    lengths, pairs = sharing.lengths, sharing.geography.pairs.sum(axis=0)
-    covering = (chance[:, :-1] * weights.widths) @ caller.covering(weights.times, lengths.edges_cm)
-    mean = pairs @ covering / pairs.sum()
-    rates = caller.rates(covering[sharing.first :], mean, lengths.edges_cm, lengths.genome)
-    return Prediction(history, weights, chance[sharing.first :], rates)
+    return Prediction(history, weights, chance, chance @ weights.by_bin * sharing.factors + _TINY)
 
 
 @lru_cache(maxsize=1)
@@ -146,8 +173,7 @@ def _log_slopes(sharing: Sharing, space: Space, point: tuple[float, ...]) -> Flo
     history, (t, _, by_bin), chance, rates = sharing.at(values)
     geography = sharing.geography
     is_plain = geography.sectors == 1 and geography.ages is None
-    is_linear = not isinstance(sharing.lengths.caller, OwnCalls)
-    if not (sharing.history is PowerLaw and is_plain and is_linear and not history.breaks):
+    if not (sharing.history is PowerLaw and is_plain and not history.breaks):
         slopes = linearise(lambda x: sharing.at(x).rates.ravel(), space, np.array(point))[1]
         return slopes.reshape(-1, *rates.shape) / rates
     # Every fit begins with a power law, so the slopes of its log chance are worth writing out.
@@ -163,4 +189,4 @@ def _log_slopes(sharing: Sharing, space: Space, point: tuple[float, ...]) -> Flo
     slopes = np.empty((len(point), *rates.shape))
     for name, scale, slope in zip(space.names, space.slopes(values), slopes):
         np.matmul(chance[:, :-1] * (scale * by_value[name]), by_bin[:-1], out=slope)
-    return np.divide(slopes, rates, out=slopes)
+    return np.multiply(slopes, sharing.factors / rates, out=slopes)

@@ -8,6 +8,8 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.ibd.calling.error_model import Caller
+from coalscope.ibd.calling.runs import Runs
+from coalscope.ibd.fitting import caller_doubts
 from coalscope.ibd.fitting.habitats import cells, edges
 from coalscope.ibd.fitting.habitats.outlines import Outline
 from coalscope.ibd.fitting.likelihood import SharingProblem
@@ -60,6 +62,7 @@ def first_fit(
         doubts = problem.doubts and problem.doubts.rows(parents)
         problem = _beyond(replace(_whole(data, lengths, resample), doubts=doubts), closest)
         problem, point, cutoff = _settled(problem, space, point, closest, is_auto)
+    problem, point = caller_doubts.settled(problem, space, point)
     sigma, density, beta = (values := space.values(point)).values()
     age = min(max(problem.ages(values)["50"], 4), 500)
     guess = Guess(sigma=sigma, density=density * age**-beta, beta=beta, age=age)
@@ -82,6 +85,9 @@ def _settled(
     """The optimum, once no pair is closer than the cutoff; if `is_auto`, that rises to sigma."""
     while True:
         point = climb(problem, space, point).point
+        for _ in range(2 if isinstance(problem.sharing.lengths.caller, Runs) else 0):
+            problem = replace(problem, sharing=problem.sharing.joining(space.values(point)))
+            point = climb(problem, space, point).point
         cutoff = max(cutoff, space.values(point)["sigma"]) if is_auto else cutoff
         if problem.sharing.distances_km[0] >= cutoff:
             return problem, point, cutoff

@@ -44,6 +44,7 @@ class Mended(msgspec.Struct, kw_only=True):
     cuts_per_cm: float | None = None
     flaws_per_cm: float | None = None
     clean_cm: float | None = None
+    joined: str | None = None  # "touching" or "overlapping", if such segments were one call
 
     def warnings(self) -> list[str]:
         found = []
@@ -56,6 +57,11 @@ class Mended(msgspec.Struct, kw_only=True):
             found.append(
                 f"The caller breaks a segment once in {1 / self.breaks_per_cm:.2g} cM, as the gaps "
                 "between its calls show. The fit allows for that."
+            )
+        if self.joined == "overlapping":
+            found.append(
+                "The caller joins segments that overlap, as calls without phase or merged ones "
+                "do. The fit allows for that."
             )
         return found
 

@@ -157,7 +157,7 @@ def simulate(
         lengths_cm, true_cm, generations, detectable, dated, ploidy, selfing
     )
     if snps_per_cm is not None:
-        _check_genotypes(snps_per_cm, count * ploidy * lengths_cm.max(), selfing)
+        _check_genotypes(snps_per_cm, count * ploidy * lengths_cm.max())
         held_cm = min(true_cm, SHORTEST_CM)
         traced_to = _tracing(lengths_cm, held_cm, generations, detectable, dated, ploidy, selfing)
 
@@ -190,10 +190,8 @@ def simulate(
     return made
 
 
-def _check_genotypes(snps_per_cm: float, total_cm: float, selfing: float) -> None:
+def _check_genotypes(snps_per_cm: float, total_cm: float) -> None:
     """`total_cm` is that of the longest chromosome, over all the genomes."""
-    if selfing:
-        raise InputError("genotypes cannot be simulated under selfing.")
     check_range("the SNPs per cM", snps_per_cm, 1, min(MOST_ALLELES / total_cm, 100_000))
 
 
