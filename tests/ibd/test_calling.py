@@ -214,8 +214,9 @@ def test_haploids_are_recognised(tmp_path):
 
 
 def test_a_selfing_populations_genotypes_give_the_fit_to_its_true_segments(tmp_path):
-    options = {"samples": 100, "chromosomes_cm": [100] * 3, "snps_per_cm": 50, "generations": 150}
+    options = {"samples": 100, "chromosomes_cm": [100] * 3, "snps_per_cm": 50, "generations": 400}
     true = ibd.simulate(TRUTH, selfing=0.7, seed=1, output=tmp_path, **options).stats()
+    assert "listed twice" not in true.dropped  # homozygous samples' copies are real
     called = stats_of(tmp_path, tmp_path / "genotypes.vcf.gz")
     due, found = (ibd.fit(x, model="constant", selfing=0.7).values for x in (true, called))
     assert found["sigma"] == pytest.approx(due["sigma"], 0.05)

@@ -2,7 +2,8 @@
 
 Some repeats are real, since both haplotypes of a homozygous sample share the same stretch. With
 inbreeding F, a share 2 F (1 - F) of the segments have two copies, which is never over a half, and
-F^2 have four. So rows count as listed twice only where most have two copies, and few have more.
+F^2 have four. So rows count as listed twice only where most have two copies, far more than on the
+rest of the chromosome, and few have more than two.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from coalscope.core.arrays import BoolArray, IntArray
 from coalscope.ibd.data.segments import Calls
 
 _NEIGHBOURS = 20  # along the chromosome
+_BY_CHANCE = 1e-7  # so small because one haplotype gives many neighbouring twins
 _MOST_TRIED = 200_000  # rows, to see whether repeats are common enough to look for
 
 
@@ -57,8 +59,13 @@ def _second_copies(calls: Calls) -> IntArray:
 
 def _among_twins(ends: IntArray, copies: IntArray) -> BoolArray:
     """Which of a chromosome's segments, in order, lie where most have two copies."""
+    from scipy.special import bdtrc
+
     window = np.ones(_NEIGHBOURS)
-    is_high = np.convolve(copies == 2, window, "valid") > _NEIGHBOURS / 2
+    twins = np.convolve(copies == 2, window, "valid").astype(int)
+    is_high = twins > _NEIGHBOURS / 2
+    if len(elsewhere := copies[np.convolve(is_high, window) == 0]) >= _NEIGHBOURS:
+        is_high &= bdtrc(twins - 1, _NEIGHBOURS, np.mean(elsewhere == 2)) < _BY_CHANCE
     for first, last in np.flatnonzero(np.diff(is_high, prepend=False, append=False)).reshape(-1, 2):
         # A haplotype with many carriers gives one homozygous sample a run of real twins.
         rows = slice(first, last + _NEIGHBOURS - 1)
