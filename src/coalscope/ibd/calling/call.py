@@ -57,12 +57,34 @@ def call(
 ) -> Called:
     """Find shared segments in unphased genotypes, and measure the errors of those calls.
 
-    Distances come from `map`, from `rate`, or from the map in a PLINK file. `samples` is a table of
-    locations, and by default everyone is searched. Calls begin at `shortest_cm`, or at the greater
-    length that the data support. `region` and the BED file `mask` choose the sites. `screen` leaves
-    out sex chromosomes, and samples with too few homozygous calls. `stats` takes the result.
+    Args:
+        genotypes: One or more files of genotypes, in any format.
+        map: A genetic map, or one for each chromosome. A PLINK file's own map is the default.
+        rate: The recombination rate per base and generation, in place of a map.
+        samples: A table of locations, whose located samples are searched. By default, everyone is.
+        shortest_cm: The shortest call. It is raised to the length that the data support.
+        region: A chromosome, or part of one as `chr1:1-5000000`.
+        mask: A BED file of sites to leave out.
+        screen: Whether to leave out sex chromosomes, and samples with too few homozygous calls.
+        part: One share of the work, as in "3/20". Give all the parts to `stats`.
+        checkpoints: A folder where a long run keeps its finished work, and resumes from.
+        jobs: The number of cores. By default, all that are allowed.
+        scheduler: A Dask scheduler or client, which then does the work.
 
-    `part`, `checkpoints`, `jobs` and `scheduler` are as in `stats`, which also joins the parts.
+    Returns:
+        The segments, with their measured power, overshoot and false calls. `stats` takes them.
+
+    Raises:
+        InputError: If the genotypes are too sparse to tell shared segments from chance.
+
+    Examples:
+        >>> made = ibd.simulate(
+        ...     ibd.PowerLaw(sigma=5, density=0.3),
+        ...     samples=36, chromosomes_cm=[100], snps_per_cm=100, seed=1, output="calling",
+        ... )
+        >>> calls = ibd.call("calling/genotypes.vcf.gz", rate=1e-8)
+        >>> calls.summary()["calling"]["power"] > 0.9
+        True
     """
     check_range("the shortest length in cM", shortest_cm, *searched.LENGTHS_CM[[0, -1]])
     maps = each_once(map)

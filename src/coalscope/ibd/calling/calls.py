@@ -60,7 +60,22 @@ class _Header(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Called(frames.Tabular):
-    """Segments from genotypes. Each reaches to the nearest mismatches, and so is a little long."""
+    """Segments that `call` found. Each reaches to the nearest mismatches, and so is a little long.
+
+    Attributes:
+        search: The samples that were searched, and the samples and sites that were left out.
+        found: For each stretch of chromosome, its calls and their measured errors.
+
+    Examples:
+        >>> made = ibd.simulate(
+        ...     ibd.PowerLaw(sigma=5, density=0.3),
+        ...     samples=36, chromosomes_cm=[100], snps_per_cm=100, seed=1, output="called",
+        ... )
+        >>> calls = ibd.call("called/genotypes.vcf.gz", rate=1e-8)
+        >>> list(calls.to_frame())[:6]
+        ['id1', 'id2', 'chrom', 'start', 'end', 'length_cm']
+        >>> calls.save("calls.tsv.gz")
+    """
 
     search: Search
     found: Sequence[Found]

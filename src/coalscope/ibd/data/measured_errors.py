@@ -33,10 +33,32 @@ def errors(
     rate: float | None = None,
     format: str = "auto",
 ) -> ErrorTable:
-    """The table that `fit(errors=...)` takes. Both sets of segments need their positions.
+    """Measure another caller's errors, from its calls on data whose true segments are known.
 
     A call matches the true segment of the same pair that it overlaps most, and is false only if it
-    overlaps none. Where the caller breaks segments, the table says how. `format` is the calls'.
+    overlaps none. Both sets of segments need their positions, and should reach down to about 1 cM.
+
+    Args:
+        true: Files of the true segments, or tree sequences.
+        called: The caller's files for the same samples.
+        samples: A table of everyone who was searched, with their locations.
+        chromosomes: Each chromosome's length in cM. By default the lengths come from `map`.
+        map: A genetic map, or one for each chromosome.
+        rate: The recombination rate per base and generation, in place of a map.
+        format: The layout of the calls. By default it is recognised.
+
+    Returns:
+        A table of power, false calls, errors in length and any breaks, for `fit(errors=...)`.
+
+    Examples:
+        >>> made = ibd.simulate(
+        ...     ibd.PowerLaw(sigma=5, density=0.3), samples=36, errors="fastibd", seed=1, output="e"
+        ... )
+        >>> table = ibd.errors(
+        ...     "e/true_segments.tsv", called="e/segments.tsv",
+        ...     samples="e/samples.tsv", chromosomes="e/chromosomes.tsv",
+        ... )
+        >>> table.save("errors.tsv")
     """
     sources = each_once(true)
     reader = open_reader(sources, samples, chromosomes, each_once(map), rate, "auto", _EDGES_CM[0])

@@ -70,19 +70,37 @@ def stats(
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> Stats:
-    """Gather segments from genotypes, callers' files, data frames or tree sequences.
+    """Gather shared segments and their samples' locations, which is all that `fit` needs.
 
-    Genotypes go through `call`, with `screen`, and the stats keep the errors of those calls for
-    `fit`. So do the stats of what `call` returned or wrote.
+    Args:
+        segments: Files of genotypes, a caller's files of segments, data frames, tree sequences, or
+            what `call` returned or wrote. Genotypes go through `call`, and the stats keep the
+            measured errors of those calls for `fit`.
+        samples: A table of locations, and of any ages. It must list everyone who was searched for
+            segments, since pairs that share nothing are most of the evidence.
+        chromosomes: Each chromosome's length in cM, as a table or a mapping. By default the lengths
+            come from `map`.
+        map: A genetic map, or one for each chromosome.
+        rate: The recombination rate per base and generation, in place of a map.
+        format: The caller's layout of segments. By default it is recognised.
+        lengths_cm: The bins of length that are fitted, as "FROM:TO:STEP" or as their edges.
+        mask: A BED file. A segment that meets it is left out, and the model allows for that.
+        ploidy: 2, or 1 for another caller's segments of haploid samples.
+        screen: With genotypes, as in `call`.
+        generation_time: In years. Ages in years need it, either here or in `fit`.
+        part: One share of the work, as in "3/20". `coalscope.merge` joins the parts.
+        checkpoints: A folder where a long run keeps its finished work, and resumes from.
+        jobs: The number of cores. By default, all that are allowed.
+        scheduler: A Dask scheduler or client, which then does the work.
 
-    `samples` must list everyone who was searched for segments, since pairs that share nothing are
-    most of the evidence. The genome's lengths come from `chromosomes`, or else from `map`. A
-    segment that meets the BED file `mask` is left out, and the model allows for that. Samples'
-    ages in years need a `generation_time`, here or in `fit`.
+    Returns:
+        The sample table, the genome, and one row for each segment.
 
-    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
-    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
-    default all that are allowed, or else the Dask `scheduler`.
+    Examples:
+        >>> found = ibd.stats(
+        ...     "segments.tsv.gz", samples="locations.tsv", chromosomes="chromosomes.tsv"
+        ... )
+        >>> found.save("segments.npz")
     """
     edges, maps = length_edges(lengths_cm), each_once(map)
     check_range("ploidy", ploidy, 1, 2)

@@ -30,7 +30,23 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
-    """The sample table, and one row for each segment. Those too long to fit reveal relatives."""
+    """The sample table, and one row for each segment. Those too long to fit reveal relatives.
+
+    Attributes:
+        ids: The samples' names.
+        coordinates: Each sample's location, in km or, if `geographic`, in degrees.
+        ages: Each sample's age before the present, if the table gave ages.
+        chromosomes_cm: The length of each chromosome that was searched.
+        length_edges_cm: The bins of length that are fitted.
+        ends: Each segment's two samples, as indices into `ids`.
+        length_cm: Each segment's length.
+        dropped: The number of segments that were left out, by reason.
+
+    Examples:
+        >>> found = api.load("ibd.npz")
+        >>> len(found.to_frame()) == len(found.length_cm)
+        True
+    """
 
     method: ClassVar[str] = "ibd"
 

@@ -71,13 +71,33 @@ def fit(
 ) -> Result:
     """Fit dispersal and a history of density.
 
-    `model` is "power", "constant", "power-sum", "exponential", "epochs", or a function of time and
-    its own parameters. `dispersal` is "constant", "directional" or "changing". `habitat` is
-    "plane", "line", a rectangle (west, east, south, north) or a GeoJSON file; by default the data
-    say where a plane ends. `selfing` is the share of offspring that are selfed. `errors` is "auto",
-    for those that the calls show, "none", "fastibd" or a table.
-    Pairs closer than `min_distance` km are left out; "auto" is sigma, within which dispersal
-    is not yet like diffusion. `screen` leaves out pile-ups, relatives and what was never searched.
+    Args:
+        stats: What `stats` returned, or its file.
+        model: "power", "constant", "power-sum", "exponential", "epochs", or a function that gives
+            the density from an array of times and its own parameters.
+        epochs: The number of steps in the model "epochs".
+        dispersal: "constant", "directional" or "changing".
+        habitat: "plane", "line", a rectangle (west, east, south, north) or a GeoJSON file. By
+            default the habitat is a plane, and the data say where it ends.
+        selfing: The share of offspring that are selfed.
+        errors: The calling errors: "auto" for those that the calls show, "none", "fastibd", or a
+            table such as `errors` makes.
+        shortest_true_cm: The shortest true segment that "fastibd" or a table can turn into a call.
+        min_distance: Pairs closer than this many km are left out. "auto" is sigma, within which
+            dispersal is not yet like diffusion.
+        screen: Whether to leave out pile-ups, relatives, and whatever was never searched.
+        resample: What a bootstrap draws: pairs of "places", or "segments".
+        generation_time: In years. It adds years to the result, and converts ages given in years.
+        **options: The keywords of every fit, such as `fix`, `intervals` and `seed`.
+
+    Returns:
+        The estimates with their intervals, a test of fit, and a diagnosis.
+
+    Examples:
+        >>> found = ibd.fit("ibd.npz", model="constant")
+        >>> sigma = found.parameters["sigma"]
+        >>> sigma.lower < 10 < sigma.upper
+        True
     """
     call = provenance.Call.of("ibd.fit", locals(), by_name=["stats", "model", "errors"])
     named = file_of(model), errors, (described := outlines.parsed(habitat))

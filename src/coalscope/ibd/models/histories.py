@@ -23,11 +23,15 @@ def dispersal_in(values: Mapping[str, float]) -> dict[str, float]:
 
 @dataclass(frozen=True, kw_only=True)
 class History(ABC):
-    """`sigma` is the standard deviation, along one axis, of the distance from parent to child.
+    """Dispersal, and a density through time. Each built-in history extends this class.
 
-    It was `sigma_past` before the time `sigma_change`, if those are given. Where dispersal differs
-    by direction, sigma is the geometric mean over the two principal axes: `stretch_ew` is the log
-    of the ratio east-west to north-south, and `stretch_ne` that of north-east to north-west.
+    Args:
+        sigma: The standard deviation, along one axis, of the distance from parent to child, in km.
+            Where dispersal differs by direction, it is the geometric mean over the principal axes.
+        sigma_past: Sigma before the time `sigma_change`.
+        sigma_change: When sigma changed, in generations ago.
+        stretch_ew: The logarithm of sigma east-west over sigma north-south.
+        stretch_ne: The logarithm of sigma north-east over sigma north-west.
     """
 
     sigma: float
@@ -83,7 +87,18 @@ class History(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class PowerLaw(History):
-    """A density of `density` x t^-beta. beta > 0 is growth toward the present."""
+    """A density of `density` x t^-beta, t generations ago.
+
+    Args:
+        density: Diploids per km², one generation ago.
+        beta: Above 0 for growth toward the present, and below 0 for decline.
+        sigma: The standard deviation, along one axis, of the distance from parent to child, in km.
+            `History` describes `sigma_past`, `sigma_change`, `stretch_ew` and `stretch_ne`.
+
+    Examples:
+        >>> ibd.PowerLaw(sigma=5, density=2, beta=0.5).density_at(np.array([1.0, 4.0])).tolist()
+        [2.0, 1.0]
+    """
 
     density: float
     beta: float = 0.0
@@ -99,7 +114,19 @@ class PowerLaw(History):
 
 @dataclass(frozen=True, kw_only=True)
 class PowerSum(History):
-    """Power laws whose sharing adds: 1 / D(t) is the sum of t^beta / density over the terms."""
+    """Power laws whose sharing adds: 1 / D(t) is the sum of t^beta / density over the terms.
+
+    Args:
+        densities: Each term's density, in diploids per km² one generation ago.
+        betas: Each term's exponent.
+        sigma: The standard deviation, along one axis, of the distance from parent to child, in km.
+            `History` describes `sigma_past`, `sigma_change`, `stretch_ew` and `stretch_ne`.
+
+    Examples:
+        >>> history = ibd.PowerSum(sigma=5, densities=[1, 1], betas=[0, 1])
+        >>> history.density_at(np.array([1.0, 3.0])).tolist()
+        [0.5, 0.25]
+    """
 
     densities: Sequence[float]
     betas: Sequence[float]
@@ -117,9 +144,19 @@ class PowerSum(History):
 
 @dataclass(frozen=True, kw_only=True)
 class Exponential(History):
-    """Growth at a rate per generation since `growth_start`, up to `density` today.
+    """Exponential growth, after a constant density. Endless growth would make sharing infinite.
 
-    The density before that is constant: under endless growth, sharing would be infinite.
+    Args:
+        density: Diploids per km² today.
+        growth: The rate of growth per generation; below 0 for decline.
+        growth_start: When growth began, in generations ago.
+        sigma: The standard deviation, along one axis, of the distance from parent to child, in km.
+            `History` describes `sigma_past`, `sigma_change`, `stretch_ew` and `stretch_ne`.
+
+    Examples:
+        >>> history = ibd.Exponential(sigma=5, density=2, growth=0.05, growth_start=40)
+        >>> history.density_at(np.array([0.0, 40.0, 80.0])).round(2).tolist()
+        [2.0, 0.27, 0.27]
     """
 
     density: float
@@ -144,7 +181,19 @@ class Exponential(History):
 
 @dataclass(frozen=True, kw_only=True)
 class Epochs(History):
-    """densities[0] back to times[0], then densities[1], and so on."""
+    """A density that changed in steps.
+
+    Args:
+        densities: Diploids per km² in each epoch, from the present backward.
+        times: When each epoch but the oldest began, in generations ago.
+        sigma: The standard deviation, along one axis, of the distance from parent to child, in km.
+            `History` describes `sigma_past`, `sigma_change`, `stretch_ew` and `stretch_ne`.
+
+    Examples:
+        >>> history = ibd.Epochs(sigma=5, densities=[2, 0.5], times=[20])
+        >>> history.density_at(np.array([10.0, 30.0])).tolist()
+        [2.0, 0.5]
+    """
 
     densities: Sequence[float]
     times: Sequence[float]

@@ -66,14 +66,32 @@ def expected(
     selfing: float = 0.0,
     ages: Sequence[float] = (0.0, 0.0),
 ) -> FloatArray:
-    """Segments shared by a pair of haploid genomes, [distance, length bin].
+    """The number of segments that a pair of haploid genomes is expected to share.
 
-    `model` is a history such as `PowerLaw`, or any model that `fit` takes, with its `values`.
-    Distances are in km, along a `bearing` in degrees east of north. Bins are [low, high), and the
-    last edge may be infinite. Two diploids share four times as much. At distance 0 the number can
-    be infinite, since the model lets ancestors be arbitrarily recent. Without `edge_effects`,
-    segments never meet the end of a chromosome. `habitat` is "plane", or "line" for a density per
-    km. `ages` are those of the two samples, in generations.
+    Two diploids share four times as much. At distance 0 the number can be infinite, since the model
+    lets ancestors be arbitrarily recent.
+
+    Args:
+        model: A history such as `PowerLaw`, or any model that `fit` takes.
+        values: The parameters of a model that is given by name or as a function.
+        distances: Between the two samples, in km.
+        length_edges_cm: The edges of the bins, each [low, high). The last may be infinite.
+        chromosomes_cm: The length of each chromosome.
+        edge_effects: Whether segments can meet the end of a chromosome.
+        bearing: The direction from one sample to the other, in degrees east of north.
+        habitat: "plane", or "line" for a density per km.
+        selfing: The share of offspring that are selfed.
+        ages: Those of the two samples, in generations before the present.
+
+    Returns:
+        An array with a row for each distance and a column for each bin.
+
+    Examples:
+        >>> ibd.expected(
+        ...     ibd.PowerLaw(sigma=5, density=0.3),
+        ...     distances=[10, 20, 40], length_edges_cm=[4, 6, 20], chromosomes_cm=[150, 100],
+        ... ).shape
+        (3, 2)
     """
     model = catalogue.build(model, values or {})
     r, genome = np.atleast_1d(np.asarray(distances, float)), Genome.whole(chromosomes_cm)

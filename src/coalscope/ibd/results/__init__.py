@@ -9,7 +9,21 @@ from coalscope.plotting.figures import Figure
 
 
 class Result(Contents, frozen=True, kw_only=True):
-    """Fitted dispersal and density."""
+    """Fitted dispersal and density. It also has the fields and methods of every result.
+
+    Attributes:
+        diagnosis: How each place fares, the segments' ages, the habitat, and the assumptions.
+        left_out: The parts of the genome, the samples and the relatives that were screened out.
+        mended: The faults of another caller that the fit found and allowed for.
+        calling: What coalscope measured of its own calls, if it made them.
+        min_distance_km: Closer pairs were left out.
+        segments: The number that were fitted.
+
+    Examples:
+        >>> found = api.load("ibd.json")
+        >>> found.diagnosis.ages["5"] < found.diagnosis.ages["50"]
+        True
+    """
 
     def doubts(self) -> list[str]:
         return super().doubts() + of_lengths(self) + of_places(self)
