@@ -53,19 +53,31 @@ def stats(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.option("--population", metavar="NAME", help="[default: the joint spectrum of all]")
 @click.option("--sample-size", type=int, help="Genomes to project to.")
 @_folded
-@common.output("OUT.fs", required=True)
+@click.option("--format", metavar="NAME", help="dadi or fastsimcoal.  [default: dadi]")
+@click.option("--bootstrap", type=int, metavar="N", help="Write N block-bootstrap replicates too.")
+@click.option("--callable-length", type=float, help="Bases searched, for fastsimcoal's class 0.")
+@click.option("--seed", type=int, help="[default: 1]")
+@common.output("OUT.fs|DIR", required=True)
 @reporting
 def export(stats: str, output: str, **arguments: Any) -> Any:
-    """Write a spectrum from a stats file in dadi's layout, which moments reads too.
+    """Write a stats file's spectrum for dadi, moments or fastsimcoal.
+
+    With --bootstrap, or for fastsimcoal, -o names a folder.
 
     \b
-    Example:
-      coalscope sfs stats genotypes.vcf.gz --samples pops.tsv -o sfs.npz
+    Examples:
+      coalscope sfs stats genotypes.vcf.gz --samples pops.tsv --joint -o sfs.npz
       coalscope sfs export sfs.npz --population north -o north.fs
+      coalscope sfs export sfs.npz --format fastsimcoal -o for-fastsimcoal
     """
     from coalscope import sfs
 
+    if "bootstrap" in arguments or arguments.get("format", "dadi") != "dadi":
+        if output.lower().endswith((".fs", ".sfs", ".obs")):
+            raise click.UsageError("with --bootstrap or --format, -o names a folder.")
+        return sfs.export(stats, output=output, **arguments)
     found = sfs.Stats.load(stats)
-    found.write_dadi(output, **arguments)
-    is_joint = len(found.samples) > 1 and "population" not in arguments
-    return found if is_joint else found.spectrum(**arguments)
+    chosen = {k: x for k, x in arguments.items() if k in ("population", "sample_size", "folded")}
+    found.write_dadi(output, **chosen)
+    is_joint = len(found.samples) > 1 and "population" not in chosen
+    return found if is_joint else found.spectrum(**chosen)

@@ -89,14 +89,15 @@ class Samples:
         return {name: groups[name] for name in chosen}
 
 
-def read_populations(source: TableSource) -> Samples:
+def read_populations(source: TableSource, *, with_ages: bool = False) -> Samples:
     """Samples with their populations; without a header, the first two columns are those."""
+    aliases = _ALIASES | _AGES if with_ages else _ALIASES
     cause, remedy = "found no samples and populations.", "Name two columns id and population."
-    table = read_table(source, _ALIASES, [{"id", "population"}], _POPMAPS, cause, remedy)
+    table = read_table(source, aliases, [{"id", "population"}], _POPMAPS, cause, remedy)
     if "group" in table and not _is_stacks_popmap(table):
         cause = "these three columns are not Stacks' sample, population and group."
         raise InputError(cause, remedy, file=table.sheet.name)
-    return Samples(ids=_ids(table), populations=_populations(table))
+    return Samples(ids=_ids(table), populations=_populations(table), ages=_ages(table, []))
 
 
 def read_samples(source: TableSource) -> Samples:

@@ -12,7 +12,7 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.arguments import checked
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.core.tables.cells import is_number
 from coalscope.core.tables.reading import Bare, Row, Sheet, Table
@@ -70,7 +70,7 @@ def read_spectrum(
             written = _from_sheet(sheet, format, sample_size, bool(folded))
         spectrum = _one_population(written, rows, name)
     else:
-        spectrum = _one_population(_from_array(source, sample_size, bool(folded)), rows or "loci")
+        spectrum = _one_population(_from_array(source, sample_size, folded), rows or "loci")
     if sample_size not in (None, spectrum.sample_size):
         cause = f"the spectrum is of {spectrum.sample_size} genomes, not {sample_size}."
         raise InputError(cause, "--sample-size counts genomes: two for each diploid.", file=name)
@@ -121,7 +121,7 @@ def _from_masked_array(source: Any) -> Written:
     return Written(np.where(masked & ~np.isfinite(counts), 0, counts)[None], folded, masked, names)
 
 
-def _from_array(source: Any, sample_size: int | None, folded: bool) -> Written:
+def _from_array(source: Any, sample_size: int | None, folded: bool | None) -> Written:
     is_masked = np.ma.isMaskedArray(source)
     try:
         counts = _from_masked_array(source).counts[0] if is_masked else np.array(source, float)
@@ -136,9 +136,16 @@ def _from_array(source: Any, sample_size: int | None, folded: bool) -> Written:
     if is_masked:
         return _from_masked_array(source)
     counts = np.atleast_2d(counts)
-    if sample_size is None and (folded or _begins_at_zero(counts.sum(axis=0))):
-        raise _two_readings(counts.shape[1], "sample_size=")
-    if sample_size is None or sample_size == counts.shape[1] + 1:
+    total, m = counts.sum(axis=0), counts.shape[1]
+    if sample_size is None:
+        if folded or _begins_at_zero(total) or (folded is None and _is_folded_half(total)):
+            raise _two_readings(m, "sample_size=")
+        if folded is None:  # the shape of a few sites, or of one genealogy, cannot settle it
+            log.warning(
+                f"The array is taken as the unfolded classes 1..{m} of {m + 1} genomes. Give "
+                "sample_size= to confirm that, or to read it as a folded spectrum."
+            )
+    if sample_size is None or sample_size == m + 1:
         return Written(np.pad(counts, [(0, 0), (1, 1)]), folded=False)
     return _bare_rows(counts, sample_size, None)
 
@@ -158,7 +165,9 @@ def _from_sheet(sheet: Sheet, format: str, sample_size: int | None, folded: bool
     counts = np.array([_plain_counts(table, "count") for table in tables])
     counts = counts.T if counts.shape[1] == 1 else counts
     total = counts.sum(axis=0)
-    is_named = format in ("angsd", "fastsimcoal") and not folded
+    # Older versions of realSFS write a folded spectrum as classes 0..n/2. Its samples are diploid.
+    may_be_half = format == "angsd" and (len(total) % 2 == 0 or _may_halve(total[1:]))
+    is_named = format in ("angsd", "fastsimcoal") and not (folded or may_be_half)
     is_whole = is_named or (format != "plain" and _begins_at_zero(total) and _ends_at_n(total))
     if sample_size is None and not is_whole:
         raise _two_readings(len(total), "--sample-size ", sheet.name, rows[0])
@@ -197,6 +206,23 @@ def _ends_at_n(counts: FloatArray) -> bool:
     steps, half = _steps(counts[1:]), (len(counts) + 1) // 2
     has_empty_half = len(counts) > 4 and counts[half - 1] > 0 and not counts[half:].any()
     return all(steps[:-1] < 5) and (has_empty_half or not 1 / 10 < steps[-1] < 5)
+
+
+def _step_is_near(counts: FloatArray, ratio: float, tolerance: float) -> BoolArray:
+    """Whether each count is `ratio` times the one before, within `tolerance` and Poisson noise."""
+    before, after = ratio * counts[:-1], counts[1:]
+    return np.abs(after - before) <= tolerance * before + 3 * np.sqrt(after + ratio * before)
+
+
+def _may_halve(counts: FloatArray) -> bool:
+    """Whether the last count could be class n/2 of a folded spectrum, which has no mirror."""
+    return bool(len(counts) > 1 and counts[-1] > 0 and _step_is_near(counts, 0.5, 0.2)[-1])
+
+
+def _is_folded_half(counts: FloatArray) -> bool:
+    """A folded spectrum levels off, and then halves. One genealogy's classes are never level."""
+    is_level = _step_is_near(counts[-6:-1][-(len(counts) // 2) :], 0.93, 0.08).all()
+    return bool(is_level) and _may_halve(counts) and _ends_at_half(counts, odds=20)
 
 
 def _two_readings(
@@ -276,6 +302,11 @@ def _size_of_table(
     elif (n % 2 and folded is None) or (not has_zero and _may_end_with_fixed_sites(counts)):
         cause = f"the last row may be class n - 1 or n, so there may be {top + 1} genomes or {top}."
     else:
+        if n % 2 and not has_zero:
+            log.warning(
+                f"The last row is taken as class n - 1 of {n} genomes, which is an odd number. If "
+                f"it holds the fixed sites of {top} genomes, give --sample-size {top}."
+            )
         return n
     raise InputError(cause, "Give --sample-size.", file=table.sheet.name)
 
@@ -283,18 +314,25 @@ def _size_of_table(
 def _may_end_with_fixed_sites(counts: FloatArray) -> bool:
     """Misoriented sites mirror the first step at the far end, so a steeper last step is suspect.
 
-    Less of one is needed where the sample would otherwise be odd, as diploids' never is.
+    Less of one is needed where the sample would otherwise be odd, as diploids' never is. There a
+    step down is suspect too, and so is a step up that the class before does not begin.
     """
-    steps = _steps(counts)
-    return len(steps) > 2 and steps[-1] * steps[0] > (5 if len(counts) % 2 else 1.5)
+    if len(steps := _steps(counts)) < 3:
+        return False
+    if len(counts) % 2:
+        return bool(steps[-1] * steps[0] > 5 or counts[-1] == 0 < counts[-6:-1].min() - 20)
+    # Misorientation's rise is about a third as large one class earlier.
+    is_out_of_line = steps[-1] < 0.7 or steps[-1] - 1 > max(10 * (steps[-2] - 1), 0)
+    is_level = _step_is_near(counts, 1, 0.1)[-1]
+    return bool(steps[-1] * steps[0] > 1.5 or (is_out_of_line and not is_level))
 
 
-def _ends_at_half(folded: FloatArray) -> bool:
-    """Whether n is even, at odds of 1,000. Class n/2 then has no mirror class to double it."""
+def _ends_at_half(folded: FloatArray, odds: float = 1000) -> bool:
+    """Whether n is even, at these odds. Class n/2 then has no mirror class to double it."""
     if len(folded) < 5:  # the counts still fall steeply
         return False
     before, last = folded[-2:]
-    return before * math.log(4 / 3) + last * math.log(2 / 3) > math.log(1000)
+    return before * math.log(4 / 3) + last * math.log(2 / 3) > math.log(odds)
 
 
 def _combined(counts: FloatArray, rows_are: str | None, name: str | None) -> FloatArray:
@@ -349,8 +387,16 @@ def write_dadi(
 ) -> None:
     """Write a spectrum in dadi's layout, which moments and `fit` read too.
 
-    `comment` goes on the first line, and `population` names the axis. Only a spectrum that
-    coalscope wrote is ever replaced.
+    Args:
+        spectrum: The spectrum, folded or not. Its masked classes stay masked.
+        path: The file to write. Only a spectrum that coalscope wrote is ever replaced.
+        comment: Text for the first line.
+        population: A name for the spectrum's axis.
+
+    Examples:
+        >>> sfs.write_spectrum(sfs.Spectrum.of([50, 20, 10], 4), "four.fs")
+        >>> coalscope.load("four.fs").sample_size
+        4
     """
     padding = 1, spectrum.sample_size - len(spectrum.counts)
     mask = np.pad(spectrum.masked, padding, constant_values=True)
@@ -361,6 +407,11 @@ def write_dadi(
 def write_joint(
     counts: np.ma.MaskedArray, folded: bool, names: list[str], path: storage.FilePath, comment: str
 ) -> None:
+    with storage.replacing(path, storage.SPECTRUM) as file:
+        file.write(dadi_text(counts, folded, names, comment).encode())
+
+
+def dadi_text(counts: np.ma.MaskedArray, folded: bool, names: list[str], comment: str) -> str:
     """dadi's layout, with an axis for each population."""
     quoted = ['"' + printable(name).replace('"', "'") + '"' for name in names]
     lines = [
@@ -369,5 +420,4 @@ def write_joint(
         [f"{count:.15g}" for count in counts.data.ravel().tolist()],
         np.where(np.ma.getmaskarray(counts), "1", "0").ravel().tolist(),
     ]
-    with storage.replacing(path, storage.SPECTRUM) as file:
-        file.writelines(f"{' '.join(words)}\n".encode() for words in lines)
+    return "".join(f"{' '.join(words)}\n" for words in lines)

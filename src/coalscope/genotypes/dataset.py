@@ -53,6 +53,7 @@ class Dataset:
     outgroup: list[str] | None  # None if no ancestral alleles are wanted
     choice: SiteChoice
     tables: list[TableSource | None]  # the other inputs, as the user gave them
+    ages: Mapping[str, float] = field(default_factory=dict)  # by sample, if they were asked for
     genetic_map: GeneticMap | None = None  # if the method can use only the sites that it places
     screening: Screening = field(default_factory=Screening)
     screens_calls: bool = True
@@ -67,13 +68,15 @@ class Dataset:
         populations: list[str],
         sites: tuple[str | None, TableSource | None, TableSource | None],
         outgroup: list[str] | None = None,
+        *,
+        with_ages: bool = False,
     ) -> Self:
         """`sites` is the region, and the BED files to keep and to mask."""
         if not (sources := open_sources(genotypes)):
             raise InputError("give a file of genotypes or a tree sequence.")
         if len({source.is_alignment for source in sources}) > 1:
             raise InputError("alignments and genotypes are mixed.", "Count each kind on its own.")
-        if (table := sample_table(sources, samples)) is not None:
+        if (table := sample_table(sources, samples, with_ages=with_ages)) is not None:
             members, outside = _members(table, populations, outgroup or [])
             outgroup = outgroup and outside
         elif populations:
@@ -88,6 +91,7 @@ class Dataset:
             outgroup=outgroup,
             choice=SiteChoice.read(*sites),
             tables=[samples, *sites[1:]],
+            ages=_ages(table, sources[0]) if with_ages else {},
         )
 
     @property
@@ -281,6 +285,14 @@ class Reading:
 def _have_same_samples(sources: list[Source]) -> bool:
     first = set(sources[0].samples)
     return not sources[0].is_alignment and all(set(x.samples) == first for x in sources[1:])
+
+
+def _ages(table: Samples | None, source: Source) -> dict[str, float]:
+    """From the table, or else from the source's own record. Empty if all are the same."""
+    dated = table if table and table.ages is not None else source.populations()
+    if dated is None or dated.ages is None or not np.ptp(dated.ages):
+        return {}
+    return dict(zip(dated.ids, dated.ages.tolist()))
 
 
 def _members(

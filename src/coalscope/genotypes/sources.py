@@ -75,10 +75,12 @@ def workers(
     return parallel.workers(jobs, None if any(x.is_copy for x in sources) else scheduler)
 
 
-def sample_table(sources: Sequence[Source], samples: TableSource | None) -> Samples | None:
+def sample_table(
+    sources: Sequence[Source], samples: TableSource | None, *, with_ages: bool = False
+) -> Samples | None:
     """The table of populations; or without one, those that the first source records."""
     if samples is not None:
-        return read_populations(_as_table(samples))
+        return read_populations(_as_table(samples), with_ages=with_ages)
     return sources[0].populations() if sources else None
 
 

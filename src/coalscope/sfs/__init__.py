@@ -2,6 +2,7 @@
 
 from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import write_dadi as write_spectrum
+from coalscope.sfs.data.export import export
 from coalscope.sfs.data.stats import stats
 from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.fitting.fit import fit
@@ -92,6 +93,7 @@ __all__ = [
     "expected_height",
     "expected_length",
     "expected_pairs",
+    "export",
     "fit",
     "generations_per_unit",
     "green_function",

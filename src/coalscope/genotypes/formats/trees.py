@@ -92,7 +92,8 @@ class Trees(Source):
             metadata = trees.population(population).metadata if population >= 0 else None
             known = isinstance(metadata, dict) and metadata.get("name")
             names.append(str(known or f"pop_{max(population, 0)}") + (f"_{time:g}" if time else ""))
-        return Samples(ids=self.samples, populations=names)
+        ages = trees.nodes_time[[nodes[0] for nodes in self._individuals.values()]]
+        return Samples(ids=self.samples, populations=names, ages=ages)
 
     def offsets(self) -> range:
         return range(self.estimated_records)

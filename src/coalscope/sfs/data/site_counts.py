@@ -24,6 +24,8 @@ MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
 MOST_POPULATIONS = 500
 MOST_SAMPLES = 1_000_000
 BLOCKS = 64  # into which the evidence of inbreeding is divided, to judge its error
+JOINT_BLOCKS = 64  # in which a joint spectrum is kept apart, for a bootstrap
+MOST_BY_BLOCK = 30_000  # cells of such a spectrum
 
 
 class Kinds(NamedTuple):
@@ -60,10 +62,14 @@ class Tables(msgspec.Struct, frozen=True, kw_only=True):
     calls: list[str]
     joint: bool
     pair_distance: int | None
+    joint_blocks: int = 1
 
     def shapes(self) -> list[tuple[int, ...]]:
-        """Of the joint spectrum, and then of each population's pairs; axis 0 is `polarised`."""
-        joint = (2, *(n + 1 for n in self.sizes)) if self.joint else (0,)
+        """Of the joint spectrum, and then of each population's pairs; axis 0 is `polarised`.
+
+        The joint spectrum's next axis is the block.
+        """
+        joint = (2, self.joint_blocks, *(n + 1 for n in self.sizes)) if self.joint else (0,)
         return [joint, *((2, n + 1, n + 1) for n in self.sizes if self.pair_distance)]
 
     @property

@@ -1,5 +1,6 @@
 """`sfs stats`: from genotypes or alignments to frequency spectra, locus by locus."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -75,7 +76,8 @@ def stats(
     default all that are allowed, or else the Dask `scheduler`.
     """
     sites = region, keep, mask
-    data = Dataset.of(genotypes, samples, name_list(populations), sites, name_list(outgroup))
+    chosen, outside = name_list(populations), name_list(outgroup)
+    data = Dataset.of(genotypes, samples, chosen, sites, outside, with_ages=True)
     _check_samples(data)
     data, excerpt = data.screened(screen)
     data = data.with_calls_mended(excerpt)
@@ -131,6 +133,7 @@ def _as_stats(
         tables=tables,
         filter=cut if cut and cut.has_floor else None,
         provenance=record,
+        ages={name: data.ages[name] for name in data.samples if name in data.ages},
     )
 
 
@@ -170,7 +173,8 @@ def _tables(data: Dataset, asked: _Asked, trial: Stats) -> Tables | None:
             f"{MOST_CELLS:,} cells.",
             "Give a smaller --sample-size, or fewer --populations.",
         )
-    return tables
+    is_small = asked.joint and math.prod(n + 1 for n in tables.sizes) <= site_counts.MOST_BY_BLOCK
+    return replace(tables, joint_blocks=site_counts.JOINT_BLOCKS) if is_small else tables
 
 
 def _check_samples(data: Dataset) -> None:

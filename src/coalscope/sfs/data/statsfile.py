@@ -2,6 +2,7 @@
 
 import itertools as it
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -46,6 +47,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
     tables: Tables | None
     filter: FrequencyFilter | None
     provenance: Provenance
+    ages: dict[str, float] = msgspec.field(default_factory=dict)  # by sample, if they differ
 
     @property
     def populations(self) -> list[str]:
@@ -85,6 +87,12 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             return sizes[a]
         kinds, sites = self._sites(a, self.folded)
         return sampling.best_size(kinds.called, sites)
+
+    def genomes_by_age(self, population: str | None = None) -> dict[float, int]:
+        """How many of a population's genomes have each age. Empty if no ages were given."""
+        name = self.populations[self._index(population)]
+        ages = [self.ages[x] for x in self.samples[name] if x in self.ages]
+        return dict(Counter(ages * (2 if self.calls(name) == "outbred" else 1)))
 
     def _sample_count(self, population: str) -> int:
         """Alignments need not name their samples: then it is the most at any site."""
@@ -223,17 +231,29 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
 
     def joint(self, *, folded: bool | None = None) -> np.ma.MaskedArray:
         """Sites by their count in each population, from 0 to n, folded and masked as in dadi."""
+        by_block = self.joint_by_block(folded=folded)
+        return np.ma.MaskedArray(by_block.data.sum(axis=0), by_block.mask[0].copy())
+
+    def joint_by_block(self, *, folded: bool | None = None) -> np.ma.MaskedArray:
+        """`joint`, with a first axis for the block. A very large spectrum has one block."""
         if not (self.tables and self.tables.joint):
             remedy = "Run `sfs stats` with --joint and two populations or more."
             raise InputError("these stats have no joint spectrum.", remedy)
         folded = self._folding(folded)
         counts, n = self._table(0, folded), sum(self.tables.sizes)
-        total: Any = sum(np.indices(counts.shape, sparse=True))
+        total: Any = sum(np.indices(counts.shape[1:], sparse=True))
         spoiled = sampling.spoiled_classes(self.filter, n, self.tables.calls[0])
         empty = (total == 0) | (total == n) | (folded & (2 * total > n))
         if folded:
-            counts = (counts + np.flip(counts)) / np.where(2 * total == n, 2, 1)
-        return np.ma.MaskedArray(counts * ~empty, empty | np.pad(spoiled, 1)[total])
+            counts = (counts + np.flip(counts)[::-1]) / np.where(2 * total == n, 2, 1)
+        masked = np.broadcast_to(empty | np.pad(spoiled, 1)[total], counts.shape)
+        return np.ma.MaskedArray(counts * ~empty, masked)
+
+    @staticmethod
+    def check_joint_size(sample_size: int | None) -> None:
+        if sample_size is not None:
+            remedy = "Give --population, or give `sfs stats` the sample sizes."
+            raise InputError("a joint spectrum keeps the sizes that it was counted at.", remedy)
 
     def two_site(self, population: str | None = None, *, folded: bool | None = None) -> FloatArray:
         """Pairs of close sites by class, [i, j]. A pair adds a half to each of its two cells."""
@@ -260,10 +280,8 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             if found.callable_share < 0.99:
                 message = "It holds the sites of %.1f%% of the bases: so scale any callable length."
                 log.info(message, 100 * found.callable_share)
-        elif sample_size is not None:
-            remedy = "Give --population, or give `sfs stats` the sample sizes."
-            raise InputError("a joint spectrum keeps the sizes that it was counted at.", remedy)
         else:
+            self.check_joint_size(sample_size)
             joint = self.joint(folded=folded)
             spectrum_files.write_joint(
                 joint, self._folding(folded), self.populations, path, comment
@@ -353,6 +371,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
             "outgroups": self.outgroup,
             "sample sizes": self.tables.sizes if self.tables else self.asked_sizes,
             "options": (self.asked_calls, self.asked_folded, self.tables),
+            "ages": self.ages,
         }
 
     def spans(self) -> list[Span]:

@@ -241,8 +241,9 @@ def _fill(tables: Tables, flat: FloatArray, batch: _Batch, counts: Counts, windo
     if tables.joint:
         each = [[x[:, a] for x in _sample(counts, calls)] for a, calls in enumerate(tables.calls)]
         called, derived = np.transpose(each, (1, 2, 0))
-        rows = batch.polarised * 1
-        projection.add_sites(rows, called, derived, 1, tables.sizes, joint.reshape(2, -1))
+        blocks = tables.joint_blocks
+        rows = batch.polarised * blocks + block_of(batch.seeds) % blocks
+        projection.add_sites(rows, called, derived, 1, tables.sizes, joint.reshape(2 * blocks, -1))
     if not tables.pair_distance:
         return
     earliest, (_, alleles, polarised, seeds) = window.advance(batch, tables.pair_distance)
