@@ -61,6 +61,7 @@ SAMPLES = _Parsed("A,B@TIME", lambda text: [_sample(item) for item in text.split
 SAMPLED = _Parsed("POPULATION=DEME@TIME", _named(_sample))
 NAMED_NUMBERS = _Parsed("NAME=X[,Y...]", _named(lambda text: [float(x) for x in text.split(",")]))
 CLASSES = _Parsed("I,J,K-L", _classes)
+AGES = _Parsed("AGE:GENOMES,...", lambda text: dict(map(_range, text.split(","))))
 _VALUE = _Parsed("NAME=VALUE", _named(float))
 _BOUNDS = _Parsed("NAME=LOW:HIGH", _named(_range))
 

@@ -52,6 +52,16 @@ for _command in (sfs_stats.stats, sfs_stats.export, sfs_theory.expected, sfs_the
 @sfs_theory.model_option(help="{exact}.")
 @click.option("--growth", is_flag=True, help="Fit exponential growth too.")
 @click.option(
+    "--recurrent-mutation/--no-recurrent-mutation",
+    default=None,
+    help="Let a site mutate more than once.  [default: if an alignment has third alleles]",
+)
+@click.option(
+    "--ages",
+    type=common.AGES,
+    help="The genomes sampled at each age, in any unit.  [default: the sample table's]",
+)
+@click.option(
     "--likelihood",
     metavar="NAME",
     help="fixed-s, poisson, monte-carlo or distance.  [default: fixed-s]",

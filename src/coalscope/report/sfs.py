@@ -9,7 +9,7 @@ from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import BIRKNER_BLATH
 from coalscope.sfs import Result
 from coalscope.sfs.fitting.fit import REPLICATES_OF_LOCI
-from coalscope.sfs.models.catalogue import CHANGING_SIZE, EXACT, GROWTH, MISORIENTATION, Described
+from coalscope.sfs.models.catalogue import CHANGING_SIZE, EXACT, GROWTH, OF_THE_SAMPLE, Described
 
 ASSUMED = (
     "The method assumes one neutral population without structure, unrelated samples, and no "
@@ -44,7 +44,7 @@ def in_full(labels: Iterable[str]) -> str:
 
 def _described(result: Result) -> dict[str, Described]:
     own = EXACT[result.model].parameters if result.model in EXACT else ()
-    return {p.name: p for p in (*own, GROWTH, MISORIENTATION)}
+    return {p.name: p for p in (*own, GROWTH, *OF_THE_SAMPLE)}
 
 
 def describe(result: Result) -> Account:
@@ -157,6 +157,10 @@ def handling(result: Result) -> list[str]:
         sentences.append(f"Some classes were left out: {which}.")
     if lump := result.provenance.options.get("lump"):
         sentences.append(f"Classes from {lump} up were added together.")
+    if "sampling_span" in result.parameters:
+        sentences.append("Each sample entered the genealogy at its own date.")
+    if "mutations_per_site" in result.parameters:
+        sentences.append("A site was allowed to mutate more than once.")
     if "misorientation" in result.free:
         sentences.append("A fitted share of sites was allowed to have the wrong ancestral allele.")
     return sentences

@@ -1,7 +1,7 @@
 """The spectrum that `sfs fit` and `sfs compare` are given, and the options that read it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.errors import InputError
+from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import read_spectrum
 from coalscope.genotypes.formats import holds_genotypes, source_of
 from coalscope.inference.engine import FitOptions
@@ -18,8 +19,11 @@ from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.fitting.blocks import Extent
 from coalscope.sfs.fitting.classes import Classes, masking
 from coalscope.sfs.fitting.design import Design
+from coalscope.sfs.models.observation import dates_of
 from coalscope.sfs.pairs.blocks import BLOCKS, WINDOW_BASES
 from coalscope.sfs.results.fits import MANY_SITES
+
+_THIRD = 0.005  # of the variable sites
 
 
 class Options(FitOptions, total=False):
@@ -33,6 +37,7 @@ class Options(FitOptions, total=False):
     loci: int | None
     lump: int | None
     mask_classes: Sequence[int] | None
+    ages: Mapping[float, int] | None
 
 
 class Data:
@@ -56,6 +61,7 @@ class Data:
         loci: int | None = None,
         lump: int | None = None,
         mask_classes: Sequence[int] | None = None,
+        ages: Mapping[float, int] | None = None,
     ) -> None:
         self.lump, self.stats_provenance, self.warnings = lump, None, list[str]()
         self.samples_left_out, self.sites_left_out = dict[str, str](), dict[str, int]()
@@ -70,14 +76,8 @@ class Data:
         elif file is not None and storage.kind_of(file) == storage.STATS:
             source = Stats.load(file)
         if isinstance(source, Stats):
-            self.stats = source
-            self.stats_provenance, self.warnings = source.provenance, list(source.warnings)
-            self.samples_left_out = source.samples_left_out
-            self.sites_left_out = source.sites_left_out
-            self.callable_length = source.callable_length(population)
-            by_block = source.spectrum_by_block(population, sample_size=sample_size, folded=folded)
-            source = source.spectrum(population, sample_size=sample_size, folded=folded)
-            source = replace(source, by_block=by_block)
+            ages = ages or source.genomes_by_age(population)
+            source = self._from_stats(source, sample_size, folded)
         elif population is not None:
             raise InputError(
                 "--population chooses from a stats file, and this is not one.", file=file
@@ -92,7 +92,7 @@ class Data:
             raise InputError(cause, file=file)
         is_bare = not self.stats and read.by_locus is None and read.by_block is None
         self.lacks_linkage = is_bare and loci is None and self.spectrum.sites > MANY_SITES
-        self._file = file
+        self._file, self.dates = file, dates_of(ages, self.spectrum.sample_size)
         extent = _extent(self.stats) if self.stats else None
         self.design = Design.of(self.spectrum, self.classes.pooled(), loci, extent)
         if mask_classes is None and self.spectrum.masked[0] > read.masked[0]:
@@ -100,6 +100,24 @@ class Data:
                 f"The classes below {self.classes.firsts[0]} are left out, since a frequency "
                 "filter seems to have emptied them. To choose for yourself, give --mask-classes."
             )
+
+    def _from_stats(self, found: Stats, n: int | None, folded: bool | None) -> Spectrum:
+        self.stats, self.stats_provenance = found, found.provenance
+        self.samples_left_out, self.sites_left_out = found.samples_left_out, found.sites_left_out
+        self.warnings = list(found.warnings)
+        self.callable_length = found.callable_length(self.population)
+        whole = found.spectrum(self.population, sample_size=n, folded=folded)
+        by_block = found.spectrum_by_block(self.population, sample_size=n, folded=folded)
+        return replace(whole, by_block=by_block)
+
+    @property
+    def shows_recurrence(self) -> bool:
+        """Whether an alignment has sites with a third allele. Most mutations in mitochondria are
+        transitions, so each such site stands for about ten that mutated twice unseen.
+        """
+        if not (self.stats and self.stats.is_alignment):
+            return False
+        return self.stats.dropped.get("over two alleles", 0) >= _THIRD * self.stats.ancestry.sum()
 
     def linkage_question(self) -> tuple[str, str]:
         """The cause and the remedy, if `lacks_linkage`."""

@@ -24,8 +24,8 @@ class RealTime(Quantities):
         # Over all the bases searched, with those that lack calls or an ancestral allele:
         self._sites = problem.spectrum.sites / problem.spectrum.callable_share
         length = float(problem.classes.observe(problem.lengths(values)).sum())
-        height = moran.height_of(problem.lengths({**values, "misorientation": 0}))
         model = self._family.at(values)
+        height = moran.height_of(moran.exact(model, problem.spectrum.sample_size))
         found = clock.read(model, 2 * self._sites / length, height) if length else {}
         self.estimates = {k: Estimate(estimate=x, unit=unit) for k, (x, unit) in found.items()}
 

@@ -12,9 +12,9 @@ from coalscope.inference.parameters import Values
 from coalscope.sfs.data.site_counts import MOST_LOCI
 from coalscope.sfs.fitting.blocks import Blocks, Extent
 from coalscope.sfs.fitting.classes import Classes
-from coalscope.sfs.models import moran
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
-from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.models.coalescents import Tractable
+from coalscope.sfs.models.observation import PLAIN, Observation
 from coalscope.sfs.simulation import genealogies, shared_events
 from coalscope.sfs.simulation import simulate as simulation
 
@@ -88,36 +88,36 @@ class Design:
         counts = self.classes.add_up(spectrum.by_locus)
         return counts[counts.any(axis=1)]
 
-    def lengths(self, model: Coalescent, count: int, rng: np.random.Generator) -> FloatArray:
+    def lengths(
+        self, model: Tractable, count: int, rng: np.random.Generator, how: Observation = PLAIN
+    ) -> FloatArray:
         """Mutation rate times branch length [replicate, locus seen, cell]."""
         cells, simulated = self.classes.cells[0], len(self.weights)
         if self.loci > simulated:
-            lengths = self._of_independent_loci(model, count, rng)
+            lengths = self._of_independent_loci(model, count, rng, how)
             if model.shares_events:
                 n = self.classes.sample_size
                 histories = shared_events.draw(model, count, rng)
                 ratios = shared_events.spectrum_ratios(model, histories, n, count, rng)
                 lengths *= self._in_cells(ratios) / np.bincount(cells)
             return lengths[:, None]
-        lengths = genealogies.unlinked(model, cells, count, simulated, rng)
+        lengths = genealogies.unlinked(model, cells, count, simulated, rng, how)
         if self.by_locus:
             return lengths * self.weights[:, None]
         return (self.weights @ lengths)[:, None]
 
     def _of_independent_loci(
-        self, model: Coalescent, count: int, rng: np.random.Generator
+        self, model: Tractable, count: int, rng: np.random.Generator, how: Observation
     ) -> FloatArray:
         """Means of draws from one pool of genealogies; past so many, with their noise shrunk."""
         cells, drawn = self.classes.cells[0], min(self.loci, _MOST_DRAWN)
-        pool = genealogies.unlinked(model, cells, 10 * drawn + 3000, 1, rng)[:, 0]
+        pool = genealogies.unlinked(model, cells, 10 * drawn + 3000, 1, rng, how)[:, 0]
         weights = np.full(drawn, 1 / drawn)
         draws = (pool.take(rng.integers(len(pool), size=drawn), axis=0) for _ in range(count))
         means = np.array([weights @ lengths for lengths in draws])
         if drawn == self.loci:
             return means
-        centre = pool.mean(axis=0)
-        if isinstance(model, Tractable):
-            centre = np.bincount(cells, moran.exact(model, self.classes.sample_size))
+        centre = np.bincount(cells, how.expected(model, self.classes.sample_size))
         return centre + (means - centre) * np.sqrt(drawn / self.loci)
 
     def _in_cells(self, lengths: FloatArray) -> FloatArray:
@@ -133,7 +133,7 @@ class Design:
         self, family: Family, values: Values, count: int, rng: np.random.Generator
     ) -> FloatArray:
         """Sites [replicate, locus seen, group] expected on simulated genealogies, in any unit."""
-        lengths = self.lengths(family.at(values), count, rng)
+        lengths = self.lengths(family.at(values), count, rng, family.observation(values))
         return self.seen(lengths, values.get(MISORIENTATION.name, 0.0))
 
     def simulate(
@@ -156,7 +156,7 @@ class Design:
     ) -> Drawn:
         """The model's mean, with the noise that blocks share and the noise between them."""
         model, n = family.at(values), self.classes.sample_size
-        lengths = np.tile(moran.exact(model, n), (count, 1))
+        lengths = np.tile(family.observation(values).expected(model, n), (count, 1))
         if model.shares_events:
             histories = shared_events.draw(model, count, rng)
             lengths *= shared_events.spectrum_ratios(model, histories, n, count, rng)

@@ -38,6 +38,7 @@ def fit(
     *,
     model: Any,
     growth: bool = False,
+    recurrent_mutation: bool | None = None,
     likelihood: str = "fixed-s",
     mutation_rate: float | None = None,
     callable_length: float | None = None,
@@ -72,7 +73,10 @@ def fit(
             question = " ".join(data.linkage_question())
             data.warnings.append(f"There are no intervals and no test of fit: {question}")
         n, folded = data.spectrum.sample_size, data.spectrum.folded
-        family = catalogue.family(model, n, settings, growth=growth, folded=folded)
+        recurrent = data.shows_recurrence if recurrent_mutation is None else recurrent_mutation
+        family = catalogue.family(
+            model, n, settings, growth=growth, folded=folded, dates=data.dates, recurrent=recurrent
+        )
         inputs = [source, user_functions.file_of(model) if str(model).count(".py:") else None]
         record = call.record(inputs, settings.seed, likelihood=kind.name, callable_length=length)
         return Job(kind.of(family, data, settings.seed), data, settings, record, clock)

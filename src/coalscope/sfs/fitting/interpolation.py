@@ -19,8 +19,10 @@ from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.models import moran
 from coalscope.sfs.models.catalogue import GROWTH, MISORIENTATION, Family
 from coalscope.sfs.models.coalescents import Tractable
+from coalscope.sfs.models.observation import Observation
 
 _NODES, _SMOOTH_NODES = 41, 17  # along one axis
+_COSTLY_NODES = 8, 15  # the smooth and the rest, where growth rates cannot share their solves
 _MOST_MODELS = 1000  # in a table, unless four nodes to each axis make more
 _STARTS = {1: 41, 2: 9, 3: 5, 4: 5}  # along each of so many own parameters; of more, 3
 _DRIFT_STEP = 0.04  # in its logarithm
@@ -28,6 +30,7 @@ _DRIFT_STEP = 0.04  # in its logarithm
 
 class _Nodes(NamedTuple):
     lengths: FloatArray  # [node, class]
+    heights: FloatArray  # [node]
     unit: FloatArray  # one unit of time, on each node's scale
     grid: list[tuple[float, float, int]]  # each axis's start, step and number of nodes
 
@@ -41,9 +44,8 @@ class Spectra(Multinomial):
             family.space.parameters.get(p.name, replace(p, start=0, fixed=True))
             for p in (GROWTH, MISORIENTATION)
         )
-        lengths, unit, grid = (_by_drift if family.has_epochs else _by_parameters)(family, n)
-        sides, height = (lengths, lengths[:, ::-1]), lengths @ np.arange(1, n) / n
-        both = [classes.observe(side) for side in sides]
+        lengths, height, unit, grid = (_by_drift if family.has_epochs else _by_parameters)(family, n)
+        both = [classes.observe(side) for side in (lengths, lengths[:, ::-1])]
         self._lengths = np.ascontiguousarray(np.hstack(both))
         self._extents = np.column_stack([x for side in both for x in (side.sum(1), height, unit)])
         self._layout = np.array(grid, float), error.log_offset, family.has_epochs
@@ -78,16 +80,27 @@ def _by_parameters(family: Family, n: int) -> _Nodes:
     """A node for every combination of the model's own parameters, and of growth."""
     own, growth = family.own, family.space.parameters.get(GROWTH.name)
     most = max(int(_MOST_MODELS ** (1 / max(sum(not p.fixed for p in own), 1)) + 1e-9), 4)
-    counts = [min(_SMOOTH_NODES if p.is_smooth else _NODES, most) for p in own]
+    smooth, rough = (_SMOOTH_NODES, _NODES) if family.is_plain else _COSTLY_NODES
+    counts = [min(smooth if p.is_smooth else rough, most) for p in own]
     axes, grid = [], []
-    for p, count in zip([*own, growth or replace(GROWTH, fixed=True)], [*counts, _NODES]):
+    for p, count in zip([*own, growth or replace(GROWTH, fixed=True)], [*counts, rough]):
         nodes, step = np.linspace(*p.coordinate_bounds, count, retstep=True)
         axes.append([p.start] if p.fixed else [*map(p.to_value, nodes.tolist())])
         grid.append((nodes[0], float(step), len(axes[-1])))
-    models = [family.at(dict(zip((p.name for p in own), x))) for x in it.product(*axes[:-1])]
+    names = [p.name for p in own]
+    models = [family.at(dict(zip(names, x))) for x in it.product(*axes[:-1])]
     lengths = _table(tuple(models), n, tuple(axes[-1]) if growth else None)
+    heights = lengths @ np.arange(1, n) / n
+    if not family.is_plain:
+        nodes = (dict(zip(names + [GROWTH.name] * bool(growth), x)) for x in it.product(*axes))
+        lengths = _observed_table(tuple((family.at(x), family.observation(x)) for x in nodes), n)
     unit = 1 / lengths.sum(axis=1)
-    return _Nodes(lengths * unit[:, None], unit, grid)
+    return _Nodes(lengths * unit[:, None], heights * unit, unit, grid)
+
+
+@functools.lru_cache(2)
+def _observed_table(nodes: tuple[tuple[Tractable, Observation], ...], n: int) -> FloatArray:
+    return np.array([observation.expected(model, n) for model, observation in nodes])
 
 
 @functools.lru_cache(12)
@@ -110,5 +123,5 @@ def _by_drift(family: Family, n: int) -> _Nodes:
     logs = np.arange(low[0], np.logaddexp.reduce(high) + 4 * _DRIFT_STEP, _DRIFT_STEP)
     rates, weights = moran.kingman_modes(n)
     reached = np.exp(-np.minimum(np.outer(np.r_[np.exp(logs), 0], rates), 300))
-    unit = np.r_[np.zeros(len(logs)), 1]
-    return _Nodes(reached / rates @ weights, unit, [(logs[0], _DRIFT_STEP, len(logs))])
+    lengths, unit = reached / rates @ weights, np.r_[np.zeros(len(logs)), 1]
+    return _Nodes(lengths, lengths @ np.arange(1, n) / n, unit, [(logs[0], _DRIFT_STEP, len(logs))])

@@ -17,7 +17,6 @@ from coalscope.sfs.fitting.classes import LEAST_SHARE, Classes
 from coalscope.sfs.fitting.data import Data
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.fitting.interpolation import Spectra
-from coalscope.sfs.models import moran
 from coalscope.sfs.models.catalogue import ANCIENT_SIZE, MIDDLE_DRIFT, MISORIENTATION, Family
 from coalscope.sfs.simulation import simulate as simulation
 
@@ -53,7 +52,8 @@ class FixedS(Simulable):
 
     def lengths(self, values: Values) -> FloatArray:
         """Expected branch lengths in classes 1..n-1, as misorientation makes them seem."""
-        lengths = moran.exact(self.family.at(values), self.spectrum.sample_size)
+        model, n = self.family.at(values), self.spectrum.sample_size
+        lengths = self.family.observation(values).expected(model, n)
         return simulation.misoriented(lengths, values.get("misorientation", 0.0))
 
     def shares(self, values: Values) -> FloatArray:

@@ -16,6 +16,7 @@ from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.sfs.models import coalescents, populations, xi
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.models.observation import MOST_MUTATIONS, Dates, Observation
 from coalscope.sfs.models.populations import Population
 
 MOST_FREE = 6  # of a model's own parameters: each more makes an interpolation four times slower
@@ -128,6 +129,27 @@ MISORIENTATION = Described(
     is_often_zero=True,
     meaning="sites with the wrong ancestral allele",
 )
+SAMPLING_SPAN = Described(
+    name="sampling_span",
+    start=0.05,
+    lower=0,
+    upper=3,
+    unit="units of drift",
+    log_offset=0.02,
+    domain=(0, 100),
+    is_smooth=True,
+    meaning="the drift between the oldest sample and the youngest",
+)
+MUTATIONS = Described(
+    name="mutations_per_site",
+    start=1.1,
+    lower=1,
+    upper=2.5,
+    domain=(1, MOST_MUTATIONS),
+    is_smooth=True,
+    meaning="mean number of mutations at a site that mutated",
+)
+OF_THE_SAMPLE = (SAMPLING_SPAN, MUTATIONS, MISORIENTATION)  # and not of the coalescent
 
 EXACT = {
     "kingman": Model(coalescents.Kingman, "Kingman's coalescent"),
@@ -216,14 +238,25 @@ def _made(make: Callable[..., Any], values: Values) -> Any:
 
 @dataclass(frozen=True)
 class Family:
-    """A model to be fitted. Its parameters are its own, then growth, then misorientation."""
+    """A model to be fitted. Its parameters are its `own`, then growth, then misorientation."""
 
     name: str
     make: Callable[..., Any]
     space: Space
+    dates: Dates = ()
 
     def at(self, values: Values) -> Tractable:
-        return _made(self.make, {k: x for k, x in values.items() if k != MISORIENTATION.name})
+        others = [p.name for p in OF_THE_SAMPLE]
+        return _made(self.make, {k: x for k, x in values.items() if k not in others})
+
+    def observation(self, values: Values) -> Observation:
+        oldest = self.at(values).time_at(values[SAMPLING_SPAN.name]) if self.dates else 0
+        return Observation.spanning(self.dates, oldest, values.get(MUTATIONS.name, 1.0))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the samples are of one date, and each site has mutated once."""
+        return not self.dates and MUTATIONS.name not in self.space.parameters
 
     @property
     def has_epochs(self) -> bool:
@@ -240,7 +273,14 @@ class Family:
 
 
 def family(
-    model: Any, sample_size: int, settings: Settings, *, growth: bool, folded: bool
+    model: Any,
+    sample_size: int,
+    settings: Settings,
+    *,
+    growth: bool,
+    folded: bool,
+    dates: Dates = (),
+    recurrent: bool = False,
 ) -> Family:
     """`model` with a user's fixed values, starts and bounds."""
     name, entry = find(model)
@@ -249,11 +289,17 @@ def family(
         raise unfit
     own = [replace(p, log_offset=1 / sample_size) if p.is_share else p for p in entry.parameters]
     own = own or _arguments(entry.make, name, settings)
-    if growth or GROWTH.name in {*settings.fix, *settings.start, *settings.bounds}:
+    named = {*settings.fix, *settings.start, *settings.bounds}
+    own += [SAMPLING_SPAN] * bool(dates) + [MUTATIONS] * (recurrent or MUTATIONS.name in named)
+    if growth or GROWTH.name in named:
         own.append(GROWTH)
     if not folded or MISORIENTATION.name in settings.fix:
         own.append(MISORIENTATION)
-    made = Family(name, entry.make, settings.apply(Space(own)))
+    made = Family(name, entry.make, settings.apply(Space(own)), dates)
+    if made.has_epochs and not made.is_plain:
+        cause = f"{name} cannot be fitted with samples of different dates or recurrent mutation."
+        remedy = "Fit kingman with --growth. Or use one date, and --no-recurrent-mutation."
+        raise InputError(cause, remedy)
     if sum(not p.fixed for p in made.own) > MOST_FREE:
         raise InputError(f"at most {MOST_FREE} of {name}'s parameters can be fitted.", "Use --fix.")
     first = made.at(made.space.values(made.space.start))

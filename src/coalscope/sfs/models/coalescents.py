@@ -53,6 +53,23 @@ class Coalescent:
         """Whether unlinked loci take part in the same events, and so depend on each other."""
         return True
 
+    def time_at(self, drift: float) -> float:
+        """How far back so much drift reaches: the integral of a pair's rate of merging."""
+        if self.growth:
+            return math.log1p(self.growth * drift) / self.growth
+        return float(np.interp(drift, *self._drifts_and_times()))
+
+    def drift_at(self, time: float) -> float:
+        """The inverse of `time_at`."""
+        if self.growth:
+            return math.expm1(min(self.growth * time, 50)) / self.growth
+        return float(np.interp(time, *self._drifts_and_times()[::-1]))
+
+    def _drifts_and_times(self) -> tuple[FloatArray, FloatArray]:
+        drifts, sizes = np.reshape(self.epochs, (-1, 2)).T
+        drifts = np.r_[0, drifts, 1e30]
+        return drifts.cumsum(), (drifts * np.r_[0, 1, sizes]).cumsum()
+
     def without_growth(self) -> Self:
         return replace(self, growth=0.0) if self.growth else self
 

@@ -34,10 +34,17 @@ def exact(model: Tractable, n: int) -> FloatArray:
 
 @functools.lru_cache(4)  # a fit's step in misorientation alone needs no new solve
 def _exact(model: Tractable, n: int) -> FloatArray:
+    return earlier(model, n, 0)
+
+
+def earlier(model: Tractable, n: int, drift: float) -> FloatArray:
+    """`exact`, for a sample that was taken so much drift ago."""
     if not model.epochs:
-        return with_growth(model.without_growth(), n, [model.growth])[0]
+        size = 1 / (1 + model.growth * drift)
+        return size * with_growth(model.without_growth(), n, [model.growth * size])[0]
     rates, weights = kingman_modes(n)
     drifts, sizes = np.transpose(model.epochs)
+    drifts = np.clip(drifts.cumsum() - drift, 0, drifts) if drift else drifts
     reached = np.exp(-np.outer(np.r_[0, drifts.cumsum()], rates))
     reached[:-1] *= -np.expm1(-np.outer(drifts, rates))
     return np.maximum(np.r_[1, sizes] @ reached / rates @ weights, 0)
@@ -253,7 +260,7 @@ def _by_iteration(model: Diploid, arrivals: FloatArray) -> FloatArray:
     return guess(gmres(operator, arrivals, rtol=1e-13, restart=_MOST_ITERATIONS, maxiter=1)[0])
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(64)  # samples of different dates need one for each date
 def _resolvents(model: Tractable, n: int, decades: int) -> FloatArray:
     """n e1 (A + z)^-1 for each shift z."""
     from scipy.linalg import hessenberg

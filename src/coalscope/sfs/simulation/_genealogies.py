@@ -96,20 +96,29 @@ def independent(
     colours: int,
     growth: float,
     steps: FloatArray,
+    arrivals: FloatArray,
     cells: IntArray,
     rng: np.random.Generator,
     out: FloatArray,
 ) -> None:
-    """Add to out[tree, cells[i]] the length of the branches above i leaves."""
-    n = len(totals) - 1
+    """Add to out[tree, cells[i]] the length of the branches above i leaves.
+
+    `arrivals` has the clock's reading at each sampled genome, in order, and then infinity.
+    """
+    n, today = len(totals) - 1, np.searchsorted(arrivals, 0.0, side="right")
     leaves, born, groups = np.empty(n + 1, np.uint32), np.empty(n + 1), np.zeros(colours, np.uint32)
     for tree in range(len(out)):
         lengths = out[tree]
         for j in range(n):
             leaves[j], born[j] = 1, 0.0
-        m, clock = n, 0.0
-        while m > 1:
+        m, sampled, clock = today, today, 0.0
+        while m > 1 or sampled < n:
             clock += rng.standard_exponential() / totals[slots[m]]
+            if clock >= arrivals[sampled] or m == 1:
+                clock = arrivals[sampled]
+                leaves[m], born[m] = 1, when(clock, growth, steps)
+                m, sampled = m + 1, sampled + 1
+                continue
             first, k = starts[m], 2
             if cumulative[first] < 1:
                 u = rng.random()
@@ -131,6 +140,17 @@ def _drawn(cumulative: FloatArray, row: int, rng: np.random.Generator) -> np.uin
 
 
 @kernel
+def _add_genome(
+    leaves: IntArray, born: FloatArray, lineages: IntArray, loci_with: IntArray, t: float
+) -> None:
+    """A genome that was sampled at time t adds a lineage at every locus."""
+    for locus, m in enumerate(lineages):
+        leaves[locus, m], born[locus, m], lineages[locus] = 1, t, m + 1
+        loci_with[m] -= 1
+        loci_with[m + 1] += 1
+
+
+@kernel
 def shared(
     x: FloatArray,
     log_misses: FloatArray,
@@ -138,6 +158,7 @@ def shared(
     colours: int,
     growth: float,
     steps: FloatArray,
+    arrivals: FloatArray,
     cells: IntArray,
     rng: np.random.Generator,
     out: FloatArray,
@@ -152,14 +173,18 @@ def shared(
     n, loci = len(cumulative) - 1, out.shape[1]
     leaves, born = np.empty((loci, n + 1), np.uint32), np.empty((loci, n + 1))
     groups, lineages = np.zeros(colours, np.uint32), np.empty(loci, np.int64)
-    loci_with = np.zeros(n + 1, np.int64)
+    loci_with, today = np.zeros(n + 1, np.int64), np.searchsorted(arrivals, 0.0, side="right")
     for replicate in range(len(out)):
         for locus in range(loci):
-            lineages[locus] = n
-            leaves[locus], born[locus] = 1, 0.0
-        m, clock, loci_with[n] = n, 0.0, loci
-        while m > 1:
+            lineages[locus], leaves[locus], born[locus] = today, 1, 0.0
+        loci_with[:] = 0
+        m, sampled, clock, loci_with[today] = today, today, 0.0, loci
+        while m > 1 or sampled < n:
             clock += rng.standard_exponential() / cumulative[m, -1]
+            if clock >= arrivals[sampled] or m == 1:
+                clock, m, sampled = arrivals[sampled], m + 1, sampled + 1
+                _add_genome(leaves, born, lineages, loci_with, when(clock, growth, steps))
+                continue
             a = _drawn(cumulative, m, rng)
             t, log_miss, odds = when(clock, growth, steps), log_misses[m, a], x[a] / (1 - x[a])
             # The chances that two slots take part, and that a locus is hit, over that of none.

@@ -10,6 +10,7 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.sfs.models import xi
 from coalscope.sfs.models.coalescents import Coalescent, LambdaCoalescent
+from coalscope.sfs.models.observation import PLAIN, Observation
 
 LARGEST_GRAPH = 20_000_000  # genomes x loci²
 NO_EDGES = np.empty((0, 4))
@@ -17,17 +18,41 @@ _EVERY_ROW = 512
 
 
 def unlinked(
-    model: Coalescent, cells: IntArray, replicates: int, loci: int, rng: np.random.Generator
+    model: Coalescent,
+    cells: IntArray,
+    replicates: int,
+    loci: int,
+    rng: np.random.Generator,
+    observation: Observation = PLAIN,
 ) -> FloatArray:
     """Branch lengths [replicate, locus, cell], where cells[i - 1] is that of class i."""
+    arrivals = observation.arrivals(model, len(cells) + 1)
+    if observation.is_plain:
+        return _branches(model, cells, arrivals, replicates, loci, rng)
+    lengths = _branches(model, np.arange(len(arrivals) - 1), arrivals, replicates, loci, rng)
+    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    return np.add.reduceat(observation.seen(lengths, len(cells) + 1), firsts, axis=-1)
+
+
+def _branches(
+    model: Coalescent,
+    cells: IntArray,
+    arrivals: FloatArray,
+    replicates: int,
+    loci: int,
+    rng: np.random.Generator,
+) -> FloatArray:
     from coalscope.sfs.simulation import _genealogies as kernels
 
     n, out = len(cells) + 1, np.zeros((replicates, loci, cells.max() + 1))
     is_shared = loci > 1 and model.shares_events
     trees = out if is_shared else out.reshape(replicates * loci, 1, -1)
     events, colours = coloured(model)
-    common = colours, *_history(model), _by_leaves(cells), rng
+    common = colours, *_history(model), np.append(arrivals, np.inf), _by_leaves(cells), rng
     if events is None:
+        if arrivals.any():
+            cause = "samples of different dates need a Lambda-coalescent or a four-fold one."
+            raise InputError(cause, "Choose another model.")
         graph(model, cells, np.zeros(1), rng, trees)
     elif is_shared:
         x, log_misses, cumulative = _shared_tables(events, n, loci, colours)

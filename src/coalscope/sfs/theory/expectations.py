@@ -1,7 +1,7 @@
 """`sfs expected`: the mean spectrum, and the other expectations of a genealogy."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from coalscope.genome.spectrum import fold
 from coalscope.inference.parameters import Values
 from coalscope.sfs.models import catalogue, coalescents, moran
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.models.observation import Observation, dates_of
 from coalscope.sfs.models.scaling import Clock
 from coalscope.sfs.simulation import simulate
 
@@ -24,7 +25,13 @@ SIMULATED = 100_000  # genealogies, where there is no exact answer
 
 @checked
 def expected(
-    model: Any, *, values: Values | None = None, sample_size: int, folded: bool = False
+    model: Any,
+    *,
+    values: Values | None = None,
+    sample_size: int,
+    folded: bool = False,
+    ages: Mapping[float, int] | None = None,
+    mutations_per_site: float = 1.0,
 ) -> FloatArray:
     """E[B_1..B_n-1], where B_i is the length of the branches above i leaves.
 
@@ -32,12 +39,16 @@ def expected(
     a model's name with its `values`.
     """
     coalescents.check_coalescent(model := catalogue.build(model, values or {}))
+    observation = Observation(dates_of(ages, sample_size), mutations_per_site)
     if isinstance(model, Tractable):
         coalescents.check_exact_size(model, sample_size, growing=model.growth > 0)
-        lengths = moran.exact(model, sample_size)
+        lengths = observation.expected(model, sample_size)
+    elif observation.dates:
+        raise InputError("samples of different dates need a model with an exact spectrum.")
     else:
         batches = simulated("mean", model, sample_size)
         lengths = np.mean([batch.mean(axis=0) for batch in batches], axis=0)
+        lengths = observation.seen(lengths, sample_size)
     return fold(lengths) if folded else lengths
 
 
