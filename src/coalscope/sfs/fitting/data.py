@@ -37,7 +37,6 @@ class Options(FitOptions, total=False):
     loci: int | None
     lump: int | None
     mask_classes: Sequence[int] | None
-    ages: Mapping[float, int] | None
 
 
 class Data:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -39,6 +39,7 @@ def fit(
     model: Any,
     growth: bool = False,
     recurrent_mutation: bool | None = None,
+    ages: Mapping[float, int] | None = None,
     likelihood: str = "fixed-s",
     mutation_rate: float | None = None,
     callable_length: float | None = None,
@@ -60,7 +61,7 @@ def fit(
     spectrum = storage.listed(spectrum) if isinstance(spectrum, Iterator | set) else spectrum
 
     def prepare(source: Any) -> Job:
-        data = Data(source, **reading)
+        data = Data(source, ages=ages, **reading)
         is_implied = mutation_rate is not None and callable_length is None
         length = data.callable_length if is_implied else callable_length
         clock = Clock(mutation_rate, length, generation_time)
