@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
+from coalscope.genome.spectrum import fold
 from coalscope.genome.spectrum_files import read_joint_spectrum, read_spectrum, write_dadi
 from tests.helpers import DATA
 
@@ -30,7 +31,7 @@ FILES = DATA / "spectra"
         ('# note\n7 unfolded "A"\n9 50 20 10 5 3 1\n1 0 0 0 0 0 1\n', {}, UNFOLDED),
         ("7\n9 50 20 10 5 3 1\n", {}, UNFOLDED),
         ("7 folded\n0 53 25 10 0 0 0\n1 0 0 0 1 1 1\n", {}, FOLDED),
-        ("9.5 50.0 20.0 10.0 5.0 3.0 1.5 \n", {"format": "angsd"}, UNFOLDED),
+        ("9.5 50.0 20.0 10.0 5.0 3.0 21.5 \n", {"format": "angsd"}, UNFOLDED),
         ("99999 53 25 10 0 0 0\n", {}, FOLDED),
         ("0 50 20 10 5 3 0\n", {"folded": True, "sample_size": 6}, FOLDED),
         ("0 25 10 5 5 3 0\n0 25 10 5 0 0 0\n", {"rows": "blocks", "sample_size": 6}, UNFOLDED),
@@ -231,6 +232,38 @@ def test_a_bare_row_is_read_rightly_or_not_at_all(tmp_path_factory, half, power,
         assert read_spectrum(path, sample_size=n).sites == pytest.approx(unfolded.sum())
         with suppress(InputError):
             assert read_spectrum(path).sample_size == n
+
+
+@given(st.integers(5, 60), st.floats(1, 2), st.integers(1000, 10**5))
+def test_a_folded_half_is_not_taken_for_a_whole_spectrum(tmp_path_factory, half, power, middle):
+    folded = fold(middle * (np.arange(1, 2 * half) / half) ** -power)
+    with pytest.raises(InputError, match=f"folded half, give {2 * half} "):
+        read_spectrum(folded)
+    path = tmp_path_factory.getbasetemp() / "old_fold.sfs"
+    path.write_text(" ".join(f"{x:f}" for x in [2e9, *folded]))
+    with pytest.raises(InputError, match=f"or {2 * half},"):
+        read_spectrum(path, format="angsd")
+    assert read_spectrum(path, format="angsd", sample_size=2 * half).folded
+
+
+def test_an_array_whose_shape_settles_nothing_says_how_it_was_read(caplog):
+    read_spectrum([9, 4, 3], sample_size=4)
+    read_spectrum([9, 4, 3], folded=False)
+    assert "is taken as" not in caplog.text
+    assert read_spectrum([9, 4, 3]).sample_size == 4
+    assert "unfolded classes 1..3 of 4 genomes" in caplog.text
+
+
+@pytest.mark.parametrize("fixed", [0, 5, 40, 105, 200, 300, 1000])
+def test_a_last_row_of_fixed_sites_is_never_read_in_silence(write, caplog, fixed):
+    counts = [*(2000 // i for i in range(1, 20)), fixed]
+    path = write("x", "derived sites\n" + "".join(f"{i} {x}\n" for i, x in enumerate(counts, 1)))
+    assert read_spectrum(path, sample_size=20).counts.tolist() == counts[:-1]
+    if fixed == counts[-2]:  # which is just what a 21st genome would give
+        assert read_spectrum(path).sample_size == 21 and "--sample-size 20" in caplog.text
+    else:
+        with pytest.raises(InputError, match="21 genomes or 20"):
+            read_spectrum(path)
 
 
 def test_coalscopes_own_table_is_read_back_whole(write):

@@ -167,3 +167,18 @@ def pareto_genealogy(size, alpha, is_discrete, n, rng):
             before[parent] += leaves
         lineages = list(before.values())
     return steps
+
+
+def recurrent(lengths, mean):
+    """Add one mutation after another to a site, for each pair of counts in turn."""
+    n, one = len(lengths) + 1, np.pad(lengths / lengths.sum(), 1)
+    shares, found = one, np.zeros(len(one))
+    for hits in range(40):
+        found += shares * (1 - 1 / mean) ** hits / mean
+        after = np.zeros(n + 1)
+        for i, j in np.ndindex(n + 1, n + 1):
+            apart = (1 - i / n) * (1 - j / n)
+            after[min(i + j, 2 * n - i - j)] += shares[i] * one[j] * apart
+            after[abs(i - j)] += shares[i] * one[j] * (1 - apart)
+        shares = after
+    return found[1:-1] * lengths.sum() / mean

@@ -220,9 +220,15 @@ def _may_halve(counts: FloatArray) -> bool:
 
 
 def _is_folded_half(counts: FloatArray) -> bool:
-    """A folded spectrum levels off, and then halves. One genealogy's classes are never level."""
-    is_level = _step_is_near(counts[-6:-1][-(len(counts) // 2) :], 0.93, 0.08).all()
-    return bool(is_level) and _may_halve(counts) and _ends_at_half(counts, odds=20)
+    """A folded spectrum levels off, and then halves. One genealogy's classes are ragged."""
+    if not (_may_halve(counts) and _ends_at_half(counts, odds=20)):
+        return False
+    upper = counts[max(len(counts) - 7, len(counts) // 2) : -1]
+    # It lies between the spectrum of a constant size, 1/i, and the steeper 1/i².
+    i, n = np.arange(len(counts) - len(upper), len(counts)), 2 * len(counts)
+    shapes = (1 / i**power + 1 / (n - i) ** power for power in (1, 1.5, 2))
+    means = [upper.sum() * shape / shape.sum() for shape in shapes]
+    return any(np.mean((upper - x) ** 2 / (x + (0.03 * x) ** 2)) < 1.5 for x in means)
 
 
 def _two_readings(

@@ -116,7 +116,7 @@ class Data:
         """
         if not (self.stats and self.stats.is_alignment):
             return False
-        return self.stats.dropped.get("over two alleles", 0) >= _THIRD * self.stats.ancestry.sum()
+        return self.stats.dropped.get("over two alleles", 0) >= _THIRD * self.spectrum.sites
 
     def linkage_question(self) -> tuple[str, str]:
         """The cause and the remedy, if `lacks_linkage`."""
