@@ -430,7 +430,7 @@ def test_pooled_loci_are_as_noisy_as_they_were_apart(write):
     tags = np.repeat([f"tag{i}" for i in range(4000)], [1, 5] * 2000)
     data = Data(stats(write("x.vcf", text(neutral(3, len(tags)), chromosomes=tags))))
     assert data.design.loci == pytest.approx(len(tags) ** 2 / (2000 * 5 * 4), 0.15)
-    assert "4,000 unlinked loci" in data.describe()
+    assert data.design.unequal_loci == 4000 and "256 blocks" in data.describe()
 
 
 @pytest.mark.parametrize("samples", [None, table(8, 8), table(8, 8).iloc[np.r_[7:-1:-1, 8:16]]])

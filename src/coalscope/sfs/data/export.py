@@ -124,7 +124,7 @@ def _table(stats: Stats, population: str | None, n: int | None, folded: bool | N
         stats.check_joint_size(n)
         joint = stats.joint_by_block(folded=folded)
         is_folded = stats.folded if folded is None else folded
-        return _Table(joint.data, joint.mask[0], is_folded, stats.populations, 1.0)
+        return _Table(joint.data, np.ma.getmaskarray(joint)[0], is_folded, stats.populations, 1.0)
     whole = stats.spectrum(population, sample_size=n, folded=folded)
     rows = stats.spectrum_by_block(population, sample_size=n, folded=folded)
     padding = 1, whole.sample_size - len(whole.counts)

@@ -232,7 +232,7 @@ class Stats(Tallies, Tabular, frozen=True, kw_only=True):
     def joint(self, *, folded: bool | None = None) -> np.ma.MaskedArray:
         """Sites by their count in each population, from 0 to n, folded and masked as in dadi."""
         by_block = self.joint_by_block(folded=folded)
-        return np.ma.MaskedArray(by_block.data.sum(axis=0), by_block.mask[0].copy())
+        return np.ma.MaskedArray(by_block.data.sum(axis=0), np.ma.getmaskarray(by_block)[0].copy())
 
     def joint_by_block(self, *, folded: bool | None = None) -> np.ma.MaskedArray:
         """`joint`, with a first axis for the block. A very large spectrum has one block."""

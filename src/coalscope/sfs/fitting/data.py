@@ -10,6 +10,7 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.errors import InputError
+from coalscope.core.provenance import Provenance
 from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import read_spectrum
 from coalscope.genotypes.formats import holds_genotypes, source_of
@@ -62,7 +63,8 @@ class Data:
         mask_classes: Sequence[int] | None = None,
         ages: Mapping[float, int] | None = None,
     ) -> None:
-        self.lump, self.stats_provenance, self.warnings = lump, None, list[str]()
+        self.lump, self.warnings = lump, list[str]()
+        self.stats_provenance: Provenance | None = None
         self.samples_left_out, self.sites_left_out = dict[str, str](), dict[str, int]()
         self.stats: Stats | None = None
         self.population = population

@@ -94,8 +94,8 @@ def _by_parameters(family: Family, n: int) -> _Nodes:
     lengths = _table(tuple(models), n, tuple(axes[-1]) if growth else None)
     heights = lengths @ np.arange(1, n) / n
     if not family.is_plain:
-        nodes = (dict(zip(names + [GROWTH.name] * bool(growth), x)) for x in it.product(*axes))
-        lengths = _observed_table(tuple((family.at(x), family.observation(x)) for x in nodes), n)
+        every = (dict(zip(names + [GROWTH.name] * bool(growth), x)) for x in it.product(*axes))
+        lengths = _observed_table(tuple((family.at(x), family.observation(x)) for x in every), n)
     unit = 1 / lengths.sum(axis=1)
     return _Nodes(lengths * unit[:, None], heights * unit, unit, grid)
 
