@@ -102,3 +102,41 @@ def write_plink(genomes: Genomes, prefix: Path, dosages: IntArray | None = None)
     Path(f"{prefix}.bim").write_text("".join(lines))
     Path(f"{prefix}.fam").write_text("".join(f"s{i} s{i} 0 0 0 -9\n" for i in range(people)))
     return Path(f"{prefix}.bed")
+
+
+def with_source(size: int = 1000, split: int = 300) -> Any:
+    """A constant population, and a second that split from it: F_ST is about 0.14 by default."""
+    import msprime
+
+    found = msprime.Demography.isolated_model([size, size])
+    found.add_mass_migration(split, source=1, dest=0, proportion=1)
+    return found
+
+
+def admixed(time: int, share: float) -> Any:
+    """`with_source`, where a share of the first population once came from the second."""
+    found = with_source()
+    found.add_mass_migration(time, source=0, dest=1, proportion=share)
+    found.sort_events()
+    return found
+
+
+def with_immigrants(rate: float, since: int) -> Any:
+    """`with_source`, where a share of each recent generation came from the second population."""
+    found = with_source()
+    found.set_migration_rate(0, 1, rate)
+    found.add_migration_rate_change(since, rate=0)
+    found.sort_events()
+    return found
+
+
+def children(genomes: Genomes, parents: Sequence[tuple[int, int]], seed: int) -> Genomes:
+    """A child of each pair of people."""
+    rng, sites = np.random.default_rng(seed), np.arange(len(genomes.positions))
+    gaps = np.diff(genomes.positions, prepend=0) * RATE
+    c = np.where(np.diff(genomes.chromosomes, prepend=0), 0.5, -np.expm1(-2 * gaps.clip(0)) / 2)
+    gametes = [
+        genomes.alleles[sites, parent, (rng.random(len(c)) < c).cumsum() % 2]
+        for parent in np.ravel(parents)
+    ]
+    return genomes._replace(alleles=np.transpose(gametes).reshape(len(c), -1, 2))
