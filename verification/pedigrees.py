@@ -66,17 +66,28 @@ def demography(knots: Knots, islands: int = 1, migration: float = 0.0) -> Any:
 
 
 def simulate(
-    model: Any, samples: Any, seed: int, chromosomes: int = 10, snps: int = 57_000
+    model: Any,
+    samples: Any,
+    seed: int,
+    chromosomes: int = 10,
+    snps: int = 57_000,
+    rates: FloatArray | None = None,
 ) -> Genomes:
-    """Chromosomes of 100 cM, with about so many SNPs in all."""
+    """Chromosomes of 100 Mb, with about so many SNPs in all.
+
+    `rates` [chromosome, window] are multiples of 1 cM per Mb, which holds everywhere by default.
+    """
     import msprime
 
-    ends = CHROMOSOME_BP * np.arange(1, chromosomes + 1)
+    rates = np.ones((chromosomes, 1)) if rates is None else rates
+    starts = np.append(np.arange(len(rates.T)) * (CHROMOSOME_BP // len(rates.T)), CHROMOSOME_BP - 1)
+    starts = starts + CHROMOSOME_BP * np.arange(chromosomes)[:, None]
     trees = msprime.sim_ancestry(
         samples,
         demography=model,
         recombination_rate=msprime.RateMap(
-            position=[0, *np.c_[ends - 1, ends].ravel()], rate=[RATE, np.log(2)] * chromosomes
+            position=[*starts.ravel(), CHROMOSOME_BP * chromosomes],
+            rate=np.c_[RATE * rates, np.full(chromosomes, np.log(2))].ravel(),
         ),
         model=[msprime.DiscreteTimeWrightFisher(duration=_EXACT_GENERATIONS), msprime.SMCK(1)],
         random_seed=seed,
@@ -88,6 +99,18 @@ def simulate(
     return Genomes(places[0] + 1, places[1] + 1, alleles.reshape(len(alleles), -1, 2)).of(
         slice(None)
     )
+
+
+def uneven_rates(seed: int, ends: float = 5.0, chromosomes: int = 10) -> FloatArray:
+    """For `simulate`, in windows of 100 kb. Chromosomes differ, their `ends` recombine so many
+    times as much as their middles, and there is more variation at 2 Mb and at 100 kb.
+    """
+    rng, place = np.random.default_rng(seed), np.linspace(-1, 1, 1000)
+    rates = (1 + (ends - 1) * place**2) * rng.lognormal(0, 0.2, (chromosomes, 1))
+    rates *= rng.gamma(5, size=(chromosomes, 50)).repeat(20, axis=1) * rng.gamma(
+        1.5, size=rates.shape
+    )
+    return rates / rates.mean()
 
 
 def write_plink(genomes: Genomes, prefix: Path, dosages: IntArray | None = None) -> Path:

@@ -2,7 +2,7 @@
 
 import itertools as it
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from os import PathLike
@@ -139,7 +139,13 @@ class Dataset:
     def territory(self) -> Territory:
         return Territory(self.choice, self.screening.rule, self.genetic_map)
 
-    def screened(self, screen: bool, *, phase_sets: bool = False) -> tuple[Self, Excerpt | None]:
+    def screened(
+        self,
+        screen: bool,
+        *,
+        phase_sets: bool = False,
+        report: Callable[[Screening], None] = accounts.report,
+    ) -> tuple[Self, Excerpt | None]:
         """After the quality check; and the sites that it read, of the samples that are kept.
 
         Without `screen` nothing is left out, but the check still measures what the methods need.
@@ -147,7 +153,7 @@ class Dataset:
         data = replace(self, screens_calls=screen)
         if not self.is_fixed or self.is_alignment:
             warnings = [_UNLIKE] * (screen and not self.is_alignment)
-            accounts.report(found := Screening(warnings=warnings))
+            report(found := Screening(warnings=warnings))
             return replace(data, screening=found), None
         from coalscope.genotypes.quality import screening
 
@@ -157,7 +163,7 @@ class Dataset:
             self.sources, self.members, self.choice, keep_all=not screen, excerpt=excerpt
         )
         found.stop_at_fault()
-        accounts.report(found)
+        report(found)
         data = replace(data, members=found.kept(self.members), screening=found)
         # Fewer samples have other sites that vary, and other records that can be used.
         return data._with_excerpt(phase_sets) if found.samples_left_out else (data, excerpt)

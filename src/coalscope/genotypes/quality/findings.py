@@ -16,6 +16,7 @@ from coalscope.genotypes.sites import Sites
 SEX_LINKED, ORGANELLE = "on a sex chromosome", "in an organelle"
 PARALOG = "in a collapsed paralog"
 CLOSE_KIN = "close kin"  # how the reason begins, for a sample that is left out as a relative
+GROUPS, SNP_ARRAY = "several groups or families", "a SNP array"  # in the warnings about those
 
 _SLIGHT_INBREEDING = 0.05  # under the F of first cousins' children
 

@@ -21,7 +21,9 @@ from coalscope.genotypes.quality import (
 from coalscope.genotypes.quality.dosages import FEWEST_PEOPLE, Dosages
 from coalscope.genotypes.quality.excerpts import Excerpt, Members, every_partition, read_excerpt
 from coalscope.genotypes.quality.findings import (
+    GROUPS,
     PARALOG,
+    SNP_ARRAY,
     FrequencyFilter,
     Population,
     Screening,
@@ -205,7 +207,7 @@ def _about_structure(populations: dict[str, Population]) -> Iterator[str]:
     for name, found in populations.items():
         if found.structure:
             yield (
-                f"In population '{name}', the samples form several groups or families "
+                f"In population '{name}', the samples form {GROUPS} "
                 f"(F_ST = {found.structure:.2f}), which a model of one population takes for a "
                 "decline in size. The PCA of `coalscope check` shows them: name them in the "
                 "sample table."
@@ -216,12 +218,13 @@ def _about_rare_alleles(found: FrequencyFilter | None, kept: Dosages) -> Iterato
     if found and found.has_floor:
         yield (
             f"Alleles rarer than {found.frequency:.2g} are missing, as after a frequency filter "
-            "or on a SNP array."
+            f"or on {SNP_ARRAY}."
         )
     elif found:
-        yield "Rare alleles are scarce, as on a SNP array or in samples from a filtered cohort."
+        yield f"Rare alleles are scarce, as on {SNP_ARRAY} or in samples from a filtered cohort."
     elif rare_alleles.is_like_array(kept):
         yield (
             "The sites are far apart and rare alleles are few. After a severe bottleneck that is "
-            "natural. If these are a SNP array's sites, estimates that need rare alleles are wrong."
+            f"natural. If these are {SNP_ARRAY}'s sites, estimates that need rare alleles "
+            "are wrong."
         )

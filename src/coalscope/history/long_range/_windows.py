@@ -86,12 +86,16 @@ def add_chromosome(
     morgans: FloatArray,
     width: float,
     sums: FloatArray,
+    stretches: FloatArray,
+    per_stretch: int,
     kinship: FloatArray,
 ) -> float:
     """Add one group of people to sums[level, lag, 4], and give the chromosome's total weight.
 
     Windows are `width` wide at level 0, and twice as wide at each next level. Lags under 4 are
     summed only at level 0. `kinship` receives the whole chromosome's matrix, above its diagonal.
+    stretches[stretch, level, 2] gain the products and weights of the longer lags, for each run of
+    `per_stretch` windows.
     """
     people, levels = dosages.shape[1], len(sums)
     matrices = np.empty((levels + 1, _LAGS, len(kinship)), np.float32)
@@ -123,7 +127,10 @@ def add_chromosome(
             own = window >> level
             if own == following >> level:
                 break
-            _add_lags(matrices[level], weights[level], held[level], own, level, pairs, sums[level])
+            found = _lags(matrices[level], weights[level], held[level], own, level, pairs)
+            _add(found.ravel(), sums[level].ravel())
+            for lag in range(_LAGS // 2, _LAGS if level < stretches.shape[1] else 0):
+                _add(found[lag, :2], stretches[window // per_stretch, level])
             wider = own >> 1 if level + 1 < levels else 0
             slot = _opened(matrices[level + 1], weights[level + 1], held[level + 1], wider)
             _add(matrices[level, own % _LAGS], matrices[level + 1, slot])
@@ -146,15 +153,11 @@ def _opened(matrices: FloatArray, weights: FloatArray, held: IntArray, window: i
 
 
 @kernel
-def _add_lags(
-    matrices: FloatArray,
-    weights: FloatArray,
-    held: IntArray,
-    window: int,
-    level: int,
-    pairs: float,
-    sums: FloatArray,
-) -> None:
+def _lags(
+    matrices: FloatArray, weights: FloatArray, held: IntArray, window: int, level: int, pairs: float
+) -> FloatArray:
+    """[lag, 4]: the sums over a finished window and each of those before it."""
+    sums = np.zeros((_LAGS, 4))
     for lag in range(_LAGS // 2 if level else 0, _LAGS):
         if held[(window - lag) % _LAGS] == window - lag:
             a, b = weights[(window - lag) % _LAGS], weights[window % _LAGS]
@@ -162,3 +165,4 @@ def _add_lags(
             sums[lag, 1] += pairs * a[0] * b[0]
             sums[lag, 2] += pairs * (a[0] * b[1] - a[1] * b[0])
             sums[lag, 3] += pairs * (a[0] * b[2] - 2 * a[1] * b[1] + a[2] * b[0])
+    return sums

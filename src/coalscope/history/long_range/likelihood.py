@@ -1,38 +1,61 @@
 """Long-range LD as a signal of the history: the observed bins, and what any history predicts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.text import counted
+from coalscope.genotypes.calling.findings import Calling
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
 from coalscope.history.long_range import noise, theory
 from coalscope.history.long_range.ascertainment import Ascertainment
+from coalscope.history.long_range.bins import NUISANCE, Bins, Theory
 from coalscope.history.long_range.kinship import Unlinked
 from coalscope.history.long_range.statsfile import Stats
-from coalscope.history.long_range.sums import CALLED, HETEROZYGOUS, NEAR, WEIGHT, WINDOWS, Sums
+from coalscope.history.long_range.sums import DISTANCES, NEAR, WEIGHT, WINDOWS, Sums
+from coalscope.history.long_range.uneven import Unevenness
 from coalscope.history.signal import Nuisance, Prediction, Signal
 
 NAME = "long-range LD"
 _LABELS = "distance between sites (cM)", "LD (sigma_d^2)"
 _MOST_CHROMOSOMES = 100  # more sequences than this, of equal weight, are pieces of chromosomes
 _LINKED_SHARE = Nuisance("log share of linked pairs", np.log(1 / 20), 0.5, high=0)
+_FARTHEST = 0.5  # Morgans: farther pairs say little more than unlinked ones, and need a good map
 _FEWEST_WINDOWS = 2  # pairs of them, in a bin that is used
-_SLIGHT_INBREEDING = 0.05
+_SLIGHT_INBREEDING, _CLEARLY_UNEVEN = 0.05, 0.05
+_FEWEST_HETEROZYGOUS = 0.02  # of the calls, weighted by diversity: there F is about 0.94
+
+_NOT_RANDOM = (
+    "The samples hold groups, or more close relatives than a random sample would. The curve leaves "
+    "out the LD that this makes, so it would also miss a crash in the very last generation. If "
+    "the groups are populations, the curve is about the sum of their sizes."
+)
+_MIGRANTS = (
+    "Migrants were found and left out. If gene flow has gone on for long, the older sizes include "
+    "the migrants' population, so a gradual fall towards the present need not be a decline."
+)
+_UNEVEN = (
+    "LD varies along the chromosomes, so recombination is less even than the map or rate says. "
+    "The curve allows for that roughly; a better genetic map would narrow the band."
+)
+_INBRED = (
+    "The samples are inbred (F = {:.2f}). Long-range LD takes this for selfing, which slows "
+    "recombination; the allowance is rough for the last ten generations."
+)
+_HOMOZYGOUS = (
+    "The samples have next to no heterozygotes, and are taken as haploids or lines from an "
+    "outcrossing population. If the species mostly selfs, multiply the map or rate by 1 - F."
+)
 
 
 class _Calls(NamedTuple):
     """What the kind of calls does to the sums."""
 
     unit: float  # the sums' ratio where sigma_d2 is 1
-    outcrossing: float  # the share of recombination that has an effect
-    genomes: int
-    expected: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]  # of sizes and c
+    expected: Theory
     doubts: list[str]
 
 
@@ -45,7 +68,7 @@ def signal(stats: Stats, population: str, calls: str = "auto") -> Signal:
         (sums.lengths[:, None] - (total[:, 2] / total[:, WEIGHT].clip(1e-300))).clip(0).sum(axis=0)
     )
     used = (total[:, WEIGHT] > 0) & (room >= _FEWEST_WINDOWS * WINDOWS)
-    used[:NEAR] = False
+    used[:NEAR] = used[DISTANCES > _FARTHEST] = False
     if used.sum() >= 2 * NEAR:
         return _linked(sums, used, kind, stats)
     if unlinked := Unlinked.of(sums, kind.unit, without_groups=True):
@@ -58,29 +81,34 @@ def signal(stats: Stats, population: str, calls: str = "auto") -> Signal:
 
 def _calls(stats: Stats, population: str, calls: str) -> _Calls:
     sums = stats.sums[a := stats.populations.index(population)]
-    called, doubts, genomes = sums.calls[:, CALLED], [], 2 * sums.people
+    called, haploid, heterozygous = sums.calls.T
     # The sums allow for each site's missing calls, but not for their being the same people's.
     unit = 4 * (np.mean(called**2) / called.mean() ** 2) ** 2
-    f, spectrum = 0.0, sums.spectrum
-    if sums.calls[:, HETEROZYGOUS].sum() < 0.02 * called.sum():
-        genomes, unit = sums.people, unit * (1 if _is_one_read(stats, a, calls) else 4)
-        steps = min(genomes, len(spectrum) - 1)
+    f, spectrum, genomes, doubts = 0.0, sums.spectrum, 2 * sums.people, [*stats.warnings]
+    if heterozygous.sum() < _FEWEST_HETEROZYGOUS * called.sum():
+        genomes, steps = sums.people, min(sums.people, len(spectrum) - 1)
         classes = np.linspace(0, steps, len(spectrum)).round().clip(1, steps - 1).astype(int)
         spectrum = np.bincount(classes, spectrum, steps + 1)
-    elif stats.screening and (found := stats.screening.populations.get(population)):
-        f = found.inbreeding
-        if stats.calling:
-            f = stats.calling.of(population, f).inbreeding(f, np.zeros(2), seed=0)[0]
+        if not _is_one_read(stats, a, calls):
+            unit *= 4
+            doubts += [_HOMOZYGOUS] * (calls != "haploid" and not haploid.any())
+    elif calls != "outbred":
+        f = _inbreeding(stats, population)
         unit *= (1 + f) ** 2
-    if f > _SLIGHT_INBREEDING:
-        doubts.append(
-            f"The samples are inbred (F = {f:.2f}). Long-range LD takes this for selfing, which "
-            "slows recombination; the allowance is rough for the last ten generations."
-        )
-    expected = partial(theory.sigma_d2, genomes=genomes)
+        doubts += [_INBRED.format(f)] * (f > _SLIGHT_INBREEDING)
+    doubts += [_MIGRANTS] * any("migrant" in why for why in stats.samples_left_out.values())
+    outbred: Theory = partial(theory.sigma_d2, genomes=genomes)
     if stats.is_filtered and len(spectrum) > 6:
-        return _Calls(unit, 1 - f, genomes, Ascertainment(spectrum).sigma_d2, doubts)
-    return _Calls(unit, 1 - f, genomes, expected, doubts)
+        outbred = Ascertainment(spectrum).sigma_d2
+    return _Calls(unit, lambda sizes, c: outbred(sizes, theory.under_selfing(c, f)), doubts)
+
+
+def _inbreeding(stats: Stats, population: str) -> float:
+    """F, without the heterozygotes that low depth has missed."""
+    if not (stats.screening and (found := stats.screening.populations.get(population))):
+        return 0.0
+    missed = (stats.calling or Calling()).of(population, found.inbreeding)
+    return float(missed.inbreeding(found.inbreeding, np.zeros(2), seed=0)[0])
 
 
 def _is_one_read(stats: Stats, population: int, calls: str) -> bool:
@@ -98,68 +126,44 @@ def _is_one_read(stats: Stats, population: int, calls: str) -> bool:
     return found
 
 
-@dataclass(frozen=True)
-class _Bins:
-    """The model of the linked bins and, last, of any unlinked pairs."""
-
-    sums: Sums
-    calls: _Calls
-    points: FloatArray  # [2, entry]: recombination fractions, over which each entry is averaged
-    shapes: FloatArray  # [entry, nuisance]
-    linked: noise.LinkedNoise
-    unlinked: Unlinked | None
-
-    def predict(self, sizes: FloatArray, nuisance: FloatArray) -> Prediction:
-        found = self.calls.expected(sizes, self.points.ravel())
-        values, slopes = (x.reshape(2, -1, *x.shape[1:]).mean(axis=0) for x in found)
-        covariance = slopes * noise.of_pedigree(self.sums, sizes) @ slopes.T
-        bins = len(values) - bool(self.unlinked)
-        covariance[:bins, :bins] += self.linked.covariance(sizes, values[:bins])
-        if self.unlinked:
-            covariance[-1, -1] += self.unlinked.variance(values[-1])
-        return Prediction(values + self.shapes @ nuisance, slopes, self.shapes, covariance)
-
-
-def _linked(sums: Sums, used: np.ndarray, calls: _Calls, stats: Stats) -> Signal:
+def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
     products, weight, first, second = sums.linked.sum(axis=0)[used].T
     observed, morgans = products / weight / calls.unit, first / weight
-    spread = np.sqrt((second / weight - morgans**2).clip(0))
-    points = theory.recombination_fraction(np.array([morgans - spread, morgans + spread]))
-    unlinked = Unlinked.of(sums, calls.unit)
+    spread = np.log((second / weight / morgans**2).clip(1))
+    unevenness = Unevenness.of(sums, morgans, observed)
     # Any of the LD at the greatest distances may come from how the sample was taken.
-    far = (
-        max(unlinked.value, unlinked.variance(0) ** 0.5)
-        if unlinked
-        else abs(observed[-NEAR:]).mean()
-    )
-    entry = None if _is_in_pieces(sums) else unlinked
-    if entry:
-        observed, morgans = np.append(observed, entry.value), np.append(morgans, np.nan)
-        points = np.c_[points, [0.5, 0.5]]
-    c = (points := points * calls.outcrossing).mean(axis=0)
-    shapes = far * np.column_stack([np.ones(len(c)), 2 * ((1 - c) ** 2 + c**2)])
+    far = abs(observed[-NEAR:]).mean()
+    if unlinked := Unlinked.of(sums, calls.unit):
+        far = max(unlinked.value, unlinked.variance(0) ** 0.5)
+    if entry := None if _is_in_pieces(sums) else unlinked:
+        observed, spread = np.append(observed, entry.value), np.append(spread, 0)
+        morgans = np.append(morgans, np.inf)
 
     def judge(nuisance: FloatArray) -> list[str]:
-        extra = far * nuisance.sum()
-        if unlinked is None or extra < max(far / 2, 3 * unlinked.among_pairs**0.5):
-            return []
-        return [
-            "The samples are more alike in groups, or hold more close relatives, than a random "
-            "sample would. The curve leaves that out, as structure, migrants or families; so it "
-            "would also miss a crash in the very last generation."
-        ]
+        extra = far * nuisance[:2].sum()
+        is_clear = unlinked and extra > max(far / 2, 3 * unlinked.among_pairs**0.5)
+        return [_NOT_RANDOM] if is_clear else []
 
-    model = _Bins(sums, calls, points, shapes, noise.LinkedNoise(sums, used, calls.unit), entry)
+    model = Bins(
+        sums=sums,
+        expected=calls.expected,
+        morgans=morgans,
+        spread=spread,
+        far=far,
+        linked=noise.LinkedNoise(sums, used, calls.unit, unevenness.value),
+        unlinked=entry,
+        unevenness=unevenness,
+    )
     chromosomes = counted(len(sums.lengths), "chromosome")
     return Signal(
         name=NAME,
         data=f"{sums.people:,} samples and {stats.sites:,} sites on {chromosomes}",
         observed=observed,
         predict=model.predict,
-        x=100 * morgans,
+        x=np.where(np.isfinite(morgans), 100 * morgans, np.nan),
         labels=_LABELS,
-        nuisance=[Nuisance("LD from structure", 0, 2), Nuisance("LD from families", 0, 2)],
-        doubts=calls.doubts,
+        nuisance=NUISANCE,
+        doubts=calls.doubts + [_UNEVEN] * (unevenness.value > _CLEARLY_UNEVEN),
         judge=judge,
     )
 
@@ -178,7 +182,7 @@ def _unlinked(sums: Sums, unlinked: Unlinked, calls: _Calls, sites: int) -> Sign
     shares, is_in_pieces = np.append(-np.diff((1 - edges) ** 2), -1), _is_in_pieces(sums)
 
     def predict(sizes: FloatArray, nuisance: FloatArray) -> Prediction:
-        values, slopes = calls.expected(sizes, c * calls.outcrossing)
+        values, slopes = calls.expected(sizes, c)
         linked = np.exp(nuisance).sum() * shares
         value, slope = values[-1] + linked @ values, slopes[-1] + linked @ slopes
         pedigree = slope**2 @ noise.of_pedigree(sums, sizes) + unlinked.variance(value)

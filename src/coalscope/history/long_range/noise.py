@@ -23,13 +23,14 @@ from coalscope.history.signal import EDGES, WIDTHS
 _LATTICE = 2**14  # finest windows in a Fourier transform: over twice the longest distance
 _CLUSTERING = 8  # of shared segments among pairs of people; fitted to Wright-Fisher genomes
 _SCALE_DEVIATION = 1.0  # of the logarithm of each part's scale, before the chromosomes are seen
+_ALIKE = 4.0  # e-folds of distance, over which the errors from an uneven map stay alike
 _OLDEST = 5000  # generations, beyond which no segment spans a bin
 
 
 class LinkedNoise:
     """That of the `used` bins, given the pedigree. Sums over `unit` are in units of sigma_d2."""
 
-    def __init__(self, sums: Sums, used: BoolArray, unit: float) -> None:
+    def __init__(self, sums: Sums, used: BoolArray, unit: float, unevenness: float) -> None:
         self._people, self._distances = sums.people, DISTANCES[used]
         products, weights = (sums.linked[:, used, k] for k in (PRODUCTS, WEIGHT))
         total = weights.sum(axis=0)
@@ -44,6 +45,8 @@ class LinkedNoise:
         # Only the bins that several chromosomes share can show how chromosomes differ.
         self._counts = 1 / (shares**2).sum(axis=0)
         self._shown = self._counts > 1.9
+        apart = abs(np.log(self._distances / self._distances[:, None]))
+        self._of_map = np.exp(-apart / _ALIKE) * _outer(self._counts**-0.5) * unevenness / 2
         residuals = (products / total - means * shares)[:, self._shown] / unit
         residuals /= np.sqrt(1 - 1 / self._counts[self._shown])
         self._spread = residuals.T @ residuals
@@ -52,7 +55,8 @@ class LinkedNoise:
         # The population's own LD varies too, and more people do not average that away.
         own = _outer(np.sqrt(self._people * sigma_d2))
         normal = self._bartlett * (self._group_loss + own * (2 + own))
-        parts = np.array([normal, self._of_segments(sizes)])
+        of_map = _outer(sigma_d2) * self._of_map
+        parts = np.array([normal, self._of_segments(sizes), of_map])
         return np.tensordot(self._scales(parts[:, self._shown][..., self._shown]), parts, 1)
 
     def _of_segments(self, sizes: FloatArray) -> FloatArray:
@@ -60,9 +64,8 @@ class LinkedNoise:
         old = EDGES.searchsorted(_OLDEST)
         t, steps = (EDGES[:old] + (WIDTHS[:old] + 1) / 2)[:, None], WIDTHS[:old] / (2 * sizes[:old])
         drift = steps.cumsum() - steps / 2
-        rates = (
-            steps * np.exp(-3 * drift) * self._people * drift * (_CLUSTERING + self._people * drift)
-        )
+        merged = self._people * drift
+        rates = steps * np.exp(-3 * drift) * merged * (_CLUSTERING + merged)
         d, bins = self._distances, np.arange(len(self._distances))
         unbroken, farther = np.exp(-2 * t * d), np.maximum.outer(bins, bins)
         both = (rates @ (unbroken / t))[farther] + (rates @ unbroken)[farther] * abs(d - d[:, None])

@@ -13,12 +13,12 @@ from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
 from coalscope.core.text import counted, name_list
 from coalscope.genome.maps import genetic_map
-from coalscope.genotypes import partitions
+from coalscope.genotypes import accounts, partitions
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Chromosomes
 from coalscope.genotypes.quality import calls
 from coalscope.genotypes.quality.excerpts import Excerpt
-from coalscope.genotypes.quality.findings import CLOSE_KIN
+from coalscope.genotypes.quality.findings import CLOSE_KIN, GROUPS, SNP_ARRAY, Screening
 from coalscope.genotypes.sources import own_map, workers
 from coalscope.history.long_range.statsfile import Stats
 from coalscope.history.long_range.tasks import SumChromosomes, Summed
@@ -80,10 +80,10 @@ def stats(
     given = Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask))
     _check(given)
     distances = genetic_map(maps, rate) or own_map(given.sources)
-    unrelated, excerpt = replace(given, is_fixed=True, genetic_map=distances).screened(screen)
-    assert excerpt is not None
-    unrelated = unrelated.with_calls_mended(excerpt)
-    _check(data := _with_relatives(unrelated, given))
+    data, unrelated, excerpt = _checked(
+        replace(given, is_fixed=True, genetic_map=distances), screen
+    )
+    _check(data)
     is_filtered = _lacks_rare_alleles(unrelated, excerpt)
     run = data.run("history.stats", {"rate": rate, "region": region}, part, checkpoints, maps)
     layout = None if is_filtered else _short_range_layout(unrelated, excerpt)
@@ -118,14 +118,26 @@ def _check(data: Dataset) -> None:
             raise InputError(cause, "Choose another with --population." * (len(data.members) > 1))
 
 
-def _with_relatives(unrelated: Dataset, given: Dataset) -> Dataset:
-    """The relatives in a random sample of a small population are the signal of its size."""
-    gone = unrelated.screening.samples_left_out
-    others = {name: why for name, why in gone.items() if not why.startswith(CLOSE_KIN)}
-    if others == gone:
-        return unrelated
-    screening = structs.replace(unrelated.screening, samples_left_out=others)
-    return replace(unrelated, members=screening.kept(given.members), screening=screening, held={})
+def _for_history(found: Screening) -> Screening:
+    """Without what this method allows for. Relatives are the signal of a small population."""
+    gone = {x: why for x, why in found.samples_left_out.items() if not why.startswith(CLOSE_KIN)}
+    warnings = [x for x in found.warnings if GROUPS not in x and SNP_ARRAY not in x]
+    return structs.replace(found, samples_left_out=gone, warnings=warnings)
+
+
+def _checked(given: Dataset, screen: bool) -> tuple[Dataset, Dataset, Excerpt]:
+    """The data for long-range LD; and without close relatives, for short-range LD."""
+    unrelated, excerpt = given.screened(screen, report=lambda x: accounts.report(_for_history(x)))
+    assert excerpt is not None
+    found = _for_history(unrelated.screening)
+    unrelated = replace(
+        unrelated.with_calls_mended(excerpt),
+        screening=structs.replace(unrelated.screening, warnings=found.warnings),
+    )
+    if found == unrelated.screening:
+        return unrelated, unrelated, excerpt
+    data = replace(unrelated, members=found.kept(given.members), screening=found, held={})
+    return data, unrelated, excerpt
 
 
 def _lacks_rare_alleles(data: Dataset, excerpt: Excerpt) -> bool:

@@ -21,6 +21,10 @@ _LAG = np.concatenate([np.arange(NEAR), np.tile(np.arange(NEAR, 2 * NEAR), LEVEL
 WINDOWS: FloatArray = FINEST * 2.0**_LEVEL  # [bin], in Morgans
 DISTANCES: FloatArray = WINDOWS * _LAG
 
+# LD at 0.1 to 1.6 cM is also summed in each stretch of a chromosome, to show an uneven map.
+_PER_STRETCH, LOCAL_LEVELS = 128, 4
+STRETCH = FINEST * _PER_STRETCH
+
 # Only pairs of people in one group are summed. LD at under 6 cM needs fewer pairs than LD beyond.
 _FINE_LEVELS, _FINE_GROUP, _COARSE_GROUP = 6, 100, 500
 _MOST_GENOMES = 400  # in the spectrum
@@ -34,6 +38,7 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     linked: np.ndarray  # [chromosome, bin, 4]: products; weight; its two moments of distance
     lengths: np.ndarray  # [chromosome], in Morgans; those too short for any bin have no row
+    stretches: np.ndarray  # [stretch, level, 2]: products and weight, chromosome by chromosome
     kinship: np.ndarray  # [power - 1, pair of people]: chromosomes' matrices, and their squares
     weights: np.ndarray  # [power - 1, group]: likewise for the chromosomes' weights
     calls: np.ndarray  # [person, 3]: the weight of its CALLED, HAPLOID and HETEROZYGOUS sites
@@ -45,6 +50,7 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return cls(
             linked=np.zeros((0, len(DISTANCES), 4)),
             lengths=np.zeros(0),
+            stretches=np.zeros((0, LOCAL_LEVELS, 2)),
             kinship=np.zeros((2, sum(len(x) * (len(x) - 1) // 2 for x in each))),
             weights=np.zeros((2, len(each))),
             calls=np.zeros((people, 3)),
@@ -53,7 +59,8 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def added(cls, many: Sequence[Self]) -> Self:
-        rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in ("linked", "lengths")}
+        joined = "linked", "lengths", "stretches"
+        rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in joined}
         rest = [x for x in cls.__struct_fields__ if x not in rows]
         return cls(**rows, **{x: np.sum([getattr(y, x) for y in many], axis=0) for x in rest})
 
@@ -80,12 +87,17 @@ def groups(people: int, largest: int = _COARSE_GROUP) -> list[IntArray]:
     return [np.sort(x) for x in np.array_split(order, -(-people // largest))]
 
 
+def stretches_in(morgans: float) -> int:
+    return int(morgans / FINEST) // _PER_STRETCH + 1
+
+
 class Adder:
     """Sums one population, a chromosome at a time."""
 
     def __init__(self, people: int) -> None:
         self._sums = Sums.nothing(people)
         self._linked, self._lengths = list[FloatArray](), list[float]()
+        self._stretches = [self._sums.stretches]
         self._waiting: list[tuple[IntArray, FloatArray, FloatArray]] = []
 
     def add(self, alleles: IntArray, columns: IntArray, morgans: FloatArray) -> None:
@@ -113,11 +125,13 @@ class Adder:
             total.spectrum, (frequency * steps).round().clip(1, steps - 1).astype(int), diversity
         )
         lags = np.zeros((LEVELS, 2 * NEAR, 4))
+        stretches = np.zeros((stretches_in(morgans[-1]), LOCAL_LEVELS, 2))
 
         def summed(people: IntArray, level: int, out: FloatArray) -> tuple[FloatArray, float]:
             matrix = np.zeros(len(people) * (len(people) - 1) // 2, np.float32)
             own = dosages.take(people, axis=1), diversity, morgans, FINEST * 2**level
-            return matrix, _windows.add_chromosome(*own, out, matrix)
+            local = np.zeros((0, 0, 2)) if level else stretches
+            return matrix, _windows.add_chromosome(*own, out, local, _PER_STRETCH, matrix)
 
         first = _FINE_LEVELS if total.people > _FINE_GROUP else 0
         matrices, weights = zip(*(summed(x, first, lags[first:]) for x in groups(total.people)))
@@ -129,8 +143,12 @@ class Adder:
         if morgans[-1] >= DISTANCES[NEAR]:
             self._linked.append(lags[_LEVEL, _LAG])
             self._lengths.append(morgans[-1])
+            self._stretches.append(stretches)
 
     def result(self) -> Sums:
         self.end_chromosome()
         linked = np.reshape(self._linked, (-1, len(DISTANCES), 4))
-        return msgspec.structs.replace(self._sums, linked=linked, lengths=np.array(self._lengths))
+        lengths, stretches = np.array(self._lengths), np.concatenate(self._stretches)
+        return msgspec.structs.replace(
+            self._sums, linked=linked, lengths=lengths, stretches=stretches
+        )

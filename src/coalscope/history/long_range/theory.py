@@ -19,6 +19,12 @@ def recombination_fraction(morgans: FloatArray) -> FloatArray:
     return -np.expm1(-2 * morgans) / 2
 
 
+def under_selfing(c: FloatArray, inbreeding: float) -> FloatArray:
+    """The chance that two sites part in a generation, where selfing keeps F at `inbreeding`."""
+    selfing = 2 * inbreeding / (1 + inbreeding)
+    return (1 - selfing) * c / (1 - selfing * (1 - 2 * c) / 2)
+
+
 def two_locus(sizes: FloatArray, c: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Today's (DD, Dz, pi2, H)[statistic, c], and their slopes[statistic, c, cell] in log size."""
     from coalscope.history.long_range import _generations
