@@ -1,5 +1,7 @@
+import gc
 import json
 import re
+import weakref
 
 import msprime
 import numpy as np
@@ -9,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coalscope import InputError, ld, merge
+from coalscope.ld.data.layout import Layout
+from coalscope.ld.data.scanner import Scanner
 from coalscope.ld.data.tasks import SumPairs
 from tests.helpers import DATA, genotype_records, vcf_text
 from tests.reference import ld as slow
@@ -353,3 +357,14 @@ def test_a_plink_file_brings_its_own_map(tmp_path, write):
     path = write("x.ped", "".join(f"f s{i} 0 0 0 -9 {row}\n" for i, row in enumerate(rows)))
     found = ld.stats(path, bins=EDGES, screen=False)
     assert totals(found) == pytest.approx(totals(run(tmp_path, positions, alleles, [8])))
+
+
+def test_a_task_frees_its_sums_without_the_garbage_collector():
+    scanner = Scanner(Layout((4,), np.array(EDGES), phased=False), [])
+    table = weakref.ref(scanner.table)
+    gc.disable()
+    try:
+        del scanner
+        assert table() is None
+    finally:
+        gc.enable()

@@ -72,6 +72,7 @@ class Request(NamedTuple):
     ancestral: bool = False  # whether `Records.stated` is needed
     doubts: bool = False  # whether those of `Records` are needed, if the source has FIELDS
     details: bool = False
+    codes: bool = True  # whether those of `Records` are needed
 
 
 class Place(NamedTuple):
@@ -120,7 +121,7 @@ class Source(ABC):
     @cached_property
     def has_all_sites(self) -> bool:
         """Whether it has records for bases that do not vary, as an all-sites VCF or a gVCF does."""
-        request = Request(self.samples[:1], batch_size=_LOOKED_AT)
+        request = Request(self.samples[:1], batch_size=_LOOKED_AT, codes=False)
         batches = self.records(request) if self.samples else ()
         if (first := next((x for x in batches if len(x.positions)), None)) is None:
             return False

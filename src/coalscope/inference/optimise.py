@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -98,7 +99,7 @@ def climb(
         raise Infeasible("the likelihood is zero.")
     if not space.free:
         return Optimum(point, here, [])
-    damping = 1e-4
+    damping = _Damping()
     for _ in range(MOST_ITERATIONS):
         _report(space, point, here.log_likelihood)
         least = max(tolerance, 1e-13 * abs(here.log_likelihood))
@@ -109,11 +110,9 @@ def climb(
             return Optimum(point, here, [])
         if known and here.log_likelihood < known.log_likelihood and _is_at(known, point + ideal):
             return known
-        moved, damping = _advance(problem, space, point, here, damping)
-        if moved is None:
+        if (advanced := _advance(problem, space, point, here, damping)) is None:
             break
-        before = here.log_likelihood
-        point, here = moved, problem.quadratic(space, moved)
+        before, (point, here, damping) = here.log_likelihood, advanced
         if here.log_likelihood - before < least and _is_level(here, space, point):
             return Optimum(point, here, [])
     if _is_level(here, space, point):
@@ -234,23 +233,34 @@ def _is_level(here: Quadratic, space: Space, point: FloatArray) -> bool:
     return _gain(here, _step(here, space, point, 1e-3)) < 1e-3 * scale
 
 
+class _Damping(NamedTuple):
+    size: float = 1e-4
+    is_trusted: bool = False  # whether the last step gained most of what it promised
+
+
 def _advance(
-    problem: Problem, space: Space, point: FloatArray, here: Quadratic, damping: float
-) -> tuple[FloatArray | None, float]:
-    """A better point and the next damping (Levenberg-Marquardt), or None if no step gains."""
-    while damping < 1e10:
-        step = _step(here, space, point, damping)
-        if (np.abs(step) <= space.longest_steps).all():
-            moved = _snap(space, point + step)
+    problem: Problem, space: Space, point: FloatArray, here: Quadratic, damping: _Damping
+) -> tuple[FloatArray, Quadratic, _Damping] | None:
+    """A better point, its quadratic and the next damping (Levenberg-Marquardt), if a step gains."""
+    # A trusted step seldom fails, so its height is not first computed on its own.
+    size, is_trusted = damping.size, damping.is_trusted and problem.has_information
+    while size < 1e10:
+        step = _step(here, space, point, size)
+        if (excess := np.max(np.abs(step) / space.longest_steps)) <= 1:
+            moved, there = _snap(space, point + step), None
             try:
-                gained = problem.log_likelihood(space.values(moved)) - here.log_likelihood
+                there = problem.quadratic(space, moved) if is_trusted else None
+                height = there[0] if there else problem.log_likelihood(space.values(moved))
             except Infeasible:
-                gained = -np.inf
-            if gained > 0:
+                height = -np.inf
+            if (gained := height - here.log_likelihood) > 0:
                 agreement = gained / max(_gain(here, step), gained)
-                return moved, max(damping * max(0.1, 1 - (2 * agreement - 1) ** 3), _LEAST_DAMPING)
-        damping *= 4
-    return None, damping
+                size = max(size * max(0.1, 1 - (2 * agreement - 1) ** 3), _LEAST_DAMPING)
+                there = there or problem.quadratic(space, moved)
+                return moved, there, _Damping(size, agreement > 0.75)
+            is_trusted = False
+        size *= max(4, min(excess, 100))
+    return None
 
 
 def _gain(here: Quadratic, step: FloatArray) -> float:

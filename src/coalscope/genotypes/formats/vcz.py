@@ -121,7 +121,7 @@ class Vcz(Source):
             chunk = arrays["call_genotype"].chunks[0]
             size = chunk * max(_BLOCK_CALLS // (chunk * (len(self.samples) + 100)), 1)
             for rows in slices(whole, request.offsets, size):
-                codes = _codes(arrays, rows, columns)
+                codes = _codes(arrays, rows, columns) if request.codes else np.empty(0, np.int8)
                 found = self._records(arrays, rows, codes, request)
                 if request.doubts or request.details:
                     found = self._with_fields(found, arrays, rows, columns, request)

@@ -62,11 +62,12 @@ class Dosages:
             firsts.append(sites.alleles[0].reshape(-1, 2).take(columns, axis=0))
         # The first site of each batch votes on each sample's ploidy, for all the batch's sites.
         first, second = np.reshape(firsts, (len(sizes), len(samples), 2)).T
-        ploidies = np.where(second == -2, -1, 1) * (first >= 0) @ sizes
+        votes = np.where(second == -2, np.int8(-1), np.int8(1)) * (first >= 0)
+        ploidies = np.einsum("ij,j", votes, np.array(sizes, int))
         return cls(
             calls=calls,
             members=members,
-            haploids=frozenset(x for x, votes in zip(samples, ploidies) if votes < 0),
+            haploids=frozenset(x for x, total in zip(samples, ploidies) if total < 0),
             names=names,
             chromosomes=np.repeat(numbers, sizes),
             positions=np.concatenate([x.positions for x in excerpt.batches]),

@@ -2,6 +2,7 @@
 
 import itertools as it
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,9 @@ class Scanner:
     """
 
     def __init__(self, layout: Layout, names: Sequence[str]) -> None:
-        self.table, self._layout, self._names = Table(layout.no_blocks()), layout, names
+        self.table, self._layout = Table(layout.no_blocks()), layout
+        # A method here would make a cycle with the windows, and keep the table after the task.
+        self._blocks = partial(_blocks, layout, names, self.table)
         self._own = np.flatnonzero(np.equal(*pairs_of(len(layout.people))))  # each H_a_a
         self._ploidies = (1 if layout.phased else 2,) * len(layout.people)
         near, every = len(layout.near_edges) - 1, len(layout.edges) - 1
@@ -83,13 +86,6 @@ class Scanner:
         for window in self._windows:
             window.pair_up(window.own, self._ploidies)
 
-    def _blocks(self, stretch: IntArray, r: FloatArray) -> tuple[IntArray, IntArray]:
-        """Where each block's sites begin, and the last one's end; and the blocks' rows."""
-        block = self._layout.block_of(r)
-        firsts = np.flatnonzero(np.append(True, np.diff(stretch) | np.diff(block)))
-        names = [self._names[i] for i in stretch[firsts].tolist()]
-        return np.append(firsts, len(r)), self.table.rows(zip(names, block[firsts].tolist()))
-
     def _add_spectra(self, counts: Counts, runs: IntArray, rows: IntArray) -> None:
         """Add, for each run of sites, the outer products of each population's projection."""
         if not (sizes := self._layout.spectrum_sizes):
@@ -111,6 +107,16 @@ class Scanner:
         for window in far:
             kept = sites.for_far_bins()
             window.hold(_Held._make(x[kept] for x in held), planes.take(kept, 2), are_partners)
+
+
+def _blocks(
+    layout: Layout, names: Sequence[str], table: Table, stretch: IntArray, r: FloatArray
+) -> tuple[IntArray, IntArray]:
+    """Where each block's sites begin, and the last one's end; and the blocks' rows."""
+    block = layout.block_of(r)
+    firsts = np.flatnonzero(np.append(True, np.diff(stretch) | np.diff(block)))
+    own = [names[i] for i in stretch[firsts].tolist()]
+    return np.append(firsts, len(r)), table.rows(zip(own, block[firsts].tolist()))
 
 
 class _Window:

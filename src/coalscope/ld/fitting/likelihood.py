@@ -92,7 +92,7 @@ def _solve(predictor: Predictor, values: Values, directions: int) -> Solved:
     return predictor.selection.solve(plan, stretch, directions)
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(32)
 def _linearised(
     predictor: Predictor, space: Space, coordinates: tuple[float, ...]
 ) -> tuple[FloatArray, FloatArray]:

@@ -45,7 +45,7 @@ class _Header(msgspec.Struct, kw_only=True):
         sizes = [len(given[0])] * len(bins) + [len(given[1])]
         if any([*map(len, table)] != sizes for table in tables):
             raise ValueError("expected an entry for each statistic in each bin, and then for H")
-        numbers = np.fromiter(it.chain(*it.chain(*tables)), float).reshape(len(tables), -1)
+        numbers = np.concatenate([*it.chain(*tables)], dtype=float).reshape(len(tables), -1)
         by_bin, h = np.split(numbers, [sum(sizes[:-1])], axis=1)
         two_locus = np.zeros((len(tables), len(edges) - 1, len(standard[0])))
         one_locus = np.zeros((len(tables), len(standard[1])))
@@ -89,12 +89,14 @@ def _read(source: FilePath | Mapping[Any, Any], request: Request) -> Observation
         if not isinstance(source, Mapping):
             return _from_means(msgspec.json.decode(read_text(source), type=_Means), request)
         if "means" in source:
-            return _from_means(msgspec.convert(builtins(source), _Means), request)
+            data = msgspec.convert(builtins({**source, "bootstrap_sets": []}), _Means)
+            data.bootstrap_sets = list(source.get("bootstrap_sets", []))  # `flat` checks these
+            return _from_means(data, request)
         each = [source] if "sums" in source else list(source.values())
         return _from_regions(msgspec.convert(builtins(each), list[_Region]), request)
     except InputError:
         raise
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, TypeError) as error:
         remedy = "Give a file from `ld stats`, or JSON with pops, bins, means and varcovs."
         file = None if isinstance(source, Mapping) else source
         raise InputError(f"not usable as LD means ({error}).", remedy, file=file) from error
