@@ -1,4 +1,4 @@
-"""What spans the methods."""
+"""The public functions that belong to no one method."""
 
 import importlib
 import logging

@@ -1,1 +1,1 @@
-"""What any part needs, with no genetics in it: errors, files, provenance and parallel work."""
+"""Shared code that holds no genetics: errors, files, provenance and parallel work."""

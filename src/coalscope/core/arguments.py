@@ -1,7 +1,7 @@
-"""The arguments of public functions, held to their annotations.
+"""Checks the arguments of public functions against their type annotations.
 
-Python's users give numpy's numbers, 1e2 for a count, or one value for a list. Each becomes the
-plain value that the annotation names, and anything else is refused by name.
+Users may give numpy's numbers, 1e2 for a count, or one value for a list. Each is converted to the
+plain type that the annotation names. Anything else is refused, with the argument's name.
 """
 
 import difflib
@@ -51,7 +51,7 @@ class _Declared(NamedTuple):
 
 
 def checked(function: F) -> F:
-    """Decorates each public function. None stands for an argument's default."""
+    """Check and convert a public function's arguments. None stands for an argument's default."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -117,7 +117,7 @@ def _choices(hint: Any) -> list[Any]:
 
 
 def _as(hint: Any, value: Any) -> Any:
-    """The value as the first type that it can be. Raises TypeError if there is none."""
+    """Convert the value to the first type that accepts it. Raises TypeError if none does."""
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
     if Any in (choices := _choices(hint)):

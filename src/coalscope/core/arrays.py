@@ -14,7 +14,7 @@ BoolArray = NDArray[np.bool_]
 
 
 def bin_edges(name: str, edges: ArrayLike, *, most_bins: int) -> FloatArray:
-    """Edges as an array, once they are known to rise from zero or more."""
+    """Return the edges as an array, after checking that they increase from zero or more."""
     array = np.asarray(edges, dtype=float)
     if array.ndim != 1 or len(array) < 2 or not (array[0] >= 0 and (array[1:] > array[:-1]).all()):
         raise InputError(f"{name} must be two or more increasing edges, none of them negative.")

@@ -32,15 +32,15 @@ def kernel(function: F) -> F:
 def vector_kernel(function: F) -> F:
     """Compile with freedom to reorder sums, which a reduction needs in order to vectorise.
 
-    The order can then change from run to run: with the arrays' addresses, in a loop that also
-    stores, and with the cache, where another kernel calls it. Keep it out of searches, in which a
-    last digit can change the path.
+    The order of a sum, and so its last digit, can then differ between runs. It depends on the
+    arrays' addresses in a loop that also stores, and on the cache where another kernel calls this
+    one. Do not use it within an optimiser, where a last digit can change the path.
     """
     return _compiler(fastmath={"contract", "reassoc", "nsz"})(function)
 
 
 def inlined(function: F) -> F:
-    """A step of other kernels. Written into its callers, it pays nothing to pass arrays."""
+    """Compile a helper that is inlined into the kernels that call it, so passing arrays is free."""
     return numba.njit(error_model="numpy", inline="always")(function)
 
 
@@ -52,7 +52,7 @@ popcount = intrinsic(_popcount)  # the set bits of an integer, as one of the sam
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once in a process, and only when the cache has no compiled code."""
+    """Tells the user why the first run is slow: once per process, and only if kernels compile."""
 
     announced = False
 

@@ -52,7 +52,7 @@ def _depth(value: Any) -> int:
 
 
 def _is_too_large(events: Iterable[Any]) -> bool:
-    """Judged before anything is built, since aliases and merges can multiply a small file."""
+    """Measure a document before building it, since aliases and merges can multiply a small file."""
     from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
 
     values, opened, anchored = 0.0, list[tuple[str, float]](), dict[str, float]()

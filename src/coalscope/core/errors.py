@@ -23,7 +23,7 @@ class InputError(ValueError):
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    """Names for a message, cut short where there are many."""
+    """Join names for a message, shortening the list if it is long."""
     items = [str(name) for name in names]
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
@@ -41,7 +41,7 @@ def choose(what: str, name: str, choices: Iterable[str]) -> str:
 def check_parameters(
     given: Iterable[str], known: Iterable[str], needed: Iterable[str] = ()
 ) -> None:
-    """Refuse a name that the model lacks, and the lack of a value that it needs."""
+    """Refuse a parameter that the model does not have, or a missing value that it needs."""
     given, known = list(given), list(known)
     if unknown := [name for name in given if name not in known]:
         cause = f"the model has no parameter {listing(unknown)}."
@@ -69,7 +69,7 @@ def _check_number(name: str, value: object) -> None:
 
 
 def optional(module: str, *, extra: str, purpose: str) -> Any:
-    """A library that comes only with one of the package's extras."""
+    """Import a library that is installed only with one of the package's extras."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

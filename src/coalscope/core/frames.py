@@ -19,7 +19,7 @@ _NOTEBOOK_ROWS = 20
 
 
 class Tabular:
-    """A mixin for whatever has a table with one observation to a row. It gives `columns`."""
+    """A mixin for objects that can be shown as a tidy table. Subclasses define `columns`."""
 
     __slots__ = ()
 
@@ -55,13 +55,13 @@ class Tabular:
 
 
 def by_column(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, list[Any]]:
-    """Columns, from rows."""
+    """Turn rows into named columns."""
     rows = list(rows)
     return {name: [row[i] for row in rows] for i, name in enumerate(header)}
 
 
 def plain(value: Any) -> Any:
-    """Python's own list or number, in place of numpy's."""
+    """Convert a numpy array or number to a Python list or number."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 

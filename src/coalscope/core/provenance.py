@@ -65,7 +65,7 @@ class Call:
     def record(
         self, inputs: Iterable[object] = (), seed: int | None = None, **resolved: Any
     ) -> Provenance:
-        """`resolved` replaces arguments by the values that the function took them to mean."""
+        """Make the record. `resolved` replaces arguments by the values that were actually used."""
         return record(self.function, inputs, self.options | resolved, seed)
 
 
@@ -88,7 +88,7 @@ def record(
 ) -> Provenance:
     """Describe a call. Those of its `inputs` that are files are named and hashed.
 
-    `hashes` holds any that are known, or None for those not wanted.
+    `hashes` holds the hashes that are already known, and None for files that should not be hashed.
     """
     paths = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
     options = {name: x for name, x in options.items() if name not in ("jobs", "scheduler")}
@@ -118,7 +118,7 @@ def data_hash(*arrays: ArrayLike) -> str:
 
 
 def checked_seed(seed: int | None) -> int:
-    """A simulation's seed as it is reported: the one given, or else a random one."""
+    """The seed that a simulation uses and reports: the one given, or else a random one."""
     seed = secrets.randbits(32) if seed is None else int(seed)
     check_range("the seed", seed, 0, 2**63 - 1)
     return seed

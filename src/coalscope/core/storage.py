@@ -57,7 +57,7 @@ STANDARD_INPUT = Path("-")
 
 
 def existing(path: FilePath) -> Path:
-    """The path of an input, once it is known to be there. `-` is standard input."""
+    """Return the path of an input, after checking that it exists. `-` is standard input."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected a file's path, not {type(path).__name__}.")
     path = Path(path)
@@ -69,7 +69,7 @@ def existing(path: FilePath) -> Path:
 
 
 def listed(given: Any) -> list[Any]:
-    """Nothing, one thing, or several in a list, a set or a generator, as a list."""
+    """Make a list from None, from one item, or from a list, a set or a generator."""
     if isinstance(given, set | frozenset):
         return sorted(given, key=str)
     is_several = isinstance(given, list | tuple | Iterator | MappingView)
@@ -77,7 +77,7 @@ def listed(given: Any) -> list[Any]:
 
 
 def each_once(sources: Any) -> list[Any]:
-    """Inputs, `listed`. A file given twice would be counted twice."""
+    """The inputs as a list. A file that is given twice is refused, since it would count twice."""
     sources = listed(sources)
     seen = set()
     for path in (source for source in sources if isinstance(source, str | os.PathLike)):
@@ -97,7 +97,7 @@ def kind_of(path: FilePath) -> str | None:
 
 
 def _is_taken(path: Path, inputs: Iterable[FilePath]) -> bool:
-    """Whether an output would replace anything. An impossible one, or an input, is refused."""
+    """Whether writing here would replace a file. Refuses an impossible path, or an input's."""
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist.", "Create it.", file=path)
     if not os.access(path.resolve().parent, os.W_OK):
@@ -121,9 +121,10 @@ def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> 
 
 @contextmanager
 def replacing(path: FilePath, kind: str | None) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only once it is whole.
+    """Write to a temporary file, and rename it to `path` only once it is complete.
 
-    It replaces only an earlier output of its `kind`. With None, the caller has made sure.
+    It replaces only an earlier output of the same `kind`. If `kind` is None, the caller has already
+    checked that the path may be replaced.
     """
     if kind is not None:
         check_output(path, kind)
@@ -144,9 +145,10 @@ def replacing(path: FilePath, kind: str | None) -> Iterator[IO[bytes]]:
 
 @dataclass(frozen=True)
 class Folder:
-    """Files that a command names itself. It replaces only those that are as it left them.
+    """A folder of output files whose names the command chooses.
 
-    A hidden file in the folder holds their checksums, as `sha256sum` writes them.
+    A file is replaced only if it is unchanged since coalscope wrote it. A hidden file in the folder
+    holds the checksums, in the format of `sha256sum`.
     """
 
     path: Path
@@ -182,7 +184,7 @@ class Folder:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """Claim the folder, and record the files written within, even if not all of them are."""
+        """Claim the folder, and record the files written in this context, even after a failure."""
         self.claim()
         try:
             yield self.path
@@ -284,7 +286,7 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         arrays = {k: fields.pop(k) for k, x in list(fields.items()) if isinstance(x, np.ndarray)}
 
         def member(nested: np.ndarray) -> str:
-            """An array within a field leaves its member's name in the header."""
+            """Store an array as a member of the .npz, and leave its name in the header."""
             arrays[name := f"nested-{len(arrays)}"] = nested
             return name
 

@@ -13,7 +13,7 @@ def number(value: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Text whose control characters are spelled out, so that a name cannot drive the terminal."""
+    """Escape control characters, so that a name in a file cannot send commands to the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

@@ -30,7 +30,7 @@ def function_of(model: Any) -> tuple[Callable[..., Any], str] | None:
 
 
 def _load(reference: str) -> Callable[..., Any]:
-    """Run FILE.py, and take its NAME."""
+    """Run FILE.py, and return the function called NAME."""
     path, _, name = reference.rpartition(":")
     file = str(existing(path))
     try:

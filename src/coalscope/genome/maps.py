@@ -81,13 +81,13 @@ class ChromosomeMap:
         return (ends[ends[:, 1] - ends[:, 0] > longest] - [0.5, 0]).ravel()
 
     def in_gap(self, positions_bp: np.ndarray) -> BoolArray:
-        """Where constant cM stands for no information, as in a partial map that was padded."""
+        """Whether the map is flat at these positions for lack of information, as if padded."""
         return self._gaps.searchsorted(positions_bp) % 2 == 1
 
     def morgans(self, positions_bp: np.ndarray) -> FloatArray:
-        """NaN beyond the map's ends: clamping would put unlinked sites at distance zero.
+        """Genetic positions, or NaN beyond the map's ends and on a map that is all flat.
 
-        So would a map that is flat throughout.
+        Using the position of the nearest end would put unlinked sites at distance zero.
         """
         if self.length_cm == 0:
             return np.full(len(positions_bp), np.nan)
@@ -182,7 +182,7 @@ def _points(rates: Any) -> Frame:
 
 
 def _chromosome_keys(table: Table, *, is_alone: bool) -> np.ndarray:
-    """For each row; "" in a lone map that names no chromosome."""
+    """Each row's chromosome key, or "" for a single map that names no chromosome."""
     if "chromosome" in table:
         names = table.names("chromosome")
         # ReLERNN may write a name as Python's bytes: b'2L'.
@@ -195,7 +195,7 @@ def _chromosome_keys(table: Table, *, is_alone: bool) -> np.ndarray:
 
 
 def refuse_morgans(maps: list[ChromosomeMap], file: str) -> None:
-    """PLINK allows Morgans too. So ask, if in Morgans the lengths and the rate would be usual."""
+    """Refuse a map whose lengths and rate would be usual in Morgans, which PLINK also allows."""
     cm, mb = np.transpose([(x.length_cm, np.ptp(x.positions_bp) / 1e6) for x in maps])
     if cm.max() < 10 and cm.sum() < _HIGHEST_MORGANS_PER_MB * mb.sum():
         raise InputError(

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def _in_degrees(hemisphere: str, *names: str) -> list[str]:
-    """As in `Latitude (°N)`, `lat_dd` and Darwin Core's `decimalLatitude`."""
+    """Headings of a coordinate in degrees: `Latitude (°N)`, `lat_dd`, `decimalLatitude`."""
     units = "", hemisphere, "dd", "deg", "degrees", "decimal", "decimaldegrees", "wgs84"
     return [*(name + unit for unit in units for name in names), f"decimal{names[0]}"]
 
@@ -110,7 +110,11 @@ def read_samples(source: TableSource) -> Samples:
 
 
 def _is_stacks_popmap(table: Table) -> bool:
-    """Each population lies in one group. In PLINK's three columns, the second names samples."""
+    """Whether three columns are Stacks' sample, population and group, and not PLINK's.
+
+    In a Stacks popmap each population lies in one group. In PLINK's, the second column names
+    samples.
+    """
     populations, groups = table.text("population"), table.text("group")
     has_header = heading(table.columns["id"][0]) in _ALIASES["id"]
     count = len(set(populations))
@@ -146,7 +150,7 @@ def _words(name: str) -> set[str]:
 
 
 def _like_ages(layout: Layout) -> dict[str, int]:
-    """The columns whose headings speak of time, if none is known to hold the samples' ages."""
+    """The columns whose headings suggest a time, unless one column is known to hold the ages."""
     if _AGES.keys() & layout.columns.keys():
         return {}
     columns = enumerate(layout.header, layout.width - len(layout.header))
@@ -155,7 +159,7 @@ def _like_ages(layout: Layout) -> dict[str, int]:
 
 
 def _ages(table: Table, doubtful: list[str]) -> FloatArray | None:
-    """A `doubtful` column could hold ages in any unit, calendar dates, or ages in life."""
+    """The samples' ages. A `doubtful` column could hold ages in any unit, or calendar dates."""
     for role in (role for role in _AGES if role in table):
         is_known = [cell.strip().lower() not in _UNKNOWN for cell in table.columns[role]]
         if not all(is_known):
@@ -186,7 +190,7 @@ def _ages(table: Table, doubtful: list[str]) -> FloatArray | None:
 
 
 def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:
-    """The rows with a coordinate, and the names in the others."""
+    """The rows that have a coordinate, and the names of the samples that have none."""
     cells = zip(*(table.columns[role] for role in roles))
     is_known = [not {a.strip().lower(), b.strip().lower()} <= _UNKNOWN for a, b in cells]
     if all(is_known) or not any(is_known):
@@ -198,10 +202,10 @@ def _located(table: Table, roles: tuple[str, str]) -> tuple[Table, list[str]]:
 
 
 def other_unit(xy: FloatArray) -> str | None:
-    """What else than kilometres these coordinates could be: "degrees" or "metres".
+    """The other unit that these coordinates could be in, besides kilometres: degrees or metres.
 
-    GIS exports often label longitude and latitude X and Y, and people swap them. But nobody gives
-    whole degrees for samples that lie farther apart than the equator and the pole.
+    GIS exports often label longitude and latitude X and Y, and people swap them. Whole numbers that
+    span more than 90 are not taken for degrees, since nobody rounds such a sample so coarsely.
     """
     if np.abs(xy).max() > _FARTHEST_KM:
         return "metres"
@@ -214,7 +218,10 @@ def other_unit(xy: FloatArray) -> str | None:
 
 
 def _on_plane(table: Table) -> FloatArray:
-    """In km. Without a unit, x and y are km and eastings metres, unless they could be another."""
+    """Coordinates in km.
+
+    By default x and y are km and eastings are metres; doubtful ones are refused.
+    """
     xy = np.column_stack([table.numbers("x"), table.numbers("y")])
     for role, column in zip("xy", xy.T):
         table.require(role, np.abs(column) <= 1e9, "is too large.", "Give kilometres.")
@@ -270,7 +277,7 @@ def _angle(cell: str, hemispheres: str) -> float:
 
 
 def _populations(table: Table) -> list[str]:
-    """A slip of the keyboard must not split a population in two."""
+    """Each sample's population. A typing slip in a name must not split a population in two."""
     names, spelled = table.text("population"), dict[str, str]()
     for row, name in enumerate(names):
         first = spelled.setdefault(" ".join(name.casefold().rstrip(".").split()), name)

@@ -50,7 +50,7 @@ class Spectrum(Tabular):
         return replace(self.with_counts(fold), masked=masked, folded=True)
 
     def with_counts(self, change: Callable[[FloatArray], FloatArray]) -> "Spectrum":
-        """With one change to the classes of the total, of each locus and of each block."""
+        """Apply one function to the counts of the total, of each locus and of each block."""
         loci, blocks = (None if x is None else change(x) for x in (self.by_locus, self.by_block))
         return replace(self, counts=change(self.counts), by_locus=loci, by_block=blocks)
 

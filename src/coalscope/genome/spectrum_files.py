@@ -1,4 +1,4 @@
-"""Frequency spectra from files and arrays. One whose sample size is in doubt stops to ask."""
+"""Frequency spectra from files and arrays. If the sample size is in doubt, the user is asked."""
 
 import itertools as it
 import logging
@@ -198,7 +198,7 @@ def _steps(counts: FloatArray) -> FloatArray:
 
 
 def _ends_at_n(counts: FloatArray) -> bool:
-    """Whether counts from class 0 can only be those of one population, up to class n.
+    """Whether counts that begin at class 0 can only be one population's, ending at class n.
 
     A folded spectrum that stops at n/2 ends level, or with a step down to half. A joint spectrum
     written as one row jumps up wherever a row of its table begins.
@@ -220,7 +220,7 @@ def _may_halve(counts: FloatArray) -> bool:
 
 
 def _is_folded_half(counts: FloatArray) -> bool:
-    """A folded spectrum levels off, and then halves. One genealogy's classes are ragged."""
+    """Whether counts are a folded spectrum, which levels off and then halves in its last class."""
     if not (_may_halve(counts) and _ends_at_half(counts, odds=20)):
         return False
     upper = counts[max(len(counts) - 7, len(counts) // 2) : -1]
@@ -244,7 +244,7 @@ def _two_readings(
 
 
 def _bare_rows(counts: FloatArray, n: int, name: str | None) -> Written:
-    """Classes 0..n or 1..n-1; or if folded, 0..n/2 or 1..n/2."""
+    """Read rows without a header: classes 0..n or 1..n-1, or if folded, 0..n/2 or 1..n/2."""
     check_size(n, name)
     m, half = counts.shape[1], n // 2
     readings = {half + 1: (0, True), half: (1, True), n - 1: (1, None), n + 1: (0, None)}
@@ -318,10 +318,11 @@ def _size_of_table(
 
 
 def _may_end_with_fixed_sites(counts: FloatArray) -> bool:
-    """Misoriented sites mirror the first step at the far end, so a steeper last step is suspect.
+    """Whether the last count may be class n, the fixed sites, and not class n - 1.
 
-    Less of one is needed where the sample would otherwise be odd, as diploids' never is. There a
-    step down is suspect too, and so is a step up that the class before does not begin.
+    Misoriented sites mirror the first step at the far end, so only a steeper last step suggests
+    class n. Diploids give an even sample size, so weaker evidence is enough if n would otherwise be
+    odd: a step down, or a step up that the class before does not begin.
     """
     if len(steps := _steps(counts)) < 3:
         return False
@@ -334,7 +335,10 @@ def _may_end_with_fixed_sites(counts: FloatArray) -> bool:
 
 
 def _ends_at_half(folded: FloatArray, odds: float = 1000) -> bool:
-    """Whether n is even, at these odds. Class n/2 then has no mirror class to double it."""
+    """Whether n is even, at these odds.
+
+    If it is, the last class, n/2, is half the size of the one before.
+    """
     if len(folded) < 5:  # the counts still fall steeply
         return False
     before, last = folded[-2:]
@@ -352,7 +356,7 @@ def _combined(counts: FloatArray, rows_are: str | None, name: str | None) -> Flo
 
 
 def _one_population(written: Written, rows_are: str | None, name: str | None = None) -> Spectrum:
-    """Unless stated, one with an empty upper half is folded, since folding would not alter it."""
+    """One population's spectrum. By default, one whose upper half is empty is taken as folded."""
     if written.counts.ndim > 2:
         sizes = joined(str(size - 1) for size in written.counts.shape[1:])
         remedy = "Give the spectrum of one population. `ld fit --sfs-file` takes a joint one."
@@ -379,7 +383,7 @@ def _one_population(written: Written, rows_are: str | None, name: str | None = N
 
 
 def _unfolded(spectrum: Spectrum, name: str | None) -> Spectrum:
-    """With its empty upper half put back."""
+    """Pad a folded spectrum with its empty upper half."""
     if not spectrum.is_guess:
         raise InputError("the spectrum is folded, so it cannot be fitted as unfolded.", file=name)
     upper = 0, spectrum.sample_size - 1 - len(spectrum.counts)

@@ -1,4 +1,4 @@
-"""What the stats of each method record: what was left out, and what was called."""
+"""The records that every method's stats keep: what was left out, and how many bases were called."""
 
 import logging
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class Accounts(parts.Mergeable, frozen=True, kw_only=True):
 
     @property
     def warnings(self) -> list[str]:
-        """Those of the quality check."""
+        """The warnings of the quality check."""
         found = self.screening.warnings if self.screening else [_UNCHECKED]
         return [*dict.fromkeys(found + (self.calling.doubts if self.calling else []))]
 
@@ -93,13 +93,13 @@ def add(many: Sequence[Accounts]) -> dict[str, Any]:
 
 
 def _calling_of(many: Sequence[Accounts]) -> Calling | None:
-    """That of the run that saw most, among any that found a lack of heterozygotes."""
+    """The findings on calls of the run that read most, among those that lacked heterozygotes."""
     found = [(x.calling, x.screening.sites_seen) for x in many if x.calling and x.screening]
     return max(found, key=lambda x: (bool(x[0].homozygosity), x[1]))[0] if found else None
 
 
 def _screening_of(many: Sequence[Accounts]) -> Screening | None:
-    """That of the run that saw most, with the warnings of all and the strictest filter."""
+    """The quality check of the run that read most, with all warnings and the strictest filter."""
     if not (found := [x.screening for x in many if x.screening]):
         return None
     filters = [x.frequency_filter for x in found if x.frequency_filter]
@@ -111,7 +111,7 @@ def _screening_of(many: Sequence[Accounts]) -> Screening | None:
 
 
 def check_same_samples(runs: Sequence[Any]) -> None:
-    """Each run has its own quality check, which may leave out samples that another keeps."""
+    """Refuse runs whose separate quality checks left out different samples."""
     left_out = [set(run.samples_left_out) for run in runs]
     kept = [{name: set(x) for name, x in run.samples.items()} for run in runs]
     if all(x == kept[0] for x in kept):

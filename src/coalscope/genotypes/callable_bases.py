@@ -20,7 +20,7 @@ _FEW_SITES = 10  # a stretch that should have fewer may have none by chance
 
 
 class CallableBases(msgspec.Struct, frozen=True):
-    """Those that an all-sites VCF or a gVCF shows to be called, and those inside --keep."""
+    """The callable bases, from an all-sites VCF or a gVCF, or else from --keep."""
 
     counted: list[float] = []  # in each population, and then in ALL
     # A chromosome, the ends of what is kept of it, and its bases. Runs may repeat one another's.
@@ -43,7 +43,7 @@ class CallableBases(msgspec.Struct, frozen=True):
 
 
 def add(many: Sequence[CallableBases]) -> CallableBases:
-    """What any of them does not know is unknown."""
+    """Add up several runs. A total is unknown if it is unknown in any of them."""
     counted, kept = [x.counted for x in many], [x.kept for x in many]
     return CallableBases(
         np.sum(counted, axis=0).tolist() if all(counted) else [],

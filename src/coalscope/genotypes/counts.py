@@ -37,17 +37,17 @@ class Counts:
 
     @cached_property
     def copies(self) -> tuple[FloatArray, FloatArray]:
-        """Of allele 0, and of allele 1."""
+        """The numbers of copies of allele 0 and of allele 1."""
         return self._count(self._zeros), self._count(self._ones)
 
     @cached_property
     def firsts(self) -> tuple[FloatArray, FloatArray]:
-        """The same, among people's first alleles."""
+        """As `copies`, counting only each person's first allele."""
         return self._count(self._zeros & _FIRST), self._count(self._ones & _FIRST)
 
     @cached_property
     def homozygous(self) -> tuple[FloatArray, FloatArray]:
-        """The same, less the heterozygotes."""
+        """As `firsts`, without the heterozygotes."""
         zeros, ones = self._zeros, self._ones
         return self._count_people(zeros, ~ones), self._count_people(ones, ~zeros)
 
@@ -80,7 +80,7 @@ class Counts:
         return _by_pair(2 * none + one, 2 * two + one, between_people(none, one, two), fewest=4)
 
     def within_people(self) -> FloatArray:
-        """H within people, at those same sites."""
+        """H within people, at the sites that `between_people` uses."""
         usable = (np.min(sum(self.genotypes), axis=1, keepdims=True)) >= 2
         return usable * within_people(*self.genotypes)
 
@@ -136,7 +136,7 @@ def _differing(zeros: FloatArray, ones: FloatArray, inside: Any, ploidy: int) ->
 
 
 def _by_pair(zeros: np.ndarray, ones: np.ndarray, own: FloatArray, *, fewest: int) -> FloatArray:
-    """Each population's `own` H among those between two, where all have `fewest` alleles."""
+    """Each population's `own` H, with those between pairs, where all have `fewest` alleles."""
     n = zeros + ones
     (a, b), p = pairs_of(n.shape[1]), ones / np.maximum(n, 1)
     h = p[:, a] * (1 - p[:, b]) + (1 - p[:, a]) * p[:, b]

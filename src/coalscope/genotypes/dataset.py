@@ -1,4 +1,4 @@
-"""The front half of every `stats` command that reads genotypes: which files, samples and sites."""
+"""The first half of every `stats` command on genotypes: choosing files, samples and sites."""
 
 import itertools as it
 from collections import Counter
@@ -35,7 +35,7 @@ _UNLIKE = "The files hold different samples, so their samples and sites were not
 
 
 class Batches(NamedTuple):
-    """A partition as its reader gives it: on the way, or already in memory."""
+    """A partition's batches of sites, either still to be read or already in memory."""
 
     partition: Partition
     reader: SiteReader
@@ -146,7 +146,7 @@ class Dataset:
         phase_sets: bool = False,
         report: Callable[[Screening], None] = accounts.report,
     ) -> tuple[Self, Excerpt | None]:
-        """After the quality check; and the sites that it read, of the samples that are kept.
+        """Run the quality check. Returns the checked dataset, and the excerpt for the kept samples.
 
         Without `screen` nothing is left out, but the check still measures what the methods need.
         """
@@ -209,7 +209,7 @@ class Dataset:
         return partitions.plan(self.sources, self.choice.region, each * parts)
 
     def holding_only(self, planned: Sequence[Partition]) -> Self:
-        """Workers are sent the dataset, and need none of the rest."""
+        """A copy to send to workers, without the data that they do not need."""
         return replace(self, held={x: self.held[x] for x in map(repr, planned) if x in self.held})
 
     def read(self, partition: Partition, largest_batch: int | None = None) -> "Reading":
@@ -268,7 +268,7 @@ class Reading:
                 yield sites
 
     def chosen(self, sites: Sites) -> Sites:
-        """Those that --keep, --mask and the quality check allow, with their calls mended."""
+        """The sites that --keep, --mask and the quality check allow, with their calls corrected."""
         sites = self._data.choice.among(sites, self.dropped)
         if len(sites.positions):
             sites = self._data.screening.rule.among(sites, self.dropped)

@@ -26,7 +26,7 @@ _CALLS_PER_RECORD = 20  # the cost of a record itself, beside that of its calls
 
 @dataclass(frozen=True)
 class Partition:
-    """Its `repr` tells it from any other partition of the same inputs, wherever they are stored."""
+    """A range of one source. Its `repr` identifies it, wherever the inputs are stored."""
 
     source: Source = field(repr=False)
     number: int  # the source's place among all, from 0
@@ -148,7 +148,7 @@ class _Stretch(NamedTuple):
 
 
 def _stretch(source: Source, region: Region | None) -> _Stretch | None:
-    """Little more than holds the region, if the source is sorted. None if it cannot be cut."""
+    """A stretch of a sorted source that just holds the region. None if the source cannot be cut."""
     if not (whole := source.offsets()):
         return None
     (first,) = source.places([whole.start], lambda places: next(places, _END))
@@ -181,7 +181,7 @@ def _shares(source: Source, region: Region | None, fewest: int) -> Sequence[rang
 
 
 def _worth(source: Source, fraction: float) -> int:
-    """How many tasks this much of a source is worth. No worker would start for only a few."""
+    """How many tasks to cut this much of a source into. Too few would not start any worker."""
     if source.is_sequential or not source.estimated_records:
         return 1
     calls = fraction * source.estimated_records * (len(source.samples) + _CALLS_PER_RECORD)
@@ -198,7 +198,7 @@ def _cuts(source: Source, stretch: _Stretch, count: int) -> list[Place]:
 
 
 def _first_cut(places: Iterator[Place]) -> Place:
-    """A cut parts two records that are in order, so that it cannot hide disorder."""
+    """Cut only between two records that are in order, so that no cut hides unsorted records."""
     for before, after in it.pairwise(places):
         is_new = chromosome_key(before.chromosome) != chromosome_key(after.chromosome)
         if is_new or (before.chromosome == after.chromosome and before.position < after.position):

@@ -154,7 +154,7 @@ class SiteReader:
         return records._replace(codes=calls.reshape(records.codes.shape), doubts=None)
 
     def _of_kept(self, records: Records) -> Records:
-        """Without the outgroup, whose shared allele becomes the stated one."""
+        """Remove the outgroup's samples. The allele that they share becomes the ancestral one."""
         if not self._outgroup:
             return records
         is_kept, details = self._is_kept.repeat(2), records.details
@@ -238,7 +238,10 @@ def _is_base(records: Records, allele: IntArray) -> BoolArray:
 
 
 def _constant(records: Records, shown: _Alleles, alleles: IntArray) -> Iterator[Constant]:
-    """A stretch stops short of the next record, and yields its base to any record that varies."""
+    """The called stretches that do not vary.
+
+    Each ends before the next record, or any variable one.
+    """
     for name, rows in streams.runs(records.chromosomes):
         first, is_constant = records.positions[rows], shown.kinds[rows] == 1
         last = np.minimum(records.ends[rows], np.append(first[1:] - 1, records.ends[rows][-1]))
@@ -250,7 +253,7 @@ def _constant(records: Records, shown: _Alleles, alleles: IntArray) -> Iterator[
 
 
 def _present(source: Source, asked: list[str]) -> list[str]:
-    """A source's samples, once they are known to include those asked for."""
+    """A source's samples, after checking that they include those that were asked for."""
     if not (present := source.samples):
         raise InputError("it has no samples.", "Use a file of genotypes.", file=source.name)
     if len(known := set(present)) < len(present):

@@ -115,7 +115,7 @@ class Source(ABC):
 
     @cached_property
     def fields(self) -> frozenset[str]:
-        """Those of FIELDS that its calls may have."""
+        """Those of FIELDS that this source's calls may have."""
         return frozenset()
 
     @cached_property
@@ -139,7 +139,7 @@ class Source(ABC):
         return None
 
     def offsets(self) -> range | None:
-        """Those of all the records; or None, if the source cannot be cut."""
+        """The range of offsets of all the records, or None if the source cannot be cut."""
         return None
 
     def places(self, offsets: Iterable[int], choose: Chooser) -> Iterator[Place]:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def bundled(batches: Iterable[T], sites: int, size: Callable[[T], int]) -> Iterator[list[T]]:
-    """Small scaffolds are worked on many at a time: in runs of so many `sites`, none empty."""
+    """Group small scaffolds into runs of about so many `sites`, to be processed together."""
     waiting, count = [], 0
     for batch in filter(size, batches):
         waiting.append(batch)
@@ -26,7 +26,7 @@ def bundled(batches: Iterable[T], sites: int, size: Callable[[T], int]) -> Itera
 
 
 def placed(batches: Iterable[Records], source: Source) -> Iterator[Records]:
-    """The same records, unless none in the whole source has a position."""
+    """Pass the records on, but refuse a source in which no record has a position."""
     is_checked = False
     for records in batches:
         if not is_checked and np.count_nonzero(records.positions == 0) > 1:
@@ -61,7 +61,7 @@ def is_shared(chromosomes: np.ndarray, positions: np.ndarray) -> BoolArray:
 
 
 def in_order(batches: Iterable[Records], source: str) -> Iterator[Records]:
-    """The same records, once they are known to be sorted."""
+    """Pass the records on, checking that they are sorted."""
     chromosome, last, done = None, 0, set[str]()
     for records in batches:
         for name, rows in runs(records.chromosomes):

@@ -120,7 +120,10 @@ def _ranking(results: Sequence[Named]) -> list[Rank]:
 
 
 def _rival(result: Result) -> Rival | None:
-    """The parts of the data may not be independent, so their noise is scaled to the intervals'."""
+    """Prepare a fit for ranking.
+
+    Its units may be correlated, so scale their noise to its intervals.
+    """
     found, count = result.curvature, len(result.free)
     if found.heights is None or result.interval_method == "fisher":
         return None
@@ -137,7 +140,7 @@ def _rival(result: Result) -> Rival | None:
 
 
 def _is_nested(null: Result, larger: Result) -> bool:
-    """Where in doubt they are not, since the test for such models is valid for nested ones too."""
+    """Whether two models are clearly nested. The test for other models suits doubtful ones."""
     if len(null.free) >= len(larger.free):
         return False
     if (null.model, null.parameters.keys()) == (larger.model, larger.parameters.keys()):
@@ -147,7 +150,7 @@ def _is_nested(null: Result, larger: Result) -> bool:
 
 
 def _test(first: Named, second: Named) -> Test:
-    """`second` has at least as many parameters."""
+    """Test `first` against `second`, which has at least as many parameters."""
     (null_name, null), (name, larger) = first, second
     large = larger.curvature
     if (null.method, null.data_hash) != (larger.method, larger.data_hash):
@@ -244,7 +247,7 @@ def _root(matrix: FloatArray) -> FloatArray:
 
 
 def _outside(points: FloatArray, directions: FloatArray) -> FloatArray:
-    """What is left of each row, once its part along the columns of `directions` is gone."""
+    """Remove from each row its projection on the columns of `directions`."""
     return points - points @ np.linalg.pinv(directions, rtol=1e-6).T @ directions.T
 
 

@@ -22,10 +22,10 @@ def held_out_errors(problem: Problem, space: Space, point: FloatArray) -> FloatA
 
 
 def simplest(errors: Sequence[FloatArray], least_gain: float = 0.0) -> int:
-    """The first candidate whose held-out error is within a standard error of the least.
+    """The first candidate whose held-out error is within a standard error of the smallest.
 
-    Candidates come simplest first. Two that predict almost the same differ steadily, by next to
-    nothing, so each step in complexity may also be asked to gain `least_gain`.
+    Candidates are ordered from the simplest. Two that predict almost the same can differ by a tiny
+    but consistent amount, so each step in complexity may also be required to gain `least_gain`.
     """
     best = int(np.sum(errors, axis=1).argmin())
     excess = np.subtract(errors, errors[best])

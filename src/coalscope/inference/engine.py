@@ -1,4 +1,4 @@
-"""From a problem to a result: optimise, measure the uncertainty, and say what went wrong."""
+"""Turns a problem into a result: optimises, measures the uncertainty, and collects warnings."""
 
 import itertools as it
 import logging
@@ -58,7 +58,10 @@ class Settings:
         check_range("seed", self.seed, 0, 2**63 - 1)
 
     def workers(self) -> AbstractContextManager[None]:
-        """Puts `jobs` and `scheduler` in force, as `optimise` and `conclude` do themselves."""
+        """Apply `jobs` and `scheduler` within this context.
+
+        `optimise` and `conclude` do so themselves.
+        """
         return parallel.workers(self.jobs, self.scheduler)
 
     def apply(self, space: Space) -> Space:
@@ -165,7 +168,7 @@ def conclude(
 def _uncertainty(
     problem: Problem, space: Space, optimum: Optimum, settings: Settings
 ) -> _Uncertainty:
-    """Where the data cannot support the default intervals, there are none, and a doubt says why."""
+    """The intervals; or none, with a warning, if the data cannot support the default method."""
     method = settings.interval_method(problem)
     if not space.free or method == "none":
         return _Uncertainty(method, None, [])

@@ -19,7 +19,7 @@ _MOST_UNITS = 20  # more are pooled with their neighbours, since each pair costs
 def p_value(
     problem: Problem, space: Space, point: FloatArray, rng: np.random.Generator
 ) -> float | None:
-    """None where the data cannot show their noise, or the model has a parameter for every cell."""
+    """The p-value of the fit. None if the noise cannot be measured, or the model is saturated."""
     if isinstance(problem, Simulable):
         return monte_carlo.goodness_of_fit(problem, space, point, rng)[0].p_value
     found = [p for p in map(of_residuals, problem.residuals(space, point)) if p is not None]
@@ -37,17 +37,18 @@ def doubts(p_value: float | None) -> list[str]:
 
 
 def of_residuals(residuals: Residuals) -> float | None:
-    """A test of the part of the residuals, in standard errors, that no fit could remove."""
+    """Test the part of the standardised residuals that no change of the parameters could remove."""
     if residuals.degrees_of_freedom is not None:
         return _against_covariance(residuals, residuals.degrees_of_freedom)
     return _between_units(residuals) if len(residuals.errors) >= _FEWEST_UNITS else None
 
 
 def _between_units(residuals: Residuals) -> float | None:
-    """Do the units' residuals point the same way? Under the model their products average zero.
+    """Test whether the units' residuals are correlated.
 
-    The sum of the products is compared with its distribution under random signs for the units, as
-    a chi-square with the same three moments.
+    Under the model their products average zero. The sum of the products is compared with its
+    distribution under random signs for the units, approximated by a chi-square with the same first
+    three moments.
     """
     from scipy.special import chdtrc
 
@@ -74,8 +75,8 @@ def _weighted_products(left: FloatArray, own: FloatArray) -> FloatArray:
     a, b = np.triu_indices(units, 1)
     each, others = np.arange(len(a)), 1 - np.eye(units)[a] - np.eye(units)[b]
     squares = others @ own**2
-    # Squares about zero are steadier under skew. Only a mean of about four standard deviations,
-    # which no noise gives, is kept from counting as noise in full.
+    # Second moments about zero are more stable than variances when the noise is skewed. They are
+    # capped only where the mean is about four standard deviations, which noise would not give.
     variances = np.minimum(squares, 16 * (squares - (others @ own) ** 2 / (units - 2)))
     products = np.tensordot(1 / np.maximum(variances, 1e-12), left[:, None] * left, (1, 2))
     among = products * others[:, None] * others[:, :, None] + cells / units * np.eye(units)
@@ -109,7 +110,7 @@ def _against_covariance(residuals: Residuals, freedom: float) -> float | None:
 
 
 def _outside(rows: FloatArray, slopes: FloatArray, scale: FloatArray) -> FloatArray:
-    """The rows in units of each cell's `scale`, less their parts along the slopes."""
+    """Divide the rows by each cell's `scale`, and remove their projections on the slopes."""
     rows, slopes = (np.divide(x, scale, out=0.0 * x, where=scale > 0) for x in (rows, slopes))
     if not len(slopes):
         return rows

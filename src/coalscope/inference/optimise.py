@@ -43,8 +43,9 @@ def maximise(
 ) -> Optimum:
     """The best optimum reached from the given start and from `starts` - 1 scattered ones.
 
-    The given start goes first. The others stop once they are bound for its peak, or clearly cannot
-    reach its height. So no start depends on another that may be running beside it.
+    The given start is climbed first. Each other start stops early if it is heading for that
+    optimum, or clearly cannot reach its log-likelihood. The other starts do not depend on each
+    other, so they can run in parallel.
     """
     began = time.monotonic()
     try:
@@ -124,7 +125,11 @@ def climb(
 def _is_losing(
     here: Quadratic, space: Space, point: FloatArray, promised: float, floor: float
 ) -> bool:
-    """Far from a peak a step overshoots, so only the bounds already met may limit its promise."""
+    """Whether the gain that the quadratic predicts is too small to reach the best optimum so far.
+
+    Far from an optimum a step overshoots, so only the bounds that the point is already on limit the
+    prediction.
+    """
     if here.log_likelihood + _HOPE * promised >= floor:
         return False
     met = space.limits - space.normals @ point < 1e-6
@@ -228,7 +233,7 @@ OPTIMISERS: dict[str, Callable[[Problem, Space, FloatArray], Optimum]] = {
 
 
 def _is_level(here: Quadratic, space: Space, point: FloatArray) -> bool:
-    """Whether the slope is nil. On a flat ridge the undamped step promises gains it cannot make."""
+    """Whether the gradient is negligible. On a flat ridge, the predicted gain is misleading."""
     scale = max(1.0, 1e-6 * abs(here.log_likelihood))
     return _gain(here, _step(here, space, point, 1e-3)) < 1e-3 * scale
 
@@ -242,7 +247,8 @@ def _advance(
     problem: Problem, space: Space, point: FloatArray, here: Quadratic, damping: _Damping
 ) -> tuple[FloatArray, Quadratic, _Damping] | None:
     """A better point, its quadratic and the next damping (Levenberg-Marquardt), if a step gains."""
-    # A trusted step seldom fails, so its height is not first computed on its own.
+    # After a step that gained as predicted, the next seldom fails. So its log-likelihood is not
+    # checked separately before its derivatives are computed.
     size, is_trusted = damping.size, damping.is_trusted and problem.has_information
     while size < 1e10:
         step = _step(here, space, point, size)

@@ -38,7 +38,10 @@ class Parameter:
 
     @classmethod
     def around(cls, name: str, start: float) -> Self:
-        """A parameter of which only the start is known. If that is positive, so it stays."""
+        """A parameter of which only the starting value is known.
+
+        If that is positive, it stays positive.
+        """
         if start > 0:
             return cls(name=name, start=start, lower=start / 1e6, upper=start * 1e6)
         reach, anywhere = 10 * max(-start, 1), (-math.inf, math.inf)

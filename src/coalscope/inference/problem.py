@@ -1,4 +1,4 @@
-"""What a method hands the engine."""
+"""The interface between a method and the engine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ class Shifts(NamedTuple):
 
 
 class Residuals(NamedTuple):
-    """Data less fit, in cells of the problem's choosing, with their noise."""
+    """The data minus the fit, in cells that the problem chooses, with their noise."""
 
     values: FloatArray  # [cell]
     slopes: FloatArray  # of the fitted values, [parameter, cell]
@@ -103,7 +103,7 @@ class Problem(ABC):
         return None
 
     def unit_heights(self, values: Values) -> FloatArray | None:
-        """What each such part adds to the log-likelihood, but for what is the same in any model.
+        """Each part's contribution to the log-likelihood, up to a term that no model changes.
 
         With these, `compare` can rank models that are not nested.
         """
@@ -116,7 +116,7 @@ class Problem(ABC):
         return Spread(scores.T @ scores, len(scores) - 1)
 
     def shifts(self, space: Space, point: FloatArray) -> Shifts:
-        """For "jackknife"."""
+        """How far the estimate moves when each unit is left out, for "jackknife" intervals."""
         raise NotImplementedError
 
     def resamples(
@@ -130,7 +130,7 @@ class Problem(ABC):
         return None
 
     def debiased(self, space: Space, point: FloatArray) -> "Problem | None":
-        """The problem whose optimum lacks this one's bias, where that can be measured."""
+        """A problem whose optimum is corrected for this one's bias, if that can be measured."""
         return None
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
@@ -138,7 +138,7 @@ class Problem(ABC):
         return []
 
     def folds(self, count: int) -> list[Fold]:
-        """For cross-validation."""
+        """The divisions of the data for cross-validation."""
         raise NotImplementedError
 
 
@@ -173,18 +173,18 @@ class Simulable(Problem):
         """
 
     def noise(self, heights: FloatArray) -> FloatArray | float:
-        """What divides each data set's log-likelihood ratio, given the height of its best fit."""
+        """The factor that divides each data set's log-likelihood ratio, given its best fit."""
         return 1.0
 
     def noisy_values(self) -> list[Held]:
-        """Values, off the profiles, at which data may be far noisier than at their best fit."""
+        """Values, off the profiles, at which data may be far noisier than at the best fit."""
         return []
 
 
 def linearise(
     function: Callable[[Values], FloatArray], space: Space, point: FloatArray, size: float = STEP
 ) -> tuple[FloatArray, FloatArray]:
-    """`differences`, for a function of the parameters' values."""
+    """As `differences`, for a function that takes the parameters' values by name."""
     return differences(lambda x: function(space.values(x)), space, point, size)
 
 

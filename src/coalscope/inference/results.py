@@ -81,7 +81,7 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
     error: list[float] | None = None  # one standard error of each observed value
 
     def residuals(self) -> FloatArray:
-        """Data less fit, in standard errors."""
+        """The data minus the fit, in standard errors."""
         return np.subtract(self.observed, self.fitted) / np.array(self.error, float)
 
 
@@ -104,7 +104,7 @@ class Starts(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.agreed} of {self.agreed + self.lower + self.skipped} starts agree{skipped}"
 
     def doubts(self) -> list[str]:
-        """A peak that only one start found may not be the highest."""
+        """A warning if only one start found the best optimum, since a better one may then exist."""
         if self.agreed > 1:
             return []
         others = [f"{self.lower} ended lower"] * bool(self.lower)
@@ -116,7 +116,7 @@ class Starts(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Curvature(msgspec.Struct, frozen=True, kw_only=True):
-    """The likelihood near its peak. All runs over the free parameters, in physical units."""
+    """The likelihood near its optimum. Arrays run over the free parameters, in physical units."""
 
     bounds: list[tuple[float, float]]
     can_vanish: list[str]  # rates and fractions, which a smaller model may leave out
@@ -140,7 +140,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     interval_method: str
     parameters: dict[str, Estimate]
     derived: dict[str, Estimate]  # functions of the parameters
-    # Of how the data were observed. `curvature` has these profiled out.
+    # Parameters of how the data were observed. They are profiled out of `curvature`.
     nuisance: dict[str, Estimate] = msgspec.field(default_factory=dict)
     warnings: list[str]
     data: str  # what was fitted, in words
@@ -168,7 +168,7 @@ class Result(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
         return other.model == self.model or other.parameters.keys() <= self.parameters.keys()
 
     def correlations(self) -> FloatArray | None:
-        """Between the estimates of the `free` parameters. NaN for one that is not identified."""
+        """The correlations of the `free` estimates. NaN for a parameter that is unidentified."""
         if self.curvature.covariance is None:
             return None
         covariance = np.reshape(self.curvature.covariance, (len(self.free),) * 2)

@@ -1,7 +1,7 @@
 """Ranking and testing fits of one data set that need not be nested, under a composite likelihood.
 
-Each fit says what every independent unit of the data adds to its score and to its height. To second
-order, that gives the fit's log-likelihood under any other weighting of the units, with no refit.
+Each fit gives every independent unit's contribution to its score and its log-likelihood. To second
+order, these give the fit's log-likelihood under any other weighting of the units, with no refit.
 """
 
 from typing import NamedTuple

@@ -131,7 +131,7 @@ class Sum(Problem):
     def _correlations(
         self, first: Problem, second: Problem, space: Space, point: FloatArray, inverse: FloatArray
     ) -> FloatArray | float:
-        """Between the errors that two parts give each parameter."""
+        """The correlation between the errors that two parts contribute to each parameter."""
         if isinstance(first, Penalty) or isinstance(second, Penalty):
             return 0.0
         if first.units is None or first.units != second.units:
@@ -140,7 +140,7 @@ class Sum(Problem):
             np.array([first.unit_scores(space, point), second.unit_scores(space, point)]) @ inverse
         )
         lengths = np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)
-        # Data from other parts of the genome would have none, so less is never assumed.
+        # Data from separate parts of the genome would be uncorrelated, so 0 is the least assumed.
         return np.maximum((a * b).sum(axis=0) / (lengths + 1e-300), 0)
 
 

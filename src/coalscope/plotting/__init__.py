@@ -58,7 +58,7 @@ def shorten(name: str, longest: int = 22) -> str:
 
 
 def literal(name: str, longest: int = 22) -> str:
-    """A user's name as a label: never mathematics, and never so long as to crowd out the data."""
+    """Escape a user's name so that it is not set as mathematics, and shorten a very long one."""
     return shorten(name, longest).replace("$", r"\$")
 
 
@@ -74,7 +74,7 @@ def finish(axes: "Axes", **settings: Any) -> None:
 
 
 def log_ticks(axis: "Axis") -> None:
-    """Plain numbers, at enough round values however short the range is."""
+    """Label a logarithmic axis with plain numbers, at enough values even in a short range."""
     from matplotlib import ticker
 
     low, high = sorted(axis.get_view_interval())
@@ -168,7 +168,7 @@ def diverging(limit: float) -> "ScalarMappable":
 
 
 def residual_scale(residuals: ArrayLike) -> "ScalarMappable":
-    """Noise stays pale, and one outlier does not bleach the rest."""
+    """A colour scale on which noise is pale, and which one outlier cannot stretch."""
     sizes = np.abs(np.asarray(residuals, float))
     return diverging(math.ceil(max(4, np.quantile(sizes[np.isfinite(sizes)], 0.97))))
 

@@ -91,7 +91,7 @@ class Figure:
 
 
 def _fonts(format: str) -> dict[str, list[str]]:
-    """matplotlib takes each letter from the first family that has it, and logs absent ones."""
+    """The installed font families. matplotlib takes each letter from the first that has it."""
     from matplotlib.font_manager import get_font_names
 
     installed = set(get_font_names() if format != "svg" else ())
@@ -114,7 +114,7 @@ class _Signed(io.BytesIO):
 
 
 class Drawable:
-    """A mixin for whatever has figures. It gives `figures`."""
+    """A mixin for objects that have figures. Subclasses define `figures`."""
 
     __slots__ = ()
 

@@ -53,7 +53,7 @@ class Analysis:
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
-        """Less the main one, where the page opens with that."""
+        """The result's figures, without the main one if the page opens with that."""
         return dict([*self.result.figures().items()][bool(self.account.opening) :])
 
     @property

@@ -61,7 +61,7 @@ def interval(found: Estimate, fewest: int = 3) -> str:
 
 
 def amount(found: Estimate, unit: str = "") -> str:
-    """An estimate within a sentence, never without what qualifies it."""
+    """An estimate as a sentence gives it: always with its interval, or the reason for none."""
     value = f"{rounded(found.estimate, digits(found, 2))} {unit}".strip()
     if found.fixed:
         return f"{found.estimate:,.10g} {unit}".strip() + " (fixed)"
@@ -72,7 +72,7 @@ def amount(found: Estimate, unit: str = "") -> str:
 
 
 def p_value(p: float) -> str:
-    """The far tail of an approximate test is not to be quoted."""
+    """A p-value in words. Very small ones are given as a bound, since the tests are approximate."""
     return "< 0.001" if p < 0.001 else f"{p:.2g}"
 
 

@@ -70,7 +70,7 @@ class Check(Tabular, Drawable):
 
     @property
     def samples_left_out(self) -> dict[str, str]:
-        """The reason, by name."""
+        """The reason for leaving out each sample, by its name."""
         return self.screening.samples_left_out
 
     @property
@@ -147,7 +147,7 @@ class Check(Tabular, Drawable):
 
 
 def _with_calls(found: Screening, excerpt: Excerpt, dataset: Dataset) -> Screening:
-    """With what `ld stats` and `sfs stats` would find about the calls of the samples kept."""
+    """Add what `ld stats` and `sfs stats` would find about the calls of the kept samples."""
     if found.faults or found.overview is None:
         return found
     members = found.kept(dataset.members)

@@ -154,7 +154,7 @@ def _samples(
 
 
 def _from_zero(values: FloatArray) -> tuple[float, float]:
-    """An axis that starts at zero does not make noise look like a fault."""
+    """Start the axis at zero, so that noise does not look like a fault."""
     return 0, 1.12 * (float(np.nanmax(values)) or 0.01)
 
 

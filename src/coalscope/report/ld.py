@@ -210,7 +210,7 @@ class _Story:
         yield from ((rate, f"migration {where}") for rate, where in self._flows())
 
     def meanings(self) -> dict[str, str]:
-        """What each parameter sets, where its value tells."""
+        """What each parameter sets in the model, where that can be told from its value."""
         roles, found = list(self._roles()), {}
         for name, p in self.parameters.items():
             own = [role for value, role in roles if value == p.estimate]

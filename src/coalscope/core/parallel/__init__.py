@@ -56,14 +56,16 @@ def map(
     seconds: float = 0,
     keep: Callable[[int, R], Any] = lambda index, result: result,
 ) -> list[R]:
-    """[function(task) for task in tasks], with a progress bar if there is a `label`.
+    """Compute [function(task) for task in tasks], with a progress bar if there is a `label`.
 
-    The function, which may be a closure, goes to each worker once, so it should hold the bulky
-    data. With `threads`, it must be thread-safe and spend its time in kernels. A map within a
-    task runs inline. Of several failures, that of the first task is raised.
+    The function may be a closure. It is sent to each worker only once, so bulky data belong in it
+    and not in the tasks. With `threads`, it must be thread-safe and spend its time in kernels. A
+    map within a task runs in that task's process. If several tasks fail, the error of the first is
+    raised.
 
-    Workers start once the tasks prove slow, or at once if all are known to take so many `seconds`.
-    `keep` gets each result in order, as soon as it can, and returns what the list is to hold.
+    Workers start once the tasks prove slow, or at once if `seconds` says that they will be. `keep`
+    is called with each result, in order and as early as possible, and its return value goes into
+    the list.
     """
     tasks, results = list(tasks), list[R]()
     if _workers.get() is _WITHIN_A_TASK:
@@ -98,5 +100,5 @@ def batches(count: int, size: int) -> list[int]:
 
 
 def capacity() -> int:
-    """How many tasks can run at once. It may size tasks only where no result could tell."""
+    """How many tasks can run at once. Results must not depend on it."""
     return (_workers.get() or Machine(None)).capacity()

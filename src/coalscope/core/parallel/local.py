@@ -34,10 +34,11 @@ _kept: list[Function] = []  # in a worker process, the function of the current m
 
 @dataclass
 class Machine:
-    """The caller works through the tasks, and helpers join it only while enough work is left.
+    """Runs tasks in the calling process, and adds workers only while enough work is left.
 
-    A process takes no task until it has started and holds the function, so a short map never
-    waits for one, and one that cannot start does no harm. Processes serve later maps too.
+    A worker process takes no task until it has started and received the function. So a short map
+    never waits for a worker, and a worker that cannot start does no harm. Later maps reuse the
+    workers.
     """
 
     jobs: int | None
@@ -132,7 +133,7 @@ def _in_background(function: Any, *arguments: Any) -> None:
 
 
 def _executor() -> Any:
-    """One process, which leaves Ctrl-C, and a queue's request to stop, to its parent."""
+    """An executor with one process, which leaves Ctrl-C and SIGTERM for its parent to handle."""
     from multiprocessing import resource_tracker
 
     from loky import ProcessPoolExecutor
@@ -169,7 +170,7 @@ def _run_kept(task: Any) -> Outcome:
 
 @functools.cache
 def _cores() -> int:
-    """The cores that this process may use, given its affinity and its container's quota."""
+    """The cores that this process may use, given its CPU affinity and its container's quota."""
     import loky
 
     return int(loky.cpu_count())

@@ -21,8 +21,10 @@ _logger = logging.getLogger("coalscope")
 
 
 def one_blas_thread() -> Any:
-    """Takes effect at once, and is undone if it is used as a context. More threads would compete
-    with the other tasks, and add in another order, which can change the path of a search.
+    """Limit BLAS to one thread. Used as a context manager, it restores the old limit on exit.
+
+    More threads would compete with the other tasks. They would also add numbers in another order,
+    which can change the path of an optimiser.
     """
     return _libraries(len(sys.modules)).limit(limits=1)
 

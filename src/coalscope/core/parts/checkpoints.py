@@ -23,7 +23,7 @@ _SUFFIX = ".coalscope-checkpoint"
 
 
 class Checkpoints:
-    """The results of the first tasks, in files named by a `key` to all that they depend on."""
+    """The results of finished tasks, in files named by a hash (`key`) of all their inputs."""
 
     def __init__(self, folder: FilePath | None, key: str) -> None:
         self._folder, self._key, self._began = folder, key[:32], time.monotonic()
@@ -57,7 +57,7 @@ class Checkpoints:
 
 @contextlib.contextmanager
 def until_saved(output: FilePath, within: FilePath | None) -> Iterator[Path]:
-    """The folder for one output's checkpoints, which goes once that output has been written."""
+    """Yield the folder for one output's checkpoints, and remove it once that output is written."""
     folder = Path(within or Path(output).parent) / f"{Path(output).name}.resume"
     is_new, began = not folder.exists(), time.monotonic()
     try:

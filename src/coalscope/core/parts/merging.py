@@ -33,12 +33,12 @@ class Mergeable(StatsFile, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def spans(self) -> list[Span]:
-        """What a whole run covers. Runs that overlap are not merged."""
+        """The stretches of genome that a whole run covers. Runs that overlap are not merged."""
         raise NotImplementedError
 
     @classmethod
     def joined(cls, runs: Sequence[Self], record: provenance.Provenance) -> Self:
-        """One file from whole runs, which come in the order of their spans."""
+        """Combine whole runs, given in the order of their spans, into one."""
         raise NotImplementedError
 
     @classmethod
@@ -50,7 +50,10 @@ class Mergeable(StatsFile, frozen=True, kw_only=True):
         return cls.joined(parts, record)
 
     def whole(self) -> Self:
-        """These stats, once they are known not to be a mere part. Every fit asks."""
+        """Return these stats, or refuse them if they are only one part of a run.
+
+        Every fit calls this.
+        """
         if self.part is not None:
             remedy = f"Join all {self.part.count} with `coalscope merge` first."
             raise InputError(f"these stats are only {self.part}.", remedy)
@@ -143,5 +146,5 @@ def _record(files: Sequence[Any]) -> provenance.Provenance:
 
 
 def all_dropped(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """The records that several tasks or runs left out, by reason."""
+    """Add up, by reason, the numbers of records that several tasks or runs left out."""
     return dict(sorted(sum(map(Counter, counts), Counter[str]()).items()))

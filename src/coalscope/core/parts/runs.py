@@ -1,4 +1,4 @@
-"""One call of `stats`: its share of the tasks, and what tells it from any other run."""
+"""One call of `stats`: its share of the tasks, and the fingerprint that identifies the run."""
 
 import hashlib
 import os
@@ -143,7 +143,7 @@ def _size(path: Path) -> int:
 
 
 def located(source: Any, folder: Path) -> Any:
-    """An input that was named in `folder`, by a name that holds in a worker elsewhere."""
+    """The path of an input that was given relative to `folder`, for a worker in another folder."""
     is_elsewhere = isinstance(source, str | os.PathLike) and Path.cwd() != folder
     return folder / source if is_elsewhere else source
 
@@ -163,7 +163,7 @@ def digest(*things: Any) -> str:
 
 
 def _content(thing: Any) -> Any:
-    """What stands for an input. A copy of a file, on another machine, gives the same."""
+    """The content by which an input is hashed. A copy of a file hashes the same."""
     if hasattr(thing, "to_csv"):
         return thing.to_csv()
     if hasattr(thing, "num_trees"):

@@ -28,7 +28,7 @@ def heading(cell: str) -> str:
 
 
 def unit_in(cell: str) -> str | None:
-    """The unit that a cell names, which may be ""; or None if it is no cell of a row of units."""
+    """The unit that a cell names, which may be "". None if the cell cannot be in a row of units."""
     word = heading(cell.replace("°", "deg").replace("%", "percent"))
     otherwise = "other" if re.fullmatch(r"\(.*\)|\[.*\]", plain_name(cell)) else None
     return next((x for x, form in _UNITS.items() if re.fullmatch(form, word)), otherwise)
@@ -49,7 +49,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_whole_number(cell: str) -> bool:
-    """As a program writes it, as pandas and R write it again, or with thousands set apart."""
+    """Accepts 12, 12.0 and 1e+05, as pandas and R write them, and thousands separators."""
     return bool(_WHOLE.fullmatch(unspaced(cell)))
 
 
@@ -67,7 +67,10 @@ def float_or_nan(cell: str) -> float:
 
 
 def as_text(value: Any) -> str:
-    """A workbook's or a data frame's cell. A gap is None, NaN or pandas' NA, and 12.0 is 12."""
+    """A cell of a workbook or a data frame as text.
+
+    None, NaN and NA become "", and 12.0 becomes 12.
+    """
     if isinstance(value, float):
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
     text = str(value)

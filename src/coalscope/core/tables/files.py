@@ -14,7 +14,7 @@ _MEASURED_LINES = 100
 
 
 def read_lines(path: FilePath, longest: int = -1) -> Generator[str]:
-    """With `longest`, a file is refused if one of its first lines has that many characters."""
+    """Yield a file's lines. With `longest`, refuse a file that begins with a line so long."""
     with _opened(path) as file:
         first = it.islice(iter(partial(file.readline, longest), ""), _MEASURED_LINES)
         for number, line in enumerate(first, 1):

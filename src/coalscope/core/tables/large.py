@@ -25,11 +25,11 @@ class Column(Sequence[str]):
         return iter(self.cells.to_pylist())
 
     def floats(self) -> FloatArray:
-        """Or a ValueError, if any cell is not a plain number."""
+        """The cells as numbers. Raises ValueError if any cell is not a plain number."""
         return self.cells.cast(pa.float64()).to_numpy().copy()
 
     def codes(self, known: Mapping[str, int]) -> IntArray:
-        """Each cell's number. `known` may learn a cell that is not yet among its keys."""
+        """Look up each cell in `known`, which may add a key when it meets a new spelling."""
         rows = compute.index_in(self.cells, pa.array(list(known), pa.string()))
         if rows.null_count:
             new = self.cells.filter(rows.is_null()).unique().to_pylist()
@@ -41,7 +41,7 @@ class Column(Sequence[str]):
 def columns(
     text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
 ) -> dict[str, Column] | None:
-    """None unless each line is a whole row of data, without comments or quotation marks."""
+    """Parse the text into columns. None if it has comments, quotation marks or incomplete rows."""
     if any(mark in text for mark in '"#`'):
         return None
     names = [*map(str, range(width))]

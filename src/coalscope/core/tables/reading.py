@@ -74,7 +74,7 @@ class Bare(NamedTuple):
 
 
 class Codes(dict[str, int]):
-    """Numbers by name, or -1. It learns a file's own spelling of a name when it first meets it."""
+    """Maps names to numbers, or to -1 if unknown. It remembers each new spelling of a name."""
 
     def __init__(self, known: Mapping[str, int], spellings: Callable[[str], list[str]]) -> None:
         self._known, self._spellings = known, spellings
@@ -148,7 +148,7 @@ class Sheet:
                 yield Row(line, cells)
 
     def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
-        """The layout under the first row whose headings fill all the roles in one of `needs`."""
+        """The layout below the first row that has a heading for each role in one of `needs`."""
         every = {name for known in aliases.values() for name in known}
         stems = {UNIT_ENDING.sub("", name) for name in every}  # which a row of units may complete
         for i, (line, cells) in enumerate(self.head):
@@ -176,7 +176,7 @@ class Sheet:
         return None
 
     def _under_units(self, row: Row, layout: Layout, aliases: Aliases) -> Layout:
-        """The layout below a row of units, once they are known to be those of the headings."""
+        """Check that a row of units agrees with the headings, and return the layout below it."""
         for role, j in layout.columns.items():
             unit = unit_in(row.cells[j]) if j < len(row.cells) else ""
             named = unit_of(layout.headings[role])
@@ -187,7 +187,7 @@ class Sheet:
         return replace(layout, first_line=row.line + 1)
 
     def headerless(self, bare: Bare) -> Layout | None:
-        """The layout from the first row that fits, if most of the rest do too."""
+        """A layout without a header: from the first row that fits, if most later rows do too."""
         if (layout := _bare_layout(self.head, bare)) or self.separator != "\t":
             return layout
         # Some programs, such as GERMLINE, mix tabs and spaces.
@@ -240,7 +240,7 @@ class Sheet:
                 yield table
 
     def _table(self, rows: Iterable[tuple[int, list[str]]], layout: Layout) -> "Table | None":
-        """Of the rows with data: not those that are empty, comments, or the header again."""
+        """Make a table of the rows, without empty rows, comments and repeats of the header."""
         width, first = layout.width, layout.header[0] if layout.header else None
         lines, kept = [], []
         for line, cells in rows:
@@ -300,7 +300,7 @@ class Table:
         return cells
 
     def names(self, role: str, sums: Sequence[str] = ()) -> list[str]:
-        """`text`, for the column that names the rows, where a spreadsheet puts its total."""
+        """As `text`, for the column that names the rows. Refuses a spreadsheet's row of totals."""
         cells = self.text(role)
         found = {cell for cell in set(cells) if heading(cell) in ("total", "grandtotal", *sums)}
         self.require(role, [x not in found for x in cells], "names a sum.", "Remove the row.")
@@ -325,7 +325,10 @@ class Table:
         return self._finite(role, values)
 
     def positions(self, *roles: str) -> list[FloatArray]:
-        """Columns of bases, which have no decimals: beside 5.500.000, 100.000 is not 100."""
+        """Read columns of positions.
+
+        These have no decimals, so beside 5.500.000, 100.000 is 100,000.
+        """
         try:
             found = [_floats(self.columns[role]) for role in roles]
         except ValueError:
@@ -384,7 +387,8 @@ def _bare_layout(head: list[Row], bare: Bare) -> Layout | None:
     for i, (_, cells) in enumerate(rows):
         if bare.fits(cells):
             alike = sum(bare.fits(row.cells) for row in rows[i:])
-            # What resembles a row is no title: let it fail as data, and not be lost.
+            # A line that resembles the data is not skipped as a title. It is read, and refused if
+            # bad.
             first = next((j for j in range(i) if _resembles(rows[j].cells, cells)), i)
             layout = Layout(rows[first].line, len(cells), bare.columns)
             return layout if 2 * alike >= len(rows[first:]) else None

@@ -1,4 +1,4 @@
-"""From an excerpt to the treatment of all the calls. Importing this loads numba."""
+"""Decides from an excerpt how all the calls should be treated. Importing this loads numba."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -54,7 +54,7 @@ class _Trial:
         return [(a, name) for a, name, own in every if haploids.isdisjoint(samples[own])]
 
     def leans(self, screening: Screening) -> bool:
-        """Whether, in any population, heterozygotes are mistaken for one homozygote above all."""
+        """Whether any population's heterozygotes are miscalled mostly as one homozygote."""
         for a, name in self.diploids:
             found = thresholds.lean(self.dosages, a)
             # Structure too costs more heterozygotes among common alleles than among rare ones.
@@ -72,10 +72,10 @@ def examine(
     *,
     mend: bool,
 ) -> Calling:
-    """Find what the calls need, once the quality check has run on this excerpt.
+    """Find how the calls should be corrected, once the quality check has run on this excerpt.
 
-    `with_depths` reads it again with DP and AD, which only calls that lack heterozygotes need.
-    Without `mend`, no call is changed and none is refused, but that lack is still explained.
+    `with_depths` reads the excerpt again with DP and AD, which is needed only if heterozygotes are
+    lacking. Without `mend`, no call is changed or refused, but the lack is still explained.
     """
     lacks = any(x.inbreeding for x in screening.populations.values())
     is_structured = any(x.structure for x in screening.populations.values())
@@ -116,9 +116,10 @@ def _usable(excerpt: Excerpt, screening: Screening) -> Excerpt:
 
 
 def _called_again(trial: _Trial, screening: Screening) -> _Trial:
-    """Under the mildest rule that asks as much of both alleles as the caller did of one.
+    """Call again from AD, asking as many reads for both alleles as the caller asked for one.
 
-    A site that the caller left out would not vary under that rule, so its loss does no harm.
+    The mildest such rule is used. A site that the caller left out would not vary under that rule,
+    so its loss causes no bias.
     """
     for fewest in range(thresholds.reads_wanted(trial.usable), thresholds.MOST_READS + 1):
         if fewest > 1:
@@ -129,9 +130,10 @@ def _called_again(trial: _Trial, screening: Screening) -> _Trial:
 
 
 def _balanced(trial: _Trial, screening: Screening) -> tuple[_Trial, list[str]]:
-    """Thinned to undo a filter, if Hardy-Weinberg proportions agree that there was one.
+    """Drop calls to undo a filter, if Hardy-Weinberg proportions agree that there was one.
 
-    Calls may also be missing more often at rare alleles, or at common ones, for other reasons.
+    That check is needed because calls may be missing more often at rare or at common alleles for
+    other reasons.
     """
     if not (shares := filters.thinning(trial.dosages)):
         return trial, []

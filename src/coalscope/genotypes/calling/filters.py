@@ -18,7 +18,7 @@ _MOST_THINNING = 0.95
 
 
 def thinning(dosages: Dosages) -> list[float]:
-    """For `CallRule`: the same in all populations, but for any that clearly differ."""
+    """The share of calls to drop: the same in all populations, except any that clearly differ."""
     sums = {a: _sums(dosages, a, own.stop - own.start) for a, _, own in dosages.populations(5)}
     if not sums:
         return []

@@ -1,4 +1,4 @@
-"""What the calls were found to need. Every value here is stored in stats files as JSON."""
+"""The corrections that the calls need. Every value here is stored in stats files as JSON."""
 
 import zlib
 from collections import Counter
@@ -21,9 +21,9 @@ TOO_SHALLOW, BALANCED = "with too few reads to call fairly", "to balance a filte
 
 
 class CallRule(msgspec.Struct, frozen=True):
-    """How to change calls so that each has the mean of its true genotype.
+    """How to change calls so that each one's expectation is its true genotype.
 
-    A call's fate does not depend on the batch that holds it.
+    What happens to a call does not depend on the batch that holds it.
     """
 
     # Call again from AD, showing either allele only if it has so many reads; 0 keeps the calls.
@@ -79,7 +79,7 @@ class Homozygosity(msgspec.Struct, frozen=True):
 
 
 class Calling(msgspec.Struct, frozen=True, kw_only=True):
-    """With no arguments, the calls are taken as they are."""
+    """The findings about the calls. With no arguments, the calls are taken as they are."""
 
     rule: CallRule = field(default_factory=CallRule)
     homozygosity: dict[str, Homozygosity] = field(default_factory=dict)  # by population

@@ -1,4 +1,4 @@
-"""Inbreeding or missed alleles: close sites share the first, and not the second.
+"""Tells inbreeding from missed alleles: only inbreeding is shared between close sites.
 
 Let a person have inbreeding F, and let the calls miss a share e of the heterozygotes. Compared with
 two haplotypes from different people, that person is heterozygous (1 - F)(1 - e) times as often at
@@ -64,7 +64,10 @@ def apparent(dosages: Dosages, a: int) -> Measure:
 
 
 def parts(dosages: Dosages, a: int, by_depth: float = 0.0) -> Parts | None:
-    """None where the pairs are too few. The depths imply that a share `by_depth` is missed."""
+    """Measure both causes, or None if pairs are too few.
+
+    `by_depth` is the share that depth misses.
+    """
     calls = np.ascontiguousarray(dosages.calls[:, slice(*dosages.starts[a : a + 2])])
     left, right = _pairs(dosages)
     if len(left) < _FEWEST_PAIRS or len(dosages.blocks) < FEWEST_BLOCKS:

@@ -15,9 +15,9 @@ MOST_READS = 4  # that a caller is taken to want
 
 
 def reads_wanted(excerpt: Excerpt) -> int:
-    """The fewest reads of its own with which a lone heterozygote got its site into the file.
+    """The caller's threshold: the fewest alternate reads of a heterozygote that is a singleton.
 
-    Where no threshold acts, such a call has j reads of allele 1 as often as j of allele 0.
+    Without a threshold, such a call has j reads of allele 1 as often as j reads of allele 0.
     """
     reads = [np.zeros((0, 2), int)]
     for sites in excerpt.batches:

@@ -49,7 +49,7 @@ def holds_genotypes(given: Any) -> bool:
 
 
 def holds_genealogies(given: Any) -> bool:
-    """Whether it also knows the samples' true ancestry."""
+    """Whether the source also holds the samples' true ancestry, as a tree sequence does."""
     return trees.is_trees(given)
 
 
@@ -62,7 +62,7 @@ def _by_ending(name: str) -> type[Source] | None:
 
 
 def _refuse_companion(path: Path) -> None:
-    """A set of files is named by the one that has its calls, not by another or by their prefix."""
+    """Refuse a companion file or a prefix: a set of files is named by the one with the calls."""
     if ending := _CALLS_BESIDE.get(path.suffix.lower()):
         raise InputError("this holds no calls.", f"Give {path.with_suffix(ending)}.", file=path)
     for calls in (Path(f"{path}{x}") for x in _CALLS_BESIDE.values() if not path.exists()):

@@ -17,7 +17,7 @@ def encode(alleles: IntArray, phased: BoolArray, codes: IntArray) -> None:
 
 @kernel
 def doubt_zeros(values: IntArray, fewest: int, doubts: IntArray) -> None:
-    """Doubt each call that has at least the `fewest` of its values[call] known, and all those 0."""
+    """Flag each call for which at least `fewest` of values[call] are known, and all are 0."""
     for i in range(len(values)):
         zeros, is_positive = 0, False
         for j in range(values.shape[1]):

@@ -98,7 +98,7 @@ def _ends_field(byte: int) -> bool:
 
 @kernel
 def _keys(text: IntArray, at: int, keys: IntArray) -> None:
-    """Those of a FORMAT that have two letters, each as a number. The others are 0."""
+    """The two-letter keys of a FORMAT, each packed into a number. Other keys are 0."""
     keys.fill(0)
     for i in range(len(keys) - 1):
         start = at
@@ -123,8 +123,10 @@ def _has_passed(text: IntArray, at: int) -> bool:
 def _fields(
     text: IntArray, at: int, keys: IntArray, details: IntArray, row: int
 ) -> tuple[int, int]:
-    """Read what follows a genotype, into details[row] if there is one. Returns the doubt about it,
-    and where it ends. A lone AD or PL says nothing: VarScan's AD counts only the other allele.
+    """Read the fields after a genotype, into details[row] if there is one.
+
+    Returns the reason to doubt the call, if any, and where the fields end. A single AD or PL value
+    is ignored, since VarScan's AD counts only the alternate allele.
     """
     doubt, i, is_kept = 0, 0, row < len(details)
     while _byte(text, at) == _COLON:

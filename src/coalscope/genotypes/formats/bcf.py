@@ -130,7 +130,10 @@ class Bcf(Source):
                 yield choose(contig.place(record.POS) for contig, record in found)
 
     def _between(self, file: Any, offsets: range) -> Iterator[tuple[_Contig, Any]]:
-        """The index only finds where to begin: htslib's regions end at damage without a word."""
+        """Read a range.
+
+        The index only finds its start, since htslib's regions end silently at damage.
+        """
         record, names = None, {x.name for x in self._contigs}
         passed = bisect.bisect(self._contigs, offsets.start, key=lambda x: x.offsets.stop)
         for contig in self._contigs[passed:]:

@@ -48,7 +48,7 @@ class Eigenstrat(Matrix):
 
     @cached_property
     def _line_starts(self) -> IntArray:
-        """Of each variant in a text file."""
+        """The offset of each variant's line in a text file."""
         starts, at = [], 0
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):

@@ -20,7 +20,7 @@ def extra(module: str, file: FilePath) -> Any:
 
 @contextmanager
 def reading(file: FilePath, kind: str) -> Iterator[None]:
-    """Each library has many ways to say that a file is damaged."""
+    """Turn any of a library's many errors for a damaged file into one `InputError`."""
     try:
         yield
     except (InputError, MemoryError, PermissionError):

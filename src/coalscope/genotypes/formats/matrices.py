@@ -59,7 +59,7 @@ class Matrix(Source):
 
     @abstractmethod
     def _calls(self, columns: IntArray) -> AbstractContextManager[Calls]:
-        """A reader of these samples."""
+        """A function that reads these samples' calls."""
 
     def _beside(self, ending: str) -> Path:
         stem = re.sub(r"(?i)\.[a-z]+(\.gz)?$", "", self.path.name)
@@ -120,7 +120,7 @@ class Matrix(Source):
 
 
 def slices(whole: range, offsets: range | None, size: int) -> Iterator[slice]:
-    """Of the offsets, cut at each multiple of `size`."""
+    """Cut the offsets at each multiple of `size`."""
     wanted = whole if offsets is None else whole[offsets.start : offsets.stop]
     for start in range(wanted.start // size * size, wanted.stop if wanted else 0, size):
         yield slice(max(start, wanted.start), min(start + size, wanted.stop))
@@ -200,7 +200,7 @@ def _single_bases(reference: str, others: str) -> int:
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:
-    """Every worker holds the table, which may have a hundred million rows."""
+    """Store the table in small types: every worker holds it, and it may have 100 million rows."""
     if values.dtype.kind != "i":
         return values
     return values.astype(np.min_scalar_type(-max(int(values.max()) + 1, 2)))

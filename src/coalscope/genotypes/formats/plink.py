@@ -120,7 +120,10 @@ class Pgen(_Plink):
             raise self._mismatch(f"it has {samples:,} and {variants:,}")
 
     def _check_rows(self) -> None:
-        """Those of a .bed file, which does not state its shape. Each byte holds four calls."""
+        """Check the size of a .bed file, which does not state its shape.
+
+        Each byte holds four calls.
+        """
         width, used = -(-len(self.samples) // 4), 2 * ((len(self.samples) - 1) % 4 + 1)
         if (size := self.path.stat().st_size) != (expected := 3 + self.estimated_records * width):
             raise self._mismatch(f"it has {size:,} bytes, not {expected:,}")

@@ -19,7 +19,7 @@ def locus(chromosome: str, id: str) -> str:
 
 
 def needs_sorting(chromosome: str, id: str, *, is_named: bool) -> bool:
-    """From a file's first record, and whether Stacks `is_named` in its header."""
+    """Whether records need sorting, judged by the first one and by Stacks' name in the header."""
     found = _ID.fullmatch(id)
     return chromosome != UNPLACED and bool(found and (found[2] or is_named))
 

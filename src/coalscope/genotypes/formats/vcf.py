@@ -71,7 +71,7 @@ def tag(key: str, info: str) -> str:
 
 
 def fields_among(keys: Collection[str], name: str) -> frozenset[str]:
-    """Those that are read, of a file's FORMAT keys."""
+    """Which of a file's FORMAT keys are read."""
     if keys and "GT" not in keys:
         cause = f"it has no genotypes (GT), but only {listing(sorted(keys))}."
         remedy = "Call each individual's genotypes. Pools, which have none, cannot be used."
@@ -260,7 +260,7 @@ def misplaced_genotype(place: str, name: str) -> InputError:
 def write_header(
     file: IO[bytes], samples: Sequence[str], contigs: Iterable[str], *, has_ancestral: bool = False
 ) -> None:
-    """Of a simulated VCF. Each of `contigs` is a name, perhaps followed by `,length=...`."""
+    """Write a simulated VCF's header. Each of `contigs` is a name, perhaps with `,length=...`."""
     ancestral = '##INFO=<ID=AA,Number=1,Type=String,Description="Ancestral allele">'
     header = [
         "##fileformat=VCFv4.2",

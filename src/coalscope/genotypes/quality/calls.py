@@ -1,4 +1,4 @@
-"""What the genotypes say about how they were called: along haplotypes, or a read at a time."""
+"""Tells true haploid calls from pseudo-haploid ones, and finds breaks in the phase."""
 
 import itertools as it
 from collections.abc import Sequence
@@ -77,7 +77,7 @@ def matches(positions: FloatArray, alleles: IntArray, farthest: float) -> IntArr
 
 
 def is_pseudo_haploid(matches: IntArray) -> bool | None:
-    """What `matches` show, or None where they do not tell."""
+    """Whether `matches` show pseudo-haploid calls, or None if they are inconclusive."""
     # In simulations the second kind is under a sixth of the two along haplotypes, even with
     # calling errors or ten recombinations to a mutation, and over a half among random reads.
     excess = matches[1] - matches.sum() / 3

@@ -13,7 +13,8 @@ from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.excerpts import Excerpt, Members
 from coalscope.genotypes.quality.findings import SiteRule
 
-# The chance that one check errs in one run. Seven can remove samples, so together under 2%.
+# The false-positive rate of one check in one run. Seven checks can remove samples, so their total
+# is under 2%.
 FALSE_ALARMS = 0.002
 FEWEST_PEOPLE = 4  # in a population, for any of them to stand out from the rest
 FEWEST_BLOCKS = 8
@@ -77,14 +78,14 @@ class Dosages:
         return len(self.calls)
 
     def at(self, sites: BoolArray | IntArray) -> Self:
-        """These sites alone."""
+        """A copy with only these sites."""
         if sites.dtype == bool and sites.all():
             return self
         own = {x: getattr(self, x)[sites] for x in ("calls", "chromosomes", "positions")}
         return replace(self, **own)
 
     def without(self, samples: dict[str, str]) -> Self:
-        """The other samples, at the sites where they still vary."""
+        """A copy without these samples, at the sites where the others still vary."""
         if not samples:
             return self
         calls = self.calls.compress([x not in samples for x in self.samples], axis=1)
@@ -180,7 +181,7 @@ class Dosages:
 
     @cached_property
     def middle(self) -> int:
-        """The site that parts two halves: if it can be, the start of an unlinked span."""
+        """The site that halves the excerpt, at the start of an unlinked span if possible."""
         starts = self.unlinked[:, 0]
         nearest = starts[np.abs(starts - len(self) / 2).argmin()]
         return int(nearest if len(self) / 4 <= nearest <= 2 * len(self) / 3 else len(self) // 2)
@@ -193,7 +194,10 @@ class Dosages:
 
     @cached_property
     def has_many_genealogies(self) -> bool:
-        """Whether the blocks are nearly independent. On one genealogy, anyone may stand apart."""
+        """Whether the blocks are nearly independent.
+
+        On one genealogy, anyone can look like an outlier.
+        """
         if len(self) < _BLOCKS or len(self.blocks) < FEWEST_BLOCKS:
             return False
         if np.bincount(self.chromosomes).max() <= 2 * len(self) / FEWEST_BLOCKS:
@@ -213,7 +217,7 @@ class Dosages:
 
 
 def frequency(counts: IntArray) -> FloatArray:
-    """Of allele 1, from counts[(none, one, two), site]; 0 where there is no call."""
+    """The frequency of allele 1, from counts[(none, one, two), site]; 0 where there is no call."""
     return (counts[1] / 2 + counts[2]) / np.maximum(counts.sum(axis=0), 1)
 
 

@@ -37,7 +37,7 @@ def read_excerpt(
     most_records: int = _MOST_RECORDS,
     read: Read | None = None,
 ) -> Excerpt:
-    """It depends on these arguments alone, so every part of a run reads the same.
+    """Read the excerpt. It depends only on these arguments, so every part of a run gets the same.
 
     `read` gives a partition's reader and its batches, for a caller that wants to keep them.
     """

@@ -1,4 +1,4 @@
-"""What no method can allow for: pruning for LD, lost reference calls, polyploids and pools."""
+"""Faults that no method can allow for: LD pruning, lost reference calls, polyploids and pools."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -135,7 +135,7 @@ def _rising_with_distance(pairs: _Pairs, dosages: Dosages) -> float | None:
         hits = np.concatenate([pairs.left[i][pairs.r2[i] > _CEILINGS[k]] for i in bands])
         return dosages.by_block(np.bincount(hits, minlength=len(dosages))) / sizes[bands].sum()
 
-    # Had they been only as rare as that, would so few close pairs be above it?
+    # If close pairs reached the ceiling a third as often as distant ones, could so few be seen?
     if deviates.max() < -NormalDist().inv_cdf(FALSE_ALARMS):
         return None
     lacking = by_block(range(band, band + 1)) / 3 - by_block(range(last + 1))
@@ -143,9 +143,9 @@ def _rising_with_distance(pairs: _Pairs, dosages: Dosages) -> float | None:
 
 
 def _cut_off(pairs: _Pairs) -> float | None:
-    """The highest r^2, if many close pairs lie just under it, where a natural tail thins out.
+    """The highest r^2, if so many close pairs lie just under it that the tail must have been cut.
 
-    Such a tail falls no faster than geometrically, which foretells the pairs in the next band.
+    A natural tail falls no faster than geometrically, which predicts the pairs in the next band.
     """
     close = np.concatenate(pairs.r2[:-3])
     if len(close) < _FEWEST_SITES:

@@ -50,7 +50,7 @@ class Population(msgspec.Struct, frozen=True):
 
 
 class SiteRule(msgspec.Struct, frozen=True):
-    """The sites to leave out. A site's fate does not depend on the batch that holds it."""
+    """The sites to leave out. The decision on a site does not depend on the batch that holds it."""
 
     chromosomes: dict[str, str] = field(default_factory=dict)  # the reason, by `chromosome_key`
     # The first and last base of each collapsed paralog, in order, by `chromosome_key`.

@@ -29,9 +29,10 @@ _HALF, _ALL = 2**-1.5, 2**-0.5
 
 
 def standing_out(totals: FloatArray, tests: int) -> BoolArray:
-    """Who lies far above the rest, given the spread that pedigree and ancestry cause among them.
+    """The samples far above the rest, given the spread that pedigree and ancestry cause.
 
-    The spread is that from the median to the upper quartile, so a quarter may be outliers.
+    The spread is measured from the median to the upper quartile, so up to a quarter of the samples
+    may be outliers.
     """
     middle, upper = np.median(totals), np.sort(totals)[3 * (len(totals) - 1) // 4]
     normal = NormalDist()
@@ -79,8 +80,10 @@ class _Rate(NamedTuple):
         return float(self.by_block[:, i].sum() - np.median(self.by_block.sum(axis=0)))
 
     def outliers(self, least: FloatArray | float, of: Dosages) -> list[int]:
-        """Filters on quality remove homozygotes first. So a sample with few calls must have the
-        excess in the calls that it has, and not only in proportion.
+        """The samples with an excess, both as a rate and as a count.
+
+        Filters on quality remove homozygotes first, which raises the rate in a sample with few
+        calls.
         """
         matters = np.minimum(self.ratio, self.raw_ratio) > least
         return _clear_outliers(self.by_block, matters, len(of.samples), of)
@@ -100,15 +103,17 @@ class _Profile(NamedTuple):
         return cls(mixed, distance, private, outbreeding, float(np.median(outbreeding)))
 
     def is_foreign(self) -> BoolArray:
-        """Whether a sample's added distance is from both its genomes. If it were all from added
-        heterozygotes, those would have risen twice as much.
+        """Whether both of a sample's genomes are distant from the population, as in an outgroup.
+
+        If its extra distance came only from false heterozygotes, those would have risen twice as
+        much.
         """
         return self.outbreeding * self.distance.ratio - self.usual < 1.5 * (self.distance.ratio - 1)
 
     def is_overmixed(self) -> BoolArray:
-        """Whether a sample's two genomes are more unlike each other than they are to others'.
+        """Whether a sample's two genomes differ more from each other than from other people's.
 
-        Where reads are few, its distance from the others is too small by their seeming F.
+        At low depth its distance from the others is too small, by their apparent F.
         """
         return self.outbreeding * min(self.usual, 1) > _TOLERANCE
 

@@ -22,7 +22,7 @@ _PCA_SITES = 20_000
 
 
 def overview_of(excerpt: Excerpt, seen: Dosages, found: Screening) -> Overview:
-    """Of all the samples and sites that were seen, whether they are kept or not."""
+    """Summarise all the samples and sites that were read, whether they are kept or not."""
     by_site, by_sample = _depths(excerpt)
     scores, explained = _principal_components(seen)
     people, everything = len(seen.samples), np.array([[0, len(seen)]])

@@ -89,7 +89,7 @@ def _lacks_singletons(dosages: Dosages, is_used: BoolArray, share: float) -> boo
     kind = _commoner(dosages, counts)
     if counts[1] >= share * counts[kind].mean():
         return False
-    # Every tip of a genealogy gains mutations of its own, so to have none at all is no chance.
+    # Every tip of a genealogy gains mutations of its own, so no singletons at all is not chance.
     has_hets = dosages.pooled[1].sum() > kinds.sum() / 10
     single = (kinds == 1) & ((dosages.pooled[1] == 1) | ~has_hets)
     if single.sum() <= is_used.sum() // 2000 and is_used.sum() >= _FEWEST_STATED:

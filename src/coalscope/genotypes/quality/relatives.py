@@ -102,7 +102,7 @@ def _share_genomes(common: Dosages, pair: Pair) -> bool:
 
 
 def _sharing(common: Dosages, pairs: IntArray, spans: IntArray) -> FloatArray:
-    """[pair, span]: how much less a pair differs than two of the first one's population do."""
+    """[pair, span]: how much less a pair differs than two members of the first one's population."""
     found = np.empty((len(pairs), len(spans)))
     none, one, two = common.counts.astype(float).transpose(1, 0, 2)
     people = none + one + two

@@ -106,7 +106,7 @@ def for_segments(seen: Dosages, is_whole: bool) -> Screening:
 
 
 def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Screening, Dosages]:
-    """What to leave out, and what is then left. Each step relies on those before it."""
+    """What to leave out, and the data that remain. Each step relies on those before it."""
     if fault := faults.without_reference_calls(seen):
         return Screening(faults=[fault]), seen
     chromosomes, warnings = _odd_chromosomes(seen, is_whole)

@@ -12,7 +12,7 @@ from coalscope.genotypes.quality.findings import ORGANELLE, SEX_LINKED
 
 _ORGANELLES = "m mt mito mtdna mitochondria mitochondrion c cp pt pltd plastid chloroplast"
 _BY_NAME = dict.fromkeys("xyzw", SEX_LINKED) | dict.fromkeys(_ORGANELLES.split(), ORGANELLE)
-# Beside these, a name is only the next in a series of numerals or letters.
+# Beside these names, X, M or C is only the next in a series of numerals or letters.
 _IN_SERIES = {"x": ("viii", "ix", "xi"), "m": ("l", "n"), "c": ("b", "d")}
 
 _ONE_COPY = 0.2  # of the heterozygotes expected: this allows for errors and a pseudoautosomal end
@@ -21,7 +21,7 @@ _LEAST_CHANCE = 0.02  # that an outbred person is homozygous along a whole scaff
 
 
 def by_name(names: Collection[str]) -> dict[str, str]:
-    """Every usual name of such a chromosome, but for those that these names show to be others."""
+    """The usual names of such chromosomes, except any that is part of a series in `names`."""
     keys = set(map(chromosome_key, names))
     return {x: why for x, why in _BY_NAME.items() if keys.isdisjoint(_IN_SERIES.get(x, ()))}
 

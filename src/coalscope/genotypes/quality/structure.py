@@ -36,7 +36,7 @@ class _Halves(NamedTuple):
 
     @classmethod
     def of(cls, dosages: Dosages, a: int, own: slice) -> "_Halves | None":
-        """None where there is too little genome."""
+        """Split the blocks in halves. None if there is too little genome."""
         if len((common := dosages.common).blocks) < 2 * FEWEST_BLOCKS:
             return None
         starts = common.blocks[common.blocks[:, 0] >= common.middle, 0]
@@ -117,8 +117,8 @@ def population(dosages: Dosages, a: int) -> Population:
     within, between = sums.heterozygotes.sum(axis=1), sums.distance.sum(axis=1)
     total = 0.0 if is_haploid else _clear_share(between - within, between)
     halves = _Halves.of(dosages, a, own) if own.stop - own.start >= FEWEST_PEOPLE else None
-    # A shared haplotype makes a group too, but one that costs no heterozygotes.
-    # On one genealogy, though, its branches would pass for the groups of a selfer.
+    # A shared haplotype also makes a group, but one that causes no lack of heterozygotes. On one
+    # genealogy, though, the branches would be mistaken for the groups of a selfer.
     can_tell = halves is not None and (
         halves.are_unlinked or (0 < total < 0.9 and dosages.has_many_genealogies)
     )

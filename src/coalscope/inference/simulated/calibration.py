@@ -25,7 +25,7 @@ _CLOSE = 0.04  # about the Monte Carlo error of a cutoff
 
 @dataclass(frozen=True)
 class _Test:
-    """Of parameter i's value, from the estimate (way 0) to one of its bounds (way 1)."""
+    """The test of parameter i's value, on the way from its estimate (0) to a bound (1)."""
 
     problem: Simulable
     space: Space
@@ -69,7 +69,7 @@ class _Test:
 
 
 def _last_crossing(seen: dict[float, Evidence], cutoffs: dict[float, float]) -> float:
-    """The furthest way that is not rejected, with both curves linear between their points.
+    """The furthest point of the way that is not rejected, interpolating both curves linearly.
 
     A rising cutoff is extrapolated linearly, to 1.5 times the last simulated distance.
     """

@@ -53,12 +53,12 @@ class FitTest(NamedTuple):
 def goodness_of_fit(
     problem: Simulable, space: Space, point: FloatArray, rng: np.random.Generator
 ) -> tuple[FitTest, FloatArray]:
-    """Is the deviance ordinary among data sets that are simulated and refitted?
+    """Test the deviance against those of data sets that are simulated and refitted.
 
-    Points that fit about equally well can differ greatly in noise, and the best fit is often a
-    quiet one. So before a model is rejected, the test is repeated along each parameter's profile.
-    There its p-value is weighted by that of the values held, and the largest stands.
-    Also returns the data sets that were simulated at `point`.
+    Parameter values that fit about equally well can give very different noise, and the best fit
+    often has little. So before a model is rejected, the test is repeated along each parameter's
+    profile. There its p-value is weighted by the p-value of the values held fixed, and the largest
+    product is reported. Also returns the data sets that were simulated at `point`.
     """
     peak = problem.peaks(problem.observed[None])
     data = problem.simulate(space.values(point), _REPLICATES, rng)
@@ -94,7 +94,7 @@ def _elsewhere(
 
 
 def _given_estimate(peak: Peaks, refits: Peaks) -> FitTest:
-    """Compare like with like: a regression moves each deviance to the observed estimate."""
+    """Condition on the observed estimate, by regressing the simulated deviances on theirs."""
     observed, logs = (np.log(np.maximum(-2 * x.heights, 1e-3)) for x in (peak, refits))
     errors = refits.points - peak.points
     slopes = np.linalg.lstsq(errors - errors.mean(axis=0), logs - logs.mean(), rcond=1e-3)[0]

@@ -1,9 +1,9 @@
 """Profile likelihoods, and the intervals that they give to functions of the parameters.
 
-Such a quantity may also depend on the data's total count, which chance made larger or smaller than
-its expectation. Its interval spans two ranges: that along the parameters' profiles, with the total
-straying as far as the rest of a 95% allowance lets it; and that of refits to simulated data, which
-also cross the ridges.
+Such a quantity may also depend on the data's total count, which is larger or smaller than its
+expectation by chance. Its interval is the union of two ranges. One is its range along the
+parameters' profiles, where the total may vary by whatever is left of the 95% allowance. The other
+is its range among refits to simulated data, which also explore directions across the profiles.
 """
 
 from abc import ABC, abstractmethod
@@ -35,7 +35,7 @@ class Plausible(NamedTuple):
 def trace(
     problem: Simulable, space: Space, intervals: Intervals | None
 ) -> tuple[dict[str, Profile], Plausible]:
-    """Each parameter's profile, to half as far again as each end of its interval."""
+    """Each parameter's profile, out to 1.5 times the distance to each end of its interval."""
     observed = problem.observed[None]
     top, centre = problem.peaks(observed)
     profiles, inside, spent = {}, [centre], [np.zeros(1)]
@@ -58,7 +58,7 @@ def trace(
 
 
 class Quantities(ABC):
-    """What follows from a fit. Arrays are [row, quantity], with NaN where a model lacks one."""
+    """Quantities derived from a fit. Arrays are [row, quantity], NaN where a model lacks one."""
 
     estimates: dict[str, Estimate]
 
@@ -83,7 +83,7 @@ class Quantities(ABC):
     def with_intervals(
         self, plausible: Plausible, parameters: Mapping[str, Estimate], rng: np.random.Generator
     ) -> dict[str, Estimate]:
-        """A quantity that some plausible model lacks is unidentified."""
+        """The quantities with intervals. One that some plausible model lacks is unidentified."""
         best, (points, spent) = np.array([x.estimate for x in self.estimates.values()]), plausible
         refits, excess = self.refits(points[0], rng)
         # The estimate's error tells part of the total's excess, and the rest is noise.
