@@ -21,7 +21,7 @@ from verification import regions, uneven_genomes
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
 FILES = {"samples": DEMO / "pops.tsv", "rate": RECOMBINATION_RATE}
-EVEN = Unevenness(0, 5e-4, 0, 1e-2, 1e-5, 0, 3e-6)
+EVEN = Unevenness(0, 5e-4, (0, 0), (3e-4, np.inf), 0, 3e-6)
 
 
 @pytest.fixture(scope="module")
@@ -34,15 +34,15 @@ def fitted(stats):
     return ld.fit(stats, **MODEL, starts=1, generation_time=4)
 
 
-@given(st.floats(0, 0.99), st.floats(1e-5, 1e-2), st.floats(0, 0.2), st.floats(1e-6, 0.02))
+@given(st.floats(0, 0.99), st.floats(1e-5, 1e-2), st.floats(0, 3), st.floats(1e-6, 0.02))
 def test_the_true_distance_has_the_maps_as_its_mean(share, spacing, roughness, d):
-    uneven = EVEN._replace(hotspots=share, spacing=spacing, roughness=roughness)
+    uneven = EVEN._replace(hotspots=share, spacing=spacing, variances=(roughness, -0.1))
     r, weights = uneven.distances(np.array([d]))
     assert weights.sum() == pytest.approx(1)
     assert (r * weights).sum() == pytest.approx(d, 0.01)
 
 
-@pytest.mark.parametrize("uneven", [EVEN, Unevenness(0.7, 6e-4, 0.2, 1e-2, 1e-5, 2, 3e-6)])
+@pytest.mark.parametrize("uneven", [EVEN, Unevenness(0.7, 6e-4, (1, 0.3), (3e-4, 1), 2, 3e-6)])
 def test_averages_match_solving_at_every_distance(uneven):
     graph, samples = models.build("split-mig", None, TRUTH["ld"], ["A", "B"])
     d = np.array([2e-6, 1e-4, 1e-2])
@@ -98,6 +98,7 @@ def test_hotspots_and_errors_mislead_only_the_exact_model(tmp_path, monkeypatch)
     assert exact.parameters["N"].upper < 6000
     assert usual.parameters["N"].lower < 8000 < usual.parameters["N"].upper < 25_000
     assert usual.nuisance["hotspot share"].lower > 0.2 and not exact.nuisance
+    assert not usual.doubts()  # the fitted curves are those of the fitted hotspots
 
 
 def test_the_default_fit_holds_the_truth_and_keeps_its_nuisance_apart(fitted, tmp_path):

@@ -9,7 +9,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
 from coalscope.ld.data.statsfile import Stats
-from coalscope.ld.fitting import observations
+from coalscope.ld.fitting import observations, regional_rates
 from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
 from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
 from coalscope.ld.models import basis, joint_spectrum
@@ -39,7 +39,8 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
     usable = observations.varying_bins(sums, stats.populations, len(stats.bins) - 1, normaliser)
     rate = stats.rate or stats.map_rate or USUAL_RATE
     bins = request.bins(stats.bins, usable, rate, _farthest(stats, request, len(sums)))
-    nuisance = Nuisance.of(rate, stats.map_resolution, bool(spectrum_sizes))
+    regional = None if request.is_exact else regional_rates.measured(stats, usable)
+    nuisance = Nuisance.of(rate, stats.map_resolution, bool(spectrum_sizes), regional)
     selection = replace(
         Selection.of(stats.populations, stats.bins, normaliser, request.statistics, bins),
         spacing=_spacing(stats, normaliser, bins),

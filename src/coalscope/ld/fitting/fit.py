@@ -146,7 +146,8 @@ def solve(
         problem, space, optimum, settings, warnings=warnings, derived=derived, is_quiet=is_quiet
     )
     values = {name: p.estimate for name, p in found["parameters"].items()}
-    entries, populations = _entries(data, two_locus.predict(values)), data.selection.populations
+    fitted = two_locus.predict(values | {name: p.estimate for name, p in found["nuisance"].items()})
+    entries, populations = _entries(data, fitted), data.selection.populations
     outside = [] if study.spectrum is None else [study.spectrum]
     return Result(
         model=model.name,

@@ -29,7 +29,8 @@ from coalscope.inference.problem import (
     differences,
     linearise,
 )
-from coalscope.ld.fitting.nuisance import Prior, absent
+from coalscope.inference.sums import Penalty
+from coalscope.ld.fitting.nuisance import absent
 from coalscope.ld.fitting.observations import FEWEST_SETS, Blocks, Observations, Selection, Solved
 from coalscope.ld.models import theory
 
@@ -140,7 +141,8 @@ class MomentsProblem(Problem):
         self.predict, self.data = predict, data
         self.units = None if data.blocks is None else "blocks"
         self._shifts: Shifts | None = None
-        self._pull: Values = {}  # how far `debiased` has moved the priors' centres
+        nuisance = predict.selection.nuisance
+        self.prior = nuisance.prior if nuisance else Penalty((), np.zeros((0, 0)))
         try:
             self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)).T for c in data.covariances]
         except np.linalg.LinAlgError as error:
@@ -166,27 +168,24 @@ class MomentsProblem(Problem):
 
     def log_likelihood(self, values: Values) -> float:
         residuals = self.whiten(self.data.means - self.predict(values))
-        nuisance = self.predict.selection.nuisance
-        prior = nuisance.log_prior(values, self._pull) if nuisance else 0.0
-        return prior - 0.5 * float(residuals @ residuals)
+        starts = {p.name: p.start for p in self.prior.parameters}
+        return self.prior.log_likelihood({**starts, **values}) - 0.5 * float(residuals @ residuals)
 
-    def _prior(self, space: Space) -> Prior:
-        if nuisance := self.predict.selection.nuisance:
-            return nuisance.prior(space, self._pull)
-        return Prior(*np.zeros((2, len(space.free))))
+    def _prior_moved(self, by: FloatArray) -> Penalty:
+        return replace(self.prior, centres=self.prior.centres + by)
 
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         predicted, jacobian = self.predict.linearised(space, point)
         whitened = self.whiten(np.vstack([self.data.means - predicted, jacobian]))
         products = whitened @ whitened.T
-        if not self.predict.selection.nuisance:
-            return Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
-        prior = self._prior(space)
-        return Quadratic(
-            self.log_likelihood(space.values(point)),
-            products[0, 1:] + prior.score(point),
-            products[1:, 1:] + np.diag(prior.precisions),
-        )
+        own = Quadratic(-0.5 * products[0, 0], products[0, 1:], products[1:, 1:])
+        return Quadratic._make(map(operator.add, own, self._prior_at(space, point)))
+
+    def _prior_at(self, space: Space, point: FloatArray) -> Quadratic:
+        """A space may lack the nuisance parameters, which then keep their usual values."""
+        if not any(p.is_nuisance for p in space.parameters.values()):
+            return Quadratic(0.0, 0 * point, np.diag(0 * point))
+        return self.prior.quadratic(space, point)
 
     def unit_scores(self, space: Space, point: FloatArray) -> FloatArray | None:
         return None if (errors := self.data.errors()) is None else self.scores(errors, space, point)
@@ -207,7 +206,8 @@ class MomentsProblem(Problem):
         if (errors := self.data.errors()) is None:
             raise _no_sets()
         scores = self.scores(errors, space, point)
-        spread = Spread(scores.T @ scores + np.diag(self._prior(space).precisions), len(scores) - 1)
+        unseen = self._prior_at(space, point).information
+        spread = Spread(scores.T @ scores + unseen, len(scores) - 1)
         return self._widened(spread, self.data.regions) if self.data.regions else spread
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
@@ -263,7 +263,9 @@ class MomentsProblem(Problem):
         corrected = self.with_means(
             self.data.means - bias @ self.predict.linearised(space, point)[1]
         )
-        corrected._shifts, corrected._pull = shifts, dict(zip(space.names, -bias))
+        own = dict(zip(space.names, bias))
+        pull = np.array([-own.get(p.name, 0.0) for p in self.prior.parameters])
+        corrected._shifts, corrected.prior = shifts, self._prior_moved(pull)
         return corrected
 
     def _leave_out(self, space: Space, point: FloatArray) -> tuple[Shifts, FloatArray]:
@@ -281,15 +283,15 @@ class MomentsProblem(Problem):
         left_out = 1.0 * (halves | np.roll(halves, -1, axis=0))
         times = np.vstack([1 - left_out, np.ones(len(blocks))])  # the last row leaves out nothing
         weighted = _weighted(jacobian, blocks, self.data.groups, times)
-        prior, held = self._prior(space), absent(space, point)
-        information = jacobian @ weighted + np.diag(prior.precisions)
+        prior, held = self._prior_at(space, point), absent(space, point)
+        information = jacobian @ weighted + prior.information
         inverses = uncertainty.invert(information * np.outer(~held, ~held))
         to_step = weighted @ inverses
         steps = np.einsum("ue,uep->up", blocks.means(times) - predicted, to_step)
         unbiased = np.einsum("ue,uep->p", left_out @ blocks.residuals(predicted), to_step[:-1]) / 2
-        unseen = inverses[-1] * prior.precisions @ inverses[-1]
+        unseen = inverses[-1] @ prior.information @ inverses[-1]
         unseen += np.diag(held * uncertainty.invert(information[-1]).diagonal())
-        return Shifts((steps + inverses @ prior.score(point))[:-1], 2, unseen), steps[-1] - unbiased
+        return Shifts((steps + inverses @ prior.score)[:-1], 2, unseen), steps[-1] - unbiased
 
     def given_resamples(self) -> list[Problem] | None:
         if self.data.blocks is not None:
@@ -311,7 +313,7 @@ class MomentsProblem(Problem):
             drawn = replace(self.data, means=blocks.means(times) + shift, covariances=covariances)
             problem = MomentsProblem(self.predict, drawn)
             if nuisance := self.predict.selection.nuisance:
-                problem._pull = nuisance.drawn_shifts(rng)
+                problem.prior = self._prior_moved(rng.normal(0, nuisance.deviations))
             yield problem
 
 

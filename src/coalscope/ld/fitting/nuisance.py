@@ -1,35 +1,32 @@
 """The parameters of how the genome was observed, which are fitted with the history.
 
-Each has a weak normal prior on its coordinate, which covers what is known of animals and plants.
+Each has a normal prior on its coordinate. Those for a rate that varies over megabases come from the
+data. The rest are weak, and cover what is known of animals and plants.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.text import joined
 from coalscope.inference.parameters import Parameter, Space, Values
+from coalscope.inference.sums import Penalty
+from coalscope.ld.fitting.regional_rates import Regional
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Unevenness
 
 USUAL_RATE = 1e-8  # per base, for stats that do not record their map's
 
-_SPACING_BP, _REACH_BP, _TRACT_BP = 50_000, 1_000_000, 300
-_FINEST_BP = 1000  # about the width of a hotspot
-
-
-class Prior(NamedTuple):
-    """Over the coordinates of a space's free parameters. The history's have no precision."""
-
-    centres: FloatArray
-    precisions: FloatArray
-
-    def score(self, point: FloatArray) -> FloatArray:
-        return self.precisions * (self.centres - point)
+_SPACING_BP, _LOCAL_BP, _TRACT_BP = 50_000, 30_000, 300
+_HOTSPOTS_BP = 10_000  # a map of this resolution hides half the hotspots
+_SCALES = ("local", "broad", "regional")
+# For a genome in pieces too short to show it. The human map has about 0.35.
+_UNMEASURED = Regional(covariance=0.2, error=0.4, apart=8e-3, unshared=0.5)
+_BEND = 0.25  # the deviation of every amount's prior, in its coordinate
 
 
 def absent(space: Space, point: FloatArray) -> BoolArray:
@@ -41,23 +38,26 @@ def absent(space: Space, point: FloatArray) -> BoolArray:
     return can_lack & (point <= space.low)
 
 
-def _amount(name: str, usual: float, upper: float, unit: str = "") -> Parameter:
-    """Its coordinate is nearly linear, so a prior's deviation is in units of `upper` / 2."""
-    return Parameter(
-        name=name,
-        start=usual,
-        lower=0,
-        upper=upper,
-        unit=unit,
-        log_offset=upper / 2,
-        is_nuisance=True,
-    )
+def _amount(name: str, deviation: float, upper: float, unit: str = "") -> tuple[Parameter, float]:
+    """Its prior centres on 0, since every amount raises the sizes, and noise can only add some."""
+    offset = deviation / _BEND
+    own = Parameter(name=name, start=0, lower=0, upper=upper, unit=unit, log_offset=offset)
+    return own, _BEND
 
 
-def _length(name: str, usual: float) -> Parameter:
+def _measured(name: str, value: float, error: float, usual: float) -> tuple[Parameter, float]:
+    """A measurement, joined with a prior whose centre is 0 and whose deviation is `usual`."""
+    gain = usual**2 / (usual**2 + error**2)
+    start, reach = gain * value, error * math.sqrt(gain) / _BEND
+    lower, upper = start - 0.9 * reach, start + 3 * reach
     return Parameter(
-        name=name, start=usual, lower=usual / 1e3, upper=usual * 1e3, unit="bases", is_nuisance=True
-    )
+        name=name, start=start, lower=lower, upper=upper, log_offset=reach - start
+    ), _BEND
+
+
+def _length(name: str, usual: float, deviation: float) -> tuple[Parameter, float]:
+    own = Parameter(name=name, start=usual, lower=usual / 1e3, upper=usual * 1e3, unit="bases")
+    return own, deviation
 
 
 @dataclass(frozen=True)
@@ -65,49 +65,46 @@ class Nuisance:
     rate: float  # per base
     parameters: tuple[Parameter, ...]
     deviations: tuple[float, ...]  # of the priors, which centre on the starts
+    lengths: tuple[float, ...]  # over which the rate varies at each of the _SCALES, in Morgans
 
     @classmethod
-    def of(cls, rate: float, resolution_bp: float | None, has_spectrum: bool) -> Self:
-        """A map hides only what is finer than its resolution, and at 10 kb half the hotspots."""
-        scale = resolution_bp or math.inf
-        hidden = 1 / (1 + 10 * _FINEST_BP / scale)
-        priors = {
-            _amount("hotspot share", 0.3 * hidden, 0.95): 0.5 * hidden,
-            _length("hotspot spacing", min(_SPACING_BP, scale)): 1.0,
-            _amount("roughness", 0.05 * hidden, 0.6): 0.3 * hidden,
-            _length("reach of roughness", min(_REACH_BP, scale)): 1.5,
-            _amount("gene conversion", 0.0, 40, "per crossover"): 0.25,
-            _length("conversion tract", _TRACT_BP): 0.7,
-            _amount("false sites", 0.0, 1.0, "of heterozygosity"): 0.1,
-        }
+    def of(
+        cls,
+        rate: float,
+        resolution_bp: float | None,
+        has_spectrum: bool,
+        regional: Regional | None = None,
+    ) -> Self:
+        """A map hides only what is finer than its resolution."""
+        scale, regional = resolution_bp or math.inf, regional or _UNMEASURED
+        hot, local, far = (
+            1 / (1 + x / scale) for x in (_HOTSPOTS_BP, 3 * _LOCAL_BP, regional.apart / rate)
+        )
+        priors = [
+            _amount("hotspot share", 0.6 * hot, 0.98),
+            _length("hotspot spacing", min(_SPACING_BP, scale), 1.0),
+            _amount("local roughness", 2 * local, 8),
+            # It can be no more than what makes blocks differ, beyond their regions.
+            _amount("broad roughness", 0.8 * regional.unshared * far, 4),
+            _measured("regional roughness", regional.covariance, regional.error, 2 * far),
+            _amount("gene conversion", 5, 40, "per crossover"),
+            _length("conversion tract", _TRACT_BP, 0.7),
+            _amount("false sites", 0.05, 1.0, "of heterozygosity"),
+        ]
         if has_spectrum:  # only that tells the two kinds of error apart
-            priors[_amount("wrong alleles", 0.0, 0.04)] = 0.25
-        return cls(rate, tuple(priors), tuple(priors.values()))
+            priors.append(_amount("wrong alleles", 0.005, 0.04))
+        parameters = tuple(replace(p, is_nuisance=True) for p, _ in priors)
+        lengths = _LOCAL_BP * rate, regional.apart / 3, math.inf
+        return cls(rate, parameters, tuple(x for _, x in priors), lengths)
 
     @cached_property
     def starts(self) -> dict[str, float]:
         return {p.name: p.start for p in self.parameters}
 
-    def _normals(self, shifts: Values) -> dict[str, tuple[float, float]]:
-        """Each prior's centre, moved by `shifts`, and its precision."""
-        return {
-            p.name: (p.to_coordinate(p.start) + shifts.get(p.name, 0), deviation**-2)
-            for p, deviation in zip(self.parameters, self.deviations)
-        }
-
-    def log_prior(self, values: Values, shifts: Values) -> float:
-        return -0.5 * sum(
-            precision * (p.to_coordinate(values.get(p.name, p.start)) - centre) ** 2
-            for p, (centre, precision) in zip(self.parameters, self._normals(shifts).values())
-        )
-
-    def prior(self, space: Space, shifts: Values) -> Prior:
-        own = self._normals(shifts)
-        return Prior(*np.reshape([own.get(name, (0, 0)) for name in space.names], (-1, 2)).T)
-
-    def drawn_shifts(self, rng: np.random.Generator) -> Values:
-        """So that a bootstrap shows the priors' uncertainty too."""
-        return dict(zip(self.starts, rng.normal(0, self.deviations)))
+    @cached_property
+    def prior(self) -> Penalty:
+        centres = np.array([p.to_coordinate(p.start) for p in self.parameters])
+        return Penalty(self.parameters, np.diag(np.reciprocal(self.deviations)), centres=centres)
 
     def doubts(self, values: Values) -> list[str]:
         """A wrong history or mutation rate can hide behind values that no genome has."""
@@ -126,9 +123,8 @@ class Nuisance:
         return Unevenness(
             hotspots=values["hotspot share"],
             spacing=self.rate * values["hotspot spacing"],
-            roughness=values["roughness"],
-            reach=self.rate * values["reach of roughness"],
-            finest=self.rate * _FINEST_BP,
+            variances=tuple(values[f"{name} roughness"] for name in _SCALES),
+            lengths=self.lengths,
             conversion=values["gene conversion"],
             tract=self.rate * values["conversion tract"],
         )

@@ -6,8 +6,8 @@ At a map distance d, the true distance is
 
 R and S are independent and have means of 1. S is the heat of the hotspots between the two sites,
 which lie at random, `spacing` apart: it is 0 if there is none, and else is taken as lognormal. R is
-lognormal too, as under a rate that varies alike at every scale up to `reach`, and the variance of
-log R is roughness x log(reach / d), falling smoothly to 0 past `reach`.
+lognormal too. The log rate is a sum of parts, each with a variance and an exponential correlation
+of its own length, and the variance of log R is that of their mean over d.
 
 The equations are solved once, at a few values of r. Every cell's average is linear in those.
 """
@@ -26,6 +26,7 @@ from coalscope.ld.models import theory
 
 _FIRST, _STEP, _POINTS = math.log(1e-10), 0.04, 640  # a grid in log r, which ends past 10 Morgans
 _HEAT_SQUARED = 3.0  # a hotspot's mean squared heat over its squared mean, about as in humans
+_SLIGHT = 0.05  # a variance of log R
 _FAR = 200  # where r is so many times every other rate, the statistics are linear in 1 / r
 _PANEL = 6.0  # the span of log(r + offset) that one set of Chebyshev nodes covers to 1e-3
 
@@ -35,25 +36,34 @@ class Unevenness(NamedTuple):
 
     hotspots: float  # the share of crossovers in them
     spacing: float
-    roughness: float
-    reach: float
-    finest: float  # the scale below which the rate is smooth
+    variances: tuple[float, ...]  # of the parts of the log rate
+    lengths: tuple[float, ...]  # of their correlations
     conversion: float  # gene conversions for each crossover
     tract: float  # their mean length
 
     def distances(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Quadrature nodes [..., node] for r at each map distance, and their weights."""
-        (z, masses), d = _normal(), d[..., None, None]
-        count = d / self.spacing  # of hotspots, on average
+        d = d[..., None]
+        (hot, of_hot), (rough, of_rough) = self._hot(d), self._rough(d)
+        r = ((d * rough)[..., None] * hot[..., None, :]).reshape(*d.shape[:-1], -1)
+        weights = (of_rough[..., None] * of_hot[..., None, :]).reshape(r.shape)
+        return r - 2 * self.conversion * self.tract * np.expm1(-d / self.tract), weights
+
+    def _hot(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
+        (z, masses), count = _normal(5), d / self.spacing  # of hotspots, on average
         some = -np.expm1(-count)
-        variance = np.log(some * (1 + _HEAT_SQUARED / count))
-        hot = np.concatenate([0 * d, _lognormal(variance, z) / some], axis=-1)
-        scales = np.log(np.hypot(1, self.reach / (d + self.finest)))
-        rough = _lognormal(self.roughness * scales, z[:, None])
-        converted = -2 * self.conversion * self.tract * np.expm1(-d / self.tract)
-        r = d * rough * (1 + self.hotspots * (hot - 1)) + converted
-        weights = masses[:, None] * np.concatenate([1 - some, some * masses], axis=-1)
-        return r.reshape(*r.shape[:-2], -1), weights.reshape(*r.shape[:-2], -1)
+        heat = _lognormal(np.log(some * (1 + _HEAT_SQUARED / count)), z) / some
+        nodes = 1 + self.hotspots * (np.concatenate([0 * d, heat], -1) - 1)
+        return nodes, np.concatenate([1 - some, some * masses], -1)
+
+    def _rough(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """A variance near 0 is a chance of a larger one. That goes on smoothly below 0."""
+        t, (z, masses) = np.maximum(d / self.lengths, 1e-5), _normal(7)
+        variance = (2 * (t + np.expm1(-t)) / t**2 @ self.variances)[..., None]
+        larger = np.hypot(variance, _SLIGHT)
+        chance = variance / larger
+        nodes = np.concatenate([_lognormal(larger, z), np.ones_like(d)], -1)
+        return nodes, np.concatenate([chance * masses, 1 - chance], -1)
 
 
 def _lognormal(variance: FloatArray, z: FloatArray) -> FloatArray:
@@ -62,8 +72,8 @@ def _lognormal(variance: FloatArray, z: FloatArray) -> FloatArray:
 
 
 @functools.cache
-def _normal() -> tuple[FloatArray, FloatArray]:
-    nodes, weights = hermite_e.hermegauss(5)
+def _normal(count: int) -> tuple[FloatArray, FloatArray]:
+    nodes, weights = hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
 
 
