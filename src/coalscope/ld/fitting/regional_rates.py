@@ -58,7 +58,7 @@ def measured(stats: Stats, bins: list[int]) -> Regional | None:
     unshared = float(np.average((shifts[left] - shifts[right]) ** 2, weights=weights)) / 2
     if not (noise > 0 and unshared > 0):  # as where one region was copied many times
         return None
-    return Regional(mean, math.hypot(noise, _CALIBRATION * mean), lag * width, unshared)
+    return Regional(mean, math.hypot(noise, _CALIBRATION * mean), float(lag * width), unshared)
 
 
 def _shifts(dd: FloatArray, pi2: FloatArray, x: FloatArray) -> tuple[FloatArray, ...]:
