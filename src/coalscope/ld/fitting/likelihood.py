@@ -30,7 +30,7 @@ from coalscope.inference.problem import (
     linearise,
 )
 from coalscope.inference.sums import Penalty
-from coalscope.ld.fitting.nuisance import absent
+from coalscope.ld.fitting.nuisance import absent, overlooked
 from coalscope.ld.fitting.observations import FEWEST_SETS, Blocks, Observations, Selection, Solved
 from coalscope.ld.models import theory
 
@@ -290,7 +290,8 @@ class MomentsProblem(Problem):
         steps = np.einsum("ue,uep->up", blocks.means(times) - predicted, to_step)
         unbiased = np.einsum("ue,uep->p", left_out @ blocks.residuals(predicted), to_step[:-1]) / 2
         unseen = inverses[-1] @ prior.information @ inverses[-1]
-        unseen += np.diag(held * uncertainty.invert(information[-1]).diagonal())
+        score = (blocks.means(times[-1]) - predicted) @ weighted[-1] + prior.score
+        unseen += overlooked(held, score, information[-1])
         return Shifts((steps + inverses @ prior.score)[:-1], 2, unseen), steps[-1] - unbiased
 
     def given_resamples(self) -> list[Problem] | None:

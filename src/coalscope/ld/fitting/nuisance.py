@@ -15,6 +15,7 @@ from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.text import joined
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.sums import Penalty
+from coalscope.inference.uncertainty import invert
 from coalscope.ld.fitting.regional_rates import Regional
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Unevenness
@@ -30,12 +31,25 @@ _BEND = 0.25  # the deviation of every amount's prior, in its coordinate
 
 
 def absent(space: Space, point: FloatArray) -> BoolArray:
-    """The troubles that ended at zero, and that the jackknife therefore leaves there.
-
-    Where one is truly absent, the other estimates are then as if it were not in the model.
-    """
+    """The amounts that ended at zero, and that the jackknife therefore leaves there."""
     can_lack = np.array([p.is_nuisance and p.lower == 0 for p in space.free], bool)
     return can_lack & (point <= space.low)
+
+
+def overlooked(held: BoolArray, score: FloatArray, information: FloatArray) -> FloatArray:
+    """The covariance that the `held` amounts add, since some may be there all the same.
+
+    Each has a normal posterior that is cut off at zero. The further below zero its peak lies, the
+    smaller is its mean square.
+    """
+    from scipy.special import erfcx
+
+    columns = invert(information)[:, held]
+    own = columns[held]
+    z = np.maximum(-own @ score[held], 0) / np.sqrt(np.maximum(own.diagonal(), 1e-300))
+    squares = 1 + z**2 - z * math.sqrt(2 / math.pi) / erfcx(z / math.sqrt(2))
+    moves = columns @ invert(own) * np.sqrt(np.maximum(squares, 0))
+    return moves @ own @ moves.T
 
 
 def _amount(name: str, deviation: float, upper: float, unit: str = "") -> tuple[Parameter, float]:

@@ -74,6 +74,9 @@ class _Selfing:
     model: Model
     by_sample: Sequence[float]  # F
 
+    def has_slopes(self, values: Values, samples: Sequence[Sample]) -> bool:
+        return self.model.has_slopes(values, samples)
+
     def plan(self, values: Values, samples: Sequence[Sample]) -> Plan:
         plan, found = list(self.model.plan(values, samples)), dict(enumerate(self.by_sample))
         lowest = min(self.by_sample)  # for a deme without heirs
