@@ -100,7 +100,7 @@ class Nuisance:
             _amount("local roughness", 2 * local, 8),
             # It can be no more than what makes blocks differ, beyond their regions.
             _amount("broad roughness", 0.8 * regional.unshared * far, 4),
-            _measured("regional roughness", regional.covariance, regional.error, 2 * far),
+            _measured("regional roughness", regional.covariance, regional.error, far),
             _amount("gene conversion", 5, 40, "per crossover"),
             _length("conversion tract", _TRACT_BP, 0.7),
             _amount("false sites", 0.05, 1.0, "of heterozygosity"),

@@ -20,7 +20,7 @@ from coalscope.ld.models import basis
 _FLOOR = 0.1  # of the pooled LD, for a block whose estimate is near 0 or below it
 _LINKED = 0.05  # blocks share genealogies where LD is still this share of its most
 _FEWEST_PAIRS = 10  # of blocks
-_CALIBRATION = 0.3  # the covariance's relative error, from taking a bent curve as straight
+_CALIBRATION = 0.4  # the covariance's relative error, from taking a bent curve as straight
 
 
 class Regional(NamedTuple):
@@ -72,8 +72,7 @@ def _shifts(dd: FloatArray, pi2: FloatArray, x: FloatArray) -> tuple[FloatArray,
     sizes = np.sqrt((is_seen * pi2 / pi2.sum(axis=0)).sum(axis=1))
     sizes = np.minimum(sizes * sizes.sum() / (sizes @ sizes), 1) ** 2
     curve = sizes @ (is_seen * logs) / (sizes @ is_seen)
-    # Over a bent curve, the typical block's slope is too steep and the pooled one's too flat.
-    errors, slopes = is_seen * (logs - curve), np.gradient(curve + np.log(pooled), x) / 2
+    errors, slopes = is_seen * (logs - curve), np.gradient(np.log(pooled), x)
     covariance = errors.T * sizes @ errors
     n, p = sizes.sum(), len(x)
     weights = np.linalg.lstsq(covariance * (n + p * np.eye(p)), slopes)[0]
