@@ -90,7 +90,25 @@ def _cell(found: Estimate | None) -> str:
 
 
 class Result(results.Result, frozen=True, kw_only=True):
-    """A fitted demographic model."""
+    """A fitted demographic model.
+
+    Attributes:
+        parameters: Each parameter's estimate and 95% interval, in diploids and generations.
+        nuisance: The same for the uneven map, gene conversion and errors in the calls.
+        fit_p_value: The chance of so poor a fit, were the model right.
+        populations: The populations, in the order in which the statistics number them.
+        inbreeding: The F that was allowed for in each population.
+        causes: For inbred samples, the estimates under recent inbreeding and under selfing.
+        demes: The fitted model as a Demes dictionary. `graph` and `save_model` give other forms.
+        entries: The observed and the fitted value of every statistic, with its standard error.
+
+    Examples:
+        >>> result = ld.Result.load("ld.json")
+        >>> split = result.parameters["T"]
+        >>> split.lower < split.estimate < split.upper
+        True
+        >>> result.save_model("fitted.yaml")
+    """
 
     method: ClassVar[str] = "ld"
 

@@ -62,10 +62,30 @@ def simulate(
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> Simulated:
-    """Write a VCF, a map, a sample table and the true model into the folder `output`.
+    """Simulate genotypes with msprime, and write a VCF, a map, a sample table and the true model.
 
-    `model` is anything that `fit` takes, and `values` sets its parameters. `sample_size` diploids
-    come from each of `populations`: a deme, or a deme and a time. Rates are per base.
+    Args:
+        model: Any model that `fit` takes.
+        output: The folder to write into.
+        parameters: For a Demes model, which of its numbers are parameters, as in `fit`.
+        values: Values for the model's parameters, in place of their starts.
+        populations: Each a deme, or a deme and a time. By default, every living deme.
+        sample_size: The diploids to take from each population.
+        chromosomes: The number of unlinked chromosomes.
+        length: Each one's length, in bases.
+        rate: Of recombination, per base and generation.
+        mutation_rate: Per base and generation.
+        seed: By default one is drawn, and returned.
+        jobs: The cores to use. By default, all that are allowed.
+        scheduler: A Dask scheduler's address, or a Client, to use instead of local cores.
+
+    Returns:
+        The paths of the files, as `vcf`, `map`, `samples` and `model`, and the `seed`.
+
+    Examples:
+        >>> made = ld.simulate("snm", output="sim", values={"N": 500}, chromosomes=2, jobs=1)
+        >>> made.vcf.name
+        'genotypes.vcf'
     """
     check_range("the sample size", sample_size, 1, 100_000)
     check_range("the number of chromosomes", chromosomes, 1, 100_000)

@@ -54,17 +54,32 @@ def stats(
 ) -> Stats:
     """Sum the unbiased statistics over the pairs of sites in each bin of genetic distance.
 
-    `genotypes` is a file of genotypes in any format, a tree sequence, or a list of them. `samples`
-    names those to use, with their populations; without it, all are one population, unless the
-    source records its own. Distances come from a genetic `map`, from a uniform `rate` per base and
-    generation, or else from a PLINK file's own map. `bins` are edges in Morgans; by default they
-    hold every pair up to 0.1 cM and, with `screen`, a sample of those up to 2 cM. `region` is CHROM
-    or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are BED files. The quality check
-    leaves out samples, sites and calls that would mislead, unless `screen` is False.
+    Args:
+        genotypes: One or more files of genotypes, in any format but FASTA, or a tree sequence.
+        samples: A table of the samples to use, and their populations. By default all form one
+            population, unless the source records its own.
+        map: One or more genetic maps. Without this or `rate`, a PLINK file's own map is used.
+        rate: A uniform rate of recombination, per base and generation, in place of a map.
+        populations: Which of the table's populations to use, in order. By default, all.
+        bins: Edges in Morgans. By default they hold every pair up to 0.1 cM and, with `screen`, a
+            sample of the pairs up to 2 cM.
+        phased: Whether to use haplotypes instead of genotypes.
+        region: A chromosome, or part of one as `chr1:1-5000000`, 1-based and inclusive.
+        keep: A BED file of the only sites to use.
+        mask: A BED file of sites to leave out.
+        screen: Whether the quality check leaves out samples, sites and calls that would mislead.
+        part: One share of the work, as in "3/20". `api.merge` joins the parts.
+        checkpoints: A folder where a long run keeps its finished work, so that it can resume.
+        jobs: The cores to use. By default, all that are allowed.
+        scheduler: A Dask scheduler's address, or a Client, to use instead of local cores.
 
-    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
-    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
-    default all that are allowed, or else the Dask `scheduler`.
+    Returns:
+        The sums for each block of the genome, which `fit` and `search` take.
+
+    Examples:
+        >>> stats = ld.stats("genotypes.vcf.gz", samples="pops.tsv", rate=1e-8)
+        >>> stats.populations
+        ['north', 'south']
     """
     maps, far = each_once(map), FAR_EDGES if bins is None and screen else ()
     edges = basis.checked_edges((*basis.DEFAULT_BINS, *far) if bins is None else bins)

@@ -27,7 +27,27 @@ INBRED = "samples are inbred or of low depth, so their haplotypes are not indepe
 
 
 class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
-    """Raw sums for each block. A pair of sites belongs to the block of its left site."""
+    """The sums of the two-locus statistics in each block of the genome.
+
+    A pair of sites belongs to the block of its left site. Statistics number the populations
+    from 0, in the order of `samples`.
+
+    Attributes:
+        samples: The samples that were used, by population.
+        bins: The edges of the bins of distance, in Morgans.
+        sums: The two-locus sums, by block, bin and statistic.
+        heterozygosity: The sums of H, by block and pair of populations.
+        spectrum: Each block's joint frequency spectrum, for up to four populations.
+        sites: The number of sites in each block.
+        pairs: The number of pairs, by block and bin.
+        phased: Whether the sums are over haplotypes.
+
+    Examples:
+        >>> stats = ld.Stats.load("ld.npz")
+        >>> stats.summary()["samples"]
+        [8, 8]
+        >>> f2, standard_error = stats.f_statistics()["f2_0_1"]
+    """
 
     method: ClassVar[str] = "ld"
 

@@ -54,20 +54,44 @@ def fit(
     generation_time: float | None = None,
     **options: Unpack[FitOptions],
 ) -> Result:
-    """Fit a model to the output of `stats`, or to moments' sums by region, or to its means.
+    """Fit a demographic model to two-locus statistics, with 95% intervals and a test of fit.
 
-    `model` is a built-in model's name, a Demes model with `parameters`, or a function that returns
-    a Demes graph. Each population comes from the deme of its name, at that deme's end, unless
-    `sampled` gives it a deme, or a deme and a time.
+    Args:
+        stats: The output of `stats` or its file; moments' sums by region, or its means; or a joint
+            spectrum alone, as an array or a file.
+        model: A built-in model's name, a Demes graph or file, or a function that returns a graph.
+        parameters: Which numbers of a Demes model to fit, as a file or a dictionary in moments'
+            layout. For other models it gives only bounds and constraints.
+        sampled: For any population, its deme, or its deme and a time. By default, the
+            deme of its name, at that deme's end.
+        statistics: The names of the only statistics to fit, such as "DD_0_0".
+        normalise_by: The population whose pi2 and H divide the rest. By default, the first.
+        covariance: Whether the weights hold the covariance "between-bins", or only "within-bins".
+        calls: "outbred", "inbred", "haploid" or "pseudo-haploid". By default the data decide.
+        allow_filtered: Whether to go on although the calls seem filtered on allele frequency.
+        distances: "auto" also fits recombination that the map does not show, gene conversion and
+            errors in the calls. "exact" takes the map and the calls at their word, and is the
+            default only for moments' summaries.
+        bins_from: The shortest distance to fit, in Morgans.
+        bins_to: The longest distance to fit, in Morgans.
+        with_sfs: Whether to fit the stats' joint spectrum too. By default, where it can be trusted.
+        sfs_file: A joint spectrum from elsewhere, to fit instead of the stats' own.
+        mutation_rate: Per base and generation. With it, absolute heterozygosity is fitted too.
+        callable_length: The bases at which a site could have been seen. By default, the stats' own.
+        fit_rate: Whether to fit the rate of recombination. That needs `mutation_rate`.
+        scaled: Whether to add the estimates in moments' units.
+        generation_time: In years. With it, each time is given in years too.
+        **options: Those that every fit takes, such as `fix`, `starts` and `intervals`.
 
-    With `distances` "auto", recombination that the map does not show, gene conversion and errors
-    in the calls are fitted too. "exact" takes the map and the calls at their word, and is the
-    default only for moments' summaries. `bins_from` and `bins_to` choose bins, in Morgans.
+    Returns:
+        The estimates with their intervals, the fitted Demes model, and any reasons for doubt.
 
-    `with_sfs` fits the joint spectrum too, which by default "auto" does where it can be trusted,
-    and `sfs_file` one from elsewhere. `mutation_rate` and `callable_length` (by default the stats'
-    own) add absolute heterozygosity, which lets `fit_rate` fit recombination. `scaled` adds the
-    estimates in moments' units, and `generation_time` the times in years.
+    Examples:
+        >>> result = ld.fit("ld.npz", model="split-mig", generation_time=4)
+        >>> result.free
+        ['Na', 'T', 'N0', 'N1', 'm']
+        >>> result.derived["T_years"].unit
+        'years'
     """
     call = provenance.Call.of(
         "ld.fit", locals(), by_name=["stats", "model", "parameters", "sfs_file"]

@@ -36,11 +36,24 @@ def expected(
     r: ArrayLike | None = None,
     mutation_rate: float = 1.0,
 ) -> dict[str, Any]:
-    """Each statistic by name, not normalised: an array for "DD_0_1", and a float for "H_0_1".
+    """The expected two-locus statistics and heterozygosities under a demographic model.
 
-    `graph` is a Demes graph, or any model that `fit` takes, with `values` for its `parameters`.
-    A sample is a deme, or a deme and a time in the graph's units; by default, every living deme.
-    The statistics are averages over `bins` (edges in Morgans), or are at the distances `r`.
+    Args:
+        graph: A Demes graph, or any model that `fit` takes.
+        samples: Each a deme, or a deme and a time in the graph's units. By default, all living.
+        values: Values for the model's parameters, in place of their starts.
+        parameters: For a Demes model, which of its numbers are parameters, as in `fit`.
+        bins: Edges in Morgans. Each statistic is averaged over each bin.
+        r: Distances in Morgans, at which to give the statistics instead.
+        mutation_rate: Per base and generation.
+
+    Returns:
+        Each statistic by name, not normalised: an array for "DD_0_1", and a float for "H_0_1".
+
+    Examples:
+        >>> found = ld.expected("snm", values={"N": 10_000}, r=[0, 1e-4])
+        >>> (found["DD_0_0"] / found["pi2_0_0_0_0"]).round(3)
+        array([0.455, 0.156])
     """
     check_positive("the mutation rate", mutation_rate)
     if bins is not None and r is not None:
