@@ -21,7 +21,7 @@ from verification import regions, uneven_genomes
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
 FILES = {"samples": DEMO / "pops.tsv", "rate": RECOMBINATION_RATE}
-EVEN = Unevenness(0, 5e-4, (0, 0), (3e-4, np.inf), 0, 3e-6)
+EVEN = Unevenness(0, 3e-4, (0, 0), (3e-4, np.inf), 0, 3e-6)
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +35,8 @@ def fitted(stats):
 
 
 @given(st.floats(0, 0.99), st.floats(1e-5, 1e-2), st.floats(0, 3), st.floats(1e-6, 0.02))
-def test_the_true_distance_has_the_maps_as_its_mean(share, spacing, roughness, d):
-    uneven = EVEN._replace(hotspots=share, spacing=spacing, variances=(roughness, -0.1))
+def test_the_true_distance_has_the_maps_as_its_mean(share, strength, roughness, d):
+    uneven = EVEN._replace(hotspots=share, strength=strength, variances=(roughness, -0.1))
     r, weights = uneven.distances(np.array([d]))
     assert weights.sum() == pytest.approx(1)
     assert (r * weights).sum() == pytest.approx(d, 0.01)
@@ -97,7 +97,7 @@ def test_hotspots_and_errors_mislead_only_the_exact_model(tmp_path, monkeypatch)
     usual, exact = (ld.fit(stats, model="snm", **x) for x in ({}, {"distances": "exact"}))
     assert exact.parameters["N"].upper < 6000
     assert usual.parameters["N"].lower < 8000 < usual.parameters["N"].upper < 25_000
-    assert usual.nuisance["hotspot share"].lower > 0.2 and not exact.nuisance
+    assert usual.nuisance["hotspot odds"].lower > 0.25 and not exact.nuisance
     assert not usual.doubts()  # the fitted curves are those of the fitted hotspots
 
 

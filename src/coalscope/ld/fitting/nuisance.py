@@ -22,7 +22,7 @@ from coalscope.ld.models.distances import Unevenness
 
 USUAL_RATE = 1e-8  # per base, for stats that do not record their map's
 
-_SPACING_BP, _LOCAL_BP, _TRACT_BP = 50_000, 30_000, 300
+_STRENGTH_BP, _LOCAL_BP, _TRACT_BP = 30_000, 30_000, 300
 _HOTSPOTS_BP = 10_000  # a map of this resolution hides half the hotspots
 _SCALES = ("local", "broad", "regional")
 # For a genome in pieces too short to show it. The human map has about 0.35.
@@ -52,11 +52,13 @@ def overlooked(held: BoolArray, score: FloatArray, information: FloatArray) -> F
     return moves @ own @ moves.T
 
 
-def _amount(name: str, deviation: float, upper: float, unit: str = "") -> tuple[Parameter, float]:
+def _amount(
+    name: str, deviation: float, upper: float, unit: str = "", bend: float = _BEND
+) -> tuple[Parameter, float]:
     """Its prior centres on 0, since every amount raises the sizes, and noise can only add some."""
-    offset = deviation / _BEND
+    offset = deviation / bend
     own = Parameter(name=name, start=0, lower=0, upper=upper, unit=unit, log_offset=offset)
-    return own, _BEND
+    return own, bend
 
 
 def _measured(name: str, value: float, error: float, usual: float) -> tuple[Parameter, float]:
@@ -95,8 +97,9 @@ class Nuisance:
             1 / (1 + x / scale) for x in (_HOTSPOTS_BP, 3 * _LOCAL_BP, regional.apart / rate)
         )
         priors = [
-            _amount("hotspot share", 0.6 * hot, 0.98),
-            _length("hotspot spacing", min(_SPACING_BP, scale), 1.0),
+            # The odds f / (1 - f), so that the coordinate is minus the log of the background rate.
+            _amount("hotspot odds", hot, 100, "per crossover outside them", bend=hot),
+            _length("hotspot strength", min(_STRENGTH_BP, scale), 1.0),
             _amount("local roughness", 2 * local, 8),
             # It can be no more than what makes blocks differ, beyond their regions.
             _amount("broad roughness", 0.8 * regional.unshared * far, 4),
@@ -135,8 +138,8 @@ class Nuisance:
 
     def unevenness(self, values: Values) -> Unevenness:
         return Unevenness(
-            hotspots=values["hotspot share"],
-            spacing=self.rate * values["hotspot spacing"],
+            hotspots=values["hotspot odds"] / (1 + values["hotspot odds"]),
+            strength=self.rate * values["hotspot strength"],
             variances=tuple(values[f"{name} roughness"] for name in _SCALES),
             lengths=self.lengths,
             conversion=values["gene conversion"],

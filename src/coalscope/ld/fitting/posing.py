@@ -16,6 +16,7 @@ from coalscope.demography.models import Model
 from coalscope.demography.parameter_files import ParameterFile, ParameterSource
 from coalscope.demography.timeline import Interval, Sample
 from coalscope.inference.engine import Settings
+from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.problem import STEP, Infeasible, Problem
 from coalscope.inference.results import Starts
@@ -27,6 +28,7 @@ from coalscope.ld.models import joint_spectrum, theory
 
 log = logging.getLogger(__name__)
 
+_NEAR = 0.5  # to a peak, in log-likelihood
 _ROUGH_STEP = 0.02  # for derivatives, where the choice of optimiser says the model is not smooth
 
 
@@ -179,26 +181,37 @@ class Study:
     def pose_with_spectrum(self, model: Model) -> Posed:
         """The search from many starts goes without what is slow, and one climb then adds that.
 
-        It holds the nuisance parameters at their usual values. It keeps only the spectrum of one
+        It holds the nuisance parameters at a first estimate. It keeps only the spectrum of one
         population, which is quick, and without which sizes and an uneven map look alike.
         """
         (two_locus, space), settings = self.pose(model), self.settings
-        nuisance = two_locus.predict.selection.nuisance
-        if not (self.has_spectrum or nuisance):
+        if not (self.has_spectrum or two_locus.predict.selection.nuisance):
             return Posed(two_locus, space, settings, two_locus)
-        quick, history = (
-            two_locus,
-            space.starting_at(nuisance.starts if nuisance else {}, fixed=True),
-        )
+        quick, once = two_locus, replace(settings, starts=1)
         if self.request.with_spectrum and len(self.data.selection.populations) > 1:
             quick = self._problem(model)
+        history = _first_estimate(quick, space, once)
         best = replace(settings, intervals="none").optimise(quick, history)
         first = history.values(best.point)
         problem: Problem = two_locus
         if self.spectrum is not None:
             problem = spectrum_file.together(two_locus, self.spectrum, self.stats, first, settings)
-        once = replace(settings, starts=1)
         return Posed(problem, space.starting_at(first), once, two_locus, best.starts)
+
+
+def _first_estimate(problem: MomentsProblem, space: Space, settings: Settings) -> Space:
+    """The space near a peak, with the nuisance parameters held there.
+
+    Held at zero on an uneven map, they could make the highest peak one that only imitates the map.
+    """
+    usual = {p.name: p.start for p in space.free if p.is_nuisance}
+    if not usual:
+        return space
+    held = space.starting_at(usual, fixed=True)
+    found = held.values(replace(settings, intervals="none").optimise(problem, held).point)
+    free = space.starting_at(found)
+    found = free.values(climb(problem, free, free.start, tolerance=_NEAR).point)
+    return space.starting_at(found).starting_at({x: found[x] for x in usual}, fixed=True)
 
 
 def _trusts_spectrum(stats: Stats | None, request: Request) -> bool:

@@ -5,9 +5,10 @@ At a map distance d, the true distance is
     r = d R (1 - hotspots + hotspots S) + 2 conversion tract (1 - exp(-d / tract))
 
 R and S are independent and have means of 1. S is the heat of the hotspots between the two sites,
-which lie at random, `spacing` apart: it is 0 if there is none, and else is taken as lognormal. R is
-lognormal too. The log rate is a sum of parts, each with a variance and an exponential correlation
-of its own length, and the variance of log R is that of their mean over d.
+which lie at random: it is 0 if there is none, and else is taken as lognormal. R is about gamma, as
+the rate in windows of the human map is; a lognormal lacks its cold stretches. The log rate is a sum
+of parts, each with a variance and an exponential correlation of its own length, and the variance of
+log R is that of their mean over d.
 
 The equations are solved once, at a few values of r. Every cell's average is linear in those.
 """
@@ -35,40 +36,53 @@ class Unevenness(NamedTuple):
     """What the map does not show. Lengths are in Morgans."""
 
     hotspots: float  # the share of crossovers in them
-    spacing: float
+    strength: float  # the mean length of map in one
     variances: tuple[float, ...]  # of the parts of the log rate
     lengths: tuple[float, ...]  # of their correlations
     conversion: float  # gene conversions for each crossover
     tract: float  # their mean length
 
-    def distances(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Quadrature nodes [..., node] for r at each map distance, and their weights."""
+    def distances(
+        self, d: FloatArray, spread: FloatArray | float = 0.0
+    ) -> tuple[FloatArray, FloatArray]:
+        """Quadrature nodes [..., node] for r at each mean map distance, and their weights.
+
+        `spread` is the variance of the logarithm of the map distance itself.
+        """
         d = d[..., None]
-        (hot, of_hot), (rough, of_rough) = self._hot(d), self._rough(d)
+        (hot, of_hot), (rough, of_rough) = self._hot(d), self._rough(d, spread)
         r = ((d * rough)[..., None] * hot[..., None, :]).reshape(*d.shape[:-1], -1)
         weights = (of_rough[..., None] * of_hot[..., None, :]).reshape(r.shape)
         return r - 2 * self.conversion * self.tract * np.expm1(-d / self.tract), weights
 
     def _hot(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
-        (z, masses), count = _normal(5), d / self.spacing  # of hotspots, on average
+        """A small share means few hotspots, not weak ones, so its effect is of the first order."""
+        share = self.hotspots or 1e-12
+        count = share * d / self.strength  # of hotspots between the sites, on average
         some = -np.expm1(-count)
-        heat = _lognormal(np.log(some * (1 + _HEAT_SQUARED / count)), z) / some
-        nodes = 1 + self.hotspots * (np.concatenate([0 * d, heat], -1) - 1)
+        heat, masses = _skewed(np.log(some * (1 + _HEAT_SQUARED / count)), 0.0, 5)
+        nodes = 1 + share * (np.concatenate([0 * d, heat / some], -1) - 1)
         return nodes, np.concatenate([1 - some, some * masses], -1)
 
-    def _rough(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def _rough(self, d: FloatArray, spread: FloatArray | float) -> tuple[FloatArray, FloatArray]:
         """A variance near 0 is a chance of a larger one. That goes on smoothly below 0."""
-        t, (z, masses) = np.maximum(d / self.lengths, 1e-5), _normal(7)
-        variance = (2 * (t + np.expm1(-t)) / t**2 @ self.variances)[..., None]
+        t = np.maximum(d / self.lengths, 1e-5)
+        variance = (2 * (t + np.expm1(-t)) / t**2 @ self.variances + spread)[..., None]
         larger = np.hypot(variance, _SLIGHT)
+        rates, masses = _skewed(larger, 1.0, 7)
         chance = variance / larger
-        nodes = np.concatenate([_lognormal(larger, z), np.ones_like(d)], -1)
+        nodes = np.concatenate([rates, np.ones_like(d)], -1)
         return nodes, np.concatenate([chance * masses, 1 - chance], -1)
 
 
-def _lognormal(variance: FloatArray, z: FloatArray) -> FloatArray:
-    """With a mean of 1, given the variance of its logarithm."""
-    return np.exp(np.sqrt(variance) * z - variance / 2)
+def _skewed(variance: FloatArray, skew: float, count: int) -> tuple[FloatArray, FloatArray]:
+    """Nodes and weights for a factor with a mean of 1, given the variance of its logarithm.
+
+    With a `skew` of 0 it is lognormal. With 1, it has a gamma's longer tail toward low values.
+    """
+    z, masses = _normal(count)
+    nodes = np.exp(np.sqrt(variance) * z - skew * variance * z**2 / 6)
+    return nodes / (nodes @ masses)[..., None], masses
 
 
 @functools.cache
@@ -126,9 +140,8 @@ def _fastest_rate(plan: Plan) -> float:
 @functools.lru_cache(16)
 def _weights(cells: Cells, offset: float, top: float, unevenness: Unevenness) -> FloatArray:
     """[node, cell]. A quadratic B-spline shares each r among the grid, so slopes are smooth."""
-    count, gauss = len(cells.low), 0.5 + np.array([-1, 1]) / math.sqrt(12)
-    d = cells.low[:, None] + (cells.high - cells.low)[:, None] * gauss
-    r, weights = (x.reshape(count, -1) for x in unevenness.distances(np.maximum(d, 1e-12)))
+    count, d = len(cells.low), np.maximum((cells.low + cells.high) / 2, 1e-12)
+    r, weights = unevenness.distances(d, np.log1p(((cells.high - cells.low) / d) ** 2 / 12))
     place = np.clip((np.log(r) - _FIRST) / _STEP, 1, _POINTS - 2)
     nearest = np.rint(place)
     at = (nearest.astype(np.int64) + _POINTS * np.arange(count)[:, None]).ravel()
@@ -137,7 +150,7 @@ def _weights(cells: Cells, offset: float, top: float, unevenness: Unevenness) ->
         np.bincount(at + side, x.ravel(), count * _POINTS)
         for side, x in ((-1, lower), (0, weights - lower - upper), (1, upper))
     )
-    return (np.reshape(masses, (count, -1)) @ _rule(offset, top)[1]).T / len(gauss)
+    return (np.reshape(masses, (count, -1)) @ _rule(offset, top)[1]).T
 
 
 @functools.lru_cache(32)
