@@ -57,7 +57,7 @@ class Unevenness(NamedTuple):
 
     def _hot(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
         """A small share means few hotspots, not weak ones, so its effect is of the first order."""
-        share = self.hotspots or 1e-12
+        share = max(self.hotspots, 1e-12)
         count = share * d / self.strength  # of hotspots between the sites, on average
         some = -np.expm1(-count)
         heat, masses = _skewed(np.log(some * (1 + _HEAT_SQUARED / count)), 0.0, 5)
