@@ -34,6 +34,7 @@ nav:
       - Estimates, intervals and tests: methods/engine.md
       - Checking genotypes, and missed alleles: methods/genotypes.md
       - "ld: solving the equations": methods/ld-equations.md
+      - "ld: uneven maps and errors": methods/ld-observation.md
       - "history: the curve and its band": methods/history.md
   - Reference:
       - Files and limits: formats.md
