@@ -14,9 +14,9 @@ from bio2zarr import plink
 import coalscope
 from benchmarks import OUTSIDE, Timing, command, once, scaling, untuned, warm
 from coalscope import ld
-from coalscope.demography import graphs
+from coalscope.demography import graphs, models
 from coalscope.ld.models.basis import DEFAULT_BINS
-from verification import ld_coverage, regions
+from verification import regions
 
 
 def beside_moments(vcf, table, genetic_map, populations, bins):
@@ -59,8 +59,8 @@ def reading_alone(vcf):
 
 def megabase(folder):
     vcf, table, genetic_map = (folder / name for name in ("mb.vcf", "pops.txt", "flat.map"))
-    samples = ld_coverage.STUDIES["split"][3]
-    region = regions.simulate(ld_coverage.graph_of("split"), samples, 1)
+    samples, truth = {"A": 10, "B": 10}, {"Na": 1e4, "T": 1500, "N0": 2000, "N1": 2e4, "m": 1e-4}
+    region = regions.simulate(models.build("split-mig", None, truth, list(samples))[0], samples, 1)
     regions.write_vcf(vcf, [region], regions.sample_table(table, samples))
     genetic_map.write_text("Position(bp)\tMap(cM)\n0\t0\n1000001\t1.5000016\n")
     theirs, _, difference = beside_moments(vcf, table, genetic_map, list(samples), DEFAULT_BINS)

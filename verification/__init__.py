@@ -28,3 +28,11 @@ def coverage(name, covered, low=0.93, high=0.97):
 def covers(result, name, truth):
     found = result.parameters[name]
     return found.lower is not None and found.lower <= truth <= found.upper
+
+
+def coverages(label, found, truth, low=0.93, high=0.97):
+    """All the parameters together, and then the one whose intervals miss most often."""
+    covered = {key: [covers(fit, key, x) for fit in found] for key, x in truth.items()}
+    yield coverage(label, [sum(x) / len(x) for x in zip(*covered.values())], low, high)
+    worst = min(covered, key=lambda key: sum(covered[key]))
+    yield coverage(f"{label}, worst parameter ({worst})", covered[worst], low, high)

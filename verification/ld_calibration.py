@@ -11,8 +11,7 @@ import math
 import numpy as np
 
 from coalscope.demography import models
-from verification import Check, regions
-from verification.ld_coverage import coverages
+from verification import Check, coverages, regions
 
 # name: the built-in model, its true values, the samples, and the pool's regions and their length
 HISTORIES = {

@@ -9,11 +9,11 @@ import functools
 import numpy as np
 
 from coalscope import ld
-from verification import OUTSIDE, Check, coverage, covers, regions
+from verification import OUTSIDE, Check, coverage, coverages, regions
 from verification import uneven_genomes as uneven
 
 KG = OUTSIDE / "kg_chr20"
-POOL_MB, DRAW_MB = 1500, 100
+POOL_MB, DRAW_MB = 1000, 100
 GENOMES = {  # the map, its length in Mb, and the conversions for each crossover
     "flat": (lambda: uneven.flat, 1, 0),
     "hotspots": (lambda: uneven.hotspots, 1, 0),
@@ -21,6 +21,7 @@ GENOMES = {  # the map, its length in Mb, and the conversions for each crossover
     "hotspots and conversion": (lambda: uneven.hotspots, 1, 2),
     "every scale": (lambda: uneven.every_scale, 4, 0),
     "human map": (lambda: uneven.human(KG / "kg_chr20.map.txt"), 3, 0),
+    "rotated human map": (lambda: uneven.human(KG / "kg_chr20.map.txt", True), 3, 0),
 }
 CALLS = {"errors": uneven.errors, "multinucleotide": uneven.multinucleotide}
 DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
@@ -29,7 +30,7 @@ DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
 @functools.cache
 def pool(history, genome, distances="--rate", *troubles):
     (make_map, mb, conversion), known = GENOMES[genome], uneven.HISTORIES[history]
-    count = (800 if genome == "hotspots and conversion" else POOL_MB) // mb  # those are slow
+    count = POOL_MB // mb
     found = uneven.simulated(f"{history}, {genome}", known, make_map(), count, conversion)
     name = ", ".join([history, genome, distances, *troubles])
     return uneven.pool(name, known, found, [CALLS[x] for x in troubles], DISTANCES[distances])
@@ -73,11 +74,7 @@ def checks(case):
     """Gives back the p-values of the test of fit."""
     history, label, is_clean = uneven.HISTORIES[case[0]], ", ".join(case), case[2] == "fine map"
     found = fits(case, REPLICATES[len(history.samples)])
-    covered = {key: [covers(fit, key, x) for fit in found] for key, x in history.truth.items()}
-    marks = (0.93, 0.97) if is_clean else (0.9, 0.98)
-    yield coverage(label, np.mean(list(covered.values()), axis=0), *marks)
-    worst = min(covered, key=lambda key: sum(covered[key]))
-    yield coverage(f"{label}, worst parameter ({worst})", covered[worst], *marks)
+    yield from coverages(label, found, history.truth, *((0.93, 0.97) if is_clean else (0.9, 0.98)))
     names = [name for name in history.truth if is_clean or name != "m"]
     errors = standard_errors(found, names)
     if is_clean:

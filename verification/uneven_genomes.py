@@ -71,11 +71,22 @@ def every_scale(rng):
     return msprime.RateMap(position=1000 * np.arange(4001), rate=RATE * np.exp(logs))
 
 
-def human(path):
-    """The map in a file of positions and centimorgans, scaled to a mean of RATE."""
+def human(path, is_rotated=False):
+    """The map in a file of positions and centimorgans, scaled to a mean of RATE.
+
+    Distant pairs mostly span its middle, so in copies of one map their mean rate is not RATE.
+    Rotating each copy by a random distance makes it so, as in a whole genome.
+    """
     position, cm = np.loadtxt(path, skiprows=1, usecols=(0, -1)).T
     rate = np.diff(cm) / np.diff(position) * RATE * np.ptp(position) / np.ptp(cm)
-    return lambda _: msprime.RateMap(position=position - position[0], rate=rate)
+    widths = np.diff(position)
+
+    def draw(rng):
+        cut = np.searchsorted(widths.cumsum(), rng.uniform(0, widths.sum())) if is_rotated else 0
+        ends = np.r_[0, np.roll(widths, -cut).cumsum()]
+        return msprime.RateMap(position=ends, rate=np.roll(rate, -cut))
+
+    return draw
 
 
 def simulated(name, history, draw_map, count, conversion=0.0):
