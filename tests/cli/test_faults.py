@@ -44,7 +44,7 @@ def test_an_interrupt_stops_the_workers_too(cli, write, tmp_path, number):
     cli.run("ibd", "stats", DEMO / "segments.tsv.gz", *tables, "-o", tmp_path / "ibd.npz")
     write("model.py", SLOW_MODEL)
     (tmp_path / "out").mkdir()
-    command = "ibd fit ibd.npz --model model.py:slow --starts 2 --jobs 2 --quiet -o out/x.json"
+    command = "ibd fit ibd.npz --model model.py:slow --starts 3 --jobs 2 --quiet -o out/x.json"
     with start(
         *command.split(),
         cwd=tmp_path,
