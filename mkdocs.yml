@@ -35,6 +35,7 @@ nav:
       - Checking genotypes, and missed alleles: methods/genotypes.md
       - "ld: solving the equations": methods/ld-equations.md
       - "ld: uneven maps and errors": methods/ld-observation.md
+      - "ibd: sharing, calling errors and intervals": methods/ibd.md
       - "history: the curve and its band": methods/history.md
   - Reference:
       - Files and limits: formats.md

@@ -1,58 +1,85 @@
-"""The fit to called genotypes, against the fit to the true segments of the same genealogies.
+"""The fit to segments called from msprime's genotypes, against the fit to the true segments.
 
-Each history has two data sets of ten chromosomes of 80 cM, for 144 diploids with 1% missing calls.
-Density is compared at the median age of the true segments. Stops for sparseness are counted apart.
+Each of four histories has 144 diploids and ten chromosomes of 80 cM. hap-ibd gets the true phase,
+and the others get 1% of missing calls. Density is compared at the median age of the fitted
+segments. Power is the share of true segments over 5 cM that calls over 4 cM half cover, and a call
+is false if true segments over 2 cM cover under half of it.
 """
 
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from coalscope import ibd
 from coalscope.core.errors import InputError
-from verification import Check, coverage, covers
+from verification import Check, coverage, ibd_peers
 from verification import landscape_genotypes as landscape
+from verification.ibd_callers import MARKS, covered, departures
 
-CASES = [(20, 0), (20, 0.001), (20, 0.01), (50, 0.005), (150, 0), (150, 0.01), (2000, 0.01)]
-MARKS = {"sigma": 0.05, "density": 0.12, "beta": 0.15}
-
-
-def misses(found, true):
-    age = true.diagnosis.ages["50"]
-    a, b = ({name: x.estimate for name, x in fit.parameters.items()} for fit in (found, true))
-    density = a["density"] / b["density"] * age ** (b["beta"] - a["beta"])
-    return a["sigma"] / b["sigma"] - 1, density - 1, a["beta"] - b["beta"]
+HISTORIES, SEEDS = ("constant", "growing", "shrinking", "young"), range(1, 11)
+CASES = [(20, 0), (20, 0.01), (50, 0.005), (150, 0), (150, 0.002), (150, 0.01), (2000, 0.01)]
+BESIDE_PEERS = (150, 0.002)
 
 
-def compared(folder, history, seeds):
-    """For each case, the misses and whether the intervals hold the true segments' estimates."""
-    chromosomes = [landscape.chromosome(history, seed, folder) for seed in seeds]
-    true = ibd.fit(landscape.true_stats(chromosomes), errors="none", jobs=1)
-    for per_cm, errors in CASES:
-        prefix = Path(folder) / "genotypes"
-        bed = landscape.write_plink(
-            prefix, chromosomes, per_cm=per_cm, errors=errors, seed=seeds[0]
-        )
-        try:
-            found = ibd.fit(ibd.stats(bed, samples=landscape.SAMPLES, jobs=1), jobs=1)
-        except InputError as error:
-            if "too sparse" not in str(error):
-                raise
-            continue
-        held = [covers(found, name, true.parameters[name].estimate) for name in MARKS]
-        yield (per_cm, errors), misses(found, true), held
+def called(folder, chromosomes, case):
+    """Each caller's file of segments, unless the genotypes are too sparse."""
+    sites = list(landscape.typed(chromosomes, per_cm=case[0], errors=case[1]))
+    bed, peers = landscape.write_plink(folder / "typed", sites), ibd_peers.installed()
+    try:
+        ibd.call(bed, jobs=1).save(files := folder / "calls.tsv")
+    except InputError as error:
+        if "too sparse" not in str(error):
+            raise
+        return
+    yield "ibd call", files
+    if case == BESIDE_PEERS and "ibis" in peers:
+        yield "IBIS", ibd_peers.ibis(bed)
+    if case == BESIDE_PEERS and "hap-ibd" in peers:
+        yield "hap-ibd", ibd_peers.hap_ibd(*landscape.write_phased(folder / "phased", sites))
+
+
+def compared(folder, history):
+    """For each case and caller: the departures, whether intervals cover, and power and errors."""
+    chromosomes = [landscape.chromosome(history, seed, folder) for seed in SEEDS]
+    true = landscape.true_segments(chromosomes)
+    wanted = ibd.fit(landscape.stats_of(true, len(SEEDS)), errors="none", jobs=1)
+    for case in CASES:
+        for caller, path in called(folder, chromosomes, case):
+            if caller == "ibd call":
+                stats = ibd.stats(path, samples=landscape.SAMPLES, jobs=1)
+            else:
+                stats = landscape.stats_of(path, len(SEEDS))
+            found = ibd.fit(stats, jobs=1)
+            rates = case == BESIDE_PEERS and ibd_peers.power_and_false(ibd_peers.table(path), true)
+            yield (caller, case), (departures(found, wanted), covered(found, wanted), rates)
+
+
+def checks(rows):
+    for (caller, (per_cm, errors)), own in sorted(rows.items(), key=lambda x: x[0][1]):
+        label = f"{caller}, {per_cm:,} SNPs per cM, {errors:.1%} errors, {len(own)} fits"
+        for (name, mark), column in zip(MARKS.items(), np.transpose([x[0] for x in own])):
+            worst = max(column, key=abs)
+            yield Check(f"{label}: worst {name} (mean {column.mean():+.3f})", worst, -mark, mark)
+    held = [x[1] for own in rows.values() for x in own]
+    for name, column in zip(MARKS, np.transpose(held)):
+        yield coverage(f"intervals of {name} hold the true segments' estimate", column, 0.9, 1)
+    rates = {
+        caller: np.mean([x[2] for x in own], axis=0)
+        for (caller, case), own in rows.items()
+        if case == BESIDE_PEERS
+    }
+    power, false = rates.pop("ibd call")
+    beside = ["".join(f"; {name} {x[i]:.3f}" for name, x in rates.items()) for i in (0, 1)]
+    yield Check(f"ibd call's power, at 150 SNPs per cM and 0.2% errors{beside[0]}", power, 0.95, 1)
+    yield Check(f"ibd call's share of false calls there{beside[1]}", false, 0, 0.25)
 
 
 def run():
+    rows = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
-        sets = [(x, range(first, first + 10)) for x in landscape.HISTORIES for first in (1, 11)]
-        rows = [row for history, seeds in sets for row in compared(folder, history, seeds)]
-    for case in CASES:
-        own = np.reshape([found for which, found, _ in rows if which == case], (-1, 3))
-        label = f"{case[0]:,} SNPs per cM, {case[1]:.1%} errors, {len(own)} of {len(sets)} fitted"
-        for (name, mark), column in zip(MARKS.items(), own.T if len(own) else ()):
-            worst = column[np.argmax(abs(column))]
-            yield Check(f"{label}: worst {name} (mean {column.mean():+.3f})", worst, -mark, mark)
-    for name, held in zip(MARKS, np.transpose([held for *_, held in rows])):
-        yield coverage(f"intervals of {name} hold the true segments' estimate", held, 0.9, 1)
+        for history in HISTORIES:
+            for key, row in compared(Path(folder), history):
+                rows[key].append(row)
+    yield from checks(rows)

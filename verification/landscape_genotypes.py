@@ -1,7 +1,7 @@
 """Genotypes of a landscape by msprime, with their true segments, to be thinned and spoiled.
 
 A torus of 20 by 20 demes lies 10 km apart, and was founded from one population. Positions are at
-1 cM to the megabase. A chromosome takes about 3 s.
+1 cM to the megabase. A chromosome takes about 7 s.
 """
 
 import itertools as it
@@ -118,6 +118,10 @@ def typed(chromosomes, *, per_cm, errors, seed=1):
         yield positions[rows], alleles
 
 
+def _ids(alleles):
+    return [f"tsk_{i}" for i in range(alleles.shape[1] // 2)]
+
+
 def write_plink(prefix, sites, missing=0.01):
     rng, prefix = np.random.default_rng(0), Path(prefix)
     with prefix.with_suffix(".bed").open("wb") as bed, prefix.with_suffix(".bim").open("w") as bim:
@@ -129,21 +133,22 @@ def write_plink(prefix, sites, missing=0.01):
             bim.writelines(
                 f"{name}\t{name}_{x}\t{x / 1e6}\t{x}\tC\tA\n" for x in positions.tolist()
             )
-    prefix.with_suffix(".fam").write_text("".join(f"{x} {x} 0 0 0 -9\n" for x in SAMPLES.id))
+    prefix.with_suffix(".fam").write_text("".join(f"{x} {x} 0 0 0 -9\n" for x in _ids(alleles)))
     return prefix.with_suffix(".bed")
 
 
 def write_phased(prefix, sites):
     """A VCF with the true phase and no missing call, and its map in PLINK's layout."""
     prefix, calls = Path(prefix), np.frombuffer(b"\t0|0\t0|1\t1|0\t1|1", np.uint8).reshape(4, 4)
-    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *SAMPLES.id]
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+    columns += _ids(sites[0][1])
     with prefix.with_suffix(".vcf").open("wb") as vcf, prefix.with_suffix(".map").open("w") as cm:
         vcf.write(("##fileformat=VCFv4.2\n" + "\t".join(columns) + "\n").encode())
         for name, (positions, alleles) in enumerate(sites, 1):
             rows = zip(positions.tolist(), calls[2 * alleles[:, ::2] + alleles[:, 1::2]])
             line = b"%d\t%d\t.\tA\tC\t.\t.\t.\tGT%b\n"
             vcf.writelines(line % (name, at, row.tobytes()) for at, row in rows)
-            cm.writelines(f"{name} . {x} {x * 10**6 + 1}\n" for x in (0, 10, LENGTH_CM))
+            cm.writelines(f"{name} . {x} {x * 10**6 + 1}\n" for x in (0, 10, 200))
     return prefix.with_suffix(".vcf"), prefix.with_suffix(".map")
 
 

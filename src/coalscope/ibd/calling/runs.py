@@ -47,10 +47,12 @@ class Departures(NamedTuple):
     older: float = 0.0  # beta, before the ages that the segments show
     mixed: float = 0.0  # how far old coalescence is alike at all distances, as in a finite habitat
     longer: float = 0.0  # the length of every call
+    errors: float = 0.0  # the rate at which genotyping errors end a run
 
 
 _FALSE_SD, _OLDER_SD, _MIXED_SD = 0.5, 0.5, 0.5
 _OWN_SD = 0.1  # of the mean error in length, over the overshoot that was measured
+_JUNCTIONS_PER_CM = 0.003  # between neighbouring segments, which pass for errors where measured
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,6 +67,7 @@ class Runs(Caller):
     shift_cm: float  # a call's overshoot, less what `chance_runs` implies
     shift_sd_cm: float
     errors_per_cm: float = 0.0  # which end any run, and are among the ends of `chance_runs`
+    errors_sd_per_cm: float = 0.0
     breaks: Breaks | None = None  # which cut each segment before it joins any
     joinable_cm: float = 0.0  # shorter segments were never called, and so were not merged
     departures: Departures = field(default_factory=Departures)
@@ -80,6 +83,7 @@ class Runs(Caller):
             shift_cm=quality["overshoot_cm"] - 2 * searched.mean_overshoot_cm(runs),
             shift_sd_cm=_OWN_SD * abs(quality["overshoot_cm"]),
             errors_per_cm=quality["breaks_per_cm"],
+            errors_sd_per_cm=float(np.hypot(searched.breaks_error(stretches), _JUNCTIONS_PER_CM)),
         )
 
     @classmethod
@@ -221,7 +225,8 @@ class Runs(Caller):
 
         steps = covering.shape[1]
         lengths_cm = STEP_CM * np.arange(steps + 1)
-        unbroken = np.exp(-self.errors_per_cm * lengths_cm)
+        errors_per_cm = self.errors_per_cm + self.errors_sd_per_cm * self.departures.errors
+        unbroken = np.exp(-errors_per_cm * lengths_cm)
         by_chance = np.pad(self._clear, (0, steps))[: steps + 1]
         held = mean * np.maximum(1 - lengths_cm[:-1] / self.piece_cm, 0) if self.piece_cm else 0
         near = min(steps, _JOINED_STEPS)

@@ -22,10 +22,13 @@ from coalscope.ibd.calling.homozygotes import Homozygotes
 from coalscope.ibd.calling.searched import PIECE_CM, STEP_CM, Stretch
 
 _TRIAL_SAMPLES = 400  # who stand for all, while errors and the shortest length are measured
-_MOST_BREAKS_PER_CM = 0.02
+# Breaks per cM that are tolerated. The second limit is for sparse sites, where forgiving one more
+# mismatch raises the shortest length, and so loses more calls than the breaks would.
+_FEW_BREAKS, _MOST_BREAKS = 0.02, 0.06
 _WORST_ERRORS, _USUAL_ERRORS = 0.5, 0.05  # mismatches in a word: about 4% and 0.4% of wrong calls
 _LONG_CM, _LONG_WORDS = 8, 8  # a run over both is taken as shared, to measure errors in it
-_LONGEST_RUNS = 150  # shorter ones are often two segments, whose junction passes for an error
+_LONGEST_RUNS = 40  # shorter ones are often two segments, whose junction passes for an error
+_PRIOR_MISMATCHES = 0.25  # the weight of the usual rate of errors, beside the measured one
 _FEWEST_MOSAICS, _MOST_MOSAICS, _MOSAICS_AT_ONCE = 4000, 100_000, 500
 _OFFSETS = 4  # of the pieces' ends
 _PLANTED = 4000
@@ -42,12 +45,14 @@ def search(data: Homozygotes, least_cm: float) -> Found | None:
     chosen = np.sort(rng.permutation(count)[:_TRIAL_SAMPLES])
     trial = replace(data, bits=data.bits.take(chosen, axis=2))
     errors = _errors_per_word(trial)
-    fewest = _fewest_mismatches(errors, trial.word_cm)
     mosaics = _Mosaics(trial, rng)
-    chance = mosaics.runs(
-        fewest, np.clip(math.comb(count, 2) // 200, _FEWEST_MOSAICS, _MOST_MOSAICS)
-    )
-    if (shortest_cm := _shortest(trial, fewest, chance, least_cm)) is None:
+    pairs = int(np.clip(math.comb(count, 2) // 200, _FEWEST_MOSAICS, _MOST_MOSAICS))
+    limits = _FEW_BREAKS, _MOST_BREAKS
+    for fewest in dict.fromkeys(_fewest_mismatches(errors, trial.word_cm, x) for x in limits):
+        chance = mosaics.runs(fewest, pairs)
+        if (shortest_cm := _shortest(trial, fewest, chance, least_cm)) == least_cm:
+            break
+    if shortest_cm is None:
         return None
     power, overshoot_cm = mosaics.planted(fewest, errors, shortest_cm)
     stretch = Stretch(
@@ -72,26 +77,24 @@ def _breaks_per_cm(fewest: int, errors: float, word_cm: float) -> float:
     return float(pdtrc(fewest - 1, errors) / word_cm)
 
 
-def _fewest_mismatches(errors: float, word_cm: float) -> int:
+def _fewest_mismatches(errors: float, word_cm: float, most_breaks: float) -> int:
     """To forgive more would lengthen the overshoot, and to forgive fewer would break segments."""
-    return next(
-        k for k in range(1, WORD) if _breaks_per_cm(k, errors, word_cm) <= _MOST_BREAKS_PER_CM
-    )
+    return next(k for k in range(1, WORD) if _breaks_per_cm(k, errors, word_cm) <= most_breaks)
 
 
 def _errors_per_word(trial: Homozygotes) -> float:
     """From the middle of very long runs, which are called with room for many errors.
 
-    Words with one mismatch are that many times as common as those with none. Where there are few
-    such runs, the usual rate counts as one mismatch's worth of data.
+    Words with one mismatch are that many times as common as those with none. The outer quarters of
+    a run are not used, since they often hold the junction with a neighbouring segment.
     """
-    fewest = max(_fewest_mismatches(_WORST_ERRORS, trial.word_cm) - 1, 2)
-    runs = trial.runs(fewest, shortest_cm := max(_LONG_CM, _LONG_WORDS * trial.word_cm))
+    fewest = max(_fewest_mismatches(_WORST_ERRORS, trial.word_cm, _FEW_BREAKS) - 1, 2)
+    runs = trial.runs(fewest, max(_LONG_CM, _LONG_WORDS * trial.word_cm))
     runs = runs[np.argsort(-trial.lengths(runs), kind="stable")[:_LONGEST_RUNS]]
-    inner_cm = trial.cm[runs[:, 2:]] + np.array([1, -1]) * shortest_cm / 4
+    inner_cm = trial.cm[runs[:, 2:]] + np.outer(trial.lengths(runs), [1, -1]) / 4
     words = trial.cm[1:-1:WORD].searchsorted(inner_cm) - [0, 1]
     clean, single = _kernels.clean_and_single_words(trial.bits, np.hstack([runs[:, :2], words]))
-    return (single + 1) / (clean + 1 / _USUAL_ERRORS)
+    return (single + _PRIOR_MISMATCHES) / (clean + _PRIOR_MISMATCHES / _USUAL_ERRORS)
 
 
 def _shortest(trial: Homozygotes, fewest: int, chance: FloatArray, least_cm: float) -> float | None:
@@ -129,7 +132,7 @@ class _Mosaics:
         """Mismatches [mosaic, word]."""
         rng, samples = self._rng, len(self._by_sample)
         reach = min(max(samples // 50, 3), samples // 2)  # in rank
-        sizes = parallel.batches(int(count), _MOSAICS_AT_ONCE)
+        sizes = parallel.batches(count, _MOSAICS_AT_ONCE)
         for size, (cuts, order, ranks) in zip(sizes, it.cycle(self._pieces)):
             first = rng.integers(samples, size=size)
             own = ranks[

@@ -140,6 +140,17 @@ def quality(stretches: Sequence[Stretch]) -> dict[str, Any]:
     }
 
 
+def breaks_error(stretches: Sequence[Stretch]) -> float:
+    """The standard error of the breaks per cM, from their scatter among the stretches.
+
+    One stretch more, with a scatter of half the mean, keeps a few from seeming exact.
+    """
+    lengths, rates = np.array([(x.length_cm, x.breaks_per_cm) for x in stretches]).T
+    mean = (shares := lengths / lengths.sum()) @ rates
+    variance = shares @ (rates - mean) ** 2 + (mean / 2) ** 2 / len(rates)
+    return float(np.sqrt(variance * shares @ shares))
+
+
 def quality_rows(measured: dict[str, Any] | None) -> list[tuple[str, Any]]:
     """`quality`, as the terminal shows it."""
     words = {

@@ -215,8 +215,10 @@ class _Survey:
             scores=scores - informations @ step,
             informations=informations,
         )
-        spread = links.score_spread(geography.centres, np.zeros(sides), [])
-        return step, sandwich(total, spread.covariance)
+        # Chance makes neighbouring places share more together, which moves all the sides at once.
+        spread = links.score_spread(geography.centres, total.sum(axis=1), [])
+        freedom = len(np.unique(links.places)) - 1  # the variance is that of Student's t
+        return step, sandwich(total, spread.covariance) * freedom / (freedom - 2)
 
 
 class _Belief(NamedTuple):
