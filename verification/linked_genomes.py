@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msprime
 import numpy as np
+from scipy.stats import beta
 
 from coalscope.sfs.pairs import blocks, counting, shapes
 
@@ -128,3 +129,47 @@ TROUBLES = {
     "missing calls": missing_calls,
     "slight inbreeding": inbreeding,
 }
+
+
+def sweepstakes(alpha: float, people: int = 50, ploidy: int = 2) -> dict[str, Any]:
+    """msprime's Beta coalescent, in which each chromosome has events of its own."""
+    model, samples = msprime.BetaCoalescent(alpha=alpha), 2 * people // ploidy
+    return {"samples": samples, "ploidy": ploidy, "population_size": 1e4, "model": model}
+
+
+def shared_sweepstakes(alpha: float, rng: np.random.Generator, people: int = 50) -> dict[str, Any]:
+    """One history of the four-fold Beta coalescent's events, which all chromosomes then share.
+
+    In an event the lineages that take part go to four demes, merge there, and come back. Families
+    of under a tenth of the population are so many that they are left to ordinary drift.
+    """
+    law, x = beta(2 - alpha, alpha), np.geomspace(0.1, 1, 2001)
+    rates = 4 * np.diff(law.cdf(x)) / (x[1:] * x[:-1])
+    times = np.sort(rng.uniform(0, 8, rng.poisson(8 * rates.sum())))
+    history = msprime.Demography.isolated_model([1e4 / law.cdf(x[0])] * 5)
+    for time, size in zip(2e4 * times, rng.choice(x[:-1], len(times), p=rates / rates.sum())):
+        for deme in range(1, 5):
+            share = size / 4 / (1 - (deme - 1) * size / 4)
+            history.add_mass_migration(time, source=0, dest=deme, proportion=share)
+            history.add_simple_bottleneck(time, population=deme, proportion=1)
+        for deme in range(1, 5):
+            history.add_mass_migration(time, source=deme, dest=0, proportion=1)
+    return {"samples": {0: people}, "demography": history}
+
+
+def random_history(rng: np.random.Generator, people: int) -> dict[str, Any]:
+    """Two to eight epochs whose sizes span up to 1,000-fold. A third of them grow or shrink."""
+    count, history = rng.integers(1, 8), msprime.Demography.isolated_model([1e4])
+    times = np.sort(10 ** rng.uniform(1.5, 5, count))
+    sizes = 1e4 * 10 ** (rng.uniform(-1, 1, count + 1) * rng.choice([0.5, 1, 1.5]))
+    for time, length, size, earlier in zip([0, *times], np.diff([0, *times]), sizes, sizes[1:]):
+        growth = np.log(size / earlier) / length * (rng.random() < 1 / 3)
+        history.add_population_parameters_change(time, initial_size=size, growth_rate=growth)
+    history.add_population_parameters_change(times[-1], initial_size=sizes[-1], growth_rate=0)
+    return {"samples": people, "demography": history}
+
+
+def islands(migrants: float, samples: dict[int, int]) -> dict[str, Any]:
+    """Two demes that exchange 4 N m = `migrants`."""
+    history = msprime.Demography.island_model([1e4, 1e4], migrants / 4e4)
+    return {"samples": samples, "demography": history}
