@@ -28,7 +28,9 @@ _data = common.options(
 )
 _hypotheses = common.options(
     click.option(
-        "--null", metavar="MODEL[,MODEL]", help="[default: kingman,two-epoch,three-epoch]"
+        "--null",
+        metavar="MODEL[,MODEL]",
+        help="Test these on the spectrum alone.  [default: any sizes]",
     ),
     click.option(
         "--alternative", metavar="MODEL[,MODEL]", help="[default: xi-beta,beta,xi-dirac,dirac]"
@@ -97,11 +99,11 @@ def fit(spectra: tuple[str, ...], **arguments: Any) -> Any:
 @common.fit_options
 @reporting
 def compare(spectrum: str, **arguments: Any) -> Any:
-    """Changing size, or multiple mergers? Rank the models, and test by simulation.
+    """Changing size, or multiple mergers? Give a stats file: a bare spectrum can seldom tell.
 
     \b
     Examples:
-      coalscope sfs compare spectrum.fs -o comparison.json
+      coalscope sfs compare sfs.npz -o comparison.json
       coalscope sfs compare spectrum.fs --null beta --alternative xi-beta
     """
     return saved(coalscope.sfs.compare, spectrum, arguments)

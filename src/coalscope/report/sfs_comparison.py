@@ -1,17 +1,29 @@
 """An sfs comparison or power curve in words."""
 
+import re
+
 from coalscope.core.text import joined, rounded
 from coalscope.report import account
 from coalscope.report.account import Account, Table, amount
 from coalscope.report.citations import BIRKNER_BLATH, KOSKELA
 from coalscope.report.sfs import ASSUMED, handling, in_full
 from coalscope.sfs import Comparison, Power
+from coalscope.sfs.results.pair_tests import PairTest
 
 _ENOUGH_POWER = 0.8
+_ASSUMED_BY_PAIRS = (
+    "The test assumes unrelated samples of one date, from one population that receives no "
+    "migrants, and sites that were not chosen by their frequency."
+)
 
 
 def describe(found: Comparison | Power) -> Account:
     return _comparison(found) if isinstance(found, Comparison) else _power(found)
+
+
+def _in_full(labels: list[str]) -> str:
+    smooth = "Kingman's coalescent with any smooth history of sizes"
+    return joined(smooth if label == "smooth" else in_full([label]) for label in labels)
 
 
 def _test(found: Comparison | Power) -> str:
@@ -19,60 +31,76 @@ def _test(found: Comparison | Power) -> str:
         f" A second test used the mean shares of singletons and of the tail over loci ({KOSKELA})."
     )
     return (
-        f"The null hypothesis held {in_full(found.null)}. The alternative held "
-        f"{in_full(found.alternative)}. The statistic was the ratio of the two sides' highest "
+        f"The null hypothesis held {_in_full(found.null)}. The alternative held "
+        f"{_in_full(found.alternative)}. The statistic was the ratio of the two sides' highest "
         f"composite likelihoods, following {BIRKNER_BLATH}.{tail * bool(found.singleton_tail)}"
     )
 
 
 def _comparison_tables(found: Comparison) -> list[Table]:
     best = found.models[0]
-    tests = [
-        ("likelihood ratio", found.test),
-        ("singleton-tail", found.singleton_tail),
-        ("fit of the best model", found.goodness_of_fit),
-    ]
     outcomes = [
-        (name, f"simulated under {x.under}", rounded(x.shown), f"{x.p_value:.2g}")
-        for name, x in tests
-        if x
+        (name, f"of {null}", rounded(statistic), f"{p_value:.2g}")
+        for name, null, statistic, p_value in found.tests()
     ]
     models = [
         (
             x.label,
             ", ".join(f"{name} {amount(x.parameters[name])}" for name in x.free),
-            "null" if x.label in found.null else "alternative",
+            "alternative" if x.label in found.alternative else "null",
             f"{best.log_likelihood - x.log_likelihood:z,.1f}".replace("-", "\N{MINUS SIGN}"),
         )
         for x in found.models
     ]
     return [
         Table("Tests", ("test", "statistic", "p"), outcomes),
-        Table("Models, best first", ("model", "side", "log-likelihood behind"), models),
+        Table(
+            "Models of the spectrum, best first", ("model", "side", "log-likelihood behind"), models
+        ),
+    ]
+
+
+def _on_pairs(pairs: PairTest) -> list[str]:
+    return [
+        f"We tested {pairs.describe()}, classed by how many of 12 genomes carry each allele and "
+        "both, without using phase. The null held Kingman's coalescent with any history of sizes, "
+        "any recombination, uneven mutation, wrong ancestral alleles and errors of calling. The "
+        "statistic was a weighted count of pairs whose mean is not positive under that null. Its "
+        "weights were chosen on other parts of the genome than those they were applied to, and its "
+        f"standard error came from {pairs.stretches} sets of blocks. A second such test had as its "
+        f"null the four-fold Beta coalescent with alpha = {pairs.rival_alpha:g}, whose mean effect "
+        f"is about the least that alpha = {pairs.stated_alpha:g} leaves on one genome."
+    ]
+
+
+def _on_spectrum(found: Comparison) -> list[str]:
+    return [
+        _test(found),
+        f"Null distributions came from {len(found.test.simulated):,} data sets simulated under "
+        "each fitted model of the null, and we report the largest p-value. The best model's fit "
+        f"was tested by its deviance, against {len(found.goodness_of_fit.simulated)} refits.",
     ]
 
 
 def _comparison(found: Comparison) -> Account:
-    answer, _, rest = found.verdict.partition("). ")
+    answer, *rest = re.split(r"(?<=\.) (?=[A-Z])", found.verdict, maxsplit=1)
     held = {k: p.estimate for x in found.models for k, p in x.parameters.items() if p.fixed}
     methods = [
         f"We compared coalescent models on {found.data}.",
         *handling(found.models[0]),
-        _test(found),
+        *(_on_pairs(found.pairs) if found.pairs else _on_spectrum(found)),
         *account.holding(held),
-        f"Null distributions came from {len(found.test.simulated):,} data sets simulated under "
-        "each fitted model of the null, and we report the largest p-value. The best model's fit "
-        f"was tested by its deviance, against {len(found.goodness_of_fit.simulated)} refits.",
         account.version(found.provenance),
     ]
+    fitted = f"{len(found.models)} models, fitted to {found.data}"
     return Account(
-        subject="Changing size or multiple mergers, from the frequency spectrum",
-        answer=answer + ")." * bool(rest),
-        details=[rest],
-        basis=f"From {len(found.models)} models, fitted to {found.data}.",
+        subject="Changing size or multiple mergers",
+        answer=answer,
+        details=rest,
+        basis=f"From {found.pairs.describe() if found.pairs else fitted}.",
         tables=_comparison_tables(found),
         doubts=found.doubts(),
-        assumptions=ASSUMED,
+        assumptions=_ASSUMED_BY_PAIRS if found.pairs else ASSUMED,
         methods=" ".join(methods),
     )
 

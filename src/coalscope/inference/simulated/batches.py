@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -79,12 +80,16 @@ class Multinomial(ABC):
         return points, np.log(self._shares(points.reshape(-1, len(axes)))).T
 
 
+class Fitted(Protocol):
+    def peaks(self, data: FloatArray, *, thorough: bool) -> Peaks: ...
+
+
 def likelihood_ratios(
-    nulls: Sequence[Multinomial], alternatives: Sequence[Multinomial], data: FloatArray
+    nulls: Sequence[Fitted], alternatives: Sequence[Fitted], data: FloatArray
 ) -> FloatArray:
     """For each data set, twice the log ratio of the best alternative's likelihood to the null's."""
 
-    def best(models: Sequence[Multinomial], rows: FloatArray, thorough: bool) -> FloatArray:
+    def best(models: Sequence[Fitted], rows: FloatArray, thorough: bool) -> FloatArray:
         return np.max([x.peaks(rows, thorough=thorough).heights for x in models], axis=0)
 
     alternative = best(alternatives, data, thorough=False)

@@ -1,7 +1,7 @@
 """What `sfs compare` and `sfs power` return and store, and their figures."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,12 +23,22 @@ from coalscope.sfs.results.fits import (
     one_locus,
     with_interval,
 )
+from coalscope.sfs.results.pair_tests import PairTest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LEVEL = 0.05  # at which a verdict is given
 NO_EVIDENCE = 1e-3  # a statistic up to this has a p-value of 1
+ANY_HISTORY = "any history of sizes"  # the null of the test on pairs
+
+Conclusion = Literal["multiple-mergers", "size-change", "undecided"]
+
+
+class Outcome(NamedTuple):
+    p_value: float
+    conclusion: Conclusion
+    verdict: str
 
 
 class _Contested(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
@@ -57,7 +67,7 @@ class Test(msgspec.Struct, frozen=True, kw_only=True):
     statistic: float
     p_value: float
     under: str  # the model that gave it
-    simulated: list[float]
+    simulated: list[float] = msgspec.field(default_factory=list)  # none, for a test on pairs
 
     @property
     def shown(self) -> float:
@@ -81,16 +91,39 @@ class TailTest(Test, frozen=True, kw_only=True):
 
 
 class Comparison(_Contested, frozen=True, kw_only=True):
-    """Models ranked by likelihood, and a test of the null's against the alternative's."""
+    """A test of changing size against multiple mergers, and models ranked by their likelihood.
+
+    Attributes:
+        conclusion: "multiple-mergers"; "size-change", where sweepstakes of a stated strength are
+            ruled out; or "undecided".
+        p_value: Against the null. It is 1 where structure could explain any outcome.
+        verdict: The conclusion in words, with what would decide an open case.
+        pairs: The tests on pairs of linked sites, if they were made.
+        why_no_pairs: The reason, if they were not.
+        test: The main test's statistic: a z-score for pairs, or twice the log-likelihood ratio.
+        singleton_tail: A second test on the spectrum, against a null without epochs.
+        models: Fits to the spectrum, best first. Their order is no evidence against other sizes.
+        goodness_of_fit: The test of the best model's deviance.
+        smooth: The sites that a smooth history expects, at the points of the models' series.
+
+    Examples:
+        >>> found = sfs.compare([60, 21, 12, 8, 5, 4, 3], sample_size=8, replicates=50)
+        >>> found.p_value, found.pairs
+        (1.0, None)
+    """
 
     method: ClassVar[str] = "sfs-compare"
 
     p_value: float
+    conclusion: Conclusion = "undecided"
     verdict: str
-    models: list[Result]  # best first
-    test: Test  # of twice the log-likelihood ratio
-    goodness_of_fit: Test  # of the best model's deviance
-    singleton_tail: TailTest | None
+    pairs: PairTest | None = None
+    why_no_pairs: str | None = None
+    test: Test
+    singleton_tail: TailTest | None = None
+    models: list[Result]
+    goodness_of_fit: Test
+    smooth: list[float] | None = None
     data: str
     warnings: list[str]
 
@@ -99,15 +132,20 @@ class Comparison(_Contested, frozen=True, kw_only=True):
 
     def doubts(self) -> list[str]:
         best, doubts = self.models[0], list(self.warnings)
+        if self.pairs:
+            return doubts + self._doubts_of_pairs(self.pairs)
+        if self.why_no_pairs:
+            doubts.append(f"Pairs of linked sites were not tested: {self.why_no_pairs}.")
+        sizes = {x.model for x in self.models if x.label in self.null}
         if self.p_value > LEVEL:
             doubts.append(
                 "Not rejecting the null is no evidence for it: this test often has little power. "
                 "The command sfs power shows what a study of this size could detect."
             )
-        elif (sizes := {x.model for x in self.models if x.label in self.null}) < set(CHANGING_SIZE):
+        elif not self.smooth and sizes <= set(CHANGING_SIZE):
             doubts.append(
                 f"The null held only {joined(sorted(sizes))}. Another history of size might "
-                "explain these data: the default null tries three."
+                "explain these data: the default null allows for that."
             )
         if self.p_value <= LEVEL and not self.folded and "misorientation" not in best.free:
             doubts.append("Wrong ancestral alleles imitate multiple mergers, and were not fitted.")
@@ -117,6 +155,29 @@ class Comparison(_Contested, frozen=True, kw_only=True):
                 "has one family on each side, and sees only two numbers."
             )
         return doubts + one_locus(self.loci, self.sites)
+
+    def _doubts_of_pairs(self, pairs: PairTest) -> list[str]:
+        if self.conclusion != "multiple-mergers":
+            return [pairs.confounder] if pairs.confounder else []
+        return [
+            "Gene flow from a population that was not sampled can give the same result, and the "
+            "quality check sees it only if some samples are recent migrants."
+        ]
+
+    def tests(self) -> list[tuple[str, str, float, float]]:
+        """The name, null, statistic and p-value of each test that was made."""
+        if pairs := self.pairs:
+            mergers = f"sweepstakes with alpha = {pairs.stated_alpha:g}, and any sizes"
+            return [
+                ("pairs of sites", ANY_HISTORY, pairs.statistic, pairs.p_value),
+                ("pairs of sites", mergers, pairs.mergers_statistic, pairs.mergers_p_value),
+            ]
+        found = {
+            "likelihood ratio": self.test,
+            "singleton-tail": self.singleton_tail,
+            "fit of the best model": self.goodness_of_fit,
+        }
+        return [(name, x.under, x.shown, x.p_value) for name, x in found.items() if x]
 
     def figures(self) -> dict[str, Figure]:
         return _figures(self)
@@ -142,18 +203,16 @@ class Comparison(_Contested, frozen=True, kw_only=True):
         rows = [
             (a, b, f"{c:.2f}", f"{d:z.2f}", e) for a, b, c, d, e in zip(*self.columns().values())
         ]
-        tests = {
-            "likelihood ratio": self.test,
-            "singleton-tail": self.singleton_tail,
-            f"fit of {self.models[0].label}": self.goodness_of_fit,
-        }
-        outcomes = [(name, x.shown, f"{x.p_value:.2g}") for name, x in tests.items() if x]
+        outcomes = [(*x, f"{p_value:.2g}") for *x, p_value in self.tests()]
+        pairs = f"Tested on {self.pairs.describe()}." if self.pairs else self._hypotheses
+        reason = [f"Pairs of linked sites were not tested: {self.why_no_pairs}."]
         parts = [
             f"sfs comparison on {printable(self.data)}",
             aligned([header, *rows]),
-            self._hypotheses,
-            aligned([("test", "statistic", "simulated p"), *outcomes]),
-            printable(self.verdict),
+            pairs,
+            aligned([("test", "of", "statistic", "p"), *outcomes]),
+            *reason * bool(self.why_no_pairs),
+            f"conclusion: {self.conclusion}\n{printable(self.verdict)}",
         ]
         return "\n\n".join(parts)
 
@@ -201,22 +260,38 @@ class Power(_Contested, frozen=True, kw_only=True):
 
 
 def _figures(comparison: Comparison) -> dict[str, Figure]:
-    best = [
-        next(x for x in comparison.models if x.label in side)
-        for side in (comparison.null, comparison.alternative)
-    ]
-    found = {
+    models, rivals = comparison.models, comparison.alternative
+    sides = [x for x in models if x.label not in rivals], [x for x in models if x.label in rivals]
+    best = [side[0] for side in sides if side]
+    found = {"pairs": comparison.pairs.figure()} if comparison.pairs else {}
+    found |= {
         "spectrum": Figure(
             "The best model of each hypothesis",
             "On logit axes, with neighbouring classes averaged. Each band holds 95% of spectra "
             "simulated from its model, at each point.",
-            partial(draw_spectrum, best),
+            partial(_spectrum, best, comparison.smooth),
         ),
         "residuals": Figure(
             "The spectrum over each model",
             "A perfect model would lie along 1. The key lists the best first.",
             partial(draw_ratios, comparison.models),
         ),
+    }
+    if not comparison.pairs:
+        found |= _distributions(comparison)
+    for rank, model in enumerate(models, 1):
+        found[f"model-{rank}"] = Figure(
+            f"Model {rank}: {model.label}", BAND, partial(draw_spectrum, [model]), 3.2
+        )
+    return found
+
+
+def _spectrum(best: list[Result], smooth: list[float] | None, axes: "Axes") -> None:
+    draw_spectrum(best, axes, {"smooth history": smooth} if smooth else {})
+
+
+def _distributions(comparison: Comparison) -> dict[str, Figure]:
+    found = {
         "null": Figure(
             "The test's null distribution",
             f"The likelihood ratio in data simulated under {comparison.test.under}. "
@@ -228,7 +303,7 @@ def _figures(comparison: Comparison) -> dict[str, Figure]:
             partial(_null, comparison.test, "twice the log-likelihood ratio"),
         ),
         "goodness": Figure(
-            "Whether the best model fits",
+            "The best model's test of fit",
             f"The deviance in data simulated under {comparison.goodness_of_fit.under}. An observed "
             "value far to the right means that even the best model is wrong.",
             partial(_null, comparison.goodness_of_fit, "deviance"),
@@ -241,10 +316,6 @@ def _figures(comparison: Comparison) -> dict[str, Figure]:
             "each side that makes the observed point likeliest.",
             partial(_singleton_tail, comparison.singleton_tail),
             4.0,
-        )
-    for rank, model in enumerate(comparison.models, 1):
-        found[f"model-{rank}"] = Figure(
-            f"Model {rank}: {model.label}", BAND, partial(draw_spectrum, [model]), 3.2
         )
     return found
 

@@ -1,7 +1,7 @@
 """What `sfs fit` returns and stores, and its figures."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -174,7 +174,10 @@ def _frequencies(result: Result, axes: "Axes") -> FloatArray:
     return x
 
 
-def draw_spectrum(results: Sequence[Result], axes: "Axes") -> None:
+def draw_spectrum(
+    results: Sequence[Result], axes: "Axes", others: Mapping[str, list[float]] | None = None
+) -> None:
+    """`others` are further curves, of the sites at each point of the series."""
     first = results[0]
     x, observed = _frequencies(first, axes), np.array(first.series[0].observed) / first.sites
     fits = np.array([result.series[0].fitted for result in results]) / first.sites
@@ -199,6 +202,9 @@ def draw_spectrum(results: Sequence[Result], axes: "Axes") -> None:
         key.append((literal(result.label), line))
         low, high = within(np.array([result.band.low, result.band.high]) / first.sites)
         axes.fill_between(x[: len(low)], low, high, alpha=0.18, linewidth=0, **style)
+    for i, (label, sites) in enumerate((others or {}).items(), len(results)):
+        shares = within(np.array(sites) / first.sites)
+        key.append((label, *axes.plot(x, shares, color=plotting.colour(i), ls=plotting.DASHES[i])))
     key.append(("constant size", *axes.plot(*_constant_size(first), color=GREY, lw=1, ls=":")))
     plotting.finish(axes, ylabel="share of sites in a class")
     plotting.legend(axes, [handle for _, handle in key], [label for label, _ in key])

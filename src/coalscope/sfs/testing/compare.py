@@ -4,9 +4,10 @@ import logging
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
-from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import listing
 from coalscope.inference import goodness
 from coalscope.inference.engine import Settings
@@ -16,9 +17,17 @@ from coalscope.sfs.fitting.fit import Job
 from coalscope.sfs.fitting.likelihood import FixedS
 from coalscope.sfs.models.catalogue import CHANGING_SIZE
 from coalscope.sfs.models.scaling import Clock
-from coalscope.sfs.results.comparisons import LEVEL, Comparison, TailTest, Test
+from coalscope.sfs.results.comparisons import (
+    ANY_HISTORY,
+    LEVEL,
+    NO_EVIDENCE,
+    Comparison,
+    Outcome,
+    TailTest,
+    Test,
+)
 from coalscope.sfs.results.fits import Result
-from coalscope.sfs.testing import hypotheses
+from coalscope.sfs.testing import hypotheses, linked, smooth
 from coalscope.sfs.testing.hypotheses import Contest, Hypotheses
 
 log = logging.getLogger(__name__)
@@ -36,12 +45,28 @@ def compare(
     tail_from: int | None = None,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Rank models by their fit to a spectrum, and test one hypothesis against another.
+    """Test changing size against multiple mergers, and rank models by their fit to the spectrum.
 
-    Each is a model or a list of them. The `null` is by default Kingman's coalescent with growth,
-    two epochs or three; the `alternative` is the Beta and Dirac coalescents and their four-fold
-    forms, which with `growth` grow too. `tail_from` is the singleton-tail test's first tail class.
-    The other keywords are those of `fit`; the models have no intervals unless you ask.
+    Stats from genotypes are tested by their pairs of linked sites, against every history of sizes.
+    A bare spectrum is tested against a smooth history, which it can seldom reject.
+
+    Args:
+        spectrum: Stats, a spectrum, a file of either, or the counts in classes 1..n-1.
+        null: A model or a list of them, to be tested on the spectrum alone. "smooth" is any smooth
+            history of sizes, and "kingman" has exponential growth.
+        alternative: Likewise; by default the Beta and Dirac coalescents and their four-fold forms.
+        growth: Whether the alternative's models grow too.
+        tail_from: The first class of the tail in the singleton-tail test, which is made on several
+            loci against a `null` without epochs.
+        **options: Those of `fit`. The models have no intervals unless you ask.
+
+    Returns:
+        The `Comparison`, with its `conclusion` and `p_value`.
+
+    Examples:
+        >>> found = sfs.compare([60, 21, 12, 8, 5, 4, 3], sample_size=8, replicates=50)
+        >>> found.conclusion
+        'undecided'
     """
     call = provenance.Call.of("sfs.compare", locals(), by_name=_MODELS, without=["spectrum"])
     reading, fitting = split(options)
@@ -49,45 +74,68 @@ def compare(
     data.require_linkage()
     settings = Settings(**{"starts": 1, "intervals": "none", **fitting})
     rivals = Hypotheses.of(null, alternative, data.classes, settings, growth=growth)
-    record, seed = call.record([spectrum], settings.seed), settings.seed
+    rivals.check_tail(tail_from, data.design)
+    record = call.record([spectrum], settings.seed)
+    has_loci = reading.get("loci") is not None
+    pairs = "a --null was chosen" if null is not None else linked.pairs_of(data, has_loci=has_loci)
     with settings.workers():
-        contest = Contest.between(rivals, data.design, tail_from, seed)
-        problems = [FixedS.of(x, data, seed) for x in rivals.nulls + rivals.alternatives]
-        done = [Job(x, data, replace(settings, start={}), record, Clock()).run() for x in problems]
-        test, tail = _tests(contest, contest.design.observed(data.spectrum), settings)
-    # Of two models that fit equally well, the smaller comes first.
-    ranked = sorted(done, key=lambda x: 0.01 * len(x[0].free) - x[0].log_likelihood)
-    fits, best, fit_test = [fit for fit, _ in done], ranked[0][0], _stored(*ranked[0])
-    for warning in (warnings := data.warnings + _doubts(fit_test)):
+        models, fit_test = _ranked(rivals, data, settings, record)
+        if isinstance(pairs, str):
+            tests = _on_spectrum(rivals, data, tail_from, settings) | {"why_no_pairs": pairs}
+            doubts = _doubts(fit_test, tests["test"], rivals)
+            outcome = _outcome(rivals, models, tests["test"], is_misfit=bool(doubts))
+        else:
+            found, doubts = linked.test(pairs, data), []
+            test = Test(statistic=found.statistic, p_value=found.p_value, under=ANY_HISTORY)
+            tests = {"null": [ANY_HISTORY], "test": test, "pairs": found}
+            outcome = linked.outcome(found, folded=pairs.folded)
+    for warning in (warnings := data.warnings + doubts):
         log.warning(warning)
     return Comparison(
-        null=[x.label for x in rivals.nulls],
         alternative=[x.label for x in rivals.alternatives],
-        p_value=test.p_value,
-        verdict=_verdict(fits[: len(rivals.nulls)], fits[len(rivals.nulls) :], test, fit_test),
-        models=[fit for fit, _ in ranked],
-        test=test,
+        **outcome._asdict(),
+        **tests,
+        models=models,
         goodness_of_fit=fit_test,
-        singleton_tail=tail,
-        data=best.data,
-        sample_size=best.sample_size,
-        folded=best.folded,
-        sites=best.sites,
-        loci=best.loci,
+        data=models[0].data,
+        sample_size=models[0].sample_size,
+        folded=models[0].folded,
+        sites=models[0].sites,
+        loci=models[0].loci,
         warnings=warnings,
         provenance=record,
     )
 
 
-def _tests(
-    contest: Contest, counts: FloatArray, settings: Settings
-) -> tuple[Test, TailTest | None]:
+def _ranked(
+    rivals: Hypotheses, data: Data, settings: Settings, record: provenance.Provenance
+) -> tuple[list[Result], Test]:
+    """The models' fits, best first, and the test of the best one's fit."""
+    families = [x for x in rivals.nulls + rivals.alternatives if x.name != smooth.NAME]
+    problems = [FixedS.of(x, data, settings.seed) for x in families]
+    done = [Job(x, data, replace(settings, start={}), record, Clock()).run() for x in problems]
+    # Of two models that fit equally well, the smaller comes first.
+    done.sort(key=lambda x: 0.01 * len(x[0].free) - x[0].log_likelihood)
+    best, test = done[0]
+    simulated = test.simulated.round(3).tolist()
+    stored = Test(
+        statistic=test.deviance, p_value=test.p_value, under=best.label, simulated=simulated
+    )
+    return [fit for fit, _ in done], stored
+
+
+def _on_spectrum(
+    rivals: Hypotheses, data: Data, tail_from: int | None, settings: Settings
+) -> dict[str, Any]:
+    """The fields of a `Comparison` that hold the tests on single sites."""
+    contest = Contest.between(rivals, data.design, tail_from, settings.seed)
+    counts = contest.design.observed(data.spectrum)
     fits = contest.fitted_nulls(counts[None])
     nulls = [(x.family, x.family.space.values(points[0])) for x, points in fits]
     observed = contest.statistics(counts[None])[0]
     simulated, _ = contest.simulate(nulls, settings.replicates, [settings.seed], "Testing the null")
     by_null = simulated.swapaxes(0, 1)
-    p_values = contest.guarded(hypotheses.p_values(observed, by_null).max(axis=0))
+    p_values = hypotheses.p_values(observed, by_null).max(axis=0)
     worst = monte_carlo.p_values(observed, by_null).argmax(axis=0)
 
     def outcome(test: int) -> dict[str, Any]:
@@ -98,25 +146,23 @@ def _tests(
             "simulated": simulated[worst[test], :, test].round(3).tolist(),
         }
 
-    if (tail := contest.tail) is None:
-        return Test(**outcome(0)), None
-    singletons, share = tail.summaries(counts[None])[0].tolist()
-    return Test(**outcome(0)), TailTest(
-        **outcome(1),
-        tail_from=tail.tail_from,
-        singletons=singletons,
-        tail=share,
-        clouds=tail.likeliest(counts),
-    )
+    found: dict[str, Any] = {"null": [x.label for x in rivals.nulls], "test": Test(**outcome(0))}
+    for null, points in fits:
+        if isinstance(null, smooth.Smooth):
+            classes, sites = contest.design.classes, counts.sum() * null.shares(points)[0]
+            widths = classes.add_up(np.ones(len(classes.group)))
+            found["smooth"] = (sites / widths).tolist()
+    if tail := contest.tail:
+        singletons, share = tail.summaries(counts[None])[0].tolist()
+        facts: dict[str, Any] = {"singletons": singletons, "tail": share}
+        found["singleton_tail"] = TailTest(
+            **outcome(1), **facts, tail_from=tail.tail_from, clouds=tail.likeliest(counts)
+        )
+    return found
 
 
-def _stored(fit: Result, test: monte_carlo.FitTest) -> Test:
-    simulated = test.simulated.round(3).tolist()
-    return Test(statistic=test.deviance, p_value=test.p_value, under=fit.label, simulated=simulated)
-
-
-def _doubts(fit_test: Test) -> list[str]:
-    if fit_test.p_value >= goodness.POOR:
+def _doubts(fit_test: Test, test: Test, rivals: Hypotheses) -> list[str]:
+    if fit_test.p_value >= goodness.POOR or (rivals.is_smooth and test.statistic <= NO_EVIDENCE):
         return []
     return [
         f"Even the best model, {fit_test.under}, does not fit (p = {fit_test.p_value:.2g}), so the "
@@ -125,17 +171,27 @@ def _doubts(fit_test: Test) -> list[str]:
     ]
 
 
-def _verdict(nulls: list[Result], others: list[Result], test: Test, fit_test: Test) -> str:
-    names, rival = {x.model for x in nulls}, max(others, key=lambda x: x.log_likelihood)
-    is_usual = names == set(CHANGING_SIZE)
-    null = "changing size" if is_usual else listing(x.label for x in nulls)
+def _outcome(rivals: Hypotheses, models: list[Result], test: Test, *, is_misfit: bool) -> Outcome:
+    """A spectrum can reject every history of sizes, but it can never rule out multiple mergers."""
+    labels, p_value = [x.label for x in rivals.alternatives], f"(p = {test.p_value:.2g})"
+    rival = next((x for x in models if x.label in labels), None)
+    is_sizes = all(x.name in (*CHANGING_SIZE, smooth.NAME) for x in rivals.nulls)
+    is_usual = is_sizes and rival is not None and rival.model not in CHANGING_SIZE
+    null = (
+        "changing size" if is_usual and rivals.is_smooth else listing(x.label for x in rivals.nulls)
+    )
     if test.p_value > LEVEL:
-        verdict = f"These data do not reject {null} (p = {test.p_value:.2g})."
-        verdict += " That does not rule out multiple mergers: see `sfs power`." * is_usual
-    else:
-        verdict = f"These data reject {null} in favour of {rival.label} (p = {test.p_value:.2g})."
-        if names <= set(CHANGING_SIZE) and rival.model not in CHANGING_SIZE:
-            rest = "Structure and selection" if is_usual else "Other sizes, structure and selection"
-            verdict += f" {rest} can imitate multiple mergers too."
-    fits = "does not fit" if _doubts(fit_test) else "fits"
-    return f"{verdict} The best model, {fit_test.under}, {fits} (p = {fit_test.p_value:.2g})."
+        verdict = f"This spectrum does not reject {null} {p_value}." + is_usual * (
+            " Nor can it rule out multiple mergers, since some history of sizes imitates almost "
+            "any spectrum. Pairs of linked sites can decide."
+        )
+        return Outcome(test.p_value, "undecided", verdict)
+    favoured = rival.label if rival else labels[0]
+    verdict = f"This spectrum rejects {null} in favour of {favoured} {p_value}."
+    if is_misfit:
+        return Outcome(test.p_value, "undecided", f"{verdict} But that model does not fit either.")
+    if is_usual and rivals.is_smooth:
+        verdict += " Structure and selection can imitate multiple mergers too."
+        return Outcome(test.p_value, "multiple-mergers", verdict)
+    verdict += is_usual * " Other histories of size, structure and selection could explain it too."
+    return Outcome(test.p_value, "undecided", verdict)

@@ -16,11 +16,12 @@ from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.fitting.interpolation import Spectra
 from coalscope.sfs.models import catalogue, coalescents
-from coalscope.sfs.models.catalogue import CHANGING_SIZE, GROWTH, MISORIENTATION, Family
+from coalscope.sfs.models.catalogue import GROWTH, MISORIENTATION, Family
 from coalscope.sfs.results.comparisons import NO_EVIDENCE
-from coalscope.sfs.testing import singleton_tail
+from coalscope.sfs.testing import singleton_tail, smooth
 from coalscope.sfs.testing.singleton_tail import SingletonTail
 
+ANY_SIZES = ("kingman", smooth.NAME)
 MULTIPLE_MERGERS = ("xi-beta", "beta", "xi-dirac", "dirac")
 _BATCH = 200  # data sets simulated at a time
 
@@ -40,16 +41,37 @@ class Hypotheses(NamedTuple):
             models = models if isinstance(models, list | tuple) else [models]
             return [_family(model, classes, settings, growth) for model in models]
 
-        nulls, others = several(null, CHANGING_SIZE), several(alternative, MULTIPLE_MERGERS)
+        nulls, others = several(null, ANY_SIZES), several(alternative, MULTIPLE_MERGERS)
         in_null = {x.name for x in nulls}
         if alternative is None:
             others = [x for x in others if x.name not in in_null]
-        if not (nulls and others) or in_null & {x.name for x in others} & {*catalogue.EXACT}:
+        if not (nulls and others) or in_null & {x.name for x in others} & {
+            *catalogue.EXACT,
+            smooth.NAME,
+        }:
             cause = f"the null, {listing(in_null) or 'empty'}, and the alternative must differ."
             raise InputError(cause, "Choose other models with --null and --alternative.")
         known = dict.fromkeys(name for x in nulls + others for name in x.space.parameters)
         check_parameters([*settings.fix, *settings.start, *settings.bounds], known)
         return cls(nulls, others, classes)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the null holds every smooth history of sizes."""
+        return any(x.name == smooth.NAME for x in self.nulls)
+
+    def has_tail(self, design: Design) -> bool:
+        """The singleton-tail test sees two numbers, in which a bottleneck's noise would pass for a
+        misfit. So its null may have no epochs.
+        """
+        families = self.nulls + self.alternatives[:1]
+        is_simple = not any(x.has_epochs for x in self.nulls)
+        return design.loci > 1 and is_simple and all(x.name != smooth.NAME for x in families)
+
+    def check_tail(self, tail_from: int | None, design: Design) -> None:
+        if tail_from is not None and not self.has_tail(design):
+            cause = "--tail-from is for the singleton-tail test, which needs several loci."
+            raise InputError(cause, "It also needs a null without epochs, such as --null kingman.")
 
 
 def _family(model: Any, classes: Classes, settings: Settings, growth: bool) -> Family:
@@ -57,6 +79,8 @@ def _family(model: Any, classes: Classes, settings: Settings, growth: bool) -> F
 
     Kingman's always grows, as in the review's test; with `growth`, so do the multiple mergers.
     """
+    if isinstance(model, str) and model.lower() == smooth.NAME:
+        return smooth.family(classes, settings)
     make = catalogue.find(model)[1].make
     grows = make is coalescents.Kingman or (growth and not coalescents.has_epochs(make))
     names = {*user_functions.defaults_of(make), MISORIENTATION.name} - {GROWTH.name}
@@ -69,25 +93,32 @@ def _family(model: Any, classes: Classes, settings: Settings, growth: bool) -> F
     return catalogue.family(model, classes.sample_size, own, growth=grows, folded=classes.folded)
 
 
+Fitter = Spectra | smooth.Smooth
+
+
+def _fitter(family: Family, classes: Classes) -> Fitter:
+    return (smooth.Smooth if family.name == smooth.NAME else Spectra)(family, classes)
+
+
 @dataclass(frozen=True)
 class Contest:
     """Two hypotheses, ready to be tested on any data set of one design."""
 
     design: Design
-    nulls: list[Spectra]
-    alternatives: list[Spectra]
+    nulls: list[Fitter]
+    alternatives: list[Fitter]
     tail: SingletonTail | None
 
     @classmethod
     def between(cls, rivals: Hypotheses, design: Design, tail_from: int | None, seed: int) -> Self:
         (nulls, others, classes), tail = rivals, None
-        if tail_from is not None and design.loci == 1:
-            cause = "--tail-from is for the singleton-tail test, which needs several loci."
-            raise InputError(cause)
-        if design.loci > 1 and (tail_from := singleton_tail.start_of_tail(classes, tail_from)):
+        rivals.check_tail(tail_from, design)
+        if rivals.has_tail(design) and (
+            tail_from := singleton_tail.start_of_tail(classes, tail_from)
+        ):
             design = replace(design, classes=classes.pooled(classes.firsts[1], tail_from))
             tail = SingletonTail(design, tail_from, nulls[0], others[0], seed)
-        first, second = ([Spectra(x, design.classes) for x in side] for side in (nulls, others))
+        first, second = ([_fitter(x, design.classes) for x in side] for side in (nulls, others))
         return cls(design, first, second, tail)
 
     def statistics(self, counts: FloatArray) -> FloatArray:
@@ -97,14 +128,7 @@ class Contest:
         ratios = batches.likelihood_ratios(self.nulls, self.alternatives, counts.sum(axis=1))
         return np.array([ratios] if self.tail is None else [ratios, self.tail.statistic(counts)]).T
 
-    def guarded(self, p_values: FloatArray) -> FloatArray:
-        """Final p-values [..., test]. A bottleneck's noise in two shares cannot be told from its
-        fit, so against epochs the singleton-tail test rejects only with the likelihood ratio.
-        """
-        has_epochs = any(x.family.has_epochs for x in self.nulls)
-        return np.maximum(p_values, p_values[..., :1]) if has_epochs else p_values
-
-    def fitted_nulls(self, counts: FloatArray) -> list[tuple[Spectra, FloatArray]]:
+    def fitted_nulls(self, counts: FloatArray) -> list[tuple[Fitter, FloatArray]]:
         """The points [replicate, parameter] at which to simulate the null for these data sets.
 
         They are each model's best fit, and the same with the least growth: genealogies vary most

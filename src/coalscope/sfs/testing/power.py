@@ -142,4 +142,4 @@ def _rejected(contest: Contest, truths: _Truths, level: float, settings: Setting
             near, shifts = rows[nearest == i], centres[nearest == i] - centres[i]
             borrowed = hypotheses.p_values(statistics[near], simulated[:, None] + shifts)
             p_values[near] = np.maximum(p_values[near], borrowed)
-    return (contest.guarded(p_values) <= level).reshape(found[0].shape)
+    return (p_values <= level).reshape(found[0].shape)

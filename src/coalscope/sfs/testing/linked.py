@@ -1,0 +1,127 @@
+"""The test on pairs of linked sites: whether the data allow it, and what its outcome supports."""
+
+import math
+
+import numpy as np
+
+from coalscope.core.text import counted
+from coalscope.sfs.fitting.data import Data
+from coalscope.sfs.pairs import contrasts
+from coalscope.sfs.pairs.contrasts import FEWEST_BLOCKS, NEAREST_CLASS, STATED_ALPHA
+from coalscope.sfs.pairs.counting import EDGES, Pairs
+from coalscope.sfs.results.comparisons import LEVEL, Outcome
+from coalscope.sfs.results.pair_tests import Mark, PairTest
+
+_FEWEST_PAIRS = 500
+_DECISIVE = 3.29  # standard errors between the hypotheses, at which either wins 95% of the time
+
+
+def pairs_of(data: Data, *, has_loci: bool) -> Pairs | str:
+    """The pairs to test, or why there are none."""
+    if (stats := data.stats) is None:
+        return "a spectrum holds none; `sfs stats` counts them from genotypes"
+    if has_loci:
+        return "--loci overrules the linkage that the genotypes show"
+    if data.spectrum.masked.any() or (stats.screening and stats.screening.frequency_filter):
+        return "they need all sites, and some rare alleles were filtered out or masked"
+    if obstacle := stats.obstacle_to_pairs(data.population):
+        return obstacle
+    pairs = stats.pairs(data.population, folded=data.spectrum.folded)
+    if pairs is None and stats.pair_counts.any():
+        return "none were counted for this population; try `sfs stats` with --calls"
+    counts = contrasts.usable(pairs) if pairs else np.zeros(0)
+    if pairs and len(counts) >= FEWEST_BLOCKS and counts.sum() >= _FEWEST_PAIRS:
+        return pairs
+    return (
+        f"they need {_FEWEST_PAIRS} pairs in {FEWEST_BLOCKS} loci or stretches of 100 kb, and "
+        f"there are {counts.sum():,.0f} in {len(counts)}"
+    )
+
+
+def test(pairs: Pairs, data: Data) -> PairTest:
+    found = contrasts.weigh(pairs)
+    edges = EDGES[NEAREST_CLASS:][: len(found.by_distance) + 1]
+
+    def mark(total: contrasts.Sum, first: int, last: int) -> Mark:
+        return Mark(nearest=first, furthest=last - 1, value=total.value, error=total.error)
+
+    error = max(found.against_sizes.error, found.against_mergers.error)
+    return PairTest(
+        pairs=found.pairs,
+        stretches=found.against_sizes.runs,
+        mark=mark(found.against_sizes, edges[0], edges[-1]),
+        by_distance=[*map(mark, found.by_distance, edges, edges[1:])],
+        p_value=found.against_sizes.p_value,
+        stated_alpha=STATED_ALPHA,
+        rival_alpha=contrasts.RIVAL.alpha,
+        mergers_statistic=found.against_mergers.z,
+        mergers_p_value=found.against_mergers.p_value,
+        genome_needed=(_DECISIVE * error) ** 2,
+        confounder=_structure(data) or _gene_flow(data, found.against_sizes.p_value),
+    )
+
+
+def _structure(data: Data) -> str | None:
+    """What the quality check saw of structure, which no history of sizes allows for."""
+    if not (data.stats and (screening := data.stats.screening)):
+        return None
+    name = data.population or data.stats.populations[0]
+    if (own := screening.populations.get(name)) and own.structure:
+        return (
+            f"The samples form groups (F_ST {own.structure:.2g}), and structure can imitate or "
+            "hide multiple mergers. Test one group at a time, with --samples."
+        )
+    reasons = screening.samples_left_out.values()
+    if migrants := sum("migrant" in why and why.endswith(f" {name}") for why in reasons):
+        return (
+            f"The quality check found {counted(migrants, 'migrant')}. Earlier migrants will have "
+            "left genes in the other samples, and such gene flow imitates multiple mergers. Test "
+            "a population that is better isolated."
+        )
+    return None
+
+
+def _gene_flow(data: Data, p_value: float) -> str | None:
+    """Multiple mergers add singletons. Gene flow marks pairs as they do, but adds none."""
+    n = data.spectrum.sample_size
+    constant = (1 + data.spectrum.folded / (n - 1)) / (1 / np.arange(1, n)).sum()
+    if p_value > LEVEL or data.spectrum.counts[0] > constant * data.spectrum.sites:
+        return None
+    return (
+        "No history of sizes explains the pairs, but singletons are not in excess, as multiple "
+        "mergers would make them. Gene flow from an unsampled population explains both. Samples "
+        "from the neighbouring populations would show it."
+    )
+
+
+def outcome(found: PairTest, *, folded: bool) -> Outcome:
+    p_value, stated = f"p = {found.p_value:.2g}", f"alpha = {found.stated_alpha:g}"
+    if found.confounder:  # the null then includes structure, which could explain any value
+        return Outcome(1.0, "undecided", f"The test cannot decide. {found.confounder}")
+    if found.p_value <= LEVEL:
+        verdict = (
+            f"Pairs of linked sites show multiple mergers: no history of sizes explains them "
+            f"({p_value}). Sweepstakes reproduction is one cause; recurrent sweeps, and gene flow "
+            "from an unsampled population, leave the same mark."
+        )
+        return Outcome(found.p_value, "multiple-mergers", verdict)
+    if found.mergers_p_value <= LEVEL:
+        verdict = (
+            f"Changes of size suffice: pairs of linked sites agree with them ({p_value}), and rule "
+            f"out sweepstakes as strong as {stated} (p = {found.mergers_p_value:.2g}). Weaker "
+            "sweepstakes remain possible."
+        )
+        return Outcome(found.p_value, "size-change", verdict)
+    verdict = (
+        f"The test cannot decide. Pairs of linked sites reject neither changing size ({p_value}) "
+        f"nor sweepstakes with {stated} (p = {found.mergers_p_value:.2g}). "
+        f"{_how_much(found.genome_needed)} would tell those apart"
+        f"{', and ancestral alleles would help' * folded}."
+    )
+    return Outcome(found.p_value, "undecided", verdict)
+
+
+def _how_much(times: float) -> str:
+    if times > 100:
+        return "Only over 100 times as much genome"
+    return f"About {max(math.ceil(times), 2)} times as much genome"
