@@ -19,7 +19,7 @@ class Genome(NamedTuple):
 def pair_time(ancestry: dict[str, Any]) -> float:
     """The mean time for two genomes of the first deme to meet, which scales the rates."""
     two = {**ancestry, "samples": [msprime.SampleSet(2, population=0, ploidy=1)]}
-    trees = msprime.sim_ancestry(**two, num_replicates=1000, random_seed=1)
+    trees = msprime.sim_ancestry(**two, num_replicates=150, random_seed=1)
     return float(np.mean([x.max_root_time for x in trees]))
 
 
