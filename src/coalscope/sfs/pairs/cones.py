@@ -97,20 +97,30 @@ def generators(model: Tractable, calls: str, *, folded: bool) -> FloatArray:
     return found / found.sum(axis=1, keepdims=True)
 
 
-def nearest(cone: FloatArray, whitening: FloatArray, point: FloatArray) -> FloatArray:
-    """The cone's nearest point, where distance is the length of `whitening` times a difference.
+class Cone:
+    """All sums of the generators [generator, shape] with weights that are not negative."""
 
-    Few generators matter. The most promising join the working set, until none would help.
-    """
-    from scipy.optimize import nnls
+    def __init__(self, generators: FloatArray) -> None:
+        self._generators, self._rounded = generators, generators.astype(np.float32)
+        self._used = np.zeros(0, int)  # by the last projection, from which the next one starts
 
-    target, used, found = whitening @ point, np.zeros(0, int), np.zeros_like(point)
-    for _ in range(_MOST_ROUNDS):
-        gap = target - whitening @ found
-        gains = cone @ (gap @ whitening) * point.sum()
-        if gains.max() <= _TOLERANCE * np.linalg.norm(gap) + 1e-6:
-            break
-        used = np.union1d(used, np.argpartition(-gains, _WORKING_SET)[:_WORKING_SET])
-        weights = nnls(whitening @ cone[used].T, target, maxiter=50 * len(used))[0]
-        found, used = weights @ cone[used], used[weights > 0]
-    return found
+    def nearest(self, whitening: FloatArray, point: FloatArray) -> FloatArray:
+        """The nearest point, where distance is the length of `whitening` times a difference.
+
+        Few generators matter. The most promising join a working set, until none would help.
+        """
+        from scipy.optimize import nnls
+
+        target, found = whitening @ point, np.zeros_like(point)
+        for _ in range(_MOST_ROUNDS):
+            if len(self._used):
+                rows = self._generators[self._used]
+                weights = nnls(whitening @ rows.T, target, maxiter=50 * len(rows))[0]
+                found, self._used = weights @ rows, self._used[weights > 0]
+            gap = target - whitening @ found
+            gains = self._rounded @ (gap @ whitening * point.sum()).astype(np.float32)
+            if gains.max() <= _TOLERANCE * np.linalg.norm(gap) + 1e-6:
+                break
+            best = np.argpartition(-gains, _WORKING_SET)[:_WORKING_SET]
+            self._used = np.union1d(self._used, best)
+        return found

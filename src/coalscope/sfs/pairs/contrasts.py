@@ -4,6 +4,7 @@ A contrast weights the shapes so that no point of the first cone has a positive 
 some blocks of the genome and summed over the others, each in turn, so the choice cannot bias it.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models.coalescents import Kingman
 from coalscope.sfs.models.xi import XiBeta
 from coalscope.sfs.pairs import cones, shapes
+from coalscope.sfs.pairs.cones import Cone
 from coalscope.sfs.pairs.counting import EDGES, Pairs
 
 # Sweepstakes of alpha = 1.5 leave a mark that depends on a few great events. In one history in
@@ -32,8 +34,13 @@ class Sum(NamedTuple):
     """A contrast summed over the genome, in units of its value under the rival."""
 
     value: float
-    error: float
+    noise: float  # the standard error between runs of blocks
+    model_error: float
     runs: int
+
+    @property
+    def error(self) -> float:
+        return max(math.hypot(self.noise, self.model_error), 1e-12)
 
     @property
     def z(self) -> float:
@@ -53,6 +60,7 @@ class Evidence:
     against_sizes: Sum
     against_mergers: Sum
     by_distance: list[Sum]  # the first of those, in each class of distance that was used
+    weights: FloatArray  # [shape]: its contrast, averaged over the folds
     pairs: float
     reach: int  # bases
 
@@ -72,18 +80,18 @@ def whitening(counts: FloatArray, scale: float = 1.0) -> FloatArray:
     return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(total)), lower=True)
 
 
-def between(null: FloatArray, rival: FloatArray, total: FloatArray, white: FloatArray) -> Contrast:
+def between(null: Cone, rival: Cone, total: FloatArray, white: FloatArray) -> Contrast:
     """The best contrast against the point of the `rival` cone that is nearest to the data."""
-    like_data = cones.nearest(rival, white, total)
-    gap = white @ (like_data - cones.nearest(null, white, like_data))
+    like_data = rival.nearest(white, total)
+    gap = white @ (like_data - null.nearest(white, like_data))
     separation = max(float(np.linalg.norm(gap)), 1e-3)
     return Contrast(white.T @ gap * like_data.sum() / separation**2, separation)
 
 
-def both_cones(calls: str, *, folded: bool) -> tuple[FloatArray, FloatArray]:
+def both_cones(calls: str, *, folded: bool) -> tuple[Cone, Cone]:
     """That of Kingman's coalescent, and that of multiple mergers."""
     sizes, mergers = (cones.generators(x, calls, folded=folded) for x in (Kingman(), RIVAL))
-    return sizes, mergers
+    return Cone(sizes), Cone(mergers)
 
 
 def usable(pairs: Pairs) -> FloatArray:
@@ -103,31 +111,44 @@ def best_classes(counts: FloatArray, calls: str, *, folded: bool) -> int:
     return 1 + int(np.argmax([x.separation for x in found]))
 
 
+def _runs_of(blocks: int) -> IntArray:
+    return np.arange(blocks) * min(_RUNS, blocks) // blocks
+
+
+def folds_of(blocks: int) -> IntArray:
+    return _runs_of(blocks) % _FOLDS
+
+
 def weigh(pairs: Pairs) -> Evidence:
     """Test both cones. There must be at least FEWEST_BLOCKS `usable` ones."""
     counts = usable(pairs)
     counts = counts[:, : best_classes(counts, pairs.calls, folded=pairs.folded)]
-    run = np.arange(len(counts)) * min(_RUNS, len(counts)) // len(counts)
+    folds = folds_of(len(counts))
     sizes, mergers = both_cones(pairs.calls, folded=pairs.folded)
     weights = np.zeros((2, len(counts), counts.shape[2]))
     for fold in range(_FOLDS):
-        others = counts[run % _FOLDS != fold].sum(axis=1)
+        others = counts[folds != fold].sum(axis=1)
         data = others.sum(axis=0), whitening(others)
         found = between(sizes, mergers, *data), between(mergers, sizes, *data)
         for own, contrast in zip(weights, found):
-            own[run % _FOLDS == fold] = contrast.weights
+            own[folds == fold] = contrast.weights
     pooled = counts.sum(axis=1)
     return Evidence(
-        against_sizes=_summed(pooled, weights[0], run),
-        against_mergers=_summed(pooled, weights[1], run),
-        by_distance=[_summed(x, weights[0], run) for x in counts.swapaxes(0, 1)],
+        against_sizes=_summed(pooled, weights[0]),
+        against_mergers=_summed(pooled, weights[1]),
+        by_distance=[_summed(x, weights[0]) for x in counts.swapaxes(0, 1)],
+        weights=weights[0].mean(axis=0),
         pairs=float(counts.sum()),
         reach=EDGES[NEAREST_CLASS + counts.shape[1]],
     )
 
 
-def _summed(counts: FloatArray, weights: FloatArray, run: IntArray) -> Sum:
-    terms, pairs = counts * weights, max(float(counts.sum()), 1.0)
-    by_run = np.bincount(run, terms.sum(axis=1))
-    variance = len(by_run) * by_run.var(ddof=1) + ((MODEL_ERROR * terms.sum(axis=0)) ** 2).sum()
-    return Sum(float(by_run.sum()) / pairs, max(float(variance) ** 0.5, 1e-9) / pairs, len(by_run))
+def _summed(counts: FloatArray, weights: FloatArray) -> Sum:
+    terms = counts * weights / max(counts.sum(), 1)
+    by_run = np.bincount(_runs_of(len(terms)), terms.sum(axis=1))
+    return Sum(
+        value=float(by_run.sum()),
+        noise=math.sqrt(len(by_run) * by_run.var(ddof=1)),
+        model_error=MODEL_ERROR * float(np.linalg.norm(terms.sum(axis=0))),
+        runs=len(by_run),
+    )
