@@ -1,6 +1,5 @@
 """Recombining genomes from msprime, as genotypes, for the studies of pairs of linked sites."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msprime
@@ -8,6 +7,8 @@ import numpy as np
 from scipy.stats import beta
 
 from coalscope.sfs.pairs import blocks, counting, shapes
+
+_QUICK = {"record_provenance": False}
 
 
 class Genome(NamedTuple):
@@ -19,25 +20,27 @@ class Genome(NamedTuple):
 def pair_time(ancestry: dict[str, Any]) -> float:
     """The mean time for two genomes of the first deme to meet, which scales the rates."""
     two = {**ancestry, "samples": [msprime.SampleSet(2, population=0, ploidy=1)]}
-    trees = msprime.sim_ancestry(**two, num_replicates=150, random_seed=1)
+    trees = msprime.sim_ancestry(**two, num_replicates=150, random_seed=1, **_QUICK)
     return float(np.mean([x.max_root_time for x in trees]))
 
 
-def chromosomes(
+def genome(
     ancestry: dict[str, Any], count: int, bases: float, pi: float, rho: float, seed: int
-) -> Iterator[Any]:
-    """Tree sequences with so much diversity and recombination per base. Sites can mutate twice."""
-    rate = 1 / (2 * pair_time(ancestry))
+) -> Genome:
+    """The sites with two alleles, on `count` chromosomes with these rates per base.
+
+    Mutation follows Jukes and Cantor's model, so a site can mutate twice.
+    """
+    rate, found = 1 / (2 * pair_time(ancestry)), []
     options = {"sequence_length": bases, "recombination_rate": rho * rate, "num_replicates": count}
-    for i, trees in enumerate(msprime.sim_ancestry(**ancestry, **options, random_seed=seed)):
-        yield msprime.sim_mutations(trees, pi * rate, random_seed=(seed * 7919 + i) % 2**31 + 1)
-
-
-def genome(*arguments: Any) -> Genome:
-    """The sites with two alleles, of `chromosomes`."""
-    found = []
-    for i, trees in enumerate(chromosomes(*arguments)):
-        alleles = trees.genotype_matrix().astype(np.int8)
+    for i, bare in enumerate(
+        msprime.sim_ancestry(**ancestry, **options, random_seed=seed, **_QUICK)
+    ):
+        own_seed = (seed * 7919 + i) % 2**31 + 1
+        trees = msprime.sim_mutations(bare, pi * rate, random_seed=own_seed, **_QUICK)
+        alleles = np.empty((trees.num_sites, trees.num_samples), np.int8)
+        for site, variant in enumerate(trees.variants(copy=False)):
+            alleles[site] = variant.genotypes
         keep = (alleles.max(axis=1) == 1) & (alleles.min(axis=1) == 0)
         found.append((alleles[keep], np.full(keep.sum(), i), trees.sites_position[keep] + 1))
     return Genome(*map(np.concatenate, zip(*found)))
