@@ -1,11 +1,13 @@
 """Recombining genomes from msprime, as genotypes, for the studies of pairs of linked sites."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msprime
 import numpy as np
 from scipy.stats import beta
 
+from coalscope.genotypes.formats.vcf import write_header
 from coalscope.sfs.pairs import blocks, counting, shapes
 
 _QUICK = {"record_provenance": False}
@@ -44,6 +46,20 @@ def genome(
         keep = (alleles.max(axis=1) == 1) & (alleles.min(axis=1) == 0)
         found.append((alleles[keep], np.full(keep.sum(), i), trees.sites_position[keep] + 1))
     return Genome(*map(np.concatenate, zip(*found)))
+
+
+def written(genome: Genome, path: Path) -> Path:
+    """As a VCF of unphased diploids, in which the reference allele is tagged as the ancestral."""
+    sites, genomes = genome.haplotypes.shape
+    calls = np.tile(np.frombuffer(b"\t./.", np.uint8), (sites, genomes // 2))
+    ordered = np.sort(genome.haplotypes.reshape(sites, -1, 2)).reshape(sites, -1)
+    calls[:, 1::2] = np.frombuffer(b"01.", np.uint8)[ordered]
+    names = [f"scaffold{i}" for i in np.unique(genome.chromosomes)]
+    with path.open("wb") as file:
+        write_header(file, [f"s{i}" for i in range(genomes // 2)], names, has_ancestral=True)
+        for *place, row in zip(genome.chromosomes.tolist(), genome.positions.tolist(), calls):
+            file.write(b"scaffold%d\t%d\t.\tA\tG\t.\tPASS\tAA=A\tGT%s\n" % (*place, row.tobytes()))
+    return path
 
 
 def pairs_of(genome: Genome, ploidy: int = 2) -> np.ndarray:
