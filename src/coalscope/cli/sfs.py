@@ -111,9 +111,12 @@ def compare(spectrum: str, **arguments: Any) -> Any:
 
 @group.command()
 @click.option("--sample-size", type=int, help="Genomes sampled.  [default: 100]")
+@click.option("--megabases", type=common.NUMBERS, help="Of called genome, to plan for pairs.")
+@click.option("--diversity", type=float, help="Its pi, per base.  [default: 0.001]")
+@click.option("--recombination", type=float, help="Its rho, per base.  [default: as pi]")
 @click.option("--sites", type=int, help="Variable sites, over all loci.  [default: 50 for each]")
 @click.option("--loci", type=int, help="Unlinked loci.  [default: 1]")
-@click.option("--model", metavar="NAME", help="The truth.  [default: beta; for loci, xi-beta]")
+@click.option("--model", metavar="NAME", help="The truth.  [default: xi-beta; one locus, beta]")
 @common.by_name(
     "--set", "values", kind=common.NAMED_NUMBERS, help="Its parameter's value, or several."
 )
@@ -131,7 +134,8 @@ def power(**arguments: Any) -> Any:
     """How often `sfs compare` would detect multiple mergers in a study of this size.
 
     \b
-    Example:
+    Examples:
+      coalscope sfs power --megabases 20,50,200 --set alpha=1.5,1.8
       coalscope sfs power --sample-size 500 --sites 50 --null kingman
     """
     return saved(coalscope.sfs.power, None, arguments)

@@ -105,10 +105,30 @@ def _comparison(found: Comparison) -> Account:
     )
 
 
+def _planning(found: Power) -> list[str]:
+    truth = in_full([found.model])
+    truth += f" at each of {len(found.truths)} values of {found.varied}" * bool(found.varied)
+    form, level = "folded" if found.folded else "unfolded", f"the {100 * found.level:g}% level"
+    if found.genomes:
+        return [
+            f"We computed the power at {level} of the test on {form} pairs of linked sites, for "
+            f"{found.study}, under {truth}. The expected counts came from two-locus theory, and "
+            "their noise from a genome simulated with msprime. Power was averaged over "
+            f"{found.replicates:,} histories of large families, which all chromosomes shared."
+        ]
+    return [
+        f"We simulated {found.replicates:,} studies of {found.study}, with {form} spectra, under "
+        f"{truth}, and tested each at {level}.",
+        _test(found),
+        *account.holding(found.provenance.options.get("fix") or {}),
+        "Null distributions were simulated at the fits to a subset of the studies, and each other "
+        "study used that of the nearest.",
+    ]
+
+
 def _power(found: Power) -> Account:
-    powers = found.likelihood_ratio
-    loci = "one locus" if found.loci == 1 else f"{found.loci:,} loci"
-    study = f"{found.sample_size:,} genomes and {found.sites:,.0f} variable sites on {loci}"
+    main = f"{max(found.genomes.megabases):g} Mb" if found.genomes else "likelihood ratio"
+    powers, study = found.tests[main], f"{main} of " * bool(found.genomes) + found.study
     truths = [", ".join(f"{k} {x:g}" for k, x in truth.items()) for truth in found.truths]
     best = powers.index(max(powers))
     at = f", at {truths[best]}" * bool(truths[best])
@@ -120,33 +140,20 @@ def _power(found: Power) -> Account:
     detail = f"It reaches {_ENOUGH_POWER:.0%} " + (
         f"where {found.varied} is {joined(enough)}." if enough else "at none of the values tried."
     )
-    tests = {"likelihood ratio": powers, "singleton-tail": found.singleton_tail}
-    shown = {name: x for name, x in tests.items() if x}
     rows = [
         (truth or found.model, "", *(f"{x:.0%}" for x in shares))
-        for truth, *shares in zip(truths, *shown.values())
+        for truth, *shares in zip(truths, *found.tests.values())
     ]
-    methods = [
-        f"We simulated {found.replicates:,} studies of {study}, with "
-        f"{'a folded' if found.folded else 'an unfolded'} spectrum, under {in_full([found.model])}"
-        + f" at each of {len(truths)} values of {found.varied}" * bool(found.varied)
-        + f", and tested each at the {100 * found.level:g}% level.",
-        _test(found),
-        *account.holding(found.provenance.options.get("fix") or {}),
-        "Null distributions were simulated at the fits to a subset of the studies, and each other "
-        "study used that of the nearest.",
-        account.version(found.provenance),
-    ]
+    test = "pairs of linked sites" if found.genomes else "the likelihood ratio"
     return Account(
-        subject="What a study of the frequency spectrum could detect",
+        subject="What a study of multiple mergers could detect",
         answer=f"With {study}, the chance of rejecting the null is "
         f"{'at best ' * (len(powers) > 1)}{powers[best]:.0%}{at}.",
         details=[detail] * (len(powers) > 1),
-        basis=f"By the likelihood ratio, if the truth is {found.model} and the null is "
-        f"{joined(found.null)}.",
-        tables=[Table("Power", ("truth", *shown), rows)],
+        basis=f"By {test}, if the truth is {found.model} and the null is {joined(found.null)}.",
+        tables=[Table("Power", ("truth", *found.tests), rows)],
         doubts=found.doubts(),
         assumptions="These chances hold if the truth is the model simulated, and the study is "
         "analysed with the same options.",
-        methods=" ".join(methods),
+        methods=" ".join([*_planning(found), account.version(found.provenance)]),
     )

@@ -38,8 +38,9 @@ from coalscope.sfs.models.xi import (
     XiDirac,
     XiKingmanDirac,
 )
-from coalscope.sfs.results.comparisons import Comparison, Power
+from coalscope.sfs.results.comparisons import Comparison
 from coalscope.sfs.results.fits import Result, Results
+from coalscope.sfs.results.powers import Power
 from coalscope.sfs.simulation.files import simulate_files
 from coalscope.sfs.simulation.simulate import simulate
 from coalscope.sfs.simulation.trees import simulate_trees

@@ -1,4 +1,4 @@
-"""What `sfs compare` and `sfs power` return and store, and their figures."""
+"""What `sfs compare` returns and stores, and its figures."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
@@ -12,7 +12,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.frames import Columns, Tabular, by_column
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned, joined, power_of_ten, printable
-from coalscope.plotting import BLUE, GREY, INK, ORANGE, literal
+from coalscope.plotting import BLUE, INK, ORANGE, literal
 from coalscope.plotting.figures import Drawable, Figure
 from coalscope.sfs.models.catalogue import CHANGING_SIZE
 from coalscope.sfs.results.fits import (
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     verdict: str
 
 
-class _Contested(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
+class Contested(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     """Two hypotheses, and the study in which they are tested."""
 
     null: list[str]  # the models of each hypothesis
@@ -90,7 +90,7 @@ class TailTest(Test, frozen=True, kw_only=True):
     clouds: list[Cloud]  # under the likeliest null, and the likeliest alternative
 
 
-class Comparison(_Contested, frozen=True, kw_only=True):
+class Comparison(Contested, frozen=True, kw_only=True):
     """A test of changing size against multiple mergers, and models ranked by their likelihood.
 
     Attributes:
@@ -215,48 +215,6 @@ class Comparison(_Contested, frozen=True, kw_only=True):
             f"conclusion: {self.conclusion}\n{printable(self.verdict)}",
         ]
         return "\n\n".join(parts)
-
-
-class Power(_Contested, frozen=True, kw_only=True):
-    """How often each test of `sfs compare` rejects the null, under each of several truths."""
-
-    method: ClassVar[str] = "sfs-power"
-
-    model: str
-    varied: str | None  # the parameter in which the truths differ
-    truths: list[dict[str, float]]
-    level: float
-    replicates: int
-    likelihood_ratio: list[float]
-    singleton_tail: list[float] | None
-
-    def doubts(self) -> list[str]:
-        noise = 100 / self.replicates**0.5
-        rough = f"With {self.replicates} replicates, a chance can be off by {noise:.0f} points."
-        return [rough] if self.replicates < 400 else []
-
-    def figures(self) -> dict[str, Figure]:
-        caption = (
-            f"The share of {self.replicates:,} simulated studies in which each test rejects "
-            "the null, with 95% limits for the simulation's own noise."
-        )
-        return {"power": Figure("Power", caption, partial(_power, self))}
-
-    def caption(self) -> str:
-        loci = "one locus" if self.loci == 1 else f"{self.loci:,} loci"
-        return (
-            f"Power at the {100 * self.level:g}% level under {printable(self.model)}: "
-            f"{self.sample_size} genomes, {self.sites:,.0f} sites, {loci}"
-        )
-
-    def columns(self) -> Columns:
-        truths = {name: [truth[name] for truth in self.truths] for name in self.truths[0]}
-        tests = {"likelihood_ratio": self.likelihood_ratio, "singleton_tail": self.singleton_tail}
-        return truths | {name: powers for name, powers in tests.items() if powers is not None}
-
-    def __str__(self) -> str:
-        table = aligned([[*self.columns()], *zip(*self.columns().values())])
-        return f"{self.caption()}\n\n{self._hypotheses}\n\n{table}"
 
 
 def _figures(comparison: Comparison) -> dict[str, Figure]:
@@ -387,26 +345,3 @@ def _singleton_tail(test: TailTest, axes: "Axes") -> None:
     )
     labels = [*(literal(cloud.label, 54) for cloud in test.clouds), "observed"]
     plotting.legend(axes, handles, labels)
-
-
-def _power(power: Power, axes: "Axes") -> None:
-    x = np.array([truth[power.varied] if power.varied else 0 for truth in power.truths])
-    only = ", ".join([power.model, *(f"{k} {x:g}" for k, x in power.truths[0].items())])
-    order, key = np.argsort(x), dict[str, Any]()
-    tests = {"likelihood ratio": power.likelihood_ratio, "singleton-tail": power.singleton_tail}
-    for i, (name, shares) in enumerate((name, y) for name, y in tests.items() if y):
-        y = np.array(shares)[order]
-        reach = plotting.BAND_ERRORS * np.sqrt(y * (1 - y) / power.replicates)
-        style: dict[str, Any] = {"color": plotting.colour(i), "marker": plotting.marker(i)}
-        key[name] = axes.errorbar(x[order], y, reach, ms=4.5, elinewidth=0.8, **style)[0]
-    key[f"{100 * power.level:g}% level"] = axes.axhline(power.level, color=GREY, lw=1, ls="--")
-    plotting.finish(
-        axes,
-        xscale="log" if x.min() > 0 and x.max() > 50 * x.min() else "linear",
-        xlabel=f"true {literal(power.varied)}" if power.varied else literal(only, 50),
-        ylabel="chance of rejecting the null",
-        ylim=(0, 1.03),
-    )
-    if not power.varied:
-        axes.set_xticks([])
-    plotting.legend(axes, list(key.values()), list(key))

@@ -17,9 +17,12 @@ from coalscope.sfs.fitting.classes import Classes, masking
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.models import catalogue, coalescents
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
-from coalscope.sfs.results.comparisons import LEVEL, Power
-from coalscope.sfs.testing import hypotheses
+from coalscope.sfs.models.coalescents import Tractable
+from coalscope.sfs.results.comparisons import ANY_HISTORY, LEVEL
+from coalscope.sfs.results.powers import Genomes, Power
+from coalscope.sfs.testing import hypotheses, planning
 from coalscope.sfs.testing.hypotheses import Contest, Hypotheses
+from coalscope.sfs.testing.planning import Study
 
 _NULL_REPLICATES = 400
 _MOST_NULLS = 30  # at which each of the null's models is simulated
@@ -35,6 +38,9 @@ class _Truths(NamedTuple):
 def power(
     *,
     sample_size: int = 100,
+    megabases: float | Sequence[float] | None = None,
+    diversity: float | None = None,
+    recombination: float | None = None,
     sites: int | None = None,
     loci: int = 1,
     model: Any = None,
@@ -54,39 +60,127 @@ def power(
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> Power:
-    """How often `compare` would reject its null, with `sites` variable sites over all `loci`.
+    """How often `compare` would reject its null, in a study of genomes or of a bare spectrum.
 
-    There are 50 sites to a locus by default. The truth is `model` at `values`, one of which may be
-    a list; by default it is the Beta coalescent over a range of alpha, four-fold if there are
-    several loci. The other keywords are those of `compare`.
+    Args:
+        sample_size: Genomes, two to a diploid.
+        megabases: The length of genome that is called, or several lengths. This plans for the test
+            on pairs of linked sites, in unphased diploids, and needs msprime.
+        diversity: With `megabases`: pi, per base; by default 0.001.
+        recombination: With `megabases`: rho, or 4 Ne r, per base; by default equal to pi.
+        sites: For a spectrum: its variable sites over all `loci`; by default 50 to a locus.
+        loci: For a spectrum: its unlinked loci.
+        model: The truth; by default the Beta coalescent, four-fold unless there is one locus.
+        values: The truth's parameters. One may be a list; by default it is a range of alpha.
+        null: For a spectrum, as in `compare`.
+        alternative: Likewise.
+        growth: Likewise.
+        folded: Whether ancestral alleles are unknown.
+        lump: For a spectrum, as in `fit`.
+        mask_classes: Likewise.
+        tail_from: For a spectrum, as in `compare`.
+        level: That of the tests.
+        fix: For a spectrum: parameters of the hypotheses that are held at these values.
+        bounds: For a spectrum: their limits.
+        replicates: Studies, or histories of large families, under each truth.
+        seed: For the simulations.
+        jobs: Cores to use; by default all that are allowed.
+        scheduler: A Dask scheduler to use in their place.
+
+    Returns:
+        The `Power` of each test, under each truth.
+
+    Examples:
+        >>> found = sfs.power(sample_size=20, null="kingman", values={"alpha": 1}, replicates=50)
+        >>> found.truths
+        [{'alpha': 1.0}]
     """
     call = provenance.Call.of("sfs.power", locals(), by_name=["model", "null", "alternative"])
     settings = Settings(fix=fix or {}, bounds=bounds or {}, replicates=replicates, seed=seed)
-    classes = _classes(sample_size, folded, mask_classes, lump)
-    design = Design.equal(
-        classes.pooled(), 50 * loci if sites is None else sites, loci, by_locus=True
-    )
-    truths = _truths(("beta" if loci == 1 else "xi-beta") if model is None else model, values or {})
-    rivals = Hypotheses.of(null, alternative, classes, settings, growth=growth)
+    check_range("level", level, 0.005, 0.5)
+    usual = "beta" if loci == 1 and megabases is None else "xi-beta"
+    truths = _truths(usual if model is None else model, values or {})
     with parallel.workers(jobs, scheduler):
-        contest = Contest.between(rivals, design, tail_from, seed)
-        rejected = _rejected(contest, truths, level, settings).mean(axis=1).T.tolist()
+        if megabases is not None:
+            of_spectrum = sites, loci - 1, null, alternative, growth, lump, tail_from, fix, bounds
+            if any(of_spectrum) or len(mask_classes):
+                cause = "--megabases plans for pairs of sites, which take no options of a spectrum."
+                raise InputError(cause, "Leave out --sites, --loci, --null and the like.")
+            pi = 0.001 if diversity is None else diversity
+            rho = pi if recombination is None else recombination
+            study = Study(people=sample_size // 2, diversity=pi, recombination=rho, folded=folded)
+            found = _of_genomes(study, np.ravel(megabases).tolist(), truths, level, settings)
+        elif diversity is not None or recombination is not None:
+            raise InputError(
+                "--diversity and --recombination describe a genome.", "Give --megabases."
+            )
+        else:
+            classes = _classes(sample_size, folded, mask_classes, lump)
+            count = 50 * loci if sites is None else sites
+            design = Design.equal(classes.pooled(), count, loci, by_locus=True)
+            rivals = Hypotheses.of(null, alternative, classes, settings, growth=growth)
+            found = _of_spectra(rivals, design, tail_from, truths, level, settings)
     return Power(
-        null=[x.label for x in rivals.nulls],
-        alternative=[x.label for x in rivals.alternatives],
+        **found,
         sample_size=sample_size,
         folded=folded,
-        sites=design.sites,
         loci=loci,
         model=truths.family.name,
         varied=truths.varied,
         truths=truths.values,
         level=level,
         replicates=replicates,
-        likelihood_ratio=rejected[0],
-        singleton_tail=rejected[1] if contest.tail else None,
         provenance=call.record([], seed),
     )
+
+
+def _of_genomes(
+    study: Study, megabases: list[float], truths: _Truths, level: float, settings: Settings
+) -> dict[str, Any]:
+    check_range("the number of lengths", len(megabases), 1, 12)
+    for length in megabases:
+        check_range("--megabases", length, 2, 1e5)
+    models = [truths.family.at(values) for values in truths.values]
+    if not all(isinstance(x, Tractable) for x in models):
+        raise InputError("this model has no formula for its rates.", "Plan with another --model.")
+    pilot = study.pilot(settings.seed)
+
+    def under(model: Tractable) -> list[float]:
+        rng = np.random.default_rng([settings.seed, 7])
+        return planning.powers(study, pilot, model, megabases, level, settings.replicates, rng)
+
+    found = parallel.map(under, models, label="Planning", threads=True)
+    genomes = Genomes(
+        megabases=megabases,
+        diversity=study.diversity,
+        recombination=study.recombination,
+        powers=np.round(found, 3).T.tolist(),
+    )
+    return {
+        "null": [ANY_HISTORY],
+        "alternative": ["multiple mergers"],
+        "sites": 0,
+        "genomes": genomes,
+    }
+
+
+def _of_spectra(
+    rivals: Hypotheses,
+    design: Design,
+    tail_from: int | None,
+    truths: _Truths,
+    level: float,
+    settings: Settings,
+) -> dict[str, Any]:
+    contest = Contest.between(rivals, design, tail_from, settings.seed)
+    rejected = _rejected(contest, truths, level, settings).mean(axis=1).T.tolist()
+    return {
+        "null": [x.label for x in rivals.nulls],
+        "alternative": [x.label for x in rivals.alternatives],
+        "sites": design.sites,
+        "likelihood_ratio": rejected[0],
+        "singleton_tail": rejected[1] if contest.tail else None,
+    }
 
 
 def _classes(sample_size: int, folded: bool, masked: Sequence[int], lump: int | None) -> Classes:
@@ -119,7 +213,6 @@ def _rejected(contest: Contest, truths: _Truths, level: float, settings: Setting
     Each of the others borrows the distribution of the one whose fitted spectrum is nearest to its
     own, shifted by the difference between those two spectra's statistics.
     """
-    check_range("level", level, 0.005, 0.5)
     seed, count = settings.seed, max(_NULL_REPLICATES, round(10 / level))
     studies = [(truths.family, values) for values in truths.values]
     found = contest.simulate(studies, settings.replicates, [seed, 5], "Simulating studies")
