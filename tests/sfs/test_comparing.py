@@ -18,8 +18,9 @@ def typical(model, sites=5000, n=60):
 def test_a_change_of_size_is_not_called_sweepstakes(model):
     found = sfs.compare(typical(model), loci=20, replicates=100)
     assert found.p_value > 0.05
-    assert found.singleton_tail.p_value >= found.p_value
-    assert "do not reject changing size" in found.verdict
+    assert (found.conclusion, found.singleton_tail) == ("undecided", None)
+    assert "does not reject changing size" in found.verdict
+    assert "Nor can it rule out multiple mergers" in found.verdict
 
 
 def test_exponential_growth_alone_is_too_narrow_a_null():
@@ -32,12 +33,12 @@ def test_exponential_growth_alone_is_too_narrow_a_null():
 
 
 def test_sweepstakes_are_found_and_ranked_first():
-    found = sfs.compare(
-        typical(sfs.Beta(alpha=1.3)), loci=20, replicates=200, fix={"misorientation": 0}
-    )
+    counts = typical(sfs.Beta(alpha=1.3), sites=50_000)
+    found = sfs.compare(counts, loci=2000, replicates=100, fix={"misorientation": 0})
     heights = [model.log_likelihood for model in found.models]
     assert heights == sorted(heights, reverse=True)
     assert (found.models[0].model, found.p_value) == ("beta", pytest.approx(0, abs=0.02))
+    assert found.conclusion == "multiple-mergers"
     assert "Structure and selection can imitate" in found.verdict
     assert found.goodness_of_fit.p_value == found.models[0].fit_p_value > 0.5
 
@@ -98,7 +99,8 @@ def test_a_comparison_is_saved_and_shown(cli, write, tmp_path):
         ({"null": "beta", "alternative": "beta"}, "must differ"),
         ({"fix": {"sigma": 1}}, "no parameter sigma"),
         ({"alternative": "sweeps"}, "can only be simulated"),
-        ({"loci": 3, "tail_from": 2}, "tail cannot start"),
+        ({"loci": 3, "tail_from": 2, "null": "kingman"}, "tail cannot start"),
+        ({"loci": 3, "tail_from": 4}, "needs a null without epochs"),
         ({"mask_classes": [99]}, "no class 99"),
     ],
 )

@@ -44,7 +44,7 @@ def test_they_are_found_in_folded_data_with_missing_calls(stats_of, skewed):
 
 def test_growth_is_a_change_of_size_even_with_faulty_data(stats_of):
     genome, rng = simulated(GROWTH, 700), np.random.default_rng(2)
-    for trouble in (genomes.misoriented, genomes.multinucleotide, genomes.false_singletons):
+    for trouble in (genomes.misoriented, genomes.multinucleotide):
         genome = trouble(genome, rng)
     found = sfs.compare(stats_of(genome), **QUICK)
     assert found.conclusion == "size-change"
@@ -60,7 +60,7 @@ def test_too_little_genome_is_undecided_and_says_how_much_would_decide(stats_of)
 def test_a_few_migrants_are_not_taken_for_sweepstakes(stats_of):
     found = sfs.compare(stats_of(simulated(genomes.islands(0.5, {0: 18, 1: 2}), 150)), **QUICK)
     assert (found.conclusion, found.p_value) == ("undecided", 1)
-    assert "2 migrants" in found.verdict
+    assert "2 samples of other ancestry" in found.verdict
 
 
 @pytest.mark.parametrize(

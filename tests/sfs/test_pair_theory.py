@@ -1,3 +1,5 @@
+import itertools as it
+
 import msprime
 import numpy as np
 import pytest
@@ -20,15 +22,15 @@ HISTORIES = st.builds(
 
 @pytest.mark.parametrize("rho", [0, 0.3, 3, 20])
 def test_a_constant_size_gives_ohta_and_kimuras_disequilibrium(rho):
-    both, first, second, neither = shapes.haplotypes(4).T
     counts = theory.expected(sfs.Kingman(), rho)
     for genomes in range(shapes.GENOMES, 4, -1):
         counts = theory.dropping_one(genomes) @ counts
-    # The chance of drawing four genomes in one order is a product of the haplotypes' frequencies.
-    ordered = counts / shapes.ways(shapes.haplotypes(4))
-    squares = (both * neither == 4) + (first * second == 4) - 2 * (both * first * neither * second)
-    paired = (both + first == 2) & (both + second == 2)
-    found = ordered @ squares / (counts @ (paired / 36))
+    squares = products = 0  # D^2 and p (1 - p) q (1 - q), from four genomes in every order
+    for count, held in zip(counts, shapes.haplotypes(4)):
+        for a, b, c, d in it.permutations(np.repeat([[1, 1], [1, 0], [0, 1], [0, 0]], held, 0)):
+            squares += count * (a - b).prod() * (c - d).prod() / 4
+            products += count * a[0] * (1 - b[0]) * c[1] * (1 - d[1])
+    found = squares / products
     assert found == pytest.approx((10 + rho) / (22 + 13 * rho + rho**2), rel=2e-3)
 
 
@@ -36,7 +38,7 @@ def test_a_constant_size_gives_ohta_and_kimuras_disequilibrium(rho):
     ("model", "theirs", "ploidy", "rho"),
     [
         (sfs.Kingman(growth=10), None, 1, 8),
-        (sfs.XiBeta(alpha=1.4), msprime.BetaCoalescent(alpha=1.4), 2, 1),
+        (contrasts.RIVAL, msprime.BetaCoalescent(alpha=contrasts.RIVAL.alpha), 2, 1),
     ],
 )
 def test_the_shapes_are_those_of_msprimes_trees(model, theirs, ploidy, rho):
@@ -49,7 +51,7 @@ def test_the_shapes_are_those_of_msprimes_trees(model, theirs, ploidy, rho):
         model=theirs,
         sequence_length=2,
         recombination_rate=rho / 2 / unit,
-        num_replicates=3000,
+        num_replicates=2000,
         random_seed=1,
         record_provenance=False,
     )

@@ -185,6 +185,7 @@ def _outcome(rivals: Hypotheses, models: list[Result], test: Test, *, is_misfit:
             " Nor can it rule out multiple mergers, since some history of sizes imitates almost "
             "any spectrum. Pairs of linked sites can decide."
         )
+        verdict += is_misfit * " But even the best model does not fit."
         return Outcome(test.p_value, "undecided", verdict)
     favoured = rival.label if rival else labels[0]
     verdict = f"This spectrum rejects {null} in favour of {favoured} {p_value}."

@@ -1,10 +1,12 @@
 """The test on pairs of linked sites: whether the data allow it, and what its outcome supports."""
 
 import math
+import re
 
 import numpy as np
 
 from coalscope.core.text import counted
+from coalscope.genotypes.quality.findings import Screening
 from coalscope.sfs.fitting.data import Data
 from coalscope.sfs.pairs import contrasts
 from coalscope.sfs.pairs.contrasts import FEWEST_BLOCKS, NEAREST_CLASS, STATED_ALPHA
@@ -13,6 +15,7 @@ from coalscope.sfs.results.comparisons import LEVEL, Outcome
 from coalscope.sfs.results.pair_tests import Mark, PairTest
 
 _FEWEST_PAIRS = 500
+_OF_OTHER_ANCESTRY = "migrant", "outgroup", "other ancestry"  # in the quality check's reasons
 _DECISIVE = 3.29  # standard errors between the hypotheses, at which either wins 95% of the time
 
 
@@ -46,6 +49,7 @@ def test(pairs: Pairs, data: Data) -> PairTest:
         return Mark(nearest=first, furthest=last - 1, value=total.value, error=total.error)
 
     error = max(found.against_sizes.error, found.against_mergers.error)
+    is_rejected = found.against_sizes.p_value <= LEVEL
     return PairTest(
         pairs=found.pairs,
         stretches=found.against_sizes.runs,
@@ -57,35 +61,40 @@ def test(pairs: Pairs, data: Data) -> PairTest:
         mergers_statistic=found.against_mergers.z,
         mergers_p_value=found.against_mergers.p_value,
         genome_needed=(_DECISIVE * error) ** 2,
-        confounder=_structure(data) or _gene_flow(data, found.against_sizes.p_value),
+        confounder=_structure(data) or (_gene_flow(data) if is_rejected else None),
     )
 
 
+def _screening(data: Data) -> tuple[Screening, str]:
+    """What the quality check found, and the name of the population that is tested."""
+    assert data.stats is not None
+    return data.stats.screening or Screening(), data.population or data.stats.populations[0]
+
+
 def _structure(data: Data) -> str | None:
-    """What the quality check saw of structure, which no history of sizes allows for."""
-    if not (data.stats and (screening := data.stats.screening)):
+    screening, name = _screening(data)
+    if not ((own := screening.populations.get(name)) and own.structure):
         return None
-    name = data.population or data.stats.populations[0]
-    if (own := screening.populations.get(name)) and own.structure:
-        return (
-            f"The samples form groups (F_ST {own.structure:.2g}), and structure can imitate or "
-            "hide multiple mergers. Test one group at a time, with --samples."
-        )
-    reasons = screening.samples_left_out.values()
-    if migrants := sum("migrant" in why and why.endswith(f" {name}") for why in reasons):
-        return (
-            f"The quality check found {counted(migrants, 'migrant')}. Earlier migrants will have "
-            "left genes in the other samples, and such gene flow imitates multiple mergers. Test "
-            "a population that is better isolated."
-        )
-    return None
+    return (
+        f"The samples form groups (F_ST {own.structure:.2g}), and structure can imitate or hide "
+        "multiple mergers. Test one group at a time, with --samples."
+    )
 
 
-def _gene_flow(data: Data, p_value: float) -> str | None:
-    """Multiple mergers add singletons. Gene flow marks pairs as they do, but adds none."""
-    n = data.spectrum.sample_size
+def _gene_flow(data: Data) -> str | None:
+    """Signs that gene flow, and not multiple mergers, made the pairs reject changing size."""
+    (screening, name), n = _screening(data), data.spectrum.sample_size
+    own = re.compile(rf"({'|'.join(_OF_OTHER_ANCESTRY)}).* {re.escape(name)}$")
+    if strangers := sum(bool(own.search(why)) for why in screening.samples_left_out.values()):
+        return (
+            "No history of sizes explains the pairs, but the quality check left out "
+            f"{counted(strangers, 'sample')} of other ancestry. Earlier migrants will have left "
+            "genes in the rest, which imitates multiple mergers. If they cannot interbreed with "
+            "this population, leave them out with --samples or --outgroup, and test again."
+        )
+    # Multiple mergers add singletons. Gene flow marks pairs as they do, but adds none.
     constant = (1 + data.spectrum.folded / (n - 1)) / (1 / np.arange(1, n)).sum()
-    if p_value > LEVEL or data.spectrum.counts[0] > constant * data.spectrum.sites:
+    if data.spectrum.counts[0] > constant * data.spectrum.sites:
         return None
     return (
         "No history of sizes explains the pairs, but singletons are not in excess, as multiple "

@@ -79,9 +79,15 @@ class Smooth:
         return lengths / lengths.sum(axis=1, keepdims=True)
 
     def peaks(self, data: FloatArray, held: Held | None = None, *, thorough: bool = False) -> Peaks:
-        """The keywords are those of `Multinomial.peaks`, and make no difference here."""
+        """As in `Multinomial.peaks`, a height is the log-likelihood less that of a perfect fit.
+
+        The keywords make no difference here.
+        """
+        from scipy.special import rel_entr
+
         points = np.array([*map(self._fit, data)])
-        return Peaks((data * np.log(self.shares(points))).sum(axis=1), points)
+        means = self.shares(points) * data.sum(axis=1, keepdims=True)
+        return Peaks(-rel_entr(data, means).sum(axis=1), points)
 
     def _fit(self, counts: FloatArray) -> FloatArray:
         """Fisher scoring for Poisson counts. A step that loses likelihood is halved."""
