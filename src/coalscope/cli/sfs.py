@@ -22,7 +22,7 @@ _data = common.options(
     common.spectrum_options,
     click.option("--population", metavar="NAME", help="Which of a stats file's."),
     click.option(
-        "--loci", type=int, help="Unlinked loci that hold the sites.  [default: the file's, or 1]"
+        "--loci", type=int, help="Unlinked loci that hold the sites.  [default: the data's own]"
     ),
     _classes,
 )
@@ -66,7 +66,8 @@ for _command in (sfs_stats.stats, sfs_stats.export, sfs_theory.expected, sfs_the
 @click.option(
     "--likelihood",
     metavar="NAME",
-    help="fixed-s, poisson, monte-carlo or distance.  [default: fixed-s]",
+    help="fixed-s, weighted, poisson, monte-carlo or distance.  [default: fixed-s; weighted for "
+    "multiple mergers on a genome]",
 )
 @_data
 @sfs_theory.real_time

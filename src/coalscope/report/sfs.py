@@ -25,8 +25,11 @@ _MEANINGS = {
     "population_size": "effective size",
     "height": "expected age of the sample's common ancestor",
 }
+_OWN_CRITERIA = ("monte-carlo", "distance", "weighted")
 _LIKELIHOODS = {
     "fixed-s": "The composite likelihood was multinomial, given the number of variable sites.",
+    "weighted": "The criterion was generalised least squares, with the covariance of simulated "
+    "genomes.",
     "poisson": "The composite likelihood took the classes as independent Poisson counts.",
     "monte-carlo": "The likelihood was averaged over simulated genealogies.",
     "distance": "The criterion was the squared distance between observed and expected shares.",
@@ -67,7 +70,9 @@ def describe(result: Result) -> Account:
         *handling(result),
         *_clock(result),
         _LIKELIHOODS[result.likelihood],
-        account.fitting(result, intervals, is_climbed=result.likelihood in ("fixed-s", "poisson")),
+        *[f"It included a contrast on {result.pairs or 0:,.0f} pairs of linked sites."]
+        * bool(result.pairs),
+        account.fitting(result, intervals, is_climbed=result.likelihood not in _OWN_CRITERIA),
     ]
     return Account(
         subject="Reproduction and growth, from the frequency spectrum",

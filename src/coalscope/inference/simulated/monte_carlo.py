@@ -41,13 +41,13 @@ class FitTest(NamedTuple):
     p_value: float
     simulated: FloatArray  # the deviances that gave it
 
-    def unseen_misfit(self, count: float) -> float:
+    def unseen_misfit(self, sensitivity: float) -> float:
         """The relative error in the cells' shares that the test would see half of the time.
 
-        An error e in each cell adds about e² to the deviance for each of the `count` observations.
+        An error e in each cell adds about `sensitivity` times e² to the deviance.
         """
         usual, critical = np.quantile(self.simulated, [0.5, LEVEL])
-        return float(np.sqrt((critical - usual) / count))
+        return float(np.sqrt((critical - usual) / sensitivity))
 
 
 def goodness_of_fit(

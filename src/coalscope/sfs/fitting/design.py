@@ -12,6 +12,7 @@ from coalscope.inference.parameters import Values
 from coalscope.sfs.data.site_counts import MOST_LOCI
 from coalscope.sfs.fitting.blocks import Blocks, Extent
 from coalscope.sfs.fitting.classes import Classes
+from coalscope.sfs.fitting.pair_mark import PairMark
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
 from coalscope.sfs.models.coalescents import Tractable
 from coalscope.sfs.models.observation import PLAIN, Observation
@@ -40,6 +41,7 @@ class Design:
     by_locus: bool  # whether each locus's own spectrum is seen
     unequal_loci: int | None = None  # how many there really are, where `loci` stands for them
     blocks: Blocks | None = None  # whose measured noise replaces that of simulated loci
+    mark: PairMark | None = None  # with blocks, a last column of the data, after the groups
 
     @classmethod
     def equal(cls, classes: Classes, sites: float, loci: int, *, by_locus: bool) -> Self:
@@ -157,13 +159,16 @@ class Design:
         """The model's mean, with the noise that blocks share and the noise between them."""
         model, n = family.at(values), self.classes.sample_size
         lengths = np.tile(family.observation(values).expected(model, n), (count, 1))
+        histories = shared_events.draw(model, count, rng) if model.shares_events else None
         if model.shares_events:
-            histories = shared_events.draw(model, count, rng)
             lengths *= shared_events.spectrum_ratios(model, histories, n, count, rng)
         means = self.seen(self._in_cells(lengths), values.get(MISORIENTATION.name, 0.0))
         totals = means.sum(axis=1, keepdims=True)
         noise = blocks.noise(blocks.errors(self.classes), count, rng)
         counts = blocks.around(self.sites * means / totals, noise[:, :-1], self.classes, rng)
+        if self.mark:
+            histories = histories or shared_events.average(model.without_growth(), [model.growth])
+            counts = np.c_[counts, self.mark.simulate(histories, count, rng)]
         return Drawn(counts[:, None], np.log(totals[:, 0] / totals.mean()) + noise[:, -1])
 
     def describe(self) -> str:

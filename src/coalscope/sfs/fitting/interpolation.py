@@ -6,6 +6,7 @@ alike, so an error here costs power, and not validity.
 
 import functools
 import itertools as it
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,18 +28,28 @@ _MOST_MODELS = 1000  # in a table, unless four nodes to each axis make more
 _STARTS = {1: 41, 2: 9, 3: 5, 4: 5}  # along each of so many own parameters; of more, 3
 _DRIFT_STEP = 0.04  # in its logarithm
 
+Grid = list[tuple[float, float, int]]  # each axis's start, step and number of nodes
+
 
 class _Nodes(NamedTuple):
     lengths: FloatArray  # [node, class]
     heights: FloatArray  # [node]
     unit: FloatArray  # one unit of time, on each node's scale
-    grid: list[tuple[float, float, int]]  # each axis's start, step and number of nodes
+    grid: Grid
 
 
 class Spectra(Multinomial):
-    """A family's expected shares of sites in these classes."""
+    """A family's expected shares of sites in these classes.
 
-    def __init__(self, family: Family, classes: Classes) -> None:
+    `to_cells` may take the table's lengths [node, group] to other cells, linearly.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        classes: Classes,
+        to_cells: Callable[[FloatArray], FloatArray] = np.asarray,
+    ) -> None:
         self.family, n, own = family, classes.sample_size, family.own
         growth, error = (
             family.space.parameters.get(p.name, replace(p, start=0, fixed=True))
@@ -48,7 +59,7 @@ class Spectra(Multinomial):
             family, n
         )
         both = [classes.observe(side) for side in (lengths, lengths[:, ::-1])]
-        self._lengths = np.ascontiguousarray(np.hstack(both))
+        self._lengths = np.ascontiguousarray(np.hstack([*map(to_cells, both)]))
         self._extents = np.column_stack([x for side in both for x in (side.sum(1), height, unit)])
         self._layout = np.array(grid, float), error.log_offset, family.has_epochs
         usual = _STARTS.get(sum(not p.fixed for p in own), 3)
@@ -78,23 +89,36 @@ class Spectra(Multinomial):
         _interpolation.climb((self._lengths, *self._layout), *arrays)  # type: ignore[arg-type]
 
 
-def _by_parameters(family: Family, n: int) -> _Nodes:
-    """A node for every combination of the model's own parameters, and of growth."""
+def _axes(family: Family) -> tuple[dict[str, list[float]], Grid]:
+    """The values in the table of each of the family's own parameters, and last of growth."""
     own, growth = family.own, family.space.parameters.get(GROWTH.name)
     most = max(int(_MOST_MODELS ** (1 / max(sum(not p.fixed for p in own), 1)) + 1e-9), 4)
     smooth, rough = (_SMOOTH_NODES, _NODES) if family.is_plain else _COSTLY_NODES
     counts = [min(smooth if p.is_smooth else rough, most) for p in own]
-    axes, grid = [], []
-    for p, count in zip([*own, growth or replace(GROWTH, fixed=True)], [*counts, rough]):
+    axes, grid = {}, []
+    for p, count in zip([*own, growth or replace(GROWTH, start=0, fixed=True)], [*counts, rough]):
         nodes, step = np.linspace(*p.coordinate_bounds, count, retstep=True)
-        axes.append([p.start] if p.fixed else [*map(p.to_value, nodes.tolist())])
-        grid.append((nodes[0], float(step), len(axes[-1])))
-    names = [p.name for p in own]
-    models = [family.at(dict(zip(names, x))) for x in it.product(*axes[:-1])]
-    lengths = _table(tuple(models), n, tuple(axes[-1]) if growth else None)
+        axes[p.name] = [p.start] if p.fixed else [*map(p.to_value, nodes.tolist())]
+        grid.append((nodes[0], float(step), len(axes[p.name])))
+    return axes, grid
+
+
+def nodes_of(family: Family) -> tuple[tuple[Tractable, ...], tuple[float, ...]]:
+    """The table has a row for each of these models at each of these rates of growth in turn."""
+    axes = _axes(family)[0]
+    growths = tuple(axes.pop(GROWTH.name))
+    return tuple(family.at(dict(zip(axes, x))) for x in it.product(*axes.values())), growths
+
+
+def _by_parameters(family: Family, n: int) -> _Nodes:
+    """A node for every combination of the model's own parameters, and of growth."""
+    (axes, grid), (models, growths) = _axes(family), nodes_of(family)
+    is_fitted = GROWTH.name in family.space.parameters  # if not, a model keeps any of its own
+    lengths = _table(models, n, growths if is_fitted else None)
     heights = lengths @ np.arange(1, n) / n
     if not family.is_plain:
-        every = (dict(zip(names + [GROWTH.name] * bool(growth), x)) for x in it.product(*axes))
+        names = [name for name in axes if name in family.space.parameters]
+        every = (dict(zip(names, x)) for x in it.product(*axes.values()))
         lengths = _observed_table(tuple((family.at(x), family.observation(x)) for x in every), n)
     unit = 1 / lengths.sum(axis=1)
     return _Nodes(lengths * unit[:, None], heights * unit, unit, grid)

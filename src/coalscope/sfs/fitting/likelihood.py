@@ -80,6 +80,11 @@ class FixedS(Simulable):
             return [f"The model cannot give {impossible:,.0f} of the sites, so it does not fit."]
         return []
 
+    @property
+    def sensitivity(self) -> float:
+        """What a relative error e in every class adds to the deviance, over e²."""
+        return self.spectrum.sites
+
     def best_start(self) -> FloatArray:
         """The highest of what may be several peaks."""
         return Spectra(self.family, self.classes).peaks(self.counts[None]).points[0]
@@ -202,6 +207,3 @@ class MonteCarlo(FixedS):
     def quadratic(self, space: Space, point: FloatArray) -> Quadratic:
         height = self.log_likelihood(space.values(point))
         return super().quadratic(space, point)._replace(log_likelihood=height)
-
-
-LIKELIHOODS = {kind.name: kind for kind in (FixedS, Poisson, MonteCarlo, Distance)}

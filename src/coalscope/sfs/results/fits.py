@@ -52,6 +52,7 @@ class Result(results.Result, frozen=True, kw_only=True):
     likelihood: str
     loci: int
     blocks: int | None = None  # of the genome, if the noise was measured between them
+    pairs: float | None = None  # of linked sites, if the fit used them
     # The relative error in the classes that the test of fit would miss as often as not.
     unseen_misfit: float | None = None
     callable_share: float  # of the bases searched, that whose sites the spectrum held

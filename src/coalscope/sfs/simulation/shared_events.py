@@ -5,7 +5,7 @@ Given the dates and sizes of those events, the mean over endless loci obeys the 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ class Histories(NamedTuple):
         jumps = np.eye(len(order)) + self.pair_chances[:, None, None] * merging
         mean = np.tensordot(self.masses, whole, 1)
         state = np.r_[1, np.linalg.solve(mean[1:, 1:].T, -mean[0, 1:])]
-        state = state * self.paces[-1].mean() ** order
+        state = state * self.paces[-1, :, None] ** order
         for step in range(len(_EDGES) - 2, -1, -1):
             drift = mutation + np.tensordot(self.masses * self.is_drift[step], merging, 1)
             half = expm(drift * (_EDGES[step + 1] - _EDGES[step]) / 2)
@@ -73,10 +73,22 @@ def draw(model: Coalescent, count: int, rng: np.random.Generator) -> Histories |
     # Chance in the number of small events makes the drift in a given time uneven.
     variances = np.maximum(is_drift @ (masses * chances)[:, None] / spans, 1e-12)
     paces = rng.gamma(1 / variances, variances, (len(spans), count))
-    if model.growth:
-        paces *= np.diff(np.log1p(model.growth * _EDGES))[:, None] / (model.growth * spans)
+    paces *= _mean_paces([model.growth])
     events: list[Tractable] = [(Dirac if colours == 1 else xi.XiDirac)(x) for x in sizes.tolist()]
     return Histories(events, masses, chances, is_drift, counts, paces)
+
+
+def average(model: Tractable, growths: Sequence[float]) -> Histories:
+    """One population for each rate of growth, in which all events act as their mean does."""
+    steps, none = len(_EDGES) - 1, np.zeros((len(_EDGES) - 1, 1, len(growths)), int)
+    is_drift = np.ones((steps, 1), bool)
+    return Histories([model], np.ones(1), np.zeros(1), is_drift, none, _mean_paces(growths))
+
+
+def _mean_paces(growths: Sequence[float]) -> FloatArray:
+    """[step, rate of growth]."""
+    rates = np.maximum(growths, 1e-12)
+    return np.diff(np.log1p(np.outer(_EDGES, rates)), axis=0) / np.outer(np.diff(_EDGES), rates)
 
 
 def _coarse(sizes: FloatArray, masses: FloatArray) -> tuple[FloatArray, FloatArray]:
