@@ -23,7 +23,7 @@ CHOICES: dict[str, str | tuple[str, ...]] = {
     "sfs model": "coalscope.sfs.models.catalogue:MODELS",
     "sfs null": "coalscope.sfs.models.catalogue:EXACT",
     "sfs alternative": "coalscope.sfs.models.catalogue:EXACT",
-    "sfs likelihood": "coalscope.sfs.fitting.likelihood:LIKELIHOODS",
+    "sfs likelihood": "coalscope.sfs.fitting.fit:LIKELIHOODS",
     "sfs calls": "coalscope.sfs.data.site_counts:KINDS",
     "plot format": "coalscope.plotting.figures:FORMATS",
     "format": "coalscope.genome.spectrum_files:FORMATS",
