@@ -43,7 +43,7 @@ def test_they_are_found_in_folded_data_with_missing_calls(stats_of, skewed):
 
 
 def test_growth_is_a_change_of_size_even_with_faulty_data(stats_of):
-    genome, rng = simulated(GROWTH, 700), np.random.default_rng(2)
+    genome, rng = simulated(GROWTH, 400), np.random.default_rng(2)
     for trouble in (genomes.misoriented, genomes.multinucleotide):
         genome = trouble(genome, rng)
     found = sfs.compare(stats_of(genome), **QUICK)

@@ -22,8 +22,11 @@ from coalscope.sfs.fitting.classes import Classes, masking
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.models.observation import dates_of
 from coalscope.sfs.pairs.blocks import BLOCKS, WINDOW_BASES
+from coalscope.sfs.pairs.contrasts import FEWEST_BLOCKS, usable
+from coalscope.sfs.pairs.counting import Pairs
 from coalscope.sfs.results.fits import MANY_SITES
 
+_FEWEST_PAIRS = 500
 _THIRD = 0.005  # of the variable sites
 
 
@@ -67,7 +70,7 @@ class Data:
         self.stats_provenance: Provenance | None = None
         self.samples_left_out, self.sites_left_out = dict[str, str](), dict[str, int]()
         self.stats: Stats | None = None
-        self.population = population
+        self.population, self._has_loci = population, loci is not None
         self.callable_length: float | None = None
         file = source if isinstance(source, str | PathLike) else None
         if holds_genotypes(source):
@@ -119,6 +122,35 @@ class Data:
         if not (self.stats and self.stats.is_alignment):
             return False
         return self.stats.dropped.get("over two alleles", 0) >= _THIRD * self.spectrum.sites
+
+    def pairs(self) -> Pairs | str:
+        """The pairs of linked sites, or why they cannot be used."""
+        if (found := self.stats) is None:
+            return "a spectrum holds none; `sfs stats` counts them from genotypes"
+        if self._has_loci:
+            return "--loci overrules the linkage that the genotypes show"
+        if self.spectrum.masked.any() or (found.screening and found.screening.frequency_filter):
+            return "they need all sites, and some rare alleles were filtered out or masked"
+        if obstacle := found.obstacle_to_pairs(self.population):
+            return obstacle
+        pairs = found.pairs(self.population, folded=self.spectrum.folded)
+        if pairs is None and found.pair_counts.any():
+            return "none were counted for this population; try `sfs stats` with --calls"
+        counts = usable(pairs) if pairs else np.zeros(0)
+        if pairs and len(counts) >= FEWEST_BLOCKS and counts.sum() >= _FEWEST_PAIRS:
+            return pairs
+        return (
+            f"they need {_FEWEST_PAIRS} pairs in {FEWEST_BLOCKS} loci or stretches of 100 kb, and "
+            f"there are {counts.sum():,.0f} in {len(counts)}"
+        )
+
+    def require_one_date(self) -> None:
+        if self.dates:
+            raise InputError(
+                "the samples are of different dates, which imitates multiple mergers.",
+                "Test those of one date: list only them in the --samples of `sfs stats`.",
+                file=self._file,
+            )
 
     def linkage_question(self) -> tuple[str, str]:
         """The cause and the remedy, if `lacks_linkage`."""

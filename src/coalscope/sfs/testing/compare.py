@@ -72,12 +72,12 @@ def compare(
     reading, fitting = split(options)
     data = Data(spectrum, **reading)
     data.require_linkage()
+    data.require_one_date()
     settings = Settings(**{"starts": 1, "intervals": "none", **fitting})
     rivals = Hypotheses.of(null, alternative, data.classes, settings, growth=growth)
     rivals.check_tail(tail_from, data.design)
     record = call.record([spectrum], settings.seed)
-    has_loci = reading.get("loci") is not None
-    pairs = "a --null was chosen" if null is not None else linked.pairs_of(data, has_loci=has_loci)
+    pairs = "a --null was chosen" if null is not None else data.pairs()
     with settings.workers():
         models, fit_test = _ranked(rivals, data, settings, record)
         if isinstance(pairs, str):

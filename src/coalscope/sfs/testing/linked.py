@@ -1,4 +1,4 @@
-"""The test on pairs of linked sites: whether the data allow it, and what its outcome supports."""
+"""The test on pairs of linked sites: what could mislead it, and what its outcome supports."""
 
 import math
 import re
@@ -9,36 +9,13 @@ from coalscope.core.text import counted
 from coalscope.genotypes.quality.findings import Screening
 from coalscope.sfs.fitting.data import Data
 from coalscope.sfs.pairs import contrasts
-from coalscope.sfs.pairs.contrasts import FEWEST_BLOCKS, NEAREST_CLASS, STATED_ALPHA
+from coalscope.sfs.pairs.contrasts import NEAREST_CLASS, STATED_ALPHA
 from coalscope.sfs.pairs.counting import EDGES, Pairs
 from coalscope.sfs.results.comparisons import LEVEL, Outcome
 from coalscope.sfs.results.pair_tests import Mark, PairTest
 
-_FEWEST_PAIRS = 500
 _OF_OTHER_ANCESTRY = "migrant", "outgroup", "other ancestry"  # in the quality check's reasons
 _DECISIVE = 3.29  # standard errors between the hypotheses, at which either wins 95% of the time
-
-
-def pairs_of(data: Data, *, has_loci: bool) -> Pairs | str:
-    """The pairs to test, or why there are none."""
-    if (stats := data.stats) is None:
-        return "a spectrum holds none; `sfs stats` counts them from genotypes"
-    if has_loci:
-        return "--loci overrules the linkage that the genotypes show"
-    if data.spectrum.masked.any() or (stats.screening and stats.screening.frequency_filter):
-        return "they need all sites, and some rare alleles were filtered out or masked"
-    if obstacle := stats.obstacle_to_pairs(data.population):
-        return obstacle
-    pairs = stats.pairs(data.population, folded=data.spectrum.folded)
-    if pairs is None and stats.pair_counts.any():
-        return "none were counted for this population; try `sfs stats` with --calls"
-    counts = contrasts.usable(pairs) if pairs else np.zeros(0)
-    if pairs and len(counts) >= FEWEST_BLOCKS and counts.sum() >= _FEWEST_PAIRS:
-        return pairs
-    return (
-        f"they need {_FEWEST_PAIRS} pairs in {FEWEST_BLOCKS} loci or stretches of 100 kb, and "
-        f"there are {counts.sum():,.0f} in {len(counts)}"
-    )
 
 
 def test(pairs: Pairs, data: Data) -> PairTest:
@@ -113,6 +90,8 @@ def outcome(found: PairTest, *, folded: bool) -> Outcome:
             f"({p_value}). Sweepstakes reproduction is one cause; recurrent sweeps, and gene flow "
             "from an unsampled population, leave the same mark."
         )
+        if found.mergers_p_value <= LEVEL:
+            verdict += f" The mark is fainter than sweepstakes with {stated} would leave."
         return Outcome(found.p_value, "multiple-mergers", verdict)
     if found.mergers_p_value <= LEVEL:
         verdict = (
