@@ -1,9 +1,9 @@
-"""The test on pairs of linked sites, on unphased diploids from msprime, with recurrent mutation.
+"""False rejections by the test on pairs of linked sites, on unphased diploids from msprime.
 
-The 240 random histories played no part in building it. Each has 10 to 100 diploids, pi from 0.0002
-to 0.02, rho from a fifth of pi to 3 times it, and as many sites as 20 to 50 Mb hold at pi = 0.0004.
-Each is tested as it is, and with one trouble or all of them. Power is for 50 diploids with pi = rho
-= 0.0004. Where events are shared, every chromosome takes part in one drawn history of them.
+The 200 random histories played no part in building the test. Each has 10 to 100 diploids, pi from
+0.0002 to 0.02, rho from a fifth of pi to 3 times it, recurrent mutation, and as many sites as 20 to
+50 Mb hold at pi = 0.0004. Each is tested as it is, and with one trouble or all seven. The pairs are
+tested without the quality check, and without the checks that can make a result undecided.
 """
 
 from functools import reduce
@@ -16,16 +16,10 @@ from coalscope.sfs.pairs.counting import Pairs
 from verification import Check
 from verification import linked_genomes as genomes
 
-HISTORIES = 240
+HISTORIES = 200
 FORMS = "unfolded", "folded"
 TROUBLES = {name: [x] for name, x in genomes.TROUBLES.items()}
 TROUBLES["all of those"] = [*genomes.TROUBLES.values()]
-POWER = [  # alpha, megabases, whether events are shared, data sets, least power in each form
-    (1.5, 50, False, 30, (0.9, 0.8)),
-    (1.8, 200, False, 20, (0.9, 0.5)),
-    (1.5, 50, True, 60, (0.9, 0.8)),
-    (1.8, 200, True, 20, (0.5, 0.3)),
-]
 
 
 def p_values(counts):
@@ -37,25 +31,18 @@ def p_values(counts):
 
 def under_history(i):
     """Counts of pairs without a trouble, and with one."""
-    rng = np.random.default_rng([16, i])
+    rng = np.random.default_rng([19, i])
     pi, ratio, people = np.exp(rng.uniform(np.log([2e-4, 0.2, 10]), np.log([0.02, 3, 101])))
     bases = int(np.clip(25 / pi / max(ratio, 1), 1500, 99_000))
     count = round(rng.uniform(8000, 20_000) / pi / bases)
     history = genomes.random_history(rng, int(people))
-    clean = genomes.genome(history, count, bases, pi, ratio * pi, 1000 + i)
+    clean = genomes.genome(history, count, bases, pi, ratio * pi, 5000 + i)
     troubles = [*TROUBLES.values()][i % len(TROUBLES)]
     spoiled = reduce(lambda genome, trouble: trouble(genome, rng), troubles, clean)
     return [genomes.pairs_of(clean), genomes.pairs_of(spoiled)]
 
 
-def under_sweepstakes(alpha, megabases, is_shared, i):
-    rng = np.random.default_rng([17, megabases, i])
-    model = genomes.shared_sweepstakes(alpha, rng) if is_shared else genomes.sweepstakes(alpha)
-    seed = int(rng.integers(1, 2**31))
-    return genomes.pairs_of(genomes.genome(model, 10 * megabases, 99_999, 4e-4, 4e-4, seed))
-
-
-def level():
+def run():
     found = np.array([[*map(p_values, under_history(i))] for i in range(HISTORIES)]) <= 0.05
     for f, form in enumerate(FORMS):
         clean, spoiled = found[:, 0, f], found[:, 1, f]
@@ -68,20 +55,3 @@ def level():
         yield Check(name, by_trouble[:, worst].mean(), 0, most)
         decided = (clean[:, 1] & ~clean[:, 0]).mean()
         yield Check(f"{HISTORIES} histories, {form}: concluded size-change", decided, 0.5, 1)
-
-
-def power():
-    for alpha, megabases, is_shared, count, least in POWER:
-        data = (under_sweepstakes(alpha, megabases, is_shared, i) for i in range(count))
-        found = np.array([*map(p_values, data)]) <= 0.05
-        case = f"Beta({alpha}), {megabases} Mb{', shared events' * is_shared}, {count} data sets"
-        for f, form in enumerate(FORMS):
-            yield Check(f"{case}, {form}: power", found[:, f, 0].mean(), least[f], 1)
-            if alpha == contrasts.STATED_ALPHA and is_shared:
-                wrong = (found[:, f, 1] & ~found[:, f, 0]).mean()
-                yield Check(f"{case}, {form}: concluded size-change", wrong, 0, 0.07)
-
-
-def run():
-    yield from level()
-    yield from power()

@@ -7,7 +7,9 @@ from coalscope.core._hashing import mixed
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.compiling import inlined, kernel, popcount
 
-NEAREST = 4  # of a site's partners are all counted; of each doubling beyond them, half as many
+# So many of a site's partners are all counted; of each doubling beyond them, half as many. With
+# fewer, the random choice of partners becomes a large part of the test's noise.
+NEAREST = 16
 
 
 @inlined
