@@ -26,6 +26,7 @@ class Nuisance(NamedTuple):
     low: float = -np.inf
     high: float = np.inf
     to_value: Callable[[float], float] = float  # where it is fitted on another scale
+    is_scale: bool = False  # whether a signal's own curve takes its value from the joint fit
 
 
 class Prediction(NamedTuple):

@@ -53,9 +53,9 @@ def _curve(band: Band) -> Curve:
 
 
 def _alone(logs: np.ndarray, fitted: Sequence[Local], rng: np.random.Generator) -> dict[str, Band]:
-    """Each kind of data's own band, with the nuisance parameters as the whole fit has them."""
+    """Each kind of data's own band, if there are several kinds."""
     kinds = {
-        name: x.part(entries)
+        name: x.alone(entries)
         for x in fitted
         for name, entries in (x.signal.parts or {x.signal.name: slice(None)}).items()
     }

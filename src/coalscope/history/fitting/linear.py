@@ -1,7 +1,7 @@
 """Signals near one history, as linear models with white noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -73,20 +73,19 @@ class Local:
         pulls = (other.values - self._priors[0]) / self._priors[1]
         return float(white @ white + pulls @ pulls)
 
-    def linear(self, held: FloatArray | None = None) -> Linear:
+    def linear(self, held: FloatArray | None = None, entries: slice = slice(None)) -> Linear:
         """With the nuisance parameters integrated out, but for those `held` at a value, not NaN."""
         centres, deviations = self._given(held)
         values, by_size, by_nuisance, covariance = self.prediction
         spread = by_nuisance * deviations
-        white = whitener(self.inflation * covariance + spread @ spread.T)
+        white = whitener((self.inflation * covariance + spread @ spread.T)[entries, entries])
         residuals = self.signal.observed - values + by_nuisance @ (self.values - centres)
-        return Linear(white @ residuals, white @ by_size)
+        return Linear(white @ residuals[entries], white @ by_size[entries])
 
-    def part(self, entries: slice) -> Linear:
-        """Some entries at their own noise, with the nuisance parameters as they are."""
-        values, by_size, _, covariance = self.prediction
-        white = whitener(covariance[entries, entries])
-        return Linear(white @ (self.signal.observed - values)[entries], white @ by_size[entries])
+    def alone(self, entries: slice) -> Linear:
+        """What some entries say without the rest. Only the scale comes from the joint fit."""
+        held = np.where([x.is_scale for x in self.signal.nuisance], self.values, np.nan)
+        return replace(self, inflation=1.0).linear(held, entries)
 
     def best(self, change: FloatArray, held: FloatArray | None = None) -> FloatArray:
         """The nuisance values, within no bounds, that suit a `change` in the log sizes."""

@@ -20,7 +20,7 @@ _SINGLETONS = Nuisance("false singletons", 0, 0.03)  # their share; below 0, mis
 def scale(mutations: float | None) -> Nuisance:
     """The logarithm of the mutations in a generation, over all of the callable genome."""
     centre, spread = (0, 20) if mutations is None else (np.log(mutations), 1e-3)
-    return Nuisance("mutations in a generation", centre, spread, to_value=np.exp)
+    return Nuisance("mutations in a generation", centre, spread, to_value=np.exp, is_scale=True)
 
 
 def signal(
