@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from verification.regions import CACHE
 
 RATE, CHROMOSOME_BP = 1e-8, 100_000_000
 _EXACT_GENERATIONS = 120  # before that, the pedigree no longer matters and the coalescent serves
@@ -99,6 +100,20 @@ def simulate(
     return Genomes(places[0] + 1, places[1] + 1, alleles.reshape(len(alleles), -1, 2)).of(
         slice(None)
     )
+
+
+def cached(name: str, model: Any, samples: Any, seed: int, **options: Any) -> Genomes:
+    """`simulate`, kept on disk under a name that must say what was simulated."""
+    (CACHE / "pedigrees").mkdir(parents=True, exist_ok=True)
+    if not (path := CACHE / "pedigrees" / f"{name}.{seed}.npz").exists():
+        np.savez(path, **simulate(model, samples, seed, **options)._asdict())
+    with np.load(path) as kept:
+        return Genomes(**kept)
+
+
+def of_history(name: str, people: int, seed: int) -> Genomes:
+    """Under one of the HISTORIES."""
+    return cached(f"{name}.{people}", demography(HISTORIES[name]), people, seed)
 
 
 def uneven_rates(seed: int, ends: float = 5.0, chromosomes: int = 10) -> FloatArray:
