@@ -11,10 +11,12 @@ not_in_nav: |
 nav:
   - Start here: index.md
   - Tutorials:
+      - Size through time: tutorials/history.md
       - Dispersal and density: tutorials/ibd.md
       - A split with migration: tutorials/ld.md
       - Growth or sweepstakes: tutorials/sfs.md
   - Methods:
+      - "history: size through time": history.md
       - "ibd: shared segments": ibd.md
       - "ibd: calling segments": calling.md
       - "ld: two-locus statistics": ld.md
@@ -37,6 +39,7 @@ nav:
       - "ld: uneven maps and errors": methods/ld-observation.md
       - "ibd: sharing, calling errors and intervals": methods/ibd.md
       - "history: the curve and its band": methods/history.md
+      - "history: long-range LD": methods/long-range-ld.md
   - Reference:
       - Files and limits: formats.md
       - Speed, accuracy and coverage: figures.md

@@ -12,7 +12,7 @@ import coalscope
 
 ROOT = Path(__file__).parents[1]
 PAGES = [str(x.relative_to(ROOT)) for x in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])]
-AFTER_THE_DEMO = ["README", "clusters", "fitting", "python", "reports", "spectra"]
+AFTER_THE_DEMO = ["README", "clusters", "fitting", "history", "python", "reports", "spectra"]
 
 
 def examples(page):

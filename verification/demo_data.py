@@ -6,7 +6,7 @@ from pathlib import Path
 import msprime
 import pandas as pd
 
-from coalscope import demo, ibd
+from coalscope import demo, history, ibd
 from coalscope.demography import models
 from verification import pedigrees
 
@@ -44,14 +44,14 @@ def genotypes(regions=60, length=500_000):
     graph, _ = models.build(
         FOLDER / "model.yaml", FOLDER / "parameters.yaml", demo.TRUTH["ld"], None
     )
-    history = msprime.Demography.from_demes(graph)
+    demography = msprime.Demography.from_demes(graph)
     samples = {"north": 8, "south": 8}
     names = {f"{pop}{i + 1}": pop for pop, count in samples.items() for i in range(count)}
     lines = header(range(1, regions + 1), names)
     for region in range(1, regions + 1):
         trees = msprime.sim_ancestry(
             samples,
-            demography=history,
+            demography=demography,
             sequence_length=length,
             recombination_rate=demo.RECOMBINATION_RATE,
             random_seed=region,
@@ -77,7 +77,14 @@ def population(people=30):
     write_gzip("population.vcf.gz", "\n".join(lines) + "\n")
 
 
+def picture():
+    """The README's picture."""
+    found = history.fit(FOLDER / "population.vcf.gz", rate=demo.RECOMBINATION_RATE, generation_time=4)
+    demo.beside_truth(found).save(Path(__file__).parents[1] / "docs" / "history.svg")
+
+
 if __name__ == "__main__":
     segments()
     genotypes()
     population()
+    picture()

@@ -62,7 +62,8 @@ def demography(knots: Knots, islands: int = 1, migration: float = 0.0) -> Any:
     each = sizes(knots, np.arange(1, int(knots[-1][0]) + 2)).round()
     found = msprime.Demography.island_model([each[0]] * islands, migration)
     for t in np.flatnonzero(np.diff(each)) + 1:
-        found.add_population_parameters_change(time=t, initial_size=each[t])
+        # A change at a whole time t would already apply to generation t, and not only to t + 1.
+        found.add_population_parameters_change(time=t + 0.5, initial_size=each[t])
     return found
 
 

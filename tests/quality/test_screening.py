@@ -274,6 +274,12 @@ def test_a_frequency_filter_is_measured_among_the_samples_that_it_was_applied_to
         assert (found.frequency, found.people, found.has_floor) == (0.05, 20, True)
 
 
+@pytest.mark.parametrize("least", [0.2, 0.4])
+def test_a_filter_that_empties_most_frequency_classes_is_found(rng, least):
+    found = spoil.frequency_filtered(one(rng), rng, least).screened().frequency_filter
+    assert found.has_floor and found.frequency == pytest.approx(least, abs=0.03)
+
+
 def test_the_overview_holds_plain_counts(rng):
     sample = spoil.missing(two(rng), rng)
     found, calls = (

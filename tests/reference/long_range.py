@@ -28,3 +28,27 @@ def squared_covariance(x, y):
             for i, j, k, m in it.permutations(range(len(x)), 4)
         ]
     )
+
+
+def pair_sums(dosages, morgans, width, lags):
+    """(products, weight) over every pair of sites whose windows are so many `lags` apart.
+
+    A site's matrix is U-centred among the people who are called there, and is 0 for the others.
+    """
+    people, matrices, weights = dosages.shape[1], [], []
+    for row in dosages:
+        called = np.flatnonzero(row >= 0)
+        g, n, matrix = row[called].astype(float), len(called), np.zeros((people, people))
+        if n >= 4:
+            k = np.outer(g, g) * (1 - np.eye(n))
+            k += k.sum() / ((n - 1) * (n - 2)) - (k.sum(0) + k.sum(0)[:, None]) / (n - 2)
+            matrix[np.ix_(called, called)] = k * (1 - np.eye(n))
+        diversity = np.mean([a * (2 - b) / 4 for a, b in it.permutations(g, 2)]) if n >= 4 else 0
+        matrices.append(matrix)
+        weights.append(diversity * n * (n - 3) / (people * (people - 3)))
+    windows, found = ((morgans - morgans[0]) / width).astype(int), np.zeros(2)
+    for a, b in it.combinations(range(len(dosages)), 2):
+        if windows[b] - windows[a] in lags:
+            found[0] += (matrices[a] * matrices[b]).sum() / 2
+            found[1] += weights[a] * weights[b] * people * (people - 3) / 2
+    return found

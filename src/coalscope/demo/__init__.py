@@ -14,7 +14,9 @@ from coalscope import history, ibd, ld, report, sfs
 from coalscope.core import storage
 from coalscope.core.text import aligned, printable
 from coalscope.genome.spectrum_files import write_dadi
+from coalscope.history import figures
 from coalscope.history.results import interval
+from coalscope.plotting.figures import Figure
 
 log = logging.getLogger(__name__)
 
@@ -80,11 +82,18 @@ def _analyse(out: Path) -> Outcome:
         log.info("%s ...", title)
         result = analyse(out)
         result.save(out / f"{(method := result.method)}.json")
-        analyses.append(
-            report.Analysis(method, result, truths[method], _stats_command(method, out))
-        )
+        command = _stats_command(method, out)
+        opening = beside_truth(result) if isinstance(result, history.Result) else None
+        analyses.append(report.Analysis(method, result, truths[method], command, opening))
     title = "Four analyses of simulated data, beside the truth"
     return Outcome(analyses, report.write_page(out / "report.html", analyses, title).path)
+
+
+def beside_truth(result: history.Result) -> Figure:
+    """The demo's fitted history, with the one that was simulated."""
+    after, before = HISTORY.values()
+    truth = [(0, after), (CRASH + 0.5, after), (CRASH + 0.5, before), (float("inf"), before)]
+    return figures.beside_truth(result.history, result.generation_time, truth)
 
 
 def _stats_command(method: str, out: Path) -> str | None:

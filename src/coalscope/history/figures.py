@@ -1,6 +1,6 @@
 """The figures of a history: curves with their bands, and each signal's data beside the fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from coalscope.plotting.figures import Figure
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BAND = "A band is a 95% interval at each time. A curve ends where the data stop speaking."
+_BAND = "A band is a 95% interval at each time. A curve ends where the data say no more."
 
 
 class Shown(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,6 +33,21 @@ class Shown(msgspec.Struct, frozen=True, kw_only=True):
 
 def of_curve(curve: Curve, generation_time: float | None) -> Figure:
     draw = partial(_curves, {"": curve}, generation_time, None)
+    return Figure("Size through time", _BAND, draw, width_inches=6)
+
+
+def beside_truth(
+    curve: Curve, generation_time: float | None, truth: Sequence[tuple[float, float]]
+) -> Figure:
+    """For simulated data. `truth` holds the corners of the true history, as (time, size)."""
+
+    def draw(axes: "Axes") -> None:
+        _curves({"": curve}, generation_time, None, axes)
+        times, sizes = np.transpose(truth)
+        fitted, times = axes.lines[0], times.clip(curve.generations[0], curve.generations[-1])
+        (true,) = axes.plot(times, sizes, color=plotting.INK, lw=1, linestyle="--")
+        plotting.legend(axes, [fitted, true], ["estimate, with its 95% band", "truth"])
+
     return Figure("Size through time", _BAND, draw, width_inches=6)
 
 

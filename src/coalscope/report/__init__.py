@@ -33,6 +33,7 @@ class Analysis:
     result: Any  # a fit, or the outcome of `sfs compare` or `sfs power`
     truth: Mapping[str, float] = field(default_factory=dict)
     stats_command: str | None = None  # where the result does not hold it
+    opening: Figure | None = None  # in place of the figure that would open its section
 
     @property
     def _call(self) -> tuple[str, str]:
@@ -104,6 +105,8 @@ class Section:
 
     @cached_property
     def opening(self) -> Figure | None:
+        if given := self.analyses[0].opening:
+            return given
         make = self.analyses[0].account.opening
         return make({x.name: x.result for x in self.analyses}) if make else None
 

@@ -20,7 +20,7 @@ _SIGNALS = {
 }
 _PRIOR = (
     "The logarithm of the size was a level, an unknown number of sudden or gradual changes, and a "
-    "slight random walk. The curve is the posterior mean, and the band holds 95% of the posterior "
+    "slight random walk. The curve is the posterior median, and the band holds 95% of the posterior "
     "at each time, widened for any dependence between the kinds of data."
 )
 

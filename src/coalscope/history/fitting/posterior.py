@@ -30,10 +30,9 @@ class Band(NamedTuple):
 
     @classmethod
     def of(cls, draws: FloatArray, cells: slice, widening: FloatArray | float = 1.0) -> "Band":
-        middle = draws.mean(axis=0)
+        middle = np.median(draws, axis=0)  # a mean would smear a crash over its possible dates
         lower, upper = np.quantile(middle + widening * (draws - middle), [0.025, 0.975], axis=0)
-        ends = np.minimum(lower, middle), np.maximum(upper, middle)
-        return cls(cells, *(x[cells] for x in (middle, *ends)))
+        return cls(cells, middle[cells], lower[cells], upper[cells])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,9 @@ def _sampler(linear: Linear, logs: FloatArray, chains: int, rng: np.random.Gener
 def _shown(linear: Linear) -> slice:
     if np.linalg.norm(linear.slopes.sum(axis=1)) < 1e-3:
         raise InputError("these data say nothing of the population's size.", "Use more of them.")
-    first, last = smooth.speaks(linear) or smooth.speaks(linear, 1e-3) or (0, 0)
+    # Weak data get a curve, with a wide band, over the times of which they say the most.
+    least = np.clip(smooth.visibility(linear).max() / 3, 0.02, smooth.VISIBLE)
+    first, last = smooth.speaks(linear, least) or (0, 0)
     return slice(0 if EDGES[first] <= _RECENT else first - 2, last + 1)
 
 

@@ -13,7 +13,7 @@ from coalscope.history.signal import EDGES, Signal
 SMALLEST, LARGEST = np.log(2), np.log(1e9)
 _FREELY, _GENTLY = 0.6, 0.3  # deviations of the walk over an e-fold of time
 _LEVEL = 10.0  # the deviation of the log size
-_SPEAKS = 1.5  # the squared standard errors by which an e-fold change must show
+VISIBLE = 1.5  # the squared standard errors by which an e-fold change must show
 _MOST_STEPS = 30
 
 
@@ -103,12 +103,16 @@ def _climbed(state: State, walk: float) -> State:
     return state
 
 
-def speaks(linear: Linear, least: float = _SPEAKS) -> tuple[int, int] | None:
-    """The first and last cells at which a lasting change would show, amid gentle ones."""
+def visibility(linear: Linear) -> FloatArray:
+    """[cell]: the squared z-score of a lasting e-fold change there, amid gentle changes."""
     older = np.cumsum(linear.slopes[:, ::-1], axis=1)[:, ::-1]
     seen = linear.slopes @ _root(_GENTLY)
-    shown = (older * np.linalg.solve(seen @ seen.T + np.eye(len(seen)), older)).sum(axis=0)
-    cells = np.flatnonzero(shown >= least)
+    return (older * np.linalg.solve(seen @ seen.T + np.eye(len(seen)), older)).sum(axis=0)
+
+
+def speaks(linear: Linear, least: float = VISIBLE) -> tuple[int, int] | None:
+    """The first and last cells at which a lasting change would show."""
+    cells = np.flatnonzero(visibility(linear) >= least)
     return (int(cells[0]), int(cells[-1])) if len(cells) else None
 
 

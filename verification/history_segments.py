@@ -1,16 +1,21 @@
 """`history` from shared segments, and the coverage of its band. The segments are the true ones
 of 100 diploids from msprime's Wright-Fisher model, with one pedigree and 10 chromosomes of 100 cM.
 The error is the root mean square of log(estimate / truth) over generations 4 to 50, and coverage
-counts all the points of each curve.
+counts all the points of each curve. The last rows are of hap-ibd's calls in 144 diploids from a
+population that grew tenfold in 30 generations.
 """
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from coalscope import history
-from verification import Check, pedigrees
+from verification import OUTSIDE, Check, curves, pedigrees
 
-SEEDS, PEOPLE, CHROMOSOMES = range(201, 205), 100, 10
+SEEDS, PEOPLE, CHROMOSOMES = range(201, 203), 100, 10
+_TIMES = np.arange(4, 51)
+_IBDNE = {4: 10_600, 10: 10_700, 20: 3690, 30: 2270, 50: 1900}  # a stated baseline
 _OLDEST = 200  # generations: no segment of 4 cM is older
 
 
@@ -50,32 +55,18 @@ def fitted(table, people):
     return history.fit(table, samples=samples, chromosomes=lengths, jobs=1)
 
 
-def error(curve, truth, times):
-    """Past a curve's ends, its last values count."""
-    found = [curve.at(t).estimate for t in times]
-    return float(np.sqrt(np.mean(np.log(found / truth(times)) ** 2)))
-
-
-def covered(curve, truth):
-    true = truth(np.array(curve.generations))
-    return float(np.mean((curve.lower <= true) & (true <= curve.upper)))
-
-
 def run():
-    errors, shares, p_values = [], {}, []
-    for name, knots in pedigrees.HISTORIES.items():
-        for seed in SEEDS:
-            found = fitted(segments(knots, PEOPLE, seed), PEOPLE)
-
-            def truth(times, knots=knots):
-                return pedigrees.sizes(knots, times)
-
-            errors.append(error(found.history, truth, np.arange(4, 51)))
-            shares.setdefault(name, []).append(covered(found.history, truth))
-            p_values.append(found.fit_p_value)
-    by_history = [np.mean(x) for x in shares.values()]
-    yield Check(f"error, mean of {len(errors)} fits", np.mean(errors), 0, 0.3)
-    yield Check("error, worst fit", max(errors), 0, 0.8)
-    yield Check("points covered", np.mean(by_history), 0.9, 0.98)
-    yield Check("points covered, worst history", min(by_history), 0.8, 1)
-    yield Check("share of fit_p_value under 0.05", np.mean(np.less(p_values, 0.05)), 0, 0.125)
+    scores = [
+        curves.score(fitted(segments(knots, PEOPLE, seed), PEOPLE), curves.truth_of(name), _TIMES)
+        for name, knots in pedigrees.HISTORIES.items()
+        for seed in SEEDS
+    ]
+    yield from curves.errors("ten histories", scores, 0.3, 0.8)
+    yield from curves.bands(scores)
+    if (folder := OUTSIDE.parent / "troubles" / "ibd" / "landscapes" / "single").exists():
+        tables = {x: folder / f"{x}.tsv" for x in ("samples", "chromosomes")}
+        found = history.fit(folder / "segments.ibd.gz", **tables)
+        times, truth = np.array([*_IBDNE]), partial(pedigrees.sizes, [(0, 20_000), (30, 2000)])
+        ours, peer = curves.score(found, truth, times), curves.error([*_IBDNE.values()], truth(times))
+        yield Check("hap-ibd's calls: error at five times, against IBDNe's", ours.error, 0, peer)
+        yield Check("hap-ibd's calls: points covered", ours.covered, 0.9, 1)

@@ -1,0 +1,142 @@
+"""Each kind of input, from the command line to the curve. The genotypes are the demo's."""
+
+import gzip
+
+import demes
+import numpy as np
+import pandas as pd
+import pytest
+
+from coalscope import history, sfs
+from coalscope.demo import CRASH, HISTORY
+from coalscope.genome.spectrum_files import write_dadi
+from tests.helpers import DEMO
+from verification import history_segments, history_troubles, pedigrees
+
+VCF, RATE = DEMO / "population.vcf.gz", ("--rate", 1e-8)
+
+
+@pytest.fixture(scope="module")
+def genomes():
+    table = pd.read_csv(VCF, sep="\t", comment="#", header=None)
+    calls = np.array(table.iloc[:, 9:], "S3")[..., None].view(np.uint8)[..., ::2] - ord("0")
+    return pedigrees.Genomes(table[0].to_numpy(), table[1].to_numpy(), calls.astype(np.int8))
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return history.stats(VCF, rate=1e-8, jobs=1)
+
+
+def assert_finds_the_crash(curve):
+    for time, size in HISTORY.items():
+        assert curve.at(time).lower < size < curve.at(time).upper
+    (crash,) = curve.changes()
+    assert crash.after.estimate < crash.before.estimate / 5
+    assert CRASH / 2 < np.sqrt(crash.began * crash.ended) < CRASH * 2
+
+
+def test_the_result_has_its_sentence_table_and_demes_model(cli, whole, tmp_path):
+    whole.save(stats := tmp_path / "stats.npz")
+    saved = "-o", tmp_path / "fit.json", "--save-model", tmp_path / "fit.yaml"
+    text = cli.run("history", stats, "--generation-time", 4, *saved).stdout
+    assert "The effective size fell from about" in text and "years) ago" in text
+    curve = (found := history.Result.load(tmp_path / "fit.json")).history
+    assert_finds_the_crash(curve)
+    assert found.warnings == [] and found.fit_p_value > 0.05 and "long-range LD" in found.alone
+    (deme,) = demes.load(tmp_path / "fit.yaml").in_generations().demes
+    sizes = [deme.size_at(t - 0.5) for t in curve.generations]
+    assert sizes == pytest.approx(curve.size, rel=1e-3)
+    table = cli.run("show", tmp_path / "fit.json", "--tsv").stdout.splitlines()
+    assert table[0].split() == ["generations", "years", "size", "lower", "upper"]
+    assert len(table) == 1 + len(curve.size)
+
+
+@pytest.mark.parametrize("kind", ["missing", "haploid", "pseudo-haploid", "filtered"])
+def test_imperfect_calls_show_the_same_crash(genomes, kind, tmp_path):
+    rng, options = np.random.default_rng(1), {}
+    calls, chance = genomes.dosages, rng.random(genomes.dosages.shape)
+    if kind == "missing":
+        calls = np.where(chance < 0.25, -1, calls)
+    elif kind == "filtered":
+        genomes, calls = genomes.of(slice(None), 0.2), None
+    else:
+        calls, options = np.where(calls == 1, 2 * (chance < 0.5), calls), {"calls": kind}
+    if kind == "haploid":  # the demo is unphased, so take whole gametes from a simulation
+        crash = pedigrees.demography([(CRASH, 100), (CRASH, 1500)])
+        genomes = pedigrees.simulate(crash, 20, seed=1, chromosomes=3, snps=5000)
+        calls = 2 * genomes.alleles.reshape(-1, 40)
+    found = history.fit(pedigrees.write_plink(genomes, tmp_path / "x", calls), jobs=1, **options)
+    assert_finds_the_crash(found.history)
+
+
+def test_families_make_no_second_crash(genomes, tmp_path):
+    families = history_troubles.with_children(genomes, [(0, 1)] * 10, seed=1)
+    found = history.fit(pedigrees.write_plink(families, tmp_path / "x"), jobs=1)
+    assert found.history.at(2).estimate > 50
+    assert all(x.began > 5 for x in found.history.changes())
+    assert any("close relatives" in x for x in found.warnings)
+
+
+def test_without_a_map_the_size_is_todays(cli):
+    found = cli.json("history", VCF, "--jobs", 1)["history"]
+    assert found["generations"][0] == 1 and found["generations"][-1] < 10
+    assert 40 < found["lower"][0] < HISTORY[5] < found["upper"][0] < 300
+
+
+def test_parts_and_a_cluster_give_the_sums_of_one_run(cli, whole, scheduler, tmp_path):
+    paths = [tmp_path / f"{i}.npz" for i in (1, 2)]
+    for i, path in enumerate(paths, 1):
+        cli.run("history", VCF, *RATE, "--jobs", 1, "--part", f"{i}/2", "--save-stats", path)
+    assert "part" in cli.error("history", paths[0])
+    cli.run("merge", *paths, "-o", tmp_path / "all.npz")
+    scattered = history.stats(VCF, rate=1e-8, scheduler=scheduler)
+    for other in history.Stats.load(tmp_path / "all.npz"), scattered:
+        assert other.columns()["sigma_d2"] == pytest.approx(whole.columns()["sigma_d2"], rel=1e-6)
+        assert other.short_range.sums.sum(0) == pytest.approx(whole.short_range.sums.sum(0))
+
+
+def test_a_spectrum_alone_needs_the_rates_and_then_finds_growth(cli, tmp_path):
+    import msprime
+
+    model = msprime.Demography.isolated_model([50_000])
+    model.add_population_parameters_change(2000, initial_size=5000)
+    trees = msprime.sim_ancestry(15, demography=model, num_replicates=3000, random_seed=1)
+    options = {"mode": "branch", "polarised": True}
+    lengths = np.mean([x.allele_frequency_spectrum(**options) for x in trees], axis=0)
+    counts = np.random.default_rng(1).poisson(0.05 * lengths[1:-1])
+    write_dadi(sfs.Spectrum.of(counts, 30), path := tmp_path / "growth.fs", "")
+    assert "--mutation-rate" in cli.error("history", path)
+    curve = history.fit(path, mutation_rate=1e-8, callable_length=5e6).history
+    for time, size in (1000, 50_000), (8000, 5000):
+        assert curve.at(time).lower < size < curve.at(time).upper < 10 * size
+    assert curve.generations[0] > 40
+
+
+def test_segments_alone_find_a_crash():
+    table = history_segments.segments([(CRASH, 100), (CRASH, 1500)], 25, seed=1)
+    curve = history_segments.fitted(table, 25).history
+    assert 50 < curve.at(8).lower < 100 < curve.at(8).upper < 200
+    assert curve.at(45).estimate > 500 and curve.generations[-1] < 200
+
+
+def test_several_populations_are_fitted_one_at_a_time(cli, write):
+    rows = "".join(f"bird{i + 1}\t{'ab'[i % 2]}\n" for i in range(30))
+    table = "--samples", write("pops.tsv", "id\tpopulation\n" + rows)
+    assert "Give --population: a, b" in cli.error("history", VCF, *table)
+    found = {x: history.fit(VCF, samples=table[1], population=x, jobs=1) for x in "ab"}
+    assert [x.population for x in found.values()] == ["a", "b"]
+    assert found["a"].history.size != found["b"].history.size
+    assert b">b</text>" in history.Together(found).figure().render("svg")
+
+
+def test_too_little_genome_is_refused(cli, write):
+    lines = gzip.decompress(VCF.read_bytes()).decode().splitlines(keepends=True)
+    one = write("one.vcf", "".join(x for x in lines if x.startswith(("#", "1\t"))))
+    assert "Give --map or --rate" in cli.error("history", one, "--jobs", 1)
+
+
+def test_pigs_on_an_array_get_a_curve_from_today(outside):
+    curve = history.fit(outside / "arrays" / "pigs.ped", rate=1e-8, jobs=1).history
+    assert curve.generations[0] == 1 and curve.generations[-1] > 100
+    assert curve.at(20).lower < 100 and curve.at(20).estimate < 500

@@ -1,0 +1,61 @@
+"""The sums over all pairs of sites, against sums that visit each pair."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from coalscope.history.long_range.ascertainment import Ascertainment
+from coalscope.history.long_range.sums import DISTANCES, NEAR, WINDOWS, Adder
+from coalscope.history.signal import EDGES
+from tests.reference import long_range as slow
+
+
+def summed(*chromosomes):
+    """Each chromosome is (alleles[site, person, 2], morgans)."""
+    people = chromosomes[0][0].shape[1]
+    adder = Adder(people)
+    for alleles, morgans in chromosomes:
+        adder.add(alleles.reshape(len(alleles), -1).astype(np.int8), np.arange(people), morgans)
+        adder.end_chromosome()
+    return adder.result()
+
+
+def drawn(rng, sites, people):
+    alleles = rng.integers(2, size=(sites, people, 2))
+    alleles[:, 0], alleles[:, 1] = 0, 1  # so that every site varies
+    return alleles
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 1000), st.sampled_from([0, 0.3]))
+def test_each_bin_equals_the_sum_over_its_pairs_of_sites(seed, missing):
+    rng = np.random.default_rng(seed)
+    alleles, morgans = drawn(rng, 30, 9), np.cumsum(10 ** rng.uniform(-4, -1.3, 30))
+    alleles[:, 4:][rng.random((30, 5)) < missing] = -1
+    found, dosages = summed((alleles, morgans)).linked[0], alleles.sum(axis=2).clip(-1)
+    assert np.count_nonzero(found[NEAR:, 1]) > 15
+    for i in range(NEAR, len(DISTANCES), 3):
+        expected = slow.pair_sums(dosages, morgans, WINDOWS[i], [round(DISTANCES[i] / WINDOWS[i])])
+        assert found[i, :2] == pytest.approx(expected, rel=1e-4, abs=1e-4)
+
+
+def test_unlinked_pairs_give_the_unbiased_squared_covariance():
+    rng = np.random.default_rng(1)
+    first, second = drawn(rng, 3, 7), drawn(rng, 2, 7)
+    products, _ = summed((first, np.zeros(3)), (second, np.zeros(2))).unlinked()
+    each = [slow.squared_covariance(x, y) for x in first.sum(axis=2) for y in second.sum(axis=2)]
+    assert products.sum() / (7 * 4 / 2) == pytest.approx(sum(each), rel=1e-5)
+
+
+def test_a_filter_raises_old_ld_and_no_filter_changes_nothing():
+    sizes, c, copies = np.full(len(EDGES), 1000.0), np.array([0.002, 0.5]), np.arange(41)
+    every = Ascertainment(1.0 * (copies % 40 > 0))  # diversity is flat under a constant size
+    assert every.factor(sizes, c)[0] == pytest.approx(1, abs=1e-6)
+    common = Ascertainment(1.0 * (abs(copies - 20) < 12))
+    (close, unlinked), slopes = common.factor(sizes, c)
+    assert close > 1.3 * unlinked
+    # Twenty simulated diploids had 1.12 times the unlinked LD once their own rare sites were gone.
+    assert unlinked == pytest.approx(1.12, abs=0.02)
+    moved = common.factor(sizes * np.exp(1e-5 * (np.arange(len(EDGES)) == 40)), c)[0]
+    assert np.log(moved[0] / close) / 1e-5 == pytest.approx(slopes[0, 40], rel=1e-3)
