@@ -21,15 +21,16 @@ GENOMES = ("clean", "hotspots", "low depth")
 class History(NamedTuple):
     graph: demes.Graph
     clades: set[str]  # each ancestor, named by its populations, as in "ABD"
-    pulse: tuple[str, str] | None  # its source and destination
+    flow: tuple[str, str, str] | None  # its kind, source and destination
     genome: str
 
 
-def history(populations, number):
+def history(populations, number, kind="admixture"):
     """Odd numbers have a pulse of 15 to 35% between two populations that are not sisters.
 
     Each branch has 2,000 to 8,000 diploids. The last split is 500 to 1,000 generations ago, and
     each before it 1.5 to 2 times as old. In half, one population grew or shrank threefold.
+    With `kind` "one-way" or "secondary-contact", migration moves as much in place of the pulse.
     """
     rng, names = np.random.default_rng([populations, number]), "ABCDE"[:populations]
     live, time, ends, parents = [*names], rng.uniform(500, 1000), dict.fromkeys(names, 0), {}
@@ -46,17 +47,19 @@ def history(populations, number):
             epochs[0]["end_time"] = ends[parents[name]] * rng.uniform(0.3, 0.6)
             epochs.append({"start_size": size * (3 if size < 4000 else 1 / 3), "end_time": 0})
         builder.add_deme(name, ancestors=[parents[name]] if name in parents else [], epochs=epochs)
-    pulse = None
+    flow = None
     if number % 2:
         pairs = [(a, b) for a, b in it.permutations(names, 2) if parents[a] != parents[b]]
-        pulse = pairs[rng.integers(len(pairs))]
-        builder.add_pulse(
-            sources=[pulse[0]],
-            dest=pulse[1],
-            proportions=[rng.uniform(0.15, 0.35)],
-            time=min(ends[parents[x]] for x in pulse) * rng.uniform(0.1, 0.5),
-        )
-    return History(builder.resolve(), set(parents.values()), pulse, GENOMES[number % 3])
+        source, dest = pairs[rng.integers(len(pairs))]
+        share, span = rng.uniform(0.15, 0.35), min(ends[parents[x]] for x in (source, dest))
+        time, flow = span * rng.uniform(0.1, 0.5), (kind, source, dest)
+        if kind == "admixture":
+            builder.add_pulse(sources=[source], dest=dest, proportions=[share], time=time)
+        elif kind == "one-way":
+            builder.add_migration(source=source, dest=dest, rate=share / span)
+        else:
+            builder.add_migration(demes=[source, dest], rate=share / time / 2, start_time=time)
+    return History(builder.resolve(), set(parents.values()), flow, GENOMES[number % 3])
 
 
 def thinly_read(haplotypes, rng):
@@ -67,11 +70,11 @@ def thinly_read(haplotypes, rng):
     return np.where(read, people, other).reshape(haplotypes.shape).astype(np.int8)
 
 
-def stats(populations, number):
+def stats(populations, number, kind="admixture"):
     """Under the default options, with --rate in place of a map."""
-    path = regions.CACHE / f"random history {populations} {number}.npz"
+    path = regions.CACHE / f"random history {populations} {number} {kind}.npz"
     if not path.exists():
-        truth, rng = history(populations, number), np.random.default_rng([populations, number, 1])
+        truth, rng = history(populations, number, kind), np.random.default_rng([populations, number, 1])
         samples, found = dict.fromkeys("ABCDE"[:populations], PEOPLE), []
         demography = msprime.Demography.from_demes(truth.graph)
         for seed in rng.integers(1, 2**31, REGIONS):

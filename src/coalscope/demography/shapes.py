@@ -73,6 +73,10 @@ class Event(NamedTuple):
         """The name of the time at which an unsampled population began."""
         return f"S{self.amount}"
 
+    @property
+    def times(self) -> list[str]:
+        return [*filter(None, [self.time]), *[self.origin] * (self.kind == GHOST)]
+
     def words(self, names: Sequence[str]) -> str:
         own, other = ancestor(self.branch, names), self.source and ancestor(self.source, names)
         return {

@@ -30,6 +30,7 @@ class Fit(NamedTuple):
     shape: Shape
     values: dict[str, float]  # with the nuisance parameters'
     rival: Rival
+    held_out: float  # the log-likelihood of held-out blocks, with the events' times taken as given
 
 
 class Prospect(NamedTuple):
@@ -75,8 +76,12 @@ class Fitter:
             return None
         predicted, jacobian = problem.predict.linearised(space, optimum.point)
         heights, scores = problem.held_out @ predicted, problem.held_out @ jacobian.T
-        rival = Rival.of(optimum.log_likelihood, heights, scores, optimum.quadratic.information)
-        return Fit(start.shape, space.values(optimum.point), rival)
+        height, _, information = optimum.quadratic
+        rival = Rival.of(height, heights, scores, information)
+        # The likelihood is far from quadratic in a time, so the search charges for those itself.
+        rest = ~np.isin(space.names, [x for event in start.shape.events for x in event.times])
+        held_out = Rival.of(height, heights, scores[:, rest], information[rest][:, rest]).held_out
+        return Fit(start.shape, space.values(optimum.point), rival, held_out)
 
     def prospects(self, fit: Fit, trials: list[tuple[Event, Start]]) -> list[Prospect]:
         """A score test of each trial's event, which costs one evaluation of the model."""

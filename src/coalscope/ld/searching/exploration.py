@@ -86,13 +86,13 @@ class Exploration:
         log.info("Best so far: %s, with %s.", best.shape.newick(names), events)
 
     def _cost(self, events: Iterable[Event]) -> float:
-        """Noise alone gains about log n for the best of n events."""
-        families = (_FAMILIES[x.kind] for x in events)
-        return sum(math.log(max(self._choices[x], 2) / _WEIGHTS[x]) for x in families)
+        """Noise alone gains about log n for the best of n events. Each time costs 1, as in AIC."""
+        odds = {key: max(self._choices[key], 2) / weight for key, weight in _WEIGHTS.items()}
+        return sum(math.log(odds[_FAMILIES[x.kind]]) + len(x.times) for x in events)
 
     def merit(self, fit: Fit) -> float:
         """The held-out log-likelihood, less what the choice of its events would gain by chance."""
-        return fit.rival.held_out / self._dispersion - self._cost(fit.shape.events)
+        return fit.held_out / self._dispersion - self._cost(fit.shape.events)
 
     def ranked(self) -> list[Fit]:
         return sorted(self.fits.values(), key=self.merit, reverse=True)
@@ -116,7 +116,7 @@ class Exploration:
         self.screened += len(best)
 
         def merit(x: Prospect) -> float:
-            return (fit.rival.held_out + x.gain) / self._dispersion - self._cost(
+            return (fit.held_out + x.gain) / self._dispersion - self._cost(
                 x.start.shape.events
             )
 
@@ -144,12 +144,13 @@ class Exploration:
     def verdicts(self) -> list[Verdict]:
         """The best fit of each tree and set of flows, with its p-value against the best of all.
 
-        One that adds flows to a model of more merit is left out, unless those flows are significant
-        when tested alone.
+        Any model can be matched by adding events of no effect, or by another tree with enough gene
+        flow. So one that is more complex than a model of more merit is left out, unless it fits
+        significantly better, in a test that ignores how many were tried.
         """
         found: dict[Shape, Fit] = {}
         for fit in self.ranked():
-            simpler = (x.rival for x in found.values() if x.shape.is_within(fit.shape))
+            simpler = (x.rival for x in found.values() if _is_simpler(x.shape, fit.shape))
             if all(rivals.p_value(x, fit.rival, is_nested=True) < rivals.LEVEL for x in simpler):
                 found.setdefault(fit.shape.outline, fit)
         best, *others = found.values()
@@ -167,6 +168,11 @@ class Exploration:
             is_nested=fit.shape.is_within(best.shape),
             allowance=self._dispersion * extra,
         )
+
+
+def _is_simpler(shape: Shape, other: Shape) -> bool:
+    has_fewer = len(shape.flows) < len(other.flows) and len(shape.events) < len(other.events)
+    return has_fewer or shape.is_within(other)
 
 
 def _unevenness(h: dict[Branch, float], tree: Shape) -> float:

@@ -176,7 +176,7 @@ def _finished(
     study: Study, fitter: Fitter, record: Provenance, task: tuple[int, Verdict]
 ) -> Candidate:
     """The fit that `ld fit` gives for the model's two files, from the search's optimum."""
-    rank, ((shape, values, _), merit, p_value) = task
+    rank, ((shape, values, *_), merit, p_value) = task
     model, names = fitter.model(Start(shape, values)), study.data.selection.populations
     model.name = f"model-{rank}"
     problem, space = study.pose(model)
