@@ -68,7 +68,9 @@ def plan(model, values):
     steps = [Interval(np.inf, [Size(root, root, False, 0)], [])]
     for event in model.events:
         if isinstance(event, Split):
-            steps.append(Descent([{i: 1.0} for i in [*range(len(steps[-1].sizes)), event.pop_to_div]]))
+            steps.append(
+                Descent([{i: 1.0} for i in [*range(len(steps[-1].sizes)), event.pop_to_div]])
+            )
             continue
         kinds, sizes = map(read, event.dyn_args), []
         for kind, first, last in zip(kinds, event.init_size_args, event.size_args):
@@ -92,9 +94,12 @@ def whole_run():
     settings = SettingsStorage.from_file("settings")
     settings.is_valid()
     settings.read_data()
+    settings.ensure_global_bounds()
     MomentsLdEngine.simulate = ours
     try:
-        CoreRun(1, SharedDictForCoreRun(multiprocessing=False), settings).run()
+        CoreRun(1, SharedDictForCoreRun(multiprocessing=False), settings).run(
+            settings.get_optimizers_init_kwargs()
+        )
     finally:
         MomentsLdEngine.simulate = theirs
     return visited
@@ -114,11 +119,13 @@ def seconds_in_moments(engine, values):
 
 
 if __name__ == "__main__":
-    stats = random_histories.stats(3, int(sys.argv[2]))
+    stats = random_histories.stats(3, 7)  # its tree is the one that GADMA assumes
     os.chdir(sys.argv[1])
     write_inputs(stats)
     np.random.seed(1)  # noqa: NPY002
     visited = whole_run()
     chosen = np.random.default_rng(1).choice(len(visited), SAMPLE, replace=False)
     seconds = [seconds_in_moments(*visited[i]) for i in chosen]
-    print(f"{len(visited)} evaluations, of {np.mean(seconds):.2f} s (median {np.median(seconds):.2f})")
+    print(
+        f"{len(visited)} evaluations, of {np.mean(seconds):.2f} s (median {np.median(seconds):.2f})"
+    )

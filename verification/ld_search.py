@@ -69,7 +69,9 @@ def run():
         yield from checks(f"{count} populations", found)
     yield from checks("all with a pulse", [x for x in every if x.has_flow])
     yield from checks("all", every)
-    yield coverage("no gene flow: some claimed", [x.claims_flow for x in every if not x.has_flow], 0, 0.1)
+    yield coverage(
+        "no gene flow: some claimed", [x.claims_flow for x in every if not x.has_flow], 0, 0.1
+    )
     yield coverage("intervals", [sum(x.covered) / len(x.covered) for x in every], 0.93, 1)
     yield Check("supported models, on average", sum(x.supported for x in every) / len(every), 1, 10)
     for kind in (shapes.ONE_WAY, shapes.CONTACT):

@@ -74,7 +74,10 @@ def stats(populations, number, kind="admixture"):
     """Under the default options, with --rate in place of a map."""
     path = regions.CACHE / f"random history {populations} {number} {kind}.npz"
     if not path.exists():
-        truth, rng = history(populations, number, kind), np.random.default_rng([populations, number, 1])
+        truth, rng = (
+            history(populations, number, kind),
+            np.random.default_rng([populations, number, 1]),
+        )
         samples, found = dict.fromkeys("ABCDE"[:populations], PEOPLE), []
         demography = msprime.Demography.from_demes(truth.graph)
         for seed in rng.integers(1, 2**31, REGIONS):
