@@ -16,6 +16,7 @@ from verification import uneven_genomes as uneven
 
 PEOPLE, MUTATION_RATE, REGIONS, DEPTH = 10, 1.25e-8, 100, 5
 GENOMES = ("clean", "hotspots", "low depth")
+UNSAMPLED = "unsampled"
 
 
 class History(NamedTuple):
@@ -31,6 +32,7 @@ def history(populations, number, kind="admixture"):
     Each branch has 2,000 to 8,000 diploids. The last split is 500 to 1,000 generations ago, and
     each before it 1.5 to 2 times as old. In half, one population grew or shrank threefold.
     With `kind` "one-way" or "secondary-contact", migration moves as much in place of the pulse.
+    With "unsampled", the pulse comes from a population that split twice as long ago as any other.
     """
     rng, names = np.random.default_rng([populations, number]), "ABCDE"[:populations]
     live, time, ends, parents = [*names], rng.uniform(500, 1000), dict.fromkeys(names, 0), {}
@@ -50,11 +52,17 @@ def history(populations, number, kind="admixture"):
     flow = None
     if number % 2:
         pairs = [(a, b) for a, b in it.permutations(names, 2) if parents[a] != parents[b]]
+        pairs = pairs or [*it.permutations(names)]  # two populations can only be sisters
         source, dest = pairs[rng.integers(len(pairs))]
         share, span = rng.uniform(0.15, 0.35), min(ends[parents[x]] for x in (source, dest))
         time, flow = span * rng.uniform(0.1, 0.5), (kind, source, dest)
         if kind == "admixture":
             builder.add_pulse(sources=[source], dest=dest, proportions=[share], time=time)
+        elif kind == "unsampled":
+            life = {"start_time": 2 * ends[names], "epochs": [{"start_size": 4000}]}
+            builder.add_deme(UNSAMPLED, ancestors=[names], **life)
+            builder.add_pulse(sources=[UNSAMPLED], dest=dest, proportions=[share], time=time)
+            flow = kind, names, dest
         elif kind == "one-way":
             builder.add_migration(source=source, dest=dest, rate=share / span)
         else:
@@ -74,10 +82,8 @@ def stats(populations, number, kind="admixture"):
     """Under the default options, with --rate in place of a map."""
     path = regions.CACHE / f"random history {populations} {number} {kind}.npz"
     if not path.exists():
-        truth, rng = (
-            history(populations, number, kind),
-            np.random.default_rng([populations, number, 1]),
-        )
+        truth = history(populations, number, kind)
+        rng = np.random.default_rng([populations, number, 1])
         samples, found = dict.fromkeys("ABCDE"[:populations], PEOPLE), []
         demography = msprime.Demography.from_demes(truth.graph)
         for seed in rng.integers(1, 2**31, REGIONS):

@@ -142,18 +142,21 @@ class Exploration:
         self.fits |= {x.shape: x for x in self._remember(list[Fit | None], fits) if x}
 
     def verdicts(self) -> list[Verdict]:
-        """The best fit of each tree and set of flows, with its p-value against the best of all.
+        """The models worth reporting, in order of merit, with their p-values against the best.
 
         Any model can be matched by adding events of no effect, or by another tree with enough gene
-        flow. So one that is more complex than a model of more merit is left out, unless it fits
-        significantly better, in a test that ignores how many were tried.
+        flow. So a model that is more complex than one of more merit is left out, unless it fits
+        significantly better, in a test that ignores how many were tried. Of the models that differ
+        only in their changes of size, all are kept if they include the best, and otherwise one.
         """
-        found: dict[Shape, Fit] = {}
-        for fit in self.ranked():
+        best, *ranked = self.ranked()
+        found = {best.shape: best}
+        for fit in ranked:
             simpler = (x.rival for x in found.values() if _is_simpler(x.shape, fit.shape))
             if all(rivals.p_value(x, fit.rival, is_nested=True) < rivals.LEVEL for x in simpler):
-                found.setdefault(fit.shape.outline, fit)
-        best, *others = found.values()
+                is_variant = fit.shape.outline == best.shape.outline
+                found.setdefault(fit.shape if is_variant else fit.shape.outline, fit)
+        others = list(found.values())[1:]
         rest = [
             Verdict(x, self.merit(x) - self.merit(best), self._p_value(x, best)) for x in others
         ]
