@@ -1,17 +1,20 @@
 """How long GADMA's search takes with moments.LD: python -m benchmarks.gadma_run FOLDER
 
 GADMA pins old libraries, so run this in an environment of its own. A whole run takes hours. So GADMA
-runs to its end, under its default settings and for one tree, with this package's solver standing
-in for moments. moments is then timed on a random sample of the points that the run visited.
+runs under its default settings, for one tree, with this package's solver standing in for moments.
+It is stopped at MOST_EVALUATIONS. moments is then timed on a random sample of the points visited.
+The last line printed is JSON. Its time leaves out GADMA's own work, and so is a lower bound.
 """
 
 import contextlib
+import json
 import os
 import pickle
 import signal
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import moments.LD
 import numpy as np
@@ -25,7 +28,7 @@ from coalscope.demography.timeline import Descent, Interval, Size
 from coalscope.ld.models import basis, theory
 from verification import random_histories, regions
 
-SAMPLE, LONGEST_SECONDS = 60, 10
+SAMPLE, LONGEST_SECONDS, MOST_EVALUATIONS = 30, 5, 25_000
 BINS = theory.Bins(*np.array([basis.DEFAULT_BINS[:-1], basis.DEFAULT_BINS[1:]]))
 SETTINGS = """\
 Output directory: gadma
@@ -82,50 +85,60 @@ def plan(model, values):
     return steps
 
 
-def whole_run():
-    """Each engine and point at which GADMA asked for the expected statistics."""
-    visited, theirs = [], MomentsLdEngine.simulate
+def stand_in(engine, values):
+    two_locus, h = np.split(BINS.averages(plan(engine.model, values)), [45])
+    return moments.LD.Inference.sigmaD2(moments.LD.LDstats([*two_locus.T, h[:, 0]], num_pops=3))
 
-    def ours(engine, values):
+
+def visited_points():
+    """Each engine and point at which GADMA asked for the expected statistics."""
+    visited = []
+
+    def simulate(engine, values):
+        if len(visited) == MOST_EVALUATIONS:
+            raise KeyboardInterrupt  # which GADMA does not catch
         visited.append((engine, list(values)))
-        two_locus, h = np.split(BINS.averages(plan(engine.model, values)), [45])
-        return moments.LD.Inference.sigmaD2(moments.LD.LDstats([*two_locus.T, h[:, 0]], num_pops=3))
+        return stand_in(engine, values)
 
     settings = SettingsStorage.from_file("settings")
     settings.is_valid()
     settings.read_data()
     settings.ensure_global_bounds()
-    MomentsLdEngine.simulate = ours
-    try:
-        CoreRun(1, SharedDictForCoreRun(multiprocessing=False), settings).run(
-            settings.get_optimizers_init_kwargs()
-        )
-    finally:
-        MomentsLdEngine.simulate = theirs
+    unsaved = {"callback": lambda *_: None, "get_save_file": lambda _: None}
+    with (
+        patch.object(MomentsLdEngine, "simulate", simulate),
+        patch.multiple(CoreRun, **unsaved),
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        search = CoreRun(1, SharedDictForCoreRun(multiprocessing=False), settings)
+        search.run(settings.get_optimizers_init_kwargs())
     return visited
 
 
-def seconds_in_moments(engine, values):
+def in_moments(engine, values):
+    """The seconds for one evaluation, and how far the stand-in's DD is from its result."""
+
     def stop(*_):
         raise TimeoutError
 
     signal.signal(signal.SIGVTALRM, stop)
     signal.setitimer(signal.ITIMER_VIRTUAL, LONGEST_SECONDS)
     start = time.process_time()
-    with contextlib.suppress(TimeoutError):
-        engine.simulate(values)
+    try:
+        theirs = engine.simulate(values)
+    except TimeoutError:
+        return LONGEST_SECONDS, np.nan
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    return time.process_time() - start
+    seconds, ours = time.process_time() - start, stand_in(engine, values)
+    return seconds, max(abs(a[0] / b[0] - 1) for a, b in zip(ours[:-1], theirs[:-1]))
 
 
 if __name__ == "__main__":
     stats = random_histories.stats(3, 7)  # its tree is the one that GADMA assumes
     os.chdir(sys.argv[1])
     write_inputs(stats)
-    np.random.seed(1)  # noqa: NPY002
-    visited = whole_run()
+    visited = visited_points()
     chosen = np.random.default_rng(1).choice(len(visited), SAMPLE, replace=False)
-    seconds = [seconds_in_moments(*visited[i]) for i in chosen]
-    print(
-        f"{len(visited)} evaluations, of {np.mean(seconds):.2f} s (median {np.median(seconds):.2f})"
-    )
+    seconds, errors = np.transpose([in_moments(*visited[i]) for i in chosen])
+    found = {"evaluations": len(visited), "seconds": seconds.mean()}
+    print(json.dumps(found | {"median": np.median(seconds), "error": np.nanmedian(errors)}))

@@ -46,7 +46,7 @@ def history(populations, number, kind="admixture"):
         size = 2000 * 4 ** rng.random()
         epochs = [{"start_size": size, "end_time": ends[name]}]
         if name == changed:
-            epochs[0]["end_time"] = ends[parents[name]] * rng.uniform(0.3, 0.6)
+            epochs[0]["end_time"] = ends.get(parents.get(name), time) * rng.uniform(0.3, 0.6)
             epochs.append({"start_size": size * (3 if size < 4000 else 1 / 3), "end_time": 0})
         builder.add_deme(name, ancestors=[parents[name]] if name in parents else [], epochs=epochs)
     flow = None

@@ -44,6 +44,10 @@ class Verdict(NamedTuple):
     merit: float  # less the best's
     p_value: float  # against the best
 
+    @property
+    def is_supported(self) -> bool:
+        return self.p_value >= rivals.LEVEL
+
 
 class Exploration:
     """Adds events to the best few shapes, and rearranges them, until nothing gains."""
@@ -145,22 +149,24 @@ class Exploration:
         """The models worth reporting, in order of merit, with their p-values against the best.
 
         Any model can be matched by adding events of no effect, or by another tree with enough gene
-        flow. So a model that is more complex than one of more merit is left out, unless it fits
-        significantly better, in a test that ignores how many were tried. Of the models that differ
-        only in their changes of size, all are kept if they include the best, and otherwise one.
+        flow. So a model that is more complex than a supported one of more merit is left out, unless
+        it fits significantly better, in a test that ignores how many were tried. Of models that
+        differ only in changes of size, all are kept if they include the best, and otherwise one.
         """
         best, *ranked = self.ranked()
-        found = {best.shape: best}
+        found = {best.shape: Verdict(best, 0.0, 1.0)}
         for fit in ranked:
-            simpler = (x.rival for x in found.values() if _is_simpler(x.shape, fit.shape))
-            if all(rivals.p_value(x, fit.rival, is_nested=True) < rivals.LEVEL for x in simpler):
-                is_variant = fit.shape.outline == best.shape.outline
-                found.setdefault(fit.shape if is_variant else fit.shape.outline, fit)
-        others = list(found.values())[1:]
-        rest = [
-            Verdict(x, self.merit(x) - self.merit(best), self._p_value(x, best)) for x in others
-        ]
-        return [Verdict(best, 0.0, 1.0), *rest]
+            key = fit.shape if fit.shape.outline == best.shape.outline else fit.shape.outline
+            simpler = (
+                x.fit.rival
+                for x in found.values()
+                if x.is_supported and _is_simpler(x.fit.shape, fit.shape)
+            )
+            p_values = (rivals.p_value(x, fit.rival, is_nested=True) for x in simpler)
+            if key not in found and all(p < rivals.LEVEL for p in p_values):
+                merit = self.merit(fit) - self.merit(best)
+                found[key] = Verdict(fit, merit, self._p_value(fit, best))
+        return list(found.values())
 
     def _p_value(self, fit: Fit, best: Fit) -> float:
         """The best model's extra events were picked from many, and the test allows for that."""

@@ -18,7 +18,6 @@ from coalscope.core.storage import FilePath
 from coalscope.demography import parameter_files
 from coalscope.genotypes.quality.calls import KINDS
 from coalscope.inference.engine import Settings
-from coalscope.inference.rivals import LEVEL
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import fit as fitting
 from coalscope.ld.fitting.observations import Request
@@ -148,8 +147,8 @@ def _run(study: Study, knowledge: Knowledge, record: Provenance, remember: Remem
     exploration = Exploration(fitter, knowledge, remember)
     exploration.run(candidates.heterozygosities(study))
     verdicts = exploration.verdicts()
-    supported = [x for x in verdicts if x.p_value >= LEVEL]
-    shown = supported + [x for x in verdicts if x.p_value < LEVEL][:_REJECTED_SHOWN]
+    supported = [x for x in verdicts if x.is_supported]
+    shown = supported + [x for x in verdicts if not x.is_supported][:_REJECTED_SHOWN]
     finish = partial(_finished, study, fitter, record)
     models = parallel.map(finish, enumerate(shown, 1), label="Measuring the intervals")
     shapes = [x.fit.shape for x in supported]
@@ -176,7 +175,8 @@ def _finished(
     study: Study, fitter: Fitter, record: Provenance, task: tuple[int, Verdict]
 ) -> Candidate:
     """The fit that `ld fit` gives for the model's two files, from the search's optimum."""
-    rank, ((shape, values, *_), merit, p_value) = task
+    rank, verdict = task
+    shape, values = verdict.fit.shape, verdict.fit.values
     model, names = fitter.model(Start(shape, values)), study.data.selection.populations
     model.name = f"model-{rank}"
     problem, space = study.pose(model)
@@ -193,9 +193,9 @@ def _finished(
     limits = candidates.limits(shape, names, fitter.size)
     return Candidate(
         **msgspec.structs.asdict(result),
-        supported=p_value >= LEVEL,
-        p_value=p_value,
-        merit=merit,
+        supported=verdict.is_supported,
+        p_value=verdict.p_value,
+        merit=verdict.merit,
         tree=shape.newick(names),
         events=[x.words(names) for x in shape.events],
         shape=shape,
