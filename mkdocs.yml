@@ -14,12 +14,14 @@ nav:
       - Size through time: tutorials/history.md
       - Dispersal and density: tutorials/ibd.md
       - A split with migration: tutorials/ld.md
+      - A tree with admixture: tutorials/search.md
       - Growth or sweepstakes: tutorials/sfs.md
   - Methods:
       - "history: size through time": history.md
       - "ibd: shared segments": ibd.md
       - "ibd: calling segments": calling.md
       - "ld: two-locus statistics": ld.md
+      - "ld: searching for the model": search.md
       - "ld: coming from moments": moments.md
       - "sfs: fits and tests": sfs.md
       - "sfs: growth or sweepstakes": sweepstakes.md
@@ -38,6 +40,7 @@ nav:
       - "ld: solving the equations": methods/ld-equations.md
       - "ld: uneven maps and errors": methods/ld-observation.md
       - "ibd: sharing, calling errors and intervals": methods/ibd.md
+      - "ld: searching and ranking models": methods/search.md
       - "history: the curve and its band": methods/history.md
       - "history: long-range LD": methods/long-range-ld.md
   - Reference:

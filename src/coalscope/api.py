@@ -112,7 +112,9 @@ def compare(*results: Result | FilePath | Iterable[Result | FilePath]) -> Compar
         *results: Two or more `ibd` or `ld` fits, or their files, one by one or in a list.
 
     Returns:
-        The tests, and the models in order of how well they predict held-out data.
+        A comparison. Its `ranking` has the models in order of how well they predict held-out data,
+        each with a p-value against the best. Its `tests` have each pair's likelihood ratio and
+        p-value, and say whether the pair is nested.
 
     Examples:
         >>> fits = [ld.fit("ld.npz", model=x, distances="exact") for x in ("island", "split-mig")]

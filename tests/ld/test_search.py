@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib import pyplot
+from msgspec.structs import replace
 
 import coalscope
 from coalscope import ld
@@ -16,10 +18,12 @@ from coalscope.core.parts import checkpoints
 from coalscope.demography import graphs, models, parameter_files, shapes
 from coalscope.demography.shapes import Event, Shape
 from coalscope.inference.engine import Settings
+from coalscope.inference.rivals import Rival
 from coalscope.ld.fitting.observations import Request
 from coalscope.ld.fitting.posing import Study
 from coalscope.ld.searching import candidates, consensus, moves
-from coalscope.ld.searching.candidates import Fitter
+from coalscope.ld.searching.candidates import Fit, Fitter
+from coalscope.ld.searching.exploration import Exploration
 from coalscope.ld.searching.weights import Weights
 from verification import regions
 
@@ -187,6 +191,49 @@ def test_any_walk_of_moves_gives_a_model_that_its_files_reproduce(count, random)
     saved = models.load(document, parameter_files.placed(limits, sketch), names, {})
     moved = {name: 0.9 * x for name, x in sketch.starts.items()}
     assert saved.plan(moved, names) == own.plan(moved, names)
+
+
+def test_an_amount_of_gene_flow_reaches_zero_only_if_a_supported_model_lacks_that_flow(folder):
+    best = coalscope.load(folder / "out/search.json").best
+
+    def lowest(*events):
+        kept = {name: x for name, x in best.parameters.items() if name != "f2_1"}
+        other = replace(best, shape=TREE.changed(add=events), parameters=kept)
+        return consensus.estimates([best, other])["f2_1"].lower
+
+    assert lowest(PULSE._replace(kind=shapes.ONE_WAY)) == best.parameters["f2_1"].lower > 0.2
+    assert lowest(Event(shapes.PULSE, (1,), (2,))) == lowest() == 0
+
+
+def test_the_models_are_drawn_on_one_time_axis(folder):
+    found = coalscope.load(folder / "out/search.json")
+    both = replace(found, models=[replace(x, supported=True) for x in found.models[:2]])
+    figure, panels = pyplot.subplots(1, 2)
+    for model, axes in zip(both.models, panels):
+        both.plot(axes, figure=model.model)
+    assert len({(x.get_yscale(), x.get_ylim()) for x in panels}) == 1
+    pyplot.close(figure)
+
+
+def verdicts(leads):
+    """The shapes that are reported and supported, given fits with these log-likelihoods."""
+    rng, exploration = np.random.default_rng(1), Exploration(None, None, None)
+    for events, lead in leads.items():
+        shape, scores = TREE.changed(add=events), rng.normal(0, 0.1, (100, len(events)))
+        rival = Rival.of(lead, rng.normal(0, 0.3, 100), scores, np.eye(len(events)))
+        exploration.fits[shape] = Fit(shape, {}, rival, rival.held_out)
+    return [x.fit.shape.events for x in exploration.verdicts() if x.is_supported]
+
+
+def test_rival_changes_of_size_are_reported_but_an_event_without_effect_is_not():
+    step, growth = Event(shapes.STEP, (0,)), Event(shapes.GROWTH, (1,))
+    leads = {(): 0, (step,): 20, (growth,): 18, (PULSE, step): 20.1}
+    assert verdicts(leads) == [(step,), (growth,)]
+
+
+def test_a_rejected_model_does_not_hide_a_supported_one_that_adds_to_it():
+    steady = Event(shapes.ONE_WAY, (1,), (2,))
+    assert verdicts({(): 0, (steady,): 6, (PULSE,): 1.5}) == [(steady,), (PULSE,)]
 
 
 def test_only_what_all_models_share_is_agreed():

@@ -107,16 +107,16 @@ def fit(stats: str, **arguments: Any) -> Any:
 
 @group.command()
 @click.argument("stats", metavar="STATS")
-@click.option("--outgroup", metavar="POPULATION", help="The one that split first.")
+@click.option("--outgroup", metavar="POPULATION", help="The population that split first.")
 @click.option("--together", type=NAMES, multiple=True, help="These form a clade. Repeatable.")
-@click.option("--apart", type=NAMES, multiple=True, help="These never met again. Repeatable.")
+@click.option("--apart", type=NAMES, multiple=True, help="No gene flow among these. Repeatable.")
 @click.option(
     "--events",
     type=NAMES,
-    help="Which to try, of size-change, growth, migration, one-way, secondary-contact, admixture "
+    help="The kinds of event to try, of size-change, growth, migration, one-way, secondary-contact, admixture "
     "and unsampled; or none.  [default: all]",
 )
-@click.option("--most-events", type=int, help="In one model.  [default: 8]")
+@click.option("--most-events", type=int, help="The most events in one model.  [default: 8]")
 @_observing
 @_in_years
 @common.workers

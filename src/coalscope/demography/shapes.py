@@ -50,6 +50,12 @@ class Event(NamedTuple):
         return cls(kind, *(sorted([branch, source]) if both_ways else [branch, source]))  # type: ignore[arg-type]
 
     @property
+    def ways(self) -> list[tuple[Branch, Branch]]:
+        """The destination and the source of a flow, for each direction that it has."""
+        back = [(self.source, self.branch)] if self.kind in (SYMMETRIC, CONTACT) else []
+        return [(self.branch, self.source), *back]
+
+    @property
     def _suffix(self) -> str:
         if self.kind in FLOWS:
             return f"{label(self.branch)}_{label(self.source)}"

@@ -1,6 +1,6 @@
 """The figures of a fitted history: its demes as tubes, and their sizes with bands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,9 +33,16 @@ class _Deme(NamedTuple):
 
 
 def figures(
-    result: Result, graph: Graph, labels: Mapping[str, str], populations: list[str]
+    result: Result,
+    graph: Graph,
+    labels: Mapping[str, str],
+    populations: list[str],
+    beside: Sequence[Graph] = (),
 ) -> dict[str, Figure]:
-    """`labels` gives each deme's population, or else its own name."""
+    """`labels` gives each deme's population, or else its own name.
+
+    The tubes share their time axis with the graphs that are drawn `beside` this one.
+    """
     demes = {
         name: _Deme(x, plotting.colour(populations.index(x)) if x in populations else "#8b949e")
         for name, x in labels.items()
@@ -46,7 +53,7 @@ def figures(
     if len(graph.demes) == 1:
         return {"history": Figure("Fitted history", caption, draw)}
     return {
-        "history": Figure("Fitted history", _TUBES, partial(_tubes, graph, demes), 4.3),
+        "history": Figure("Fitted history", _TUBES, partial(_tubes, graph, demes, beside), 4.3),
         "sizes": Figure("Sizes through time", caption, draw),
     }
 
@@ -116,20 +123,23 @@ def _sizes(graph: Graph, demes: Mapping[str, _Deme], draws: Draws, axes: "Axes")
         plotting.legend(axes, list(lines.values()), list(lines))
 
 
-def _tubes(graph: Graph, demes: Mapping[str, _Deme], axes: "Axes") -> None:
+def _tubes(graph: Graph, demes: Mapping[str, _Deme], beside: Sequence[Graph], axes: "Axes") -> None:
     import demesdraw
 
     whole = graph.asdict()
     graph = graph.fromdict(
         whole | {"migrations": [x for x in whole["migrations"] if x["rate"] > 0]}
     )
-    times = _event_times(graph)
+    times = _event_times(graph).union(*map(_event_times, beside))
     is_log = bool(times) and min(times) > 3 and max(times) > 25 * min(times)
     colours, arrows = (
         {k: x.colour for k, x in demes.items()},
         max(6 - len(graph.migrations) // 2, 1),
     )
-    demesdraw.tubes(graph, axes, colours, log_time=is_log, seed=1, num_lines_per_migration=arrows)
+    top = max(times) * (4 if is_log else 1.25) if beside and times else None
+    demesdraw.tubes(
+        graph, axes, colours, log_time=is_log, seed=1, num_lines_per_migration=arrows, max_time=top
+    )
     axes.set_ylim(bottom=max(min(times) / 8, 1) if is_log else 0)
     for line in axes.lines:  # migration is drawn too faintly for print
         line.set(linewidth=max(line.get_linewidth(), 0.6), markersize=3.5, alpha=0.8)

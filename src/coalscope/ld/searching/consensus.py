@@ -70,13 +70,13 @@ def _flow(events: list[Event], names: Sequence[str]) -> Iterator[Finding]:
         yield True, f"There was {first.words(names)}."
         return
     own, other = ancestor(first.branch, names), ancestor(first.source, names)
-    both_ways = {shapes.SYMMETRIC, shapes.CONTACT}
-    if all(x.branch == first.branch and x.kind not in both_ways for x in events):
-        yield True, f"Genes flowed into {own} from {other}."
-        yield False, f"The gene flow into {own} may have been {' or '.join(kinds)}."
+    if all(x.ways == first.ways for x in events):
+        where = f"between {own} and {other}" if first.ways[1:] else f"into {own} from {other}"
+        yield True, f"Genes flowed {where}."
+        yield False, f"The gene flow {where} may have been {' or '.join(kinds)}."
     else:
         yield True, f"Genes flowed between {own} and {other}."
-        yield False, f"The direction and the kind of gene flow between {own} and {other} are open."
+        yield False, f"The models differ on the direction of gene flow between {own} and {other}."
 
 
 def _sizes(found: Sequence[Shape], names: Sequence[str]) -> Iterator[Finding]:
@@ -93,14 +93,20 @@ def _sizes(found: Sequence[Shape], names: Sequence[str]) -> Iterator[Finding]:
 def estimates(supported: Sequence[Candidate]) -> dict[str, Estimate]:
     """The best model's estimates, each with the union of its intervals in the models that have it.
 
-    An amount of gene flow is 0 in a model that lacks that event.
+    An amount of gene flow counts as 0 in a model where that branch gets no genes from that source.
     """
     best, found = supported[0], {}
-    amounts = {x.amount for x in best.shape.flows}
+    doubtful = {
+        x.amount for x in best.shape.flows if any(_lacks(fit.shape, x) for fit in supported)
+    }
     for name, own in (best.parameters | best.derived).items():
         every = [x for fit in supported if (x := (fit.parameters | fit.derived).get(name))]
         ends = [end for x in every for end in (x.lower, x.upper) if end is not None]
-        ends += [0.0] * bool(ends and name in amounts and len(every) < len(supported))
+        ends += [0.0] * bool(ends and name in doubtful)
         low, high = min(ends, default=None), max(ends, default=None)
         found[name] = replace(own, lower=low, upper=high, standard_error=None)
     return found
+
+
+def _lacks(shape: Shape, flow: Event) -> bool:
+    return not set(flow.ways) <= {way for x in shape.flows for way in x.ways}

@@ -120,9 +120,7 @@ class Exploration:
         self.screened += len(best)
 
         def merit(x: Prospect) -> float:
-            return (fit.held_out + x.gain) / self._dispersion - self._cost(
-                x.start.shape.events
-            )
+            return (fit.held_out + x.gain) / self._dispersion - self._cost(x.start.shape.events)
 
         floor = self.merit(fit) - _NEAR / 2
         chosen = sorted((x for x in best.values() if merit(x) > floor), key=merit, reverse=True)

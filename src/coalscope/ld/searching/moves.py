@@ -104,8 +104,7 @@ def _events(shape: Shape) -> Iterator[Event]:
 
 def _is_valid(shape: Shape) -> bool:
     """Demes allows one rate for each direction. The oldest epoch cannot grow."""
-    ways = [(x.branch, x.source) for x in shape.events if x.kind in shapes.MIGRATIONS]
-    ways += [x[2:0:-1] for x in shape.events if x.kind in (shapes.SYMMETRIC, shapes.CONTACT)]
+    ways = [way for x in shape.events if x.kind in shapes.MIGRATIONS for way in x.ways]
     root, ghosts = shape.branches[0], [x for x in shape.events if x.kind == shapes.GHOST]
     return (
         len(ways) == len(set(ways))

@@ -13,6 +13,7 @@ from coalscope.core.text import aligned, counted, joined, printable
 from coalscope.demography.shapes import Shape
 from coalscope.inference import goodness
 from coalscope.inference.results import Estimate
+from coalscope.ld import history_plots
 from coalscope.ld.results import Result
 from coalscope.plotting.figures import Drawable, Figure
 
@@ -37,27 +38,51 @@ class Candidate(Result, frozen=True, kw_only=True):
 
 
 class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
-    """The supported models, best first, and then the nearest that were rejected."""
+    """The models that a search found, and what they have in common.
+
+    Attributes:
+        models: The supported models, best first, and then the two best that were rejected. Each is
+            an `ld.Result`, with `supported`, `p_value` (against the best), `merit` (less the
+            best's), `tree` and `events`.
+        agreed: Sentences that are true of every supported model.
+        undecided: Sentences on what the supported models disagree about.
+        gene_flow: True if every supported model has migration or admixture, False if none has, and
+            otherwise None.
+        estimates: The best model's parameters. Each interval spans those of the supported models.
+        meanings: Each of those parameters, in words.
+        fitted: The number of models that were fitted.
+        screened: The number of further events that were tried by a score test.
+        warnings: The search's own reasons for doubt. `doubts()` adds those of the best model.
+
+    Examples:
+        >>> found = ld.search("ld.npz", events=["migration"])
+        >>> found.gene_flow, found.best.events
+        (True, ['migration between north and south'])
+        >>> found.estimates["T01"].lower <= found.best.parameters["T01"].lower
+        True
+    """
 
     method: ClassVar[str] = "ld-search"
 
     models: list[Candidate]
-    agreed: list[str]  # what every supported model says
+    agreed: list[str]
     undecided: list[str]
-    gene_flow: bool | None  # None if the supported models differ on whether there is any
-    estimates: dict[str, Estimate]  # the best model's, with intervals that span the supported
+    gene_flow: bool | None
+    estimates: dict[str, Estimate]
     meanings: dict[str, str]
-    fitted: int  # models, in all
+    fitted: int
     screened: int
     warnings: list[str]
     provenance: Provenance
 
     @property
     def best(self) -> Candidate:
+        """The model of most merit."""
         return self.models[0]
 
     @property
     def supported(self) -> list[Candidate]:
+        """The models that are not rejected against the best, starting with the best."""
         return [x for x in self.models if x.supported]
 
     @property
@@ -69,8 +94,8 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
         if not (poor := goodness.doubts(p)):
             return [*self.warnings, *own]
         misfit = (
-            f"Even the best model does not fit (p = {p:.1g}). The true history is not among these, "
-            "and their events may stand in for something else."
+            f"Even the best model does not fit (p = {p:.1g}). The true history is probably not "
+            "among these, and their events may stand in for something else."
         )
         return [misfit, *self.warnings, *(x for x in own if x not in poor)]
 
@@ -93,7 +118,7 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
         )
 
     def __str__(self) -> str:
-        header = "model", "", "merit", "p", "test of fit", "tree", "events"
+        header = "model", "verdict", "merit", "p against best", "test of fit", "tree", "events"
         models = [
             (
                 *(x.model, "supported" if x.supported else "rejected", f"{x.merit:.1f}"),
@@ -112,27 +137,24 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
             self._heading,
             aligned([header, *models]),
             *("\n  ".join([k, *map(printable, lines)]) for k, lines in lists.items() if lines),
-            aligned(
-                [("parameter", "best model", "95% interval, over all", "unit", ""), *estimates]
-            ),
+            "The best model's estimates, with intervals that span the supported models:\n"
+            + aligned([("parameter", "estimate", "95% interval", "unit", "meaning"), *estimates]),
         ]
         return "\n\n".join(sections)
 
     def figures(self) -> dict[str, Figure]:
         """Each supported model's history, and then the best one's other figures."""
-        drawn = {}
-        for x in self.supported[:_MOST_DRAWN]:
-            history, rank = (
-                x.figure("history"),
-                "best" if x is self.best else f"p = {x.p_value:.2g}",
-            )
+        drawn, graphs = {}, [x.graph() for x in self.supported[:_MOST_DRAWN]]
+        for x, graph in zip(self.supported, graphs):
+            own = history_plots.figures(x, graph, x.deme_labels(), x.populations, beside=graphs)
+            history, rank = own["history"], "best" if x is self.best else f"p = {x.p_value:.2g}"
             caption = f"With {x.story}." + f" {history.caption}" * (x is self.best)
             drawn[x.model] = replace(history, title=f"{x.model} ({rank})", caption=caption)
         others = {k: x for k, x in self.best.figures().items() if k != "history"}
         return drawn | {k: replace(x, title=f"{x.title}: best model") for k, x in others.items()}
 
     def write(self, path: storage.FilePath) -> None:
-        """Into a folder: this result, and each model as Demes YAML with its parameter file."""
+        """Save this result in a folder, with each model as Demes YAML and a parameter file."""
         files = {f"{x.model}.yaml": x.demes for x in self.models}
         files |= {f"{x.model}.parameters.yaml": x.parameter_file for x in self.models}
         with (own := folder(Path(path), *files)).writing():

@@ -63,14 +63,14 @@ def search(
         outgroup: The population that split first.
         together: Groups of populations, each of which forms a clade.
         apart: Groups of populations that have exchanged no genes since they split.
-        events: The kinds to try: "size-change", "growth", "migration", "one-way",
+        events: The kinds of event to try: "size-change", "growth", "migration", "one-way",
             "secondary-contact", "admixture" and "unsampled". By default all; or "none".
-        most_events: The most that one model may have.
-        calls: As in `fit`, like the eight arguments that follow.
+        most_events: The most events that one model may have.
+        calls: How the genotypes were called, as in `fit`. By default, this is read from the data.
         allow_filtered: Search although rare alleles seem to be missing.
         distances: "auto", or "exact" to take the map at its word.
         bins_from: The closest bin to use, in Morgans.
-        bins_to: The farthest.
+        bins_to: The farthest bin to use, in Morgans.
         with_sfs: Whether to use the joint spectrum. By default, if it can be trusted.
         mutation_rate: Per base, to fit absolute heterozygosity.
         callable_length: The bases that were called, if the stats do not hold them.
