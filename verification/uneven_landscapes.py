@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
 import msprime
 import numpy as np
 import pandas as pd
@@ -33,6 +34,10 @@ LANDSCAPES = {
     "barrier": Landscape(barrier_km=150),
     "dispersal": Landscape(sigma=lambda km: np.where(side(km) < 0, 2.2, 4.4)),
     "density": Landscape(density=lambda km: np.where(side(km) < 0, 0.2, 0.6)),
+    "hills": Landscape(
+        sigma=lambda km: 3.5 * np.exp(0.25 * np.sin(km[:, 0] / 22) * np.cos(km[:, 1] / 30)),
+        density=lambda km: 0.35 * np.exp(0.4 * np.sin(km[:, 1] / 25 + km[:, 0] / 50)),
+    ),
 }
 
 
@@ -77,12 +82,37 @@ def pool(name, seed):
         ),
         model="dtwf",
         coalescing_segments_only=False,
-        end_time=150,
+        end_time=70,  # 0.4% of the segments over 4 cM are older
         random_seed=seed,
     )
     own = km[inner].repeat(1 + is_clumped, axis=0)
     ids = [f"tsk_{i}" for i in range(len(own))]
     samples = pd.DataFrame({"id": ids, "x_km": own[:, 0], "y_km": own[:, 1]})
     parts = [trees.keep_intervals([[x, x + bases]], simplify=False).trim() for x in starts]
-    stats = ibd.stats(parts, samples=samples, rate=1e-8, jobs=1)
-    return stats, is_clumped.repeat(1 + is_clumped)
+    return ibd.stats(parts, samples=samples, rate=1e-8, jobs=1)
+
+
+def _in_clumps(km):
+    return KDTree(km).query(km, 2)[0][:, 1] == 0
+
+
+def _spread(km):
+    """One sample from about 60% of the demes."""
+    firsts = np.unique(km, axis=0, return_index=True)[1]
+    return np.isin(np.arange(len(km)), np.random.default_rng(0).permutation(firsts)[:144])
+
+
+# Which of the pool's samples are kept. The gap is 40 km wide, and crosses the line at 53 degrees.
+DESIGNS = {"spread": _spread, "clumped": _in_clumps, "gap": lambda km: np.abs(km[:, 1]) > 20}
+
+
+def sampled(stats, design):
+    is_kept = DESIGNS[design](stats.coordinates)
+    own = is_kept[stats.ends].all(axis=1)
+    return msgspec.structs.replace(
+        stats,
+        ids=np.array(stats.ids)[is_kept].tolist(),
+        coordinates=stats.coordinates[is_kept],
+        ends=(np.cumsum(is_kept, dtype=stats.ends.dtype) - 1)[stats.ends[own]],
+        **{x: getattr(stats, x)[own] for x in ("chromosome", "length_cm", "start_cm")},
+    )

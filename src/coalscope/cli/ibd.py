@@ -236,7 +236,10 @@ def errors(true: tuple[str, ...], **arguments: Any) -> Any:
 @group.command()
 @_model
 @common.set_values
-@click.option("--samples", type=int, help="How many.  [default: 144]")
+@click.option(
+    "--landscape", metavar="FILE", help="A map's result, or GeoJSON; in place of a model."
+)
+@click.option("--samples", type=int, help="How many.  [default: 144, or a map's own]")
 @click.option("--layout", metavar="KIND", help="regular, random or clumped.  [default: regular]")
 @click.option("--extent", type=float, metavar="KM", help="Side of the sampled square.")
 @click.option("--width", type=float, metavar="KM", help="Side of the habitat.")

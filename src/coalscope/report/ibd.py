@@ -69,7 +69,10 @@ def _changes(result: Result) -> list[str]:
     if "sigma_major" in result.derived:
         major, minor = (amount(result.derived[f"sigma_{x}"], "km") for x in ("major", "minor"))
         bearing = amount(result.derived["bearing"], "degrees east of north")
-        found.append(f"By direction it is {major} along {bearing}, and {minor} across that.")
+        if any(side_of(own[x], 0) != 0 for x in ("stretch_ew", "stretch_ne")):
+            found.append(f"By direction it is {major} along {bearing}, and {minor} across that.")
+        else:
+            found.append("The data do not show that dispersal differs by direction.")
     return found
 
 

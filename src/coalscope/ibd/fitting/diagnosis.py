@@ -32,6 +32,7 @@ def diagnose(
         places=_places(stats, problem.data, _sigmas_without(found, space, point)),
         links=links,
         overdispersion=found.overdispersion,
+        uneven_p_value=problem.uneven_p_value(space, point),
         ages=ages,
         ages_years={percent: x * years for percent, x in ages.items()} if years else None,
         conditions=_conditions(first, problem.sharing.at(values).history, ages["50"]),

@@ -26,6 +26,7 @@ from coalscope.ibd.fitting.preparation import Mend, prepare
 from coalscope.ibd.fitting.starting_values import FirstFit, first_fit
 from coalscope.ibd.models import catalogue, theory
 from coalscope.ibd.results import Result
+from coalscope.ibd.results.doubts import of_landscape
 from coalscope.ibd.results.pooled import SampleGrid
 from coalscope.inference.engine import FitOptions, Settings, conclude
 from coalscope.inference.optimise import Optimum
@@ -190,6 +191,7 @@ def _result(
     few = f"Too few segments were fitted ({segments}) for the intervals to be trusted."
     warnings = data.left_out.warnings() + data.mended.warnings() + [few] * (segments < 30)
     warnings += diagnosis.conditions.warnings() + diagnosis.setting.warnings()
+    warnings += of_landscape(diagnosis.uneven_p_value, data.geography.sectors > 1)
     age, dimensions = diagnosis.ages["50"], data.geography.dimensions
     derived = partial(catalogue.derived, model, space, age, dimensions, generation_time)
     return Result(

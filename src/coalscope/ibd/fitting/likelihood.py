@@ -13,7 +13,8 @@ from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.fitting.preparation import Segments
 from coalscope.ibd.fitting.rates import Sharing, kernel
 from coalscope.ibd.models.habitats import Tabled
-from coalscope.inference import uncertainty
+from coalscope.ibd.results.diagnosis import is_uneven
+from coalscope.inference import goodness, uncertainty
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Problem, Quadratic, Residuals, Shifts, Spread, linearise
 
@@ -182,14 +183,16 @@ class SharingProblem(Problem):
         _, weights, _, rates = self.sharing.at(space.values(point))
         true = self.pairs[:, None] * (rates - weights.by_bin[-1] * self.sharing.factors)
         of_scaling = np.tensordot(self.sharing.log_slopes(space, point), true)
-        spread = links.score_spread(self.data.geography.centres, of_scaling, along_genome)
-        covariance = spread.covariance + self._from_caller(space, point)
+        centres, p_value = self.data.geography.centres, self.uneven_p_value(space, point)
+        cuts = links.without_cuts(centres) if is_uneven(p_value) else []
+        spread = links.score_spread(centres, of_scaling, along_genome + cuts)
+        covariance = spread.covariance + self.from_caller(space, point)
         if self.doubts is not None:
             pulls = self.pulls(space, point, self.doubts)
             covariance += pulls.T @ pulls
         return spread._replace(covariance=covariance)
 
-    def _from_caller(self, space: Space, point: FloatArray) -> FloatArray:
+    def from_caller(self, space: Space, point: FloatArray) -> FloatArray:
         """The score's covariance from not knowing the caller's errors exactly."""
         if self.caller_doubts is None:
             return np.zeros((len(point), len(point)))
@@ -208,6 +211,21 @@ class SharingProblem(Problem):
         return -np.tensordot(added, sharing.log_slopes(space, point), ((1, 2), (1, 2)))
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
-        rates = self.sharing.at(space.values(point)).rates
-        slopes = rates * self.sharing.log_slopes(space, point)
-        return residuals.of_fit(self.data, self.sharing.first, rates, slopes)
+        return [*self._tables(space, point).values()]
+
+    def uneven_p_value(self, space: Space, point: FloatArray) -> float | None:
+        """The chance of such differences among pairs of places, were the landscape even."""
+        table = self._tables(space, point).get("places")
+        return table and goodness.of_residuals(table)
+
+    def _tables(self, space: Space, point: FloatArray) -> dict[str, Residuals]:
+        if (key := (space, point.tobytes())) not in self._known_tables:
+            rates = self.sharing.at(space.values(point)).rates
+            slopes = rates * self.sharing.log_slopes(space, point)
+            self._known_tables[key] = residuals.of_fit(self.data, self.sharing.first, rates, slopes)
+        return self._known_tables[key]
+
+    @cached_property
+    def _known_tables(self) -> dict[tuple[Space, bytes], dict[str, Residuals]]:
+        """The test of fit, the diagnosis and the intervals all ask for those of the optimum."""
+        return {}

@@ -13,6 +13,7 @@ from coalscope.inference.problem import Shifts, Spread
 from coalscope.inference.uncertainty import LEVEL, TooFewUnits, invert, jackknife, leave_out
 
 _FEWEST_PLACES = 5
+_BEARINGS = 8  # of the cuts between places
 _NEIGHBOURHOOD = 0.6  # the width of a Gaussian kernel, over the places' distance from their centre
 
 
@@ -46,6 +47,20 @@ class ByLink(NamedTuple):
         """What each place adds to the score, and the information that is left without it."""
         touches = (np.unique(self.places)[:, None, None] == self.places).any(axis=2).astype(float)
         return touches @ self.scores, np.tensordot(1 - touches, self.informations, 1)
+
+    def without_cuts(self, centres: FloatArray) -> list[FloatArray]:
+        """For each straight cut between the places, a covariance from the estimates' shift when
+        the links across it are left out.
+
+        A barrier lowers all those links together, so leaving out any one place does not reveal it.
+        With half the shift's square, an interval reaches half as far again as the shift.
+        """
+        angles = np.pi * (np.arange(_BEARINGS) + 0.01) / _BEARINGS
+        along = np.array([np.cos(angles), np.sin(angles)]).T[:, : centres.shape[1]] @ centres.T[:2]
+        is_beyond = (along[:, None] > along[:, :, None]).reshape(-1, len(centres))
+        crosses = np.unique(np.not_equal(*is_beyond[:, self.places].transpose(2, 0, 1)), axis=0)
+        left = np.tensordot(~crosses, self.informations, 1)
+        return [np.outer(x, x) / 2 for x in leave_out(crosses @ self.scores, left)]
 
     def score_spread(
         self, centres: FloatArray, of_scaling: FloatArray, others: list[FloatArray]

@@ -1,4 +1,4 @@
-"""Two coarse tables for the test of fit: by distance and length, and by pairs of regions.
+"""Two coarse tables for the test of fit: by distance and length, and by pairs of places.
 
 Counts vary more than Poisson's. Kin share many segments at once, and a sample whose parent moved
 far shares differently with everyone. So the noise is measured from the pairs of samples, allowing
@@ -8,36 +8,37 @@ for dependence between any two pairs that have a sample in common.
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.ibd.fitting import geography
 from coalscope.ibd.fitting.preparation import Segments
 from coalscope.inference.problem import Residuals
 
 _MOST_SAMPLES = 500  # the test visits every pair, so it takes a random choice of a larger sample
-_RINGS, _CLASSES, _REGIONS = 4, 3, 4
+_RINGS, _CLASSES = 4, 3
 _FEWEST_EXPECTED = 10  # segments in a cell
 
 
-def of_fit(data: Segments, first: int, rates: FloatArray, slopes: FloatArray) -> list[Residuals]:
+def of_fit(data: Segments, first: int, rates: FloatArray, slopes: FloatArray) -> dict[str, Residuals]:
     """`rates` [row, bin] and `slopes` [parameter, row, bin] are for the rows from `first` on."""
     if data.ends is None:
-        return []
+        return {}
     classes = equal_parts(data.geography.pairs[:, first:].sum(axis=0) @ rates, _CLASSES)
     ends, observed = _pairs(data, classes)
     row = data.geography.locate(ends)[1] - first
     if (row < 0).all():  # of a large sample, none of the chosen pairs is far enough apart
-        return []
+        return {}
     ends, observed, row = (x.compress(row >= 0, axis=0) for x in (ends, observed, row))
     fitted = (np.concatenate([[rates], slopes]) @ np.eye(_CLASSES)[classes]).take(row, axis=1)
 
     ring = equal_parts(np.bincount(row, fitted[0].sum(axis=1)).astype(float), _RINGS)[row]
-    sizes = np.bincount(data.geography.place_of)
-    region = geography.clusters(data.geography.centres, sizes, _REGIONS)[data.geography.place_of]
-    route = _REGIONS * np.minimum(*region[ends.T]) + np.maximum(*region[ends.T])
-    tables = [
-        _table(ends, ring[:, None] * _CLASSES + np.arange(_CLASSES), observed, fitted),
-        _table(ends, route[:, None], *(x @ np.ones((_CLASSES, 1)) for x in (observed, fitted))),
-    ]
-    return [table for table in tables if len(table.values)]
+    place = data.geography.place_of[ends.T]
+    link = len(data.geography.centres) * np.minimum(*place) + np.maximum(*place)
+    seen, due = (x @ np.ones((_CLASSES, 1)) for x in (observed, fitted))
+    # Each ring's level is left free, so that a wrong history does not pass for a wrong landscape.
+    levelled = np.concatenate([due, due[0] * (ring == np.arange(_RINGS)[:, None])[..., None]])
+    tables = {
+        "lengths": _table(ends, ring[:, None] * _CLASSES + np.arange(_CLASSES), observed, fitted),
+        "places": _table(ends, link[:, None], seen, levelled),
+    }
+    return {name: table for name, table in tables.items() if len(table.values)}
 
 
 def equal_parts(weights: FloatArray, parts: int) -> IntArray:
@@ -72,9 +73,9 @@ def _table(ends: IntArray, cell: IntArray, observed: FloatArray, fitted: FloatAr
 
     def products(terms: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Sums [cell, cell] of products: within pairs, and over pairs that share a sample too."""
-        by_pair = np.zeros((len(ends), len(due)))
-        np.put_along_axis(by_pair, cell, terms, axis=1)
-        by_sample, within = members @ by_pair, by_pair.T @ by_pair
+        starts = np.arange(0, cell.size + 1, cell.shape[1])
+        by_pair = csr_array((terms.ravel(), cell.ravel(), starts), (len(ends), len(due)))
+        by_sample, within = (members @ by_pair).toarray(), (by_pair.T @ by_pair).toarray()
         return within, by_sample.T @ by_sample - within
 
     # Noise is taken about each cell's own total, so that a misfit does not pass for noise. That

@@ -76,7 +76,21 @@ class Answers:
 
     def _means(self, weights: FloatArray) -> FloatArray:
         """The gradients [field, parameter] of geometric means with these weights on the demes."""
-        return weights / weights.sum() @ np.array([self._touching, self._densities])
+        return weights / weights.sum() @ np.array([self._of_land, self._densities])
+
+    @cached_property
+    def _of_land(self) -> FloatArray:
+        """[deme, parameter]: picks the upper median of a deme's edges.
+
+        A barrier has no area, so it is no part of a mean over the land. A straight one, or the
+        border of a slower region, cuts at most two sides of a square.
+        """
+        found, own = self._touching.copy(), self._point[self.surface.layout.of_edge]
+        for deme, row in enumerate(found):
+            if len(edges := np.flatnonzero((self.surface.grid.edges == deme).any(axis=1))):
+                middle = edges[own[edges].argsort()[len(edges) // 2]]
+                row[:] = np.arange(len(row)) == self.surface.layout.of_edge[middle]
+        return found
 
     def _estimates(self, gradients: FloatArray, units: Any) -> list[Estimate]:
         """Of the exponentials of linear functions."""

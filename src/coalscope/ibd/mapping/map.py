@@ -1,6 +1,7 @@
 """`ibd map`: from a stats file to a map, step by step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import fit as even_fit
 from coalscope.ibd.fitting.habitats import outlines
 from coalscope.ibd.fitting.habitats.drawings import Projection
+from coalscope.ibd.fitting.habitats.edges import SURE
 from coalscope.ibd.fitting.starting_values import FirstFit
 from coalscope.ibd.mapping import smoothing
 from coalscope.ibd.mapping.answers import Answers
@@ -29,8 +31,12 @@ from coalscope.ibd.mapping.questions import Questions
 from coalscope.ibd.mapping.results import Map
 from coalscope.ibd.mapping.results.contents import Cell, Demes, Period, Unknown
 from coalscope.ibd.mapping.smoothing import Fitted, Linear, Penalty
+from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.models.histories import PowerLaw
+from coalscope.ibd.results.diagnosis import is_uneven
 from coalscope.ibd.results.pooled import SampleGrid
+from coalscope.inference.optimise import climb
+from coalscope.inference.uncertainty import sandwich
 
 FEWEST_DEMES, MOST_DEMES = 20, 1500
 _FEWEST_SAMPLED, _FEWEST_SEGMENTS = 8, 100
@@ -97,9 +103,23 @@ def map(
     given = even_fit.Given(errors, shortest_true_cm, selfing, min_distance, screen, generation_time)
 
     with one_blas_thread():
-        posed = _Posed.of(stats, even_fit.posed(stats, outline, given), demes, questions)
+        posed = _Posed.of(stats, _even(stats, outline, given), demes, questions)
         record = call.record([source, *files], habitat=described)
         return _mapped(posed, questions, periods, record)
+
+
+def _even(stats: Stats, outline: outlines.Outline, given: even_fit.Given) -> FirstFit:
+    """The even fit. Low density among the outer samples passes for a coast there, so the edges
+    that it reveals are kept only if they leave nothing else to explain.
+    """
+    first = even_fit.posed(stats, outline, given)
+    if outline.may_end and first.outline.habitat.has_edges:
+        space = MODELS["power"].space(first.guess)
+        point = climb(first.problem, space, space.start).point
+        if is_uneven(first.problem.uneven_p_value(space, point)):
+            endless = even_fit.posed(stats, outline._replace(may_end=False), given)
+            return endless._replace(outline=outline, chance_of_edge=first.chance_of_edge)
+    return first
 
 
 @dataclass(frozen=True)
@@ -127,6 +147,17 @@ class _Posed:
             cause = f"a map needs {_FEWEST_SEGMENTS} segments or more, not {segments}."
             raise InputError(cause, "Use `ibd fit`.")
         return cls(stats, first, habitat, reach, Surface.of(problem, even, grid, pairs))
+
+    @cached_property
+    def from_caller(self) -> FloatArray:
+        """The shifts [doubt, parameter] that the doubts about the caller give an even fit."""
+        problem, space = self.first.problem, MODELS["power"].space(self.first.guess)
+        information, values = problem.quadratic(space, space.start).information, space.values(space.start)
+        variances, axes = np.linalg.eigh(sandwich(information, problem.from_caller(space, space.start)))
+        shifts = (axes * np.sqrt(variances.clip(0))).T * space.slopes(values)
+        shifts /= [values["sigma"], values["density"], 1]
+        shifts[:, 1] -= np.log(self.surface.age) * shifts[:, 2]
+        return shifts @ self.surface.layout.even()[:3]
 
     def text(self, shapes: Any) -> Any:
         """Well-known text, in the samples' own coordinates."""
@@ -171,8 +202,8 @@ class _Posed:
         rows = zip(self.places()[own].round(5).tolist(), self.text(grid.shapes[own]))
         return [Unknown(x, y, shape) for (x, y), shape in rows]
 
-    def demes(self, point: FloatArray) -> Demes:
-        walk, grid = self.surface.walk(point), self.surface.grid
+    def demes(self, fit: Fitted) -> Demes:
+        walk, grid = fit.surface.walk(fit.linear.found.point), self.surface.grid
         return Demes(
             places=self.places().round(5).tolist(),
             samples=np.bincount(grid.deme_of, None, len(grid.sizes)).tolist(),
@@ -187,6 +218,11 @@ class _Posed:
             found.append(
                 "Sharing rises toward the outermost samples, so the habitat was taken to end where "
                 "the figures show. If you know its outline, give it with --habitat."
+            )
+        elif (self.first.chance_of_edge or 0) >= SURE:
+            found.append(
+                "Sharing rises toward some outermost samples. The map puts that down to the land "
+                "there, but a coast would do the same. If there is one, give it with --habitat."
             )
         if used < len(data.samples):
             found.append(f"The map uses {used:,} samples. The rest were in its most crowded cells.")
@@ -214,10 +250,10 @@ def _mapped(
     if periods and len(pairs.cuts) < 3:
         raise InputError("--periods needs segments of several lengths.", "Use finer --lengths-cm.")
     patterns = Patterns.of(surface, even := Linear.of(surface, surface.at(surface.start)), penalty)
-    fit = smoothing.fitted(surface, even, penalty)
-    point, expected = fit.linear.found.point, fit.linear.found.expected
+    fit = smoothing.fitted(surface, even, penalty, pulls=(0, 2))
+    expected = fit.linear.found.expected
     p_value, overdispersion = patterns.test(pairs, expected)
-    answers = Answers(surface, fit, Spread.of(pairs, fit, overdispersion), surface.age)
+    answers = Answers(surface, fit, Spread.of(fit, overdispersion, posed.from_caller), surface.age)
     shapes = {name: posed.text(x) for name, x in questions.regions.items()}
     changes = patterns.changing(pairs.counts, expected).test(pairs, expected) if periods else [None]
     return Map(
@@ -234,6 +270,7 @@ def _mapped(
         spacing_km=surface.grid.spacing_km,
         reach_km=posed.reach_km,
         dimensions=surface.grid.dimensions,
+        pull=fit.surface.pull,
         overdispersion=overdispersion,
         penalty_weights=dict(zip(("sigma", "density"), fit.penalty.weights.tolist())),
         converged=fit.converged,
@@ -246,27 +283,27 @@ def _mapped(
         cells=posed.cells(answers),
         unknown_cells=posed.unknown(),
         periods={
-            name: _period(posed, i, point)
+            name: _period(posed, i, fit)
             for name, i in [("recent", len(pairs.cuts) - 2), ("older", 0)]
             if periods
         },
         coast=posed.coast(),
         sample_grid=SampleGrid.of(stats.coordinates[data.samples], stats.geographic),
-        demes=posed.demes(point),
+        demes=posed.demes(fit),
         stats_provenance=stats.provenance,
         provenance=record,
     )
 
 
-def _period(posed: _Posed, index: int, point: FloatArray) -> Period:
-    """The map from one class of length. What one class cannot show is as in the whole, `point`."""
-    surface, layout = posed.surface.of_class(index), posed.surface.layout
-    penalty = Penalty.of(surface).holding(point, [layout.beta, layout.jumps, layout.pull])
+def _period(posed: _Posed, index: int, whole: Fitted) -> Period:
+    """The map from one class of length. What one class cannot show is as in the `whole`."""
+    surface, layout = whole.surface.of_class(index), whole.surface.layout
+    penalty = Penalty.of(surface).holding(whole.linear.found.point, [layout.beta, layout.jumps])
     patterns = Patterns.of(surface, even := Linear.of(surface, surface.at(penalty.centre)), penalty)
-    fit = smoothing.fitted(surface, even, penalty)
+    fit = smoothing.fitted(surface, even, penalty, pulls=())
     p_value, overdispersion = patterns.test(surface.pairs, fit.linear.found.expected)
     age, edges = float(surface.class_ages[0]), posed.first.problem.data.edges_cm
-    answers = Answers(surface, fit, Spread.of(surface.pairs, fit, overdispersion), age)
+    answers = Answers(surface, fit, Spread.of(fit, overdispersion, posed.from_caller), age)
     averages = answers.averages()
     return Period(
         lengths_cm=np.minimum(edges[surface.pairs.cuts], 1e9).tolist(),

@@ -5,7 +5,7 @@ differently with everyone, which its own pairs show. Neighbours share ancestors 
 show the part of that which comes from shared haplotypes, and a shared pedigree adds about as much.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from coalscope.inference.uncertainty import LEVEL, invert
 
 _PATTERNS = (4, 16, 48)  # the numbers of patterns, broadest first, that the tests sum over
 _FEWEST_CHROMOSOMES = 3
+OFF = [0, 4]
 _BATCH = 200  # quantities whose intervals are found together
 
 
@@ -106,11 +107,12 @@ class Spread:
     linear: Linear
     precision: FloatArray
     overdispersion: float
+    shifts: FloatArray  # [doubt, parameter]: further errors, each of one standard deviation
 
     @classmethod
-    def of(cls, pairs: Pairs, fit: Fitted, overdispersion: float) -> Self:
-        penalty = smoothing.loosest(fit.linear, fit.penalty, overdispersion)
-        return cls(pairs, fit.linear, penalty.precision(fit.linear.found.point), overdispersion)
+    def of(cls, fit: Fitted, overdispersion: float, shifts: FloatArray) -> Self:
+        penalty = replace(fit.penalty, levels=tuple(np.clip(np.subtract(fit.penalty.levels, OFF[0]), 0, OFF[1])))
+        return cls(fit.surface.pairs, fit.linear, penalty.precision(fit.linear.found.point), overdispersion, shifts)
 
     @property
     def quantile(self) -> float:
@@ -134,4 +136,5 @@ class Spread:
         usual, hidden = (
             self.overdispersion * np.vecdot(pulls @ x, pulls) for x in (information, self.precision)
         )
-        return np.sqrt(np.maximum(np.concatenate(measured), usual / 2) + hidden)
+        further = ((gradients @ self.shifts.T) ** 2).sum(axis=1)
+        return np.sqrt(np.maximum(np.concatenate(measured), usual / 2) + hidden + further)

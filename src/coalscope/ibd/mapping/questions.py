@@ -20,7 +20,7 @@ def _read(path: FilePath | None, projection: Projection, dimensions: int) -> dic
     import shapely
 
     named: dict[str, list[Any]] = {}
-    for name, parts in drawings.read(path, projection, dimensions) if path is not None else ():
+    for name, parts, _ in drawings.read(path, projection, dimensions) if path is not None else ():
         named.setdefault(name, []).extend(parts)
     if len(named) > MOST_DRAWN:
         cause = f"it holds {len(named):,} shapes, and at most {MOST_DRAWN} can be compared."

@@ -5,7 +5,7 @@ solve (Gu's performance iteration).
 """
 
 import itertools as it
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -18,15 +18,20 @@ from coalscope.ibd.mapping.model.surface import Prediction, Surface
 from coalscope.ibd.models.rivers import laplacian
 from coalscope.inference import cross_validation
 
-FOLDS, PLACES = 6, 36
+PLACES = 36
+_SPLITS = 3  # of the places into halves. Each half is fitted, and predicts the other.
+_HALVES = np.arange(2**_SPLITS) >> np.arange(_SPLITS)[:, None] & 1 == np.c_[[0, 1]][..., None]
 _LEVELS = 10 ** np.arange(0, 4.1, 0.5)  # of the penalty's weight, for each of the two fields
 _TOP = len(_LEVELS) - 1
 _RISE = 2  # levels by which a sharp penalty's weight may rise in one step
+_FIRM = 4  # the level beyond which it does not rise, since a faint barrier would break up
 _STEP_COSTS = 2.0, 4.0  # of a large difference in log sigma, or log density, times its logarithm
-_PRIOR_SDS = 3.0, 1.0, 1.0, 4.0  # of beta, the jumps, the pull and a barrier: they keep each finite
+_PRIOR_SDS = 3.0, 1.0, 4.0  # of beta, the jumps and a barrier: they keep each finite
+_HELD = 1e8  # the precision of a parameter that is not fitted
 _DAMPING = 1.0  # added to the information, which keeps a step short where the data say nothing
 _LONGEST_STEP = 2.0
 _SMOOTH_STEPS, _SHARPENING_STEPS, _MOST_STEPS = 2, 3, 25
+_VARIED = 0.1  # the standard deviation of log density above which the pull matters
 _SETTLED = 5.0  # the gain in penalised log-likelihood, from one step, at which a search ends
 _REWEIGHTINGS = 3
 _INFORMING = 6000  # groups are thinned only below this share of the segments, and below one segment
@@ -34,37 +39,41 @@ _ROUNDING = np.float32(1e-12)
 
 
 class Linear(NamedTuple):
-    """The likelihood about a point. A fold holds the pairs that have a sample in its places."""
+    """The likelihood about a point. A half holds the pairs with both samples in its places.
+
+    A sample's own ancestry shows in all of its pairs. So if pairs across the halves were used, a
+    map that merely fitted that ancestry would seem to predict well.
+    """
 
     found: Prediction
     slopes: FloatArray  # [parameter, group, class]
     score: FloatArray
     information: FloatArray
-    fold_scores: FloatArray
-    fold_informations: FloatArray
+    half_scores: FloatArray  # [side, split, parameter]
+    half_informations: FloatArray
 
     @classmethod
     def of(cls, surface: Surface, found: Prediction) -> Self:
         slopes, size = surface.log_slopes(found), surface.layout.size
-        folds = np.sort(_folds(surface)[surface.pairs.ends])
-        is_in = np.column_stack([(folds[:, :, None] == range(FOLDS)).any(axis=1), folds[:, 0] >= 0])
+        first, second = np.sort(_parts(surface)[surface.pairs.ends]).T
+        sets = np.vstack([_HALVES.reshape(2 * _SPLITS, -1), np.ones(2**_SPLITS, bool)])
+        is_in = (sets[:, first] & sets[:, second]).T
         residuals = (surface.counts - found.expected)[:, :, None] * is_in[:, None]
-        scores = slopes.reshape(size, -1) @ residuals.reshape(-1, FOLDS + 1).astype(np.float32)
-        weights, informations = (
-            _thinning(found.expected.sum(axis=1)),
-            np.zeros((FOLDS + 1, size, size)),
-        )
+        scores = slopes.reshape(size, -1) @ residuals.reshape(-1, len(sets)).astype(np.float32)
+        weights = _thinning(found.expected.sum(axis=1))
         roots = np.sqrt(weights[:, None] * found.expected).astype(np.float32)
-        for a, b in it.combinations_with_replacement(range(FOLDS), 2):
-            own = np.flatnonzero((folds == (a, b)).all(axis=1) & (weights > 0))
+        informations = np.zeros((len(sets), size, size))
+        for members in np.unique(is_in, axis=0):
+            own = np.flatnonzero((is_in == members).all(axis=1) & (weights > 0))
             block = slopes.take(own, axis=1).reshape(size, -1)
             block *= roots[own].ravel()
             block += _ROUNDING  # keeps products clear of subnormal numbers, which are slow
             information = block @ block.T
-            for fold in {a, b, FOLDS}:
-                informations[fold] += information
-        scores = scores.T.astype(float)
-        return cls(found, slopes, scores[-1], informations[-1], scores[:-1], informations[:-1])
+            for i in np.flatnonzero(members):
+                informations[i] += information
+        *halves, score = scores.T.astype(float)
+        by_half = np.reshape(halves, (2, -1, size)), informations[:-1].reshape(2, -1, size, size)
+        return cls(found, slopes, score, informations[-1], *by_half)
 
 
 def _thinning(expected: FloatArray) -> FloatArray:
@@ -74,11 +83,11 @@ def _thinning(expected: FloatArray) -> FloatArray:
     return np.diff(np.floor(np.cumulative_sum(chance, include_initial=True) + 0.5)) / chance
 
 
-def _folds(surface: Surface) -> IntArray:
-    """Of each sampled deme. Neighbours share ancestors, so they are held out together."""
+def _parts(surface: Surface) -> IntArray:
+    """Of each sampled deme: a bit for its side of each split. Neighbours stay together."""
     centres = surface.grid.centres[surface.pairs.sampled]
     place = clusters(centres, np.ones(len(centres), int), PLACES)
-    return (np.random.default_rng(0).permutation(place.max() + 1) % FOLDS)[place]
+    return (np.random.default_rng(0).permutation(place.max() + 1) % 2**_SPLITS)[place]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,15 +122,15 @@ class Penalty:
         )
         links = np.unique(np.sort(links[links[:, 0] != links[:, 1]]), axis=0)
         ridge = np.full(layout.size, 0.1 / layout.size)
-        ridge[[layout.beta, layout.jumps, layout.pull]] = np.power(_PRIOR_SDS[:3], -2)
-        ridge[layout.barriers] = _PRIOR_SDS[3] ** -2
+        ridge[[layout.beta, layout.jumps]] = np.power(_PRIOR_SDS[:2], -2)
+        ridge[layout.barriers] = _PRIOR_SDS[2] ** -2
         field = (links[:, 0] >= layout.densities.start).astype(int)
         return cls(links=links, field=field, ridge=ridge, centre=surface.start)
 
     def holding(self, point: FloatArray, held: list[int]) -> Self:
         """With some parameters kept at their values in `point`."""
         is_held = np.isin(np.arange(len(point)), held)
-        ridge, centre = np.where(is_held, 1e8, self.ridge), np.where(is_held, point, self.centre)
+        ridge, centre = np.where(is_held, _HELD, self.ridge), np.where(is_held, point, self.centre)
         return replace(self, ridge=ridge, centre=centre)
 
     @property
@@ -170,11 +179,14 @@ def solved(matrix: FloatArray, right: FloatArray) -> FloatArray:
 
 
 def _held_out(linear: Linear, penalty: Penalty) -> FloatArray:
-    """Each fold's misfit, after a step that is fitted without it."""
-    (matrix, pull), errors = penalty.system(linear, linear.found.point), []
-    for score, information in zip(linear.fold_scores, linear.fold_informations):
-        step = solved(matrix - information, pull - score)
-        errors.append(step @ (information @ step / 2 - score))
+    """Each half's misfit, after a step that is fitted to the other half."""
+    point, errors = linear.found.point, []
+    matrix = penalty.precision(point)
+    pull = matrix @ (penalty.centre - point)
+    scores, informations = linear.half_scores, linear.half_informations
+    for side, split in np.ndindex(2, _SPLITS):
+        step = solved(matrix + informations[side, split], pull + scores[side, split])
+        errors.append(step @ (informations[1 - side, split] @ step / 2 - scores[1 - side, split]))
     return np.array(errors)
 
 
@@ -196,7 +208,7 @@ def _weighted(linear: Linear, penalty: Penalty) -> Penalty:
     A sharp penalty's weights only rise, and slowly, so that its steps have time to form.
     """
     errors, best = _errors_of(linear, penalty), penalty.levels
-    limits = (best, np.minimum(np.add(best, _RISE), _TOP)) if penalty.is_sharp else ()
+    limits = (best, np.maximum(np.minimum(np.add(best, _RISE), _FIRM), best)) if penalty.is_sharp else ()
     for field, by in it.product((0, 1), (1, -1)):
         while errors(tried := _moved(best, field, by, *limits)).sum() < errors(best).sum():
             best = tried
@@ -209,52 +221,53 @@ def _weighted(linear: Linear, penalty: Penalty) -> Penalty:
     return replace(penalty, levels=best)
 
 
-def loosest(linear: Linear, penalty: Penalty, overdispersion: float) -> Penalty:
-    """The least weights that held-out places do not speak against, which set the intervals.
-
-    A map may be flat only because the data are too few to show its features.
-    """
-    errors, found = _errors_of(linear, penalty), list(penalty.levels)
-    for field in (0, 1):
-        levels = penalty.levels
-        while (tried := _moved(levels, field, -1)) != levels:
-            if cross_validation.simplest([errors(tried), errors(penalty.levels)], overdispersion):
-                break
-            levels = tried
-        found[field] = levels[field]
-    return replace(penalty, levels=(found[0], found[1]))
-
-
 class Fitted(NamedTuple):
+    surface: Surface  # with the pull that fits best
     linear: Linear
     penalty: Penalty
     smooth: FloatArray  # the point from which it was sharpened
     converged: bool
 
 
-def fitted(surface: Surface, linear: Linear, penalty: Penalty) -> Fitted:
-    """A smooth map from `linear` on, and from that a sharp one."""
+def fitted(surface: Surface, linear: Linear, penalty: Penalty, pulls: Sequence[int]) -> Fitted:
+    """A smooth map from `linear` on, and from that a sharp one. `pulls` are others to try."""
     for _ in range(_SMOOTH_STEPS):
         linear, gain = _climbed(surface, linear, penalty := _weighted(linear, penalty))
         if gain < 10 * _SETTLED:
             break
+    if pulls and linear.found.point[surface.layout.densities].std() > _VARIED:
+        ends = [_settled(replace(surface, pull=x), linear.found.point, penalty) for x in pulls]
+        ends.append((surface, _climbed(surface, linear, penalty)[0]))
+        surface, linear = max(ends, key=lambda x: _height(x[0], x[1].found, penalty))
     smooth, penalty = linear.found.point, replace(penalty, is_sharp=True)
     for number in range(_MOST_STEPS):
         penalty = _weighted(linear, penalty) if number < _SHARPENING_STEPS else penalty
         linear, gain = _climbed(surface, linear, penalty)
         if gain < _SETTLED:
             break
-    return Fitted(linear, penalty, smooth, gain < _SETTLED)
+    return Fitted(surface, linear, penalty, smooth, gain < _SETTLED)
+
+
+def _settled(surface: Surface, point: FloatArray, penalty: Penalty) -> tuple[Surface, Linear]:
+    linear = Linear.of(surface, surface.at(point))
+    for _ in range(_SMOOTH_STEPS):
+        linear, _ = _climbed(surface, linear, penalty)
+    return surface, linear
+
+
+def _height(surface: Surface, found: Prediction, penalty: Penalty) -> float:
+    return surface.log_likelihood(found) - penalty.value(found.point)
 
 
 def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear, float]:
     """After a step, or as large a part of it as gains anything; and that gain."""
     point = linear.found.point
-    height = surface.log_likelihood(linear.found) - penalty.value(point)
+    if __import__('os').environ.get('DBG'): print('      step', surface.pull, penalty.levels, penalty.is_sharp, point[surface.layout.beta:].round(2), round(surface.log_likelihood(linear.found)), round(penalty.value(point)))
+    height = _height(surface, linear.found, penalty)
     step = penalty.step(linear)
     step *= min(1, _LONGEST_STEP / np.abs(step).max())
     for share in 0.5 ** np.arange(5):
         found = surface.at(point + share * step)
-        if (gain := surface.log_likelihood(found) - penalty.value(found.point) - height) > 0:
+        if (gain := _height(surface, found, penalty) - height) > 0:
             return Linear.of(surface, found), gain
     return linear, 0.0

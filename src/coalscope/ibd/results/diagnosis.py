@@ -6,6 +6,12 @@ import msgspec
 
 from coalscope.core.errors import listing
 from coalscope.core.text import aligned, number, rounded
+from coalscope.inference.goodness import POOR
+
+
+def is_uneven(p_value: float | None) -> bool:
+    """Whether a fit's test among places rejects an even landscape."""
+    return p_value is not None and p_value < POOR
 
 
 class LeftOut(msgspec.Struct, kw_only=True):
@@ -157,6 +163,7 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     ages_years: dict[str, float] | None
     conditions: Conditions
     setting: Setting = msgspec.field(default_factory=Setting)
+    uneven_p_value: float | None = None  # of the links' totals, were the landscape even
 
     def __str__(self) -> str:
         ages, unit = (self.ages_years, "years") if self.ages_years else (self.ages, "generations")
@@ -164,6 +171,8 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
         rows = [("median age of segments", span)]
         if self.overdispersion is not None:
             rows.append(("overdispersion among places", f"{self.overdispersion:.1f} times Poisson"))
+        if self.uneven_p_value is not None:
+            rows.append(("test of an even landscape", f"p = {self.uneven_p_value:.2g}"))
         if (chance := self.setting.chance_of_edge) is not None:
             rows.append(("chance of an edge near the samples", f"{chance:.0%}"))
         if without := sorted((x.sigma_without, x.name) for x in self.places if x.sigma_without):

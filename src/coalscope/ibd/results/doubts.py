@@ -5,6 +5,7 @@ import numpy as np
 from coalscope.core.text import rounded
 from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.results.contents import Contents
+from coalscope.ibd.results.diagnosis import is_uneven
 
 _OVERDISPERSED = 2.0
 
@@ -28,14 +29,25 @@ def of_lengths(result: Contents) -> list[str]:
     ]
 
 
+def of_landscape(uneven_p_value: float | None, is_directional: bool) -> list[str]:
+    if not is_uneven(uneven_p_value):
+        return []
+    direction = " A barrier can look like a direction of dispersal." * is_directional
+    return [
+        f"The landscape is uneven (p = {uneven_p_value:.1g}): some places share more or less than "
+        f"their distance explains. The estimates are only averages.{direction} Run `coalscope ibd "
+        "map` to find barriers and differences in dispersal and density."
+    ]
+
+
 def of_places(result: Contents) -> list[str]:
     found, diagnosis, sigma = [], result.diagnosis, result.parameters["sigma"]
-    if (excess := diagnosis.overdispersion or 0) > _OVERDISPERSED:
+    if diagnosis.uneven_p_value is None and (excess := diagnosis.overdispersion or 0) > _OVERDISPERSED:
         allowed = " The intervals allow for that." * (result.interval_method == "godambe")
         found.append(
             f"Sharing between places varies {rounded(excess, 2)} times as much as counting noise "
             "would make it. An uneven landscape does that, as do the kin in a dense sample."
-            + allowed
+            f"{allowed} `ibd map` tests which it is."
         )
     shifts = [
         (abs(x.sigma_without / sigma.estimate - 1), x) for x in diagnosis.places if x.sigma_without

@@ -17,11 +17,22 @@ from coalscope.core.compiling import kernel
 
 Found = list[tuple[float, float, float, float]]  # two sampled genomes, start, end
 
-GAUSSIAN, LAPLACE, UNIFORM, STEPPING_STONE = range(4)
+GAUSSIAN, LAPLACE, UNIFORM, STEPPING_STONE, GRAPH = range(5)
 # A genome's name holds its deme's east and north, its diploid there, and a bit for its strand.
 EAST, NORTH = 46, 29
 _MOST_DIPLOIDS = 2 ** (NORTH - 1)
 ANCIENT = 2 ** (NORTH - 1)  # keeps an old sample's name apart from those of ancestors of its time
+
+
+class Moves(NamedTuple):
+    """A walk on a graph, whose demes are numbered by their east alone."""
+
+    rates: FloatArray  # [deme]: of leaving it, per generation
+    thresholds: FloatArray  # [step]: its deme, plus the chance of this step or an earlier one
+    targets: IntArray  # [step]
+
+
+NO_MOVES = Moves(np.empty(0), np.empty(0), np.empty(0, np.int64))
 
 
 class Pedigree(NamedTuple):
@@ -34,6 +45,7 @@ class Pedigree(NamedTuple):
     scales: FloatArray  # [generation]: of a step, in demes
     seeds: IntArray  # [generation]
     selfing: float
+    moves: Moves = NO_MOVES
 
 
 class Generation(NamedTuple):
@@ -74,6 +86,27 @@ def _step(kind: int, scale: float, seed: int) -> tuple[float, float]:
 
 
 @kernel
+def _walked(moves: Moves, deme: int, seed: int) -> int:
+    """Where a walk in continuous time stands after one generation."""
+    rates, thresholds, targets = moves
+    left, wait = 1.0, -np.log(_uniform(seed))
+    while wait < left * rates[deme]:
+        left -= wait / rates[deme]
+        step = np.searchsorted(thresholds, deme + _uniform(seed + 1))
+        deme, seed = targets[min(step, len(targets) - 1)], seed + 2
+        wait = -np.log(_uniform(seed))
+    return deme
+
+
+@kernel
+def _with_fraction(size: float) -> float:
+    """Whole diploids and a fraction of one, of which two draws agree with chance 1 / `size`."""
+    whole = max(np.floor(size), 1.0)
+    rest = max(size - whole, 0.0)
+    return whole + rest / (1 + np.sqrt(1 - (size - 1) * rest / whole))
+
+
+@kernel
 def _inside(deme: int, side: int, wraps: bool) -> int:
     if 0 <= deme < side:
         return deme
@@ -84,7 +117,7 @@ def _inside(deme: int, side: int, wraps: bool) -> int:
 @kernel
 def _parents(pedigree: Pedigree, t: int, genomes: IntArray) -> IntArray:
     """For each genome, the name of its parent's first, and the seed of its own meiosis."""
-    kind, side, wraps, shape, patches, sizes, scales, seeds, selfing = pedigree
+    kind, side, wraps, shape, patches, sizes, scales, seeds, selfing, moves = pedigree
     found = np.empty((len(genomes), 2), np.int64)
     for i in range(len(genomes)):
         name = genomes[i, 0]
@@ -92,11 +125,15 @@ def _parents(pedigree: Pedigree, t: int, genomes: IntArray) -> IntArray:
         if selfing > 0:
             both = _hashed(name & -2 ^ seeds[t])  # a selfed diploid's two genomes have one parent
             seed = both if _uniform(both - 2) < selfing else own
-        a, b = _step(kind, scales[t], seed + 1)
         east, north = name >> EAST, name >> NORTH & 2 ** (EAST - NORTH) - 1
-        east = _inside(east + round(a * shape[0, 0] + b * shape[1, 0]), side, wraps)
-        north = _inside(north + round(a * shape[0, 1] + b * shape[1, 1]), side, wraps)
+        if kind == GRAPH:
+            east = _walked(moves, east, seed + 1)
+        else:
+            a, b = _step(kind, scales[t], seed + 1)
+            east = _inside(east + round(a * shape[0, 0] + b * shape[1, 0]), side, wraps)
+            north = _inside(north + round(a * shape[0, 1] + b * shape[1, 1]), side, wraps)
         size = sizes[t] * (patches[east, north] if patches.size else 1.0)
+        size = _with_fraction(size) if kind == GRAPH else size
         # The last diploid of a deme is a fraction of one.
         diploid = int(_uniform(seed) * min(size, _MOST_DIPLOIDS))
         found[i, 0], found[i, 1] = east << EAST | north << NORTH | diploid << 1, own - 1

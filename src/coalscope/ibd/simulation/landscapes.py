@@ -15,7 +15,7 @@ from coalscope.ibd.models.histories import History
 if TYPE_CHECKING:
     from coalscope.ibd.simulation._pedigree import Pedigree
 
-KERNELS = ("gaussian", "laplace", "uniform", "stepping-stone", "fleming-viot")  # as in `_pedigree`
+KERNELS = ("gaussian", "laplace", "uniform", "stepping-stone", "fleming-viot")  # see `_pedigree`
 FINEST_CM = 1e-4  # of the pieces that a detectable segment is joined from
 
 
@@ -97,10 +97,7 @@ class Landscape:
         if self.kernel == "fleming-viot":
             return self._in_discs(km, tracing, t, rng)
         demes = (km // self.spacing_km).astype(np.int64)
-        grid = _Grid(self._pedigree(t, tracing.selfing, rng), demes, tracing)
-        find, shortest_cm = grid.joinable if tracing.detectable else grid.whole, tracing.shortest_cm
-        found = (find(i, cm, shortest_cm) for i, cm in enumerate(tracing.lengths_cm.tolist()))
-        return np.vstack([np.insert(rows, 2, i, axis=1) for i, rows in enumerate(found)])
+        return through_pedigree(self._pedigree(t, tracing.selfing, rng), demes, tracing)
 
     def _in_discs(
         self, km: FloatArray, tracing: Tracing, t: FloatArray, rng: np.random.Generator
@@ -161,6 +158,14 @@ class Landscape:
         return brentq(
             lambda scale: (2 * k - 1) @ beyond((k - 0.5) / scale) - sigma**2, 1e-6, 2 * sigma + 1
         )
+
+
+def through_pedigree(pedigree: "Pedigree", demes: IntArray, tracing: Tracing) -> FloatArray:
+    """Segments (genome, genome, chromosome, start, end) among genomes in `demes` [genome, 2]."""
+    grid = _Grid(pedigree, demes, tracing)
+    find, shortest_cm = grid.joinable if tracing.detectable else grid.whole, tracing.shortest_cm
+    found = (find(i, cm, shortest_cm) for i, cm in enumerate(tracing.lengths_cm.tolist()))
+    return np.vstack([np.insert(rows, 2, i, axis=1) for i, rows in enumerate(found)])
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """`ibd simulate`: shared segments with a known dispersal and density, traced backward in time."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,9 +22,11 @@ from coalscope.genome.samples import other_unit
 from coalscope.ibd.calling import error_model
 from coalscope.ibd.data import stats as summaries
 from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.mapping.results import Map
 from coalscope.ibd.models import catalogue
 from coalscope.ibd.models.histories import History
 from coalscope.ibd.models.theory import Genome, dimensions_of, inbreeding
+from coalscope.ibd.simulation.from_maps import Uneven
 from coalscope.ibd.simulation.genotypes import MOST_ALLELES, SHORTEST_CM, Genotypes
 from coalscope.ibd.simulation.landscapes import FINEST_CM, Landscape, Tracing
 from coalscope.inference.parameters import Values
@@ -48,6 +51,7 @@ class Simulated(Facts):
     seed: int
     genotypes: Genotypes | None = None
     ages: IntArray | None = None  # in generations
+    geographic: bool = False  # whether the coordinates are latitude and longitude
 
     def stats(self, **options: Any) -> Stats:
         """What `ibd.stats` makes of the files."""
@@ -65,6 +69,9 @@ class Simulated(Facts):
         ids = np.array([f"s{i + 1}" for i in range(len(self.coordinates))])
         (x, y), numbers = self.coordinates.T, 1 + np.arange(len(self.chromosomes_cm))
         unit = "_km" if other_unit(self.coordinates) else ""
+        where = (
+            {"latitude": x, "longitude": y} if self.geographic else {f"x{unit}": x, f"y{unit}": y}
+        )
         dated = {} if self.ages is None else {"age_generations": self.ages}
 
         def segments(rows: FloatArray) -> Frame:
@@ -75,7 +82,7 @@ class Simulated(Facts):
             return Frame({**people, **place, "length_cm": (end - start) / 1e6})
 
         found = {
-            "samples.tsv": Frame({"id": ids, f"x{unit}": x, f"y{unit}": y, **dated}),
+            "samples.tsv": Frame({"id": ids, **where, **dated}),
             "chromosomes.tsv": Frame({"chrom": numbers, "length_cm": self.chromosomes_cm}),
             "segments.tsv": segments(self.segments),
         }
@@ -110,7 +117,8 @@ def simulate(
     model: Any = "power",
     *,
     values: Values | None = None,
-    samples: int | ArrayLike = 144,
+    landscape: Map | storage.FilePath | None = None,
+    samples: int | ArrayLike | None = None,
     layout: str = "regular",
     extent: float | None = None,
     width: float | None = None,
@@ -131,53 +139,79 @@ def simulate(
     seed: int | None = None,
     output: storage.FilePath | None = None,
 ) -> Simulated:
-    """Simulate the segments of `shortest_cm` or more. Distances are in km.
+    """Simulate shared segments on a known landscape, by tracing a pedigree back in time.
 
-    `model` is a history such as `PowerLaw`, or a model's name with its `values`. The habitat is a
-    square of this `width`, whose `edges` are a "torus" or "reflecting", with demes `spacing` apart.
-    `samples` is a number, laid out "regular", "random" or "clumped" in a central square of side
-    `extent`; or their coordinates. `patches[east, north]` multiplies each deme's density.
-    A `habitat` that is a "line" runs from west to east, and its density is per km.
-    `ages`, in generations, are one for each sample, or fewer to be drawn from at random. The
-    history's time counts from the youngest. `selfing` implies `detectable`.
+    Args:
+        model: A history such as `PowerLaw`, or the name of a model.
+        values: The named model's parameters.
+        landscape: An uneven landscape, in place of a model and a square habitat. It is what `map`
+            returns, its file, or a GeoJSON file in km. There each polygon has the properties
+            `sigma` and `density`, and each line is a barrier with a `strength` in km.
+        samples: Their number, or their coordinates. By default 144, or a fitted map's own.
+        layout: "regular", "random" or "clumped", in a central square.
+        extent: The side of that square, in km.
+        width: The side of the square habitat, in km.
+        habitat: "plane", or a "line" from west to east, whose density is per km.
+        edges: "torus" or "reflecting".
+        kernel: Of dispersal: "gaussian", "laplace", "uniform", "stepping-stone" or "fleming-viot".
+        spacing: Between demes, in km.
+        patches: An array [east, north] that multiplies each deme's density.
+        chromosomes_cm: The length of each chromosome.
+        ploidy: 1 or 2.
+        ages: In generations: one for each sample, or fewer, which are dealt out at random. The
+            history's time counts from the youngest.
+        selfing: The share of offspring that are selfed. It implies `detectable`.
+        shortest_cm: The shortest segment that is kept.
+        generations: How far back to trace. By default, until no piece is long enough.
+        detectable: Whether to join segments that touch, as a caller would.
+        errors: "none", "fastibd" or a table, as in `fit`. Segments are then kept down to 1 cM,
+            since a call can be longer than its segment.
+        snps_per_cm: If given, genotypes are made too, which hold the segments of 1 cM or more.
+        seed: Makes the simulation repeatable.
+        output: A folder for the tables.
 
-    `detectable` joins segments that touch, as a caller would, if they are under `generations` old.
-    `errors` is as in `fit`; segments are then kept down to 1 cM, since calls can lengthen them.
-    With `snps_per_cm` there is a VCF too, whose genotypes hold the segments of 1 cM or more.
-    The tables are written into the folder `output`, if one is given.
+    Returns:
+        The segments and the samples. `stats()` prepares them for a fit, and `save` writes them.
+
+    Examples:
+        >>> made = ibd.simulate(values={"sigma": 5, "density": 1}, samples=36, seed=1)
+        >>> round(ibd.fit(made.stats(), model="constant").parameters["sigma"].estimate)
+        5
     """
-    history, lengths_cm = catalogue.build(model, values or {}), Genome.whole(chromosomes_cm)[0]
-    rng = np.random.default_rng(seed := checked_seed(seed))
+    square = _Square(model, values, layout, extent, width, habitat, edges, kernel, patches)
+    rng, lengths_cm = (
+        np.random.default_rng(seed := checked_seed(seed)),
+        Genome.whole(chromosomes_cm)[0],
+    )
     check_range("the shortest length", shortest_cm, 0.1, 1000)
     caller = error_model.caller(errors, 1.0, lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm
+    uneven = None if landscape is None else square.replaced_by(landscape, spacing)
+    if samples is None:
+        samples = uneven.places[uneven.sampled] if uneven and len(uneven.sampled) else 144
     count = len(wanted) if (wanted := np.asarray(samples, float)).ndim else int(wanted)
     dated = _ages(ages, count, rng)
-    tracing = traced_to = _tracing(
-        lengths_cm, true_cm, generations, detectable, dated, ploidy, selfing
-    )
+    options = generations, detectable, dated, ploidy, selfing
+    tracing = traced_to = _tracing(lengths_cm, true_cm, *options)
     if snps_per_cm is not None:
         _check_genotypes(snps_per_cm, count * ploidy * lengths_cm.max())
-        held_cm = min(true_cm, SHORTEST_CM)
-        traced_to = _tracing(lengths_cm, held_cm, generations, detectable, dated, ploidy, selfing)
+        traced_to = _tracing(lengths_cm, min(true_cm, SHORTEST_CM), *options)
 
-    dimensions = dimensions_of(habitat)
-    extent, width = _sides(history, count ** (1 / dimensions), extent, width)
-    landscape = Landscape.of(history, kernel, width, spacing, edges, patches, dimensions)
-    wanted = _placed(wanted, layout, dimensions, extent, width, rng)
+    land: Any
+    land, homes = (
+        (uneven, uneven.demes_of(wanted, rng)) if uneven else square.settled(wanted, spacing, rng)
+    )
     if output is not None:
         _folder(output).claim()
-
-    km = landscape.settle(wanted * [1, dimensions - 1])
-    traced = landscape.trace(km.repeat(ploidy, axis=0), traced_to, rng)
+    traced = land.trace(homes.repeat(ploidy, axis=0), traced_to, rng)
     true = _between_samples(traced, tracing, ploidy)
-    called = _miscalled(true, caller, tracing, count, ploidy, rng) if caller else true
     made = Simulated(
-        coordinates=km,
+        coordinates=uneven.places[homes] if uneven else homes,
+        geographic=bool(uneven and uneven.geographic),
         chromosomes_cm=lengths_cm,
         ploidy=ploidy,
-        width_km=landscape.width_km,
-        segments=called,
+        width_km=land.width_km,
+        segments=_miscalled(true, caller, tracing, count, ploidy, rng) if caller else true,
         true_segments=true if caller else None,
         seed=seed,
         genotypes=Genotypes(traced, lengths_cm, count, ploidy, snps_per_cm, seed)
@@ -188,6 +222,43 @@ def simulate(
     if output is not None:
         made.save(output)
     return made
+
+
+class _Square(NamedTuple):
+    """The arguments of `simulate` that describe an even, square habitat."""
+
+    model: Any
+    values: Values | None
+    layout: str
+    extent: float | None
+    width: float | None
+    habitat: str
+    edges: str
+    kernel: str
+    patches: ArrayLike | None
+
+    def settled(
+        self, samples: FloatArray, spacing: float | None, rng: np.random.Generator
+    ) -> tuple[Landscape, Any]:
+        """The habitat, and where the samples stand in it. `samples` may be their number."""
+        history = catalogue.build(self.model, self.values or {})
+        dimensions, count = dimensions_of(self.habitat), len(samples) if samples.ndim else samples
+        extent, width = _sides(history, int(count) ** (1 / dimensions), self.extent, self.width)
+        land = Landscape.of(
+            history, self.kernel, width, spacing, self.edges, self.patches, dimensions
+        )
+        km = _placed(samples, self.layout, dimensions, extent, width, rng)
+        return land, land.settle(km * [1, dimensions - 1])
+
+    def replaced_by(self, landscape: Map | storage.FilePath, spacing: float | None) -> Uneven:
+        defaults = inspect.signature(simulate).parameters
+        for name, value in self._asdict().items():
+            if not np.array_equal(value, defaults[name].default) and not (
+                name == "values" and not value
+            ):
+                cause = "a landscape sets its own habitat, dispersal and density."
+                raise InputError(cause, f"Leave out --{name.replace('values', 'set')}.")
+        return Uneven.of(landscape, spacing)
 
 
 def _check_genotypes(snps_per_cm: float, total_cm: float) -> None:

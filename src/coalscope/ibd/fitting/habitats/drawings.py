@@ -60,9 +60,12 @@ class Projection:
 class Drawing(NamedTuple):
     name: str  # the feature's, or else its number
     parts: Any  # an array of shapely's lines, or of its polygons, in km
+    properties: dict[str, Any]  # the feature's, by their names in lower case
 
 
-def read(path: FilePath, projection: Projection, dimensions: int | None = None) -> list[Drawing]:
+def read(
+    path: FilePath, projection: Projection, dimensions: int | None = None, needed: bool = True
+) -> list[Drawing]:
     """A file's lines (1 dimension) or polygons (2). By default, its polygons if it has any."""
     import shapely
 
@@ -76,21 +79,21 @@ def read(path: FilePath, projection: Projection, dimensions: int | None = None) 
     parts = [shapely.get_parts(shapely.get_parts(x)) for x in shapes]
     sizes = [np.where(shapely.is_empty(x), 0, shapely.get_dimensions(x)) for x in parts]
     wanted = dimensions or max(x.max(initial=0) for x in sizes)
-    if not (wanted and any((x == wanted).any() for x in sizes)):
+    if needed and not (wanted and any((x == wanted).any() for x in sizes)):
         kind = ("line or polygon", "line", "polygon")[dimensions or 0]
         raise InputError(f"found no {kind}.", "Draw one.", file=path)
-    names = [*map(_name, features or [msgspec.json.decode(text)])]
+    given = map(_properties, features or [msgspec.json.decode(text)])
     return [
-        Drawing(name or str(i), _in_km(own[size == wanted], projection, path))
-        for i, (name, own, size) in enumerate(zip(names, parts, sizes), 1)
+        Drawing(str(x.get("name", i)), _in_km(own[size == wanted], projection, path), x)
+        for i, (x, own, size) in enumerate(zip(given, parts, sizes), 1)
         if (size == wanted).any()
     ]
 
 
-def _name(feature: dict[str, Any]) -> str:
+def _properties(feature: dict[str, Any]) -> dict[str, Any]:
     properties = feature.get("properties")
     named = properties.items() if isinstance(properties, dict) else ()
-    return next((str(x) for key, x in named if key.lower() == "name" and x is not None), "")
+    return {key.strip().lower(): x for key, x in named if x not in (None, "")}
 
 
 def _in_km(parts: Any, projection: Projection, path: FilePath) -> Any:

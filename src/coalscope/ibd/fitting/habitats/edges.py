@@ -35,7 +35,7 @@ _FILLED = 5  # the samples' span, over the reach, below which lineages could fil
 _TRIED = np.linspace(0, 1, 7) ** 2  # the nearness of the boxes with one margin that are fitted
 _ALL_ROUND = (np.arange(25) + 0.5) / 25  # and of those that are weighed
 _MOST_ROUNDS = 8
-_SURE = 0.95  # the chance of some edge, above which the fit has one
+SURE = 0.95  # the chance of some edge, above which the fit has one
 
 
 class Found(NamedTuple):
@@ -56,7 +56,7 @@ def search(
         places.check_enough(problem.data.geography.links[problem.used_links])
         if np.ptp(endless.km, axis=0).max() < _FILLED * reach:
             evidence = (fine := survey(FINE)).evidence(problem, space, point)
-        elif (found := _moved(survey(COARSE), problem, space, point, evidence, 1)).chance < _SURE:
+        elif (found := _moved(survey(COARSE), problem, space, point, evidence, 1)).chance < SURE:
             return found
         else:
             fine = survey(FINE)
@@ -81,7 +81,7 @@ def _moved(
         step, covariance = survey.step(problem, space, point, gains, slopes)
         belief = _Belief.of(nearness + step, covariance, evidence)
         chance = max(chance, belief.chance)
-        if chance < _SURE or not left or np.abs(belief.choice - nearness).max() < 0.03:
+        if chance < SURE or not left or np.abs(belief.choice - nearness).max() < 0.03:
             break
         gains = survey.gains(nearness := belief.choice)
         problem = survey.posed(problem, gains)

@@ -47,22 +47,30 @@ class Grid:
 
         if not barriers:
             return self
-        # A line through the centres themselves must cut the steps on one side of them alone.
-        centres = self.centres + self.spacing_km * np.array([1.3e-6, 0.7e-6])
-        steps, crossings = shapely.linestrings(centres[self.edges]), []
-        for line in barriers:
-            cosines = np.zeros(len(steps))
-            meetings = shapely.get_num_coordinates(shapely.intersection(steps, line))
-            crossed = np.flatnonzero(meetings % 2)
-            cosines[crossed] = self._cosines(centres[self.edges[crossed]], line)
-            crossings.append(cosines)
+        centres = self._off_centres
         near = KDTree(centres).query(km, min(6, len(centres)))[1]
         near = np.column_stack([self.deme_of, near])
         paths = shapely.linestrings(np.stack(np.broadcast_arrays(km[:, None], centres[near]), 2))
         is_clear = ~shapely.crosses(paths, shapely.union_all(barriers))
         is_clear &= self.parts[near] == self.parts[near[:, :1]]
         deme_of = near[np.arange(len(km)), is_clear.argmax(axis=1)]
-        return replace(self, crossings=np.array(crossings), deme_of=deme_of)
+        return replace(self, crossings=self.crossings_of(barriers), deme_of=deme_of)
+
+    @property
+    def _off_centres(self) -> FloatArray:
+        """A line through the centres themselves must cut the steps on one side of them alone."""
+        return self.centres + self.spacing_km * np.array([1.3e-6, 0.7e-6])
+
+    def crossings_of(self, barriers: list[Any]) -> FloatArray:
+        """As in `crossings`. A step that meets a line twice ends on its own side."""
+        import shapely
+
+        ends, found = self._off_centres[self.edges], np.zeros((len(barriers), len(self.edges)))
+        for line, cosines in zip(barriers, found):
+            meetings = shapely.get_num_coordinates(shapely.linestrings(ends) & line)
+            crossed = np.flatnonzero(meetings % 2)
+            cosines[crossed] = self._cosines(ends[crossed], line)
+        return found
 
     def _cosines(self, ends: FloatArray, line: Any) -> FloatArray:
         import shapely
@@ -118,7 +126,7 @@ def laid_out(km: FloatArray, habitat: Any, reach_km: float, demes: int | None) -
     if measure(whole) > _MOST_DEMES * spacing**dimensions:
         cause = f"{demes:,} demes are far finer than these data can resolve."
         raise InputError(cause, "Lower --demes.")
-    found = _stretches(whole, spacing) if is_line else _squares(whole, *_aligned(km, spacing))
+    found = _stretches(whole, spacing) if is_line else squares(whole, *_aligned(km, spacing))
     return _with_samples(found, km, reach_km)
 
 
@@ -155,16 +163,16 @@ def _stretches(lines: Any, spacing: float) -> Grid:
     return _bare(spacing, pieces.lines, **graph)
 
 
-def _squares(land: Any, spacing: float, corner: FloatArray) -> Grid:
+def squares(land: Any, spacing: float, corner: FloatArray) -> Grid:
     """Each separate piece of a square is a deme, so that no step crosses water."""
     import shapely
 
     land = shapely.simplify(land, spacing / 50)
     low, high = np.floor((np.reshape(land.bounds, (2, 2)) - corner) / spacing).astype(int)
     lows = corner + spacing * (low + np.indices(high - low + 1).reshape(2, -1).T)
-    squares = shapely.box(*lows.T, *(lows + spacing).T)
-    touched = np.sort(shapely.STRtree(squares).query(land, "intersects"))
-    shapes, square = shapely.get_parts(squares[touched] & land, return_index=True)
+    boxes = shapely.box(*lows.T, *(lows + spacing).T)
+    touched = np.sort(shapely.STRtree(boxes).query(land, "intersects"))
+    shapes, square = shapely.get_parts(boxes[touched] & land, return_index=True)
     is_kept, thin = shapely.area(shapes) > _SLIVER * spacing**2, spacing * 1e-4
     shapes, square = shapes[is_kept], touched[square[is_kept]]
     edges = shapely.STRtree(shapes).query(shapes, "dwithin", thin / 2).T

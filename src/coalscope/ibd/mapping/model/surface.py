@@ -36,7 +36,6 @@ class Layout(NamedTuple):
     of_deme: IntArray  # log density, at the segments' median age
     beta: int
     jumps: int  # 0 if lineages diffuse, and 1 if they move a whole deme at a time
-    pull: int  # lineages gather in proportion to density ** (1 + tanh of this)
     barriers: IntArray  # log(1 + strength / spacing)
 
     @classmethod
@@ -52,18 +51,12 @@ class Layout(NamedTuple):
         of_deme = KDTree(grid.centres[grid.is_free]).query(grid.centres)[1]
         of_deme[grid.is_free] = np.arange(demes := grid.is_free.sum())
         beta = int(edges + demes)
-        return cls(
-            of_edge,
-            edges + of_deme,
-            beta,
-            beta + 1,
-            beta + 2,
-            beta + 3 + np.arange(len(grid.crossings)),
-        )
+        barriers = beta + 2 + np.arange(len(grid.crossings))
+        return cls(of_edge, edges + of_deme, beta, beta + 1, barriers)
 
     @property
     def size(self) -> int:
-        return self.pull + 1 + len(self.barriers)
+        return self.jumps + 1 + len(self.barriers)
 
     @property
     def sigmas(self) -> slice:
@@ -102,6 +95,9 @@ class Surface:
     false: FloatArray  # [group, class]
     log_scales: FloatArray  # [knot, group, class]
     log_jumps: FloatArray  # the same: the endless lattice, over diffusion between its demes
+    # Lineages gather in proportion to density to this power. It is 0 if all demes take the same
+    # share of migrants, 1 if each takes as many as it sends, and 2 if each sends the same share.
+    pull: int = 1
 
     @classmethod
     def of(cls, problem: SharingProblem, even: PowerLaw, grid: Grid, pairs: Pairs) -> Self:
@@ -199,16 +195,10 @@ class Surface:
         values = table[below, each] + rise * (within - below)[:, None]
         return values, rise * (place == within)[:, None] / _STEP
 
-    def pull(self, point: FloatArray) -> float:
-        """0 if all demes take the same share of migrants, 1 if each takes as many as it sends, and
-        2 if each sends the same share of its young.
-        """
-        return 1 + float(np.tanh(point[self.layout.pull]))
-
     def walk(self, point: FloatArray) -> Walk:
         layout = self.layout
         sigmas = np.exp(point[layout.of_edge] + self.barrier_effects(point)[0])
-        return Walk.of(self.grid, sigmas, np.exp(point[layout.of_deme]), self.pull(point))
+        return Walk.of(self.grid, sigmas, np.exp(point[layout.of_deme]), self.pull)
 
     def at(self, point: FloatArray) -> Prediction:
         layout, lattice = self.layout, Lattice.of(self.walk(point), self.pairs.sampled)
@@ -229,23 +219,21 @@ class Surface:
         each = eye_array(layout.size, format="csr")
         densities, barriers = each[layout.of_deme], csr_array(self.barrier_effects(point)[1].T)
         sigmas = each[layout.of_edge] + barriers @ each[layout.barriers]
-        flows = 2 * sigmas + self.pull(point) / 2 * (densities[a] + densities[b])
+        flows = 2 * sigmas + self.pull / 2 * (densities[a] + densities[b])
         return vstack([flows, densities], "csr", np.float32)
 
     def log_slopes(self, found: Prediction) -> FloatArray:
         """[parameter, group, class], of the logarithm of the expected segments."""
         (point, lattice, scale, true, expected), layout = found, self.layout
         slopes, ends = np.zeros((layout.size, *true.shape), np.float32), self.pairs.ends
-        ages, pull, chain = self.ages_at(point[layout.beta]), self.pull(point), self._chain(point)
-        batches = lattice.slopes(ages, ends, pull)
+        ages, chain = self.ages_at(point[layout.beta]), self._chain(point)
+        batches = lattice.slopes(ages, ends, self.pull)
         for own, span in zip(it.chain.from_iterable(batches), it.pairwise(chain.indptr)):
             for i in range(*span):
                 slopes[chain.indices[i]] += chain.data[i] * own
-        pulled = self.at(point + 1e-5 * (np.arange(layout.size) == layout.pull))
         tilted = Ages(ages.times, ages.segments * self.log_ages[:, None])
         slopes[layout.beta] = lattice.sharing(tilted, ends)
         slopes *= (scale / expected).astype(np.float32)
-        slopes[layout.pull] = (pulled.true - true) / 1e-5 / expected
         (_, rise), (jumps, jumps_rise) = (
             self._tabled(x, point) for x in (self.log_scales, self.log_jumps)
         )

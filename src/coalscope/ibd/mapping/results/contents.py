@@ -99,6 +99,7 @@ class Contents(storage.ResultFile, frozen=True, kw_only=True):
     spacing_km: float
     reach_km: float  # a cell farther than this from every sample is unknown
     dimensions: int
+    pull: int  # lineages gather in proportion to density to this power
     overdispersion: float  # the variance of the broad patterns' scores, over Poisson's
     penalty_weights: dict[str, float]
     converged: bool
