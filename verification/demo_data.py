@@ -79,7 +79,9 @@ def population(people=30):
 
 def picture():
     """The README's picture."""
-    found = history.fit(FOLDER / "population.vcf.gz", rate=demo.RECOMBINATION_RATE, generation_time=4)
+    found = history.fit(
+        FOLDER / "population.vcf.gz", rate=demo.RECOMBINATION_RATE, generation_time=4
+    )
     demo.beside_truth(found).save(Path(__file__).parents[1] / "docs" / "history.svg")
 
 

@@ -16,7 +16,9 @@ SEED, TIMES = 1, np.geomspace(100, 100_000, 61)
 def scored(name):
     case = catalogue_genomes.case(name)
     rates = {"mutation_rate": case.mutation_rate, "callable_length": case.bases}
-    return curves.score(history.fit(catalogue_genomes.stats(case, SEED), **rates), case.sizes, TIMES)
+    return curves.score(
+        history.fit(catalogue_genomes.stats(case, SEED), **rates), case.sizes, TIMES
+    )
 
 
 def run():

@@ -67,6 +67,9 @@ def run():
         tables = {x: folder / f"{x}.tsv" for x in ("samples", "chromosomes")}
         found = history.fit(folder / "segments.ibd.gz", **tables)
         times, truth = np.array([*_IBDNE]), partial(pedigrees.sizes, [(0, 20_000), (30, 2000)])
-        ours, peer = curves.score(found, truth, times), curves.error([*_IBDNE.values()], truth(times))
+        ours, peer = (
+            curves.score(found, truth, times),
+            curves.error([*_IBDNE.values()], truth(times)),
+        )
         yield Check("hap-ibd's calls: error at five times, against IBDNe's", ours.error, 0, peer)
         yield Check("hap-ibd's calls: points covered", ours.covered, 0.9, 1)

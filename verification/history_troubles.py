@@ -58,11 +58,16 @@ def imperfect_samples(seed):
 
     plain = pedigrees.of_history("constant", PEOPLE, seed)
     yield "three families of five", with_children(plain, [(0, 1), (2, 3), (4, 5)] * 5, seed)
-    yield "twelve half siblings", with_children(plain, [(0, i) for i in range(1, 12)] + [(0, 1)], seed)
+    yield (
+        "twelve half siblings",
+        with_children(plain, [(0, i) for i in range(1, 12)] + [(0, 1)], seed),
+    )
     yield simulated("five migrants", pedigrees.with_source(), {0: 45, 1: 5})
     yield simulated("two islands", pedigrees.demography([(0, 500)], 2, 0.005), {0: 25, 1: 25})
     yield simulated("a fifth admixed 5 generations ago", pedigrees.admixed(5, 0.2), {0: PEOPLE})
-    yield simulated("immigrants for 10 generations", pedigrees.with_immigrants(0.02, 10), {0: PEOPLE})
+    yield simulated(
+        "immigrants for 10 generations", pedigrees.with_immigrants(0.02, 10), {0: PEOPLE}
+    )
     uneven = {"rates": pedigrees.uneven_rates(seed)}
     yield simulated("an uneven map", pedigrees.demography([(0, 1000)]), PEOPLE, **uneven)
 
@@ -89,4 +94,6 @@ def run():
         false = sum(any(map(is_crash, x.history.changes())) for x in own)
         yield Check(f"{name}: false crashes in {len(own)}", false, 0, 0)
     least = min(x.history.at(t).estimate for y in fits.values() for x in y for t in curves.RECENT)
-    yield Check("the least size in any of those curves, over the true 1,000", least / 1000, 0.5, 1.1)
+    yield Check(
+        "the least size in any of those curves, over the true 1,000", least / 1000, 0.5, 1.1
+    )

@@ -31,11 +31,15 @@ def drawn(tmp_path_factory):
 def fenced(drawn):
     """Sigma is 4 km and density 0.3, and a barrier of 200 km runs through the middle."""
     landscape = drawn((WEST | EAST, {"sigma": 4, "density": 0.3}), (FENCE, {"strength": 200}))
-    return ibd.simulate(landscape=landscape, samples=SAMPLES.repeat(2, 0), spacing=2, seed=1).stats()
+    return ibd.simulate(
+        landscape=landscape, samples=SAMPLES.repeat(2, 0), spacing=2, seed=1
+    ).stats()
 
 
 @pytest.fixture(scope="session")
 def stepped(drawn):
     """In the east, sigma is twice as great."""
     landscape = drawn((WEST, {"sigma": 3, "density": 0.3}), (EAST, {"sigma": 6, "density": 0.3}))
-    return ibd.simulate(landscape=landscape, samples=SAMPLES.repeat(2, 0), spacing=2, seed=1).stats()
+    return ibd.simulate(
+        landscape=landscape, samples=SAMPLES.repeat(2, 0), spacing=2, seed=1
+    ).stats()

@@ -16,7 +16,9 @@ _RINGS, _CLASSES = 4, 3
 _FEWEST_EXPECTED = 10  # segments in a cell
 
 
-def of_fit(data: Segments, first: int, rates: FloatArray, slopes: FloatArray) -> dict[str, Residuals]:
+def of_fit(
+    data: Segments, first: int, rates: FloatArray, slopes: FloatArray
+) -> dict[str, Residuals]:
     """`rates` [row, bin] and `slopes` [parameter, row, bin] are for the rows from `first` on."""
     if data.ends is None:
         return {}

@@ -152,8 +152,13 @@ class _Posed:
     def from_caller(self) -> FloatArray:
         """The shifts [doubt, parameter] that the doubts about the caller give an even fit."""
         problem, space = self.first.problem, MODELS["power"].space(self.first.guess)
-        information, values = problem.quadratic(space, space.start).information, space.values(space.start)
-        variances, axes = np.linalg.eigh(sandwich(information, problem.from_caller(space, space.start)))
+        information, values = (
+            problem.quadratic(space, space.start).information,
+            space.values(space.start),
+        )
+        variances, axes = np.linalg.eigh(
+            sandwich(information, problem.from_caller(space, space.start))
+        )
         shifts = (axes * np.sqrt(variances.clip(0))).T * space.slopes(values)
         shifts /= [values["sigma"], values["density"], 1]
         shifts[:, 1] -= np.log(self.surface.age) * shifts[:, 2]

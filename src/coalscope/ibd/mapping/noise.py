@@ -111,8 +111,16 @@ class Spread:
 
     @classmethod
     def of(cls, fit: Fitted, overdispersion: float, shifts: FloatArray) -> Self:
-        penalty = replace(fit.penalty, levels=tuple(np.clip(np.subtract(fit.penalty.levels, OFF[0]), 0, OFF[1])))
-        return cls(fit.surface.pairs, fit.linear, penalty.precision(fit.linear.found.point), overdispersion, shifts)
+        penalty = replace(
+            fit.penalty, levels=tuple(np.clip(np.subtract(fit.penalty.levels, OFF[0]), 0, OFF[1]))
+        )
+        return cls(
+            fit.surface.pairs,
+            fit.linear,
+            penalty.precision(fit.linear.found.point),
+            overdispersion,
+            shifts,
+        )
 
     @property
     def quantile(self) -> float:

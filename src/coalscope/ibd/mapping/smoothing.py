@@ -208,7 +208,9 @@ def _weighted(linear: Linear, penalty: Penalty) -> Penalty:
     A sharp penalty's weights only rise, and slowly, so that its steps have time to form.
     """
     errors, best = _errors_of(linear, penalty), penalty.levels
-    limits = (best, np.maximum(np.minimum(np.add(best, _RISE), _FIRM), best)) if penalty.is_sharp else ()
+    limits = (
+        (best, np.maximum(np.minimum(np.add(best, _RISE), _FIRM), best)) if penalty.is_sharp else ()
+    )
     for field, by in it.product((0, 1), (1, -1)):
         while errors(tried := _moved(best, field, by, *limits)).sum() < errors(best).sum():
             best = tried
@@ -262,7 +264,16 @@ def _height(surface: Surface, found: Prediction, penalty: Penalty) -> float:
 def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear, float]:
     """After a step, or as large a part of it as gains anything; and that gain."""
     point = linear.found.point
-    if __import__('os').environ.get('DBG'): print('      step', surface.pull, penalty.levels, penalty.is_sharp, point[surface.layout.beta:].round(2), round(surface.log_likelihood(linear.found)), round(penalty.value(point)))
+    if __import__("os").environ.get("DBG"):
+        print(
+            "      step",
+            surface.pull,
+            penalty.levels,
+            penalty.is_sharp,
+            point[surface.layout.beta :].round(2),
+            round(surface.log_likelihood(linear.found)),
+            round(penalty.value(point)),
+        )
     height = _height(surface, linear.found, penalty)
     step = penalty.step(linear)
     step *= min(1, _LONGEST_STEP / np.abs(step).max())

@@ -42,7 +42,10 @@ def of_landscape(uneven_p_value: float | None, is_directional: bool) -> list[str
 
 def of_places(result: Contents) -> list[str]:
     found, diagnosis, sigma = [], result.diagnosis, result.parameters["sigma"]
-    if diagnosis.uneven_p_value is None and (excess := diagnosis.overdispersion or 0) > _OVERDISPERSED:
+    if (
+        diagnosis.uneven_p_value is None
+        and (excess := diagnosis.overdispersion or 0) > _OVERDISPERSED
+    ):
         allowed = " The intervals allow for that." * (result.interval_method == "godambe")
         found.append(
             f"Sharing between places varies {rounded(excess, 2)} times as much as counting noise "
