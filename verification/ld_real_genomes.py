@@ -1,6 +1,6 @@
 """Does `ld fit` hold the truth, by default, where maps are uneven and calls are imperfect?
 
-Each data set is 100 Mb drawn from a pool of 1,500 Mb, or 800 for hotspots with conversion.
+Each data set is 100 Mb drawn from a pool of 1,000 Mb.
 The draws share their pool's own error, which can move one parameter's coverage by a few points.
 """
 
