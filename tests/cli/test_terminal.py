@@ -57,7 +57,7 @@ def offered(line):
         ("ld stats x.vcf -o ", ["<file>"]),
         ("ld stats x.vcf --region ", []),
         ("ld simulate -o ", ["<dir>"]),
-        ("ld fit x --model sp", ["split-mig"]),
+        ("ld fit x --model split-m", ["split-mig"]),
         ("ld fit x --model my", ["<file>"]),
         ("ibd fit x --model po", ["power", "power-sum"]),
         ("ibd stats x --format ha", ["hap-ibd"]),

@@ -49,9 +49,9 @@ def test_intervals_do_not_hang_on_how_a_model_names_or_scales_density(patchy, ow
 
 
 def test_patches_widen_the_interval_of_density(patchy, monkeypatch):
-    whole = ibd.fit(patchy, model=named).parameters
+    whole = ibd.fit(patchy, model=named, habitat="plane").parameters
     monkeypatch.setattr(places, "among_neighbours", lambda *_: 0.0)
-    without = ibd.fit(patchy, model=named).parameters
+    without = ibd.fit(patchy, model=named, habitat="plane").parameters
     assert whole["D"].standard_error > 1.2 * without["D"].standard_error
     assert whole["sigma"].standard_error == pytest.approx(without["sigma"].standard_error, 1e-4)
 

@@ -153,7 +153,8 @@ def test_a_wrong_model_is_doubted_and_a_right_one_is_not(ld_stats, ld_result):
     )
     doubts = " ".join(told(wrong).account.doubts)
     assert "fits poorly" in doubts and "The fit misses" in doubts
-    assert not told(ld_result).account.doubts
+    (only,) = told(ld_result).account.doubts  # 30 Mb without a map hardly show so little migration
+    assert only.startswith("The data say little about the parameter m")
 
 
 def test_a_wrong_history_of_density_is_doubted(ibd_stats, ibd_result):

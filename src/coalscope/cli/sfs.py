@@ -104,7 +104,7 @@ def compare(spectrum: str, **arguments: Any) -> Any:
 
     \b
     Examples:
-      coalscope sfs compare sfs.npz -o comparison.json
+      coalscope sfs compare sfs.npz --population north -o comparison.json
       coalscope sfs compare spectrum.fs --null beta --alternative xi-beta
     """
     return saved(coalscope.sfs.compare, spectrum, arguments)

@@ -4,6 +4,8 @@ Linked data make a deviance far larger than its chi-square, so the noise is alwa
 independent units of the data, or from data that are simulated under the fit.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
@@ -22,8 +24,12 @@ def p_value(
     """The p-value of the fit. None if the noise cannot be measured, or the model is saturated."""
     if isinstance(problem, Simulable):
         return monte_carlo.goodness_of_fit(problem, space, point, rng)[0].p_value
-    found = [p for p in map(of_residuals, problem.residuals(space, point)) if p is not None]
-    # Bonferroni's bound holds however the kinds of data depend on each other.
+    return of_several(problem.residuals(space, point))
+
+
+def of_several(tables: Iterable[Residuals]) -> float | None:
+    """By Bonferroni's bound, which holds however the tables depend on each other."""
+    found = [p for p in map(of_residuals, tables) if p is not None]
     return min(len(found) * min(found), 1.0) if found else None
 
 

@@ -71,9 +71,11 @@ def _commoner(dosages: Dosages, counts: IntArray) -> IntArray:
     """The numbers of carriers to compare singletons with: two, or a middling run of the rest.
 
     Structure swells the kinds that match the size of a group. A strict filter empties the rarer
-    kinds too, so they start at the fewest carriers that any site has.
+    kinds too, so they start at the fewest carriers that any site has. One genealogy can lack any
+    kind by chance.
     """
-    first = max(int(np.argmax(counts[1:] > 0)) + 1, 2)
+    first = int(np.argmax(counts[1:] > 0)) + 1
+    first = first if first > 2 and dosages.has_many_genealogies else 2
     kinds = np.arange(first, max(len(dosages.samples) // 2, min(2 * first - 1, len(counts))))
     runs = sorted(np.array_split(kinds, min(len(kinds), 8)), key=lambda x: counts[x].mean())
     choices = [runs[(len(runs) - 1) // 2]]

@@ -171,11 +171,12 @@ class Reader:
         return lengths.round(9)
 
     def _from_trees(self, source: Any, key: str) -> Calls:
+        genealogies = genealogies_of(source)
         if self.genetic_map is None or key not in self._keys:
             cause = f"a tree sequence needs --map or --rate, and a length for chromosome {key}."
             raise InputError(cause, "With several, put chr1, chr2 and so on in their names.")
         oldest = _OLDEST * 100 / self.shortest_cm
-        ends, span = genealogies_of(source).shared(self.samples.ids, oldest)
+        ends, span = genealogies.shared(self.samples.ids, oldest)
         chromosome = np.full(len(span), self._keys.index(key), np.int32)
         length = self._lengths(chromosome, span)
         calls = Calls(ends, chromosome, length, span, np.full(len(span), np.nan))

@@ -215,8 +215,8 @@ class SharingProblem(Problem):
 
     def uneven_p_value(self, space: Space, point: FloatArray) -> float | None:
         """The chance of such differences among pairs of places, were the landscape even."""
-        table = self._tables(space, point).get("places")
-        return table and goodness.of_residuals(table)
+        tables = self._tables(space, point)
+        return goodness.of_several(tables[x] for x in residuals.LANDSCAPE if x in tables)
 
     def _tables(self, space: Space, point: FloatArray) -> dict[str, Residuals]:
         if (key := (space, point.tobytes())) not in self._known_tables:

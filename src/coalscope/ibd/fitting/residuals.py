@@ -1,4 +1,4 @@
-"""Two coarse tables for the test of fit: by distance and length, and by pairs of places.
+"""Coarse tables for the test of fit: by distance and length, and by pairs of regions and of places.
 
 Counts vary more than Poisson's. Kin share many segments at once, and a sample whose parent moved
 far shares differently with everyone. So the noise is measured from the pairs of samples, allowing
@@ -8,11 +8,13 @@ for dependence between any two pairs that have a sample in common.
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.ibd.fitting.geography import clusters
 from coalscope.ibd.fitting.preparation import Segments
 from coalscope.inference.problem import Residuals
 
 _MOST_SAMPLES = 500  # the test visits every pair, so it takes a random choice of a larger sample
-_RINGS, _CLASSES = 4, 3
+LANDSCAPE = "regions", "places"  # the tables that show broad unevenness, and a barrier
+_RINGS, _CLASSES, _REGIONS = 4, 3, 4
 _FEWEST_EXPECTED = 10  # segments in a cell
 
 
@@ -31,15 +33,17 @@ def of_fit(
     fitted = (np.concatenate([[rates], slopes]) @ np.eye(_CLASSES)[classes]).take(row, axis=1)
 
     ring = equal_parts(np.bincount(row, fitted[0].sum(axis=1)).astype(float), _RINGS)[row]
-    place = data.geography.place_of[ends.T]
-    link = len(data.geography.centres) * np.minimum(*place) + np.maximum(*place)
+    place, centres = data.geography.place_of[ends.T], data.geography.centres
+    region = clusters(centres, np.bincount(data.geography.place_of), _REGIONS)[place]
     seen, due = (x @ np.ones((_CLASSES, 1)) for x in (observed, fitted))
     # Each ring's level is left free, so that a wrong history does not pass for a wrong landscape.
     levelled = np.concatenate([due, due[0] * (ring == np.arange(_RINGS)[:, None])[..., None]])
     tables = {
         "lengths": _table(ends, ring[:, None] * _CLASSES + np.arange(_CLASSES), observed, fitted),
-        "places": _table(ends, link[:, None], seen, levelled),
     }
+    for name, own in zip(LANDSCAPE, (region, place)):
+        link = (own.max() + 1) * np.minimum(*own) + np.maximum(*own)
+        tables[name] = _table(ends, link[:, None], seen, levelled)
     return {name: table for name, table in tables.items() if len(table.values)}
 
 

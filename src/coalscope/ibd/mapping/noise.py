@@ -21,7 +21,6 @@ from coalscope.inference.uncertainty import LEVEL, invert
 
 _PATTERNS = (4, 16, 48)  # the numbers of patterns, broadest first, that the tests sum over
 _FEWEST_CHROMOSOMES = 3
-OFF = [0, 4]
 _BATCH = 200  # quantities whose intervals are found together
 
 
@@ -83,9 +82,7 @@ class Patterns(NamedTuple):
             Residuals(self.scores[:x], np.empty((0, len(self.scores[:x]))), noise[:, :x], freedom)
             for x in _PATTERNS
         ]
-        found = [p for p in map(goodness.of_residuals, tests) if p is not None]
-        p_value = min(len(found) * min(found), 1.0) if found else None
-        return p_value, float((noise**2).sum(axis=0).mean())
+        return goodness.of_several(tests), float((noise**2).sum(axis=0).mean())
 
     def changing(self, counts: FloatArray, expected: FloatArray) -> Self:
         """The same patterns, as differences between the longest segments and the shortest."""
@@ -111,16 +108,12 @@ class Spread:
 
     @classmethod
     def of(cls, fit: Fitted, overdispersion: float, shifts: FloatArray) -> Self:
-        penalty = replace(
-            fit.penalty, levels=tuple(np.clip(np.subtract(fit.penalty.levels, OFF[0]), 0, OFF[1]))
-        )
-        return cls(
-            fit.surface.pairs,
-            fit.linear,
-            penalty.precision(fit.linear.found.point),
-            overdispersion,
-            shifts,
-        )
+        """A very stiff penalty shows only that any features are too faint for these data, so the
+        intervals allow for those that a firm one would.
+        """
+        first, second = (min(x, smoothing.FIRM) for x in fit.penalty.levels)
+        precision = replace(fit.penalty, levels=(first, second)).precision(fit.linear.found.point)
+        return cls(fit.surface.pairs, fit.linear, precision, overdispersion, shifts)
 
     @property
     def quantile(self) -> float:

@@ -55,7 +55,7 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
         warnings: The search's own reasons for doubt. `doubts()` adds those of the best model.
 
     Examples:
-        >>> found = ld.search("ld.npz", events=["migration"])
+        >>> found = ld.search("ld.npz", events=["migration"], distances="exact")
         >>> found.gene_flow, found.best.events
         (True, ['migration between north and south'])
         >>> found.estimates["T01"].lower <= found.best.parameters["T01"].lower
