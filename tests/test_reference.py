@@ -56,6 +56,11 @@ def lacks(thing):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+def test_every_argument_and_result_is_described(name):
+    assert lacks(PUBLIC[name]) == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
 def test_every_example_runs(name, demo, monkeypatch):
     """In a copy of the demo's folder."""
     monkeypatch.chdir(demo)

@@ -113,8 +113,8 @@ def fit(stats: str, **arguments: Any) -> Any:
 @click.option(
     "--events",
     type=NAMES,
-    help="The kinds of event to try, of size-change, growth, migration, one-way, secondary-contact, admixture "
-    "and unsampled; or none.  [default: all]",
+    help="The kinds of event to try, of size-change, growth, migration, one-way, "
+    "secondary-contact, admixture and unsampled; or none.  [default: all]",
 )
 @click.option("--most-events", type=int, help="The most events in one model.  [default: 8]")
 @_observing

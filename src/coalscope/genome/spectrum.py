@@ -22,7 +22,20 @@ def fold(spectra: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spectrum(Tabular):
-    """Numbers of sites in classes 1..n-1, or in classes 1..n//2 when folded."""
+    """The numbers of sites in classes 1 to n - 1, or 1 to n / 2 when folded.
+
+    Attributes:
+        sample_size: The number of genomes, n.
+        counts: The sites in each class.
+        masked: Whether each class is to be ignored.
+        folded: Whether the classes count the minor allele.
+        by_locus: The counts [locus, class] of unlinked loci, if they are known.
+        by_block: The counts [block, class] of neighbouring stretches of genome, if they are known.
+
+    Examples:
+        >>> sfs.Spectrum.of([50, 20, 10], 4).fold().counts.tolist()
+        [60.0, 20.0]
+    """
 
     sample_size: int
     counts: FloatArray

@@ -20,8 +20,8 @@ _SIGNALS = {
 }
 _PRIOR = (
     "The logarithm of the size was a level, an unknown number of sudden or gradual changes, and a "
-    "slight random walk. The curve is the posterior median, and the band holds 95% of the posterior "
-    "at each time, widened for any dependence between the kinds of data."
+    "slight random walk. The curve is the posterior median, and the band holds 95% of the "
+    "posterior at each time, widened for any dependence between the kinds of data."
 )
 
 

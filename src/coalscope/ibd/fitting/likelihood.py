@@ -14,7 +14,7 @@ from coalscope.ibd.fitting.preparation import Segments
 from coalscope.ibd.fitting.rates import Sharing, kernel
 from coalscope.ibd.models.habitats import Tabled
 from coalscope.ibd.results.diagnosis import is_uneven
-from coalscope.inference import goodness, uncertainty
+from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
 from coalscope.inference.problem import Problem, Quadratic, Residuals, Shifts, Spread, linearise
 
@@ -215,8 +215,7 @@ class SharingProblem(Problem):
 
     def uneven_p_value(self, space: Space, point: FloatArray) -> float | None:
         """The chance of such differences among pairs of places, were the landscape even."""
-        tables = self._tables(space, point)
-        return goodness.of_several(tables[x] for x in residuals.LANDSCAPE if x in tables)
+        return residuals.uneven_p_value(self._tables(space, point))
 
     def _tables(self, space: Space, point: FloatArray) -> dict[str, Residuals]:
         if (key := (space, point.tobytes())) not in self._known_tables:

@@ -10,10 +10,10 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.ibd.fitting.geography import clusters
 from coalscope.ibd.fitting.preparation import Segments
+from coalscope.inference import goodness
 from coalscope.inference.problem import Residuals
 
 _MOST_SAMPLES = 500  # the test visits every pair, so it takes a random choice of a larger sample
-LANDSCAPE = "regions", "places"  # the tables that show broad unevenness, and a barrier
 _RINGS, _CLASSES, _REGIONS = 4, 3, 4
 _FEWEST_EXPECTED = 10  # segments in a cell
 
@@ -36,15 +36,22 @@ def of_fit(
     place, centres = data.geography.place_of[ends.T], data.geography.centres
     region = clusters(centres, np.bincount(data.geography.place_of), _REGIONS)[place]
     seen, due = (x @ np.ones((_CLASSES, 1)) for x in (observed, fitted))
-    # Each ring's level is left free, so that a wrong history does not pass for a wrong landscape.
+    # Among places each ring's level is free, so that a wrong history does not pass for a barrier.
     levelled = np.concatenate([due, due[0] * (ring == np.arange(_RINGS)[:, None])[..., None]])
     tables = {
         "lengths": _table(ends, ring[:, None] * _CLASSES + np.arange(_CLASSES), observed, fitted),
     }
-    for name, own in zip(LANDSCAPE, (region, place)):
+    for name, own, slopes in ("regions", region, due), ("places", place, levelled):
         link = (own.max() + 1) * np.minimum(*own) + np.maximum(*own)
-        tables[name] = _table(ends, link[:, None], seen, levelled)
+        tables[name] = _table(ends, link[:, None], seen, slopes)
     return {name: table for name, table in tables.items() if len(table.values)}
+
+
+def uneven_p_value(tables: dict[str, Residuals]) -> float | None:
+    """The regions count only if the lengths fit, since a wrong history would show in both."""
+    lengths = goodness.of_residuals(tables["lengths"]) if "lengths" in tables else None
+    names = ["places"] + ["regions"] * (not goodness.doubts(lengths))
+    return goodness.of_several(tables[x] for x in names if x in tables)
 
 
 def equal_parts(weights: FloatArray, parts: int) -> IntArray:

@@ -59,21 +59,41 @@ def stats(
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> Stats:
-    """Count each population's frequency spectrum at each locus, and its pairs of linked sites.
+    """Count each population's frequency spectrum, and its pairs of linked sites.
 
-    `genotypes` is a file of genotypes, a FASTA alignment, a tree sequence, or a list of them. A
-    locus is a chromosome, or a whole alignment or tree sequence. Ancestral alleles come from the
-    `outgroup` (samples, or a population), else from the source; without them spectra are folded.
-    `sample_size` is in genomes, one for all populations or one for each; by default it keeps most
-    sites. `calls` is "outbred", "inbred", "low-depth" or "haploid", and is recognised by default.
-    `joint` adds the joint spectrum, and `pair_distance` the two-site spectrum of sites so many
-    bases apart. `region` is CHROM or CHROM:FROM-TO, 1-based and inclusive; `keep` and `mask` are
-    BED files. The quality check leaves out samples, sites and calls that would mislead, and mends
-    calls that a threshold or a filter has biased, unless `screen` is False.
+    A locus is a chromosome, or a whole alignment or tree sequence.
 
-    `part`, as in "3/20", does one share of the work, for `coalscope.merge`. A long run keeps its
-    finished work in the folder `checkpoints`, and resumes from there. It uses `jobs` cores, by
-    default all that are allowed, or else the Dask `scheduler`.
+    Args:
+        genotypes: A file of genotypes, a FASTA alignment, a tree sequence, or a list of them.
+        samples: A table of samples and their populations. By default, all are one population.
+        populations: The populations to count. By default, all.
+        sample_size: In genomes, one for all populations or one for each. By default, the size that
+            keeps most sites.
+        outgroup: Samples, or a population, that give the ancestral alleles. By default those come
+            from the file.
+        folded: Whether to fold the spectra. By default, if most sites lack an ancestral allele.
+        calls: "outbred", "inbred", "low-depth" or "haploid". By default the data decide.
+        joint: Whether to count the joint spectrum of the populations too.
+        pair_distance: If given, the two-site spectrum is counted for sites up to so many bases
+            apart.
+        region: CHROM or CHROM:FROM-TO, 1-based and inclusive.
+        keep: A BED file of the only regions to use.
+        mask: A BED file of regions to leave out.
+        screen: Whether the quality check leaves out or mends the samples, sites and calls that
+            would mislead.
+        part: One share of the work, such as "3/20", for `coalscope.merge`.
+        checkpoints: A folder in which a long run keeps its finished work, and from which it
+            resumes.
+        jobs: The number of cores to use. By default, all that are allowed.
+        scheduler: A Dask scheduler to use in place of those cores.
+
+    Returns:
+        The counts, which `fit` and `compare` take.
+
+    Examples:
+        >>> stats = sfs.stats("genotypes.vcf.gz", samples="pops.tsv")
+        >>> stats.spectrum("north").sample_size
+        16
     """
     sites = region, keep, mask
     chosen, outside = name_list(populations), name_list(outgroup)

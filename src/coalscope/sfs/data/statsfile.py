@@ -34,7 +34,20 @@ _MOST_PAIRED = 24  # populations: the pairs of each take up to 6 MB
 
 
 class Stats(Tallies, Tabular, frozen=True, kw_only=True):
-    """Sites by locus and population, not yet projected. What was not asked for is None."""
+    """Each population's sites by locus and by block, before any projection.
+
+    Attributes:
+        samples: The samples of each population, in order.
+        outgroup: The samples that gave the ancestral alleles.
+        ages: The age of each sample, if they differ.
+        samples_left_out: The samples that the quality check left out, with its reasons.
+        sites_left_out: The number of sites that it left out for each reason.
+
+    Examples:
+        >>> stats = sfs.stats("genotypes.vcf.gz", samples="pops.tsv")
+        >>> stats.populations, stats.spectrum("north", sample_size=10).folded
+        (['north', 'south'], True)
+    """
 
     method: ClassVar[str] = "sfs"
 

@@ -138,7 +138,15 @@ def _points(lineages: int, widest_step: float) -> tuple[FloatArray, FloatArray, 
 
 @dataclass(frozen=True, kw_only=True)
 class Kingman(LambdaCoalescent):
-    """Only pairs merge: no family is a noticeable part of the population."""
+    """Only pairs merge: no family is a noticeable part of the population.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.Kingman(), sample_size=4).round(2).tolist()
+        [2.0, 1.0, 0.67]
+    """
 
     is_smooth: ClassVar[bool] = True
 
@@ -160,7 +168,17 @@ class _Stepped(Kingman):
 
 @dataclass(frozen=True, kw_only=True)
 class TwoEpoch(_Stepped):
-    """Kingman's coalescent in a population that was `ancient_size` times today's until `time`."""
+    """Kingman's coalescent in a population that was `ancient_size` times today's until `time`.
+
+    Args:
+        growth: Must be 0, since the epochs set the sizes.
+        time: When the size last changed, in today's coalescent time units.
+        ancient_size: The oldest size, relative to today's.
+
+    Examples:
+        >>> sfs.expected(sfs.TwoEpoch(time=0.1, ancient_size=0.2), sample_size=4).round(2).tolist()
+        [0.68, 0.22, 0.13]
+    """
 
     time: float
     ancient_size: float
@@ -172,7 +190,20 @@ class TwoEpoch(_Stepped):
 
 @dataclass(frozen=True, kw_only=True)
 class ThreeEpoch(_Stepped):
-    """`TwoEpoch` with an epoch between, which lasted `middle_drift` x `middle_size` time units."""
+    """`TwoEpoch` with an epoch between, which lasted `middle_drift` x `middle_size` time units.
+
+    Args:
+        growth: Must be 0, since the epochs set the sizes.
+        time: When the size last changed, in today's coalescent time units.
+        middle_size: The size during the middle epoch, relative to today's.
+        middle_drift: That epoch's length, divided by its size.
+        ancient_size: The oldest size, relative to today's.
+
+    Examples:
+        >>> dip = sfs.ThreeEpoch(time=0.1, middle_size=0.01, middle_drift=1, ancient_size=1)
+        >>> sfs.expected(dip, sample_size=4).round(2).tolist()
+        [0.78, 0.43, 0.38]
+    """
 
     time: float
     middle_size: float
@@ -186,7 +217,15 @@ class ThreeEpoch(_Stepped):
 
 @dataclass(frozen=True, kw_only=True)
 class Star(LambdaCoalescent):
-    """All lineages merge at once."""
+    """All lineages merge at once.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.Star(), sample_size=4).round(2).tolist()
+        [4.0, 0.0, 0.0]
+    """
 
     def measure(self, lineages: int) -> Atoms:
         return Atoms.of((1, 1))
@@ -197,6 +236,14 @@ class Beta(LambdaCoalescent):
     """The Beta(2 - alpha, alpha) coalescent: the genealogy of sweepstakes reproduction.
 
     alpha = 2 is Kingman's coalescent, and alpha = 1 is Bolthausen and Sznitman's.
+
+    Args:
+        alpha: From 1 to 2 for sweepstakes. The lower it is, the more skewed is reproduction.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.Beta(alpha=1.5), sample_size=4).round(2).tolist()
+        [2.23, 0.86, 0.63]
     """
 
     is_smooth: ClassVar[bool] = True
@@ -226,14 +273,31 @@ class Beta(LambdaCoalescent):
 
 @dataclass(frozen=True, kw_only=True)
 class BolthausenSznitman(Beta):
-    """Lambda is uniform: the genealogy of a population that adapts rapidly."""
+    """Lambda is uniform: the genealogy of a population that adapts rapidly.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.BolthausenSznitman(), sample_size=4).round(2).tolist()
+        [2.56, 0.67, 0.56]
+    """
 
     alpha: float = field(default=1.0, init=False)
 
 
 @dataclass(frozen=True)
 class Dirac(LambdaCoalescent):
-    """Each event takes in every lineage with chance `psi`. 0 is Kingman's, and 1 is the star."""
+    """Each event takes in every lineage with chance `psi`. 0 is Kingman's, and 1 is the star.
+
+    Args:
+        psi: The share of the population that one family replaces, from 0 to 1.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.Dirac(psi=0.5), sample_size=4).round(2).tolist()
+        [2.64, 0.55, 0.64]
+    """
 
     psi: float
 
@@ -247,7 +311,16 @@ class Dirac(LambdaCoalescent):
 
 @dataclass(frozen=True)
 class EldonWakeley(Dirac):
-    """Ordinary drift, and now and then one family that replaces a share `psi` of the population."""
+    """Ordinary drift, and now and then one family that replaces a share `psi` of the population.
+
+    Args:
+        psi: The share of the population that one family replaces, from 0 to 1.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.EldonWakeley(psi=0.5), sample_size=4).round(2).tolist()
+        [2.04, 0.98, 0.66]
+    """
 
     def measure(self, lineages: int) -> Atoms:
         return Atoms.of((0, 2), (self.psi, self.psi**2))
@@ -259,6 +332,15 @@ class KingmanDirac(LambdaCoalescent):
 
     This is msprime's `DiracCoalescent` for haploids. A pair merges 1 + c psi² times as fast as by
     drift alone, and the time unit is shorter by that factor.
+
+    Args:
+        psi: The share of the population that one family replaces, from 0 to 1.
+        c: The number of such events in a unit of ordinary drift.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.KingmanDirac(psi=0.5, c=10), sample_size=4).round(2).tolist()
+        [2.37, 0.76, 0.62]
     """
 
     psi: float
@@ -279,6 +361,14 @@ class DurrettSchweinsberg(LambdaCoalescent):
 
     Lambda is a point at 0, and the density `c` x. A pair merges 1 + c / 2 times as fast as by drift
     alone, and the time unit is shorter by that factor.
+
+    Args:
+        c: The rate of sweeps, relative to ordinary drift.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.DurrettSchweinsberg(c=6), sample_size=4).round(2).tolist()
+        [2.52, 0.72, 0.52]
     """
 
     is_smooth: ClassVar[bool] = True
@@ -305,9 +395,18 @@ class DurrettSchweinsberg(LambdaCoalescent):
 
 @dataclass(frozen=True, kw_only=True)
 class Lambda(LambdaCoalescent):
-    """Your own measure: `atoms` maps x to its mass, and `density` is a function of x on 0..1.
+    """A Lambda-coalescent with your own measure.
 
-    The two are added, and scaled so that a pair merges at rate 1.
+    The atoms and the density are added, and scaled so that a pair merges at rate 1.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+        atoms: The mass at each x from 0 to 1, as a mapping or as pairs.
+        density: A function of x, from 0 to 1.
+
+    Examples:
+        >>> sfs.expected(sfs.Lambda(atoms={0: 1, 0.5: 1}), sample_size=4).round(2).tolist()
+        [2.23, 0.86, 0.63]
     """
 
     atoms: Mapping[float, float] | Sequence[tuple[float, float]] = ()

@@ -71,7 +71,16 @@ class Population(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Huillet(Population):
-    """Each generation draws fitnesses X with P(X > x) = x^-alpha, and parents in proportion."""
+    """Each generation draws fitnesses X with P(X > x) = x^-alpha, and parents in proportion.
+
+    Args:
+        size: The number of individuals.
+        alpha: The exponent of the tail, from 1 to 10. From 2 on, the limit is Kingman's coalescent.
+
+    Examples:
+        >>> sfs.Huillet(size=100, alpha=1.5).limit.alpha
+        1.5
+    """
 
     _is_discrete: ClassVar[bool] = False
 
@@ -125,7 +134,16 @@ class Huillet(Population):
 
 @dataclass(frozen=True, kw_only=True)
 class Schweinsberg(Huillet):
-    """Each individual has X juveniles, with P(X >= k) = k^-alpha, and `size` in all survive."""
+    """Each individual has X juveniles, with P(X >= k) = k^-alpha, and `size` in all survive.
+
+    Args:
+        size: The number of individuals.
+        alpha: The exponent of the tail, from 1 to 10. From 2 on, the limit is Kingman's coalescent.
+
+    Examples:
+        >>> sfs.Schweinsberg(size=100, alpha=1.5).limit.alpha
+        1.5
+    """
 
     _is_discrete: ClassVar[bool] = True
 
@@ -198,7 +216,17 @@ class _Overlapping(Population):
 
 @dataclass(frozen=True, kw_only=True)
 class Moran(_Overlapping):
-    """The generalised Moran model. `offspring` maps a brood's size to its chance."""
+    """The generalised Moran model: in each step, one parent's brood replaces as many others.
+
+    Args:
+        size: The number of individuals.
+        offspring: The chance of each size of brood, as a mapping or as pairs. By default every
+            brood is one.
+
+    Examples:
+        >>> round(sfs.Moran(size=100).pair_coalescence, 5)
+        0.0002
+    """
 
     offspring: Mapping[int, float] | Sequence[tuple[int, float]] = ((1, 1.0),)
 
@@ -209,7 +237,17 @@ class Moran(_Overlapping):
 
 @dataclass(frozen=True, kw_only=True)
 class DiploidMoran(Moran):
-    """The generalised Moran model with two diploid parents: Birkner & Blath's section 3.1."""
+    """The generalised Moran model with two diploid parents: Birkner & Blath's section 3.1.
+
+    Args:
+        size: The number of individuals.
+        offspring: The chance of each size of brood, as a mapping or as pairs. By default every
+            brood is one.
+
+    Examples:
+        >>> round(sfs.DiploidMoran(size=100).pair_coalescence, 5)
+        0.0001
+    """
 
     ploidy: ClassVar[int] = 2
 
@@ -219,6 +257,15 @@ class EldonWakeleyMoran(_Overlapping):
     """A brood is one, or with chance size^-gamma makes its family a share `psi` of everyone.
 
     The limit is Dirac's below gamma = 2, Eldon and Wakeley's at 2, and Kingman's above.
+
+    Args:
+        size: The number of individuals.
+        psi: The share of the population that one family replaces, from 0 to 1.
+        gamma: Sets the chance of a large family, which is size^-gamma in each step.
+
+    Examples:
+        >>> round(sfs.EldonWakeleyMoran(size=100, psi=0.5).pair_coalescence, 5)
+        0.00023
     """
 
     psi: float
@@ -237,6 +284,15 @@ class DiploidSweepstakes(_Overlapping):
     """A couple's brood is one, or with chance c / size² a share `psi` of everyone.
 
     This is Birkner & Blath's Example 3.1.
+
+    Args:
+        size: The number of individuals.
+        psi: The share of the population that one family replaces, from 0 to 1.
+        c: Sets the chance of a large family, which is c / size² in each step.
+
+    Examples:
+        >>> round(sfs.DiploidSweepstakes(size=100, psi=0.5, c=10).pair_coalescence, 5)
+        0.00017
     """
 
     ploidy: ClassVar[int] = 2

@@ -40,7 +40,19 @@ def _size_law(model: Coalescent) -> tuple[float, float] | None:
 
 @checked
 def generations_per_unit(model: Coalescent, population_size: float) -> float:
-    """One time unit, for so many genomes or, under a four-fold model, diploids."""
+    """The length of one coalescent time unit, by msprime's conventions.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        population_size: In genomes, or in diploids for a four-fold model.
+
+    Returns:
+        The number of generations.
+
+    Examples:
+        >>> sfs.generations_per_unit(sfs.Kingman(), 5000)
+        5000.0
+    """
     check_positive("the population size", population_size)
     if (law := _size_law(model)) is None:
         raise InputError("this model's time unit does not follow from a population's size.")

@@ -74,7 +74,16 @@ class Diploid(Tractable):
 
 @dataclass(frozen=True, kw_only=True)
 class FourFold(Diploid):
-    """The diploid, biparental form of any Lambda-coalescent."""
+    """The diploid, biparental form of any Lambda-coalescent.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+        of: A Lambda-coalescent of constant size.
+
+    Examples:
+        >>> sfs.expected(sfs.FourFold(of=sfs.Star()), sample_size=4).round(2).tolist()
+        [2.18, 0.93, 0.58]
+    """
 
     of: LambdaCoalescent
 
@@ -85,7 +94,16 @@ class FourFold(Diploid):
 
 @dataclass(frozen=True)
 class XiBeta(Diploid):
-    """The four-fold Beta coalescent: sweepstakes reproduction at a diploid's nuclear loci."""
+    """The four-fold Beta coalescent: sweepstakes reproduction at a diploid's nuclear loci.
+
+    Args:
+        alpha: From 1 to 2 for sweepstakes. The lower it is, the more skewed is reproduction.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.XiBeta(alpha=1.5), sample_size=4).round(2).tolist()
+        [2.05, 0.97, 0.66]
+    """
 
     alpha: float
 
@@ -96,7 +114,16 @@ class XiBeta(Diploid):
 
 @dataclass(frozen=True)
 class XiDirac(Diploid):
-    """The four-fold Dirac coalescent: one couple's offspring replace a share `psi` of everyone."""
+    """The four-fold Dirac coalescent: one couple's offspring replace a share `psi` of everyone.
+
+    Args:
+        psi: The share of the population that one family replaces, from 0 to 1.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.XiDirac(psi=0.5), sample_size=4).round(2).tolist()
+        [2.1, 0.94, 0.65]
+    """
 
     psi: float
 
@@ -111,6 +138,15 @@ class XiKingmanDirac(Diploid):
 
     This is msprime's `DiracCoalescent` for diploids. A pair merges 1 + c psi² / 4 times as fast as
     by drift alone, and the time unit is shorter by that factor.
+
+    Args:
+        psi: The share of the population that one family replaces, from 0 to 1.
+        c: The number of such couples in a unit of ordinary drift.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.XiKingmanDirac(psi=0.5, c=10), sample_size=4).round(2).tolist()
+        [2.04, 0.98, 0.66]
     """
 
     psi: float
@@ -127,6 +163,14 @@ class PoissonDirichlet(Tractable):
     """Events at rate 1 + concentration, each an Ewens partition of the lineages.
 
     A concentration near 0 gives the star, and a large one Kingman's coalescent.
+
+    Args:
+        concentration: The parameter of the Ewens partition.
+        growth: The rate of exponential growth, per coalescent time unit.
+
+    Examples:
+        >>> sfs.expected(sfs.PoissonDirichlet(concentration=2), sample_size=4).round(2).tolist()
+        [2.54, 0.69, 0.54]
     """
 
     largest_sample: ClassVar[int] = 800  # binomial coefficients then stay within floating point
@@ -157,9 +201,20 @@ class PoissonDirichlet(Tractable):
 
 @dataclass(frozen=True, kw_only=True)
 class Xi(Coalescent):
-    """Your own measure: `atoms` maps (x1, x2, ...) to its mass, which is scaled to add up to 1.
+    """A Xi-coalescent with your own measure. It can be simulated, but not fitted.
 
-    In such an event each lineage joins group i with chance xi. The point () is Kingman's part.
+    In the event (x1, x2, ...), each lineage joins group i with chance xi. The event () is
+    Kingman's part.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+        atoms: The mass of each event, as a mapping or as pairs. The masses are scaled to add up to
+            1.
+
+    Examples:
+        >>> mixed = sfs.Xi(atoms={(): 1, (0.5, 0.25): 1})
+        >>> sfs.simulate(mixed, sample_size=4, replicates=10, seed=1).shape
+        (10, 3)
     """
 
     atoms: Mapping[tuple[float, ...], float] | Sequence[tuple[tuple[float, ...], float]]
@@ -180,7 +235,15 @@ class Xi(Coalescent):
 class SubordinatedKingman(Coalescent):
     """Kingman's coalescent on a clock that jumps, as in brief and recurrent bottlenecks.
 
-    There are `rate` jumps to each unit of ordinary drift, and each adds `jump` units at once.
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+        rate: The number of jumps in a unit of ordinary drift.
+        jump: The units of drift that each jump adds.
+
+    Examples:
+        >>> jumping = sfs.SubordinatedKingman(rate=2, jump=0.5)
+        >>> sfs.simulate(jumping, sample_size=4, replicates=10, seed=1).shape
+        (10, 3)
     """
 
     rate: float
@@ -201,9 +264,19 @@ class SubordinatedKingman(Coalescent):
 class Sweeps(Coalescent):
     """Recurrent selective sweeps nearby, by Durrett and Schweinsberg's stick-breaking.
 
-    There are `rate` sweeps to each unit of ordinary drift. `strength` is 2Ns, and `escape` is
-    r / s. From k = strength down to 2, with chance `escape`, a Beta(1, k - 1) share of what is left
-    recombines away as one group; the rest descend from the mutant.
+    From k = strength down to 2, with chance `escape`, a Beta(1, k - 1) share of the remaining
+    lineages recombines away as one group. The rest descend from the mutant.
+
+    Args:
+        growth: The rate of exponential growth, per coalescent time unit.
+        rate: The number of sweeps in a unit of ordinary drift.
+        strength: 2Ns, for a coefficient of selection s.
+        escape: r / s, for a recombination rate r between the locus and the sweep.
+
+    Examples:
+        >>> sweeps = sfs.Sweeps(rate=1, strength=100, escape=0.1)
+        >>> sfs.simulate(sweeps, sample_size=4, replicates=10, seed=1).shape
+        (10, 3)
     """
 
     rate: float

@@ -42,7 +42,24 @@ class Band(msgspec.Struct, frozen=True):
 
 
 class Result(results.Result, frozen=True, kw_only=True):
-    """A fitted coalescent. Its one series is the sites in a class, with neighbours averaged."""
+    """A fitted coalescent.
+
+    Attributes:
+        parameters: Each parameter's estimate and 95% interval.
+        derived: The same for theta and, with a mutation rate, for times and the population's size.
+        fit_p_value: The chance of so poor a fit, were the model right.
+        sample_size: The number of genomes.
+        sites: The number of variable sites that were fitted.
+        blocks: The number of blocks of genome between which the noise was measured, if it was.
+        pairs: The number of pairs of linked sites, if the fit used them.
+        series: The observed and the fitted sites in a class, with neighbouring classes averaged.
+        band: Where 95% of the spectra simulated from the fit lie.
+
+    Examples:
+        >>> found = sfs.fit("spectrum.fs", model="beta", intervals="none")
+        >>> found.free
+        ['alpha', 'misorientation']
+    """
 
     method: ClassVar[str] = "sfs"
 
@@ -105,7 +122,16 @@ class Result(results.Result, frozen=True, kw_only=True):
 
 
 class Results(dict[str, Result], Tabular):
-    """Fits of one model to several spectra, by name."""
+    """Fits of one model to several spectra: a dictionary from each one's name to its `Result`.
+
+    Attributes:
+        columns: A method that gives all their estimates as one table, as `to_frame` does.
+
+    Examples:
+        >>> two = [sfs.Spectrum.of(x, 4) for x in ([60, 21, 12], [80, 20, 9])]
+        >>> list(sfs.fit(two, model="beta", intervals="none"))
+        ['spectrum-1', 'spectrum-2']
+    """
 
     def columns(self) -> Columns:
         tables = [

@@ -43,10 +43,29 @@ def simulate_files(
     misorientation: float = 0.0,
     seed: int | None = None,
 ) -> Simulated:
-    """Write genotypes.vcf and genealogies.trees into the folder `output`.
+    """Simulate haploid genomes, and write genotypes.vcf and genealogies.trees.
 
-    The samples are haploid. Unlinked loci are the VCF's chromosomes, and linked ones share one. Its
-    AA tags are wrong with chance `misorientation`. The other arguments are those of `simulate`.
+    Unlinked loci are the VCF's chromosomes, and linked ones share a chromosome.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        output: The folder to write into.
+        sample_size: The number of genomes, n.
+        theta: In place of `sites`: mutations fall at rate theta / 2 along each locus's branches.
+        sites: The number of mutations, over all loci.
+        loci: The number of loci. They share their multiple mergers.
+        recombination: The rate between neighbouring loci, per lineage and time unit: one for all
+            gaps, or one for each. By default the loci are unlinked.
+        misorientation: The chance that a site's AA tag is wrong.
+        seed: Makes the simulation repeatable.
+
+    Returns:
+        The files' paths, the number of sites and the seed.
+
+    Examples:
+        >>> made = sfs.simulate_files(sfs.Kingman(), output="one", sample_size=8, sites=50, seed=1)
+        >>> made.sites
+        50
     """
     if isinstance(model, Population):
         raise InputError("a finite population gives spectra alone.", "Leave out --genotypes.")

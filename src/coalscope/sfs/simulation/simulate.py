@@ -37,14 +37,32 @@ def simulate(
     jobs: int | None = None,
     scheduler: Any = None,
 ) -> FloatArray:
-    """Branch lengths B[replicate, class], or with `sites` or `theta`, counts of sites.
+    """Simulate the branch lengths of genealogies, or the spectra that mutations on them give.
 
-    `model` is a coalescent, a finite population, or a model's name with its `values`.
+    Args:
+        model: A coalescent, a finite population, or the name of a model.
+        values: The named model's parameters.
+        sample_size: The number of genomes, n.
+        replicates: The number of independent data sets.
+        loci: The number of loci. They share their multiple mergers.
+        recombination: The rate between neighbouring loci, per lineage and time unit: one for all
+            gaps, or one for each. By default the loci are unlinked.
+        sites: The number of mutations, over all loci.
+        theta: In place of `sites`: mutations fall at rate theta / 2 along each locus's branches.
+        misorientation: The chance that a site has its two alleles swapped.
+        folded: Whether to add class n - i to class i.
+        seed: Makes the simulation repeatable.
+        jobs: The number of cores to use. By default, all that are allowed.
+        scheduler: A Dask scheduler to use in place of those cores.
 
-    With `loci` the result is [replicate, locus, class]. Loci share their multiple mergers, and are
-    unlinked unless `recombination` gives the rate between neighbours, per lineage and time unit.
-    `sites` fixes the number of mutations over all loci; `theta` drops them at rate theta / 2 along
-    each locus's branches. A site has its two alleles swapped with chance `misorientation`.
+    Returns:
+        An array [replicate, class], or with `loci`, [replicate, locus, class]. It holds branch
+        lengths, or with `sites` or `theta`, counts of sites.
+
+    Examples:
+        >>> counts = sfs.simulate(sfs.Beta(alpha=1.5), sample_size=20, sites=100, seed=1)
+        >>> counts.shape, int(counts.sum())
+        ((1, 19), 100)
     """
     model = catalogue.build(model, values or {})
     coalescents.check_sample_size(sample_size, LambdaCoalescent.largest_sample)

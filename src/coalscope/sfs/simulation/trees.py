@@ -46,9 +46,25 @@ def simulate_trees(
     sites: int | None = None,
     seed: int | np.random.Generator | None = None,
 ) -> Any:
-    """A tskit tree sequence in coalescent time units, in which locus l spans l to l + 1.
+    """Simulate genealogies as a tree sequence.
 
-    The arguments are those of `simulate`. With `theta` or `sites` it has mutations, one to a site.
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+        loci: The number of loci. They share their multiple mergers.
+        recombination: The rate between neighbouring loci, per lineage and time unit: one for all
+            gaps, or one for each. By default the loci are unlinked.
+        theta: In place of `sites`: mutations fall at rate theta / 2 along each locus's branches.
+        sites: The number of mutations, over all loci.
+        seed: Makes the simulation repeatable.
+
+    Returns:
+        A tskit tree sequence in coalescent time units, in which locus l spans l to l + 1. With
+        `theta` or `sites` it has mutations, one to a site.
+
+    Examples:
+        >>> sfs.simulate_trees(sfs.Kingman(), sample_size=8, loci=3, seed=1).num_trees
+        3
     """
     import tskit
 

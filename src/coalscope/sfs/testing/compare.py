@@ -58,7 +58,9 @@ def compare(
         growth: Whether the alternative's models grow too.
         tail_from: The first class of the tail in the singleton-tail test, which is made on several
             loci against a `null` without epochs.
-        **options: Those of `fit`. The models have no intervals unless you ask.
+        **options: Those of `fit`, which describes `folded`, `sample_size`, `format`, `rows`,
+            `population`, `loci`, `lump` and `mask_classes`. The models have no intervals unless
+            you ask.
 
     Returns:
         The `Comparison`, with its `conclusion` and `p_value`.

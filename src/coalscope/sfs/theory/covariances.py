@@ -28,10 +28,23 @@ LARGEST_EXACT_LAMBDA, LARGEST_EXACT_XI = 200, 26
 
 @checked
 def covariance(model: Coalescent, *, sample_size: int, folded: bool = False) -> FloatArray:
-    """Cov(B_i, B_j). Sites covary by (theta / 2)² times this, plus their Poisson variance.
+    """The covariance of the branch lengths B_i, which lie above i of the n genomes.
 
-    It is exact at constant size, up to 200 genomes for a Lambda-coalescent and 26 for the four-fold
-    and Poisson-Dirichlet ones. Otherwise it is simulated, and a warning says so.
+    The counts of sites covary by (theta / 2)² times this, plus their Poisson variance. It is exact
+    at constant size, up to 200 genomes for a Lambda-coalescent and 26 for the four-fold and
+    Poisson-Dirichlet ones. Otherwise it is simulated, and a warning says so.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+        folded: Whether to add class n - i to class i.
+
+    Returns:
+        A matrix over the classes 1 to n - 1, or 1 to n / 2 if folded.
+
+    Examples:
+        >>> sfs.covariance(sfs.Kingman(), sample_size=2).round(2).tolist()
+        [[4.0]]
     """
     mean, second = _moments(model, sample_size)
     return _folded(second - np.outer(mean, mean), folded)
@@ -47,10 +60,23 @@ def expected_pairs(
     replicates: int = 10_000,
     seed: int = 1,
 ) -> FloatArray:
-    """The share [i, j] of pairs of linked sites that are in classes i and j.
+    """The two-site spectrum: how pairs of linked sites fall among the classes.
 
-    `recombination` is the rate between them for each lineage and time unit. Above 0 the shares
-    come from `replicates` ancestral recombination graphs; at 0, from `covariance`'s moments.
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+        recombination: The rate between the two sites, per lineage and time unit. At 0 the shares
+            come from the moments of `covariance`, and otherwise they are simulated.
+        folded: Whether to add class n - i to class i.
+        replicates: The number of ancestral recombination graphs, if any are simulated.
+        seed: Makes the simulation repeatable.
+
+    Returns:
+        The share [i, j] of pairs that are in classes i + 1 and j + 1.
+
+    Examples:
+        >>> sfs.expected_pairs(sfs.Kingman(), sample_size=3).round(2).tolist()
+        [[0.43, 0.21], [0.21, 0.14]]
     """
     coalescents.check_sample_size(sample_size, LARGEST_SAMPLE)
     check_range("recombination", recombination, 0, math.inf)

@@ -33,10 +33,25 @@ def expected(
     ages: Mapping[float, int] | None = None,
     mutations_per_site: float = 1.0,
 ) -> FloatArray:
-    """E[B_1..B_n-1], where B_i is the length of the branches above i leaves.
+    """The mean length E[B_i] of the branches that lie above i of the n genomes.
 
-    The expected number of sites in class i is theta / 2 times E[B_i]. `model` is a coalescent, or
-    a model's name with its `values`.
+    The expected number of sites in class i is theta / 2 times E[B_i].
+
+    Args:
+        model: A coalescent, or the name of a model.
+        values: The named model's parameters.
+        sample_size: The number of genomes, n.
+        folded: Whether to add class n - i to class i.
+        ages: For samples of different dates: the number of genomes at each age, in coalescent time
+            units.
+        mutations_per_site: The mean number of mutations at a site that has any.
+
+    Returns:
+        The lengths for classes 1 to n - 1, or 1 to n / 2 if folded.
+
+    Examples:
+        >>> sfs.expected("beta", values={"alpha": 2}, sample_size=4).round(2).tolist()
+        [2.0, 1.0, 0.67]
     """
     coalescents.check_coalescent(model := catalogue.build(model, values or {}))
     observation = Observation(dates_of(ages, sample_size), mutations_per_site)
@@ -63,19 +78,56 @@ def simulated(what: str, model: Coalescent, n: int) -> Iterator[FloatArray]:
 
 @checked
 def expected_length(model: Coalescent, *, sample_size: int) -> float:
-    """The expected sum of all the branches."""
+    """The expected sum of all the branches.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+
+    Returns:
+        That length, in coalescent time units.
+
+    Examples:
+        >>> round(sfs.expected_length(sfs.Kingman(), sample_size=3), 6)
+        3.0
+    """
     return float(expected(model, sample_size=sample_size).sum())
 
 
 @checked
 def expected_height(model: Coalescent, *, sample_size: int) -> float:
-    """The expected time to the sample's most recent common ancestor."""
+    """The expected time to the sample's most recent common ancestor.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+
+    Returns:
+        That time, in coalescent time units.
+
+    Examples:
+        >>> round(sfs.expected_height(sfs.Kingman(), sample_size=10), 6)
+        1.8
+    """
     return moran.height_of(expected(model, sample_size=sample_size))
 
 
 @checked
 def watterson(model: Coalescent, *, sample_size: int, sites: float) -> float:
-    """The unbiased estimate of theta from a number of variable sites."""
+    """The unbiased estimate of theta from a number of variable sites.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+        sites: The number of variable sites.
+
+    Returns:
+        Theta, over all the bases that were searched.
+
+    Examples:
+        >>> round(sfs.watterson(sfs.Kingman(), sample_size=3, sites=30), 6)
+        20.0
+    """
     check_range("sites", sites, 0, 1e15)
     return 2 * sites / expected_length(model, sample_size=sample_size)
 
@@ -92,8 +144,22 @@ def real_time(
 ) -> dict[str, tuple[float, str]]:
     """Watterson's theta, and from it the time unit, the height and the population's size.
 
-    Each comes with its unit. The mutation rate is per base and generation, the length is in bases,
-    and the generation time in years.
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+        sites: The number of variable sites.
+        mutation_rate: Per base and generation. Without it, only theta is given.
+        callable_length: The number of bases that were searched.
+        generation_time: In years. With it, times are given in years too.
+
+    Returns:
+        Each quantity's value and unit, by name.
+
+    Examples:
+        >>> clock = {"mutation_rate": 1e-8, "callable_length": 1e5}
+        >>> found = sfs.real_time(sfs.Kingman(), sample_size=3, sites=30, **clock)
+        >>> round(found["population_size"][0])
+        10000
     """
     clock = Clock(mutation_rate, callable_length, generation_time)
     check_positive("sites", sites)
@@ -103,7 +169,19 @@ def real_time(
 
 @checked
 def green_function(model: Coalescent, *, sample_size: int) -> FloatArray:
-    """The expected time for which the sample has m ancestors, for m = 2..n."""
+    """The expected time for which the sample has each number of ancestors.
+
+    Args:
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        sample_size: The number of genomes, n.
+
+    Returns:
+        The times with 2 to n ancestors, in coalescent time units.
+
+    Examples:
+        >>> sfs.green_function(sfs.Kingman(), sample_size=4).round(2).tolist()
+        [1.0, 0.33, 0.17]
+    """
     from scipy.linalg import expm, solve_triangular
 
     coalescents.check_coalescent(model)
