@@ -1,6 +1,6 @@
 """How long GADMA's search takes with moments.LD: python -m benchmarks.gadma_run FOLDER
 
-GADMA pins old libraries, so run this in an environment of its own. A whole run takes hours. So GADMA
+GADMA pins old libraries, so run this in an environment of its own. A whole run takes hours, so it
 runs under its default settings, for one tree, with this package's solver standing in for moments.
 It is stopped at MOST_EVALUATIONS. moments is then timed on a random sample of the points visited.
 The last line printed is JSON. Its time leaves out GADMA's own work, and so is a lower bound.

@@ -2,7 +2,7 @@
 species' own rates. It needs stdpopsim. The data are unphased calls of 25 diploids on 10 chromosomes
 of at most 10 Mb, and the mutation rate is given. The error is the root mean square of
 log(estimate / truth) at 61 times, evenly spaced in their logarithm; past a curve's ends, its last
-values count. PEERS
+values count. Coverage counts all the points of each curve.
 """
 
 import numpy as np
@@ -23,3 +23,6 @@ def scored(name):
 
 def run():
     scores = {name: scored(name) for name in catalogue_genomes.MODELS}
+    for name, own in scores.items():  # a factor of 2 is an error of 0.69
+        yield Check(f"{name}: error (points covered {own.covered:.2f})", own.error, 0, np.log(2))
+    yield from curves.bands([*scores.values()])

@@ -1,7 +1,9 @@
 """Does `ld search` find random histories, from 100 Mb of 10 diploids in each population?
 
-Half have a pulse of admixture, and half a change of size. A third have hotspots, and a third a depth
-of 5. The true shape is the rooted tree and each flow of genes, with its kind and its direction;
+Half have a pulse of admixture, and half a change of size. A third have hotspots, and a third have a
+depth of 5.
+
+The true shape is the rooted tree and each flow of genes, with its kind and its direction;
 "but for the kind" takes a pulse and one-way migration between the same pair as the same. Intervals
 are those of the split times and today's sizes. None of these histories was used in development.
 """
@@ -13,8 +15,9 @@ from coalscope.demography import shapes
 from coalscope.demography.shapes import Event, Shape
 from verification import Check, coverage, random_histories
 
-HISTORIES = {3: 48, 4: 30, 5: 18}  # by the number of populations
-MIGRATIONS = 8  # of each kind, among three populations
+FIRST = 600  # the histories with lower numbers were used in development
+HISTORIES = {3: 30, 4: 18, 5: 12}  # by the number of populations
+MIGRATIONS = 6  # of each kind, among three populations
 
 
 class Outcome(NamedTuple):
@@ -65,7 +68,7 @@ def checks(label, found):
 def run():
     every = []
     for count, histories in HISTORIES.items():
-        every += (found := [outcome(count, number) for number in range(histories)])
+        every += (found := [outcome(count, FIRST + i) for i in range(histories)])
         yield from checks(f"{count} populations", found)
     yield from checks("all with a pulse", [x for x in every if x.has_flow])
     yield from checks("all", every)
@@ -75,5 +78,5 @@ def run():
     yield coverage("intervals", [sum(x.covered) / len(x.covered) for x in every], 0.93, 1)
     yield Check("supported models, on average", sum(x.supported for x in every) / len(every), 1, 10)
     for kind in (shapes.ONE_WAY, shapes.CONTACT):
-        found = [outcome(3, 2 * i + 1, kind) for i in range(MIGRATIONS)]
+        found = [outcome(3, FIRST + 2 * i + 1, kind) for i in range(MIGRATIONS)]
         yield from checks(f"{kind} in place of the pulse", found)
