@@ -107,7 +107,9 @@ def recent():
         theirs[name] = error_of(gone2, name, curves.RECENT, truth)
         ratios.append(kept(gone2, name)[1] / seconds)
     yield from beside("GONE2", ours, theirs, 0.5)
-    name = f"GONE2's processor time over ours, with our band: the least (mean {np.mean(ratios):.0f})"
+    name = (
+        f"GONE2's processor time over ours, with our band: the least (mean {np.mean(ratios):.0f})"
+    )
     yield Check(name, min(ratios), 100, np.inf)
 
 

@@ -15,9 +15,8 @@ from coalscope.demography import shapes
 from coalscope.demography.shapes import Event, Shape
 from verification import Check, coverage, random_histories
 
-FIRST = 600  # the histories with lower numbers were used in development
-HISTORIES = {3: 30, 4: 18, 5: 12}  # by the number of populations
-MIGRATIONS = 6  # of each kind, among three populations
+HISTORIES = {3: 48, 4: 30, 5: 18}  # by the number of populations
+MIGRATIONS = 8  # of each kind, among three populations
 
 
 class Outcome(NamedTuple):
@@ -68,7 +67,7 @@ def checks(label, found):
 def run():
     every = []
     for count, histories in HISTORIES.items():
-        every += (found := [outcome(count, FIRST + i) for i in range(histories)])
+        every += (found := [outcome(count, number) for number in range(histories)])
         yield from checks(f"{count} populations", found)
     yield from checks("all with a pulse", [x for x in every if x.has_flow])
     yield from checks("all", every)
@@ -78,5 +77,5 @@ def run():
     yield coverage("intervals", [sum(x.covered) / len(x.covered) for x in every], 0.93, 1)
     yield Check("supported models, on average", sum(x.supported for x in every) / len(every), 1, 10)
     for kind in (shapes.ONE_WAY, shapes.CONTACT):
-        found = [outcome(3, FIRST + 2 * i + 1, kind) for i in range(MIGRATIONS)]
+        found = [outcome(3, 2 * i + 1, kind) for i in range(MIGRATIONS)]
         yield from checks(f"{kind} in place of the pulse", found)

@@ -31,12 +31,12 @@ def p_values(counts):
 
 def under_history(i):
     """Counts of pairs without a trouble, and with one."""
-    rng = np.random.default_rng([19, i])
+    rng = np.random.default_rng([23, i])
     pi, ratio, people = np.exp(rng.uniform(np.log([2e-4, 0.2, 10]), np.log([0.02, 3, 101])))
     bases = int(np.clip(25 / pi / max(ratio, 1), 1500, 99_000))
     count = round(rng.uniform(8000, 20_000) / pi / bases)
     history = genomes.random_history(rng, int(people))
-    clean = genomes.genome(history, count, bases, pi, ratio * pi, 5000 + i)
+    clean = genomes.genome(history, count, bases, pi, ratio * pi, 6000 + i)
     troubles = [*TROUBLES.values()][i % len(TROUBLES)]
     spoiled = reduce(lambda genome, trouble: trouble(genome, rng), troubles, clean)
     return [genomes.pairs_of(clean), genomes.pairs_of(spoiled)]

@@ -52,7 +52,7 @@ def test_growth_is_a_change_of_size_even_with_faulty_data(stats_of):
 
 
 def test_too_little_genome_is_undecided_and_says_how_much_would_decide(stats_of):
-    found = sfs.compare(stats_of(simulated(GROWTH, 30)), **QUICK)
+    found = sfs.compare(stats_of(genomes.genome(GROWTH, 30, 3000, 0.002, 0.001, 1)), **QUICK)
     assert found.conclusion == "undecided" and found.pairs.genome_needed > 2
     assert "times as much genome would tell those apart" in found.verdict
 

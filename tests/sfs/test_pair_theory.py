@@ -81,6 +81,20 @@ def test_no_history_of_sizes_leaves_the_mark_of_multiple_mergers(contrast, model
     assert mark(contrast, counts) < 0.05
 
 
+def test_a_boom_between_two_bottlenecks_with_some_misorientation_lies_in_the_cone():
+    """With a million pairs, histories that are merely scattered leave it far outside."""
+    boom = sfs.ThreeEpoch(time=0.33, middle_size=500, middle_drift=0.03, ancient_size=1)
+    total = shapes.misoriented(0.03) @ theory.expected(boom, 0.02)
+    total *= 1e6 / total.sum()
+    white = np.diag((30 * total + 1) ** -0.5)
+    filled = cones.around(sfs.Kingman(), "outbred", total, white, folded=False)
+    scattered = contrasts.both_cones("outbred", folded=False)[0]
+    near, far = (
+        np.sum((white @ (total - x.nearest(white, total))) ** 2) for x in (filled, scattered)
+    )
+    assert near < 4 < far
+
+
 def test_the_mark_is_1_under_the_rival_and_grows_with_the_skew(contrast):
     marks = [mark(contrast, theory.expected(sfs.XiBeta(alpha=x), 0.2)) for x in (1.9, 1.7, 1.5)]
     assert 0 < marks[0] < marks[1] < marks[2]

@@ -6,69 +6,27 @@ and, through background selection, histories. Any such mixture is in the cone to
 """
 
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models.coalescents import Tractable
-from coalscope.sfs.pairs import shapes, tables
+from coalscope.sfs.pairs import histories, shapes, tables
 from coalscope.sfs.pairs.shapes import GENOMES
-from coalscope.sfs.pairs.theory import Equations, recombination
+from coalscope.sfs.pairs.theory import recombination
 
-HISTORIES = 1500
 MOST_MISORIENTED = 0.1
 MOST_MISCALLED = 0.003  # of the alleles called at variable sites
 MOST_MISSED = 0.02  # of heterozygotes, called as homozygotes
 MOST_INBREEDING = 0.08
 
-_DRIFTS = 0.002 * 2.0 ** np.repeat(np.arange(10), 2)  # of the epochs, but for the oldest
-_RHOS = np.r_[0, 2.0 ** np.arange(-7, 7)]
+_GENERATIONS, _VARIANTS = 6, 300  # of the search for histories near the data
 _WORKING_SET = 60  # generators added to a projection at a time
 _MOST_ROUNDS = 200
 _TOLERANCE = 0.01  # standard errors, by which a generator may lie on the wrong side of a contrast
 
 
-class _Histories(NamedTuple):
-    sizes: FloatArray  # [history, epoch]
-    levels: IntArray  # [history, epoch]: indices of _RHOS, since rho is in proportion to size
-
-
 @cache
-def _histories() -> _Histories:
-    """Random walks in the logarithm of size, with trends and jumps. Sizes are powers of two."""
-    rng, shape = np.random.default_rng(0), (HISTORIES, len(_DRIFTS) + 1)
-    jumps = rng.random(shape) < rng.choice([0.07, 0.15, 0.3, 0.6], (HISTORIES, 1))
-    steps = jumps * rng.normal(size=shape) * rng.choice([0.7, 1.5, 3, 5], (HISTORIES, 1))
-    logs = (steps + rng.normal(0, 0.3, (HISTORIES, 1))).cumsum(axis=1)
-    logs = np.round(logs - logs[:, shape[1] // 2, None]).clip(-7, 10)
-    logs[: HISTORIES // 50] = 0
-    pair_times = 2**logs @ -np.diff(np.exp(-np.r_[0, _DRIFTS.cumsum(), np.inf]))
-    scales = np.round(rng.uniform(-8, 3.5, HISTORIES) - np.log2(pair_times * _RHOS[1])) + 1
-    levels = (logs + scales[:, None]).clip(0, len(_RHOS) - 1).astype(int)
-    return _Histories(2**logs / pair_times[:, None], levels)
-
-
-@lru_cache(4)
-def _states(model: Tractable) -> FloatArray:
-    """[history, state] today. Each epoch's propagator is a power of that of the shortest."""
-    from scipy.linalg import expm
-
-    (sizes, levels), equations = _histories(), Equations.of(model)
-    steps = [np.array([expm(_DRIFTS[0] * equations.matrix(rho)).T for rho in _RHOS])]
-    while len(steps) < len(_DRIFTS) // 2:
-        steps.append(steps[-1] @ steps[-1])
-    steady = np.array([equations.steady(rho) for rho in _RHOS])
-    states = steady[levels[:, -1]] * equations.units(sizes[:, -1])
-    for epoch in reversed(range(len(_DRIFTS))):
-        states /= (units := equations.units(sizes[:, epoch]))
-        for level, step in enumerate(steps[epoch // 2]):
-            rows = levels[:, epoch] == level
-            states[rows] = states[rows] @ step
-        states *= units
-    return states
-
-
 def _faults(calls: str) -> list[FloatArray]:
     """Matrices [seen, true] for the worst calls of this kind that are allowed for."""
     from scipy.linalg import expm
@@ -83,18 +41,64 @@ def _faults(calls: str) -> list[FloatArray]:
     return faults
 
 
-@lru_cache(8)
-def generators(model: Tractable, calls: str, *, folded: bool) -> FloatArray:
-    """[generator, shape], each adding up to 1."""
-    pairs, singles = np.split(_states(model)[:, :-1], [len(shapes.of())], axis=1)
-    faulty = [pairs[i % 2 :: 2] @ fault.T for i, fault in enumerate(_faults(calls))]
-    false_singletons = shapes.unlinked(singles[::3], np.eye(GENOMES - 1)[0])
-    found = np.r_[pairs, *faulty, false_singletons, shapes.unlinked(singles[::3], singles[::3])]
+@cache
+def _misorientations() -> tuple[FloatArray, FloatArray]:
+    """The counts are quadratic in the share of misoriented sites. So at any allowed share they lie
+    in a triangle, whose corners are no misorientation and these two control points of the parabola.
+    """
+    none, half, most = (shapes.misoriented(MOST_MISORIENTED * x) for x in (0, 0.5, 1))
+    return 2 * half - (none + most) / 2, most
+
+
+def _with_faults(states: FloatArray, calls: str, folded: bool) -> tuple[FloatArray, IntArray]:
+    """Generators [generator, shape], each adding up to 1, and the state that each came from."""
+    pairs, singles = np.split(states[:, :-1], [len(shapes.of())], axis=1)
+    each, some = np.arange(len(states)), singles[::3]
+    parts = [(pairs, each), (shapes.unlinked(some, some), each[::3])]
+    parts.append((shapes.unlinked(some, np.eye(GENOMES - 1)[0]), each[::3]))  # false singletons
+    parts += [(pairs[i % 2 :: 2] @ x.T, each[i % 2 :: 2]) for i, x in enumerate(_faults(calls))]
+    found, owners = map(np.concatenate, zip(*parts))
     if folded:
         found = found @ shapes.folding().T
     else:
-        found = np.r_[found, found @ shapes.misoriented(MOST_MISORIENTED).T]
-    return found / found.sum(axis=1, keepdims=True)
+        found = np.concatenate([found, *(found @ x.T for x in _misorientations())])
+    return found / found.sum(axis=1, keepdims=True), np.resize(owners, len(found))
+
+
+@lru_cache(4)
+def _scattered_states(model: Tractable) -> FloatArray:
+    return histories.scattered().states(model)
+
+
+@lru_cache(8)
+def _scattered(model: Tractable, calls: str, folded: bool) -> tuple[FloatArray, IntArray]:
+    return _with_faults(_scattered_states(model), calls, folded)
+
+
+def generators(model: Tractable, calls: str, *, folded: bool) -> FloatArray:
+    """[generator, shape], from histories that are scattered over all that can be."""
+    return _scattered(model, calls, folded)[0]
+
+
+def around(
+    model: Tractable, calls: str, point: FloatArray, whitening: FloatArray, *, folded: bool
+) -> "Cone":
+    """The cone, filled in near these counts.
+
+    A million pairs can show the gaps between any fixed set of histories. So those that come nearest
+    to the counts are varied at random, the variants join the cone, and that is repeated.
+    """
+    known, (found, owners) = histories.scattered(), _scattered(model, calls, folded)
+    every, rng = [found], np.random.default_rng(0)
+    for _ in range(_GENERATIONS):
+        (cone := Cone(found)).nearest(whitening, point)
+        parents = known.at(owners[cone.used])
+        variants = parents.at(rng.integers(len(cone.used), size=_VARIANTS)).varied(rng)
+        more, theirs = _with_faults(variants.states(model), calls, folded)
+        known, found = parents.joined(variants), np.r_[found[cone.used], more]
+        owners = np.r_[: len(cone.used), theirs + len(cone.used)]
+        every.append(more)
+    return Cone(np.concatenate(every))
 
 
 class Cone:
@@ -102,7 +106,7 @@ class Cone:
 
     def __init__(self, generators: FloatArray) -> None:
         self._generators, self._rounded = generators, generators.astype(np.float32)
-        self._used = np.zeros(0, int)  # by the last projection, from which the next one starts
+        self.used = np.zeros(0, int)  # by the last projection, from which the next one starts
 
     def nearest(self, whitening: FloatArray, point: FloatArray) -> FloatArray:
         """The nearest point, where distance is the length of `whitening` times a difference.
@@ -113,14 +117,14 @@ class Cone:
 
         target, found = whitening @ point, np.zeros_like(point)
         for _ in range(_MOST_ROUNDS):
-            if len(self._used):
-                rows = self._generators[self._used]
+            if len(self.used):
+                rows = self._generators[self.used]
                 weights = nnls(whitening @ rows.T, target, maxiter=50 * len(rows))[0]
-                found, self._used = weights @ rows, self._used[weights > 0]
+                found, self.used = weights @ rows, self.used[weights > 0]
             gap = target - whitening @ found
             gains = self._rounded @ (gap @ whitening * point.sum()).astype(np.float32)
             if gains.max() <= _TOLERANCE * np.linalg.norm(gap) + 1e-6:
                 break
             best = np.argpartition(-gains, _WORKING_SET)[:_WORKING_SET]
-            self._used = np.union1d(self._used, best)
+            self.used = np.union1d(self.used, best)
         return found

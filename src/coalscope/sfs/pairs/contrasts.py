@@ -124,15 +124,16 @@ def weigh(pairs: Pairs) -> Evidence:
     counts = usable(pairs)
     counts = counts[:, : best_classes(counts, pairs.calls, folded=pairs.folded)]
     folds = folds_of(len(counts))
-    sizes, mergers = both_cones(pairs.calls, folded=pairs.folded)
+    pooled = counts.sum(axis=1)
+    whole = pairs.calls, pooled.sum(axis=0), whitening(pooled)
+    sizes, mergers = (cones.around(x, *whole, folded=pairs.folded) for x in (Kingman(), RIVAL))
     weights = np.zeros((2, len(counts), counts.shape[2]))
     for fold in range(_FOLDS):
-        others = counts[folds != fold].sum(axis=1)
+        others = pooled[folds != fold]
         data = others.sum(axis=0), whitening(others)
         found = between(sizes, mergers, *data), between(mergers, sizes, *data)
         for own, contrast in zip(weights, found):
             own[folds == fold] = contrast.weights
-    pooled = counts.sum(axis=1)
     return Evidence(
         against_sizes=_summed(pooled, weights[0]),
         against_mergers=_summed(pooled, weights[1]),

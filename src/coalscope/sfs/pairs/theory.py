@@ -87,8 +87,8 @@ class Equations:
 
     def units(self, size: Any) -> FloatArray:
         """[..., state]: what turns the state at size 1 into that at this size."""
-        powers = np.repeat([2, 1, 0], [self.pairs, self.genomes - 1, 1])
-        return np.asarray(size, float)[..., None] ** powers
+        powers = np.asarray(size, float)[..., None] ** [2, 1, 0]
+        return powers.repeat([self.pairs, self.genomes - 1, 1], axis=-1)
 
 
 def _rank(haplotypes: IntArray, genomes: int) -> IntArray:
