@@ -84,7 +84,7 @@ def statistics(folder):
 def calls(folder):
     """Functions without a peer, by what they are asked."""
     beta, xi = sfs.Beta(alpha=1.4, growth=3), sfs.XiBeta(alpha=1.4)
-    spectra = {n: sfs.simulate(beta, sample_size=n, sites=20_000, seed=1)[0] for n in (8, 1000)}
+    spectra = {n: sfs.simulate(beta, sample_size=n, sites=10_000, seed=1)[0] for n in (8, 1000)}
     loci = sfs.simulate(xi, sample_size=60, loci=300, sites=10**5, seed=1)[0]
     land = ibd.simulate(ibd.PowerLaw(sigma=10, density=0.2), samples=900, layout="random", seed=1)
     land.save(folder / "land")
@@ -117,6 +117,8 @@ def calls(folder):
                 "profile intervals": {"intervals": "profile"},
             }.items()
         },
+        "ibd.map, 900 samples": partial(ibd.map, sharing),
+        "ld.search, Out-of-Africa": partial(ld.search, three, jobs=1),
         "ld.expected, 200 bins": partial(
             ld.expected, "out-of-africa", bins=np.linspace(0, 0.01, 201)
         ),
@@ -177,6 +179,7 @@ def calls(folder):
         },
         "sfs.compare, n = 1,000": partial(sfs.compare, spectra[1000], jobs=1),
         "sfs.compare, 300 loci": partial(sfs.compare, loci, jobs=1),
+        "sfs.power, 50 Mb": partial(sfs.power, megabases=50, jobs=1),
         "sfs.power, 23 loci": partial(sfs.power, loci=23, jobs=1),
         "api.report, three results": partial(api.report, *results, output=folder / "all.html"),
         "api.plot, one PNG": partial(api.plot, results[0], output=folder / "one.png"),
@@ -194,6 +197,14 @@ COMMANDS = [
     "sfs expected --model xi-beta --set alpha=1.5 --sample-size 50",
     "sfs simulate --model beta --set alpha=1.5 --sample-size 50 --sites 100",
     "sfs compare {0}/spectrum.fs",
+    "sfs compare {0}/sfs.npz --population north",
+    "sfs export {0}/sfs.npz --population north --bootstrap 100 -o {0}/exported",
+    "check {0}/genotypes.vcf.gz --samples {0}/pops.tsv",
+    "history {0}/population.vcf.gz --rate 1e-8",
+    "history {0}/spectrum.fs --mutation-rate 1e-8 --callable-length 1e6",
+    "ibd call {0}/population.vcf.gz --rate 1e-8 -o {0}/calls.tsv.gz",
+    "ibd map {0}/ibd.npz",
+    "ld search {0}/ld.npz",
     "sfs power --null kingman",
     "merge {0}/ld.npz -o {0}/merged.npz",
     "show {0}/ld.npz",

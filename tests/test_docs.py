@@ -25,6 +25,10 @@ def test_every_example_runs(cli, demo, page, tmp_path, monkeypatch):
     if Path(page).stem in AFTER_THE_DEMO:
         shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
     printed, names = [], {}
+    for name, text in re.findall(
+        r'```\w+ title="(.*?)"\n(.*?)```', (ROOT / page).read_text(), re.S
+    ):
+        Path(name).write_text(text)
     for language, code in examples(page):
         if language == "python":
             exec(code, names)

@@ -7,6 +7,9 @@ failures = []
 
 
 def rows(study):
+    if hasattr(study, "COLUMNS"):  # real data have no truth, and so no pass marks
+        yield from study.run()
+        return
     for check in study.run():
         failures.extend([] if check.passed else [check])
         mark = f"{check.low:.4g} to {check.high:.4g}"

@@ -1,6 +1,7 @@
 """Makes the data that `coalscope demo` ships with: python -m verification.demo_data"""
 
 import gzip
+import tempfile
 from pathlib import Path
 
 import msprime
@@ -11,6 +12,7 @@ from coalscope.demography import models
 from verification import pedigrees
 
 FOLDER = Path(demo.__file__).parent / "data"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def write_gzip(name, text):
@@ -77,16 +79,21 @@ def population(people=30):
     write_gzip("population.vcf.gz", "\n".join(lines) + "\n")
 
 
-def picture():
-    """The README's picture."""
+def pictures():
+    """Those of the README and the tutorials."""
     found = history.fit(
         FOLDER / "population.vcf.gz", rate=demo.RECOMBINATION_RATE, generation_time=4
     )
-    demo.beside_truth(found).save(Path(__file__).parents[1] / "docs" / "history.svg")
+    demo.beside_truth(found).save(DOCS / "history.svg")
+    drawn = (DOCS / "tutorials" / "map.md").read_text().split("```")[1].split("\n", 1)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        (land := Path(folder) / "land.geojson").write_text(drawn)
+        stats = ibd.simulate(landscape=land, samples=200, seed=1).stats()
+        ibd.map(stats, habitat=land).figure("sigma").save(DOCS / "map.svg")
 
 
 if __name__ == "__main__":
     segments()
     genotypes()
     population()
-    picture()
+    pictures()

@@ -25,7 +25,7 @@ def suites_in(package):
 
 
 def main(package, target, header, rows_of):
-    """`rows_of(module)` yields each row's cells."""
+    """`rows_of(module)` yields each row's cells. A module with COLUMNS has its own header."""
     suites = suites_in(package)
     parser = argparse.ArgumentParser(prog=f"python -m {package}")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(suites))
@@ -35,7 +35,8 @@ def main(package, target, header, rows_of):
         module = importlib.import_module(f"{package}.{name}")
         about = " ".join(module.__doc__.split())
         lines = [f"# {name}", "", about, "", f"`make {target} ONLY={name}`, on {hardware()}.", ""]
-        lines += [_row(header), "|---" * len(header) + "|"]
+        columns = getattr(module, "COLUMNS", header)
+        lines += [_row(columns), "|---" * len(columns) + "|"]
         print(*lines, sep="\n", flush=True)
         for cells in rows_of(module):
             lines.append(_row(cells))

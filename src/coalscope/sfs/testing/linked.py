@@ -31,7 +31,7 @@ def test(pairs: Pairs, data: Data) -> PairTest:
         pairs=found.pairs,
         stretches=found.against_sizes.runs,
         mark=mark(found.against_sizes, edges[0], edges[-1]),
-        by_distance=[*map(mark, found.by_distance, edges, edges[1:])],
+        by_distance=[mark(*x) for x in zip(found.by_distance, edges, edges[1:]) if x[0].noise],
         p_value=found.against_sizes.p_value,
         stated_alpha=STATED_ALPHA,
         rival_alpha=contrasts.RIVAL.alpha,
