@@ -13,6 +13,7 @@ nav:
   - Tutorials:
       - Size through time: tutorials/history.md
       - Dispersal and density: tutorials/ibd.md
+      - A barrier in a landscape: tutorials/map.md
       - A split with migration: tutorials/ld.md
       - A tree with admixture: tutorials/search.md
       - Growth or sweepstakes: tutorials/sfs.md
@@ -20,6 +21,7 @@ nav:
       - "history: size through time": history.md
       - "ibd: shared segments": ibd.md
       - "ibd: calling segments": calling.md
+      - "ibd: maps of a landscape": maps.md
       - "ld: two-locus statistics": ld.md
       - "ld: searching for the model": search.md
       - "ld: coming from moments": moments.md
@@ -28,6 +30,7 @@ nav:
       - "sfs: counting spectra": spectra.md
       - "sfs: coalescents": coalescents.md
   - For every method:
+      - What real data do to each method: real-data.md
       - The quality check: quality.md
       - Low depth, filters and inbreeding: calls.md
       - Fits and intervals: fitting.md
@@ -39,8 +42,11 @@ nav:
       - Checking genotypes, and missed alleles: methods/genotypes.md
       - "ld: solving the equations": methods/ld-equations.md
       - "ld: uneven maps and errors": methods/ld-observation.md
-      - "ibd: sharing, calling errors and intervals": methods/ibd.md
       - "ld: searching and ranking models": methods/search.md
+      - "ibd: sharing, calling errors and intervals": methods/ibd.md
+      - "ibd: maps": methods/maps.md
+      - "sfs: fitting a spectrum": methods/sfs-fit.md
+      - "sfs: pairs of linked sites": methods/pairs.md
       - "history: the curve and its band": methods/history.md
       - "history: long-range LD": methods/long-range-ld.md
   - Reference:

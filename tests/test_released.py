@@ -6,13 +6,14 @@ import msgspec
 import numpy as np
 import pytest
 
-from coalscope import api, sfs
+from coalscope import api, history, sfs
 from coalscope.core import storage
 from tests.helpers import DATA, assert_holds
 
 FILES = sorted(x for x in DATA.glob("released/[0-9]*/*") if ".shown" not in x.name)
 FITS = {
     "ibd.npz": "ibd --model constant",
+    "called.npz": "ibd",
     "ld.npz": "ld --model split-mig --distances exact",
     "spectrum.fs": "sfs --model beta",
 }
@@ -51,7 +52,8 @@ def test_a_result_is_saved_again_whole_and_is_drawn(cli, path, tmp_path):
     result.save(tmp_path / "again.json")
     del old["format_version"]
     assert_holds(json.loads((tmp_path / "again.json").read_text()), old)
-    assert all(name in cli.run("show", path).stdout for name in old["parameters"])
+    shown = cli.run("show", path).stdout
+    assert shown.strip() and all(name in shown for name in old.get("parameters", ()))
     assert result.plot().has_data()
 
 
@@ -60,9 +62,14 @@ def test_data_fit_to_the_estimates_that_they_had(cli, path):
     if path.name == "sfs.npz":
         assert sfs.fit(path, population="north", model="beta", intervals="none").converged
         return
+    if path.name == "history.npz":
+        old, new = (x.history.at(10) for x in (api.load(path.with_suffix(".json")), history.fit(path)))
+        assert old.lower <= new.estimate <= old.upper
+        return
     method, *options = FITS[path.name].split()
     found = cli.json(method, "fit", path, *options, "--intervals", "none")["parameters"]
-    for name, old in api.load(path.with_name(f"{method}.json")).parameters.items():
+    result = path.with_name("sfs.json") if path.suffix == ".fs" else path.with_suffix(".json")
+    for name, old in api.load(result).parameters.items():
         assert old.lower <= found[name]["estimate"] <= old.upper
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msprime
 import pandas as pd
 
-from coalscope import demo, history, ibd
+from coalscope import api, demo, history, ibd, ld, sfs
 from coalscope.demography import models
 from verification import pedigrees
 
@@ -79,17 +79,29 @@ def population(people=30):
     write_gzip("population.vcf.gz", "\n".join(lines) + "\n")
 
 
+def first_block(tutorial):
+    return (DOCS / "tutorials" / f"{tutorial}.md").read_text().split("```")[1].split("\n", 1)[1]
+
+
 def pictures():
     """Those of the README and the tutorials."""
     found = history.fit(
         FOLDER / "population.vcf.gz", rate=demo.RECOMBINATION_RATE, generation_time=4
     )
     demo.beside_truth(found).save(DOCS / "history.svg")
-    drawn = (DOCS / "tutorials" / "map.md").read_text().split("```")[1].split("\n", 1)[1]
     with tempfile.TemporaryDirectory() as folder:
-        (land := Path(folder) / "land.geojson").write_text(drawn)
+        (land := Path(folder) / "land.geojson").write_text(first_block("map"))
         stats = ibd.simulate(landscape=land, samples=200, seed=1).stats()
         ibd.map(stats, habitat=land).figure("sigma").save(DOCS / "map.svg")
+        (truth := Path(folder) / "truth.yaml").write_text(first_block("search"))
+        made = ld.simulate(model=truth, chromosomes=60, seed=1, output=Path(folder) / "four")
+        found = ld.search(ld.stats(made.vcf, samples=made.samples, map=made.map))
+        found.figure("model-1").save(DOCS / "search.svg")
+        design = {"sample_size": 60, "loci": 500, "theta": 10, "seed": 1}
+        made = sfs.simulate_files(sfs.XiBeta(alpha=1.3), output=Path(folder) / "skewed", **design)
+        sfs.compare(sfs.stats(made.vcf)).figure("pairs").save(DOCS / "pairs.svg")
+        demo.run(out := Path(folder) / "demo")
+        api.plot(out / "ibd.json", output=DOCS / "sharing.svg")
 
 
 if __name__ == "__main__":

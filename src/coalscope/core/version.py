@@ -1,3 +1,3 @@
 """This release's number, which every output records."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

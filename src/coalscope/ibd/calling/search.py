@@ -61,6 +61,7 @@ def search(data: Homozygotes, least_cm: float) -> Found | None:
         length_cm=float(data.cm[-1]),
         sites=len(data.positions_bp),
         shortest_cm=shortest_cm,
+        fewest_mismatches=fewest,
         errors_per_cm=errors / data.word_cm,
         breaks_per_cm=_breaks_per_cm(fewest, errors, data.word_cm),
         power=power,

@@ -27,6 +27,7 @@ class Stretch(msgspec.Struct, frozen=True, kw_only=True):
     length_cm: float
     sites: int
     shortest_cm: float  # of its calls
+    fewest_mismatches: int  # in 64 sites, to end a run; kept as a record of how it was called
     errors_per_cm: float  # opposite homozygotes within shared segments
     breaks_per_cm: float  # those that end a run
     power: float  # to call half or more of a planted segment, of one to two times `shortest_cm`
