@@ -63,7 +63,9 @@ def test_data_fit_to_the_estimates_that_they_had(cli, path):
         assert sfs.fit(path, population="north", model="beta", intervals="none").converged
         return
     if path.name == "history.npz":
-        old, new = (x.history.at(10) for x in (api.load(path.with_suffix(".json")), history.fit(path)))
+        old, new = (
+            x.history.at(10) for x in (api.load(path.with_suffix(".json")), history.fit(path))
+        )
         assert old.lower <= new.estimate <= old.upper
         return
     method, *options = FITS[path.name].split()

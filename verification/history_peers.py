@@ -28,7 +28,7 @@ def _run(command, folder):
 
 
 def kept(peer, name):
-    """The peer's generations and sizes, and its seconds. Its runs take minutes, so they are kept."""
+    """The peer's generations and sizes, and its seconds. They are kept, since runs are slow."""
     if not (path := CACHE / f"{peer.__name__} {name}.npz").exists():
         with tempfile.TemporaryDirectory() as folder:
             start, curve = sum(os.times()[2:4]), peer(name, Path(folder))

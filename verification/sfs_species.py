@@ -1,7 +1,7 @@
 """What the unfolded spectra of 45 species support. They were compiled by Freund et al. (2023).
 
-The spectra do not say how their sites are linked. Each is therefore tested as one locus, which is the
-most cautious, and as 1,000 unlinked loci. The statistic is twice the log ratio of the best model of
+The spectra do not say how their sites are linked. Each is tested as one locus, which is the most
+cautious, and as 1,000 unlinked loci. The statistic is twice the log ratio of the best model of
 multiple mergers to the best smooth history of sizes; where it is not positive, p is 1. Alpha is
 that of a Beta coalescent without growth, and assumes that model.
 """

@@ -49,7 +49,7 @@ def test_the_same_data_twice_are_no_more_certain_than_once():
 
 def test_300_penalised_parameters_with_a_gradient_give_the_closed_form():
     truth, problem, parameters = noisy_curve(300, 20, 1)
-    penalty = replace(Penalty.on_differences(parameters), weight=500)
+    penalty = Penalty(parameters, np.diff(np.eye(300), axis=0), weight=500)
     found = fit(add(problem, penalty), parameters, starts=1)
     precision = 20 * np.eye(300) + 500 * penalty.contrasts.T @ penalty.contrasts
     best = np.linalg.solve(precision, problem.blocks.sum(axis=0))
@@ -67,19 +67,10 @@ def test_a_gradient_serves_under_an_order_constraint():
 
 def test_a_penalty_pulls_toward_a_fixed_neighbour():
     parameters = [plain("a"), plain("b")]
-    problem = add(LeastSquares(lambda a, b: a, np.zeros(1)), Penalty.on_differences(parameters))
+    problem = add(
+        LeastSquares(lambda a, b: a, np.zeros(1)), Penalty(parameters, np.array([[-1, 1]]))
+    )
     assert estimates(fit(problem, parameters, fix={"b": 4})) == pytest.approx([2, 4], 1e-4)
-
-
-def test_cross_validation_chooses_a_weight_about_as_good_as_the_truth_would():
-    truth, problem, parameters = noisy_curve(30, 20, 2)
-    penalty, weights = Penalty.on_differences(parameters, 2), [0.01, 3, 300, 1e4, 1e6]
-    errors = {}
-    for weight in weights:
-        found = fit(add(problem, replace(penalty, weight=weight)), parameters, starts=1)
-        errors[weight] = np.mean((estimates(found) - truth) ** 2)
-    chosen = cross_validation.weighted(problem, penalty, weights, Space(parameters)).weight
-    assert errors[chosen] == min(errors.values()) < min(errors[0.01], errors[1e6]) / 2
 
 
 def test_the_simplest_candidate_within_noise_of_the_best_is_chosen():

@@ -45,7 +45,7 @@ class Event(NamedTuple):
 
     @classmethod
     def flow(cls, kind: str, branch: Branch, source: Branch) -> Self:
-        """Where genes go both ways, the pair has one order."""
+        """An event of gene flow. Where genes go both ways, the two branches are sorted."""
         both_ways = kind in (SYMMETRIC, CONTACT)
         return cls(kind, *(sorted([branch, source]) if both_ways else [branch, source]))  # type: ignore[arg-type]
 
@@ -110,7 +110,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, branches: Iterable[Branch], events: Iterable[Event] = ()) -> Self:
-        """In one order, so that equal shapes compare equal."""
+        """A shape with its branches and events sorted, so that equal shapes compare equal."""
         return cls(tuple(sorted(set(branches), key=lambda x: (-len(x), x))), tuple(sorted(events)))
 
     def changed(self, add: Iterable[Event] = (), drop: Sequence[Event] = ()) -> Self:

@@ -16,7 +16,7 @@ class Size(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Forward in time. Four fifths of it, in the logarithm, lie between the two times."""
+    """A change forward in time. Four fifths of it, in the logarithm, lie between the two times."""
 
     before: Size
     after: Size
@@ -45,12 +45,12 @@ class Curve(msgspec.Struct, frozen=True, kw_only=True):
     upper: list[float]
 
     def at(self, generations: float) -> Size:
-        """Interpolated in the logarithms. Past the curve's ends, the ends' values."""
+        """The size at any time, interpolated in the logarithms. It is constant past the ends."""
         times, columns = np.log(self.generations), np.log([self.size, self.lower, self.upper])
         return Size(*(float(np.exp(np.interp(np.log(generations), times, x))) for x in columns))
 
     def sharpest(self) -> Size:
-        """At the time at which the band is narrowest."""
+        """The size at the time at which the band is narrowest."""
         return self.at(self.generations[np.divide(self.upper, self.lower).argmin()])
 
     def changes(self) -> list[Change]:

@@ -1,16 +1,13 @@
 """Choosing how complex a model may be, by how well it predicts data that it was not fitted to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from coalscope.core import parallel
 from coalscope.core.arrays import FloatArray
 from coalscope.inference.optimise import climb
 from coalscope.inference.parameters import Space
 from coalscope.inference.problem import Problem
-from coalscope.inference.sums import Penalty, add
 
 FOLDS = 10
 
@@ -32,15 +29,3 @@ def simplest(errors: Sequence[FloatArray], least_gain: float = 0.0) -> int:
     noise = np.sqrt(excess.shape[1]) * excess.std(axis=1, ddof=1)
     slack = np.maximum(noise, least_gain * (best - np.arange(len(errors))))
     return int(np.argmax(excess.sum(axis=1) <= slack))
-
-
-def weighted(problem: Problem, penalty: Penalty, weights: Sequence[float], space: Space) -> Penalty:
-    """The penalty with the one of `weights` that predicts held-out data best."""
-
-    def error(candidate: Penalty) -> float:
-        penalised = add(problem, candidate)
-        optimum = climb(penalised, space, space.start)
-        return float(held_out_errors(penalised, space, optimum.point).sum())
-
-    candidates = [replace(penalty, weight=weight) for weight in weights]
-    return candidates[int(np.argmin(parallel.map(error, candidates, label="Cross-validating")))]

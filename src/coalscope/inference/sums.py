@@ -26,11 +26,6 @@ class Penalty(Problem):
     weight: float = 1.0
     centres: FloatArray | float = 0.0  # the coordinates [parameter] from which contrasts are taken
 
-    @classmethod
-    def on_differences(cls, parameters: Sequence[Parameter], order: int = 1) -> Self:
-        """Keeps a curve level, or with `order` 2, straight."""
-        return cls(parameters, np.diff(np.eye(len(parameters)), order, axis=0))
-
     @property
     def interval_methods(self) -> tuple[str, ...]:
         return ("godambe",)

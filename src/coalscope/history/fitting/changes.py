@@ -76,7 +76,7 @@ class Tangent:
 
 
 def extended(logs: FloatArray) -> FloatArray:
-    """Over all the cells, with the last value held."""
+    """Extend the log sizes over all the cells, holding the last value."""
     return logs[..., np.minimum(np.arange(len(EDGES)), logs.shape[-1] - 1)]
 
 
@@ -97,7 +97,7 @@ class Sampler:
         return cls(cells, float(logs[:cells].mean()), rng, made)
 
     def draws(self, linear: Linear, logs: FloatArray, count: int, skip: int = 0) -> Draws:
-        """Given the signals near `logs`. The chains take turns, and the first `skip` go."""
+        """Draw histories, with the signals linearised at `logs`. The first `skip` are dropped."""
         tangent, slopes = Tangent(logs[: self.cells]), linear.slopes[:, : self.cells].copy()
         slopes[:, -1] = linear.slopes[:, self.cells - 1 :].sum(axis=1)
         walk = _WALK * wandering(self.cells)

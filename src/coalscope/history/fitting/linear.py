@@ -38,7 +38,7 @@ class Linear:
         return cls(np.hstack([x.residuals for x in parts]), np.vstack([x.slopes for x in parts]))
 
     def gain(self, root: FloatArray) -> FloatArray:
-        """From residuals to the best change [cell, row], under a prior with this root."""
+        """The matrix [cell, row] from residuals to the best change, given the prior's root."""
         seen = self.slopes @ root
         return root @ np.linalg.solve(seen @ seen.T + np.eye(len(seen)), seen).T
 
@@ -83,7 +83,7 @@ class Local:
         return Linear(white @ residuals[entries], white @ by_size[entries])
 
     def alone(self, entries: slice) -> Linear:
-        """What some entries say without the rest. Only the scale comes from the joint fit."""
+        """The linear model of some entries alone. Only the scale comes from the joint fit."""
         held = np.where([x.is_scale for x in self.signal.nuisance], self.values, np.nan)
         return replace(self, inflation=1.0).linear(held, entries)
 

@@ -21,7 +21,7 @@ _RECENT = 40  # generations: data that speak of these get a curve from today
 
 
 class Band(NamedTuple):
-    """Log sizes, in the `cells` of which the data speak."""
+    """Log sizes, in the `cells` for which the data are informative."""
 
     cells: slice
     middle: FloatArray
@@ -58,7 +58,7 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
 
 
 def own_band(linear: Linear, logs: FloatArray, rng: np.random.Generator) -> Band | None:
-    """What one signal says alone, where it says anything."""
+    """The band from one signal alone, or None if it is not informative at any time."""
     if (cells := smooth.speaks(linear)) is None:
         return None
     draws = _sampler(linear, logs, 2, rng).draws(linear, logs, _OWN_DRAWS, _OWN_DRAWS // 4)
@@ -73,7 +73,7 @@ def _sampler(linear: Linear, logs: FloatArray, chains: int, rng: np.random.Gener
 def _shown(linear: Linear) -> slice:
     if np.linalg.norm(linear.slopes.sum(axis=1)) < 1e-3:
         raise InputError("these data say nothing of the population's size.", "Use more of them.")
-    # Weak data get a curve, with a wide band, over the times of which they say the most.
+    # Weak data get a curve, with a wide band, over the times at which they are most informative.
     least = np.clip(smooth.visibility(linear).max() / 3, 0.02, smooth.VISIBLE)
     first, last = smooth.speaks(linear, least) or (0, 0)
     return slice(0 if EDGES[first] <= _RECENT else first - 2, last + 1)

@@ -60,7 +60,7 @@ def _root(walk: float) -> FloatArray:
 
 
 def best(signals: Sequence[Signal]) -> State:
-    """From the best constant size. A signal that then fits poorly has its noise scaled up."""
+    """Fit from the best constant size. A signal that then fits poorly has its noise scaled up."""
     logs = np.full(len(EDGES), np.log(3000))
     centres = [np.array([p.centre for p in x.nuisance]) for x in signals]
     state = State(logs, [Local.at(x, logs, values) for x, values in zip(signals, centres)])

@@ -66,7 +66,7 @@ class Bins:
 
     @cached_property
     def _averages(self) -> list[Averages]:
-        """Over the true distances; and were each error of the map's unevenness a little larger."""
+        """Averages over the true distances; and again with each of the map's errors larger."""
         variance, errors = self.unevenness.variances(self.morgans)
         return [Averages.of(self.morgans, self.spread + variance + _STEP * x) for x in (0, *errors)]
 

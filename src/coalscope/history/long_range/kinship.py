@@ -15,7 +15,7 @@ _MOST_AXES = 20
 
 
 class Unlinked(NamedTuple):
-    """In units of sigma_d2. A pair's relatedness is twice its kinship."""
+    """LD between chromosomes, in units of sigma_d2. A pair's relatedness is twice its kinship."""
 
     value: float
     noise: float  # the variance of a pair's relatedness, from there being only so much genome
@@ -62,7 +62,7 @@ def _matrices(by_pair: FloatArray, people: int) -> Iterator[FloatArray]:
 
 
 def _without_axes(related: FloatArray) -> FloatArray:
-    """[pair]: less the groups that a random sample of one population would not show."""
+    """Each pair's relatedness, without the groups that a random sample would not show."""
     people, values = len(related), np.linalg.eigvalsh(related)[::-1]
     axes = 0
     for count in range(1, min(_MOST_AXES, people // 4) + 1):

@@ -28,7 +28,7 @@ _OLDEST = 5000  # generations, beyond which no segment spans a bin
 
 
 class LinkedNoise:
-    """That of the `used` bins, given the pedigree. Sums over `unit` are in units of sigma_d2."""
+    """The covariance of the `used` bins, given the pedigree. Sums over `unit` are sigma_d2."""
 
     def __init__(self, sums: Sums, used: BoolArray, unit: float, unevenness: float) -> None:
         self._people, self._distances = sums.people, DISTANCES[used]
@@ -60,7 +60,7 @@ class LinkedNoise:
         return np.tensordot(self._scales(parts[:, self._shown][..., self._shown]), parts, 1)
 
     def _of_segments(self, sizes: FloatArray) -> FloatArray:
-        """Those from t generations ago are a Poisson process, with exponential lengths."""
+        """The covariance from shared segments, which are a Poisson process at each age."""
         old = EDGES.searchsorted(_OLDEST)
         t, steps = (EDGES[:old] + (WIDTHS[:old] + 1) / 2)[:, None], WIDTHS[:old] / (2 * sizes[:old])
         drift = steps.cumsum() - steps / 2
@@ -113,7 +113,7 @@ def _outer(x: FloatArray) -> FloatArray:
 def _power_spectrum(
     sums: Sums, used: BoolArray, lengths: FloatArray, means: FloatArray
 ) -> FloatArray:
-    """That of a pair's relatedness in the finest windows, less its mean over the genome."""
+    """The power spectrum of a pair's relatedness in the finest windows, less its mean."""
     total, sizes = sums.linked.sum(axis=0), sums.group_sizes() - 3
     density = (total[:, WEIGHT] / sizes)[used].sum() / (lengths * WINDOWS[used]).sum()
     lags, level = FINEST * np.arange(_LATTICE // 2 + 1), max(means[-NEAR:].min(), 0)

@@ -119,7 +119,7 @@ def _check(data: Dataset) -> None:
 
 
 def _for_history(found: Screening) -> Screening:
-    """Without what this method allows for. Relatives are the signal of a small population."""
+    """The check's findings, less what this method allows for. Relatives show a small size."""
     gone = {x: why for x, why in found.samples_left_out.items() if not why.startswith(CLOSE_KIN)}
     warnings = [x for x in found.warnings if GROUPS not in x and SNP_ARRAY not in x]
     return structs.replace(found, samples_left_out=gone, warnings=warnings)
@@ -141,7 +141,7 @@ def _checked(given: Dataset, screen: bool) -> tuple[Dataset, Dataset, Excerpt]:
 
 
 def _lacks_rare_alleles(data: Dataset, excerpt: Excerpt) -> bool:
-    """To allow for a filter that is not there costs little, so a suspicion is enough."""
+    """Whether sites seem chosen by frequency. Allowing for that wrongly costs little."""
     from coalscope.genotypes.quality.dosages import Dosages
     from coalscope.genotypes.quality.rare_alleles import is_like_array
 

@@ -52,7 +52,7 @@ class Unevenness(NamedTuple):
         return cls(min(float(value), _MOST_BROAD), min(float(error), _MOST_BROAD / 12**0.5))
 
     def variances(self, morgans: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Of the logarithm of a true distance over the mapped one; and that's errors[2, bin].
+        """The variance of log(true distance / mapped distance), and its errors [2, bin].
 
         One error is of the broad variation that was measured, and one of the finer variation.
         """
@@ -67,7 +67,7 @@ def _shapes() -> FloatArray:
 
 
 def _covariance(sums: Sums) -> tuple[float, float, FloatArray] | None:
-    """That of relative LD in nearby stretches, its error, and each lag's share in it."""
+    """The covariance of relative LD in nearby stretches, its error, and each lag's share."""
     total = sums.stretches.sum(axis=0)
     if not (seen := (total > 0).all(axis=1)).any():
         return None

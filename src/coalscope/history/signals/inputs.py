@@ -156,7 +156,7 @@ def _of_genotypes(
 def _add_ld(
     found: Study, far: long_range.Stats | None, near: ld.Stats | None, request: Request
 ) -> None:
-    """Short-range LD that came with the long joins where it can. If it was given, it must."""
+    """Add short-range LD. It is optional beside long-range LD, unless the user gave it."""
     is_given = near is not None
     if far is not None:
         found.signals.append(long_range.signal(far, found.choose(far.populations), request.calls))

@@ -160,7 +160,7 @@ def _dispersion(data: Segments, classes: IntArray, lengths_cm: FloatArray) -> Fl
 
 
 def _along_genome(data: Segments, classes: IntArray, lengths_cm: FloatArray) -> FloatArray | None:
-    """From the chromosomes, each of which expects segments in proportion to its room for them."""
+    """The covariance among chromosomes, each of which expects segments by its usable length."""
     if data.chromosome is None or len(np.unique(data.owners)) < 3:
         return None
     units = max(data.owners.max(), data.chromosome.max()) + 1
@@ -173,7 +173,7 @@ def _along_genome(data: Segments, classes: IntArray, lengths_cm: FloatArray) -> 
 
 
 def _among_pairs(data: Segments, classes: IntArray, count: int) -> FloatArray | None:
-    """From the pairs of samples, of which any two with a sample in common may be dependent."""
+    """The covariance among pairs of samples. Any two with a sample in common may be dependent."""
     if data.ends is None or (n := len(data.samples)) < 4:
         return None
     keys = data.ends.min(axis=1).astype(np.int64) * n + data.ends.max(axis=1)

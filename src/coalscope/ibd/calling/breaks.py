@@ -58,7 +58,7 @@ class Breaks:
     doubts: tuple[tuple[float, float], ...] = ()
 
     def moved(self, by: FloatArray) -> "Breaks":
-        """By so many standard errors, in each of the `doubts`."""
+        """The rates, moved by these numbers of standard errors along each of the `doubts`."""
         rates = np.array([self.cuts_per_cm, self.flaws_per_cm]) + by @ np.array(self.doubts)
         cuts, flaws = rates.clip(0).tolist()
         return replace(self, cuts_per_cm=cuts, flaws_per_cm=flaws)
@@ -81,7 +81,10 @@ class Breaks:
         return self.cuts_per_cm + max(gaps - closed, 0)
 
     def as_older(self, t: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Pieces of age t are like whole segments of a greater age, times a share. Both."""
+        """Pieces of age t are distributed as a share of the whole segments of a greater age.
+
+        Returns that age and that share.
+        """
         rate = t / 50 + self.per_cm
         ends = 1 - self._bridged * np.expm1(-rate * self.clean_cm) / rate
         return 50 * rate, self._scale * ends**2
@@ -189,7 +192,7 @@ def in_line(
 
 
 def measure(line: Line, shortest_cm: float, is_joined: bool = False) -> Breaks | None:
-    """None if the gaps are no more than chance or true segments would show.
+    """Estimate the rates of breaks; None if chance and true segments explain the gaps.
 
     A caller that joins segments also closes the narrowest gaps.
     """
@@ -234,7 +237,9 @@ def joining(line: Line) -> Joining:
 
 
 def _not_kin(line: Line) -> BoolArray:
-    """Close kin share through one path, which cannot overlap itself. They are known by their
+    """Mark the calls that are not between close kin.
+
+    Close kin share through one path, which cannot overlap itself. They are recognised by their
     unlinked calls, so that leaving them out does not select for breaks.
     """
     shared = line.elsewhere(line.length_cm)
@@ -265,7 +270,7 @@ def _laid_out(
 
 
 def _count_gaps(line: Line, shortest_cm: float) -> _Gaps:
-    """Chance puts a pair's calls side by side as often as it puts them anywhere else."""
+    """Count the gaps between a pair's calls, and the number expected by chance."""
     used = (is_long := line.length_cm >= shortest_cm) & _not_kin(line)
     starts, length_cm, stretch = line.starts_cm[is_long], line.length_cm[used], line.stretch[used]
     edges = np.maximum(_GAPS_CM, -shortest_cm / 2)

@@ -32,7 +32,7 @@ _CHECKED_RECORDS = 6000
 
 
 class _Outcome(msgspec.Struct, frozen=True):
-    """Of one task."""
+    """What one task returns."""
 
     found: list[Found]
     dropped: dict[str, int]
@@ -117,7 +117,7 @@ def _dataset(
     maps: list[TableSource],
     rate: float | None,
 ) -> Dataset:
-    """All the samples are one population, in the order of the first file."""
+    """The genotypes as one population, with the samples in the order of the first file."""
     data = Dataset.of(genotypes, None, [], (region, None, mask))
     if data.is_alignment:
         raise InputError("alignments have no genetic distances.", "Give a VCF or PLINK files.")
@@ -139,7 +139,7 @@ def _dataset(
 
 
 def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int]:
-    """After the quality check; and the samples' ploidy."""
+    """Run the quality check. Returns the data that it leaves, and the samples' ploidy."""
     from coalscope.genotypes.quality import screening
     from coalscope.genotypes.quality.dosages import Dosages
 

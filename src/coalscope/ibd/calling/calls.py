@@ -85,7 +85,7 @@ class Called(frames.Tabular):
         return [x.stretch for x in self.found]
 
     def supported(self) -> Self:
-        """Only the calls from the length that these data support. A part cannot yet tell."""
+        """Keep the calls above the shortest length that the data support. A part keeps all."""
         if self.search.part:
             return self
         people, lengths = len(self.search.samples), [x.length_cm for x in self.found]
@@ -188,7 +188,7 @@ class Called(frames.Tabular):
 
     @classmethod
     def joined(cls, many: Sequence[Self]) -> Self:
-        """From all the parts of a run, or from runs on different chromosomes."""
+        """Join all the parts of a run, or runs on different chromosomes."""
         many = sorted(many, key=lambda x: x.search.part.index if x.search.part else 0)
         first = many[0].search
         if any((x.search.samples, x.search.ploidy) != (first.samples, first.ploidy) for x in many):

@@ -25,7 +25,9 @@ _BATCH = 180  # true lengths; fresh memory for larger tables costs more than the
 
 
 class Caller(ABC):
-    """The count of true segments diverges at length 0 when beta >= 1, and an error model gives even
+    """A model of a caller's errors.
+
+    The count of true segments diverges at length 0 when beta >= 1, and an error model gives even
     those some chance of being called long. So it needs a shortest true length.
     """
 
@@ -71,7 +73,7 @@ class Caller(ABC):
 
 
 def _quadrature(low: float, high: float, *kinks: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Panels end at the `kinks`, and are at most 8% wide."""
+    """Nodes and weights on panels that end at the `kinks`, and are at most 8% wide."""
     cuts = np.concatenate([[1.0], *kinks])
     logs = np.log(np.union1d(cuts[(cuts > low) & (cuts < high)], [low, max(low, high)]))
     panels = np.cumulative_sum(np.ceil(np.diff(logs) / 0.08), include_initial=True)

@@ -32,7 +32,7 @@ class Homozygotes:
 
     @cached_property
     def cm(self) -> FloatArray:
-        """From the first site, as the kernels take it."""
+        """Each site's distance from the first, padded as the kernels expect."""
         return np.pad(self.positions_cm - self.positions_cm[0], 1, "edge")
 
     @property
@@ -54,7 +54,7 @@ class Homozygotes:
         return (self.cm[runs[:, 3]] - self.cm[runs[:, 2]]).round(4)
 
     def stretches(self, shortest_cm: float) -> Iterator["Homozygotes"]:
-        """Those between wide gaps, across which every pair would seem to share."""
+        """Cut the chromosome at wide gaps, across which every pair would seem to share."""
         spacings = np.diff(self.positions_cm)
         widest = max(_GAP_SPACINGS * self.word_cm / WORD, _NARROWEST_GAP_CM)
         cuts = [0, *(np.flatnonzero(spacings > widest) + 1).tolist(), len(self.positions_cm)]

@@ -74,7 +74,7 @@ class Runs(Caller):
 
     @classmethod
     def own(cls, stretches: Sequence[Stretch], lineages: float) -> Self:
-        """As the search measured itself on mosaic pairs."""
+        """The model of coalscope's own calls, from the errors measured on mosaic pairs."""
         quality, runs = searched.quality(stretches), searched.pooled_runs(stretches)
         return cls(
             lineages=lineages,
@@ -88,14 +88,17 @@ class Runs(Caller):
 
     @classmethod
     def unphased(cls, shortest_cm: float, breaks: Breaks | None) -> Self:
-        """Another caller's for diploids. Beforehand they are as likely too short as too long."""
+        """The model of an unphased caller.
+
+        A priori, its calls are as often too short as too long.
+        """
         return cls._unmeasured(_UNPHASED, shortest_cm, lineages=2, breaks=breaks)
 
     @classmethod
     def phased(
         cls, shortest_cm: float, breaks: Breaks | None, ploidy: int, *, is_merged: bool
     ) -> Self:
-        """The same, from a caller for phased data, whose calls may then have been merged."""
+        """The model of a caller for phased data, whose calls may then have been merged."""
         if is_merged:
             options = {"lineages": ploidy, "joinable_cm": _SHORTEST_CALL_CM}
         else:

@@ -1,8 +1,9 @@
-"""The search of one stretch of chromosome, and its measurement of itself. It loads numba.
+"""Call the segments on one stretch of chromosome, and measure the errors of those calls.
 
-Two samples that share a haplotype are never opposite homozygotes there, but for errors. What chance
-does is measured on mosaic pairs, which take each short piece from another real pair: they keep the
-data's frequencies, LD, errors and missing calls, and share no long segment.
+Two samples that share a haplotype are opposite homozygotes there only by error. Chance runs are
+measured on mosaic pairs, which take each short piece from another real pair. They keep the data's
+frequencies, LD, errors and missing calls, and share no long segment. Importing this module loads
+numba.
 """
 
 import itertools as it
@@ -79,12 +80,15 @@ def _breaks_per_cm(fewest: int, errors: float, word_cm: float) -> float:
 
 
 def _fewest_mismatches(errors: float, word_cm: float, most_breaks: float) -> int:
-    """To forgive more would lengthen the overshoot, and to forgive fewer would break segments."""
+    """How many mismatches in a word end a run.
+
+    A higher number would lengthen the overshoot, and a lower one would break more segments.
+    """
     return next(k for k in range(1, WORD) if _breaks_per_cm(k, errors, word_cm) <= most_breaks)
 
 
 def _errors_per_word(trial: Homozygotes) -> float:
-    """From the middle of very long runs, which are called with room for many errors.
+    """Estimate the rate of errors from very long runs, which are called with a lax threshold.
 
     Words with one mismatch are that many times as common as those with none. The outer quarters of
     a run are not used, since they often hold the junction with a neighbouring segment.
@@ -99,7 +103,7 @@ def _errors_per_word(trial: Homozygotes) -> float:
 
 
 def _shortest(trial: Homozygotes, fewest: int, chance: FloatArray, least_cm: float) -> float | None:
-    """The limit is lax, since that of all the stretches together is measured far better."""
+    """The shortest usable length here. It is lenient, since `stats` sets a stricter one later."""
     tried = searched.lengths_from(least_cm)
     tried = tried[tried <= trial.cm[-1] / 2]
     false = searched.false_calls(chance, tried) * math.comb(trial.bits.shape[2], 2)
@@ -143,7 +147,7 @@ class _Mosaics:
             yield _kernels.mosaics(self._by_sample, cuts, order, own)
 
     def runs(self, fewest: int, count: int) -> FloatArray:
-        """Those of one pair, by length in steps."""
+        """The chance runs expected for one pair, by their length in steps."""
         counts = np.zeros(_LONGEST_STEPS)
         for mismatches in self._batches(count):
             _kernels.count_runs(mismatches, self._data.cm / STEP_CM, fewest, counts)

@@ -1,4 +1,4 @@
-"""What the search for segments measured of itself, on each stretch of chromosome."""
+"""The power and the errors that `ibd call` measured on each stretch of chromosome."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -86,7 +86,7 @@ def pooled_runs(stretches: Sequence[Stretch], steps: int = 0) -> FloatArray:
 
 
 def false_calls(runs: FloatArray, lengths_cm: FloatArray) -> FloatArray:
-    """Those of the chance `runs` that are as long as each of these lengths."""
+    """The number of chance `runs` that are at least as long as each of these lengths."""
     longer = np.cumsum(runs[::-1])[::-1] - runs / 2
     return np.interp(lengths_cm, STEP_CM * np.arange(len(runs)), longer, right=0)
 

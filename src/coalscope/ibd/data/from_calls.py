@@ -32,7 +32,7 @@ def of_genotypes(
 def of_files(
     sources: list[Any], samples: TableSource, edges_cm: FloatArray, **unused: Any
 ) -> Stats:
-    """From what `call` wrote or returned. The `unused` options would have had to go to it."""
+    """Stats from the output of `call`. The `unused` options apply only while calling."""
     if not all(map(holds_calls, sources)):
         cause = "coalscope called the segments of some of these files, and not of others."
         raise InputError(cause, "Use one caller for the whole genome.")
@@ -46,7 +46,7 @@ def of_files(
 
 
 def _stats_of(called: Called, table: Samples, edges_cm: FloatArray, record: Provenance) -> Stats:
-    """Each stretch that was searched stands as a chromosome."""
+    """Build the stats, with each stretch that was searched as a chromosome."""
     assert table.coordinates is not None
     search, known = called.search, set(called.search.samples)
     if absent := [x for x in table.ids if x not in known and x not in search.samples_left_out]:

@@ -17,7 +17,7 @@ _MOST_TRIED = 200_000  # rows, to see whether repeats are common enough to look 
 
 
 def listed_twice(calls: Calls) -> BoolArray:
-    """The second copies."""
+    """Mark the second copy of each row that is listed twice."""
     repeated, every = np.zeros(len(calls.ends), bool), len(calls.ends) // _MOST_TRIED + 1
     tried = np.sort(_keys(calls.where((calls.ends[:, 0] + calls.ends[:, 1]) % every == 0)))
     if np.count_nonzero(tried[1:] == tried[:-1]) <= 0.002 * len(tried):
@@ -40,7 +40,7 @@ def _keys(calls: Calls) -> IntArray:
 
 
 def _second_copies(calls: Calls) -> IntArray:
-    """Of one chromosome."""
+    """Mark the second copies on one chromosome."""
     keys = _keys(calls)
     order = np.argsort(keys, kind="stable")
     _, firsts, copies = np.unique(keys[order], return_index=True, return_counts=True)

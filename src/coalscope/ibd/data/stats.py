@@ -130,7 +130,7 @@ def stats(
 
 
 def _noting_unused(made: Stats, chromosomes: Any, format: str, ploidy: int) -> Stats:
-    """Of coalscope's own calls, which need none of the options that describe a caller's files."""
+    """Warn that options which describe a caller's files do not apply to coalscope's own calls."""
     if chromosomes is not None:
         log.warning("--chromosomes is not used: the genome is the part of it that was searched.")
     if format.lower() != "auto":
@@ -144,7 +144,7 @@ def _noting_unused(made: Stats, chromosomes: Any, format: str, ploidy: int) -> S
 
 
 def _is_genotypes(source: Any) -> bool:
-    """A tree sequence gives its true segments."""
+    """Whether segments must be called from this input. A tree sequence holds its true ones."""
     return holds_genotypes(source) and not holds_genealogies(source)
 
 

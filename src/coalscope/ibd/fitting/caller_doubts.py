@@ -1,6 +1,6 @@
-"""What is not known of the caller's errors is fitted, with its prior, under the power law.
+"""Fit the uncertain parts of the caller's errors, with their priors, under the power law.
 
-All models then share one caller, as a comparison needs, and the doubt that is left goes into the
+All models then share one caller, as a comparison needs. The remaining uncertainty goes into the
 intervals.
 """
 
@@ -25,7 +25,7 @@ _SETTLED = 0.02  # the log-likelihood left to gain
 def settled(
     problem: SharingProblem, space: Space, point: FloatArray
 ) -> tuple[SharingProblem, FloatArray]:
-    """With the likeliest caller, and its doubts; and the power law's optimum, `point`, anew."""
+    """The problem with the likeliest caller and its uncertainty, and the refitted optimum."""
     if not (caller := problem.sharing.lengths.caller) or not caller.doubts:
         return problem, point
     # Counts vary more than Poisson's, and so weigh less against the prior.

@@ -70,7 +70,7 @@ def _conditions(first: FirstFit, history: History, age: float) -> Conditions:
 
 
 def _sigmas_without(links: ByLink, space: Space, point: FloatArray) -> dict[int, float]:
-    """By the place that is left out."""
+    """The estimate of sigma without each place."""
     places = np.unique(links.places).tolist()
     if "sigma" not in space.names or len(places) <= 2:
         return {}
@@ -80,7 +80,7 @@ def _sigmas_without(links: ByLink, space: Space, point: FloatArray) -> dict[int,
 
 
 def _places(stats: Stats, data: Segments, sigmas_without: dict[int, float]) -> list[Place]:
-    """Each goes by its few populations, or else by the sample nearest its centre."""
+    """Name each place after its few populations, or else after the sample nearest its centre."""
     geography = data.geography
     offsets = geography.cloud.points.T[geography.point_of] - geography.centres[geography.place_of]
     inward = np.lexsort((np.linalg.norm(offsets, axis=1), geography.place_of))

@@ -54,7 +54,7 @@ class Geography:
         return links, self.row_of[links, groups, self.age_class(ends) if self.age_class else 0]
 
     def without(self, ends: IntArray) -> Self:
-        """Less these pairs of samples."""
+        """The same table without these pairs of samples."""
         pairs = self.pairs.copy()
         np.subtract.at(pairs, self.locate(ends), 1)
         return replace(self, pairs=np.maximum(pairs, 0))

@@ -40,7 +40,7 @@ class SharingProblem(Problem):
     caller_doubts: FloatArray | None = None
 
     def on(self, geography: Geography) -> Self:
-        """With the same rows, in another habitat."""
+        """The same problem, with the same rows, in another habitat."""
         data = replace(self.data, geography=geography)
         return replace(self, data=data, sharing=replace(self.sharing, geography=geography))
 
@@ -142,7 +142,7 @@ class SharingProblem(Problem):
         return seen - geography.pairs[used, self.sharing.first :] @ rates.sum(axis=1)
 
     def shifts(self, space: Space, point: FloatArray) -> Shifts:
-        """From leaving out each chromosome."""
+        """The shifts in the estimates from leaving out each chromosome."""
         data, lengths = self.data, self.sharing.lengths
         present, owner = np.unique(data.owners, return_inverse=True)
         if data.chromosome is None or len(present) < _FEWEST_CHROMOSOMES:
@@ -172,7 +172,7 @@ class SharingProblem(Problem):
         return Shifts(uncertainty.leave_out(observed - slopes.T, kept))
 
     def score_spread(self, space: Space, point: FloatArray) -> Spread:
-        """Allows for dependence among places and along the genome, and for unknown edges."""
+        """The score's covariance, allowing for places, chromosomes and unknown edges."""
         links = self.by_link(space, point)
         places.check_enough(links.places)
         try:
@@ -226,5 +226,5 @@ class SharingProblem(Problem):
 
     @cached_property
     def _known_tables(self) -> dict[tuple[Space, bytes], dict[str, Residuals]]:
-        """The test of fit, the diagnosis and the intervals all ask for those of the optimum."""
+        """A cache, since the test of fit, the diagnosis and the intervals use the same tables."""
         return {}

@@ -187,7 +187,7 @@ def _bins(stats: Stats, edges_cm: FloatArray, length_cm: FloatArray, genome: Gen
 
 
 def _within_parts(stats: Stats, shared: Shared, parts: IntArray, left_out: LeftOut) -> Shared:
-    """Less the segments between islands or separate rivers, which no lineage crosses between."""
+    """Drop the segments between islands or separate rivers, which no lineage crosses."""
     crosses = np.not_equal(*parts[shared.ends.T])
     if crosses.mean() > _MOST_CROSSING:
         a, b = shared.ends[crosses.argmax()]

@@ -49,7 +49,7 @@ class Lengths:
 
 @lru_cache(maxsize=128)
 def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
-    """It changes only when a history's breaks move, so most searches compute it once."""
+    """The integral over age. It is cached, since it changes only with a history's breaks."""
     edges, genome, caller = lengths.edges_cm, lengths.genome, lengths.caller
     shortest_cm, f = caller.shortest_true_cm if caller else edges[0], lengths.inbreeding
     t, widths = theory.ages(
@@ -138,7 +138,7 @@ class Sharing:
         return caller.rates(covering, mean, lengths.edges_cm, lengths.genome)
 
     def joining(self, values: Values) -> "Sharing":
-        """With calls that join as they would at these values, if the caller's do."""
+        """The model with calls that join as they would at these values, if the caller joins any."""
         if not isinstance(caller := self.lengths.caller, Runs):
             return self
         alone = replace(self, first=0, joined=None).at(values).rates

@@ -37,7 +37,7 @@ class Shared:
 
     @cached_property
     def pairs(self) -> FloatArray:
-        """[row]."""
+        """The number of pairs of samples in each row of distance."""
         return self.geography.pairs.sum(axis=0)
 
     @cached_property
@@ -112,7 +112,7 @@ def misplaced_samples(shared: Shared) -> IntArray:
 
 
 def separate_batches(shared: Shared) -> IntArray:
-    """A sample from each of two groups with no segment between them, where a hundred are due."""
+    """One sample from each of two groups that share nothing, where 100 segments are expected."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -119,7 +119,7 @@ def _beyond(problem: SharingProblem, distance_km: float) -> SharingProblem:
 
 
 def _first_guess(problem: SharingProblem) -> Guess:
-    """The best of a grid, judged by the totals for each distance and for each length."""
+    """The best point of a grid, judged by the totals for each distance and each length."""
     distances = problem.sharing.distances_km
     reach = problem.distance_holding(0.5) or distances[-1] or 1.0
     sigmas = _SIGMAS * reach / problem.sharing.lengths.reach_km(np.sqrt(8))

@@ -61,7 +61,7 @@ class Answers:
         return np.array(logs), np.array([shares / totals[:, None], self._densities])
 
     def cells(self) -> FloatArray:
-        """[known deme, (sigma, density), (estimate, lower, upper)]."""
+        """The array [known deme, (sigma, density), (estimate, lower, upper)]."""
         grid, (logs, gradients) = self.surface.grid, self._logs(self._point)
         errors = np.array([self.spread.standard_errors(x[grid.is_known]) for x in gradients])
         # A step may be misplaced by a deme. Then the smooth map sides with the deme's neighbour.
@@ -93,7 +93,7 @@ class Answers:
         return found
 
     def _estimates(self, gradients: FloatArray, units: Any) -> list[Estimate]:
-        """Of the exponentials of linear functions."""
+        """Estimates and intervals for the exponentials of linear functions of the parameters."""
         logs, errors = gradients @ self._point, self.spread.standard_errors(gradients)
         reach = np.minimum(self.spread.quantile * errors, _MOST_LOG)
         rows = np.exp([logs, logs - reach, logs + reach]).T.tolist()
@@ -135,7 +135,7 @@ class Answers:
         return Region(name=name, sigma=sigma, density=density, shape=shape)
 
     def contrasts(self, regions: list[tuple[str, FloatArray]]) -> list[Contrast]:
-        """Between each two regions, which are given by their names and their weights."""
+        """The ratios between each two regions, which are given by their names and their weights."""
         found = []
         for (first, a), (second, b) in it.combinations(regions, 2):
             sigma, density = self._estimates(self._means(a) - self._means(b), ("", ""))

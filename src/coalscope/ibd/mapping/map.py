@@ -150,7 +150,7 @@ class _Posed:
 
     @cached_property
     def from_caller(self) -> FloatArray:
-        """The shifts [doubt, parameter] that the doubts about the caller give an even fit."""
+        """The shifts [direction, parameter] in an even fit, from the caller's uncertain errors."""
         problem, space = self.first.problem, MODELS["power"].space(self.first.guess)
         information, values = (
             problem.quadratic(space, space.start).information,
@@ -183,7 +183,7 @@ class _Posed:
         return self.text(shapely.segmentize(shown, 5 * grid.spacing_km))
 
     def places(self) -> FloatArray:
-        """Of the demes, in the samples' own coordinates: the middle of the land in each."""
+        """The middle of the land in each deme, in the samples' own coordinates."""
         import shapely
 
         grid = self.surface.grid
@@ -301,7 +301,7 @@ def _mapped(
 
 
 def _period(posed: _Posed, index: int, whole: Fitted) -> Period:
-    """The map from one class of length. What one class cannot show is as in the `whole`."""
+    """The map from one class of length. The trend in time is held at its value in `whole`."""
     surface, layout = whole.surface.of_class(index), whole.surface.layout
     penalty = Penalty.of(surface).holding(whole.linear.found.point, [layout.beta, layout.jumps])
     patterns = Patterns.of(surface, even := Linear.of(surface, surface.at(penalty.centre)), penalty)

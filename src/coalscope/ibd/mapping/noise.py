@@ -57,7 +57,7 @@ class Patterns(NamedTuple):
 
     @classmethod
     def of(cls, surface: Surface, even: Linear, penalty: Penalty) -> Self:
-        """They are orthogonal to the directions in which an even landscape can change."""
+        """The patterns, orthogonal to the directions in which an even landscape can change."""
         from scipy.linalg import eigh
 
         along, information = surface.layout.even(), even.information
@@ -90,7 +90,7 @@ class Patterns(NamedTuple):
         contrast = np.zeros(expected.shape)
         contrast[:, 0], contrast[:, -1] = -last / (first + last), first / (first + last)
         own = self.slopes[..., [0, -1]].mean(axis=2, keepdims=True) * contrast
-        # A change that is the same everywhere is the trend's business.
+        # A change that is the same everywhere belongs to the trend in time.
         level = contrast / np.sqrt((contrast**2 * expected).sum())
         own -= np.multiply.outer(np.tensordot(own, level * expected), level)
         return type(self)(own, np.tensordot(own, counts - expected))
@@ -98,7 +98,7 @@ class Patterns(NamedTuple):
 
 @dataclass(frozen=True)
 class Spread:
-    """Of any smooth function of a fitted map: from the noise, and from what the penalty hides."""
+    """The uncertainty of any smooth function of a map, from noise and from the smoothing."""
 
     pairs: Pairs
     linear: Linear

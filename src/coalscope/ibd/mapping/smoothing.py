@@ -77,14 +77,14 @@ class Linear(NamedTuple):
 
 
 def _thinning(expected: FloatArray) -> FloatArray:
-    """Most groups are far apart and say little. In the information, a few stand for them all."""
+    """Weights that thin the distant groups, which add little, when summing the information."""
     chance = np.minimum(expected * _INFORMING / expected.sum(), 1)
     chance = np.maximum(chance, np.minimum(expected, 1))
     return np.diff(np.floor(np.cumulative_sum(chance, include_initial=True) + 0.5)) / chance
 
 
 def _parts(surface: Surface) -> IntArray:
-    """Of each sampled deme: a bit for its side of each split. Neighbours stay together."""
+    """For each sampled deme, a bit for its side of each split. Neighbours stay together."""
     centres = surface.grid.centres[surface.pairs.sampled]
     place = clusters(centres, np.ones(len(centres), int), PLACES)
     return (np.random.default_rng(0).permutation(place.max() + 1) % 2**_SPLITS)[place]
@@ -92,10 +92,10 @@ def _parts(surface: Surface) -> IntArray:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Penalty:
-    """On differences between neighbours: their squares, times a weight for each field.
+    """A penalty on the squared differences between neighbours, with a weight for each field.
 
     A sharp penalty grows only as the logarithm of a large difference, like Student's t. A barrier
-    or a step then stays narrow, and does not ring through the land beside it.
+    or a step then stays narrow, and causes no ripples in the land beside it.
     """
 
     links: IntArray  # [link, 2]: parameters
@@ -135,7 +135,7 @@ class Penalty:
 
     @property
     def weights(self) -> FloatArray:
-        """[field]."""
+        """The weights for sigma and for density."""
         return _LEVELS[np.array(self.levels)]
 
     def _squares(self, point: FloatArray) -> FloatArray:
@@ -147,7 +147,7 @@ class Penalty:
         return float(terms.sum() + self.ridge @ (point - self.centre) ** 2) / 2
 
     def precision(self, point: FloatArray) -> FloatArray:
-        """Of the quadratic about `centre` that touches the penalty at this point, from above."""
+        """The precision of a quadratic about `centre` that bounds the penalty from above."""
         weights = self.weights[self.field]
         if self.is_sharp:
             weights = weights / (1 + self._squares(point) / np.take(_STEP_COSTS, self.field))
@@ -156,7 +156,7 @@ class Penalty:
         return found
 
     def step(self, linear: Linear) -> FloatArray:
-        """To the nearest peak of the quadratic log-likelihood minus this penalty."""
+        """The step to the nearest peak of the quadratic log-likelihood minus this penalty."""
         point, step = linear.found.point, 0 * linear.score
         for _ in range(_REWEIGHTINGS if self.is_sharp else 1):
             step = solved(*self.system(linear, point + step))
@@ -171,7 +171,7 @@ class Penalty:
 
 
 def solved(matrix: FloatArray, right: FloatArray) -> FloatArray:
-    """`matrix` is used up."""
+    """Solve a positive definite system. This overwrites `matrix`."""
     from scipy.linalg import cho_factor, cho_solve
 
     factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
@@ -232,7 +232,7 @@ class Fitted(NamedTuple):
 
 
 def fitted(surface: Surface, linear: Linear, penalty: Penalty, pulls: Sequence[int]) -> Fitted:
-    """A smooth map from `linear` on, and from that a sharp one. `pulls` are others to try."""
+    """Fit a smooth map from `linear`, and then a sharp one. `pulls` are other powers to try."""
     for _ in range(_SMOOTH_STEPS):
         linear, gain = _climbed(surface, linear, penalty := _weighted(linear, penalty))
         if gain < 10 * _SETTLED:
@@ -262,7 +262,7 @@ def _height(surface: Surface, found: Prediction, penalty: Penalty) -> float:
 
 
 def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear, float]:
-    """After a step, or as large a part of it as gains anything; and that gain."""
+    """Take a step, halving it until it gains anything. Returns the new state and the gain."""
     point = linear.found.point
     height = _height(surface, linear.found, penalty)
     step = penalty.step(linear)

@@ -29,7 +29,7 @@ class Habitat(ABC):
     @property
     @abstractmethod
     def width_km(self) -> float:
-        """Where it is narrowest."""
+        """The habitat's width where it is narrowest."""
 
     @property
     @abstractmethod
@@ -42,7 +42,7 @@ class Habitat(ABC):
         return np.zeros(len(self.km), int)
 
     def near_samples(self, reach_km: float) -> Self:
-        """As much of it as matters, where sharing falls by a factor of e over `reach_km`."""
+        """The part that matters, where sharing falls by a factor of e over `reach_km`."""
         return self
 
     @abstractmethod

@@ -36,7 +36,7 @@ class Polygon(Habitat):
 
     @property
     def width_km(self) -> float:
-        """That of a square with as much area for its length of coast."""
+        """The width of a square that has as much area for its length of coast."""
         return 4 * self.shape.area / self.shape.length
 
     @property

@@ -93,7 +93,7 @@ def components(edges: IntArray, nodes: int) -> IntArray:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Network(Habitat):
-    """The gain is over a straight line between the two samples, and so holds any detour."""
+    """A network of rivers. Its gain is relative to a straight line, and so includes detours."""
 
     shape: Any  # as `joined` gives it
 

@@ -114,7 +114,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Edge(msgspec.Struct, frozen=True, kw_only=True):
-    """One that the data revealed."""
+    """An edge of the habitat that the data revealed."""
 
     side: str  # of the samples, such as "north-west"
     margin_km: float  # beyond the outermost sample

@@ -86,7 +86,7 @@ class _Likelihood:
         self._pooled, self._model, self._kernel = pooled, model, np.array(pooled.kernel)
         origin = np.zeros((1, len(model.log_density) - 1))
         (expected,), (slopes,) = self._expected(origin)
-        # Pooling moves the peak a little. Weighting the counts as slightly puts it back.
+        # Pooling moves the peak a little. A slight reweighting of the counts moves it back.
         self._counts, relative = np.ravel(pooled.segments).astype(float), slopes / expected
         for _ in range(4):
             score = relative @ (self._counts - expected)

@@ -57,7 +57,7 @@ class Uneven:
 
     @classmethod
     def _drawn(cls, path: Path, spacing: float | None) -> Self:
-        """Where polygons overlap, the later one holds."""
+        """Read a landscape from GeoJSON. Where polygons overlap, the later one holds."""
         import shapely
 
         plane = drawings.Projection(None)
@@ -153,7 +153,7 @@ def _is_result(path: Path) -> bool:
 
 
 def _number(drawing: drawings.Drawing, name: str, path: Path) -> float:
-    """A GIS may save a number as text."""
+    """A positive number from a feature's properties. A GIS may have saved it as text."""
     try:
         value = float(drawing.properties[name])
     except (KeyError, TypeError, ValueError):

@@ -52,11 +52,17 @@ class Cost(NamedTuple):
 
     @property
     def tasks(self) -> int:
-        """How many the pairs are worth. No worker would start for only a few."""
+        """The number of tasks that the pairs justify.
+
+        A few pairs are not worth starting a worker.
+        """
         shortest = max(_TASK_SECONDS, self.reach * self.site_seconds / _WASTE)
         count = min(int(self.sites * self.partners * self.pair_seconds / shortest), MOST_PARTITIONS)
         return count if count >= 4 else 1
 
     def suits_threads(self, cores: int) -> bool:
-        """Threads start at once, but one Python serves them all, and must be idle half the time."""
+        """Whether to use threads.
+
+        They start at once, but pay only if the kernels take most time.
+        """
         return (2 * cores - 1) * self.site_seconds < self.partners * self.pair_seconds

@@ -123,7 +123,7 @@ class _Walk:
         return BlockSums(**self._scanner.table.fields(), **accounts, unfinished=notes)
 
     def add_sites(self, partition: Partition) -> dict[str, Any]:
-        """Gives the accounts of what was read."""
+        """Sum the sites, and return the counts of what was read and left out."""
         reading = self._data.read(partition)
         own, size = self._own(reading, partition.number), reading.reader.batch_size
         for batches in bundled(

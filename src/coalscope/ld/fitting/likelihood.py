@@ -83,7 +83,7 @@ def _entries(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> Floa
 
 @functools.lru_cache(32)
 def _solved(predictor: Predictor, items: tuple[tuple[str, float], ...]) -> Solved:
-    """Kept so that a change of the nuisance parameters needs no new solution."""
+    """Cached, so that a change of the nuisance parameters needs no new solution."""
     return _solve(predictor, dict(items), 0)
 
 

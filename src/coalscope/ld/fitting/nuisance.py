@@ -55,7 +55,7 @@ def overlooked(held: BoolArray, score: FloatArray, information: FloatArray) -> F
 def _amount(
     name: str, deviation: float, upper: float, unit: str = "", bend: float = _BEND
 ) -> tuple[Parameter, float]:
-    """Its prior centres on 0, since every amount raises the sizes, and noise can only add some."""
+    """A parameter whose prior centres on 0, since noise can only add some and so raise sizes."""
     offset = deviation / bend
     own = Parameter(name=name, start=0, lower=0, upper=upper, unit=unit, log_offset=offset)
     return own, bend
@@ -91,7 +91,10 @@ class Nuisance:
         has_spectrum: bool,
         regional: Regional | None = None,
     ) -> Self:
-        """A map hides only what is finer than its resolution."""
+        """The priors.
+
+        They shrink with the map's resolution, since a map hides only what is finer.
+        """
         scale, regional = resolution_bp or math.inf, regional or _UNMEASURED
         hot, local, far = (
             1 / (1 + x / scale) for x in (_HOTSPOTS_BP, 3 * _LOCAL_BP, regional.apart / rate)

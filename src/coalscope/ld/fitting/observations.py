@@ -82,7 +82,7 @@ class Spacing(NamedTuple):
 
     @classmethod
     def uniform(cls, edges: FloatArray) -> Self:
-        """Where nothing shows how they are spread."""
+        """A uniform spread, for data that do not show the real one."""
         cuts = np.linspace(edges[:-1], edges[1:], 7, axis=1)
         shares = np.eye(len(cuts)).repeat(6, axis=0) / 6
         return cls(np.array([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()]), shares, None)

@@ -163,7 +163,7 @@ class Study:
                 Parameter(name=RATE, start=start, lower=start / 1e3, upper=start * 1e3, unit=unit)
             )
         space = self.settings.apply(Space(parameters, model.space.orders))
-        # This says what is wrong with the model, where a fit would only fail.
+        # This raises an error that names the model's fault, where a fit would only fail.
         plan = theory.within_limit(model.plan(space.values(space.start), problem.predict.samples))
         sizes = [x for step in plan if isinstance(step, Interval) for x in step.sizes if x]
         if all(size.inbreeding == 1 for size in sizes):
@@ -179,10 +179,10 @@ class Study:
         return problem, space
 
     def pose_with_spectrum(self, model: Model) -> Posed:
-        """The search from many starts goes without what is slow, and one climb then adds that.
+        """Search from many starts without the slow parts, and add them in one final climb.
 
-        It holds the nuisance parameters at a first estimate. It keeps only the spectrum of one
-        population, which is quick, and without which sizes and an uneven map look alike.
+        The search holds the nuisance parameters at a first estimate. It keeps only the spectrum of
+        one population, which is quick, and without which sizes and an uneven map look alike.
         """
         (two_locus, space), settings = self.pose(model), self.settings
         if not (self.has_spectrum or two_locus.predict.selection.nuisance):

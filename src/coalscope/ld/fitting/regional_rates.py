@@ -33,7 +33,7 @@ class Regional(NamedTuple):
 
 
 def measured(stats: Stats, bins: list[int]) -> Regional | None:
-    """From D² in these bins. None where too few blocks have others at the right distance."""
+    """Measure it from D² in these bins. None if too few blocks lie the right distance apart."""
     near = np.array([b for b in bins if b < len(stats.bins) - 1 - stats.far_bins], int)
     names, count = basis.names(len(stats.samples))[0], len(stats.samples)
     dd, pi2 = (

@@ -92,7 +92,7 @@ def _used(sizes: list[int]) -> str:
 
 
 def _scale(model: Model, settings: Settings) -> float:
-    """That of the first size or time which the user fixed."""
+    """The scale that is set by the first size or time which the user fixed."""
     known = model.space.parameters
     fixed = [x for x in settings.fix if x in known and _POWERS.get(known[x].unit) == 1]
     return settings.fix[fixed[0]] / known[fixed[0]].start if fixed else 1.0

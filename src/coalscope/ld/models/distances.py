@@ -56,7 +56,7 @@ class Unevenness(NamedTuple):
         return r - 2 * self.conversion * self.tract * np.expm1(-d / self.tract), weights
 
     def _hot(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """A small share means few hotspots, not weak ones, so its effect is of the first order."""
+        """The factor from hotspots. A small share means few, not weak, so its effect is linear."""
         share = max(self.hotspots, 1e-12)
         count = share * d / self.strength  # of hotspots between the sites, on average
         some = -np.expm1(-count)
@@ -65,7 +65,10 @@ class Unevenness(NamedTuple):
         return nodes, np.concatenate([1 - some, some * masses], -1)
 
     def _rough(self, d: FloatArray, spread: FloatArray | float) -> tuple[FloatArray, FloatArray]:
-        """A variance near 0 is a chance of a larger one. That goes on smoothly below 0."""
+        """The factor from roughness. A variance near 0 is modelled as a chance of a larger one.
+
+        That keeps the model smooth at 0 and below it.
+        """
         t = np.maximum(d / self.lengths, 1e-5)
         variance = (2 * (t + np.expm1(-t)) / t**2 @ self.variances + spread)[..., None]
         larger = np.hypot(variance, _SLIGHT)

@@ -68,7 +68,10 @@ class Fitter:
         return self.problem.of(model), space.starting_at(known)
 
     def fit(self, start: Start, floor: float = -math.inf) -> Fit | None:
-        """None if the model is not defined at its start. It stops once `floor` is out of reach."""
+        """Fit one shape; None if it is not defined at its start.
+
+        Stop if `floor` is out of reach.
+        """
         try:
             problem, space = self._posed(start)
             optimum = climb(problem, space, space.start, tolerance=_TOLERANCE, floor=floor)

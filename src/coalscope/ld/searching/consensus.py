@@ -23,7 +23,7 @@ _KINDS = {
 
 
 def findings(found: Sequence[Shape], names: Sequence[str]) -> list[Finding]:
-    """The best shape comes first."""
+    """What the shapes agree on, and what they leave open. The best shape must come first."""
     return [*_tree(found, names), *_flows(found, names), *_sizes(found, names)]
 
 

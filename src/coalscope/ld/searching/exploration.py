@@ -102,7 +102,7 @@ class Exploration:
         return sorted(self.fits.values(), key=self.merit, reverse=True)
 
     def _is_needless(self, fit: Fit) -> bool:
-        """Whether it only adds to a shape of more merit."""
+        """Whether this shape only adds events to one of more merit."""
         simpler = (x for x in self.fits.values() if x.shape.is_within(fit.shape))
         return any(self.merit(x) > self.merit(fit) for x in simpler)
 
@@ -127,7 +127,7 @@ class Exploration:
         return [x.start for x in chosen if x.start.shape not in self.fits][:_TRIED]
 
     def _fit(self, starts: Iterable[Start], is_whole: bool = False) -> None:
-        """Unless `is_whole`, a fit stops once it cannot come near the best."""
+        """Fit the shapes. Unless `is_whole`, a fit stops once it cannot come near the best."""
         new = {
             x.shape: x
             for x in starts

@@ -29,7 +29,7 @@ class Weights:
 
     @classmethod
     def of(cls, selection: Selection, errors: FloatArray) -> Self:
-        """From what each block adds to the entries' errors. pi2 is left out: it repeats H."""
+        """The weights, from each block's errors. pi2 is left out, since it repeats H."""
         kinds = np.array([kind for kind, _ in basis.statistics(len(selection.populations))] + [""])
         kinds = kinds[np.minimum(selection.top // (len(selection.edges) - 1), len(kinds) - 1)]
         groups = [np.arange(x.start, x.stop) for x in selection.groups()]

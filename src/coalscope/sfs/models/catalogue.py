@@ -282,7 +282,7 @@ def family(
     dates: Dates = (),
     recurrent: bool = False,
 ) -> Family:
-    """`model` with a user's fixed values, starts and bounds."""
+    """The family of `model`, with the user's fixed values, starts and bounds."""
     name, entry = find(model)
     unfit = InputError(f"{name} can only be simulated.", f"Fit one of {listing(EXACT)}.")
     if name in SIMULATED:

@@ -21,7 +21,7 @@ Dates = tuple[tuple[float, int], ...]  # each age, from 0 up, with its number of
 
 
 def dates_of(ages: Mapping[float, int] | None, sample_size: int) -> Dates:
-    """Counted back from the youngest sample. Empty if there is only one date."""
+    """The sampling dates, counted back from the youngest. Empty if there is only one."""
     for age, genomes in (ages := ages or {}).items():
         check_range("an age", age, 0, 1e12)
         check_range(f"the number of genomes of age {age:g}", genomes, 1, 1e9)

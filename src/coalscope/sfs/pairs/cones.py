@@ -76,7 +76,7 @@ def _scattered(model: Tractable, calls: str, folded: bool) -> tuple[FloatArray, 
 
 
 def generators(model: Tractable, calls: str, *, folded: bool) -> FloatArray:
-    """[generator, shape], from histories that are scattered over all that can be."""
+    """The generators [generator, shape] from the fixed, scattered histories."""
     return _scattered(model, calls, folded)[0]
 
 

@@ -89,7 +89,7 @@ def between(null: Cone, rival: Cone, total: FloatArray, white: FloatArray) -> Co
 
 
 def both_cones(calls: str, *, folded: bool) -> tuple[Cone, Cone]:
-    """That of Kingman's coalescent, and that of multiple mergers."""
+    """The cone of Kingman's coalescent, and that of multiple mergers."""
     sizes, mergers = (cones.generators(x, calls, folded=folded) for x in (Kingman(), RIVAL))
     return Cone(sizes), Cone(mergers)
 

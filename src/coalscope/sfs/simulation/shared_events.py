@@ -61,7 +61,7 @@ class Histories(NamedTuple):
 
 
 def draw(model: Coalescent, count: int, rng: np.random.Generator) -> Histories | None:
-    """None if the model's events are not each of one size."""
+    """Draw histories of events. None if the model's events do not each have one size."""
     measure, colours = genealogies.coloured(model)
     if measure is None:
         return None

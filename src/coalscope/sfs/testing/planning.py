@@ -116,7 +116,7 @@ def _luck(
     count: int,
     rng: np.random.Generator,
 ) -> FloatArray:
-    """How far each of many populations' marks lies from the mean, for its own large families."""
+    """How far each simulated population's mark lies from the mean, given its large families."""
     if not model.shares_events or (histories := shared_events.draw(model, count, rng)) is None:
         return np.zeros(1)
     pairs = len(shapes.of())

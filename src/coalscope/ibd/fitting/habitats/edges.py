@@ -48,7 +48,10 @@ class Found(NamedTuple):
 def search(
     problem: SharingProblem, space: Space, point: FloatArray, endless: Habitat
 ) -> Found | None:
-    """From the power law's optimum without edges. None if there are too few places to compare."""
+    """Look for edges, starting from the power law's optimum on an endless plane.
+
+    Returns None if there are too few places to compare.
+    """
     assert isinstance(endless, Box)
     reach = problem.sharing.lengths.reach_km(space.values(point)["sigma"])
     evidence, survey = 0 * _ALL_ROUND, partial(_Survey.of, problem, endless, reach)
@@ -230,9 +233,11 @@ class _Belief(NamedTuple):
 
     @classmethod
     def of(cls, estimate: FloatArray, covariance: FloatArray, evidence: FloatArray) -> "_Belief":
-        """Beforehand, half of all habitats have no edge within reach. A quarter have about one
-        margin all round, for which there is other `evidence`. The rest have any set of sides. An
-        edge's nearness has the mean and variance of a uniform number.
+        """The posterior, from the estimated nearness of each side.
+
+        A priori, half of all habitats have no edge within reach. A quarter have about one margin
+        all round, for which there is other `evidence`. The rest have any set of sides. An edge's
+        nearness has the mean and variance of a uniform number.
         """
         sides, rounds = len(estimate), len(_ALL_ROUND)
         sets = np.array([*it.product([0.0, 1], repeat=sides)])

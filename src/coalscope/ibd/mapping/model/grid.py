@@ -41,7 +41,7 @@ class Grid:
         return rivers.components(self.edges, len(self.sizes))
 
     def crossed_by(self, barriers: list[Any], km: FloatArray) -> Self:
-        """With these lines, and each sample in a deme on its own side of them."""
+        """The grid with these barriers, and with each sample in a deme on its own side of them."""
         import shapely
         from scipy.spatial import KDTree
 
@@ -58,11 +58,11 @@ class Grid:
 
     @property
     def _off_centres(self) -> FloatArray:
-        """A line through the centres themselves must cut the steps on one side of them alone."""
+        """The centres, moved slightly so that a barrier through one of them has a definite side."""
         return self.centres + self.spacing_km * np.array([1.3e-6, 0.7e-6])
 
     def crossings_of(self, barriers: list[Any]) -> FloatArray:
-        """As in `crossings`. A step that meets a line twice ends on its own side."""
+        """The cosines for `crossings`. A step that meets a line twice has not crossed it."""
         import shapely
 
         ends, found = self._off_centres[self.edges], np.zeros((len(barriers), len(self.edges)))
@@ -104,7 +104,7 @@ def habitat_shape(outline: Outline, km: FloatArray) -> Any:
 
 
 def laid_out(km: FloatArray, habitat: Any, reach_km: float, demes: int | None) -> Grid:
-    """About `demes` within reach of the samples at `km`, and a margin of more."""
+    """A grid with about `demes` within reach of the samples at `km`, and a margin of more."""
     import shapely
 
     points = shapely.multipoints(np.unique((km / reach_km * 4).round(), axis=0) * reach_km / 4)
@@ -164,7 +164,7 @@ def _stretches(lines: Any, spacing: float) -> Grid:
 
 
 def squares(land: Any, spacing: float, corner: FloatArray) -> Grid:
-    """Each separate piece of a square is a deme, so that no step crosses water."""
+    """Cut the land into squares. Each separate piece is a deme, so that no step crosses water."""
     import shapely
 
     land = shapely.simplify(land, spacing / 50)

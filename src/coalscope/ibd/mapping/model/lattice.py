@@ -74,12 +74,12 @@ class Lattice:
 
     @cached_property
     def _meeting(self) -> FloatArray:
-        """C."""
+        """The matrix C of the module's formula."""
         roots = self.modes * np.sqrt(self._merging)[:, None]
         return roots.T @ roots
 
     def sharing(self, ages: Ages, ends: IntArray) -> FloatArray:
-        """[pair, class], for pairs of indices into `sampled`."""
+        """The expected segments [pair, class], for pairs of indices into `sampled`."""
         own = self.modes[self.sampled]
         return (own @ (self._meeting * ages.summed(self.rates, self.rates)) @ own.T)[:, *ends.T].T
 

@@ -142,7 +142,7 @@ class Surface:
         )
 
     def of_class(self, index: int) -> Self:
-        """With the segments of one class of length alone."""
+        """The same surface, for the segments of one class of length alone."""
         names = "class_ages", "false", "log_scales", "log_jumps"
         ages = Ages(self.ages.times, self.ages.segments[:, [index]])
         tables = {x: getattr(self, x)[..., [index]] for x in names}
@@ -161,7 +161,7 @@ class Surface:
         return Ages(self.ages.times, self.ages.segments * np.exp(beta * self.log_ages)[:, None])
 
     def barrier_effects(self, point: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """On the log sigma of each edge, and the slopes [barrier, edge] of that.
+        """The barriers' effects on each edge's log sigma, and their slopes [barrier, edge].
 
         A barrier of strength B adds B / cosine to the length of a step. Below 0, where B has no
         meaning, the effect goes on in a straight line, so that an interval can end at 0.
