@@ -16,6 +16,7 @@ class Score(NamedTuple):
     error: float  # the root mean square of log(estimate / truth)
     covered: float  # the share of all the curve's points at which the band holds the truth
     p_value: float
+    has_conflict: bool
 
 
 def error(estimates, true):
@@ -30,6 +31,7 @@ def score(result, truth, times=RECENT):
         error([curve.at(t).estimate for t in times], truth(times)),
         float(np.mean((curve.lower <= true) & (true <= curve.upper))),
         result.fit_p_value,
+        any("signals conflict" in x for x in result.warnings),
     )
 
 

@@ -16,9 +16,8 @@ SEED, TIMES = 1, np.geomspace(100, 100_000, 61)
 def scored(name):
     case = catalogue_genomes.case(name)
     rates = {"mutation_rate": case.mutation_rate, "callable_length": case.bases}
-    return curves.score(
-        history.fit(catalogue_genomes.stats(case, SEED), **rates), case.sizes, TIMES
-    )
+    found = history.fit(catalogue_genomes.stats(case, SEED), **rates)
+    return curves.score(found, case.sizes, TIMES)
 
 
 def run():
@@ -26,3 +25,5 @@ def run():
     for name, own in scores.items():  # a factor of 2 is an error of 0.69
         yield Check(f"{name}: error (points covered {own.covered:.2f})", own.error, 0, np.log(2))
     yield from curves.bands([*scores.values()])
+    conflicts = np.mean([x.has_conflict for x in scores.values()])
+    yield Check("share with a false conflict between signals", conflicts, 0, 0.1)

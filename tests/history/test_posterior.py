@@ -108,7 +108,7 @@ def test_a_conflict_is_a_doubt_unless_a_nuisance_parameter_explains_it():
     found = conclusions.of([first, made_up(CRASH, 0.02, 2, "second", shift=0.7)], 1)
     assert found["fit_p_value"] < 1e-6
     assert any("conflict" in x and "by the first" in x for x in found["warnings"])
-    free = [Nuisance("shift", 0, 1, low=0)]
+    free = [Nuisance("shift", 0, 1, low=0, is_scale=True)]  # it rescales the whole signal
     found = conclusions.of([first, made_up(CRASH, 0.02, 2, "second", 0.7, free)], 1)
     assert found["warnings"] == []
     assert found["signals"]["second"].nuisance["shift"] == pytest.approx(0.7, abs=0.03)

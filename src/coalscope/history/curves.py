@@ -6,6 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from coalscope.inference.results import Interval
+
 _CLEAR = 1.15  # the least ratio between the bands at two times, for a change to be told
 
 
@@ -13,6 +15,10 @@ class Size(NamedTuple):
     estimate: float
     lower: float
     upper: float
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.lower, self.upper)
 
 
 class Change(NamedTuple):

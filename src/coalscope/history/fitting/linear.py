@@ -73,9 +73,11 @@ class Local:
         pulls = (other.values - self._priors[0]) / self._priors[1]
         return float(white @ white + pulls @ pulls)
 
-    def linear(self, held: FloatArray | None = None, entries: slice = slice(None)) -> Linear:
+    def linear(self, held: FloatArray | None = None) -> Linear:
         """With the nuisance parameters integrated out, but for those `held` at a value, not NaN."""
-        centres, deviations = self._given(held)
+        return self._integrated(*self._given(held), slice(None))
+
+    def _integrated(self, centres: FloatArray, deviations: FloatArray, entries: slice) -> Linear:
         values, by_size, by_nuisance, covariance = self.prediction
         spread = by_nuisance * deviations
         white = whitener((self.inflation * covariance + spread @ spread.T)[entries, entries])
@@ -83,9 +85,14 @@ class Local:
         return Linear(white @ residuals[entries], white @ by_size[entries])
 
     def alone(self, entries: slice) -> Linear:
-        """The linear model of some entries alone. Only the scale comes from the joint fit."""
-        held = np.where([x.is_scale for x in self.signal.nuisance], self.values, np.nan)
-        return replace(self, inflation=1.0).linear(held, entries)
+        """The linear model of some entries alone. The scale is held at the joint fit's.
+
+        The other nuisance parameters keep their priors' widths, but are centred on the joint fit,
+        since the linear form holds only near it.
+        """
+        is_free = np.array([not x.is_scale for x in self.signal.nuisance], bool)
+        own = replace(self, inflation=1.0)
+        return own._integrated(self.values, is_free * self._priors[1], entries)
 
     def best(self, change: FloatArray, held: FloatArray | None = None) -> FloatArray:
         """The nuisance values, within no bounds, that suit a `change` in the log sizes."""

@@ -56,8 +56,8 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
 
     Examples:
         >>> found = ld.search("ld.npz", events=["migration"], distances="exact")
-        >>> found.gene_flow, found.best.events
-        (True, ['migration between north and south'])
+        >>> found.best.events
+        ['migration between north and south']
         >>> found.estimates["T01"].lower <= found.best.parameters["T01"].lower
         True
     """
