@@ -10,7 +10,7 @@ from coalscope import ld
 from verification import random_histories
 
 GOALS = {3: "20 s; 1,000x", 4: "2 min", 5: "10 min"}
-GADMA_EVALUATIONS, GADMA_SECONDS_EACH = 0, 0
+GADMA_EVALUATIONS, GADMA_SECONDS_EACH = 11_292, 0.576  # of one run, for one given tree
 
 
 def run(folder):
