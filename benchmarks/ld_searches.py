@@ -1,6 +1,6 @@
 """Whole searches, with the intervals of every model reported, on 100 Mb with admixture.
 
-A whole run of GADMA takes too long, so its time is a stated baseline, which `gadma_run` extrapolates.
+A whole run of GADMA takes too long. Its time is a baseline that `gadma_run` extrapolates.
 """
 
 from functools import partial

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope.inference import cross_validation
-from coalscope.inference.parameters import Space
 from coalscope.inference.sums import Penalty, add
 from tests.inference.problems import LeastSquares, Linear, fit, plain
 
