@@ -92,7 +92,7 @@ def _walked(moves: Moves, deme: int, seed: int) -> int:
     left, wait = 1.0, -np.log(_uniform(seed))
     while wait < left * rates[deme]:
         left -= wait / rates[deme]
-        step = np.searchsorted(thresholds, deme + _uniform(seed + 1))
+        step = int(np.searchsorted(thresholds, deme + _uniform(seed + 1)))
         deme, seed = targets[min(step, len(targets) - 1)], seed + 2
         wait = -np.log(_uniform(seed))
     return deme

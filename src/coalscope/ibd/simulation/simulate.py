@@ -198,6 +198,7 @@ def simulate(
         traced_to = _tracing(lengths_cm, min(true_cm, SHORTEST_CM), *options)
 
     land: Any
+    homes: Any
     land, homes = (
         (uneven, uneven.demes_of(wanted, rng)) if uneven else square.settled(wanted, spacing, rng)
     )

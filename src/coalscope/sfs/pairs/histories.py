@@ -5,7 +5,7 @@ histories share the same few propagators.
 """
 
 from functools import cache, lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,13 +27,13 @@ class Histories(NamedTuple):
     logs: FloatArray  # of the sizes, to base 2
     levels: FloatArray  # indices of _RHOS, before clipping: rho is in proportion to size
 
-    def at(self, rows: IntArray) -> Self:
-        return self._make(x[rows] for x in self)
+    def at(self, rows: IntArray) -> "Histories":
+        return Histories(self.lengths[rows], self.logs[rows], self.levels[rows])
 
-    def joined(self, others: Self) -> Self:
-        return self._make(map(np.concatenate, zip(self, others)))
+    def joined(self, others: "Histories") -> "Histories":
+        return Histories(*map(np.concatenate, zip(self, others)))
 
-    def varied(self, rng: np.random.Generator) -> Self:
+    def varied(self, rng: np.random.Generator) -> "Histories":
         """Each with a run of epochs larger or smaller, and perhaps other lengths or another rho."""
         count, epochs = self.logs.shape
         first = rng.integers(-2, epochs, (count, 1))
@@ -43,7 +43,7 @@ class Histories(NamedTuple):
         longer = rng.choice([-1, 0, 1], self.logs.shape, p=[0.04, 0.92, 0.04])
         faster = rng.choice([-1, 0, 0, 1], (count, 1))
         lengths = (self.lengths + longer).clip(0, len(_DRIFTS) - 1)
-        return self._make([lengths, self.logs + change, self.levels + change + faster])
+        return Histories(lengths, self.logs + change, self.levels + change + faster)
 
     def states(self, model: Tractable) -> FloatArray:
         """[history, state] today."""

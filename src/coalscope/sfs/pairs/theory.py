@@ -102,7 +102,8 @@ def _matrix(rows: IntArray, columns: IntArray, values: Any, shape: tuple[int, in
     rows, columns, values = (x.ravel() for x in np.broadcast_arrays(rows, columns, values))
     kept = (rows >= 0) & (columns >= 0)
     places = rows[kept] * shape[1] + columns[kept]
-    return np.bincount(places, values[kept], math.prod(shape)).reshape(shape)
+    sums = np.bincount(places, values[kept], math.prod(shape))
+    return np.asarray(sums, float).reshape(shape)
 
 
 def _state(haplotypes: IntArray, genomes: int) -> IntArray:
@@ -152,7 +153,7 @@ def _mergers(model: Tractable, genomes: int) -> FloatArray:
     for sizes in _partitions(genomes, genomes):
         if sizes[0] > 1 and (rate := model.rate(sizes)):
             repeats = math.prod(map(math.factorial, Counter(sizes).values()))
-            rate *= ways(np.array(sizes)) / repeats
+            rate *= float(ways(np.array(sizes))) / repeats
             more = rate * _after_merger(sizes)
             by_ancestors[len(sizes)], total = by_ancestors.get(len(sizes), 0) + more, total + rate
     matrix = np.sum([x @ _samples(genomes, drawn) for drawn, x in by_ancestors.items()], axis=0)

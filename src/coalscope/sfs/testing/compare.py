@@ -80,6 +80,7 @@ def compare(
     rivals.check_tail(tail_from, data.design)
     record = call.record([spectrum], settings.seed)
     pairs = "a --null was chosen" if null is not None else data.pairs()
+    tests: dict[str, Any]
     with settings.workers():
         models, fit_test = _ranked(rivals, data, settings, record)
         if isinstance(pairs, str):
