@@ -31,7 +31,7 @@ class Histories(NamedTuple):
         return Histories(self.lengths[rows], self.logs[rows], self.levels[rows])
 
     def joined(self, others: "Histories") -> "Histories":
-        return Histories(*map(np.concatenate, zip(self, others)))
+        return Histories(*(np.r_[own, more] for own, more in zip(self, others)))
 
     def varied(self, rng: np.random.Generator) -> "Histories":
         """Each with a run of epochs larger or smaller, and perhaps other lengths or another rho."""
