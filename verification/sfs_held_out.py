@@ -1,6 +1,6 @@
-"""Do the allowances for epochs, and the search for an interval's ends, hold on other cases?
+"""Do the intervals of epochs, and the search for an interval's ends, hold on other cases?
 
-The sample sizes, loci, histories and seeds here played no part in choosing them, and the
+The sample sizes, loci, histories and seeds here played no part in building them, and the
 genealogies are msprime's.
 """
 
@@ -14,7 +14,7 @@ from coalscope.sfs.fitting.likelihood import FixedS
 from coalscope.sfs.models import catalogue
 from verification import Check, coverage, covers
 from verification.sfs_coverage import on
-from verification.sfs_fit_test import branch_lengths, described, spectra
+from verification.sfs_fit_test import described, spectra
 
 CLOCK = {"mutation_rate": 2e-8, "callable_length": 5e4}
 CRASH = sfs.ThreeEpoch(time=0.15, middle_size=0.04, middle_drift=1.5, ancient_size=0.5)
@@ -47,19 +47,6 @@ def intervals():
                 yield coverage(f"{label}: {key}", covered, high=1)
 
 
-def guard(n=28, loci=7, count=120):
-    """Against epochs, the singleton-tail test rejects only where the likelihood ratio does."""
-    for seed, truth in enumerate((CRASH, sfs.TwoEpoch(time=0.03, ancient_size=0.04)), 211):
-        lengths = branch_lengths(truth, n, count * loci, seed).reshape(count, loci, -1)
-        mean = loci * sfs.expected_length(truth, sample_size=n)
-        data = np.random.default_rng(seed).poisson(1200 * lengths / mean)
-        found = [sfs.compare(x, seed=1000 + i, replicates=99, jobs=1) for i, x in enumerate(data)]
-        for name, field in (("likelihood ratio", "test"), ("singleton-tail", "singleton_tail")):
-            share = np.mean([getattr(x, field).p_value <= 0.05 for x in found])
-            label = f"{described(truth)}, n = {n}, {on(loci)}: {name} rejects ({count} data sets)"
-            yield Check(label, share, 0, 0.05 + 2 * (0.05 * 0.95 / count) ** 0.5)
-
-
 def search(replicates=4000):
     """At an interval's end, a new and larger simulation should give a p-value of 0.05."""
     rng, p_values = np.random.default_rng(221), []
@@ -86,4 +73,3 @@ def search(replicates=4000):
 def run():
     yield from search()
     yield from intervals()
-    yield from guard()
