@@ -6,6 +6,7 @@ from the border. Cells within a cell's width of a step or a barrier are not coun
 The landscape's average is the geometric mean over the samples.
 """
 
+import itertools as it
 import json
 import tempfile
 from pathlib import Path
@@ -61,10 +62,9 @@ def covered(found, field, name):
     return np.mean(((lower <= true) & (true <= upper))[is_counted])
 
 
-def holds_average(stats, fit, name):
-    for field, key in zip(FIELDS, ("sigma", "density_at_median_age")):
+def holds_average(stats, estimates, name):
+    for field, own in zip(FIELDS, estimates):
         true = np.exp(np.log(getattr(land.LANDSCAPES[name], field)(stats.coordinates)).mean())
-        own = (fit.parameters | fit.derived)[key]
         yield own.lower <= true <= own.upper
 
 
@@ -90,7 +90,11 @@ def fresh(name):
         lines = [with_barrier(x, land.LINE).strength for x in data[: 6 * len(SEEDS)]]
         held = [x.lower <= true <= x.upper for x in lines]
         yield coverage(f"{name}: a drawn line's strength is covered", held, 0.95, 1)
-    return [[*holds_average(stats, fit, name)] for stats, fit in zip(data, fits)]
+    even = [(x.parameters["sigma"], x.derived["density_at_median_age"]) for x in fits]
+    return [
+        [*holds_average(stats, own, name), *holds_average(stats, found.averages.values(), name)]
+        for stats, own, found in zip(data, even, maps)
+    ]
 
 
 def given(name):
@@ -114,7 +118,9 @@ def run():
     for name in land.LANDSCAPES:
         own = yield from fresh(name)
         averages += own * (name != "even")
-    for field, held in zip(FIELDS, np.transpose(averages)):
-        yield coverage(f"`ibd fit` covers an uneven landscape's average {field}", held, 0.9, 1)
+    for (command, field), held in zip(it.product(("fit", "map"), FIELDS), np.transpose(averages)):
+        yield coverage(
+            f"`ibd {command}` covers an uneven landscape's average {field}", held, 0.9, 1
+        )
     for name in GIVEN_SIDES if GIVEN.exists() else ():
         yield from given(name)

@@ -102,7 +102,7 @@ def test_hotspots_and_errors_mislead_only_the_exact_model(tmp_path, monkeypatch)
 
 
 def test_the_default_fit_holds_the_truth_and_keeps_its_nuisance_apart(fitted, tmp_path):
-    assert fitted.converged and not fitted.warnings and "with a spectrum" in fitted.data
+    assert fitted.converged and not fitted.warnings and "with their spectrum" in fitted.data
     assert fitted.free == list(TRUTH["ld"]) and fitted.correlations().shape == (5, 5)
     for name, truth in TRUTH["ld"].items():
         assert fitted.parameters[name].lower < truth < fitted.parameters[name].upper

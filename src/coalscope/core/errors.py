@@ -34,7 +34,7 @@ def choose(what: str, name: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     wanted = str(name).lower().replace("_", "-")
     if wanted not in choices:
-        raise InputError(f"unknown {what} '{name}'.", f"Choose from {listing(choices)}.")
+        raise InputError(f"unknown {what} '{name}'.", f"Choose from {', '.join(choices)}.")
     return wanted
 
 

@@ -81,9 +81,12 @@ class Comparison(Tabular):
 
     def __str__(self) -> str:
         header = "null", "alternative", "extra parameters", "2 log ratio", "p"
-        rows = [(*x[:-1], "yes" if x[-1] else "no") for x in zip(*self.columns().values())]
+        rows = [
+            (*x, on_boundary or "nothing", "yes" if nested else "no")
+            for *x, on_boundary, nested in zip(*self.columns().values())
+        ]
         tests = aligned([(*header, "null on a boundary of", "nested"), *rows])
-        names = "model", "parameters", "effective", "held-out log-likelihood", "p against the best"
+        names = "model", "parameters", "overfit", "held-out score", "p against the best"
         ranks = [
             (*msgspec.structs.astuple(x)[:-1], "supported" if x.supported else "rejected")
             for x in self.ranking

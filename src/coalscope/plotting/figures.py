@@ -74,7 +74,7 @@ class Figure:
         ):
             warnings.filterwarnings("always", "Glyph .* missing|Matplotlib currently does not")
             size = self.width_inches, self.height_inches
-            figure = matplotlib.figure.Figure(size, layout="constrained")
+            figure = matplotlib.figure.Figure(size, layout="compressed")
             self.draw(figure.add_subplot())
             figure.savefig(file, format=format, metadata=_METADATA[format])
         # Whatever opens an SVG sets its text, and finds a font for any script.
@@ -137,6 +137,6 @@ class Drawable:
             from matplotlib import pyplot
 
             size = chosen.width_inches, chosen.height_inches
-            axes = pyplot.subplots(figsize=size, layout="constrained")[1]
+            axes = pyplot.subplots(figsize=size, layout="compressed")[1]
         chosen.draw(axes)
         return axes

@@ -31,7 +31,7 @@ _FEWEST_HETEROZYGOUS = 0.02  # of the calls, weighted by diversity: there F is a
 _NOT_RANDOM = (
     "The samples hold groups, or more close relatives than a random sample would. The curve leaves "
     "out the LD that this makes, so it would also miss a crash in the very last generation. If "
-    "the groups are populations, the curve is about the sum of their sizes."
+    "the groups are populations, the curve mixes them: name them in --samples, and fit each."
 )
 _MIGRANTS = (
     "Migrants were found and left out. If gene flow has gone on for long, the older sizes include "

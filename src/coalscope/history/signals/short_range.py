@@ -52,7 +52,7 @@ def signal(
     return Signal(
         name=NAME,
         data=f"{stats.pairs.sum():,} close pairs of {stats.sites.sum():,} sites"
-        + f", and their spectrum in {genomes} genomes" * has_spectrum,
+        + f", and their spectrum, projected to {genomes} genomes" * has_spectrum,
         observed=model.logged(data.means),
         predict=model.given(data.means).predict,
         x=x,

@@ -122,7 +122,7 @@ def _dataset(
     if data.is_alignment:
         raise InputError("alignments have no genetic distances.", "Give a VCF or PLINK files.")
     if (distances := genetic_map(maps, rate) or own_map(data.sources)) is None:
-        raise InputError("give genetic distances with either --map or --rate.")
+        raise InputError("give genetic distances with either --map or --rate, as in --rate 1e-8.")
     wanted = data.sources[0].samples if samples is None else read_locations(samples).ids
     names, *others = (SiteReader(source, wanted).kept for source in data.sources)
     if any(x != names for x in others):

@@ -157,7 +157,7 @@ def quality_rows(measured: dict[str, Any] | None) -> list[tuple[str, Any]]:
     words = {
         "shortest_cm": "shortest length that the data support (cM)",
         "snps_per_cm": "usable SNPs per cM",
-        "power": "power, for planted segments",
+        "power": "share of planted segments found",
         "overshoot_cm": "mean overshoot of both ends (cM)",
         "false_calls_per_pair": "false calls per pair",
         "breaks_per_cm": "breaks per cM, from genotyping errors",

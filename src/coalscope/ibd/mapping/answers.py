@@ -64,19 +64,25 @@ class Answers:
         """The array [known deme, (sigma, density), (estimate, lower, upper)]."""
         grid, (logs, gradients) = self.surface.grid, self._logs(self._point)
         errors = np.array([self.spread.standard_errors(x[grid.is_known]) for x in gradients])
-        # A step may be misplaced by a deme. Then the smooth map sides with the deme's neighbour.
-        lowest, highest = logs.copy(), logs.copy()
-        for own, other in (grid.edges.T, grid.edges.T[::-1]):
+        shifts = self._shifts(logs, self._logs(self.fit.smooth)[0])[..., grid.is_known]
+        return self._ends(logs[:, grid.is_known], np.hypot(errors, shifts)).T
+
+    def _shifts(self, logs: FloatArray, smooth: FloatArray) -> FloatArray:
+        """How far [(down, up), field, deme] a log may be off, if a step is misplaced by a deme.
+
+        The smooth map then sides with the deme's neighbour.
+        """
+        lowest, highest, edges = logs.copy(), logs.copy(), self.surface.grid.edges.T
+        for own, other in (edges, edges[::-1]):
             np.minimum.at(lowest.T, own, logs.T[other])
             np.maximum.at(highest.T, own, logs.T[other])
-        doubts = (self._logs(self.fit.smooth)[0].clip(lowest, highest) - logs)[:, grid.is_known]
-        sides = (np.hypot(errors, x) for x in (doubts.clip(max=0), doubts.clip(min=0)))
-        down, up = (np.minimum(self.spread.quantile * x, _MOST_LOG) for x in sides)
-        return np.exp(logs[:, grid.is_known] + np.array([0 * up, -down, up])).T
+        changes = smooth.clip(lowest, highest) - logs
+        return np.array([-changes, changes]).clip(0)
 
-    def _means(self, weights: FloatArray) -> FloatArray:
-        """The gradients [field, parameter] of geometric means with these weights on the demes."""
-        return weights / weights.sum() @ np.array([self._of_land, self._densities])
+    def _ends(self, logs: FloatArray, errors: FloatArray) -> FloatArray:
+        """The estimates, lower ends and upper ends, from the errors downward and upward."""
+        down, up = np.minimum(self.spread.quantile * errors, _MOST_LOG)
+        return np.exp([logs, logs - down, logs + up])
 
     @cached_property
     def _of_land(self) -> FloatArray:
@@ -92,27 +98,29 @@ class Answers:
                 row[:] = np.arange(len(row)) == self.surface.layout.of_edge[middle]
         return found
 
-    def _estimates(self, gradients: FloatArray, units: Any) -> list[Estimate]:
-        """Estimates and intervals for the exponentials of linear functions of the parameters."""
-        logs, errors = gradients @ self._point, self.spread.standard_errors(gradients)
-        reach = np.minimum(self.spread.quantile * errors, _MOST_LOG)
-        rows = np.exp([logs, logs - reach, logs + reach]).T.tolist()
+    def _products(self, powers: FloatArray, units: Any) -> list[Estimate]:
+        """For sigma and density, the product of the demes' values to these powers."""
+        by_deme = np.array([self._of_land, self._densities])
+        logs = by_deme @ self._point
+        shifts = self._shifts(logs, by_deme @ self.fit.smooth)
+        shifts = shifts @ powers.clip(0) - shifts[::-1] @ powers.clip(max=0)
+        errors = np.hypot(self.spread.standard_errors(powers @ by_deme), shifts)
+        rows = self._ends(logs @ powers, errors).T.tolist()
         return [
             Estimate(estimate=x, lower=low, upper=high, standard_error=x * error, unit=unit)
-            for (x, low, high), error, unit in zip(rows, errors.tolist(), units)
+            for (x, low, high), error, unit in zip(rows, errors.max(axis=0).tolist(), units)
         ]
 
     def averages(self) -> dict[str, Estimate]:
         """Geometric means over the sampled demes, and the trend in time."""
         grid, layout = self.surface.grid, self.surface.layout
-        means = self._means(np.isin(np.arange(len(grid.sizes)), grid.deme_of).astype(float))
+        is_sampled = np.isin(np.arange(len(grid.sizes)), grid.deme_of)
+        means = self._products(is_sampled / is_sampled.sum(), self._units)
         beta = float(self._point[layout.beta])
         error = float(self.spread.standard_errors(np.eye(1, layout.size, layout.beta))[0])
         low, high = (beta + x * self.spread.quantile * error for x in (-1, 1))
         trend = Estimate(estimate=beta, lower=low, upper=high, standard_error=error)
-        return dict(
-            zip(("sigma", "density", "beta"), [*self._estimates(means, self._units), trend])
-        )
+        return dict(zip(("sigma", "density", "beta"), [*means, trend]))
 
     def _above(self, score: float) -> float:
         from scipy.special import stdtr
@@ -131,14 +139,14 @@ class Answers:
         )
 
     def region(self, name: str, weights: FloatArray, shape: str) -> Region:
-        sigma, density = self._estimates(self._means(weights), self._units)
+        sigma, density = self._products(weights / weights.sum(), self._units)
         return Region(name=name, sigma=sigma, density=density, shape=shape)
 
     def contrasts(self, regions: list[tuple[str, FloatArray]]) -> list[Contrast]:
         """The ratios between each two regions, which are given by their names and their weights."""
         found = []
         for (first, a), (second, b) in it.combinations(regions, 2):
-            sigma, density = self._estimates(self._means(a) - self._means(b), ("", ""))
+            sigma, density = self._products(a / a.sum() - b / b.sum(), ("", ""))
             chances = [
                 2 * self._above(abs(np.log(x.estimate)) * x.estimate / (x.standard_error or np.inf))
                 for x in (sigma, density)

@@ -51,6 +51,7 @@ class Linear(NamedTuple):
     information: FloatArray
     half_scores: FloatArray  # [side, split, parameter]
     half_informations: FloatArray
+    half_likelihoods: FloatArray  # [half]: their logarithms
 
     @classmethod
     def of(cls, surface: Surface, found: Prediction) -> Self:
@@ -73,7 +74,8 @@ class Linear(NamedTuple):
                 informations[i] += information
         *halves, score = scores.T.astype(float)
         by_half = np.reshape(halves, (2, -1, size)), informations[:-1].reshape(2, -1, size, size)
-        return cls(found, slopes, score, informations[-1], *by_half)
+        by_group = (surface.counts * np.log(found.expected) - found.expected).sum(axis=1)
+        return cls(found, slopes, score, informations[-1], *by_half, by_group @ is_in[:, :-1])
 
 
 def _thinning(expected: FloatArray) -> FloatArray:
@@ -190,6 +192,11 @@ def _held_out(linear: Linear, penalty: Penalty) -> FloatArray:
     return np.array(errors)
 
 
+def _predictive(linear: Linear, penalty: Penalty) -> float:
+    """The halves' log-likelihood, each under the fit to the other half."""
+    return float(linear.half_likelihoods.sum() - _held_out(linear, penalty).sum())
+
+
 _Levels = tuple[int, int]
 
 
@@ -224,7 +231,7 @@ def _weighted(linear: Linear, penalty: Penalty) -> Penalty:
 
 
 class Fitted(NamedTuple):
-    surface: Surface  # with the pull that fits best
+    surface: Surface  # with the pull that predicts best
     linear: Linear
     penalty: Penalty
     smooth: FloatArray  # the point from which it was sharpened
@@ -240,7 +247,8 @@ def fitted(surface: Surface, linear: Linear, penalty: Penalty, pulls: Sequence[i
     if pulls and linear.found.point[surface.layout.densities].std() > _VARIED:
         ends = [_settled(replace(surface, pull=x), linear.found.point, penalty) for x in pulls]
         ends.append((surface, _climbed(surface, linear, penalty)[0]))
-        surface, linear = max(ends, key=lambda x: _height(x[0], x[1].found, penalty))
+        # A greater pull lets density bend the flows, and so fit noise: only held-out pairs tell.
+        surface, linear = max(ends, key=lambda x: _predictive(x[1], penalty))
     smooth, penalty = linear.found.point, replace(penalty, is_sharp=True)
     for number in range(_MOST_STEPS):
         penalty = _weighted(linear, penalty) if number < _SHARPENING_STEPS else penalty

@@ -177,5 +177,5 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
             rows.append(("chance of an edge near the samples", f"{chance:.0%}"))
         if without := sorted((x.sigma_without, x.name) for x in self.places if x.sigma_without):
             ends = [f"{number(sigma)} ({name})" for sigma, name in (without[0], without[-1])]
-            rows.append(("sigma without one place", " to ".join(ends)))
+            rows.append(("sigma, leaving out each place in turn", " to ".join(ends)))
         return aligned(rows)

@@ -86,7 +86,7 @@ def stats(
     data = _checked(Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask)))
     _check_sample_sizes(data, phased)
     if (distances := genetic_map(maps, rate) or own_map(data.sources)) is None:
-        raise InputError("give genetic distances with either --map or --rate.")
+        raise InputError("give genetic distances with either --map or --rate, as in --rate 1e-8.")
     data, excerpt = replace(data, genetic_map=distances).screened(screen, phase_sets=phased)
     assert excerpt is not None
     data = data.with_calls_mended(excerpt)

@@ -176,7 +176,7 @@ def solve(
     return Result(
         model=model.name,
         **found,
-        data=data.description + ", with a spectrum" * study.has_spectrum,
+        data=data.description + ", with their spectrum" * study.has_spectrum,
         data_hash=provenance.data_hash(data.means, *data.covariances, *outside),
         series=entries.decay_curves(populations) if entries.cells else _cells(two_locus, values),
         entries=entries,

@@ -177,7 +177,8 @@ class Comparison(Contested, frozen=True, kw_only=True):
             "singleton-tail": self.singleton_tail,
             "fit of the best model": self.goodness_of_fit,
         }
-        return [(name, x.under, x.shown, x.p_value) for name, x in found.items() if x]
+        nulls = {"likelihood ratio": " or ".join(self.null)}
+        return [(k, nulls.get(k, x.under), x.shown, x.p_value) for k, x in found.items() if x]
 
     def figures(self) -> dict[str, Figure]:
         return _figures(self)
@@ -209,6 +210,7 @@ class Comparison(Contested, frozen=True, kw_only=True):
         parts = [
             f"sfs comparison on {printable(self.data)}",
             aligned([header, *rows]),
+            "This ranking is no test, and it leaves out the smooth histories of size.",
             pairs,
             aligned([("test", "of", "statistic", "p"), *outcomes]),
             *reason * bool(self.why_no_pairs),

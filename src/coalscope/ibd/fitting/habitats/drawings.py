@@ -74,7 +74,7 @@ def read(
         features = msgspec.json.decode(text).get("features")
     except (shapely.errors.ShapelyError, msgspec.DecodeError) as error:
         remedy = "Save it as GeoJSON, with lines or polygons."
-        raise InputError(f"not GeoJSON ({error}).", remedy, file=path) from error
+        raise InputError("this is not valid GeoJSON.", remedy, file=path) from error
     shapes = shapely.get_parts(found) if features else [found]
     parts = [shapely.get_parts(shapely.get_parts(x)) for x in shapes]
     sizes = [np.where(shapely.is_empty(x), 0, shapely.get_dimensions(x)) for x in parts]
