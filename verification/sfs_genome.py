@@ -31,10 +31,10 @@ CASES = [
     Case("kingman", sfs.Kingman(growth=5), 30, 4, 12_000, 30_000, None),
     Case("kingman", sfs.Kingman(growth=5), 30, 1, 1_500, 30_000, 0.03),  # linkage spans blocks
     Case("two-epoch", sfs.TwoEpoch(time=0.1, ancient_size=0.2), 30, 4, 12_000, 30_000, 0.03),
-    Case("three-epoch", DIP, 40, 20, 60_000, 150_000, 0.02, 100),
-    Case("three-epoch", HUMP, 60, 20, 60_000, 150_000, None, 100),
-    Case("xi-beta", sfs.XiBeta(alpha=1.5), 30, 1, 5_000, 20_000, 0.03, 100),
-    Case("xi-beta", sfs.XiBeta(alpha=1.8, growth=6), 30, 1, 6_000, 20_000, None, 100),
+    Case("three-epoch", DIP, 40, 20, 60_000, 150_000, 0.02, 60),
+    Case("three-epoch", HUMP, 60, 20, 60_000, 150_000, None, 60),
+    Case("xi-beta", sfs.XiBeta(alpha=1.5), 30, 1, 5_000, 20_000, 0.03, 60),
+    Case("xi-beta", sfs.XiBeta(alpha=1.8, growth=6), 30, 1, 6_000, 20_000, None, 60),
 ]
 
 

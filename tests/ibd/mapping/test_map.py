@@ -52,6 +52,14 @@ def test_regions_get_their_own_values_and_a_contrast(sides):
     assert holds(contrast.density_ratio, 1)
 
 
+def test_a_step_in_density_is_not_put_down_to_another_rule_of_migration(drawn):
+    land = drawn((WEST, {"sigma": 4, "density": 0.2}), (EAST, {"sigma": 4, "density": 0.6}))
+    stats = ibd.simulate(landscape=land, samples=SAMPLES.repeat(2, 0), spacing=3, seed=1).stats()
+    found = ibd.map(stats, **QUICK)
+    assert found.pull == 1
+    assert holds(found.averages["sigma"], 4) and holds(found.averages["density"], 0.12**0.5)
+
+
 def test_a_landscape_that_never_changed_has_one_pattern_in_both_periods(sides):
     assert sides.periods["recent"].age < sides.age < sides.periods["older"].age
     assert sides.change_p_value > 0.01

@@ -16,6 +16,7 @@ from coalscope.sfs.fitting.classes import Classes
 
 FEWEST = 16  # blocks, in effect
 _MOST_RISE = 12  # of the power toward the slow waves; more shows only a few genealogies
+_FEWEST_WAVES = 8  # from which the noise is measured
 _FEW_SITES = 5  # in a group, whose noise is then taken as Poisson's
 
 
@@ -43,17 +44,20 @@ class Blocks:
             return None
         groups = classes.add_up(counts)
         power = (_waves(residuals(groups)) ** 2 / (groups.sum(axis=0) + 1)).sum(axis=1)
-        slow, fast = np.split(power, [max(size // 4, 8)])
+        slow, fast = np.split(power, [max(size // 4, _FEWEST_WAVES)])
         if slow.mean() > _MOST_RISE * fast.mean():
             return None
         bases, chromosome = extent.bases[kept], extent.chromosome
         error = power.std() * math.sqrt(1 / len(slow) + 1 / len(fast))
         if slow.mean() - fast.mean() < 1.5 * error:
             return cls(counts, kept, bases, size // 2, 0.0)
+        # Where neighbouring blocks share most of their noise, the rise is still steepening.
+        while slow.mean() > 2 * fast.mean() and len(slow) >= 4 * _FEWEST_WAVES:
+            slow, fast = np.split(slow, [len(slow) // 4])
         # Power rises as minus the log of a wave's number, and the whole of one chromosome in the
         # place of the blocks has the power of wave 1/4.
         logs = np.log(np.arange(1, size))
-        near, far = logs[: len(slow)].mean(), logs[len(slow) :].mean()
+        near, far = logs[: len(slow)].mean(), logs[len(slow) : 4 * len(slow)].mean()
         beyond = max(near - math.log(size / chromosome / 4), 0) / (far - near)
         return cls(counts, kept, bases, len(slow), beyond)
 
@@ -64,7 +68,7 @@ class Blocks:
         """
         waves = _waves(errors)
         scale = np.linalg.norm(waves[self.slow :], axis=0) + 1e-300
-        slow, fast = np.split(waves / scale, [self.slow])
+        slow, fast, _ = np.split(waves / scale, [self.slow, 4 * self.slow])
         covariance = slow.T @ slow / len(slow)
         if self.beyond:
             rises, axes = np.linalg.eigh(covariance - fast.T @ fast / len(fast))

@@ -85,7 +85,7 @@ class Result(results.Result, frozen=True, kw_only=True):
         if (self.unseen_misfit or 0) > _WEAK_TEST and (self.fit_p_value or 0) >= goodness.POOR:
             found.append(
                 "The test of fit has little power here, so it does not show that the model is "
-                f"right. It would often pass a model whose counts are all {self.unseen_misfit:.0%} off."
+                f"right. It would often pass counts that are all {self.unseen_misfit:.0%} off."
             )
         if self.model not in CHANGING_SIZE:
             found.append(

@@ -115,8 +115,7 @@ class Map(Contents, Tabular, Drawable, frozen=True, kw_only=True):
 
     def _facts(self) -> list[tuple[str, str]]:
         tests = {
-            "an even landscape"
-            + " without the barriers" * bool(self.barriers): self.uneven_p_value,
+            "an even landscape" + " with no barrier" * bool(self.barriers): self.uneven_p_value,
             "one pattern in time": self.change_p_value,
         }
         found = [(f"test of {name}", f"p = {p:.2g}") for name, p in tests.items() if p is not None]
