@@ -5,6 +5,7 @@ import json
 import msgspec
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 from coalscope import api, history, sfs
 from coalscope.core import storage
@@ -37,13 +38,22 @@ def test_a_file_shows_what_it_showed(cli, path):
 
 @each(".npz")
 def test_nothing_in_a_stats_file_is_lost(path):
-    fields = msgspec.structs.asdict(api.load(path))
+    stats = api.load(path)
     with np.load(path) as archive:
-        header = json.loads(archive[storage.STATS].tobytes())
-        for name in set(archive) - {storage.STATS}:
-            np.testing.assert_array_equal(fields.pop(name), archive[name])
-    for name in header.keys() - {"format", "format_version", "method"}:
-        assert_holds(json.loads(msgspec.json.encode(fields[name])), header[name], name)
+        header, arrays = json.loads(archive[storage.STATS].tobytes()), dict(archive)
+    nested = {name: arrays.pop(name) for name in [*arrays] if name.startswith("nested-")}
+    for name in arrays.keys() - {storage.STATS}:
+        np.testing.assert_array_equal(getattr(stats, name), arrays[name])
+
+    def member(array):
+        """The name of the next stored array, which this must equal."""
+        np.testing.assert_array_equal(array, nested.pop(name := next(iter(nested))))
+        return name
+
+    for name in (x for x in header if x not in ("format", "format_version", "method")):
+        found = msgspec.json.encode(getattr(stats, name), enc_hook=member)
+        assert_holds(json.loads(found), header[name], name)
+    assert not nested
 
 
 @each(".json")
@@ -55,6 +65,7 @@ def test_a_result_is_saved_again_whole_and_is_drawn(cli, path, tmp_path):
     shown = cli.run("show", path).stdout
     assert shown.strip() and all(name in shown for name in old.get("parameters", ()))
     assert result.plot().has_data()
+    pyplot.close()
 
 
 @each(".npz", ".fs")

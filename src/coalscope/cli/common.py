@@ -204,7 +204,8 @@ def reporting(command: Command) -> Command:
             logger.removeHandler(handler)
             provenance.command_line.reset(token)
         if as_json:
-            click.echo(msgspec.json.format(msgspec.json.encode(shown.summary()), indent=1).decode())
+            summary = msgspec.json.encode(shown.summary(), enc_hook=frames.plain)
+            click.echo(msgspec.json.format(summary, indent=1).decode())
         else:
             click.echo(str(shown))
 

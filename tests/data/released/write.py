@@ -27,7 +27,7 @@ COMMANDS = {
     "spectrum.fs": "sfs simulate --model beta --set alpha=1.5 "
     "--sample-size 60 --sites 500 --seed 2",
     "sfs.json": "sfs fit spectrum.fs --model beta",
-    "sfs.npz": f"sfs stats {GENOTYPES} --sample-size 10 --joint --pair-distance 1000",
+    "sfs.npz": f"sfs stats {GENOTYPES} --sample-size 10 --joint --pair-distance 1000 --region 1",
     "comparison.json": "sfs compare spectrum.fs --replicates 20",
     "power.json": "sfs power --sample-size 20 --null kingman --replicates 20",
     "called.npz": "ibd stats chip/genotypes.vcf.gz --samples chip/samples.tsv --rate 1e-8",
