@@ -12,6 +12,7 @@ from coalscope.ibd.mapping.model.surface import Surface
 from coalscope.ibd.mapping.noise import Spread
 from coalscope.ibd.mapping.results.contents import Barrier, Contrast, Region
 from coalscope.ibd.mapping.smoothing import Fitted
+from coalscope.ibd.models import theory
 from coalscope.inference.results import Estimate
 
 _MOST_LOG = 30  # of an interval's end
@@ -57,8 +58,17 @@ class Answers:
         own = self.surface.layout.sigmas
         shares = self._touching.copy()
         shares[:, own] *= np.exp(-2 * point[own])
-        logs = -np.log(totals := shares.sum(axis=1)) / 2, self._densities @ point
+        logs = -np.log(totals := shares.sum(axis=1)) / 2, self._log_densities(point)
         return np.array(logs), np.array([shares / totals[:, None], self._densities])
+
+    def _log_densities(self, point: FloatArray) -> FloatArray:
+        """The model lets two lineages coalesce twice, so its densities are too high by the number
+        of times that two from one place would have met.
+        """
+        dimensions, t = self.surface.grid.dimensions, np.arange(1.0, self.age + 1)
+        logs = self._densities @ point
+        meetings = theory.coalescence(np.zeros(1), t, t**0, dimensions).sum()
+        return logs - np.log1p(meetings * np.exp(-logs - dimensions * self._of_land @ point))
 
     def cells(self) -> FloatArray:
         """The array [known deme, (sigma, density), (estimate, lower, upper)]."""
@@ -100,9 +110,9 @@ class Answers:
 
     def _products(self, powers: FloatArray, units: Any) -> list[Estimate]:
         """For sigma and density, the product of the demes' values to these powers."""
-        by_deme = np.array([self._of_land, self._densities])
-        logs = by_deme @ self._point
-        shifts = self._shifts(logs, by_deme @ self.fit.smooth)
+        by_deme, points = np.array([self._of_land, self._densities]), (self._point, self.fit.smooth)
+        logs, smooth = (np.array([self._of_land @ x, self._log_densities(x)]) for x in points)
+        shifts = self._shifts(logs, smooth)
         shifts = shifts @ powers.clip(0) - shifts[::-1] @ powers.clip(max=0)
         errors = np.hypot(self.spread.standard_errors(powers @ by_deme), shifts)
         rows = self._ends(logs @ powers, errors).T.tolist()

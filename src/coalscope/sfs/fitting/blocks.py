@@ -34,6 +34,8 @@ class Blocks:
     bases: FloatArray  # [block], in any unit
     slow: int  # the number of waves that measure the noise
     beyond: float  # how far it is extrapolated, in units of its rise from the fast waves to those
+    # Weights that followed the slow waves' chance pattern would make their noise look too small.
+    is_for_weights: bool = False
 
     @classmethod
     def of(cls, by_block: FloatArray, classes: Classes, extent: Extent) -> Self | None:
@@ -69,11 +71,13 @@ class Blocks:
         waves = _waves(errors)
         scale = np.linalg.norm(waves[self.slow :], axis=0) + 1e-300
         slow, fast, _ = np.split(waves / scale, [self.slow, 4 * self.slow])
-        covariance = slow.T @ slow / len(slow)
+        of_slow, of_fast = (x.T @ x / len(x) for x in (slow, fast))
+        covariance = of_fast if self.is_for_weights else of_slow
         if self.beyond:
-            rises, axes = np.linalg.eigh(covariance - fast.T @ fast / len(fast))
+            rises, axes = np.linalg.eigh(of_slow - of_fast)
             # Recent ancestors move the spectrum in one way. Other rises are mostly chance.
-            covariance += self.beyond * max(rises[-1], 0) * np.outer(axes[:, -1], axes[:, -1])
+            rise = (self.beyond + self.is_for_weights) * max(rises[-1], 0)
+            covariance = covariance + rise * np.outer(axes[:, -1], axes[:, -1])
         variances, axes = np.linalg.eigh(covariance)
         freedom = max(self.slow * _effective(self.counts) / len(self.counts), FEWEST / 2)
         draws = rng.standard_t(freedom, (count, len(scale))) * np.sqrt(np.maximum(variances, 0))

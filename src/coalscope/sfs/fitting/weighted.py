@@ -83,7 +83,10 @@ class Weighted(FixedS):
             design, observed = replace(design, mark=mark), np.r_[observed, mark.value]
         if has_alpha:
             values = {**values, ALPHA.name: min(values[ALPHA.name], _WEAKEST)}
-        drawn = design.simulate(family, values, _PILOT, np.random.default_rng([seed, 3]))[:, 0]
+        pilot = replace(
+            design, blocks=design.blocks and replace(design.blocks, is_for_weights=True)
+        )
+        drawn = pilot.simulate(family, values, _PILOT, np.random.default_rng([seed, 3]))[:, 0]
         drawn[:, :groups] /= drawn[:, :groups].sum(axis=1, keepdims=True)
         shares = drawn.mean(axis=0) * (np.arange(len(observed)) < groups)
         floor = (_CLASS_ERROR * shares) ** 2 + 1 / design.sites**2
