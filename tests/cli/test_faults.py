@@ -22,7 +22,8 @@ STATS = ["ld", "stats", DEMO / "genotypes.vcf.gz", "--samples", DEMO / "pops.tsv
 SLOW_MODEL = """
 import os, pathlib, time
 from coalscope.core import parallel
-parallel.local.START_SECONDS["process"] = 0
+from coalscope.inference import optimise
+parallel.local.START_SECONDS["process"] = optimise._QUICK_SECONDS = 0
 
 def slow(t, level=0.3):
     if parallel.capacity() == 1:
@@ -52,7 +53,8 @@ def test_an_interrupt_stops_the_workers_too(cli, write, tmp_path, number):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
-            wait_for(lambda: len([*tmp_path.glob("*.busy")]) == 2)
+            wait_for(lambda: len([*tmp_path.glob("*.busy")]) == 2 or process.poll() is not None)
+            assert process.poll() is None
             os.killpg(process.pid, number)  # as a terminal or a queue does
             printed = process.communicate(timeout=PATIENCE)
         finally:

@@ -33,7 +33,7 @@ class Change(NamedTuple):
 class Curve(msgspec.Struct, frozen=True, kw_only=True):
     """Effective sizes in diploids, with a 95% interval at each time. Times rise.
 
-    Args:
+    Attributes:
         generations: Before the sample, whose parents are generation 1.
         size: The estimate at each time.
         lower: The lower end of the band.
