@@ -189,7 +189,9 @@ def simulate(
     uneven = None if landscape is None else square.replaced_by(landscape, spacing)
     if samples is None:
         samples = uneven.places[uneven.sampled] if uneven and len(uneven.sampled) else 144
-    count = len(wanted) if (wanted := np.asarray(samples, float)).ndim else int(wanted)
+    wanted = np.asarray(samples, float)
+    wanted = wanted.squeeze() if wanted.size == 1 else wanted  # a count may come as a list of one
+    count = len(wanted) if wanted.ndim else int(wanted)
     dated = _ages(ages, count, rng)
     options = generations, detectable, dated, ploidy, selfing
     tracing = traced_to = _tracing(lengths_cm, true_cm, *options)
