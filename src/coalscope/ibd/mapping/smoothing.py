@@ -74,8 +74,8 @@ class Linear(NamedTuple):
                 informations[i] += information
         *halves, score = scores.T.astype(float)
         by_half = np.reshape(halves, (2, -1, size)), informations[:-1].reshape(2, -1, size, size)
-        by_group = (surface.counts * np.log(found.expected) - found.expected).sum(axis=1)
-        return cls(found, slopes, score, informations[-1], *by_half, by_group @ is_in[:, :-1])
+        likelihoods = surface.log_likelihoods(found) @ is_in[:, :-1]
+        return cls(found, slopes, score, informations[-1], *by_half, likelihoods)
 
 
 def _thinning(expected: FloatArray) -> FloatArray:
@@ -266,7 +266,7 @@ def _settled(surface: Surface, point: FloatArray, penalty: Penalty) -> tuple[Sur
 
 
 def _height(surface: Surface, found: Prediction, penalty: Penalty) -> float:
-    return surface.log_likelihood(found) - penalty.value(found.point)
+    return float(surface.log_likelihoods(found).sum()) - penalty.value(found.point)
 
 
 def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear, float]:

@@ -208,8 +208,9 @@ class Surface:
         true = scale * np.maximum(shared, 0)
         return Prediction(point, lattice, scale, true, true + self.false)
 
-    def log_likelihood(self, found: Prediction) -> float:
-        return float((self.counts * np.log(found.expected) - found.expected).sum())
+    def log_likelihoods(self, found: Prediction) -> FloatArray:
+        """That of each group of pairs."""
+        return (self.counts * np.log(found.expected) - found.expected).sum(axis=1)
 
     def _chain(self, point: FloatArray) -> "csr_array":
         """[each edge's log flow and then each deme's log density, parameter]: their slopes."""
