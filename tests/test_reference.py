@@ -29,7 +29,7 @@ def section(thing, title):
 
 def is_made_by_users(thing):
     """Stats and results come from calls, so their fields are not arguments."""
-    return not inspect.isclass(thing) or not hasattr(thing, "summary")
+    return not inspect.isclass(thing) or not (hasattr(thing, "summary") or thing is history.Curve)
 
 
 def arguments(thing):

@@ -66,7 +66,7 @@ def test_awkward_names_with_one_population_and_five(browser, ld_result, tmp_path
 
 def test_a_comparison_and_a_power_curve(browser, comparison, power, tmp_path):
     text = opened(browser, api.report(comparison, power, output=tmp_path / "page.html").path)
-    assert "These data reject" in text and "the chance of rejecting the null" in text
+    assert "This spectrum rejects" in text and "the chance of rejecting the null" in text
 
 
 def test_the_check_of_a_thousand_samples_and_many_scaffolds(browser, tmp_path):
