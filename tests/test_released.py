@@ -47,6 +47,8 @@ def test_nothing_in_a_stats_file_is_lost(path):
 
     def member(array):
         """The name of the next stored array, which this must equal."""
+        if not array.size and array.shape not in (x.shape for x in nested.values()):
+            return None  # a field that was added since
         np.testing.assert_array_equal(array, nested.pop(name := next(iter(nested))))
         return name
 

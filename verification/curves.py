@@ -17,6 +17,7 @@ class Score(NamedTuple):
     covered: float  # the share of all the curve's points at which the band holds the truth
     p_value: float
     has_conflict: bool
+    has_admixture: bool
 
 
 def error(estimates, true):
@@ -32,6 +33,7 @@ def score(result, truth, times=RECENT):
         float(np.mean((curve.lower <= true) & (true <= curve.upper))),
         result.fit_p_value,
         any("signals conflict" in x for x in result.warnings),
+        any("LD from admixture" in x.nuisance for x in result.signals.values()),
     )
 
 
@@ -44,6 +46,12 @@ def fitted(genomes, dosages=None, **options):
     with tempfile.TemporaryDirectory() as folder:
         bed = pedigrees.write_plink(genomes, Path(folder) / "calls", dosages)
         return history.fit(bed, jobs=1, **options)
+
+
+def beside_oracle(label, scores, least):
+    """`least` are the errors of `oracle` on the same data."""
+    name = f"{label}: error, over the {np.mean(least):.2f} of a fit that is told the history's form"
+    return Check(name, np.mean([x.error for x in scores]) / np.mean(least), 0, 1.5)
 
 
 def errors(label, scores, most, worst):

@@ -6,10 +6,15 @@ seeds of them are a stated baseline: 0.29, 0.84, 0.37 and 0.04. The six other hi
 part in choosing the prior. Coverage counts all the points of each curve.
 """
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
 from coalscope import history
-from verification import OUTSIDE, Check, curves, pedigrees
+from coalscope.history import long_range
+from coalscope.history.signals import short_range
+from verification import OUTSIDE, Check, curves, oracle, pedigrees
 
 SEEDS, OTHER_SEEDS = range(101, 104), range(101, 102)
 GONE2 = {"crash": 0.29, "bottleneck": 0.84, "expansion": 0.37, "constant": 0.04}
@@ -18,6 +23,15 @@ GONE2 = {"crash": 0.29, "bottleneck": 0.84, "expansion": 0.37, "constant": 0.04}
 def scored(name, seed, people=50, maf=0.0):
     genomes = pedigrees.of_history(name, max(people, 50), seed).of(slice(people), maf)
     return curves.score(curves.fitted(genomes), curves.truth_of(name))
+
+
+def least_error(name, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        bed = pedigrees.write_plink(pedigrees.of_history(name, 50, seed), Path(folder) / "calls")
+        stats = history.stats(bed, jobs=1)
+    far = long_range.signal(stats, *stats.populations)
+    near = short_range.signal(stats.short_range, None, farthest=1e-3)
+    return oracle.error([far, near], pedigrees.HISTORIES[name])
 
 
 def arrays():
@@ -36,6 +50,9 @@ def run():
         yield Check(f"{name}: error, against GONE2's", error, 0, GONE2[name])
     every, peer = [x for own in four.values() for x in own], [*GONE2.values()]
     yield from curves.errors("four cases", every, np.mean(peer) / 2, max(peer))
+    yield curves.beside_oracle(
+        "four cases", every, [least_error(x, y) for x in four for y in SEEDS]
+    )
     groups = {
         "MAF over 0.05": ([scored(x, seed, maf=0.05) for x in four for seed in SEEDS], 0.3),
         "other histories": ([scored(x, y) for x in pedigrees.FRESH for y in OTHER_SEEDS], 0.39),
@@ -46,5 +63,6 @@ def run():
         yield from curves.errors(label, scores, most, 2.5 * most)
         every += scores
     yield from curves.bands(every)
+    yield Check("share that report admixture", np.mean([x.has_admixture for x in every]), 0, 0.05)
     if (OUTSIDE / "arrays").exists():
         yield from arrays()

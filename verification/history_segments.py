@@ -10,10 +10,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from coalscope import history
-from verification import OUTSIDE, Check, curves, pedigrees
+from coalscope import history, ibd
+from coalscope.history.signals.segments import signal
+from verification import OUTSIDE, Check, curves, oracle, pedigrees
 
 SEEDS, PEOPLE, CHROMOSOMES = range(201, 203), 100, 10
+_LENGTHS = {str(i + 1): 100 for i in range(CHROMOSOMES)}
 _TIMES = np.arange(4, 51)
 _IBDNE = {4: 10_600, 10: 10_700, 20: 3690, 30: 2270, 50: 1900}  # a stated baseline
 _OLDEST = 200  # generations: no segment of 4 cM is older
@@ -51,17 +53,23 @@ def segments(knots, people, seed):
 
 def fitted(table, people):
     samples = pd.DataFrame({"id": [f"s{i}" for i in range(people)]})
-    lengths = {str(i + 1): 100 for i in range(CHROMOSOMES)}
-    return history.fit(table, samples=samples, chromosomes=lengths, jobs=1)
+    return history.fit(table, samples=samples, chromosomes=_LENGTHS, jobs=1)
+
+
+def least_error(table, knots):
+    samples = pd.DataFrame({"id": [f"s{i}" for i in range(PEOPLE)], "x_km": 0, "y_km": 0})
+    stats = ibd.stats(table, samples=samples, chromosomes=_LENGTHS, jobs=1)
+    return oracle.error([signal(stats, "auto", screen=True)], knots, _TIMES)
 
 
 def run():
-    scores = [
-        curves.score(fitted(segments(knots, PEOPLE, seed), PEOPLE), curves.truth_of(name), _TIMES)
-        for name, knots in pedigrees.HISTORIES.items()
-        for seed in SEEDS
-    ]
+    scores, least = [], []
+    for name, knots in pedigrees.HISTORIES.items():
+        for table in (segments(knots, PEOPLE, seed) for seed in SEEDS):
+            scores.append(curves.score(fitted(table, PEOPLE), curves.truth_of(name), _TIMES))
+            least.append(least_error(table, knots))
     yield from curves.errors("ten histories", scores, 0.3, 0.8)
+    yield curves.beside_oracle("ten histories", scores, least)
     yield from curves.bands(scores)
     if (folder := OUTSIDE.parent / "troubles" / "ibd" / "landscapes" / "single").exists():
         tables = {x: folder / f"{x}.tsv" for x in ("samples", "chromosomes")}

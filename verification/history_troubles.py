@@ -1,8 +1,9 @@
 """`history` on imperfect calls and samples: 50 diploids from msprime's Wright-Fisher model, with
-one pedigree and 10 chromosomes of 100 cM. Imperfect calls come from a population that fell from
-2,000 to 200 diploids 30 generations ago, and their error is as in `history_recent`. In the other
-rows the size never changed. A false crash is a fall within the last 100 generations that the
-result's sentences state.
+one pedigree and 10 chromosomes of 100 cM. The error of imperfect calls is as in `history_recent`,
+for a population that fell from 2,000 to 200 diploids 30 generations ago. Their coverage also counts
+that study's six other histories, since all the fits to one genome share most of their noise. In
+the other rows the size never changed. A false crash is a fall within the last 100 generations
+that the result's sentences state.
 """
 
 import tempfile
@@ -27,9 +28,9 @@ def from_reads(genomes, rng, spoil, **options):
         return history.fit(vcf, rate=pedigrees.RATE, jobs=1)
 
 
-def imperfect_calls(seed):
+def imperfect_calls(name, seed):
     """Yields each kind's name and fit."""
-    genomes, rng = pedigrees.of_history("crash", PEOPLE, seed), np.random.default_rng(seed)
+    genomes, rng = pedigrees.of_history(name, PEOPLE, seed), np.random.default_rng(seed)
     calls, chance = genomes.dosages, rng.random(genomes.dosages.shape)
     missing = chance < np.linspace(0.05, 0.35, PEOPLE)
     one_read = 2 * np.where(rng.random(calls.shape) < 0.5, *np.moveaxis(genomes.alleles, 2, 0))
@@ -68,6 +69,10 @@ def imperfect_samples(seed):
     yield simulated(
         "immigrants for 10 generations", pedigrees.with_immigrants(0.02, 10), {0: PEOPLE}
     )
+    yield simulated("a tenth admixed 4 generations ago", pedigrees.admixed(4, 0.1), {0: PEOPLE})
+    yield simulated(
+        "two fifths admixed 12 generations ago", pedigrees.admixed(12, 0.4), {0: PEOPLE}
+    )
     uneven = {"rates": pedigrees.uneven_rates(seed)}
     yield simulated("an uneven map", pedigrees.demography([(0, 1000)]), PEOPLE, **uneven)
 
@@ -85,9 +90,12 @@ def is_crash(change):
 
 def run():
     every = []
-    for name, fits in by_name(x for seed in SEEDS for x in imperfect_calls(seed)).items():
+    for name, fits in by_name(x for seed in SEEDS for x in imperfect_calls("crash", seed)).items():
         every += (scores := [curves.score(x, curves.truth_of("crash")) for x in fits])
         yield Check(f"{name}: error, worst of {len(fits)}", max(x.error for x in scores), 0, 0.5)
+    for name in pedigrees.FRESH:
+        truth = curves.truth_of(name)
+        every += [curves.score(x, truth) for _, x in imperfect_calls(name, SEEDS[0])]
     yield from curves.bands(every)
     fits = by_name((name, curves.fitted(x)) for y in SEEDS for name, x in imperfect_samples(y))
     for name, own in fits.items():

@@ -78,6 +78,14 @@ def test_families_make_no_second_crash(genomes, tmp_path):
     assert any("close relatives" in x for x in found.warnings)
 
 
+def test_admixture_is_found_and_makes_no_crash(tmp_path):
+    mixed = pedigrees.simulate(pedigrees.admixed(8, 0.5), {0: 40}, seed=1, chromosomes=3, snps=9000)
+    found = history.fit(pedigrees.write_plink(mixed, tmp_path / "x"), jobs=1)
+    assert any("mixed with another" in x for x in found.warnings)
+    assert not any(map(history_troubles.is_crash, found.history.changes()))
+    assert all(found.history.at(t).lower < 1000 < found.history.at(t).upper for t in (3, 30))
+
+
 def test_without_a_map_the_size_is_todays(cli):
     found = cli.json("history", VCF, "--jobs", 1)["history"]
     assert found["generations"][0] == 1 and found["generations"][-1] < 10

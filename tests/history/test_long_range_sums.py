@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from coalscope.history.long_range.admixture import Admixture
 from coalscope.history.long_range.ascertainment import Ascertainment
-from coalscope.history.long_range.sums import DISTANCES, NEAR, WINDOWS, Adder
+from coalscope.history.long_range.sums import DISTANCES, NEAR, TRIPLE_WINDOWS, WINDOWS, Adder
 from coalscope.history.signal import EDGES
 from tests.reference import long_range as slow
 
@@ -46,6 +47,27 @@ def test_unlinked_pairs_give_the_unbiased_squared_covariance():
     products, _ = summed((first, np.zeros(3)), (second, np.zeros(2))).unlinked()
     each = [slow.squared_covariance(x, y) for x in first.sum(axis=2) for y in second.sum(axis=2)]
     assert products.sum() / (7 * 4 / 2) == pytest.approx(sum(each), rel=1e-5)
+
+
+def test_three_sites_give_the_unbiased_product_of_their_covariances():
+    alleles = drawn(np.random.default_rng(2), 3, 8)
+    found = summed((alleles, TRIPLE_WINDOWS[1] * np.array([0, 3.5, 6.5]))).triples[0, 1, 0]
+    assert found == pytest.approx(slow.product_of_covariances(*alleles.sum(axis=2)), rel=1e-4)
+
+
+def test_triples_give_the_strength_and_time_of_admixture():
+    rng, morgans = np.random.default_rng(1), np.linspace(0, 1, 2000)
+
+    def chromosome():
+        """A third of its tracts are from a source whose frequencies differ by 0.3."""
+        tracts = (rng.random((2000, 80)) < 12 / 2000).cumsum(axis=0)
+        is_foreign = rng.random((100, 80))[tracts, np.arange(80)] < 1 / 3
+        frequencies = 0.5 + rng.choice([-0.3, 0.3], (2000, 1)) * (is_foreign - 1 / 3)
+        return (rng.random((2000, 80)) < frequencies).reshape(2000, 40, 2), morgans
+
+    found = Admixture.of(summed(*(chromosome() for _ in range(10))), 4, far=0, unevenness=0)
+    assert found.strength == pytest.approx(2 / 9 * 0.3**2 / 0.25, rel=0.1)
+    assert found.generations == pytest.approx(12, rel=0.2)
 
 
 def test_a_filter_raises_old_ld_and_no_filter_changes_nothing():

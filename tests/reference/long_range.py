@@ -52,3 +52,13 @@ def pair_sums(dosages, morgans, width, lags):
             found[0] += (matrices[a] * matrices[b]).sum() / 2
             found[1] += weights[a] * weights[b] * people * (people - 3) / 2
     return found
+
+
+def product_of_covariances(x, y, z):
+    """The mean, over every six different people, of three independent estimates' product."""
+    i, j, k, m, p, q = np.transpose([*it.permutations(range(len(x)), 6)])
+    xy, yz, zx = (
+        (u[a] - u[b]) * (v[a] - v[b]) / 2
+        for u, v, a, b in [(x, y, i, j), (y, z, k, m), (z, x, p, q)]
+    )
+    return np.mean(xy * yz * zx)

@@ -52,6 +52,8 @@ class Signal:
     parts: Mapping[str, slice] = field(default_factory=dict)
     # The doubts that the fitted nuisance values raise.
     judge: Callable[[FloatArray], list[str]] = lambda _: []
+    # Before admixture, the least share of each cell's size that one of the sources can have had.
+    one_source: Callable[[FloatArray], FloatArray] = np.ones_like
 
     def named(self, values: FloatArray) -> dict[str, float]:
         """The nuisance parameters, on their own scales."""

@@ -53,6 +53,8 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
         values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]
         state = state.moved(centre, values)
     band = Band.of(draws, _shown(Linear.stacked(state.linears)), smooth.widening(linears))
+    shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
+    band = band._replace(lower=band.lower + np.log(shares[band.cells]))
     tests = [_p_value(x, changes, own.inflation) for x, own in zip(linears, state.signals)]
     return Posterior(state, draws, band, tests)
 

@@ -88,6 +88,7 @@ def add_chromosome(
     sums: FloatArray,
     stretches: FloatArray,
     per_stretch: int,
+    triples: FloatArray,
     kinship: FloatArray,
 ) -> float:
     """Add one group of people to sums[level, lag, 4], and give the chromosome's total weight.
@@ -95,7 +96,8 @@ def add_chromosome(
     Windows are `width` wide at level 0, and twice as wide at each next level. Lags under 4 are
     summed only at level 0. `kinship` receives the whole chromosome's matrix, above its diagonal.
     stretches[stretch, level, 2] gain the products and weights of the longer lags, for each run of
-    `per_stretch` windows.
+    `per_stretch` windows. triples[level, 3] gain the `_triple` of each window, for as many of the
+    widest levels as they have rows.
     """
     people, levels = dosages.shape[1], len(sums)
     matrices = np.empty((levels + 1, _LAGS, len(kinship)), np.float32)
@@ -131,6 +133,9 @@ def add_chromosome(
             _add(found.ravel(), sums[level].ravel())
             for lag in range(_LAGS // 2, _LAGS if level < stretches.shape[1] else 0):
                 _add(found[lag, :2], stretches[window // per_stretch, level])
+            row = level - levels + len(triples)
+            if row >= 0:
+                _triple(matrices[level], weights[level], held[level], own, people, triples[row])
             wider = own >> 1 if level + 1 < levels else 0
             slot = _opened(matrices[level + 1], weights[level + 1], held[level + 1], wider)
             _add(matrices[level, own % _LAGS], matrices[level + 1, slot])
@@ -166,3 +171,34 @@ def _lags(
             sums[lag, 2] += pairs * (a[0] * b[1] - a[1] * b[0])
             sums[lag, 3] += pairs * (a[0] * b[2] - 2 * a[1] * b[1] + a[2] * b[0])
     return sums
+
+
+@kernel
+def _triple(
+    matrices: FloatArray, weights: FloatArray, held: IntArray, window: int, n: int, sums: FloatArray
+) -> None:
+    """Add the product of three sites' three covariances, its weight and its square.
+
+    One site is in this window, one is 6 windows before, and one is 2 to 4 windows before. The
+    estimate is unbiased, since each of its terms has six different people.
+    """
+    squares, weight = np.zeros((3, n, n), np.float32), np.zeros(3)
+    for lag in (0, 2, 3, 4, 6):
+        slot, which, at = (window - lag) % _LAGS, (lag + 1) // 3, 0
+        if held[slot] == window - lag:
+            weight[which] += weights[slot, 0]
+            for i in range(1, n):
+                _add(matrices[slot, at : at + i], squares[which, i, :i])
+                at += i
+    of_pairs = 0.0
+    for i in range(n):
+        for j in range(i):
+            of_pairs += 2 * squares[0, i, j] * squares[1, i, j] * squares[2, i, j]
+            for which in range(3):
+                squares[which, j, i] = squares[which, i, j]
+    trace = np.dot(np.dot(squares[0], squares[1]).ravel(), squares[2].ravel())
+    found = 3 * (trace - of_pairs) + (6 + 8 / (n - 5)) * (trace - 2 * of_pairs) / (n - 4)
+    found = (trace + found / (n - 3)) / (n * (n - 1) * (n - 2))
+    sums[0] += found
+    sums[1] += weight[0] * weight[1] * weight[2]
+    sums[2] += found**2

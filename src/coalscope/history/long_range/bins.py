@@ -10,6 +10,7 @@ from numpy.polynomial import chebyshev, hermite_e
 
 from coalscope.core.arrays import FloatArray
 from coalscope.history.long_range import noise, theory
+from coalscope.history.long_range.admixture import Admixture
 from coalscope.history.long_range.kinship import Unlinked
 from coalscope.history.long_range.sums import Sums
 from coalscope.history.long_range.uneven import Unevenness
@@ -63,6 +64,7 @@ class Bins:
     far: float  # the unit of the LD from structure and from families
     linked: noise.LinkedNoise
     unlinked: Unlinked | None
+    admixture: Admixture | None
 
     @cached_property
     def _averages(self) -> list[Averages]:
@@ -71,7 +73,7 @@ class Bins:
         return [Averages.of(self.morgans, self.spread + variance + _STEP * x) for x in (0, *errors)]
 
     def predict(self, sizes: FloatArray, nuisance: FloatArray) -> Prediction:
-        """`nuisance` follows NUISANCE."""
+        """`nuisance` follows NUISANCE, and then any admixture's."""
         at_nodes, by_size = self.expected(sizes, FRACTIONS)
         terms, *rougher = (x.terms(at_nodes) for x in self._averages)
         plain = terms.sum(axis=0)
@@ -79,7 +81,8 @@ class Bins:
         # Siblings add what more drift in the last generation would: 1 / 4N between chromosomes.
         siblings = -4 * sizes[0] * slopes[:, 0]
         of_map = ((x.sum(axis=0) - plain) / _STEP for x in rougher)
-        shapes = np.column_stack([self.far + 0 * plain, self.far * siblings, plain, *of_map])
+        mixed = self.admixture.shapes(self.morgans) if self.admixture else ()
+        shapes = np.transpose([self.far + 0 * plain, self.far * siblings, plain, *of_map, *mixed])
 
         covariance = slopes * noise.of_pedigree(self.sums, sizes) @ slopes.T
         bins = len(plain) - bool(self.unlinked)

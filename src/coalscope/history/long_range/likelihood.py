@@ -1,5 +1,6 @@
 """Long-range LD as a signal of the history: the observed bins, and what any history predicts."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from coalscope.core.text import counted
 from coalscope.genotypes.calling.findings import Calling
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
 from coalscope.history.long_range import noise, theory
+from coalscope.history.long_range.admixture import Admixture
 from coalscope.history.long_range.ascertainment import Ascertainment
 from coalscope.history.long_range.bins import NUISANCE, Bins, Theory
 from coalscope.history.long_range.kinship import Unlinked
@@ -135,6 +137,7 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
     far = abs(observed[-NEAR:]).mean()
     if unlinked := Unlinked.of(sums, calls.unit):
         far = max(unlinked.value, unlinked.variance(0) ** 0.5)
+    admixture = Admixture.of(sums, calls.unit, far, unevenness.value)
     if entry := None if _is_in_pieces(sums) else unlinked:
         observed, spread = np.append(observed, entry.value), np.append(spread, 0)
         morgans = np.append(morgans, np.inf)
@@ -153,9 +156,11 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
         linked=noise.LinkedNoise(sums, used, calls.unit, unevenness.value),
         unlinked=entry,
         unevenness=unevenness,
+        admixture=admixture,
     )
+    doubts = calls.doubts + [_UNEVEN] * (unevenness.value > _CLEARLY_UNEVEN)
     chromosomes = counted(len(sums.lengths), "chromosome")
-    return Signal(
+    found = Signal(
         name=NAME,
         data=f"{sums.people:,} samples and {stats.sites:,} sites on {chromosomes}",
         observed=observed,
@@ -163,9 +168,13 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
         x=np.where(np.isfinite(morgans), 100 * morgans, np.nan),
         labels=_LABELS,
         nuisance=NUISANCE,
-        doubts=calls.doubts + [_UNEVEN] * (unevenness.value > _CLEARLY_UNEVEN),
+        doubts=doubts,
         judge=judge,
     )
+    if admixture is None:
+        return found
+    nuisance, doubts = [*NUISANCE, *admixture.nuisance()], [*doubts, admixture.doubt()]
+    return replace(found, nuisance=nuisance, doubts=doubts, one_source=admixture.one_source)
 
 
 def _is_in_pieces(sums: Sums) -> bool:

@@ -25,6 +25,10 @@ DISTANCES: FloatArray = WINDOWS * _LAG
 _PER_STRETCH, LOCAL_LEVELS = 128, 4
 STRETCH = FINEST * _PER_STRETCH
 
+# Triples of sites show admixture. They are summed at the widest levels, from windows of 0.4 cM.
+TRIPLE_WINDOWS: FloatArray = FINEST * 2.0 ** np.arange(4, LEVELS)
+_FEWEST_FOR_TRIPLES = 6  # people
+
 # Only pairs of people in one group are summed. LD at under 6 cM needs fewer pairs than LD beyond.
 _FINE_LEVELS, _FINE_GROUP, _COARSE_GROUP = 6, 100, 500
 _MOST_GENOMES = 400  # in the spectrum
@@ -43,6 +47,8 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     weights: np.ndarray  # [power - 1, group]: likewise for the chromosomes' weights
     calls: np.ndarray  # [person, 3]: the weight of its CALLED, HAPLOID and HETEROZYGOUS sites
     spectrum: np.ndarray  # the weight at each frequency, from 0 to 1
+    # [chromosome, width, 3]: the products of triples of sites, their weight, and their squares
+    triples: np.ndarray = msgspec.field(default_factory=lambda: _stacked([]))
 
     @classmethod
     def nothing(cls, people: int) -> Self:
@@ -59,7 +65,7 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def added(cls, many: Sequence[Self]) -> Self:
-        joined = "linked", "lengths", "stretches"
+        joined = "linked", "lengths", "stretches", "triples"
         rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in joined}
         rest = [x for x in cls.__struct_fields__ if x not in rows]
         return cls(**rows, **{x: np.sum([getattr(y, x) for y in many], axis=0) for x in rest})
@@ -87,6 +93,10 @@ def groups(people: int, largest: int = _COARSE_GROUP) -> list[IntArray]:
     return [np.sort(x) for x in np.array_split(order, -(-people // largest))]
 
 
+def _stacked(triples: list[FloatArray]) -> FloatArray:
+    return np.reshape(triples, (-1, len(TRIPLE_WINDOWS), 3))
+
+
 def stretches_in(morgans: float) -> int:
     return int(morgans / FINEST) // _PER_STRETCH + 1
 
@@ -97,7 +107,7 @@ class Adder:
     def __init__(self, people: int) -> None:
         self._sums = Sums.nothing(people)
         self._linked, self._lengths = list[FloatArray](), list[float]()
-        self._stretches = [self._sums.stretches]
+        self._stretches, self._triples = [self._sums.stretches], list[FloatArray]()
         self._waiting: list[tuple[IntArray, FloatArray, FloatArray]] = []
 
     def add(self, alleles: IntArray, columns: IntArray, morgans: FloatArray) -> None:
@@ -127,16 +137,20 @@ class Adder:
         lags = np.zeros((LEVELS, 2 * NEAR, 4))
         stretches = np.zeros((stretches_in(morgans[-1]), LOCAL_LEVELS, 2))
 
+        triples = np.zeros((len(TRIPLE_WINDOWS), 3))
+
         def summed(people: IntArray, level: int, out: FloatArray) -> tuple[FloatArray, float]:
             matrix = np.zeros(len(people) * (len(people) - 1) // 2, np.float32)
             own = dosages.take(people, axis=1), diversity, morgans, FINEST * 2**level
             local = np.zeros((0, 0, 2)) if level else stretches
-            return matrix, _windows.add_chromosome(*own, out, local, _PER_STRETCH, matrix)
+            threes = triples[:0] if level or len(people) < _FEWEST_FOR_TRIPLES else triples
+            return matrix, _windows.add_chromosome(*own, out, local, _PER_STRETCH, threes, matrix)
 
         first = _FINE_LEVELS if total.people > _FINE_GROUP else 0
         matrices, weights = zip(*(summed(x, first, lags[first:]) for x in groups(total.people)))
         for people in groups(total.people, _FINE_GROUP) if first and morgans[-1] else ():
-            summed(people, 0, lags[:first])
+            summed(people, 0, fine := np.zeros_like(lags))
+            lags[:first] += fine[:first]
         for sums, own in (total.kinship, np.concatenate(matrices)), (total.weights, weights):
             sums[0] += own
             sums[1] += np.square(own, dtype=float)
@@ -144,11 +158,13 @@ class Adder:
             self._linked.append(lags[_LEVEL, _LAG])
             self._lengths.append(morgans[-1])
             self._stretches.append(stretches)
+            self._triples.append(triples)
 
     def result(self) -> Sums:
         self.end_chromosome()
         linked = np.reshape(self._linked, (-1, len(DISTANCES), 4))
         lengths, stretches = np.array(self._lengths), np.concatenate(self._stretches)
+        triples = _stacked(self._triples)
         return msgspec.structs.replace(
-            self._sums, linked=linked, lengths=lengths, stretches=stretches
+            self._sums, linked=linked, lengths=lengths, stretches=stretches, triples=triples
         )
