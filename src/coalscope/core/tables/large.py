@@ -41,13 +41,11 @@ class Column(Sequence[str]):
 def columns(
     text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
 ) -> dict[str, Column] | None:
-    """Parse the text into columns. None if it has comments, quotation marks or incomplete rows."""
-    if any(mark in text for mark in '"#`'):
-        return None
+    """Parse the text into columns. None if a row is incomplete, or repeats the header."""
     names = [*map(str, range(width))]
     try:
         table = csv.read_csv(
-            pa.py_buffer((text.replace("\t", " ") if separator == " " else text).encode()),
+            pa.py_buffer(text.encode()),
             csv.ReadOptions(column_names=names, use_threads=False),
             csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),

@@ -198,10 +198,10 @@ class Sheet:
         return layout
 
     def read(self, layout: Layout) -> "Table":
-        rows = it.chain(self.head, self._rows)
-        if table := self._table((row for row in rows if row[0] >= layout.first_line), layout):
-            return table
-        raise InputError("the table has no rows.", "Check the file.", file=self.name)
+        if not (tables := list(self.chunks(layout))):
+            raise InputError("the table has no rows.", "Check the file.", file=self.name)
+        columns = {x: [*it.chain(*(y.columns[x] for y in tables))] for x in layout.columns}
+        return Table(self, [*it.chain(*(x.lines for x in tables))], columns, layout.headings)
 
     def chunks(self, layout: Layout, lines: range = ALL_LINES) -> Iterator["Table"]:
         """The rows, or those of them whose line numbers are in `lines`."""
@@ -211,7 +211,7 @@ class Sheet:
         while self.separator and (skipped := self._block(lines.start)):
             self._line += len(skipped)
         while self.separator and (block := self._block(lines.stop)):
-            if len(block) >= FEWEST_FOR_ARROW and (table := self._by_arrow(block, layout)):
+            if table := self._plain(block, layout):
                 self._line += len(block)
                 yield table
             else:
@@ -226,13 +226,18 @@ class Sheet:
             quotes += line.count('"')
         return block
 
-    def _by_arrow(self, block: list[str], layout: Layout) -> "Table | None":
-        from coalscope.core.tables import large
-
-        first = layout.header[0] if layout.header else ""
-        columns = large.columns("".join(block), self.separator, layout.width, layout.columns, first)
+    def _plain(self, block: list[str], layout: Layout) -> "Table | None":
+        """The lines at once, unless they have comments, quotation marks or incomplete rows."""
+        text, first = "".join(block), layout.header[0] if layout.header else ""
+        if any(mark in text for mark in '"#`'):
+            return None
+        text = text.replace("\t", " ") if self.separator == " " else text
+        parse: Any = _split_columns
+        if len(block) >= FEWEST_FOR_ARROW:
+            from coalscope.core.tables.large import columns as parse
+        columns = parse(text, self.separator, layout.width, layout.columns, first)
         lines = range(self._line + 1, self._line + 1 + len(block))
-        return Table(self, lines, columns) if columns else None
+        return Table(self, lines, columns, layout.headings) if columns else None
 
     def _tables(self, rows: Iterator[tuple[int, list[str]]], layout: Layout) -> Iterator["Table"]:
         for row in rows:
@@ -376,6 +381,19 @@ def read_table(
         if not (layout := next(filter(None, layouts), None)):
             raise InputError(cause, remedy, file=sheet.name)
         return sheet.read(replace(layout, is_ragged=is_ragged))
+
+
+def _split_columns(
+    text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
+) -> dict[str, list[str]] | None:
+    """As `large.columns`, which takes a while to load."""
+    cells, step = text.replace("\n", f"{separator}\n{separator}").split(separator), width + 1
+    rows = text.count("\n")
+    if len(cells) != rows * step + 1 or cells.pop() or cells[width::step].count("\n") != rows:
+        return None
+    if f"{separator} " in text or not {"", first_heading}.isdisjoint(map(str.strip, cells[::step])):
+        return None
+    return {role: cells[i::step] for role, i in roles.items()}
 
 
 def _floats(cells: Any) -> FloatArray:
