@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from coalscope import InputError, ld, sfs
+from coalscope.ld.models.basis import DEFAULT_BINS
 from verification import Check
 from verification import spoiled_samples as spoil
 from verification.haplotype_pools import RATE, pool
@@ -18,12 +19,12 @@ from verification.quality_clean import CASES
 EXTRA, REGIONS, SAMPLES = 6, 100, 3  # the first people drawn are kept back, to make troubles of
 
 
-def estimates(sample, **options):
+def estimates(sample, bins=None, **options):
     """Of the true kind of model. `sfs` fits the last population, which has declined."""
     with tempfile.TemporaryDirectory() as folder:
         vcf, table = sample.write(Path(folder))
         options |= {"samples": table, "jobs": 1, "populations": sorted(sample.members)}
-        sums, counts = ld.stats(vcf, rate=RATE, **options), sfs.stats(vcf, **options)
+        sums, counts = ld.stats(vcf, rate=RATE, bins=bins, **options), sfs.stats(vcf, **options)
     model = "split-mig" if len(sample.members) > 1 else "two-epoch"
     fits = (
         ld.fit(sums, model=model, intervals="none"),
@@ -104,6 +105,16 @@ def _unsampled_source(rng, seed):
     return _adding(everyone), troubles
 
 
+def _clean(rng, seed):
+    """Without calls that a threshold or a filter has biased, since the check is to mend those."""
+    *others, _ = CASES.values()
+    yield from (draw(rng, 20, seed) for draw in others)
+    sample = CASES["two populations with migration"](rng, 20, seed)
+    yield spoil.missing(sample, rng)
+    yield spoil.errors(sample, rng, 0.002)
+    yield spoil.shallow(sample, rng, rng.uniform(3, 20, 20))
+
+
 def _stops(rng, seed):
     """Each fault, in samples of several sizes."""
     for people in 8, 20, 70:
@@ -127,16 +138,17 @@ def run(seed=7):
         for _ in range(SAMPLES):
             clean, troubles = make(rng, seed)
             wanted = estimates(clean)
+            plain = None if unscreened else estimates(clean, screen=False)
             for name, sample in troubles.items():
                 changes.setdefault(name, []).append(_change(sample, wanted))
                 if name not in unscreened:
-                    unscreened[name] = _change(sample, wanted, screen=False)
+                    unscreened[name] = _change(sample, plain, screen=False)
         for name, found in changes.items():
             without = f"{unscreened[name]:.2g}" if np.isfinite(unscreened[name]) else "refused"
             yield Check(f"{name} (unscreened: {without})", max(found), 0, 0.1)
-    clean = [draw(rng, 20, seed) for draw in CASES.values()]
-    moved = [_change(x, estimates(x, screen=False)) for x in clean]
-    yield Check(f"{len(clean)} kinds of clean data, against `--no-screen`", max(moved), 0, 0.01)
+    same = {"bins": DEFAULT_BINS}  # the default bins reach farther with the check than without it
+    moved = [_change(x, estimates(x, screen=False, **same), **same) for x in _clean(rng, seed)]
+    yield Check(f"{len(moved)} kinds of clean data, against `--no-screen`", max(moved), 0, 0.01)
     stopped = {}
     for name, cause, sample in _stops(rng, seed):
         stopped.setdefault(name, []).append(any(cause in x.cause for x in sample.screened().faults))

@@ -120,7 +120,11 @@ class Vcz(Source):
         with self._open() as arrays:
             chunk = arrays["call_genotype"].chunks[0]
             size = chunk * max(_BLOCK_CALLS // (chunk * (len(self.samples) + 100)), 1)
-            for rows in slices(whole, request.offsets, size):
+            # Some callers want only the first batch, so it is read alone.
+            wanted = whole if request.offsets is None else request.offsets
+            cut = min(((wanted.start + request.batch_size) // chunk + 1) * chunk, wanted.stop)
+            parts = range(wanted.start, cut), range(cut, wanted.stop)
+            for rows in (x for part in parts for x in slices(whole, part, size)):
                 codes = _codes(arrays, rows, columns) if request.codes else np.empty(0, np.int8)
                 found = self._records(arrays, rows, codes, request)
                 if request.doubts or request.details:
@@ -172,13 +176,10 @@ def _of_samples(array: Any, rows: slice, columns: IntArray) -> np.ndarray:
 def _codes(arrays: _Arrays, rows: slice, columns: IntArray) -> IntArray:
     from coalscope.genotypes.formats import _array_kernels
 
-    alleles, phased = (
-        _of_samples(arrays["call_genotype"], rows, columns),
-        arrays["call_genotype_phased"],
-    )
-    phased = (
-        np.zeros(alleles.shape[:2], bool) if phased is None else _of_samples(phased, rows, columns)
-    )
+    alleles = _of_samples(arrays["call_genotype"], rows, columns)
+    phased = np.zeros(alleles.shape[:2], bool)
+    if arrays["call_genotype_phased"] is not None:
+        phased = _of_samples(arrays["call_genotype_phased"], rows, columns)
     pairs = alleles[..., :2] if alleles.shape[2] > 1 else np.insert(alleles, 1, -2, axis=2)
     codes = np.empty(pairs.shape, np.int8)
     _array_kernels.encode(pairs.ravel(), phased.ravel(), codes.ravel())
@@ -190,6 +191,5 @@ def _codes(arrays: _Arrays, rows: slice, columns: IntArray) -> IntArray:
 def _passed(arrays: _Arrays, rows: slice) -> BoolArray:
     if arrays["variant_filter"] is None:
         return np.ones(rows.stop - rows.start, bool)
-    return ~arrays["variant_filter"][rows][:, _strings(arrays["filter_id"][:]) != "PASS"].any(
-        axis=1
-    )
+    is_failure = _strings(arrays["filter_id"][:]) != "PASS"
+    return ~arrays["variant_filter"][rows][:, is_failure].any(axis=1)
