@@ -1,8 +1,7 @@
-"""Frequency spectra from files and arrays. If the sample size is in doubt, the user is asked."""
+"""Reading and writing frequency spectra. If the sample size is in doubt, the user is asked."""
 
 import itertools as it
 import logging
-import math
 import re
 from dataclasses import replace
 from os import PathLike
@@ -12,12 +11,13 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.arguments import checked
-from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, choose
 from coalscope.core.tables.cells import is_number
 from coalscope.core.tables.reading import Bare, Row, Sheet, Table
 from coalscope.core.text import joined, printable
 from coalscope.genome import spectrum_layouts as layouts
+from coalscope.genome import spectrum_shapes as shapes
 from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_layouts import LARGEST_SAMPLE as LARGEST_SAMPLE
 from coalscope.genome.spectrum_layouts import Written, check_size
@@ -138,7 +138,11 @@ def _from_array(source: Any, sample_size: int | None, folded: bool | None) -> Wr
     counts = np.atleast_2d(counts)
     total, m = counts.sum(axis=0), counts.shape[1]
     if sample_size is None:
-        if folded or _begins_at_zero(total) or (folded is None and _is_folded_half(total)):
+        if (
+            folded
+            or shapes.begins_at_zero(total)
+            or (folded is None and shapes.is_folded_half(total))
+        ):
             raise _two_readings(m, "sample_size=")
         if folded is None:  # the shape of a few sites, or of one genealogy, cannot settle it
             log.warning(
@@ -166,9 +170,11 @@ def _from_sheet(sheet: Sheet, format: str, sample_size: int | None, folded: bool
     counts = counts.T if counts.shape[1] == 1 else counts
     total = counts.sum(axis=0)
     # Older versions of realSFS write a folded spectrum as classes 0..n/2. Its samples are diploid.
-    may_be_half = format == "angsd" and (len(total) % 2 == 0 or _may_halve(total[1:]))
+    may_be_half = format == "angsd" and (len(total) % 2 == 0 or shapes.may_halve(total[1:]))
     is_named = format in ("angsd", "fastsimcoal") and not (folded or may_be_half)
-    is_whole = is_named or (format != "plain" and _begins_at_zero(total) and _ends_at_n(total))
+    is_whole = is_named or (
+        format != "plain" and shapes.begins_at_zero(total) and shapes.ends_at_n(total)
+    )
     if sample_size is None and not is_whole:
         raise _two_readings(len(total), "--sample-size ", sheet.name, rows[0])
     return _bare_rows(counts, sample_size or len(total) - 1, sheet.name)
@@ -183,52 +189,6 @@ def _plain_counts(table: Table, role: str) -> FloatArray:
         cause = "has a point that may mark decimals or thousands."
         table.require(role, ~dotted, cause, "Use no thousands separators.")
     return counts
-
-
-def _begins_at_zero(counts: FloatArray) -> bool:
-    """Whether the first count is too small or too large to be the singletons."""
-    if len(counts) < 3:
-        return False
-    return counts[0] == 0 < counts[1] or counts[0] > 10 * counts[1:-1].sum() > 0
-
-
-def _steps(counts: FloatArray) -> FloatArray:
-    """Each count over the one before it. Five sites are added to both, so that a few say little."""
-    return (counts[1:] + 5) / (counts[:-1] + 5)
-
-
-def _ends_at_n(counts: FloatArray) -> bool:
-    """Whether counts that begin at class 0 can only be one population's, ending at class n.
-
-    A folded spectrum that stops at n/2 ends level, or with a step down to half. A joint spectrum
-    written as one row jumps up wherever a row of its table begins.
-    """
-    steps, half = _steps(counts[1:]), (len(counts) + 1) // 2
-    has_empty_half = len(counts) > 4 and counts[half - 1] > 0 and not counts[half:].any()
-    return all(steps[:-1] < 5) and (has_empty_half or not 1 / 10 < steps[-1] < 5)
-
-
-def _step_is_near(counts: FloatArray, ratio: float, tolerance: float) -> BoolArray:
-    """Whether each count is `ratio` times the one before, within `tolerance` and Poisson noise."""
-    before, after = ratio * counts[:-1], counts[1:]
-    return np.abs(after - before) <= tolerance * before + 3 * np.sqrt(after + ratio * before)
-
-
-def _may_halve(counts: FloatArray) -> bool:
-    """Whether the last count could be class n/2 of a folded spectrum, which has no mirror."""
-    return bool(len(counts) > 1 and counts[-1] > 0 and _step_is_near(counts, 0.5, 0.2)[-1])
-
-
-def _is_folded_half(counts: FloatArray) -> bool:
-    """Whether counts are a folded spectrum, which levels off and then halves in its last class."""
-    if not (_may_halve(counts) and _ends_at_half(counts, odds=20)):
-        return False
-    upper = counts[max(len(counts) - 7, len(counts) // 2) : -1]
-    # It lies between the spectrum of a constant size, 1/i, and the steeper 1/i².
-    i, n = np.arange(len(counts) - len(upper), len(counts)), 2 * len(counts)
-    shapes = (1 / i**power + 1 / (n - i) ** power for power in (1, 1.5, 2))
-    means = [upper.sum() * shape / shape.sum() for shape in shapes]
-    return any(np.mean((upper - x) ** 2 / (x + (0.03 * x) ** 2)) < 1.5 for x in means)
 
 
 def _two_readings(
@@ -248,7 +208,7 @@ def _bare_rows(counts: FloatArray, n: int, name: str | None) -> Written:
     check_size(n, name)
     m, half = counts.shape[1], n // 2
     readings = {half + 1: (0, True), half: (1, True), n - 1: (1, None), n + 1: (0, None)}
-    if m == half + 1 and _begins_at_zero(counts.sum(axis=0)):  # n - 1 is the same, if n is 4
+    if m == half + 1 and shapes.begins_at_zero(counts.sum(axis=0)):  # n - 1 is the same, if n is 4
         readings[m] = 0, True
     if m not in readings:
         remedy = f"Give {n - 1} or {n + 1}; or if folded, {half} or {half + 1}."
@@ -299,13 +259,13 @@ def _size_of_table(
     check_size(n, table.sheet.name)
     if len(counts) < top:
         cause = "classes without sites are left out, so the sample size cannot be told."
-    elif folded and _ends_at_half(counts):
+    elif folded and shapes.ends_at_half(counts):
         return 2 * top
     elif folded or (to_fold and folded is None):
         cause = "the sample size cannot be told from a table that may be folded."
     elif "masked" in table:  # coalscope wrote it
         return n
-    elif (n % 2 and folded is None) or (not has_zero and _may_end_with_fixed_sites(counts)):
+    elif (n % 2 and folded is None) or (not has_zero and shapes.may_end_with_fixed_sites(counts)):
         cause = f"the last row may be class n - 1 or n, so there may be {top + 1} genomes or {top}."
     else:
         if n % 2 and not has_zero:
@@ -315,34 +275,6 @@ def _size_of_table(
             )
         return n
     raise InputError(cause, "Give --sample-size.", file=table.sheet.name)
-
-
-def _may_end_with_fixed_sites(counts: FloatArray) -> bool:
-    """Whether the last count may be class n, the fixed sites, and not class n - 1.
-
-    Misoriented sites mirror the first step at the far end, so only a steeper last step suggests
-    class n. Diploids give an even sample size, so weaker evidence is enough if n would otherwise be
-    odd: a step down, or a step up that the class before does not begin.
-    """
-    if len(steps := _steps(counts)) < 3:
-        return False
-    if len(counts) % 2:
-        return bool(steps[-1] * steps[0] > 5 or counts[-1] == 0 < counts[-6:-1].min() - 20)
-    # Misorientation's rise is about a third as large one class earlier.
-    is_out_of_line = steps[-1] < 0.7 or steps[-1] - 1 > max(10 * (steps[-2] - 1), 0)
-    is_level = _step_is_near(counts, 1, 0.1)[-1]
-    return bool(steps[-1] * steps[0] > 1.5 or (is_out_of_line and not is_level))
-
-
-def _ends_at_half(folded: FloatArray, odds: float = 1000) -> bool:
-    """Whether n is even, at these odds.
-
-    If it is, the last class, n/2, is half the size of the one before.
-    """
-    if len(folded) < 5:  # the counts still fall steeply
-        return False
-    before, last = folded[-2:]
-    return before * math.log(4 / 3) + last * math.log(2 / 3) > math.log(odds)
 
 
 def _combined(counts: FloatArray, rows_are: str | None, name: str | None) -> FloatArray:

@@ -5,7 +5,7 @@ import numpy as np
 from coalscope.core.arrays import IntArray
 from coalscope.core.compiling import kernel
 
-MISSING, ABSENT = -1, -2  # an allele that was not called; the second allele of a haploid call
+ABSENT = -2  # the second allele of a haploid call; one that was not called is -1
 
 
 @kernel

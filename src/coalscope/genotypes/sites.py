@@ -108,7 +108,6 @@ class SiteReader:
             )
         loaded = [name for name in present if name in wanted or name in outside]
         self._is_kept = np.array([name in wanted for name in loaded])
-        self.has_others = len(loaded) < len(present)
         index = {name: i for i, name in enumerate(self.kept)}
         self.columns = np.array([index[name] for name in samples], int)
         self.batch_size = max(BATCH_CALLS // len(loaded), 64)

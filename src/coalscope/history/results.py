@@ -100,7 +100,7 @@ class Result(storage.ResultFile, frames.Tabular, Drawable, frozen=True, kw_only=
 
     def landmarks(self) -> list[tuple[float, Size]]:
         """The curve at a few round times."""
-        first, *_, last = 2 * self.history.generations
+        first, last = self.history.generations[0], self.history.generations[-1]
         steps = [1, 2, 5] if last < 3000 * first else [1, 3]
         times = np.outer(10.0 ** np.arange(8), steps).ravel()
         return [(t, self.history.at(t)) for t in times[(first <= times) & (times <= last)].tolist()]

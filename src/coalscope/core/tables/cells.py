@@ -4,6 +4,7 @@ import math
 import re
 import string
 import unicodedata
+from collections.abc import Mapping
 from typing import Any
 
 _BLANKS = string.whitespace + "\0\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"
@@ -75,3 +76,16 @@ def as_text(value: Any) -> str:
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
     text = str(value)
     return "" if value is None or (text == "<NA>" and not isinstance(value, str)) else text
+
+
+def split_columns(
+    text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
+) -> dict[str, list[str]] | None:
+    """As `large.columns`, for too few rows to repay loading Arrow."""
+    cells, step = text.replace("\n", f"{separator}\n{separator}").split(separator), width + 1
+    rows = text.count("\n")
+    if len(cells) != rows * step + 1 or cells.pop() or cells[width::step].count("\n") != rows:
+        return None
+    if f"{separator} " in text or not {"", first_heading}.isdisjoint(map(str.strip, cells[::step])):
+        return None
+    return {role: cells[i::step] for role, i in roles.items()}

@@ -28,6 +28,7 @@ from coalscope.core.tables.cells import (
     heading,
     is_number,
     plain_name,
+    split_columns,
     unit_in,
     unit_of,
     unspaced,
@@ -232,7 +233,7 @@ class Sheet:
         if any(mark in text for mark in '"#`'):
             return None
         text = text.replace("\t", " ") if self.separator == " " else text
-        parse: Any = _split_columns
+        parse: Any = split_columns
         if len(block) >= FEWEST_FOR_ARROW:
             from coalscope.core.tables.large import columns as parse
         columns = parse(text, self.separator, layout.width, layout.columns, first)
@@ -381,19 +382,6 @@ def read_table(
         if not (layout := next(filter(None, layouts), None)):
             raise InputError(cause, remedy, file=sheet.name)
         return sheet.read(replace(layout, is_ragged=is_ragged))
-
-
-def _split_columns(
-    text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
-) -> dict[str, list[str]] | None:
-    """As `large.columns`, which takes a while to load."""
-    cells, step = text.replace("\n", f"{separator}\n{separator}").split(separator), width + 1
-    rows = text.count("\n")
-    if len(cells) != rows * step + 1 or cells.pop() or cells[width::step].count("\n") != rows:
-        return None
-    if f"{separator} " in text or not {"", first_heading}.isdisjoint(map(str.strip, cells[::step])):
-        return None
-    return {role: cells[i::step] for role, i in roles.items()}
 
 
 def _floats(cells: Any) -> FloatArray:

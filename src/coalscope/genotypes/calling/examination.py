@@ -79,7 +79,8 @@ def examine(
     """
     lacks = any(x.inbreeding for x in screening.populations.values())
     is_structured = any(x.structure for x in screening.populations.values())
-    if not (lacks or is_structured or (mend and _missing_share(excerpt) > _LEAST_MISSING)):
+    may_be_filtered = mend and _missing_share(excerpt) > _LEAST_MISSING
+    if not (lacks or is_structured or may_be_filtered):
         return Calling()
     usable = _usable(with_depths() if lacks and with_depths else excerpt, screening)
     trial, doubts = _Trial(usable, members, CallRule()), list[str]()
@@ -88,7 +89,7 @@ def examine(
     has_reads = all(x.allele_depths is not None for x in usable.batches)
     if mend and lacks and has_reads:
         trial = _called_again(trial, screening)
-    if mend and _missing_share(excerpt) > _LEAST_MISSING:
+    if may_be_filtered:
         trial, doubts = _balanced(trial, screening)
     if lacks and trial.leans(screening):
         if mend:

@@ -68,9 +68,8 @@ class SiteRule(msgspec.Struct, frozen=True):
             return sites
         from coalscope.genotypes.quality import _kernels
 
-        is_paralog = self.marks(
-            _kernels.count_genotypes_of(sites.alleles), sites.alleles.shape[1] // 2
-        )
+        people = sites.alleles.shape[1] // 2
+        is_paralog = self.marks(_kernels.count_genotypes_of(sites.alleles), people)
         if key in self.stretches:
             is_paralog |= self.in_stretch(key, sites.positions)
         if is_paralog.any():

@@ -54,9 +54,8 @@ def _clear_outliers(by_block: FloatArray, matters: BoolArray, tests: int, of: Do
 def with_too_few_homozygotes(dosages: Dosages) -> dict[str, str]:
     """Samples that are far less often than usual the opposite homozygote of another."""
     none, _, two = dosages.pooled
-    opposite = np.einsum("i,ij", two, dosages.calls == 0) + np.einsum(
-        "i,ij", none, dosages.calls == 2
-    )
+    opposite = np.einsum("i,ij", two, dosages.calls == 0)
+    opposite += np.einsum("i,ij", none, dosages.calls == 2)
     ratio = opposite / max(np.median(opposite), 1)
     is_low = (ratio < _FEWEST_OPPOSITE) & standing_out(-ratio, len(ratio))
     why = "it has {:.0%} of the usual homozygous calls, so it would seem to share with everyone"

@@ -12,7 +12,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.compiling import kernel
 
 MOST = 12  # changes
-STEP, EXPONENTIAL, POWER, PULSE = 0.45, 0.7, 0.85, 1.0  # cumulative prior chances of the shapes
+STEP, EXPONENTIAL, POWER = 0.45, 0.7, 0.85  # cumulative chances of the shapes; the rest are pulses
 OFFSET = 2.0  # changes are uniform in log(generations + OFFSET)
 AMOUNT, LEVEL = 1.5, 4.0  # prior deviations of a change in log size, and of the log size
 NORMALS = MOST + 1

@@ -8,7 +8,7 @@ and heterozygosity exactly so. The chain therefore runs on that linear form, and
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from coalscope.history.signal import EDGES
 _WALK = 0.06  # the deviation of the random walk over an e-fold of time
 _CHANGES = 0.35  # expected for each e-fold of time; their number is geometric
 _LEAST_SURVIVAL = 1e-3  # below it, the linear form is flattened, since it no longer holds
+_UNMOVED = 0.003  # standard errors: a row that slight changes move by less is dropped
 _MOVES = 20  # between two draws
 
 
@@ -87,7 +88,7 @@ class Sampler:
     cells: int  # the last of them stands for all that are older
     level: float  # the centre of the prior of the log size
     rng: np.random.Generator
-    chains: Sequence[Chain] = field(default_factory=list)
+    chains: Sequence[Chain]
 
     @classmethod
     def of(cls, logs: FloatArray, cells: int, chains: int, rng: np.random.Generator) -> Self:
@@ -103,8 +104,9 @@ class Sampler:
         walk = _WALK * wandering(self.cells)
         walk -= walk.mean(axis=0)
         # The walk is integrated out, as more noise. Rows that no history moves are dropped.
-        directions, lengths, _ = np.linalg.svd(slopes @ np.c_[walk[:, :1] * 0 + 0.1, walk], False)
-        kept = directions[:, lengths > 0.003].T if lengths[0] > 0.003 else directions[:, :1].T
+        slight = np.c_[np.full(self.cells, 0.1), walk]  # changes of the level, and of the shape
+        directions, lengths, _ = np.linalg.svd(slopes @ slight, full_matrices=False)
+        kept = directions[:, : max(np.count_nonzero(lengths > _UNMOVED), 1)].T
         reduced = Linear(kept @ linear.residuals, kept @ slopes)
         seen = reduced.slopes @ walk
         white = whitener(seen @ seen.T + np.eye(len(seen)))
@@ -122,9 +124,8 @@ class Sampler:
     def _run(self, rows: FloatArray, target: FloatArray, count: int) -> FloatArray:
         from coalscope.history.fitting import _kernels
 
-        cells = np.array([MIDDLES, SPANS, np.log(MIDDLES + _kernels.OFFSET)])[
-            :, : self.cells
-        ].copy()
+        middles = MIDDLES[: self.cells]
+        cells = np.array([middles, SPANS[: self.cells], np.log(middles + _kernels.OFFSET)])
         expected = _CHANGES * (cells[2, -1] - cells[2, 0])
         hazards, each = cells[1] / 2 * np.exp(-self.level), count // len(self.chains)
         model = rows.T.copy(), target, hazards, cells, expected / (1 + expected)

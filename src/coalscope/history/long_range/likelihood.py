@@ -17,7 +17,7 @@ from coalscope.history.long_range.ascertainment import Ascertainment
 from coalscope.history.long_range.bins import NUISANCE, Bins, Theory
 from coalscope.history.long_range.kinship import Unlinked
 from coalscope.history.long_range.statsfile import Stats
-from coalscope.history.long_range.sums import DISTANCES, NEAR, WEIGHT, WINDOWS, Sums
+from coalscope.history.long_range.sums import DISTANCE, DISTANCES, NEAR, WEIGHT, WINDOWS, Sums
 from coalscope.history.long_range.uneven import Unevenness
 from coalscope.history.signal import Nuisance, Prediction, Signal
 
@@ -66,9 +66,8 @@ def signal(stats: Stats, population: str, calls: str = "auto") -> Signal:
     sums = stats.whole().sums[stats.populations.index(population)]
     kind = _calls(stats, population, calls)
     total = sums.linked.sum(axis=0)
-    room = (
-        (sums.lengths[:, None] - (total[:, 2] / total[:, WEIGHT].clip(1e-300))).clip(0).sum(axis=0)
-    )
+    apart = total[:, DISTANCE] / total[:, WEIGHT].clip(1e-300)
+    room = (sums.lengths[:, None] - apart).clip(0).sum(axis=0)  # the Morgans where a pair can begin
     used = (total[:, WEIGHT] > 0) & (room >= _FEWEST_WINDOWS * WINDOWS)
     used[:NEAR] = used[DISTANCES > _FARTHEST] = False
     if used.sum() >= 2 * NEAR:
@@ -143,7 +142,7 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
         morgans = np.append(morgans, np.inf)
 
     def judge(nuisance: FloatArray) -> list[str]:
-        extra = far * nuisance[:2].sum()
+        extra = far * nuisance[:2].sum()  # from structure and from families
         is_clear = unlinked and extra > max(far / 2, 3 * unlinked.among_pairs**0.5)
         return [_NOT_RANDOM] if is_clear else []
 
@@ -178,10 +177,8 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
 
 
 def _is_in_pieces(sums: Sums) -> bool:
-    return bool(
-        sums.weights[0].sum() ** 2 / len(sums.weights[0])
-        > _MOST_CHROMOSOMES * sums.weights[1].sum()
-    )
+    total, squares = sums.weights.mean(axis=1)
+    return bool(total**2 > _MOST_CHROMOSOMES * squares)
 
 
 def _unlinked(sums: Sums, unlinked: Unlinked, calls: _Calls, sites: int) -> Signal:

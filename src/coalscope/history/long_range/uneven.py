@@ -22,9 +22,8 @@ from coalscope.history.long_range.sums import (
 _REACH = 0.25  # Morgans
 _LAGS = np.arange(2, 9)  # in stretches; neighbours share too many pairs of sites
 _FEWEST_PAIRS = 30  # of stretches
-_OF_DRIFT = (
-    0.6  # times sigma_d2, the covariance under an even rate; fitted to Wright-Fisher genomes
-)
+# The covariance under an even rate, over sigma_d2. It was fitted to Wright-Fisher genomes.
+_OF_DRIFT = 0.6
 _MOST_BROAD, _MOST_FINE = 0.5, 0.15
 _BROAD_ERROR, _FINE_ERROR = 0.3, 0.7  # relative: the shape is assumed, and the fine part not seen
 

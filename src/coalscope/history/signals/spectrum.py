@@ -67,8 +67,7 @@ def signal(
 
 def _measured(spectrum: Spectrum, classes: Classes) -> FloatArray | None:
     """The variance that linkage adds to each group, over Poisson's, from blocks of the genome."""
-    blocks = getattr(spectrum, "by_block", None)
-    blocks = spectrum.by_locus if blocks is None else blocks
+    blocks = spectrum.by_locus if spectrum.by_block is None else spectrum.by_block
     if blocks is None or len(blocks) < _FEWEST_BLOCKS:
         return None
     counts = classes.add_up(blocks)
