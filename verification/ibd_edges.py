@@ -86,7 +86,7 @@ def checks(label, sets, truth, has_edge):
         yield Check(f"{label}: width of density's interval", ratio, 1, 1.25)
 
 
-def run(replicates=40, first=1000):
+def run(replicates=40, first=2000):
     seeds = range(first, first + replicates)
     for label, made in (EDGED | WIDE).items():
         yield from checks(label, [*map(made, seeds)], TRUTH, label in EDGED)

@@ -60,7 +60,13 @@ def test_units_of_distance_and_ploidy_scale_the_estimates():
     sigma, density = estimates()
     wide = SAMPLES.assign(x_km=1024 * SAMPLES.x, y_km=1024 * SAMPLES.y)
     assert estimates(samples=wide) == pytest.approx((1024 * sigma, density / 1024**2), 1e-4)
-    assert estimates(ploidy=1) == pytest.approx((sigma, density / 4), 1e-4)
+
+
+def test_haploids_who_share_as_much_as_diploids_live_at_a_quarter_of_the_density():
+    silent = [SAMPLES.assign(id=SAMPLES.id + f"-{i}") for i in range(30)]
+    sparse = {"samples": pd.concat([SAMPLES, *silent]), "screen": False, "habitat": "plane"}
+    sigma, density = estimates(**sparse)  # so high that lineages hardly ever meet twice
+    assert estimates(ploidy=1, **sparse) == pytest.approx((sigma, density / 4), 2e-4)
 
 
 def test_degrees_across_the_date_line_give_the_same_fit():

@@ -14,6 +14,7 @@ from numbers import Real
 from os import PathLike
 from types import NoneType, UnionType
 from typing import (
+    Annotated,
     Any,
     NamedTuple,
     TypeVar,
@@ -32,6 +33,8 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.text import name_list
 
 F = TypeVar("F", bound=Callable[..., Any])
+# For a union such as `int | Numbers`. A bare ArrayLike holds int and str, and would swallow them.
+Numbers = Annotated[ArrayLike, "an array of numbers"]
 
 _WORDS = {
     int: "a whole number",
@@ -61,9 +64,6 @@ def checked(function: F) -> F:
             default = parameters[name].default if name in parameters else inspect.Parameter.empty
             if value is None and default is not inspect.Parameter.empty:
                 return default
-            if isinstance(default, int | str):  # ArrayLike swallows these types in a union
-                with suppress(TypeError, ValueError, OverflowError):
-                    return _as(type(default), value)
             try:
                 return _as(hints.get(name, Any), value)
             except (TypeError, ValueError, OverflowError):
@@ -111,6 +111,8 @@ def _choices(hint: Any) -> list[Any]:
     members, of_arrays = get_args(hint), get_args(ArrayLike)
     if get_origin(hint) not in (Union, UnionType):
         return [hint]
+    if Numbers in members:
+        return [ArrayLike if x == Numbers else x for x in members]
     if of_arrays and all(x in members for x in of_arrays):
         return [*(x for x in members if x not in of_arrays), ArrayLike]
     return list(members)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from coalscope.core.text import counted, joined, rounded
-from coalscope.ibd.models.catalogue import MODELS
+from coalscope.ibd.models.catalogue import MODELS, SIGMA_UNIT
 from coalscope.ibd.results import Result
 from coalscope.ibd.results.diagnosis import LeftOut, Mended
 from coalscope.report import account
@@ -35,7 +35,7 @@ def describe(result: Result) -> Account:
         period += f" ({rounded(years['5'], 2)} to {rounded(years['95'], 2)} years)"
     return Account(
         subject="Dispersal and density, from shared segments",
-        answer=f"Dispersal is {amount(result.parameters['sigma'], 'km')} in a generation, along "
+        answer=f"Dispersal is {amount(result.parameters['sigma'], SIGMA_UNIT)}, along "
         f"{'each axis' if setting.dimensions == 2 else 'the line'}, and the effective density "
         f"{'is' if is_constant else 'was'} "
         f"{amount(result.parameters['density'] if is_constant else density, unit)}"
@@ -64,10 +64,12 @@ def _changes(result: Result) -> list[str]:
     if "sigma_past" in own:
         found.append(
             f"Until {amount(own['sigma_change'], 'generations ago')}, dispersal was "
-            f"{amount(own['sigma_past'], 'km')}."
+            f"{amount(own['sigma_past'], SIGMA_UNIT)}."
         )
     if "sigma_major" in result.derived:
-        major, minor = (amount(result.derived[f"sigma_{x}"], "km") for x in ("major", "minor"))
+        major, minor = (
+            amount(result.derived[f"sigma_{x}"], SIGMA_UNIT) for x in ("major", "minor")
+        )
         bearing = amount(result.derived["bearing"], "degrees east of north")
         if any(side_of(own[x], 0) != 0 for x in ("stretch_ew", "stretch_ne")):
             found.append(f"By direction it is {major} along {bearing}, and {minor} across that.")

@@ -3,6 +3,7 @@
 from coalscope.core.text import counted, rounded
 from coalscope.ibd import Map
 from coalscope.ibd.mapping.results.contents import UNEVEN, Barrier, Contrast
+from coalscope.ibd.models.catalogue import SIGMA_UNIT
 from coalscope.report import account
 from coalscope.report.account import Account, Table, amount
 from coalscope.report.citations import AL_ASADI, RINGBAUER
@@ -18,7 +19,7 @@ def describe(result: Map) -> Account:
         verdict += f" ({_p(result.uneven_p_value)})"
     return Account(
         subject="A map of dispersal and density, from shared segments",
-        answer=f"{verdict}. On average, dispersal is {amount(sigma, 'km')} in a generation, and "
+        answer=f"{verdict}. On average, dispersal is {amount(sigma, SIGMA_UNIT)}, and "
         f"the effective density was {amount(density, f'diploids {result.per_area}')} some "
         f"{rounded(result.age, 2)} generations ago.",
         details=[
@@ -45,7 +46,7 @@ def _p(value: float) -> str:
 def _ranges(result: Map) -> list[str]:
     """Only a field in which some two cells' intervals lie apart is said to vary."""
     found = []
-    for field, unit in (("sigma", "km"), ("density", result.per_area)):
+    for field, unit in (("sigma", SIGMA_UNIT), ("density", result.per_area)):
         low, high = (getattr(x, field) for x in result.extremes(field))
         tops, bottoms = (
             [getattr(x, f"{field}_{end}") for x in result.cells] for end in ("upper", "lower")
@@ -80,7 +81,7 @@ def _change(result: Map) -> list[str]:
 
 
 def _tables(result: Map) -> list[Table]:
-    fields = "sigma (km)", f"density ({result.per_area})"
+    fields = f"sigma ({SIGMA_UNIT})", f"density ({result.per_area})"
     means = [("the sampled cells", "", result.averages["sigma"], result.averages["density"])]
     means += [(x.name, "", x.sigma, x.density) for x in result.regions]
     means += [

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from coalscope.core import provenance
-from coalscope.core.arguments import checked
+from coalscope.core.arguments import Numbers, checked
 from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.core.parallel.remote import one_blas_thread
 from coalscope.core.storage import FilePath, each_once, listed
@@ -36,7 +34,7 @@ def fit(
     mask: TableSource | None = None,
     screen: bool = True,
     calls: str = "auto",
-    lengths_cm: str | ArrayLike = "4:30:0.1",
+    lengths_cm: str | Numbers = "4:30:0.1",
     errors: Any = "auto",
     format: str = "auto",
     folded: bool | None = None,

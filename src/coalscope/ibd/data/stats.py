@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coalscope.core import parallel, parts
-from coalscope.core.arguments import checked
+from coalscope.core.arguments import Numbers, checked
 from coalscope.core.arrays import FloatArray, bin_edges
 from coalscope.core.errors import InputError, check_positive, check_range
 from coalscope.core.storage import FilePath, each_once, listed
@@ -60,7 +60,7 @@ def stats(
     map: TableSource | Sequence[TableSource] | None = None,
     rate: float | None = None,
     format: str = "auto",
-    lengths_cm: str | ArrayLike = "4:20:0.1",
+    lengths_cm: str | Numbers = "4:20:0.1",
     mask: TableSource | None = None,
     ploidy: int = 2,
     screen: bool = True,

@@ -46,7 +46,8 @@ class Geography:
         """The link and the row of each pair of samples."""
         from coalscope.ibd.fitting import _pair_counts
 
-        groups = np.empty(len(ends), np.int32)
+        # Each other layout of `ends` would compile the kernel again.
+        ends, groups = np.ascontiguousarray(ends, np.int32), np.empty(len(ends), np.int32)
         _pair_counts.group_of(self.cloud, self.point_of, ends, self.sectors, self.floor, groups)
         link_of = np.zeros((len(self.centres),) * 2, np.int32)
         link_of[tuple(self.links.T)] = link_of[tuple(self.links.T[::-1])] = range(len(self.links))

@@ -117,10 +117,31 @@ class SharingProblem(Problem):
         sums = [np.bincount(unit, count * np.append(skipped, x)[cell], units) for x in tables]
         return np.reshape(sums, (-1, units)).T.astype(float)
 
-    def by_link(self, space: Space, point: FloatArray) -> places.ByLink:
+    def log_slopes(self, space: Space, point: FloatArray, changes: Tabled) -> FloatArray:
+        """Of the rates [parameter and then change, row, bin], with `changes` in the log gains."""
+        values = space.values(point)
+        further = self._added(values, changes) / self.sharing.at(values).rates
+        return np.concatenate([self.sharing.log_slopes(space, point), further])
+
+    def among_chromosomes(self, table: FloatArray) -> float:
+        """The variance of the sum of a table [row, bin] over the segments; 0 if it is unknown."""
+        if self.data.chromosome is None:
+            return 0.0
+        unit, tables = self.data.chromosome, np.array([np.ones(table.shape), table])
+        counts, sums = self._sums(tables, unit, self.data.cell, 1, unit.max() + 1).T
+        if np.count_nonzero(counts) < _FEWEST_CHROMOSOMES:
+            return 0.0
+        shares = counts / counts.sum()
+        return float(((sums - shares * sums.sum()) ** 2).sum() / (1 - shares @ shares))
+
+    def by_link(
+        self, space: Space, point: FloatArray, slopes: FloatArray | None = None
+    ) -> places.ByLink:
+        """`slopes` are those of the log rates; by default, in the free parameters."""
         geography, used = self.data.geography, self.used_links
         rates = self.sharing.at(space.values(point)).rates
-        tables = np.concatenate([[np.ones(rates.shape)], self.sharing.log_slopes(space, point)])
+        slopes = self.sharing.log_slopes(space, point) if slopes is None else slopes
+        tables = np.concatenate([[np.ones(rates.shape)], slopes])
         observed = self._sums(tables, *self.data.tally, len(geography.links))[used]
         by_row = (tables * rates).transpose(1, 0, 2) @ tables.transpose(1, 2, 0)
         products = np.tensordot(geography.pairs[used, self.sharing.first :], by_row, 1)
@@ -203,12 +224,15 @@ class SharingProblem(Problem):
 
     def pulls(self, space: Space, point: FloatArray, changes: Tabled) -> FloatArray:
         """How the score [change, parameter] would move with `changes` in the rows' log gains."""
+        added = self.pairs[:, None] * self._added(space.values(point), changes)
+        return -np.tensordot(added, self.sharing.log_slopes(space, point), ((1, 2), (1, 2)))
+
+    def _added(self, values: Values, changes: Tabled) -> FloatArray:
+        """What small `changes` in the rows' log gains add to the rates [change, row, bin]."""
         sharing = self.sharing
-        history, weights, chance, _ = sharing.at(space.values(point))
+        history, weights, chance, _ = sharing.at(values)
         logs = changes.at(sharing.variance(history, weights.times))[:, sharing.first :]
-        added = self.pairs[:, None] * (logs * chance[:, :-1]) @ weights.by_bin[:-1]
-        added *= sharing.factors
-        return -np.tensordot(added, sharing.log_slopes(space, point), ((1, 2), (1, 2)))
+        return (logs * chance[:, :-1]) @ weights.by_bin[:-1] * sharing.factors
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
         return [*self._tables(space, point).values()]
@@ -221,7 +245,11 @@ class SharingProblem(Problem):
         if (key := (space, point.tobytes())) not in self._known_tables:
             rates = self.sharing.at(space.values(point)).rates
             slopes = rates * self.sharing.log_slopes(space, point)
-            self._known_tables[key] = residuals.of_fit(self.data, self.sharing.first, rates, slopes)
+            doubts = slopes[:0]
+            if self.doubts and self.data.geography.gains:
+                doubts = self._added(space.values(point), self.doubts)
+            tables = residuals.of_fit(self.data, self.sharing.first, rates, slopes, doubts)
+            self._known_tables[key] = tables
         return self._known_tables[key]
 
     @cached_property

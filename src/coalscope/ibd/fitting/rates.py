@@ -1,8 +1,9 @@
 """Segments expected for one pair of samples, in each row of distance and bin of length."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,11 @@ def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
     return Kernel(t, widths, pairs * by_bin)
 
 
+@lru_cache(maxsize=1)  # so that its kernel is cached too
+def _exact(lengths: Lengths) -> Lengths:
+    return replace(lengths, caller=None)
+
+
 class Prediction(NamedTuple):
     history: History
     kernel: Kernel
@@ -83,6 +89,8 @@ class Sharing:
     # Calls [row, bin] over those of segments taken alone, for all the rows. Joining depends on
     # ancestors older than any model speaks of, so it is found once, under the power law.
     joined: FloatArray | None = None
+    # The share [row, bin] of meetings that are the two lineages' first. It is found once too.
+    first_meetings: FloatArray | None = None
 
     @property
     def distances_km(self) -> FloatArray:
@@ -135,7 +143,37 @@ class Sharing:
         t, chances = (1 - f) * weights.times, (1 + f) * weights.widths * chances
         covering = caller.in_space(t, chances, pairs, lengths.edges_cm, self.geography.dimensions)
         mean = pairs @ covering / pairs.sum()
-        return caller.rates(covering, mean, lengths.edges_cm, lengths.genome)
+        rates = caller.rates(covering, mean, lengths.edges_cm, lengths.genome)
+        return rates if self.first_meetings is None else rates * self.first_meetings
+
+    def meeting_once(self, values: Values) -> "Sharing":
+        """The model without the meetings that would follow an earlier one, at these values.
+
+        Diffusion lets two lineages part after they meet, and meet again. Lineages that have
+        coalesced cannot, so those later meetings leave no segment. A call takes the share of a true
+        segment of its length.
+        """
+        geography, lengths = self.geography, self.lengths
+        rows = Sharing(geography, _exact(lengths) if lengths.caller else lengths, self.history)
+        history, (t, widths, by_bin), chance, rates = rows.at(values)
+        variance, pairs = history.variance_at(t), geography.pairs.sum(axis=0)
+        # Of meeting again after each time, at a density of 1. It takes at least a generation.
+        again = theory.coalescence(np.zeros(1), variance, t**0, geography.dimensions)[0]
+        again *= -np.expm1(-t) * widths * (1 + lengths.inbreeding)
+        if geography.gains:
+            gains = np.exp(geography.gains.at(variance))
+            again *= np.average(gains, axis=0, weights=pairs * rates.sum(axis=1)).clip(1)
+        # The sum of two times goes to the nearest node.
+        node = np.sqrt(t[1:] * t[:-1]).searchsorted(t[:, None] + t)
+        later = np.zeros(node.shape)
+        np.add.at(later, (np.arange(len(t))[:, None], node), again)
+        # Any model may use the result, so it rests on the density at a typical age, not its trend.
+        by_age = pairs @ chance[:, :-1] * by_bin[:-1].sum(axis=1)
+        age = np.exp(np.average(np.log(t), weights=by_age + _TINY))
+        age += np.average(geography.ages.means, weights=pairs) if geography.ages else 0
+        later *= widths[:, None] / widths / history.density_at(np.array([age]))
+        repeated = chance[:, :-1] @ (later @ by_bin[:-1])
+        return replace(self, first_meetings=rates / (rates + repeated))
 
     def joining(self, values: Values) -> "Sharing":
         """The model with calls that join as they would at these values, if the caller joins any."""
@@ -145,10 +183,11 @@ class Sharing:
         floor = _FLOOR * self.lengths.genome.lengths_cm.sum()  # where both are rounding errors
         return replace(self, joined=(self.called_by(caller, values) + floor) / (alone + floor))
 
-    @property
+    @cached_property
     def factors(self) -> FloatArray | float:
-        """`joined`, for the rows from `first` on."""
-        return 1.0 if self.joined is None else self.joined[self.first :]
+        """`joined` times `first_meetings`, for the rows from `first` on."""
+        known = [x[self.first :] for x in (self.joined, self.first_meetings) if x is not None]
+        return math.prod(known, start=1.0)
 
     def log_slopes(self, space: Space, point: FloatArray) -> FloatArray:
         """The derivatives [parameter, row, bin] of the rates' logarithms."""

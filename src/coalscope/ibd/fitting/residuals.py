@@ -19,9 +19,12 @@ _FEWEST_EXPECTED = 10  # segments in a cell
 
 
 def of_fit(
-    data: Segments, first: int, rates: FloatArray, slopes: FloatArray
+    data: Segments, first: int, rates: FloatArray, slopes: FloatArray, doubts: FloatArray
 ) -> dict[str, Residuals]:
-    """`rates` [row, bin] and `slopes` [parameter, row, bin] are for the rows from `first` on."""
+    """`rates` [row, bin] and `slopes` [parameter, row, bin] are for the rows from `first` on.
+
+    `doubts` [doubt, row, bin] are standard deviations of the rates, which count as noise.
+    """
     if data.ends is None:
         return {}
     classes = equal_parts(data.geography.pairs[:, first:].sum(axis=0) @ rates, _CLASSES)
@@ -30,7 +33,8 @@ def of_fit(
     if (row < 0).all():  # of a large sample, none of the chosen pairs is far enough apart
         return {}
     ends, observed, row = (x.compress(row >= 0, axis=0) for x in (ends, observed, row))
-    fitted = (np.concatenate([[rates], slopes]) @ np.eye(_CLASSES)[classes]).take(row, axis=1)
+    fitted = np.concatenate([[rates], doubts, slopes]) @ np.eye(_CLASSES)[classes]
+    fitted = fitted.take(row, axis=1)
 
     ring = equal_parts(np.bincount(row, fitted[0].sum(axis=1)).astype(float), _RINGS)[row]
     place, centres = data.geography.place_of[ends.T], data.geography.centres
@@ -44,7 +48,13 @@ def of_fit(
     for name, own, slopes in ("regions", region, due), ("places", place, levelled):
         link = (own.max() + 1) * np.minimum(*own) + np.maximum(*own)
         tables[name] = _table(ends, link[:, None], seen, slopes)
-    return {name: table for name, table in tables.items() if len(table.values)}
+    return {name: _doubting(x, len(doubts)) for name, x in tables.items() if len(x.values)}
+
+
+def _doubting(table: Residuals, count: int) -> Residuals:
+    """With the first `count` slopes taken as noise, and not as fitted parameters."""
+    doubts, slopes = np.split(table.slopes, [count])
+    return table._replace(slopes=slopes, errors=np.vstack([table.errors, doubts]))
 
 
 def uneven_p_value(tables: dict[str, Residuals]) -> float | None:

@@ -23,6 +23,7 @@ from coalscope.inference.parameters import Space
 _POWER = MODELS["power"]
 _SIGMAS = np.geomspace(0.7, 2, 7)  # over a guess from how far segments reach
 _BETAS = np.linspace(-1, 2.5, 15)
+_NEAR = 0.1  # the log-likelihood left to gain, in a fit that only sets the corrections
 
 
 class FirstFit(NamedTuple):
@@ -83,11 +84,12 @@ def _settled(
     problem: SharingProblem, space: Space, point: FloatArray, cutoff: float, is_auto: bool
 ) -> tuple[SharingProblem, FloatArray, float]:
     """The optimum, once no pair is closer than the cutoff; if `is_auto`, that rises to sigma."""
+    is_joined = isinstance(problem.sharing.lengths.caller, Runs)
     while True:
+        for _ in range(2 if is_joined else 1):
+            values = space.values(point := climb(problem, space, point, tolerance=_NEAR).point)
+            problem = replace(problem, sharing=problem.sharing.meeting_once(values).joining(values))
         point = climb(problem, space, point).point
-        for _ in range(2 if isinstance(problem.sharing.lengths.caller, Runs) else 0):
-            problem = replace(problem, sharing=problem.sharing.joining(space.values(point)))
-            point = climb(problem, space, point).point
         cutoff = max(cutoff, space.values(point)["sigma"]) if is_auto else cutoff
         if problem.sharing.distances_km[0] >= cutoff:
             return problem, point, cutoff

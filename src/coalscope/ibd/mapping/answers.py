@@ -13,6 +13,7 @@ from coalscope.ibd.mapping.noise import Spread
 from coalscope.ibd.mapping.results.contents import Barrier, Contrast, Region
 from coalscope.ibd.mapping.smoothing import Fitted
 from coalscope.ibd.models import theory
+from coalscope.ibd.models.catalogue import SIGMA_UNIT
 from coalscope.inference.results import Estimate
 
 _MOST_LOG = 30  # of an interval's end
@@ -31,7 +32,7 @@ class Answers:
 
     @property
     def _units(self) -> tuple[str, str]:
-        return "km", "per km²" if self.surface.grid.dimensions == 2 else "per km"
+        return SIGMA_UNIT, "per km²" if self.surface.grid.dimensions == 2 else "per km"
 
     @cached_property
     def _touching(self) -> FloatArray:

@@ -6,6 +6,7 @@ show the part of that which comes from shared haplotypes, and a shared pedigree 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,28 +22,51 @@ from coalscope.inference.uncertainty import LEVEL, invert
 
 _PATTERNS = (4, 16, 48)  # the numbers of patterns, broadest first, that the tests sum over
 _FEWEST_CHROMOSOMES = 3
-_BATCH = 200  # quantities whose intervals are found together
+_BATCH = 16  # scores that are summed together
+_TYPICAL = 32  # quantities that stand for all, where the parts of the noise are weighed
+
+
+class _Scores(NamedTuple):
+    """What each source and each chromosome adds to some scores, [unit, score]."""
+
+    by_source: FloatArray
+    by_chromosome: FloatArray
+
+    @classmethod
+    def of(cls, pairs: Pairs, expected: FloatArray, slopes: FloatArray) -> Self:
+        """`slopes` [score, group, class] are those of the logarithm of `expected`."""
+        from scipy.sparse import diags_array, kron, vstack
+
+        due = kron(pairs.source_pairs, np.ones((1, expected.shape[1])))
+        due = due @ diags_array(expected.ravel())
+        units = vstack([pairs.source_counts - due, pairs.chromosome_counts], "csc", np.float32)
+        batches = np.split(slopes.reshape(len(slopes), -1), range(_BATCH, len(slopes), _BATCH))
+        sums = np.hstack([units @ x.T for x in batches], dtype=float)
+        by_source, along = np.split(sums, [due.shape[0]])
+        segments = pairs.chromosome_counts.sum(axis=1)
+        if (count := np.count_nonzero(segments)) < _FEWEST_CHROMOSOMES:
+            return cls(by_source, along[:0])
+        along -= np.outer(segments / segments.sum(), along.sum(axis=0))
+        return cls(by_source, along * np.sqrt(count / (count - 1)))
+
+    def weights(self, pairs: Pairs, expected: FloatArray, slopes: FloatArray) -> FloatArray:
+        """Each unit's weight in a square root of the covariance, for scores like these."""
+        poisson = np.einsum("kgc,kgc,gc->k", slopes, slopes, expected) + 1e-300
+
+        def excess(rows: FloatArray) -> float:
+            return float(np.mean((rows**2).sum(axis=0) / poisson)) + 1e-300
+
+        # Each pair is counted for both of its samples, so one count of the pairs' own noise goes.
+        alone = excess(np.einsum("kgc,gc->gk", slopes, pairs.counts - expected))
+        excesses = [excess(x) for x in self]
+        squares = np.array([max(1 - alone / excesses[0], 0.5), 2 * max(1 - 1 / excesses[1], 0)])
+        return np.sqrt(squares / min(squares @ excesses, 1)).repeat([len(x) for x in self])
 
 
 def errors(pairs: Pairs, expected: FloatArray, slopes: FloatArray) -> FloatArray:
     """A square root [error, score] of the covariance of the scores with these log `slopes`."""
-    flat, due = slopes.reshape(len(slopes), -1).T, np.einsum("kgc,gc->gk", slopes, expected)
-    poisson = np.einsum("kgc,kgc,gc->k", slopes, slopes, expected) + 1e-300
-
-    def excess(rows: FloatArray) -> float:
-        return float(np.mean((rows**2).sum(axis=0) / poisson)) + 1e-300
-
-    # Each pair is counted for both of its samples, so one count of the pairs' own noise goes.
-    by_source = pairs.source_counts @ flat - pairs.source_pairs @ due
-    alone = excess(np.einsum("kgc,gc->gk", slopes, pairs.counts - expected))
-    found = by_source * np.sqrt(max(1 - alone / excess(by_source), 0.5))
-    segments = pairs.chromosome_counts.sum(axis=1)
-    if (count := np.count_nonzero(segments)) >= _FEWEST_CHROMOSOMES:
-        along = pairs.chromosome_counts @ flat
-        along -= np.outer(segments / segments.sum(), along.sum(axis=0))
-        along *= np.sqrt(count / (count - 1))
-        found = np.vstack([found, along * np.sqrt(2 * max(1 - 1 / excess(along), 0))])
-    return found / np.sqrt(min(excess(found), 1))
+    scores = _Scores.of(pairs, expected, slopes)
+    return np.vstack(scores) * scores.weights(pairs, expected, slopes)[:, None]
 
 
 def degrees_of_freedom(pairs: Pairs) -> int:
@@ -125,17 +149,22 @@ class Spread:
     def degrees_of_freedom(self) -> int:
         return min(degrees_of_freedom(self.pairs), smoothing.PLACES - 1)
 
+    @cached_property
+    def _scores(self) -> _Scores:
+        return _Scores.of(self.pairs, self.linear.found.expected, self.linear.slopes)
+
     def standard_errors(self, gradients: FloatArray) -> FloatArray:
         """`gradients` are [quantity, parameter]."""
         information, expected = self.linear.information, self.linear.found.expected
         pulls = smoothing.solved(information + self.precision, gradients.T).T
-        measured = [
-            (errors(self.pairs, expected, np.tensordot(x, self.linear.slopes, 1)) ** 2).sum(axis=0)
-            for x in np.split(pulls.astype(np.float32), range(_BATCH, len(pulls), _BATCH))
-        ]
+        typical = pulls[:: 1 + len(pulls) // _TYPICAL]
+        slopes = np.tensordot(typical.astype(np.float32), self.linear.slopes, 1)
+        scores = _Scores._make(x @ typical.T for x in self._scores)
+        weights = scores.weights(self.pairs, expected, slopes)
+        measured = weights**2 @ (np.vstack(self._scores) @ pulls.T) ** 2
         # One cell's noise is measured from few samples, and may happen to look small.
         usual, hidden = (
             self.overdispersion * np.vecdot(pulls @ x, pulls) for x in (information, self.precision)
         )
         further = ((gradients @ self.shifts.T) ** 2).sum(axis=1)
-        return np.sqrt(np.maximum(np.concatenate(measured), usual / 2) + hidden + further)
+        return np.sqrt(np.maximum(measured, usual / 2) + hidden + further)

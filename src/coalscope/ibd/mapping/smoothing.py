@@ -252,9 +252,11 @@ def fitted(surface: Surface, linear: Linear, penalty: Penalty, pulls: Sequence[i
     smooth, penalty = linear.found.point, replace(penalty, is_sharp=True)
     for number in range(_MOST_STEPS):
         penalty = _weighted(linear, penalty) if number < _SHARPENING_STEPS else penalty
-        linear, gain = _climbed(surface, linear, penalty)
-        if gain < _SETTLED:
+        found, gain = _stepped(surface, linear, penalty)
+        if gain < _SETTLED:  # so short a step hardly changes the slopes, which are costly
+            linear = linear._replace(found=found)
             break
+        linear = Linear.of(surface, found)
     return Fitted(surface, linear, penalty, smooth, gain < _SETTLED)
 
 
@@ -270,7 +272,12 @@ def _height(surface: Surface, found: Prediction, penalty: Penalty) -> float:
 
 
 def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear, float]:
-    """Take a step, halving it until it gains anything. Returns the new state and the gain."""
+    found, gain = _stepped(surface, linear, penalty)
+    return Linear.of(surface, found) if gain else linear, gain
+
+
+def _stepped(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Prediction, float]:
+    """Take a step, halving it until it gains anything. Returns where it leads, and the gain."""
     point = linear.found.point
     height = _height(surface, linear.found, penalty)
     step = penalty.step(linear)
@@ -278,5 +285,5 @@ def _climbed(surface: Surface, linear: Linear, penalty: Penalty) -> tuple[Linear
     for share in 0.5 ** np.arange(5):
         found = surface.at(point + share * step)
         if (gain := _height(surface, found, penalty) - height) > 0:
-            return Linear.of(surface, found), gain
-    return linear, 0.0
+            return found, gain
+    return linear.found, 0.0

@@ -4,8 +4,10 @@ Edges turn lineages back, so two lineages meet more often than they would withou
 that ratio, for a pair of samples whose lineages have each spread by some variance along an axis.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -105,7 +107,9 @@ class Loop(Habitat):
 
 
 def _fading(squares: FloatArray, variances: FloatArray) -> FloatArray:
-    return np.exp(np.maximum(np.outer(-1 / variances, squares), -40))  # underflow is slow
+    """Single precision is ample here, and several times as fast."""
+    logs = np.outer((-1 / variances).astype(np.float32), squares.astype(np.float32))
+    return np.exp(np.maximum(logs, -40, out=logs), out=logs)  # underflow is slow
 
 
 def _round(
@@ -120,9 +124,10 @@ def _round(
     images = [x + turn for x in offsets for turn in (0, -period, period)]
     found[is_early] = sum(_fading((x * x - apart**2) / 4, variances[is_early]) for x in images)
     late, k = variances[~is_early, None], 2 * np.pi / period * np.arange(1, 4)
-    waves = np.cos(k[:, None, None] * offsets).sum(axis=1)
-    series = len(offsets) + 2 * np.exp(-late * k**2) @ waves
-    found[~is_early] = series * np.sqrt(4 * np.pi * late) / period * np.exp(apart**2 / 4 / late)
+    waves = np.cos((k[:, None, None] * offsets).astype(np.float32)).sum(axis=1)
+    series = len(offsets) + (2 * np.exp(-late * k**2)).astype(np.float32) @ waves
+    series *= _fading(-(apart**2) / 4, late[:, 0])
+    found[~is_early] = series * (np.sqrt(4 * np.pi * late) / period)
     return found
 
 
@@ -134,23 +139,33 @@ class Tabled(NamedTuple):
 
     def at(self, variances: FloatArray) -> FloatArray:
         """By a cubic through the four nearest, and by a straight line beyond the table."""
-        count, step = len(self.variances), np.log(self.variances[1] / self.variances[0])
-        place = np.log(variances / self.variances[0]) / step
-        within = place.clip(0, count - 1)
-        first = (within.astype(int) - 1).clip(0, count - 4)
-        cubic = np.vander(within - first, 4) @ _FROM_POWERS
-        cubic += np.minimum(place - within, 0)[:, None] * [-1, 1, 0, 0]
-        cubic += np.maximum(place - within, 0)[:, None] * [0, 0, -1, 1]
-        weights = np.zeros((len(place), count))
-        np.put_along_axis(weights, first[:, None] + np.arange(4), cubic, axis=1)
-        return self.logs @ weights.T
+        return self.logs @ self._weights(variances)[0]
 
     def slopes_at(self, variances: FloatArray) -> FloatArray:
         """In the logarithm of the variance."""
-        return (self.at(variances * np.exp(1e-6)) - self.at(variances)) / 1e-6
+        return self.logs @ self._weights(variances)[1]
+
+    def _weights(self, variances: FloatArray) -> tuple[FloatArray, FloatArray]:
+        step = math.log(self.variances[1] / self.variances[0])
+        places = np.log(variances / self.variances[0]) / step
+        return _cubic_weights(places.tobytes(), len(self.variances), step)
 
     def rows(self, chosen: IntArray | slice) -> "Tabled":
         return Tabled(self.variances, self.logs[..., chosen, :])
 
 
-_FROM_POWERS = np.linalg.inv(np.vander(np.arange(4.0)))
+_FROM_POWERS = np.linalg.inv(np.vander(np.arange(4.0), increasing=True))
+
+
+@lru_cache(maxsize=4)  # a step of a fit asks for the values, and then for the slopes
+def _cubic_weights(key: bytes, count: int, step: float) -> tuple[FloatArray, FloatArray]:
+    """The weights [entry, place] of a table's entries in its values, and in their slopes."""
+    places = np.frombuffer(key)
+    within = np.minimum(np.maximum(places, 0), count - 1)
+    first = np.minimum(np.maximum(within.astype(int) - 1, 0), count - 4)
+    powers, beyond = (within - first)[:, None] ** np.arange(4), (places - within)[:, None]
+    slopes = powers[:, :3] * [1, 2, 3] @ _FROM_POWERS[1:]
+    slopes = np.where(beyond == 0, slopes, np.where(beyond < 0, [-1, 1, 0, 0], [0, 0, -1, 1]))
+    found, own = np.zeros((2, count, len(places))), np.arange(len(places))[:, None]
+    found[:, first[:, None] + np.arange(4), own] = powers @ _FROM_POWERS + beyond * slopes, slopes
+    return found[0], found[1] / step

@@ -7,7 +7,7 @@ import numpy as np
 
 from coalscope import plotting
 from coalscope.core.text import rounded
-from coalscope.ibd.models.catalogue import TIME_UNIT
+from coalscope.ibd.models.catalogue import SIGMA_UNIT, TIME_UNIT
 from coalscope.ibd.results import likelihood_surface
 from coalscope.ibd.results.contents import Contents
 from coalscope.ibd.results.pooled import east_north
@@ -238,7 +238,7 @@ def _surface(result: Contents, axes: "Axes") -> None:
         yscale="log",
         xlim=grid[0][[0, -1]],
         ylim=grid[1][[0, -1]],
-        xlabel="sigma (km per √generation)",
+        xlabel=f"sigma ({SIGMA_UNIT})",
         ylabel=f"density {result.diagnosis.ages['50']:,.0f} generations ago "
         f"({result.diagnosis.setting.per_area})",
     )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coalscope.core import storage
-from coalscope.core.arguments import checked
+from coalscope.core.arguments import Numbers, checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, check_positive, check_range, choose
 from coalscope.core.provenance import checked_seed
@@ -118,7 +118,7 @@ def simulate(
     *,
     values: Values | None = None,
     landscape: Map | storage.FilePath | None = None,
-    samples: int | ArrayLike | None = None,
+    samples: int | Numbers | None = None,
     layout: str = "regular",
     extent: float | None = None,
     width: float | None = None,
@@ -190,7 +190,6 @@ def simulate(
     if samples is None:
         samples = uneven.places[uneven.sampled] if uneven and len(uneven.sampled) else 144
     wanted = np.asarray(samples, float)
-    wanted = wanted.squeeze() if wanted.size == 1 else wanted  # a count may come as a list of one
     count = len(wanted) if wanted.ndim else int(wanted)
     dated = _ages(ages, count, rng)
     options = generations, detectable, dated, ploidy, selfing

@@ -32,9 +32,12 @@ from coalscope.inference.uncertainty import TooFewUnits, invert, sandwich
 
 _VARIANCES = np.geomspace(0.08, 40, 7)  # at which gains are tabled, over the reach squared
 _FILLED = 5  # the samples' span, over the reach, below which lineages could fill a box round them
-_TRIED = np.linspace(0, 1, 7) ** 2  # the nearness of the boxes with one margin that are fitted
-_ALL_ROUND = (np.arange(25) + 0.5) / 25  # and of those that are weighed
+_TRIED = np.linspace(0, 1, 5) ** 2  # the nearness of the boxes with one margin that are fitted
+# And of those that are weighed: quantiles of the arcsine law. Samples often reach the coast, and a
+# uniform prior would pull such a margin outward.
+_ALL_ROUND = np.sin(np.pi / 2 * (np.arange(25) + 0.5) / 25) ** 2
 _MOST_ROUNDS = 8
+_ROUGH = 3.0  # the log-likelihood left to gain, from which a quadratic predicts the rest
 SURE = 0.95  # the chance of some edge, above which the fit has one
 
 
@@ -43,6 +46,13 @@ class Found(NamedTuple):
     chance: float  # that the habitat has any edge within reach of the samples
     doubts: Tabled  # [independent doubt, row]: one standard deviation of the log gain
     point: FloatArray  # the power law's, in this box
+
+
+class _Fit(NamedTuple):
+    problem: SharingProblem
+    gains: Tabled  # [cell]
+    point: FloatArray
+    height: float  # the log-likelihood
 
 
 def search(
@@ -80,15 +90,18 @@ def _moved(
     nearness: FloatArray = np.zeros(survey.endless.edges.size)
     gains, chance = survey.gains(nearness), 0.0
     for left in reversed(range(rounds)):
-        slopes = survey.slopes(nearness, gains)
+        steps = np.select([nearness == 0, nearness < 0.5], [0.5, 0.1], -0.1)
+        slopes = survey.slopes(nearness, gains, steps)
         step, covariance = survey.step(problem, space, point, gains, slopes)
         belief = _Belief.of(nearness + step, covariance, evidence)
         chance = max(chance, belief.chance)
         if chance < SURE or not left or np.abs(belief.choice - nearness).max() < 0.03:
             break
-        gains = survey.gains(nearness := belief.choice)
-        problem = survey.posed(problem, gains)
-        point = climb(problem, space, point).point
+        nearness = belief.choice
+        problem, gains, point, _ = survey.refitted(problem, space, point, nearness)
+    if (is_near := (nearness > 0.05) & (nearness < 0.5)).any():
+        # In a closed box the gains are steeper outward, and the intervals must reach that far too.
+        slopes = survey.slopes(nearness, gains, np.where(is_near, -nearness / 3, steps))
     doubts = np.tensordot(belief.errors(nearness), survey.cells.changes_by_row(slopes).logs, 1)
     return Found(survey.box(nearness), chance, Tabled(gains.variances, doubts), point)
 
@@ -122,24 +135,37 @@ class _Survey:
     def gains(self, nearness: FloatArray) -> Tabled:
         return self.cells.gains(self.box(nearness), self.variances)
 
-    def posed(self, problem: SharingProblem, gains: Tabled) -> SharingProblem:
-        return problem.on(replace(problem.data.geography, gains=self.cells.by_row(gains)))
+    def refitted(
+        self, problem: SharingProblem, space: Space, point: FloatArray, nearness: FloatArray
+    ) -> _Fit:
+        """The power law in another box. Edges make repeated meetings likelier too."""
+        gains = self.gains(nearness)
+        problem = problem.on(replace(problem.data.geography, gains=self.cells.by_row(gains)))
+        point = climb(problem, space, point, tolerance=_ROUGH).point
+        problem = replace(problem, sharing=problem.sharing.meeting_once(space.values(point)))
+        near = climb(problem, space, point, tolerance=_ROUGH)
+        height, score, information = near.quadratic
+        step = np.linalg.lstsq(information, score)[0]
+        point = np.clip(near.point + step, space.low, space.high)
+        return _Fit(problem, gains, point, height + min(score @ step / 2, _ROUGH))
 
     def evidence(self, problem: SharingProblem, space: Space, point: FloatArray) -> FloatArray:
         """For each box of `_ALL_ROUND`, from distance and length: a log quasi-likelihood ratio.
 
         A box that fits better, but still badly, may only stand in for some other fault.
         """
-        heights, misfits = [], []
-        for nearness in _TRIED:
-            gains = self.gains(np.full(self.endless.edges.size, nearness))
-            posed = self.posed(problem, gains)
-            point = (optimum := climb(posed, space, point)).point
-            heights.append(optimum.log_likelihood)
-            misfits.append(self._misfit(posed, gains, space.values(point)))
-        curve = Tabled(np.exp(np.sqrt(_TRIED)), np.array(heights))
-        rises = curve.at(np.exp(np.sqrt(_ALL_ROUND))) - heights[0]
-        return rises / max(min(misfits), 1)
+        sides, height = self.endless.edges.size, problem.log_likelihood(space.values(point))
+        fits = [_Fit(problem, self.gains(np.zeros(sides)), point, height)]
+        for nearness in np.outer(_TRIED[1:], np.ones(sides)):
+            fits.append(self.refitted(fits[-1].problem, space, fits[-1].point, nearness))
+        heights = np.array([x.height for x in fits])
+        rises = Tabled(np.exp(np.sqrt(_TRIED)), heights - heights[0])
+        problem, gains, point, _ = fits[best := int(heights.argmax())]
+        beside = fits[best - 1 if best > 1 else best + 1].gains
+        change = self.cells.changes_by_row(Tabled(self.variances, (gains.logs - beside.logs)[None]))
+        noise = _overdispersion(problem, space, point, change)
+        misfit = self._misfit(problem, gains, space.values(point))
+        return rises.at(np.exp(np.sqrt(_ALL_ROUND))) / max(noise, misfit, 1)
 
     def _misfit(self, problem: SharingProblem, gains: Tabled, values: Values) -> float:
         """The overdispersion among links, or in four rings by four classes of length if more."""
@@ -155,10 +181,9 @@ class _Survey:
             for seen, due in tables
         )
 
-    def slopes(self, nearness: FloatArray, gains: Tabled) -> Tabled:
-        """Of the log gains [side, cell] in each side's nearness, over a likely step."""
-        steps = np.diag(np.select([nearness == 0, nearness < 0.5], [0.5, 0.1], -0.1))
-        slopes = [(self.gains(nearness + x).logs - gains.logs) / x.sum() for x in steps]
+    def slopes(self, nearness: FloatArray, gains: Tabled, steps: FloatArray) -> Tabled:
+        """Of the log gains [side, cell] in each side's nearness, over these steps."""
+        slopes = [(self.gains(nearness + x).logs - gains.logs) / x.sum() for x in np.diag(steps)]
         return Tabled(self.variances, np.array(slopes))
 
     def expected(
@@ -210,18 +235,42 @@ class _Survey:
         products = expected[:, None, None] * effects[:, :, None] * effects[:, None]
         informations = np.tensordot(in_link, products, 1) + 1e-4 * np.eye(sides)
         scores = in_link @ ((self.observed - expected)[:, None] * effects)
-        step = np.linalg.solve(total := informations.sum(axis=0), scores.sum(axis=0))
         links = places.ByLink(
             places=geography.links[problem.used_links],
             observed=in_link @ self.observed,
             expected=in_link @ expected,
-            scores=scores - informations @ step,
+            scores=scores,
             informations=informations,
         )
+        step = np.linalg.solve(total := informations.sum(axis=0), scores.sum(axis=0))
         # Chance makes neighbouring places share more together, which moves all the sides at once.
-        spread = links.score_spread(geography.centres, total.sum(axis=1), [])
-        freedom = len(np.unique(links.places)) - 1  # the variance is that of Student's t
-        return step, sandwich(total, spread.covariance) * freedom / (freedom - 2)
+        return step, _covariance(links, problem, total.sum(axis=1))
+
+
+def _overdispersion(
+    problem: SharingProblem, space: Space, point: FloatArray, change: Tabled
+) -> float:
+    """The variance of the estimated size of a `change` in the gains, over Poisson's.
+
+    Such a change is smooth in distance and length, and so is the noise that a small population's
+    pedigree makes. It is measured among places and among chromosomes, and the larger is taken.
+    """
+    tables = problem.log_slopes(space, point, change)
+    links = problem.by_link(space, point, tables)
+    fisher = invert(information := links.informations.sum(axis=0))[-1]
+    among_places = _covariance(links, problem, information[space.names.index("density")])[-1, -1]
+    along_genome = problem.among_chromosomes(np.tensordot(fisher, tables, 1))
+    return float(max(among_places, along_genome) / fisher[-1])
+
+
+def _covariance(links: places.ByLink, problem: SharingProblem, of_patch: FloatArray) -> FloatArray:
+    """That of the estimates, measured among places. A patch moves the score along `of_patch`."""
+    total = links.informations.sum(axis=0)
+    scores = links.scores - links.informations @ invert(total) @ links.scores.sum(axis=0)
+    centres = problem.data.geography.centres
+    spread = links._replace(scores=scores).score_spread(centres, of_patch, [])
+    freedom = len(np.unique(links.places)) - 1  # the variance is that of Student's t
+    return sandwich(total, spread.covariance) * freedom / (freedom - 2)
 
 
 class _Belief(NamedTuple):

@@ -102,7 +102,8 @@ class Surface:
     @classmethod
     def of(cls, problem: SharingProblem, even: PowerLaw, grid: Grid, pairs: Pairs) -> Self:
         values = {"sigma": even.sigma, "density": even.density, "beta": even.beta}
-        sharing, age = problem.sharing, problem.ages(values)["50"]
+        # A map's answers allow for repeated meetings, at each cell's own density.
+        sharing, age = replace(problem.sharing, first_meetings=None), problem.ages(values)["50"]
         geography = sharing.geography
         _, kernel, chance, rates = sharing.at(values)
         by_class = np.add.reduceat(kernel.by_bin, pairs.cuts[:-1], axis=1)

@@ -11,6 +11,7 @@ from coalscope import plotting
 from coalscope.core.arrays import FloatArray
 from coalscope.ibd.fitting.geography import EARTH_RADIUS_KM
 from coalscope.ibd.mapping.results.contents import Cell, Contents
+from coalscope.ibd.models.catalogue import SIGMA_UNIT
 from coalscope.plotting import GREY, INK, SMALL
 from coalscope.plotting.figures import Figure
 
@@ -86,7 +87,7 @@ def _field(result: Contents, cells: Sequence[Cell], field: str, axes: "Axes") ->
         places[0] += 360 * grid.geographic * np.round((result.cells[0].x - places[0]) / 360)
         dots = axes.plot(*places, "o", ms=width + 0.5, color=INK, mec="white", mew=0.35, zorder=5)
     dots[0] = type(dots[0])([], [], marker="o", ms=3, color=INK, ls="none")
-    label = "sigma (km per √generation)" if field == "sigma" else f"diploids {result.per_area}"
+    label = f"sigma ({SIGMA_UNIT})" if field == "sigma" else f"diploids {result.per_area}"
     _finish(result, axes, scale, label, {"samples": dots[0]})
 
 
