@@ -4,6 +4,9 @@ Each of four histories has 144 diploids and ten chromosomes of 80 cM. hap-ibd ge
 and the others get 1% of missing calls. Density is compared at the median age of the fitted
 segments. Power is the share of true segments over 5 cM that calls over 4 cM half cover, and a call
 is false if true segments over 2 cM cover under half of it.
+
+Sparse SNPs support only long calls, which are fewer. "Exact" is the worst departure of the true
+segments themselves, over the lengths that the calls had: no caller could be expected to do better.
 """
 
 import tempfile
@@ -42,7 +45,7 @@ def called(folder, chromosomes, case):
 
 def compared(folder, history):
     """For each case and caller: the departures, whether intervals cover, and power and errors."""
-    chromosomes = [landscape.chromosome(history, seed, folder) for seed in SEEDS]
+    chromosomes = [landscape.chromosome(history, seed) for seed in SEEDS]
     true = landscape.true_segments(chromosomes)
     wanted = ibd.fit(landscape.stats_of(true, len(SEEDS)), errors="none", jobs=1)
     for case in CASES:
@@ -53,15 +56,18 @@ def compared(folder, history):
                 stats = landscape.stats_of(path, len(SEEDS))
             found = ibd.fit(stats, jobs=1)
             rates = case == BESIDE_PEERS and ibd_peers.power_and_false(ibd_peers.table(path), true)
-            yield (caller, case), (departures(found, wanted), covered(found, wanted), rates)
+            lengths = {"lengths_cm": f"{found.pooled.edges_cm[0]}:20"}
+            exact = ibd.fit(landscape.stats_of(true, len(SEEDS), **lengths), errors="none", jobs=1)
+            both = departures(found, wanted), departures(exact, wanted)
+            yield (caller, case), (both, covered(found, wanted), rates)
 
 
 def checks(rows):
     for (caller, (per_cm, errors)), own in sorted(rows.items(), key=lambda x: x[0][1]):
         label = f"{caller}, {per_cm:,} SNPs per cM, {errors:.1%} errors, {len(own)} fits"
-        for (name, mark), column in zip(MARKS.items(), np.transpose([x[0] for x in own])):
-            worst = max(column, key=abs)
-            yield Check(f"{label}: worst {name} (mean {column.mean():+.3f})", worst, -mark, mark)
+        for (name, mark), (column, exact) in zip(MARKS.items(), np.transpose([x[0] for x in own])):
+            beside = f"mean {column.mean():+.3f}; exact {max(exact, key=abs):+.3f}"
+            yield Check(f"{label}: worst {name} ({beside})", max(column, key=abs), -mark, mark)
     held = [x[1] for own in rows.values() for x in own]
     for name, column in zip(MARKS, np.transpose(held)):
         yield coverage(f"intervals of {name} hold the true segments' estimate", column, 0.9, 1)

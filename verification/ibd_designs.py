@@ -15,6 +15,7 @@ class Design(NamedTuple):
     positions: Callable  # in units of sigma, drawn anew for each data set
     neighbourhood: float
     chromosomes_cm: list
+    habitat: str | None = None  # a fit refuses samples along a line until it is told
 
     @property
     def truth(self):
@@ -38,7 +39,7 @@ DESIGNS = {
     "10 loose clumps of 10": Design(places(10, 10, 25, scatter=1), 100, [120] * 8),
     "6 places of 25": Design(places(6, 25, 20), 150, [60] * 20),
     "40 places of 4": Design(places(40, 4, 30), 1000, [200] * 5),
-    "a transect of 9 places of 10": Design(transect, 250, [90] * 15),
+    "a transect of 9 places of 10": Design(transect, 250, [90] * 15, "plane"),
 }
 # The patches' width, in units of sigma, and the standard deviation of log density.
 LANDSCAPES = {"even": None, "small strong patches": (0.5, 0.7), "wide patches": (2.5, 0.3)}

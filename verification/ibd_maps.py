@@ -18,7 +18,7 @@ from coalscope import ibd
 from verification import OUTSIDE, Check, coverage, regions
 from verification import uneven_landscapes as land
 
-SEEDS, EVEN_SEEDS = range(11, 14), range(11, 31)
+SEEDS, EVEN_SEEDS = range(41, 44), range(41, 51)  # the method was shaped on other seeds
 FIELDS = "sigma", "density"
 GIVEN = OUTSIDE.parent / "troubles" / "ibd" / "landscapes"
 GIVEN_SIDES = {  # sigma and density in the west, and in the east

@@ -1,7 +1,8 @@
 """Do the default intervals hold on designs, densities, patches and seeds that played no part in
 choosing their form or their constants? Each row is the worst of five parameters: those of the
 constant model and of the power law. Width is the median interval's, over the width that the
-estimates' real scatter needs, for the parameter where that is largest.
+estimates' real scatter needs, for the parameter where that is largest. The fits are the default
+ones, but the transect's are told that it crosses a plane.
 """
 
 import numpy as np
@@ -23,7 +24,9 @@ def run(replicates=200):
             data = [ibd_designs.simulated(design, landscape, 1000 + i) for i in range(replicates)]
             checks, widths = [], []
             for model in ("constant", "power"):
-                fits = [ibd.fit(stats, model=model, jobs=1) for stats in data]
+                fits = [
+                    ibd.fit(stats, model=model, habitat=design.habitat, jobs=1) for stats in data
+                ]
                 for name in fits[0].free:
                     covered = [covers(fit, name, design.truth[name]) for fit in fits]
                     checks.append(coverage(f"{title}, {kind}: {name}, {model}", covered, 0.93, 1))

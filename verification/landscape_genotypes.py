@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from coalscope import ibd
+from verification import regions
 
 SIDE, SAMPLED, LENGTH_CM = 20, 12, 80
 
@@ -84,10 +85,10 @@ def _completed(recent, history, seed):
     )
 
 
-def chromosome(name, seed, folder):
-    """It is kept in the folder."""
-    path, history = Path(folder) / f"{name}-{seed}.npz", HISTORIES[name]
+def chromosome(name, seed):
+    path, history = regions.CACHE / f"landscape genotypes {name} {seed}.npz", HISTORIES[name]
     if not path.exists():
+        path.parent.mkdir(exist_ok=True)
         recent = _recent(history, seed)
         true = ibd.stats(recent, samples=SAMPLES, rate=1e-8, lengths_cm="2:20", jobs=1)
         trees = msprime.sim_mutations(
@@ -162,7 +163,7 @@ def true_segments(chromosomes):
     return pd.concat(tables)
 
 
-def stats_of(segments, chromosomes):
+def stats_of(segments, chromosomes, **options):
     """Of true segments or another caller's, on so many `chromosomes`."""
     lengths = dict.fromkeys(range(1, chromosomes + 1), LENGTH_CM)
-    return ibd.stats(segments, samples=SAMPLES, chromosomes=lengths, jobs=1)
+    return ibd.stats(segments, samples=SAMPLES, chromosomes=lengths, jobs=1, **options)

@@ -13,7 +13,7 @@ from scipy.integrate import quad
 from coalscope import InputError, ibd
 from coalscope.genome.samples import read_locations
 from coalscope.ibd.fitting import geography, preparation, rates
-from coalscope.ibd.models import habitats, polygons, rivers
+from coalscope.ibd.models import habitats, polygons, rivers, theory
 from tests.reference import ibd as slow
 
 TRUTH = {"sigma": 4.0, "density": 0.5, "beta": 0.0}
@@ -97,6 +97,25 @@ def test_rows_of_mixed_ages_expect_what_their_pairs_do(dated, monkeypatch, most)
     )
     close = 0.005 if most > len(ends) else 0.08
     assert data.geography.pairs.sum(axis=0) @ found == pytest.approx(wanted, close)
+
+
+@pytest.mark.parametrize(("dimensions", "density"), [(2, 0.15), (1, 4.0)])
+def test_the_share_of_first_meetings_matches_a_recursion_over_generations(dimensions, density):
+    t = np.arange(1.0, 600)
+    every, again = (
+        np.exp(-(km**2) / 64 / t) / (64 * np.pi * t) ** (dimensions / 2) / 2 / density
+        for km in (20, 0)
+    )
+    first = every.copy()
+    for i in range(1, len(t)):
+        first[i] -= first[:i] @ again[:i][::-1]
+    edges, genome = np.array([4.0, 6, 20]), theory.Genome.whole([150])
+    segments = theory.segments(t, edges, genome)
+
+    pair = replace(geography.pairs_of(np.array([[0.0, 0], [20, 0]]), False), dimensions=dimensions)
+    sharing = rates.Sharing(pair, rates.Lengths(edges, genome, 1, None, 0.015), ibd.PowerLaw)
+    (found,) = sharing.meeting_once({"sigma": 4, "density": density}).first_meetings
+    assert 1 - found == pytest.approx(1 - first @ segments / (every @ segments), 0.05)
 
 
 def test_ages_in_years_give_the_truth_and_need_a_generation_time(dated):

@@ -15,7 +15,7 @@ from coalscope.genome.samples import Samples, read_locations
 from coalscope.ibd.calling.call import call
 from coalscope.ibd.calling.calls import Called, holds_calls
 from coalscope.ibd.calling.searched import lengths_by_name
-from coalscope.ibd.data.statsfile import Stats
+from coalscope.ibd.data.statsfile import Stats, mixed_callers
 
 
 def of_genotypes(
@@ -34,8 +34,7 @@ def of_files(
 ) -> Stats:
     """Stats from the output of `call`. The `unused` options apply only while calling."""
     if not all(map(holds_calls, sources)):
-        cause = "coalscope called the segments of some of these files, and not of others."
-        raise InputError(cause, "Use one caller for the whole genome.")
+        raise mixed_callers()
     if given := [f"--{name}" for name, value in unused.items() if value is not None]:
         raise InputError("these segments are already called.", f"Give {given[0]} to `ibd call`.")
     many = [x if isinstance(x, Called) else Called.load(x) for x in sources]

@@ -21,6 +21,11 @@ from coalscope.ibd.data.segments import Calls
 log = logging.getLogger(__name__)
 
 
+def mixed_callers() -> InputError:
+    cause = "coalscope called the segments of some of these files, and not of others."
+    return InputError(cause, "Use one caller for the whole genome.")
+
+
 class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     """What a part keeps for the steps that need the whole run."""
 
@@ -127,14 +132,14 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
 
     @classmethod
     def joined(cls, runs: Sequence[Self], record: Provenance) -> Self:
+        if not all(np.array_equal(run.coordinates, runs[0].coordinates) for run in runs):
+            raise InputError("the samples' locations differ between these files.")
         if any(run.searched for run in runs):
             return cls._of_own_calls(runs, record)
         first, genome = runs[0], dict[str, float]()
         for run in runs:
             if run.by_population != first.by_population:
                 raise InputError("some segments are by sample, and others by population.")
-            if not np.array_equal(run.coordinates, first.coordinates):
-                raise InputError("the samples' locations differ between these files.")
             for key, length in run.chromosomes_cm.items():
                 if genome.setdefault(key, length) != length:
                     raise InputError(f"the length of chromosome {key} differs between these files.")
@@ -174,10 +179,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     @classmethod
     def _of_own_calls(cls, runs: Sequence[Self], record: Provenance) -> Self:
         if any(len(x.searched) != len(x.chromosomes_cm) for x in runs):
-            cause = "coalscope called the segments of some of these files, and not of others."
-            raise InputError(cause, "Use one caller for the whole genome.")
-        if not all(np.array_equal(x.coordinates, runs[0].coordinates) for x in runs):
-            raise InputError("the samples' locations differ between these files.")
+            raise mixed_callers()
         before = np.cumsum([0, *(len(x.searched) for x in runs)], dtype=np.int32)
         stretches = [y for x in runs for y in x.searched]
         arrays: dict[str, Any] = {

@@ -79,10 +79,8 @@ def pairs_of(coordinates: FloatArray, geographic: bool, *, directional: bool = F
     flat = np.zeros(len(coordinates))
     located = on_sphere(coordinates) if geographic else np.column_stack([coordinates, flat])
     points, inverse, sizes = np.unique(located, axis=0, return_inverse=True, return_counts=True)
-    place, sectors = (
-        clusters(points, sizes, MOST_PLACES),
-        _pair_counts.SECTORS if directional else 1,
-    )
+    place = clusters(points, sizes, MOST_PLACES)
+    sectors = _pair_counts.SECTORS if directional else 1
     order, firsts = _clumps(points, place)
     cloud = _cloud(points[order], sizes[order], firsts)
     point_of, count = np.argsort(order)[inverse], place.max() + 1

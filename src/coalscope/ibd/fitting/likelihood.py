@@ -12,6 +12,7 @@ from coalscope.ibd.fitting import places, residuals
 from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.fitting.preparation import Segments
 from coalscope.ibd.fitting.rates import Sharing, kernel
+from coalscope.ibd.models import theory
 from coalscope.ibd.models.habitats import Tabled
 from coalscope.ibd.results.diagnosis import is_uneven
 from coalscope.inference import uncertainty
@@ -60,9 +61,8 @@ class SharingProblem(Problem):
             t = (t + samples.means[self.sharing.first :, None]).ravel()
             weights = (self.pairs[:, None] * chance * by_bin.sum(axis=1))[:, :-1].ravel()
             t, weights = np.sort(t), weights[np.argsort(t)]
-        below = (np.cumsum(weights) - weights / 2) / weights.sum()
-        logs = np.interp(_PERCENTILES, 100 * below, np.log(t))
-        return dict(zip(map(str, _PERCENTILES), np.exp(logs).tolist()))
+        found = theory.age_quantiles(t, weights, np.divide(_PERCENTILES, 100))
+        return dict(zip(map(str, _PERCENTILES), found.tolist()))
 
     def distance_holding(self, share: float) -> float:
         """Just past the distance within which `share` of the segments lie."""

@@ -152,10 +152,8 @@ class _Posed:
     def from_caller(self) -> FloatArray:
         """The shifts [direction, parameter] in an even fit, from the caller's uncertain errors."""
         problem, space = self.first.problem, MODELS["power"].space(self.first.guess)
-        information, values = (
-            problem.quadratic(space, space.start).information,
-            space.values(space.start),
-        )
+        information = problem.quadratic(space, space.start).information
+        values = space.values(space.start)
         variances, axes = np.linalg.eigh(
             sandwich(information, problem.from_caller(space, space.start))
         )

@@ -14,6 +14,11 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 
+# For the habitats that are solved by their modes.
+REACHES = 5  # whatever is farther than this from every sample has no effect
+ROUNDING = 1e-9  # smaller chances are lost in the rounding of the eigenvectors
+LEAST_GAIN = 1e-4
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Habitat(ABC):

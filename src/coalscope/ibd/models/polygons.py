@@ -12,14 +12,11 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.ibd.models.habitats import Habitat
+from coalscope.ibd.models.habitats import LEAST_GAIN, REACHES, ROUNDING, Habitat
 from coalscope.ibd.models.rivers import laplacian
 
 _NODES = 1200  # of the lattice
 _MOST_TRIED = 4_000_000  # points, inside the outline or not
-_REACHES = 5  # land farther than this from every sample has no effect
-_ROUNDING = 1e-9  # smaller chances are lost in that of the eigenvectors
-_LEAST_GAIN = 1e-4
 
 
 class _Lattice(NamedTuple):
@@ -55,17 +52,15 @@ class Polygon(Habitat):
         import shapely
 
         hull = shapely.multipoints(self.km).convex_hull
-        return replace(self, shape=self.shape & hull.buffer(_REACHES * reach_km))
+        return replace(self, shape=self.shape & hull.buffer(REACHES * reach_km))
 
     @cached_property
     def _lattice(self) -> _Lattice:
         import shapely
         from scipy.spatial import KDTree
 
-        spacing, (low, high) = (
-            np.sqrt(self.shape.area / _NODES),
-            np.reshape(self.shape.bounds, (2, 2)),
-        )
+        spacing = np.sqrt(self.shape.area / _NODES)
+        (low, high) = np.reshape(self.shape.bounds, (2, 2))
         if (high - low).prod() > _MOST_TRIED * spacing**2 or not spacing:
             raise InputError("the polygon is too thin.", "Give a river or shore as a line.")
         nodes = np.indices(np.ceil((high - low) / spacing).astype(int)).reshape(2, -1).T
@@ -93,6 +88,6 @@ class Polygon(Habitat):
             roots = roots * np.exp(-time / 2 * rates[: roots.shape[1]])
             along = ive(steps, 2 * time)
             bounded, endless = (roots @ roots.T)[*own.T], along[east] * along[north]
-            gains = np.maximum(bounded, 0) / np.maximum(endless, _ROUNDING) + _LEAST_GAIN
-            found[i] = np.where(endless > _ROUNDING, gains, found[i + 1])
+            gains = np.maximum(bounded, 0) / np.maximum(endless, ROUNDING) + LEAST_GAIN
+            found[i] = np.where(endless > ROUNDING, gains, found[i + 1])
         return found[:-1]

@@ -9,12 +9,9 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.ibd.models.habitats import Habitat
+from coalscope.ibd.models.habitats import LEAST_GAIN, REACHES, ROUNDING, Habitat
 
 _PIECES, _MOST_PIECES = 800, 3000
-_REACHES = 5  # water farther than this from every sample has no effect
-_ROUNDING = 1e-9  # smaller chances are lost in that of the eigenvectors
-_LEAST_GAIN = 1e-4
 
 
 def joined(lines: Any, within_km: float) -> Any:
@@ -118,7 +115,7 @@ class Network(Habitat):
         import shapely
 
         hull = shapely.multipoints(self.km).convex_hull
-        return replace(self, shape=self.shape & hull.buffer(_REACHES * reach_km))
+        return replace(self, shape=self.shape & hull.buffer(REACHES * reach_km))
 
     def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
         import shapely
@@ -142,6 +139,6 @@ class Network(Habitat):
             bounded = np.maximum(roots @ roots.T, 0)[*own.T] * np.sqrt(4 * np.pi * variance)
             endless = np.exp(-(along**2) / (4 * variance))
             # The chain is like a line only once a lineage has had time for many more steps.
-            is_sound = (endless > _ROUNDING) & ((along + spacing) * spacing < variance)
-            found[i] = np.where(is_sound, bounded / np.maximum(endless, _ROUNDING), found[i + 1])
-        return found[:-1] * np.exp(-np.outer(0.25 / variances, detour)) + _LEAST_GAIN
+            is_sound = (endless > ROUNDING) & ((along + spacing) * spacing < variance)
+            found[i] = np.where(is_sound, bounded / np.maximum(endless, ROUNDING), found[i + 1])
+        return found[:-1] * np.exp(-np.outer(0.25 / variances, detour)) + LEAST_GAIN

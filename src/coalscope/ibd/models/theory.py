@@ -167,6 +167,12 @@ def ages(
     return np.exp(logs), weights * np.exp(logs)
 
 
+def age_quantiles(t: FloatArray, weights: FloatArray, shares: ArrayLike) -> FloatArray:
+    """The ages below which these `shares` of the weight lie, for nodes `t` that rise."""
+    below = (np.cumsum(weights) - weights / 2) / weights.sum()
+    return np.exp(np.interp(np.asarray(shares, float), below, np.log(t)))
+
+
 def stretch(model: History, directions: FloatArray) -> FloatArray:
     """What multiplies a squared distance whose angle a from east has these (cos 2a, sin 2a)."""
     (east, across), (_, north) = model.shape()

@@ -11,6 +11,7 @@ from coalscope.ibd.models.catalogue import SIGMA_UNIT, TIME_UNIT
 from coalscope.ibd.results import likelihood_surface
 from coalscope.ibd.results.contents import Contents
 from coalscope.ibd.results.pooled import east_north
+from coalscope.inference.uncertainty import LEVEL
 from coalscope.plotting import BLUE, INK, ORANGE, PALE, SMALL
 from coalscope.plotting.figures import Figure
 
@@ -154,7 +155,9 @@ def _density(result: Contents, axes: "Axes") -> None:
     low, high, labels = density, density, ["fit"]
     if curvature.covariance is not None:
         variance = np.einsum("it,ij,jt->t", logs[1:], curvature.covariance, logs[1:])
-        reach = stdtrit(curvature.degrees_of_freedom or 1e9, 0.975) * np.sqrt(np.abs(variance))
+        reach = stdtrit(curvature.degrees_of_freedom or 1e9, (1 + LEVEL) / 2) * np.sqrt(
+            np.abs(variance)
+        )
         # The covariance holds nothing of a parameter along which the likelihood is flat.
         lost = [result.parameters[name].standard_error is None for name in result.free]
         reach = np.where(logs[1:][lost].any(axis=0), 30, np.minimum(reach, 30))

@@ -152,11 +152,9 @@ def _inherit(
     mask = 2 ** int(np.log2(len(parents)) + 3) - 1
     table = np.full(mask + 1, -1, np.int32)  # finds a genome by the hash of its name
     for child in range(len(parents)):
-        piece, own, meiosis = (
-            child_genomes[child, 1],
-            filled,
-            _hashed(parents[child, 1] - chromosome),
-        )
+        piece = child_genomes[child, 1]
+        own = filled
+        meiosis = _hashed(parents[child, 1] - chromosome)
         while piece >= 0:
             start, end, draw, cut = child_spans[piece, 0], child_spans[piece, 1], meiosis, 1.0
             while cut >= end:

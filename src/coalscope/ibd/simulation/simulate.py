@@ -179,10 +179,8 @@ def simulate(
         5
     """
     square = _Square(model, values, layout, extent, width, habitat, edges, kernel, patches)
-    rng, lengths_cm = (
-        np.random.default_rng(seed := checked_seed(seed)),
-        Genome.whole(chromosomes_cm)[0],
-    )
+    rng = np.random.default_rng(seed := checked_seed(seed))
+    lengths_cm = Genome.whole(chromosomes_cm)[0]
     check_range("the shortest length", shortest_cm, 0.1, 1000)
     caller = error_model.caller(errors, 1.0, lengths_cm.sum(), ploidy)
     true_cm = min(caller.shortest_true_cm, shortest_cm) if caller else shortest_cm

@@ -35,10 +35,8 @@ class Cells:
         """Each ring is `ratio` times as far as the last, and each cell keeps `most` pairs."""
         geography, distances = data.geography, data.geography.distances_km
         logs = np.log(distances + 1e-4 * distances[-1] + 1e-300) / np.log(ratio)
-        ring_of, ends = (
-            (logs - logs[0]).astype(int),
-            _drawn(geography, round(_DRAWS * most / np.log(ratio))),
-        )
+        ring_of = (logs - logs[0]).astype(int)
+        ends = _drawn(geography, round(_DRAWS * most / np.log(ratio)))
         (link, row), rings = geography.locate(ends), ring_of[-1] + 1
         order = np.argsort(keys := (link * rings + ring_of[row]).astype(np.int16), kind="stable")
         order = order[np.arange(len(order)) - keys[order].searchsorted(keys[order]) < most]
@@ -114,10 +112,8 @@ def within(data: Segments, habitat: Habitat, reach: float) -> tuple[Segments, In
     keys, new = np.unique(row * (span := classes.max() + 1) + classes, return_inverse=True)
     new_of = np.tile(keys.searchsorted(span * np.arange(rows)), (len(geography.links), 1))
     new_of[link, row] = new
-    found, weights = (
-        np.zeros((len(new_of), len(keys))),
-        csr_array((pairs, (new, cell)), (len(keys), len(cells.link))),
-    )
+    found = np.zeros((len(new_of), len(keys)))
+    weights = csr_array((pairs, (new, cell)), (len(keys), len(cells.link)))
     found[link, new] = pairs
     links = np.arange(len(new_of))[:, None, None]
     row_of = np.minimum(new_of, len(keys) - 1)[links, geography.row_of]

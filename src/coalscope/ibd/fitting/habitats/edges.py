@@ -12,7 +12,6 @@ A mirror image is two margins away. So sharing is almost linear in a side's near
 exp(-2 margin / reach) and runs from 0 to 1.
 """
 
-import itertools as it
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +20,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.ibd.fitting import places
+from coalscope.ibd.fitting.habitats.belief import ALL_ROUND, Belief
 from coalscope.ibd.fitting.habitats.cells import COARSE, FINE, Cells
 from coalscope.ibd.fitting.likelihood import SharingProblem
 from coalscope.ibd.fitting.residuals import equal_parts
@@ -33,9 +33,6 @@ from coalscope.inference.uncertainty import TooFewUnits, invert, sandwich
 _VARIANCES = np.geomspace(0.08, 40, 7)  # at which gains are tabled, over the reach squared
 _FILLED = 5  # the samples' span, over the reach, below which lineages could fill a box round them
 _TRIED = np.linspace(0, 1, 5) ** 2  # the nearness of the boxes with one margin that are fitted
-# And of those that are weighed: quantiles of the arcsine law. Samples often reach the coast, and a
-# uniform prior would pull such a margin outward.
-_ALL_ROUND = np.sin(np.pi / 2 * (np.arange(25) + 0.5) / 25) ** 2
 _MOST_ROUNDS = 8
 _ROUGH = 3.0  # the log-likelihood left to gain, from which a quadratic predicts the rest
 SURE = 0.95  # the chance of some edge, above which the fit has one
@@ -64,7 +61,7 @@ def search(
     """
     assert isinstance(endless, Box)
     reach = problem.sharing.lengths.reach_km(space.values(point)["sigma"])
-    evidence, survey = 0 * _ALL_ROUND, partial(_Survey.of, problem, endless, reach)
+    evidence, survey = 0 * ALL_ROUND, partial(_Survey.of, problem, endless, reach)
     try:
         places.check_enough(problem.data.geography.links[problem.used_links])
         if np.ptp(endless.km, axis=0).max() < _FILLED * reach:
@@ -93,7 +90,7 @@ def _moved(
         steps = np.select([nearness == 0, nearness < 0.5], [0.5, 0.1], -0.1)
         slopes = survey.slopes(nearness, gains, steps)
         step, covariance = survey.step(problem, space, point, gains, slopes)
-        belief = _Belief.of(nearness + step, covariance, evidence)
+        belief = Belief.of(nearness + step, covariance, evidence)
         chance = max(chance, belief.chance)
         if chance < SURE or not left or np.abs(belief.choice - nearness).max() < 0.03:
             break
@@ -150,7 +147,7 @@ class _Survey:
         return _Fit(problem, gains, point, height + min(score @ step / 2, _ROUGH))
 
     def evidence(self, problem: SharingProblem, space: Space, point: FloatArray) -> FloatArray:
-        """For each box of `_ALL_ROUND`, from distance and length: a log quasi-likelihood ratio.
+        """For each box of `ALL_ROUND`, from distance and length: a log quasi-likelihood ratio.
 
         A box that fits better, but still badly, may only stand in for some other fault.
         """
@@ -165,7 +162,7 @@ class _Survey:
         change = self.cells.changes_by_row(Tabled(self.variances, (gains.logs - beside.logs)[None]))
         noise = _overdispersion(problem, space, point, change)
         misfit = self._misfit(problem, gains, space.values(point))
-        return rises.at(np.exp(np.sqrt(_ALL_ROUND))) / max(noise, misfit, 1)
+        return rises.at(np.exp(np.sqrt(ALL_ROUND))) / max(noise, misfit, 1)
 
     def _misfit(self, problem: SharingProblem, gains: Tabled, values: Values) -> float:
         """The overdispersion among links, or in four rings by four classes of length if more."""
@@ -271,54 +268,3 @@ def _covariance(links: places.ByLink, problem: SharingProblem, of_patch: FloatAr
     spread = links._replace(scores=scores).score_spread(centres, of_patch, [])
     freedom = len(np.unique(links.places)) - 1  # the variance is that of Student's t
     return sandwich(total, spread.covariance) * freedom / (freedom - 2)
-
-
-class _Belief(NamedTuple):
-    """The posterior of nearness, for each kind of habitat. The first kind has no edge."""
-
-    weights: FloatArray
-    means: FloatArray  # [kind, side]
-    covariances: FloatArray
-
-    @classmethod
-    def of(cls, estimate: FloatArray, covariance: FloatArray, evidence: FloatArray) -> "_Belief":
-        """The posterior, from the estimated nearness of each side.
-
-        A priori, half of all habitats have no edge within reach. A quarter have about one margin
-        all round, for which there is other `evidence`. The rest have any set of sides. An edge's
-        nearness has the mean and variance of a uniform number.
-        """
-        sides, rounds = len(estimate), len(_ALL_ROUND)
-        sets = np.array([*it.product([0.0, 1], repeat=sides)])
-        centres = np.vstack([sets / 2, np.outer(_ALL_ROUND, np.ones(sides))])
-        variances = np.vstack([sets, (centres[len(sets) :] / 2) ** 2]) / 12
-        spreads = variances[:, :, None] * np.eye(sides)
-        logs = np.log([2, *[1 / (len(sets) - 1)] * (len(sets) - 1), *[1 / rounds] * rounds])
-        logs[len(sets) :] += evidence
-        precisions, misses = np.linalg.inv(spreads + covariance), estimate - centres
-        pulls = np.einsum("kij,kj->ki", precisions, misses)
-        logs += (np.linalg.slogdet(precisions)[1] - np.vecdot(misses, pulls)) / 2
-        weights, means = np.exp(logs - logs.max()), centres + variances * pulls
-        posteriors = spreads - spreads @ precisions @ spreads
-        return cls(weights / weights.sum(), means.clip(0, 1), posteriors)
-
-    @property
-    def chance(self) -> float:
-        return float(self.weights @ self.means.any(axis=1))
-
-    @property
-    def choice(self) -> FloatArray:
-        """The mean of the likeliest kind that has an edge; those all round count as one."""
-        weights, rounds = self.weights * self.means.any(axis=1), len(_ALL_ROUND)
-        if weights[:-rounds].max() >= weights[-rounds:].sum():
-            return self.means[weights[:-rounds].argmax()]
-        return np.average(self.means[-rounds:], axis=0, weights=weights[-rounds:])
-
-    def errors(self, chosen: FloatArray) -> FloatArray:
-        """A square root [independent error, side] of the mean squared error of a choice."""
-        misses = self.means - chosen
-        squares = np.tensordot(
-            self.weights, self.covariances + misses[..., None] * misses[:, None], 1
-        )
-        variances, directions = np.linalg.eigh(squares)
-        return (directions * np.sqrt(np.maximum(variances, 0))).T

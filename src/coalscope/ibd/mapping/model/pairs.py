@@ -40,10 +40,8 @@ class Pairs:
         _, firsts, sizes = np.unique(sources, return_index=True, return_counts=True)
         used = firsts[_thinned(grid.deme_of[firsts])].astype(np.int32)
         sampled, own = np.unique(grid.deme_of, return_inverse=True)
-        ring, farthest = (
-            (distances // (_RING * reach_km)).astype(int),
-            problem.distance_holding(_HELD),
-        )
+        ring = (distances // (_RING * reach_km)).astype(int)
+        farthest = problem.distance_holding(_HELD)
         span, kin = ring[-1] + 1, np.sort(data.relatives) @ [len(own), 1]
 
         def located(ends: IntArray) -> tuple[BoolArray, IntArray, IntArray]:

@@ -128,6 +128,7 @@ class Surface:
         strays = np.outer(
             pairs.rows.sum(axis=1), _STRAYS * pairs.counts.sum(axis=0) / pairs.rows.sum()
         )
+        by_age = (problem.pairs @ chance * by_class.T)[:, :-1]
         return cls(
             grid=grid,
             pairs=pairs,
@@ -136,7 +137,7 @@ class Surface:
             age=age,
             ages=Ages(t, by_class[:-1]),
             log_ages=np.log((t + older) / age),
-            class_ages=_median_ages(t + older, (problem.pairs @ chance)[:-1, None] * by_class[:-1]),
+            class_ages=np.array([theory.age_quantiles(t + older, x, 0.5) for x in by_age]),
             false=pairs.rows @ (joining * by_class[-1]) + strays,
             log_scales=np.log(np.add(exact, 1e-200) / stepping).clip(-60, 30),
             log_jumps=np.log(stepping / diffusing).clip(-30, 30),
@@ -243,11 +244,6 @@ class Surface:
         local = (rise + point[layout.jumps] * jumps_rise) * true / expected
         slopes[around.col, around.row] += around.data[:, None] * local[around.row]
         return slopes
-
-
-def _median_ages(t: FloatArray, weights: FloatArray) -> FloatArray:
-    below = (weights.cumsum(axis=0) - weights / 2) / weights.sum(axis=0)
-    return np.exp([np.interp(0.5, x, np.log(t)) for x in below.T])
 
 
 def _endless(
