@@ -245,7 +245,7 @@ class SharingProblem(Problem):
         if (key := (space, point.tobytes())) not in self._known_tables:
             rates = self.sharing.at(space.values(point)).rates
             slopes = rates * self.sharing.log_slopes(space, point)
-            doubts = slopes[:0]
+            doubts: FloatArray = slopes[:0]
             if self.doubts and self.data.geography.gains:
                 doubts = self._added(space.values(point), self.doubts)
             tables = residuals.of_fit(self.data, self.sharing.first, rates, slopes, doubts)

@@ -144,7 +144,7 @@ class _Survey:
         height, score, information = near.quadratic
         step = np.linalg.lstsq(information, score)[0]
         point = np.clip(near.point + step, space.low, space.high)
-        return _Fit(problem, gains, point, height + min(score @ step / 2, _ROUGH))
+        return _Fit(problem, gains, point, height + min(float(score @ step) / 2, _ROUGH))
 
     def evidence(self, problem: SharingProblem, space: Space, point: FloatArray) -> FloatArray:
         """For each box of `ALL_ROUND`, from distance and length: a log quasi-likelihood ratio.
