@@ -10,6 +10,7 @@ from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
 from coalscope.demography import models
 from coalscope.ld.fitting import spectrum_file as outside_spectrum
+from coalscope.ld.fitting.observations import Blocks
 from coalscope.ld.models import theory
 from tests.helpers import DEMO, exact_means
 
@@ -274,3 +275,35 @@ def test_a_search_steps_back_from_values_at_which_the_arithmetic_fails(stats, mo
     monkeypatch.setattr(theory.Bins, "averages", fragile)
     found = ld.fit(stats, **EXACT, start={"N0": 3900}, jobs=1)
     assert found.values == pytest.approx(wanted.values, 0.01)
+
+
+@pytest.mark.parametrize("entries", [5, 30])
+def test_weights_are_the_inverse_covariance_with_few_blocks_or_many(entries):
+    rng = np.random.default_rng(entries)
+    blocks = Blocks(*rng.lognormal(size=(2, 12, entries)))
+    times, columns = rng.integers(3, size=(4, 12)), rng.normal(size=(entries, 3))
+    weighted = blocks.weighted(times, slice(None), columns)
+    assert blocks.covariance(times, slice(None)) @ weighted == pytest.approx(
+        np.array([columns] * 4)
+    )
+
+
+def test_imported_weights_that_favour_low_means_do_not_move_the_interval():
+    """Each bin's mean is 20% high or 20% low, and its error is in proportion to it."""
+    graph, _ = models.build("snm", None, {"N": 5000}, ["A"])
+    data = exact_means(graph, ["A"])
+    factors = [*np.resize([1.2, 0.8], len(data["means"]) - 1), 1]
+    means = [np.where(x == 1, 1, x * k) for x, k in zip(map(np.array, data["means"]), factors)]
+    noise = np.random.default_rng(1).normal(0, 0.2, (len(means), 200, 1))
+    sets = [*zip(*(x * (1 + e * (x != 1)) for x, e in zip(means, noise)))]
+    size, fair = (
+        ld.fit(
+            data | {"means": means, "varcovs": varcovs, "bootstrap_sets": sets},
+            model="snm",
+            statistics=["DD_0_0"],
+        ).parameters["N"]
+        for scales in (means, data["means"])
+        for varcovs in [[np.diag(np.square(x) * 0.04) for x in scales]]
+    )
+    assert size.estimate > 1.1 * fair.estimate
+    assert np.sqrt(size.lower * size.upper) == pytest.approx(fair.estimate, 0.03)

@@ -279,7 +279,8 @@ def _derived(
     centre, slopes = linearise(coordinates, space, point)
     intervals = None
     if spread is not None:
-        carried = spread._replace(covariance=slopes.T @ spread.covariance @ slopes)
+        bias = np.broadcast_to(spread.bias, len(point)) @ slopes
+        carried = spread._replace(covariance=slopes.T @ spread.covariance @ slopes, bias=bias)
         intervals = uncertainty.wald(centre, carried)
     values = {p.name: float(p.start) for p in found}
     return _estimates(found, values, intervals, np.abs(slopes[flat]).sum(axis=0) > 1e-6)

@@ -31,6 +31,7 @@ class Spread(NamedTuple):
 
     covariance: FloatArray
     degrees_of_freedom: float = 1e9
+    bias: FloatArray | float = 0.0  # of an estimate that is reported uncorrected
 
 
 class Shifts(NamedTuple):

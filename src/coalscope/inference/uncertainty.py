@@ -1,5 +1,6 @@
 """95% intervals from a covariance, from bootstrap refits, or from the profile likelihood."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from coalscope.inference.problem import Infeasible, Problem, Shifts, Spread
 LEVEL = 0.95
 _TAIL = (1 - LEVEL) / 2
 _BATCH = 20  # bootstrap replicates in a task
+_REFIT_TOLERANCE = 1e-3  # in log-likelihood, which is 0.05 standard errors from the top
 _FLAT = 1e-9  # an eigenvalue of the scaled information below this is zero but for rounding
 
 
@@ -86,11 +88,16 @@ def spread(method: str, problem: Problem, space: Space, optimum: Optimum) -> Spr
 
 
 def wald(point: FloatArray, spread: Spread) -> Intervals:
+    """Centred on the estimate less its bias, but never leaving the estimate out."""
+    centre, reach = point - spread.bias, _reach(spread)
+    return Intervals(np.minimum(centre - reach, point), np.maximum(centre + reach, point), spread)
+
+
+def _reach(spread: Spread) -> FloatArray:
     from scipy.special import stdtrit
 
     quantile = stdtrit(spread.degrees_of_freedom, 1 - _TAIL)
-    reach = quantile * np.sqrt(np.maximum(np.diag(spread.covariance), 0))
-    return Intervals(point - reach, point + reach, spread)
+    return quantile * np.sqrt(np.maximum(np.diag(spread.covariance), 0))
 
 
 def bootstrap(
@@ -105,7 +112,7 @@ def bootstrap(
         batch = (
             given[i * _BATCH :][: sizes[i]] if given else problem.resamples(values, sizes[i], rng)
         )
-        return [climb(resample, space, point).point for resample in batch]
+        return [climb(x, space, point, tolerance=_REFIT_TOLERANCE).point for x in batch]
 
     tasks = list(enumerate(rng.spawn(len(sizes))))
     refits = np.concatenate(parallel.map(refit, tasks, label="Refitting resampled data"))
@@ -119,7 +126,7 @@ def profile(problem: Problem, space: Space, optimum: Optimum, spread: Spread) ->
     That scales the usual cutoff by the ratio of `spread` to Fisher's variance, and so allows for
     the composite likelihood.
     """
-    reach = wald(optimum.point, spread).high - optimum.point
+    reach = _reach(spread)
     fisher = np.diag(invert(optimum.quadratic.information))
     ends = np.array([space.low, space.high])
     tasks = [(side, int(i)) for i in np.flatnonzero((fisher > 0) & (reach > 0)) for side in (0, 1)]
@@ -137,21 +144,33 @@ def profile(problem: Problem, space: Space, optimum: Optimum, spread: Spread) ->
 def _profile_end(
     problem: Problem, space: Space, optimum: Optimum, i: int, reach: float, cutoff: float
 ) -> float:
-    """The coordinate, in the direction of `reach`, where the root of the deviance is `cutoff`."""
+    """The coordinate, in the direction of `reach`, where the root of the deviance is `cutoff`.
+
+    Each climb starts from the nearest finished one, moved along the ridge of the optimum.
+    """
     from scipy.optimize import brentq
 
-    parameter = space.free[i]
-    others = np.delete(optimum.point, i)
+    parameter, inside = space.free[i], optimum.point[i]
+    others = np.arange(len(space.free)) != i
+    information = optimum.quadratic.information[others]
+    follows = -invert(information[:, others]) @ information[:, i]
+    tops = {inside: optimum.point[others]}
 
+    @functools.cache
     def excess(coordinate: float) -> float:
+        if coordinate == optimum.point[i]:
+            return -cutoff
         held = space.starting_at({parameter.name: parameter.to_value(coordinate)}, fixed=True)
+        nearest = min(tops, key=lambda x: abs(x - coordinate))
+        led = np.clip(tops[nearest] + follows * (coordinate - nearest), held.low, held.high)
+        start = led if (held.normals @ led <= held.limits).all() else tops[nearest]
         try:
-            fallen = optimum.log_likelihood - climb(problem, held, others).log_likelihood
+            top = climb(problem, held, start, tolerance=_REFIT_TOLERANCE)
         except Infeasible:
             return cutoff
-        return np.sqrt(2 * max(fallen, 0)) - cutoff
+        tops[coordinate] = top.point
+        return float(np.sqrt(2 * max(optimum.log_likelihood - top.log_likelihood, 0)) - cutoff)
 
-    inside = optimum.point[i]
     reach = np.clip(reach, -1, 1)
     while (outside := np.clip(inside + reach, space.low[i], space.high[i])) != inside:
         if excess(outside) > 0:

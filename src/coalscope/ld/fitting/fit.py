@@ -196,12 +196,11 @@ def solve(
 def _entries(data: Observations, predicted: FloatArray) -> Entries:
     selection = data.selection
     kept = selection.top < selection.table_size
-    errors = np.sqrt(np.concatenate([c.diagonal() for c in data.covariances]))
     return Entries(
         bins=selection.edges.tolist(),
         cells=selection.top[kept].tolist(),
         observed=data.means[kept].tolist(),
-        error=errors[kept].tolist(),
+        error=data.standard_errors[kept].tolist(),
         fitted=predicted[kept].tolist(),
     )
 
@@ -210,8 +209,8 @@ def _cells(problem: MomentsProblem, values: Values) -> list[Series]:
     """The shares of a spectrum that was fitted alone, from the least to the greatest."""
     data, fitted = problem.data, problem.predict(values)
     shares = np.flatnonzero(data.selection.bottom > data.selection.table_size)
-    order, errors = shares[np.argsort(fitted[shares])], np.sqrt(data.covariances[0].diagonal())
-    columns = {"observed": data.means, "fitted": fitted, "error": errors}
+    order = shares[np.argsort(fitted[shares])]
+    columns = {"observed": data.means, "fitted": fitted, "error": data.standard_errors}
     lists = {name: x[order].tolist() for name, x in columns.items()}
     return [Series(label="spectrum", x=[*map(float, range(1, len(order) + 1))], **lists)]
 

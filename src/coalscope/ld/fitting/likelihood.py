@@ -31,7 +31,14 @@ from coalscope.inference.problem import (
 )
 from coalscope.inference.sums import Penalty
 from coalscope.ld.fitting.nuisance import absent, overlooked
-from coalscope.ld.fitting.observations import FEWEST_SETS, Blocks, Observations, Selection, Solved
+from coalscope.ld.fitting.observations import (
+    FEWEST_SETS,
+    Blocks,
+    Observations,
+    Selection,
+    Solved,
+    shrunk,
+)
 from coalscope.ld.models import theory
 
 RATE = "rate"  # the name of the recombination rate, where that is fitted
@@ -143,13 +150,7 @@ class MomentsProblem(Problem):
         self._shifts: Shifts | None = None
         nuisance = predict.selection.nuisance
         self.prior = nuisance.prior if nuisance else Penalty((), np.zeros((0, 0)))
-        try:
-            self._whiteners = [np.linalg.inv(np.linalg.cholesky(c)).T for c in data.covariances]
-        except np.linalg.LinAlgError as error:
-            raise InputError(
-                "the statistics' covariance is singular: some do not vary, or regions are too few.",
-                "Leave out a population without variation, or choose fewer --statistics.",
-            ) from error
+        self._whiteners = data.whiteners
 
     def with_means(self, means: FloatArray) -> Self:
         changed = copy.copy(self)
@@ -208,7 +209,9 @@ class MomentsProblem(Problem):
         scores = self.scores(errors, space, point)
         unseen = self._prior_at(space, point).information
         spread = Spread(scores.T @ scores + unseen, len(scores) - 1)
-        return self._widened(spread, self.data.regions) if self.data.regions else spread
+        if not (regions := self.data.regions):
+            return spread
+        return self._widened(spread, regions)._replace(bias=self._bias(space, point, regions))
 
     def residuals(self, space: Space, point: FloatArray) -> list[Residuals]:
         if (errors := self.data.errors()) is None:
@@ -251,6 +254,23 @@ class MomentsProblem(Problem):
         freedom = min(spread.degrees_of_freedom, (regions - entries) ** 2 / regions)
         return Spread(spread.covariance / (1 - 0.8 * entries / regions) ** 2, freedom)
 
+    def _bias(self, space: Space, point: FloatArray, regions: int) -> FloatArray:
+        """What imported weights add to the estimate, by favouring low values of a skewed statistic.
+
+        It is measured against weights that depend less on the means' own noise: each error is in
+        proportion to the fitted value, and correlations are shrunk as they are for blocks.
+        """
+        data, fitted = self.data, self.predict.linearised(space, point)[0]
+        scales = np.hypot(fitted, data.standard_errors) / np.hypot(data.means, data.standard_errors)
+        covariances = [
+            shrunk(covariance, regions) * np.outer(scales[group], scales[group])
+            for covariance, group in zip(data.covariances, data.groups)
+        ]
+        steadier = MomentsProblem(self.predict, replace(data, covariances=covariances))
+        _, scores, informations = zip(*(x.quadratic(space, point) for x in (self, steadier)))
+        own, other = uncertainty.leave_out(np.array(scores), np.array(informations))
+        return own - other
+
     def debiased(self, space: Space, point: FloatArray) -> Self | None:
         """Weights from the same blocks as the means favour low values of a skewed statistic.
 
@@ -277,9 +297,8 @@ class MomentsProblem(Problem):
         blocks = self.data.blocks
         assert blocks is not None
         predicted, jacobian = self.predict.linearised(space, point)
-        halves = blocks.runs(
-            2 * blocks.stretches
-        )  # a stretch is two in a row, so stretches overlap
+        # A stretch is two halves in a row, so stretches overlap.
+        halves = blocks.runs(2 * blocks.stretches)
         left_out = 1.0 * (halves | np.roll(halves, -1, axis=0))
         times = np.vstack([1 - left_out, np.ones(len(blocks))])  # the last row leaves out nothing
         weighted = _weighted(jacobian, blocks, self.data.groups, times)
@@ -325,10 +344,9 @@ def _weighted(
     weighted = np.empty((len(times), *jacobian.T.shape))
     for group in groups:
         size = group.stop - group.start
-        batch = max(_WORKSPACE // (size * max(len(blocks), size)), 1)
+        batch = max(_WORKSPACE // (size * len(blocks)), 1)
         for rows in (slice(first, first + batch) for first in range(0, len(times), batch)):
-            covariances = blocks.covariance(times[rows], group)
-            weighted[rows, group] = np.linalg.solve(covariances, jacobian.T[group])
+            weighted[rows, group] = blocks.weighted(times[rows], group, jacobian.T[group])
     return weighted
 
 

@@ -266,14 +266,32 @@ class Blocks:
         return self.influences(np.ones(len(self)))
 
     def covariance(self, times: FloatArray, group: slice) -> FloatArray:
-        """The covariance of p entries from n blocks, with correlations shrunk by n / (n + p).
-
-        That is the posterior mean under an inverse-Wishart prior of no correlation which counts
-        for p blocks, the fewest that could show a covariance of full rank.
-        """
+        """Of the ratios [..., entry, entry], with each block counted times[..., block]."""
         errors = self.influences(times, group)
-        n, p = errors.shape[-2:]
-        return np.swapaxes(errors, -1, -2) @ errors * ((n + p * np.eye(p)) / (n + p))
+        return shrunk(np.swapaxes(errors, -1, -2) @ errors, len(self))
+
+    def weighted(self, times: FloatArray, group: slice, columns: FloatArray) -> FloatArray:
+        """The inverse of each row's `covariance`, times columns[entry, column]."""
+        n, p = len(self), len(columns)
+        if p <= n:
+            return np.linalg.solve(self.covariance(times, group), columns)
+        # It is a diagonal plus a matrix of rank n, so Woodbury's identity needs a smaller system.
+        errors = self.influences(times, group)
+        scales = np.sqrt(np.einsum("ubp,ubp->up", errors, errors))[:, :, None]
+        errors, columns = errors.swapaxes(1, 2) / scales, columns / scales
+        among = errors.swapaxes(1, 2) @ errors + p / n * np.eye(n)
+        explained = errors @ np.linalg.solve(among, errors.swapaxes(1, 2) @ columns)
+        return (columns - explained) / scales * ((n + p) / p)
+
+
+def shrunk(covariance: FloatArray, n: int) -> FloatArray:
+    """The covariance of p entries from n blocks, with correlations shrunk by n / (n + p).
+
+    That is the posterior mean under an inverse-Wishart prior of no correlation which counts for p
+    blocks, the fewest that could show a covariance of full rank.
+    """
+    p = covariance.shape[-1]
+    return covariance * ((n + p * np.eye(p)) / (n + p))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,6 +328,23 @@ class Observations:
             covariances=[blocks.covariance(np.ones(len(sums)), group) for group in groups],
             blocks=blocks,
         )
+
+    @cached_property
+    def standard_errors(self) -> FloatArray:
+        return np.sqrt(np.concatenate([x.diagonal() for x in self.covariances]))
+
+    @cached_property
+    def whiteners(self) -> list[FloatArray]:
+        """For each group, the matrix that turns rows of its errors into independent ones."""
+        from scipy.linalg.lapack import dtrtri
+
+        try:
+            return [dtrtri(np.linalg.cholesky(x).T)[0] for x in self.covariances]
+        except np.linalg.LinAlgError as error:
+            raise InputError(
+                "the statistics' covariance is singular: some do not vary, or regions are too few.",
+                "Leave out a population without variation, or choose fewer --statistics.",
+            ) from error
 
     def errors(self) -> FloatArray | None:
         """Rows whose outer products add up to the covariance of all the entries."""
