@@ -61,12 +61,11 @@ def runs(tmp_path_factory):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    def cut_even_if_held(data, parts, fewest=1):
+    def cut_even_if_held(data, parts, *_):
         return partitions.plan(data.sources, data.choice.region, parts)
 
     monkeypatch.setattr("coalscope.genotypes.dataset.Dataset.plan", cut_even_if_held)
     monkeypatch.setattr("coalscope.genotypes.source.Source.partition_calls", 1500)
-    monkeypatch.setattr("coalscope.genotypes.partitions.SHORTEST_BP", 1)
 
 
 def assert_same(found, wanted, but=()):

@@ -96,7 +96,6 @@ def test_the_same_sums_come_from_every_format_and_from_its_parts(folder, kind):
 def test_jobs_and_dask_give_the_same_sums_from_every_format(folder, scheduler, eager, monkeypatch):
     wanted = ld_stats(folder / "x.vcf")
     monkeypatch.setattr(partitions, "_worth", lambda *_: 4)
-    monkeypatch.setattr(partitions, "SHORTEST_BP", 1)
     for where in ({"jobs": 2}, {"scheduler": scheduler}):
         with coalscope.core.parallel.workers(**where):
             for kind in KINDS:

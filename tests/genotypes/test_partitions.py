@@ -42,7 +42,6 @@ def folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_partitions(monkeypatch):
     monkeypatch.setattr("coalscope.genotypes.source.Source.partition_calls", 25_000)
-    monkeypatch.setattr("coalscope.genotypes.partitions.SHORTEST_BP", 1)
     monkeypatch.setattr("coalscope.genotypes.formats.vcf.PORTION_BYTES", 16_000)
 
 

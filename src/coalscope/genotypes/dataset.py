@@ -199,14 +199,14 @@ class Dataset:
     def whole_sources(self) -> list[Partition]:
         return [Partition(x, i, self.choice.region) for i, x in enumerate(self.sources)]
 
-    def plan(self, parts: int, fewest: int = 1) -> list[Partition]:
+    def plan(self, parts: int, fewest: int = 1, shortest: float = 1) -> list[Partition]:
         """The partitions of the main pass. What the quality check read whole is not read again."""
         whole = self.whole_sources()
         if parts == fewest == 1 and all(repr(x) in self.held for x in whole):
             return whole
         # With several partitions to each part, sources of any sizes are shared about equally.
         each = max(4 if parts > 1 and len(self.sources) > 1 else 1, -(-fewest // parts))
-        return partitions.plan(self.sources, self.choice.region, each * parts)
+        return partitions.plan(self.sources, self.choice.region, each * parts, shortest)
 
     def holding_only(self, planned: Sequence[Partition]) -> Self:
         """A copy to send to workers, without the data that they do not need."""

@@ -16,7 +16,6 @@ from coalscope.genome.chromosomes import Region, chromosome_key
 from coalscope.genotypes.sites import SiteReader, Sites
 from coalscope.genotypes.source import Place, Source
 
-SHORTEST_BP = 1_000_000  # far more than lie between a pair of sites, which are read twice at a cut
 MOST_PARTITIONS = 2048  # of one source, unless more are asked for
 
 _CUTS_FOR_CHROMOSOMES = 400  # the records between two of them may be read twice
@@ -48,17 +47,20 @@ class Partition:
         return reader
 
 
-def plan(sources: Sequence[Source], region: Region | None, fewest: int = 1) -> list[Partition]:
+def plan(
+    sources: Sequence[Source], region: Region | None, fewest: int = 1, shortest: float = 1
+) -> list[Partition]:
     """Partitions in order, which between them hold each record once, and never split a position.
 
-    There are `fewest` or more, where the sources allow.
+    There are `fewest` or more, where the sources allow. No more than that are made if they would
+    hold under `shortest` records each.
     """
     sizes = [x.estimated_records + 1 for x in sources]
     total = sum(sizes)
     return [
         Partition(source, number, region, share)
         for number, (source, size) in enumerate(zip(sources, sizes))
-        for share in _shares(source, region, math.ceil(fewest * size / total))
+        for share in _shares(source, region, math.ceil(fewest * size / total), shortest)
     ]
 
 
@@ -168,24 +170,26 @@ def _runs(source: Source, stretch: _Stretch, count: int, fraction: float) -> lis
     return [x for x in map(range, cuts[::2], cuts[1::2]) if x]
 
 
-def _shares(source: Source, region: Region | None, fewest: int) -> Sequence[range | None]:
+def _shares(
+    source: Source, region: Region | None, fewest: int, shortest: float = 1
+) -> Sequence[range | None]:
     region = region if source.is_sorted else None
-    is_whole = fewest == 1 and not region and _worth(source, 1) == 1
+    is_whole = fewest == 1 and not region and _worth(source, 1, shortest) == 1
     if is_whole or not (stretch := _stretch(source, region)):
         return [None]
-    cuts = _far_apart(_cuts(source, stretch, _worth(source, stretch.fraction)))
+    cuts = _cuts(source, stretch, _worth(source, stretch.fraction, shortest))
     if fewest > 1 and len(cuts) <= 4 * fewest:  # a multiple of `fewest` is shared equally
         cuts = _cuts(source, stretch, math.ceil((len(cuts) - 1) / fewest) * fewest)
     # An empty partition still has its samples checked.
     return [range(a.offset, b.offset) for a, b in _holding(cuts, region)] or [range(0)]
 
 
-def _worth(source: Source, fraction: float) -> int:
+def _worth(source: Source, fraction: float, shortest: float) -> int:
     """How many tasks to cut this much of a source into. Too few would not start any worker."""
     if source.is_sequential or not source.estimated_records:
         return 1
-    calls = fraction * source.estimated_records * (len(source.samples) + _CALLS_PER_RECORD)
-    count = min(int(calls // source.partition_calls), MOST_PARTITIONS)
+    least = max(source.partition_calls / (len(source.samples) + _CALLS_PER_RECORD), shortest)
+    count = min(int(fraction * source.estimated_records / least), MOST_PARTITIONS)
     return count if count >= 4 else 1
 
 
@@ -204,14 +208,6 @@ def _first_cut(places: Iterator[Place]) -> Place:
         if is_new or (before.chromosome == after.chromosome and before.position < after.position):
             return after
     return _END
-
-
-def _far_apart(cuts: list[Place]) -> list[Place]:
-    kept = cuts[:1]
-    for cut in cuts[1:-1]:
-        if cut.chromosome != kept[-1].chromosome or cut.position - kept[-1].position >= SHORTEST_BP:
-            kept.append(cut)
-    return [*kept, cuts[-1]]
 
 
 def _holding(cuts: list[Place], region: Region | None) -> list[tuple[Place, Place]]:

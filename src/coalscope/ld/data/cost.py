@@ -51,13 +51,19 @@ class Cost(NamedTuple):
         return cls(scale * seen.total(), near + (reach - near) / THINNING**2, reach, *seconds)
 
     @property
+    def shortest(self) -> float:
+        """The fewest sites for a task, since it also reads those within reach of its last."""
+        each = self.site_seconds + self.partners * self.pair_seconds
+        return self.reach * self.site_seconds / _WASTE / each
+
+    @property
     def tasks(self) -> int:
         """The number of tasks that the pairs justify.
 
         A few pairs are not worth starting a worker.
         """
-        shortest = max(_TASK_SECONDS, self.reach * self.site_seconds / _WASTE)
-        count = min(int(self.sites * self.partners * self.pair_seconds / shortest), MOST_PARTITIONS)
+        worth = self.sites * self.partners * self.pair_seconds / _TASK_SECONDS
+        count = int(min(worth, self.sites / max(self.shortest, 1), MOST_PARTITIONS))
         return count if count >= 4 else 1
 
     def suits_threads(self, cores: int) -> bool:

@@ -133,7 +133,7 @@ def assembled(
 def _summed(
     data: Dataset, layout: Layout, distances: GeneticMap, cost: Cost, run: parts.Run
 ) -> BlockSums:
-    plan = data.plan(run.count, cost.tasks)
+    plan = data.plan(run.count, cost.tasks, cost.shortest)
     job, label = (
         SumPairs(data.holding_only(plan), layout, distances, plan),
         "Summing pairs of sites",
