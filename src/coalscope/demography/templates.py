@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from coalscope.demography import graphs, timeline
@@ -23,14 +23,18 @@ class Template:
     def __init__(
         self, name: str, document: Document, starts: Values, limits: ParameterFile
     ) -> None:
-        self.name = name
+        self.name, self._starts, self._limits = name, starts, limits
         self._document = document | {"demes": [*map(_with_remainder, document["demes"])]}
         self.first_graph = graph = self._resolved(starts)
         times = [x for field, x in graphs.numbers(graph) if field in graphs.TIMES]
         self._times = list({x.name for x in times if isinstance(x, Tagged)})
         self._fixed_times = list({x for x in times if not isinstance(x, Tagged)})
         self._graphs = {self._order(starts, []): graph}
-        self.space = _in_order(limits.space(graphs.parameters_of(graph, starts)), graph)
+
+    @cached_property
+    def space(self) -> Space:
+        parameters = graphs.parameters_of(self.first_graph, self._starts)
+        return _in_order(self._limits.space(parameters), self.first_graph)
 
     def document(self, values: Values) -> Document:
         """The model as the user wrote it, with these values."""

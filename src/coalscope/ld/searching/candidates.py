@@ -96,7 +96,8 @@ class Fitter:
         def prospect(trial: tuple[Event, Start]) -> Prospect | None:
             event, start = trial
             try:
-                change = problem.of(self.model(start)).predict(start.values) - predicted
+                model = _template(start, self.demes, None)
+                change = problem.of(model).predict(start.values) - predicted
             except (InputError, Infeasible):
                 return None
             white = problem.whiten(change)
@@ -133,6 +134,7 @@ def limits(shape: Shape, demes: list[str], size: float) -> dict[str, Any]:
     }
 
 
-def _template(start: Start, demes: list[str], size: float) -> Template:
-    sketch, within = start.shape.sketch(demes, start.values), limits(start.shape, demes, size)
-    return models.from_sketch("a shape", sketch, ParameterFile.read(within), selfs=False)
+def _template(start: Start, demes: list[str], size: float | None) -> Template:
+    """Without a typical `size` it has no bounds, which only a fit needs."""
+    within = ParameterFile.read(limits(start.shape, demes, size) if size else None)
+    return models.from_sketch("a shape", start.shape.sketch(demes, start.values), within, False)
