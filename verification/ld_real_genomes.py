@@ -1,7 +1,8 @@
 """Does `ld fit` hold the truth, by default, where maps are uneven and calls are imperfect?
 
-Each data set is 100 Mb drawn from a pool of 1,000 Mb.
+Each data set is 100 Mb drawn from a pool of 1,000 Mb, or of 3,000 for islands with a fine map.
 The draws share their pool's own error, which can move one parameter's coverage by a few points.
+The human map with regions played no part in shaping the model or its priors; the other maps did.
 """
 
 import functools
@@ -21,7 +22,7 @@ GENOMES = {  # the map, its length in Mb, and the conversions for each crossover
     "hotspots and conversion": (lambda: uneven.hotspots, 1, 2),
     "every scale": (lambda: uneven.every_scale, 4, 0),
     "human map": (lambda: uneven.human(KG / "kg_chr20.map.txt"), 3, 0),
-    "rotated human map": (lambda: uneven.human(KG / "kg_chr20.map.txt", True), 3, 0),
+    "human map with regions": (lambda: uneven.human(KG / "kg_chr20.map.txt", True), 3, 0),
 }
 CALLS = {"errors": uneven.errors, "multinucleotide": uneven.multinucleotide}
 DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
@@ -30,14 +31,14 @@ DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
 @functools.cache
 def pool(history, genome, distances="--rate", *troubles):
     (make_map, mb, conversion), known = GENOMES[genome], uneven.HISTORIES[history]
-    count = POOL_MB // mb
+    count = POOL_MB * (3 if history == "islands" and distances == "fine map" else 1) // mb
     found = uneven.simulated(f"{history}, {genome}", known, make_map(), count, conversion)
     name = ", ".join([history, genome, distances, *troubles])
     return uneven.pool(name, known, found, [CALLS[x] for x in troubles], DISTANCES[distances])
 
 
 def fits(case, replicates, **options):
-    rng, count = np.random.default_rng(2), DRAW_MB // GENOMES[case[1]][1]
+    rng, count = np.random.default_rng(3), DRAW_MB // GENOMES[case[1]][1]
     options |= {"model": uneven.HISTORIES[case[0]].model, "jobs": 1}
     return [ld.fit(regions.draw(pool(*case), count, rng), **options) for _ in range(replicates)]
 
@@ -54,6 +55,8 @@ CASES = [  # the history, the genome, where distances come from, and troubles in
     ("small split", "every scale", "--rate"),
     ("decline", "human map", "--rate"),
     ("small split", "human map", "--rate"),
+    ("growth", "human map with regions", "--rate"),
+    ("split", "human map with regions", "--rate"),
     ("small split", "conversion", "--rate"),
     ("decline", "flat", "--rate", "errors"),
     ("split", "flat", "--rate", "errors"),
@@ -103,7 +106,7 @@ def real_people():
 def run():
     p_values = []
     for case in CASES:
-        if case[1] != "human map" or KG.exists():
+        if "human" not in case[1] or KG.exists():
             p_values += yield from checks(case)
     yield coverage("all cases: fit rejected at 5%", np.less(p_values, 0.05), 0.03, 0.08)
     if KG.exists():

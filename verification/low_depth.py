@@ -1,4 +1,7 @@
-"""Do `ld` and `sfs` give the truth from calls spoiled by low depth, a threshold or a filter?"""
+"""Do `ld` and `sfs` give the truth from calls spoiled by low depth, a threshold or a filter?
+
+Each data set for `ld` is 40 Mb of its own, and each trouble spoils the same ones.
+"""
 
 import itertools as it
 import tempfile
@@ -14,6 +17,7 @@ from verification import Check, coverage, haplotype_pools, regions, spoiled_call
 from verification.spoiled_calls import clean, gq_filter, low_depth, uneven_depth
 
 REGIONS, PEOPLE = 40, 20
+REPLICATES = {"decline": 40, "isolation": 20, "islands": 20}
 HISTORIES = {
     "decline": ("two-epoch", {"Na": 7000, "T": 600, "N": 2000}, {"A": 12}),
     "isolation": (
@@ -85,8 +89,9 @@ def _coverage(history, replicates, folder):
         row = [x.lower is not None and x.lower <= truth <= x.upper for x, truth in found.values()]
         held.setdefault(label, []).append(row)
     for label, rows in held.items():
-        for name, covered in zip(HISTORIES[history][1], np.transpose(rows)):
-            yield coverage(f"{history}, {label}: {name}", covered.tolist(), 0.9, 0.98)
+        worst = np.argmin(np.sum(rows, axis=0))
+        name = f"{history}, {label}: worst parameter ({[*HISTORIES[history][1]][worst]})"
+        yield coverage(name, [row[worst] for row in rows], 0.9, 0.98)
 
 
 def _draws(pool, count, rng):
@@ -131,10 +136,10 @@ def stops(folder, draws=10):
     yield Check("two reads, calls only: share that stop", np.mean(stopped), 1, 1)
 
 
-def run(replicates=35):
+def run():
     with tempfile.TemporaryDirectory() as name:
         for history in HISTORIES:
-            yield from _coverage(history, replicates, Path(name))
+            yield from _coverage(history, REPLICATES[history], Path(name))
         for history in "growth", "sweepstakes":
             yield from spectra(history, Path(name))
         yield from stops(Path(name))

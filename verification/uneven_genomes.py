@@ -63,28 +63,35 @@ def hotspots(rng):
     return msprime.RateMap(position=np.r_[0, np.c_[starts, starts + 2000].ravel(), MB], rate=rate)
 
 
+def _cascade(rng, kb, octaves):
+    kb = kb + rng.integers(2**13)
+    return np.exp(sum(rng.normal(-(0.35**2) / 2, 0.35, 2**14)[kb >> x] for x in octaves))
+
+
 def every_scale(rng):
     """4 Mb of a lognormal cascade, with a factor of standard deviation 0.35 in each of 14 octaves
     from 1 kb to 8 Mb. Whole regions thus differ too."""
-    kb = np.arange(4000) + rng.integers(2**13)
-    logs = sum(rng.normal(-(0.35**2) / 2, 0.35, 2**14)[kb >> octave] for octave in range(14))
-    return msprime.RateMap(position=1000 * np.arange(4001), rate=RATE * np.exp(logs))
+    rate = RATE * _cascade(rng, np.arange(4000), range(14))
+    return msprime.RateMap(position=1000 * np.arange(4001), rate=rate)
 
 
-def human(path, is_rotated=False):
+def human(path, has_regions=False):
     """The map in a file of positions and centimorgans, scaled to a mean of RATE.
 
-    Distant pairs mostly span its middle, so in copies of one map their mean rate is not RATE.
-    Rotating each copy by a random distance makes it so, as in a whole genome.
+    With `has_regions` it is more like a whole genome's. Each copy is rotated by a random distance,
+    and multiplied by the four longest octaves of `every_scale`.
     """
     position, cm = np.loadtxt(path, skiprows=1, usecols=(0, -1)).T
     rate = np.diff(cm) / np.diff(position) * RATE * np.ptp(position) / np.ptp(cm)
     widths = np.diff(position)
 
     def draw(rng):
-        cut = np.searchsorted(widths.cumsum(), rng.uniform(0, widths.sum())) if is_rotated else 0
+        if not has_regions:
+            return msprime.RateMap(position=np.r_[0, widths.cumsum()], rate=rate)
+        cut = np.searchsorted(widths.cumsum(), rng.uniform(0, widths.sum()))
         ends = np.r_[0, np.roll(widths, -cut).cumsum()]
-        return msprime.RateMap(position=ends, rate=np.roll(rate, -cut))
+        factors = _cascade(rng, ends[:-1].astype(int) // 1000, range(10, 14))
+        return msprime.RateMap(position=ends, rate=np.roll(rate, -cut) * factors)
 
     return draw
 

@@ -2,6 +2,7 @@
 
 import itertools as it
 
+import msprime
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from coalscope.demography import models, timeline
 from coalscope.demography.graphs import read_graph
 from coalscope.genome.maps import ChromosomeMap, GeneticMap
 from coalscope.ld.data.layout import Placed
+from coalscope.ld.fitting import regional_rates, spectrum_file
 from coalscope.ld.models import basis, joint_spectrum
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Cells, Unevenness
@@ -21,7 +23,7 @@ from verification import regions, uneven_genomes
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
 FILES = {"samples": DEMO / "pops.tsv", "rate": RECOMBINATION_RATE}
-EVEN = Unevenness(0, 3e-4, (0, 0), (3e-4, np.inf), 0, 3e-6)
+EVEN = Unevenness(0, 3e-4, (0, 0), (3e-4, np.inf), 1, 0, 3e-6)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +44,7 @@ def test_the_true_distance_has_the_maps_as_its_mean(share, strength, roughness, 
     assert (r * weights).sum() == pytest.approx(d, 0.01)
 
 
-@pytest.mark.parametrize("uneven", [EVEN, Unevenness(0.7, 6e-4, (1, 0.3), (3e-4, 1), 2, 3e-6)])
+@pytest.mark.parametrize("uneven", [EVEN, Unevenness(0.7, 6e-4, (1, 0.3), (3e-4, 1), 1, 2, 3e-6)])
 def test_averages_match_solving_at_every_distance(uneven):
     graph, samples = models.build("split-mig", None, TRUTH["ld"], ["A", "B"])
     d = np.array([2e-6, 1e-4, 1e-2])
@@ -148,3 +150,32 @@ def test_imported_means_are_exact_unless_asked():
     usual, auto = (ld.fit(means, **MODEL, starts=1, **x) for x in ({}, {"distances": "auto"}))
     assert auto.nuisance and not usual.nuisance
     assert auto.values == pytest.approx(TRUTH["ld"], 0.2)
+
+
+def test_the_variation_between_blocks_is_measured_however_long_the_genome(tmp_path, monkeypatch):
+    """Each 1.2 Mb has its own rate, whose logarithm has a variance of 0.5."""
+
+    def stepped(rng):
+        rates = uneven_genomes.RATE * rng.lognormal(-0.25, 0.5**0.5, 5)
+        return msprime.RateMap(position=1.2e6 * np.arange(6), rate=rates)
+
+    monkeypatch.setattr(regions, "CACHE", tmp_path)
+    history = uneven_genomes.History("snm", {"N": 4000}, {"A": 8}, 2e-8)
+    made = uneven_genomes.simulated("test", history, stepped, 16)
+    regions.write_vcf(vcf := tmp_path / "x.vcf", [x[:2] for x in made], list("abcdefgh"))
+    narrow = ld.stats(vcf, rate=uneven_genomes.RATE)
+    monkeypatch.setattr("coalscope.ld.data.block_sums.MOST_BLOCKS", 50)
+    ld.stats(vcf, rate=uneven_genomes.RATE).save(tmp_path / "wide.npz")
+    wide = ld.Stats.load(tmp_path / "wide.npz")
+    found, wanted = (regional_rates.measured(x, list(range(8))) for x in (wide, narrow))
+    assert wide.doublings > 1 and np.hstack(found) == pytest.approx(np.hstack(wanted))
+    logs = np.log([x[2].rate for x in made]).repeat(3, axis=1)
+    logs -= logs.mean()
+    near, far = (np.mean(logs[:, lag:] * logs[:, :-lag]) for lag in (1, 2))
+    for (value, error), real in zip(found, (far, (near - far) / 2 / (0.400 - 0.147))):
+        assert real / 2 < value and abs(value - real) < error
+
+
+def test_far_bins_leave_the_density_of_sites_as_it_is(stats):
+    """An outside spectrum's noise is simulated at that density. The demo has 0.3 Morgans."""
+    assert spectrum_file._sites_per_morgan(stats) == pytest.approx(stats.sites.sum() / 0.3, 0.15)

@@ -38,7 +38,8 @@ def test_it_is_simulated_fitted_with_intervals_and_reported(cli, tmp_path):
     made = ld.simulate("clean-split", values=TRUTH, output=tmp_path, chromosomes=30, seed=1, jobs=1)
     stats, result, page = (tmp_path / name for name in ("ld.npz", "fit.json", "page.html"))
     cli.run("ld", "stats", made.vcf, "--samples", made.samples, "--map", made.map, "-o", stats)
-    found = cli.json("ld", "fit", stats, "--model", "clean-split", "-o", result)
+    even = "--distances", "exact"  # as the simulated map is
+    found = cli.json("ld", "fit", stats, "--model", "clean-split", *even, "-o", result)
     assert list(found["parameters"]) == list(TRUTH) and found["fit_p_value"] > 0.01
     for name, p in found["parameters"].items():
         assert p["lower"] < TRUTH[name] < p["upper"] < 2 * p["lower"]

@@ -336,6 +336,9 @@ def test_pooled_blocks_keep_every_sum_however_the_work_is_divided(tmp_path_facto
         merged = merge([ld.stats(paths, **options, part=(i + 1, parts)) for i in range(parts)])
     assert 10 <= len(whole.blocks) <= 60 < len(apart.blocks)
     assert merged.blocks == whole.blocks
+    for x in whole, merged:
+        assert x.decays().blocks == apart.blocks
+        assert x.decays().sums == pytest.approx(apart.decays().sums, abs=1e-10)
     for name, x in whole.arrays().items():
         assert getattr(merged, name) == pytest.approx(x, abs=1e-10)
         assert getattr(apart, name).sum(axis=0) == pytest.approx(x.sum(axis=0), abs=1e-10)
@@ -361,7 +364,7 @@ def test_a_plink_file_brings_its_own_map(tmp_path, write):
 
 def test_a_task_frees_its_sums_without_the_garbage_collector():
     scanner = Scanner(Layout((4,), np.array(EDGES), phased=False), [])
-    table = weakref.ref(scanner.table)
+    table = weakref.ref(scanner.tables.sums)
     gc.disable()
     try:
         del scanner

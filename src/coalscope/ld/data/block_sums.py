@@ -4,10 +4,13 @@ A fit resamples at most a few hundred units, so no more than MOST_BLOCKS blocks 
 that, blocks double in width until there are few enough, and the first of each chromosome, which
 is all of a short scaffold, goes by its name into one of POOLS blocks. A wider block is a union of
 narrower ones, so the outcome does not depend on how the work was divided.
+
+Wide blocks would hide how the rate of recombination varies within them. So each block's decay of
+LD, which is only a few numbers, is kept in the same way for up to MOST_DECAYS blocks.
 """
 
 import itertools as it
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2s
 from typing import Any, TypeVar
 
@@ -16,13 +19,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from coalscope.core import parts
-from coalscope.core.arrays import IntArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.genotypes import accounts
 from coalscope.ld.data.chromosome_spans import Extent, chain
+from coalscope.ld.models import basis
 
 S = TypeVar("S", bound="BlockSums")
 
-MOST_BLOCKS, POOLS = 1000, 400
+MOST_BLOCKS, MOST_DECAYS, POOLS = 1000, 16_000, 400
 POOLED = "(pooled)"  # in place of a chromosome's name
 BY_BLOCK = (
     *("sites", "bases", "pairs", "spacing", "sums", "spectrum"),
@@ -44,6 +48,21 @@ class Unfinished(msgspec.Struct, frozen=True, kw_only=True):
     map_names: list[str]
 
 
+class Decays(msgspec.Struct, frozen=True, kw_only=True):
+    """How LD falls with distance in each block."""
+
+    blocks: list[BlockName]
+    doublings: int
+    sums: np.ndarray  # [block, bin, (DD, pi2)], as `within_populations` gives them
+
+
+def within_populations(sums: FloatArray, populations: int) -> FloatArray:
+    """From [..., statistic] to the totals [..., (DD, pi2)] of each population's own."""
+    names, kinds = basis.names(populations)[0], (("DD", 2), ("pi2", 4))
+    own = [[names.index(kind + f"_{a}" * n) for a in range(populations)] for kind, n in kinds]
+    return sums[..., own].sum(axis=-1)
+
+
 class BlockSums(accounts.Accounts, frozen=True, kw_only=True):
     """Raw sums for each block. A pair of sites belongs to the block of its left site."""
 
@@ -58,35 +77,47 @@ class BlockSums(accounts.Accounts, frozen=True, kw_only=True):
     within_people: np.ndarray  # [block, population]
     spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
     doublings: int = 0  # of the blocks' width
+    narrower: Decays | None = None  # only where its blocks are narrower than these
     unfinished: Unfinished | None = None
 
     def arrays(self) -> Arrays:
         return {name: getattr(self, name) for name in BY_BLOCK}
 
+    def decays(self) -> Decays:
+        """In the narrowest blocks that were kept."""
+        if self.narrower:
+            return self.narrower
+        sums = within_populations(self.sums, self.within_people.shape[1])
+        return Decays(blocks=self.blocks, doublings=self.doublings, sums=sums)
+
 
 class Table:
     """Arrays with a row for each block, which grow and are pooled as blocks come."""
 
-    def __init__(self, like: Arrays, doublings: int = 0) -> None:
+    def __init__(self, like: Arrays, most: int) -> None:
         self.arrays: Arrays = {name: x[:0] for name, x in like.items()}
-        self._doublings, self._rows = doublings, dict[BlockName, int]()
+        self._most, self._doublings, self._rows = most, 0, dict[BlockName, int]()
 
     @property
     def _room(self) -> int:
-        return MOST_BLOCKS - len(self._rows)
+        return self._most - len(self._rows)
 
     def rows(self, blocks: Iterable[BlockName], doublings: int = 0) -> IntArray:
         """The rows of blocks that have been doubled so often. This may replace the arrays."""
-        blocks = [_wider(x, self._doublings - doublings) for x in blocks]
-        while len(new := {x: 0 for x in blocks if x not in self._rows}) > self._room:
-            old, names, blocks = self.arrays, list(self._rows), [_wider(x, 1) for x in blocks]
+        blocks = [_wider(x, max(self._doublings - doublings, 0)) for x in blocks]
+        while (
+            len(new := {x: 0 for x in blocks if x not in self._rows}) > self._room
+            or self._doublings < doublings
+        ):
+            old, names = self.arrays, list(self._rows)
+            blocks = [_wider(x, self._doublings >= doublings) for x in blocks]
             self.arrays, self._rows = {name: x[:0] for name, x in old.items()}, {}
             self._doublings += 1
             self.add(names, old, self._doublings - 1)
         self._rows |= {x: i for i, x in enumerate(new, len(self._rows))}
-        if len(self._rows) > len(self.arrays["sites"]):
+        if len(self._rows) > len(self.arrays["sums"]):
             for name, x in self.arrays.items():
-                shape = min(2 * len(self._rows), MOST_BLOCKS), *x.shape[1:]
+                shape = min(2 * len(self._rows), self._most), *x.shape[1:]
                 self.arrays[name] = np.zeros(shape, x.dtype)
                 self.arrays[name][: len(x)] = x
         return np.array([self._rows[x] for x in blocks], np.int64)
@@ -97,11 +128,31 @@ class Table:
             add_rows(sums, rows, arrays[name][: len(rows)])
 
     def fields(self) -> dict[str, Any]:
-        """Those of `BlockSums`. The pools come first, and then the rest in the genome's order."""
+        """The pools come first, and then the rest in the genome's order."""
         blocks = sorted(self._rows, key=lambda x: x[1] if x[0] == POOLED else POOLS)
         rows = [self._rows[x] for x in blocks]
         arrays = {name: x[rows] for name, x in self.arrays.items()}
         return {"blocks": blocks, "doublings": self._doublings, **arrays}
+
+
+class Tables:
+    """The table of all the sums, and that of the decays."""
+
+    def __init__(self, like: Arrays) -> None:
+        self.sums = Table(like, MOST_BLOCKS)
+        self.decays = Table({"sums": np.zeros((0, like["sums"].shape[1], 2))}, MOST_DECAYS)
+
+    def add(self, more: BlockSums, labels: Mapping[str, str]) -> None:
+        """`labels` gives new names to any of the chromosomes."""
+        decays = more.decays()
+        pairs = (self.sums, more, more.arrays()), (self.decays, decays, {"sums": decays.sums})
+        for table, x, arrays in pairs:
+            table.add([(labels.get(name, name), at) for name, at in x.blocks], arrays, x.doublings)
+
+    def fields(self) -> dict[str, Any]:
+        """Those of `BlockSums`."""
+        fields, decays = self.sums.fields(), Decays(**self.decays.fields())
+        return fields | {"narrower": decays if decays.doublings < fields["doublings"] else None}
 
 
 def add_rows(sums: np.ndarray, rows: IntArray, more: np.ndarray) -> None:
@@ -122,12 +173,12 @@ def _wider(block: BlockName, doublings: int) -> BlockName:
 
 def add(many: Sequence[BlockSums]) -> BlockSums:
     """The sums of tasks, parts or runs, which come in the genome's order."""
-    table = Table(many[0].arrays(), max(x.doublings for x in many))
+    tables = Tables(many[0].arrays())
     for x in many:
-        table.add(x.blocks, x.arrays(), x.doublings)
+        tables.add(x, {})
     notes = [x.unfinished for x in many if x.unfinished]
     return BlockSums(
-        **table.fields(),
+        **tables.fields(),
         **accounts.add(many),
         unfinished=_add_notes(notes) if notes else None,
     )
@@ -163,8 +214,7 @@ def finished(sums: S, extents: Sequence[Extent]) -> tuple[S, list[parts.Span]]:
     for (before, label), (x, same) in it.pairwise(zip(extents, labels)):
         if label == same:  # a task counts its first site as one base
             bases[rows[_wider((x.name, x.block), sums.doublings)]] += x.first - before.last - 1
-    label_of = {POOLED: POOLED} | {x.name: label for x, label in zip(extents, labels)}
-    table = Table(arrays := sums.arrays() | {"bases": bases}, sums.doublings)
-    table.add([(label_of[name], place) for name, place in sums.blocks], arrays, sums.doublings)
+    tables = Tables(sums.arrays())
+    tables.add(replace(sums, bases=bases), {x.name: label for x, label in zip(extents, labels)})
     spans = [parts.Span(x.key, x.first, x.last) for x in whole.values()]
-    return replace(sums, **table.fields(), unfinished=None), spans
+    return replace(sums, **tables.fields(), unfinished=None), spans

@@ -23,6 +23,7 @@ from coalscope.ld.models import basis
 from coalscope.plotting.figures import Drawable, Figure
 
 _SLIGHT_INBREEDING = 0.05  # less may escape the quality check's excerpt, and biases little
+_MOST_PRINTED = 2  # populations: with more, Dz and pi2 would fill several screens
 INBRED = "samples are inbred or of low depth, so their haplotypes are not independent"
 
 
@@ -236,6 +237,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         facts = self.summary()
         populations = zip(it.count(), facts["populations"], facts["samples"], facts["inbreeding"])
         two_locus, one_locus = basis.names(len(self.samples))
+        if is_cut := len(self.samples) > _MOST_PRINTED:
+            two_locus = [name for name in two_locus if name.startswith("DD")]
         by_bin = [("r from", *facts["bins"][:-1]), ("r to", *facts["bins"][1:])]
         by_bin += [("pairs", *facts["pairs"]), *((n, *facts["normalised"][n]) for n in two_locus)]
         empty = len(facts["pairs"]) - len(np.trim_zeros(facts["pairs"], "b"))
@@ -255,6 +258,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
             f"Callable length: {length:,.0f} bases" if (length := self.callable_length) else "",
             *self._accounts_text(),
             f"Normalised by pi2_0_0_0_0{caveat}:\n{aligned(by_bin)}",
+            "`coalscope show --tsv` gives Dz and pi2 as well." * is_cut,
             aligned([("", "", "sum over sites", "over H_0_0", "standard error", "Z"), *by_site]),
         ]
         return "\n\n".join(filter(None, sections))

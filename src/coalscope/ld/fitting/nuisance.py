@@ -1,6 +1,6 @@
 """The parameters of how the genome was observed, which are fitted with the history.
 
-Each has a normal prior on its coordinate. Those for a rate that varies over megabases come from the
+Each has a normal prior on its coordinate. Those for a rate that varies between blocks come from the
 data. The rest are weak, and cover what is known of animals and plants.
 """
 
@@ -16,7 +16,7 @@ from coalscope.core.text import joined
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.sums import Penalty
 from coalscope.inference.uncertainty import invert
-from coalscope.ld.fitting.regional_rates import Regional
+from coalscope.ld.fitting.regional_rates import Measured, Regional
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Unevenness
 
@@ -24,9 +24,10 @@ USUAL_RATE = 1e-8  # per base, for stats that do not record their map's
 
 _STRENGTH_BP, _LOCAL_BP, _TRACT_BP = 30_000, 30_000, 300
 _HOTSPOTS_BP = 10_000  # a map of this resolution hides half the hotspots
-_SCALES = ("local", "broad", "regional")
-# For a genome in pieces too short to show it. The human map has about 0.35.
-_UNMEASURED = Regional(covariance=0.2, error=0.4, apart=8e-3, unshared=0.5)
+# For a genome in pieces too short to show it. The human map has a covariance of about 0.35.
+_UNMEASURED = Regional(Measured(0.2, 0.4), Measured(0.0, 0.4), length=4e-3, correlation=0.15)
+_FINER = 2  # about 4 in the human map, and under 1 where the rate varies alike at every scale
+_UNUSUAL = 3  # standard deviations from the priors' centre, over all of them together
 _BEND = 0.25  # the deviation of every amount's prior, in its coordinate
 
 
@@ -53,22 +54,28 @@ def overlooked(held: BoolArray, score: FloatArray, information: FloatArray) -> F
 
 
 def _amount(
-    name: str, deviation: float, upper: float, unit: str = "", bend: float = _BEND
+    name: str,
+    deviation: float,
+    upper: float,
+    unit: str = "",
+    bend: float = _BEND,
+    centre: float = 0.0,
 ) -> tuple[Parameter, float]:
-    """A parameter whose prior centres on 0, since noise can only add some and so raise sizes."""
+    """A prior centres on 0 unless there is evidence, since noise can only add some."""
     offset = deviation / bend
-    own = Parameter(name=name, start=0, lower=0, upper=upper, unit=unit, log_offset=offset)
+    own = Parameter(name=name, start=centre, lower=0, upper=upper, unit=unit, log_offset=offset)
     return own, bend
 
 
-def _measured(name: str, value: float, error: float, usual: float) -> tuple[Parameter, float]:
+def _measured(
+    name: str, measured: Measured, usual: float, least: float = -math.inf
+) -> tuple[Parameter, float]:
     """A measurement, joined with a prior whose centre is 0 and whose deviation is `usual`."""
-    gain = usual**2 / (usual**2 + error**2)
-    start, reach = gain * value, error * math.sqrt(gain) / _BEND
-    lower, upper = start - 0.9 * reach, start + 3 * reach
-    return Parameter(
-        name=name, start=start, lower=lower, upper=upper, log_offset=reach - start
-    ), _BEND
+    gain = usual**2 / (usual**2 + measured.error**2)
+    start, reach = max(gain * measured.value, least), measured.error * math.sqrt(gain) / _BEND
+    lower, upper = max(start - 0.9 * reach, least), start + 3 * reach
+    own = Parameter(name=name, start=start, lower=lower, upper=upper, log_offset=reach - start)
+    return own, _BEND
 
 
 def _length(name: str, usual: float, deviation: float) -> tuple[Parameter, float]:
@@ -81,7 +88,7 @@ class Nuisance:
     rate: float  # per base
     parameters: tuple[Parameter, ...]
     deviations: tuple[float, ...]  # of the priors, which centre on the starts
-    lengths: tuple[float, ...]  # over which the rate varies at each of the _SCALES, in Morgans
+    regional: Regional
 
     @classmethod
     def of(
@@ -95,18 +102,21 @@ class Nuisance:
 
         They shrink with the map's resolution, since a map hides only what is finer.
         """
+        # A map that varies between blocks varies more within them.
+        between = regional.covariance.value + regional.broad.value if regional else 0
+        within = _FINER * min(max(between, 0), 1)
         scale, regional = resolution_bp or math.inf, regional or _UNMEASURED
         hot, local, far = (
-            1 / (1 + x / scale) for x in (_HOTSPOTS_BP, 3 * _LOCAL_BP, regional.apart / rate)
+            1 / (1 + x / scale) for x in (_HOTSPOTS_BP, 3 * _LOCAL_BP, 2 * regional.length / rate)
         )
         priors = [
             # The odds f / (1 - f), so that the coordinate is minus the log of the background rate.
-            _amount("hotspot odds", hot, 100, "per crossover outside them", bend=hot),
+            _amount("hotspot odds", hot, 100, "per crossover outside them", hot, within * hot),
             _length("hotspot strength", min(_STRENGTH_BP, scale), 1.0),
-            _amount("local roughness", 2 * local, 8),
-            # It can be no more than what makes blocks differ, beyond their regions.
-            _amount("broad roughness", 0.8 * regional.unshared * far, 4),
-            _measured("regional roughness", regional.covariance, regional.error, far),
+            _amount("local roughness", 2 * local, 8, centre=within * local),
+            _measured("broad roughness", regional.broad, far, least=0.0),
+            _measured("regional roughness", regional.covariance, far),
+            (Parameter(name="cold skew", start=0.5, lower=0, upper=3, log_offset=None), 0.5),
             _amount("gene conversion", 5, 40, "per crossover"),
             _length("conversion tract", _TRACT_BP, 0.7),
             _amount("false sites", 0.05, 1.0, "of heterozygosity"),
@@ -114,8 +124,7 @@ class Nuisance:
         if has_spectrum:  # only that tells the two kinds of error apart
             priors.append(_amount("wrong alleles", 0.005, 0.04))
         parameters = tuple(replace(p, is_nuisance=True) for p, _ in priors)
-        lengths = _LOCAL_BP * rate, regional.apart / 3, math.inf
-        return cls(rate, parameters, tuple(x for _, x in priors), lengths)
+        return cls(rate, parameters, tuple(x for _, x in priors), regional)
 
     @cached_property
     def starts(self) -> dict[str, float]:
@@ -128,23 +137,31 @@ class Nuisance:
 
     def doubts(self, values: Values) -> list[str]:
         """A wrong history or mutation rate can hide behind values that no genome has."""
-        strained = [
-            f"{p.name} ({values[p.name]:.2g}{' ' * bool(p.unit)}{p.unit})"
+        if 2 * self.prior.penalty(values) <= _UNUSUAL**2:
+            return []
+        strains = {
+            p: abs(p.to_coordinate(values[p.name]) - p.to_coordinate(p.start)) / deviation
             for p, deviation in zip(self.parameters, self.deviations)
-            if abs(p.to_coordinate(values[p.name]) - p.to_coordinate(p.start)) > 3 * deviation
-            or values[p.name] == p.upper
-        ]
+        }
+        strained = joined(
+            f"{p.name} ({values[p.name]:.2g}{' ' * bool(p.unit)}{p.unit})"
+            for p, strain in strains.items()
+            if strain > max(strains.values()) / 2
+        )
         return [
-            f"The model fits poorly, unless these unusual values are real: {joined(strained)}. "
+            f"The model fits poorly, unless these unusual values are real: {strained}. "
             "Check the model, the map and any mutation rate."
-        ] * bool(strained)
+        ]
 
     def unevenness(self, values: Values) -> Unevenness:
+        broad = values["broad roughness"]
+        constant = values["regional roughness"] - self.regional.correlation * broad
         return Unevenness(
             hotspots=values["hotspot odds"] / (1 + values["hotspot odds"]),
             strength=self.rate * values["hotspot strength"],
-            variances=tuple(values[f"{name} roughness"] for name in _SCALES),
-            lengths=self.lengths,
+            variances=(values["local roughness"], broad, constant),
+            lengths=(_LOCAL_BP * self.rate, self.regional.length, math.inf),
+            skew=values["cold skew"],
             conversion=values["gene conversion"],
             tract=self.rate * values["conversion tract"],
         )

@@ -4,7 +4,7 @@ Rates differ severalfold between chromosomes and along them. Cold regions then h
 and hot ones most of the crossovers, so the population looks too small, and the pooled curve of
 decay hardly shows why. But each block's own curve is shifted along the axis of distance, by the
 logarithm of its rate. Blocks that are too far apart to share genealogies have shifts that covary
-only through the map.
+only through the map. The fall of that covariance with distance shows the scale of the variation.
 """
 
 import math
@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.ld.data.block_sums import POOLED
+from coalscope.ld.data.block_sums import POOLED, BlockName
 from coalscope.ld.data.statsfile import Stats
-from coalscope.ld.models import basis
 
 _FLOOR = 0.1  # of the pooled LD, for a block whose estimate is near 0 or below it
 _LINKED = 0.05  # blocks share genealogies where LD is still this share of its most
@@ -23,42 +22,59 @@ _FEWEST_PAIRS = 10  # of blocks
 _CALIBRATION = 0.4  # the covariance's relative error, from taking a bent curve as straight
 
 
-class Regional(NamedTuple):
-    """How the logarithm of the rate, over the map's, varies among blocks."""
+class Measured(NamedTuple):
+    value: float
+    error: float
 
-    covariance: float  # between blocks that are `apart`
-    error: float  # its standard error
-    apart: float  # in Morgans
-    unshared: float  # the rest of the variance among blocks, with the noise of their genealogies
+
+class Regional(NamedTuple):
+    """How the logarithm of the rate, over the map's, varies among blocks.
+
+    It has a broad part, whose correlation falls by a factor of e over `length`, and a part that
+    does not fall.
+    """
+
+    covariance: Measured  # between blocks that are twice `length` apart
+    broad: Measured  # the variance of the broad part
+    length: float  # in Morgans
+    correlation: float  # the broad part's, between those blocks
 
 
 def measured(stats: Stats, bins: list[int]) -> Regional | None:
-    """Measure it from D² in these bins. None if too few blocks lie the right distance apart."""
+    """Measure it from D² in these bins. None if too few blocks lie the right distances apart."""
     near = np.array([b for b in bins if b < len(stats.bins) - 1 - stats.far_bins], int)
-    names, count = basis.names(len(stats.samples))[0], len(stats.samples)
-    dd, pi2 = (
-        stats.sums[:, near][..., [names.index(kind + f"_{a}" * n) for a in range(count)]].sum(-1)
-        for kind, n in (("DD", 2), ("pi2", 4))
-    )
+    decays = stats.decays()
+    dd, pi2 = np.moveaxis(decays.sums[:, near], 2, 0)
     if (usable := (dd.sum(axis=0) > 0) & (pi2.sum(axis=0) > 0)).sum() < 3:
         return None
     x = np.log((stats.bins[:-1] + stats.bins[1:])[near[usable]] / 2)
     shifts, sizes, curve = _shifts(dd[:, usable], pi2[:, usable], x)
     # Beyond the last of these bins, LD falls as 1 / r.
-    width = stats.block_width * 2**stats.doublings
     linked = math.exp(curve[-1] - curve.max() + x[-1]) / _LINKED
-    lag = math.ceil(max(linked, 2 * stats.block_width) / width)
-    left, right = _pairs(stats, lag)
-    weights = sizes[left] * sizes[right]
-    if weights.sum() < _FEWEST_PAIRS:
+    width = stats.block_width * 2**decays.doublings
+    lag = math.ceil(linked / width)
+    means, influences = np.zeros(2), np.zeros((2, len(shifts)))
+    for i in range(2):
+        left, right = _pairs(decays.blocks, (1 + i) * lag)
+        weights, products = sizes[left] * sizes[right], shifts[left] * shifts[right]
+        if weights.sum() < _FEWEST_PAIRS:
+            return None
+        means[i] = np.average(products, weights=weights)
+        influences[i, left] = weights * (products - means[i]) / weights.sum()
+    if not influences.any():  # as where one region was copied many times
         return None
-    products = shifts[left] * shifts[right]
-    mean = float(np.average(products, weights=weights))
-    noise = np.linalg.norm(weights * (products - mean)) / weights.sum()
-    unshared = float(np.average((shifts[left] - shifts[right]) ** 2, weights=weights)) / 2
-    if not (noise > 0 and unshared > 0):  # as where one region was copied many times
-        return None
-    return Regional(mean, math.hypot(noise, _CALIBRATION * mean), float(lag * width), unshared)
+
+    def combined(factors: FloatArray, calibration: float) -> Measured:
+        value, noise = float(factors @ means), np.linalg.norm(factors @ influences)
+        return Measured(value, math.hypot(noise, calibration * value))
+
+    # The correlation of two blocks' means of a process whose own is exponential.
+    correlations = (2 * lag * math.sinh(0.5 / lag)) ** 2 * np.exp([-1, -2])
+    # A shift follows a block's mean log rate, not its log mean rate. Where the rate is smooth those
+    # agree. Among hotspots, cold stretches that straddle two blocks can explain the whole fall.
+    broad = combined(np.array([0.5, -0.5]) / np.ptp(correlations), 1.0)
+    far = combined(np.array([0, 1]), _CALIBRATION)
+    return Regional(far, broad, lag * width, float(correlations[1]))
 
 
 def _shifts(dd: FloatArray, pi2: FloatArray, x: FloatArray) -> tuple[FloatArray, ...]:
@@ -79,8 +95,8 @@ def _shifts(dd: FloatArray, pi2: FloatArray, x: FloatArray) -> tuple[FloatArray,
     return errors @ weights / max(slopes @ weights, 1e-300), sizes, curve
 
 
-def _pairs(stats: Stats, lag: int) -> IntArray:
+def _pairs(blocks: list[BlockName], lag: int) -> IntArray:
     """The blocks [(left, right), pair] that lie so many apart on a chromosome."""
-    rows = {block: i for i, block in enumerate(stats.blocks) if block[0] != POOLED}
+    rows = {block: i for i, block in enumerate(blocks) if block[0] != POOLED}
     pairs = [(i, rows.get((name, place + lag))) for (name, place), i in rows.items()]
     return np.array([x for x in pairs if x[1] is not None], int).reshape(-1, 2).T

@@ -125,5 +125,6 @@ def entries(
 
 
 def _sites_per_morgan(stats: Stats) -> float:
-    """The density of sites around a typical site."""
-    return float(stats.pairs.sum() / stats.sites.sum() / (stats.bins[-1] - stats.bins[0]))
+    """The density of sites around a typical site, from the bins that hold every pair."""
+    near = len(stats.bins) - 1 - stats.far_bins
+    return float(stats.pairs[:, :near].sum() / stats.sites.sum() / np.ptp(stats.bins[: near + 1]))

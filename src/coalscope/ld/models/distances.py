@@ -5,10 +5,10 @@ At a map distance d, the true distance is
     r = d R (1 - hotspots + hotspots S) + 2 conversion tract (1 - exp(-d / tract))
 
 R and S are independent and have means of 1. S is the heat of the hotspots between the two sites,
-which lie at random: it is 0 if there is none, and else is taken as lognormal. R is about gamma, as
-the rate in windows of the human map is; a lognormal lacks its cold stretches. The log rate is a sum
-of parts, each with a variance and an exponential correlation of its own length, and the variance of
-log R is that of their mean over d.
+which lie at random: it is 0 if there is none, and else is taken as lognormal. R is lognormal at a
+`skew` of 0. At 1 it is about gamma, and has the long cold stretches of the human map. The log rate
+is a sum of parts, each with a variance and an exponential correlation of its own length, and the
+variance of log R is that of their mean over d.
 
 The equations are solved once, at a few values of r. Every cell's average is linear in those.
 """
@@ -39,6 +39,7 @@ class Unevenness(NamedTuple):
     strength: float  # the mean length of map in one
     variances: tuple[float, ...]  # of the parts of the log rate
     lengths: tuple[float, ...]  # of their correlations
+    skew: float  # of the log rate, toward low values
     conversion: float  # gene conversions for each crossover
     tract: float  # their mean length
 
@@ -72,7 +73,7 @@ class Unevenness(NamedTuple):
         t = np.maximum(d / self.lengths, 1e-5)
         variance = (2 * (t + np.expm1(-t)) / t**2 @ self.variances + spread)[..., None]
         larger = np.hypot(variance, _SLIGHT)
-        rates, masses = _skewed(larger, 1.0, 7)
+        rates, masses = _skewed(larger, self.skew, 7)
         chance = variance / larger
         nodes = np.concatenate([rates, np.ones_like(d)], -1)
         return nodes, np.concatenate([chance * masses, 1 - chance], -1)
