@@ -300,7 +300,7 @@ class Observations:
     description: str
     means: FloatArray  # [entry]
     groups: list[slice]  # entries whose covariance is used
-    covariances: list[FloatArray]
+    covariances: Sequence[FloatArray]
     blocks: Blocks | None = None
     bootstrap_sets: FloatArray | None = None  # [set, entry]
     regions: int | None = None  # behind imported means, and so behind their weights too
