@@ -2,14 +2,13 @@
 
 import math
 
-import msprime
 import numpy as np
 
 from coalscope import sfs
 from verification import Check
 from verification.sfs_coverage import on
+from verification.sfs_genealogies import described, spectra
 
-SIZE = 1e4
 BOTTLENECK = sfs.ThreeEpoch(time=0.08, middle_size=0.05, middle_drift=1.2, ancient_size=2)
 SEVERE = sfs.ThreeEpoch(time=0.03, middle_size=0.005, middle_drift=1.8, ancient_size=0.4)
 MILD = sfs.ThreeEpoch(time=0.25, middle_size=0.15, middle_drift=0.5, ancient_size=4)
@@ -32,45 +31,6 @@ CASES = [  # model, its truth, whether growth is fitted, genomes, sites, loci, m
     ("three-epoch", SEVERE, False, 42, 1500, 5, None, 200),
     ("three-epoch", MILD, False, 20, 2500, 10, 0.02, 200),
 ]
-
-
-def demography(model):
-    alpha, unit = getattr(model, "alpha", 2), sfs.generations_per_unit(model, SIZE)
-    history = msprime.Demography()
-    history.add_population(initial_size=SIZE, growth_rate=model.growth / unit / (alpha - 1))
-    time, size = 0, 1
-    for drift, earlier in model.epochs:
-        time, size = time + drift * size * unit, earlier
-        history.add_population_parameters_change(time, initial_size=size * SIZE)
-    return history
-
-
-def branch_lengths(model, n, count, seed):
-    """[genealogy, class] from msprime, in coalescent time units."""
-    alpha, unit = getattr(model, "alpha", 2), sfs.generations_per_unit(model, SIZE)
-    trees = msprime.sim_ancestry(
-        [msprime.SampleSet(n, ploidy=1)],
-        demography=demography(model),
-        ploidy=2 if isinstance(model, sfs.XiBeta) else 1,
-        model=msprime.BetaCoalescent(alpha=alpha) if alpha < 2 else None,
-        num_replicates=count,
-        random_seed=seed,
-    )
-    spectra = [x.allele_frequency_spectrum(mode="branch", polarised=True)[1:-1] for x in trees]
-    return np.array(spectra) / unit
-
-
-def spectra(model, n, sites, loci, error, count, seed):
-    """With `sites` in expectation. They are folded if the share misoriented, `error`, is None."""
-    lengths = branch_lengths(model, n, count * loci, seed).reshape(count, loci, -1).mean(axis=1)
-    lengths += (error or 0) * (lengths[:, ::-1] - lengths)
-    expected = sites * lengths / sfs.expected_length(model, sample_size=n)
-    found = [sfs.Spectrum.of(x, n) for x in np.random.default_rng(seed).poisson(expected) if any(x)]
-    return [x.fold() if error is None else x for x in found]
-
-
-def described(model):
-    return ", ".join(f"{k} = {x:g}" for k, x in vars(model).items() if x) or "constant size"
 
 
 def run():

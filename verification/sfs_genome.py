@@ -9,7 +9,7 @@ import numpy as np
 
 from coalscope import sfs
 from verification import Check, coverage, covers
-from verification.sfs_fit_test import SIZE, demography, described
+from verification.sfs_genealogies import SIZE, ancestry, described
 
 WINDOWS = 200  # of 100 kb
 
@@ -41,12 +41,10 @@ CASES = [
 def chromosomes(case, seed):
     """Tree sequences, in generations."""
     model, n = case.truth, case.genomes
-    length = sfs.expected_length(model, sample_size=n) * sfs.generations_per_unit(model, SIZE)
+    options, unit = ancestry(model, n)
+    length = sfs.expected_length(model, sample_size=n) * unit
     return msprime.sim_ancestry(
-        [msprime.SampleSet(n, ploidy=1)],
-        demography=demography(model),
-        ploidy=2 if isinstance(model, sfs.XiBeta) else 1,
-        model=msprime.BetaCoalescent(alpha=model.alpha) if hasattr(model, "alpha") else None,
+        **options,
         sequence_length=WINDOWS * 100_000 // case.chromosomes,
         recombination_rate=case.trees / length / (WINDOWS * 100_000),
         num_replicates=case.chromosomes,
@@ -91,5 +89,5 @@ def checks(case, fits):
 
 def run():
     for i, case in enumerate(CASES, 1):
-        seeds = range(1000 * i, 1000 * i + case.fits)
+        seeds = range(100_000 * i, 100_000 * i + case.fits)
         yield from checks(case, [fitted(case, genome(case, seed), seed) for seed in seeds])

@@ -14,7 +14,7 @@ from coalscope.sfs.fitting.likelihood import FixedS
 from coalscope.sfs.models import catalogue
 from verification import Check, coverage, covers
 from verification.sfs_coverage import on
-from verification.sfs_fit_test import described, spectra
+from verification.sfs_genealogies import described, spectra
 
 CLOCK = {"mutation_rate": 2e-8, "callable_length": 5e4}
 CRASH = sfs.ThreeEpoch(time=0.15, middle_size=0.04, middle_drift=1.5, ancient_size=0.5)

@@ -31,6 +31,7 @@ def run():
         design = {"sample_size": n, "loci": loci, "theta": truths["theta"][0] / loci}
         spectra = sfs.simulate(model, replicates=FITS, misorientation=error or 0, seed=1, **design)
         options = {"model": name, "growth": "growth" in values, "folded": error is None, **CLOCK}
+        options["sample_size"] = n
         fits = [
             sfs.fit(x, seed=i, replicates=200, **options) for i, x in enumerate(spectra) if x.any()
         ]

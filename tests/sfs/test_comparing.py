@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize
+from scipy.special import rel_entr
 
 from coalscope import InputError, api, sfs
+from coalscope.inference.engine import Settings
+from coalscope.sfs.fitting.classes import Classes
+from coalscope.sfs.testing import smooth
 from coalscope.sfs.testing.singleton_tail import _mean_shares
 
 REVIEW = {"null": "kingman", "fix": {"misorientation": 0}}
@@ -122,3 +127,20 @@ def test_the_roots_two_branches_after_a_bottleneck_are_no_misfit():
     counts = np.zeros(99)
     counts[[0, 1, 2, 9, 89]] = 117, 45, 25, 158, 141
     assert not sfs.compare(counts, sample_size=100, replicates=200).warnings
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_smooth_history_reaches_the_peak_that_a_general_optimiser_finds(folded):
+    data = sfs.simulate(sfs.Beta(alpha=1.3), sample_size=16, sites=2000, replicates=5, seed=1)
+    spectrum = sfs.Spectrum.of(data[0], 16)
+    classes = Classes.of(spectrum.fold() if folded else spectrum)
+    fitter, data = smooth.Smooth(smooth.family(classes, Settings()), classes), classes.observe(data)
+    space = fitter.family.space
+
+    def misfit(point, counts):
+        return rel_entr(counts, counts.sum() * fitter.shares(point[None])[0]).sum()
+
+    for counts, height in zip(data, fitter.peaks(data).heights):
+        bounds = np.c_[space.low, space.high]
+        found = minimize(misfit, space.start, counts, "SLSQP", bounds=bounds, tol=1e-9)
+        assert -height == pytest.approx(found.fun, abs=0.05)

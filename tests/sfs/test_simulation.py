@@ -112,7 +112,8 @@ def test_linked_loci_covary_as_griffiths_found(recombination):
 @pytest.mark.parametrize(
     "model", [sfs.XiBeta(alpha=1.3, growth=2), sfs.Beta(alpha=1.5), sfs.Kingman(growth=5)]
 )
-def test_the_recombination_graph_matches_msprimes(model):
+def test_the_recombination_graph_matches_msprimes(model, monkeypatch):
+    monkeypatch.setattr(trees, "_SMALL_GRAPH", 0)
     theirs = sfs.simulate(model, sample_size=5, replicates=4000, loci=2, recombination=2, seed=1)
     assert_same_means(
         *(np.sqrt(products(x).clip(0)) for x in (theirs, by_graph(model, 5, 40_000, 2, [0, 2])))

@@ -6,7 +6,7 @@ from coalscope.sfs.data.export import export
 from coalscope.sfs.data.stats import stats
 from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.fitting.fit import fit
-from coalscope.sfs.models.coalescents import (
+from coalscope.sfs.models.lambdas import (
     Beta,
     BolthausenSznitman,
     Dirac,

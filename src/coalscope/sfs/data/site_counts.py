@@ -23,7 +23,7 @@ KINDS = (*CALLS, "low-depth")  # the last is counted as "inbred" is
 MOST_LOCI = 500  # beyond this, loci are pooled into as many groups
 MOST_POPULATIONS = 500
 MOST_SAMPLES = 1_000_000
-BLOCKS = 64  # into which the evidence of inbreeding is divided, to judge its error
+INBREEDING_BLOCKS = 64  # into which the evidence of inbreeding is divided, to judge its error
 JOINT_BLOCKS = 64  # in which a joint spectrum is kept apart, for a bootstrap
 MOST_BY_BLOCK = 30_000  # cells of such a spectrum
 

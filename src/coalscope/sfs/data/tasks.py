@@ -21,7 +21,7 @@ from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.source import THIRD, UNKNOWN
 from coalscope.genotypes.streams import bundled
 from coalscope.sfs.data import sampling, site_counts
-from coalscope.sfs.data.site_counts import BLOCKS, CALLS, Kinds, Tables, Tallies
+from coalscope.sfs.data.site_counts import CALLS, INBREEDING_BLOCKS, Kinds, Tables, Tallies
 from coalscope.sfs.pairs import counting
 from coalscope.sfs.pairs.blocks import block_of
 
@@ -131,7 +131,7 @@ class CountSites:
             sites=none,
             ancestry=np.zeros(3, np.int64),
             people=np.zeros(populations, np.int64),
-            heterozygosity=np.zeros((populations, BLOCKS, 2)),
+            heterozygosity=np.zeros((populations, INBREEDING_BLOCKS, 2)),
             rare=np.zeros((populations, 4)),
             cells=none,
             in_cells=np.zeros(0),
@@ -152,9 +152,11 @@ class CountSites:
         unique, sites = np.unique(np.concatenate(keys), return_counts=True)
         by_block_keys, block_sites = np.unique(np.concatenate(block_keys), return_counts=True)
 
-        blocks = in_block % BLOCKS
+        blocks = in_block % INBREEDING_BLOCKS
         by_site = np.stack([h(*counts.diploids) for h in (within_people, between_people)], axis=-1)
-        by_block = [np.bincount(blocks, x, BLOCKS) for x in by_site.reshape(len(blocks), -1).T]
+        by_block = [
+            np.bincount(blocks, x, INBREEDING_BLOCKS) for x in by_site.reshape(len(blocks), -1).T
+        ]
         firsts = np.flatnonzero(np.diff(batch.locus, prepend=-1))
         ends = batch.positions[firsts], batch.positions[np.append(firsts[1:], 0) - 1]
         kinds = batch.polarised, batch.ancestral == UNKNOWN, batch.ancestral == THIRD
@@ -168,7 +170,7 @@ class CountSites:
             block_sites=block_sites,
             ancestry=np.sum(kinds, axis=1),
             people=_sample(counts, "inbred")[0].max(axis=0),
-            heterozygosity=np.reshape(by_block, (-1, 2, BLOCKS)).transpose(0, 2, 1),
+            heterozygosity=np.reshape(by_block, (-1, 2, INBREEDING_BLOCKS)).transpose(0, 2, 1),
             rare=sampling.rare_alleles(*counts.diploids),
         )
 

@@ -7,17 +7,24 @@ and where it still rises toward them, it is extrapolated to the length of a chro
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import FloatArray
 from coalscope.sfs.fitting.classes import Classes
 
 FEWEST = 16  # blocks, in effect
 _MOST_RISE = 12  # of the power toward the slow waves; more shows only a few genealogies
 _FEWEST_WAVES = 8  # from which the noise is measured
+_LEAST_FREEDOM = 4  # with fewer, Student's tails are too heavy to simulate
 _FEW_SITES = 5  # in a group, whose noise is then taken as Poisson's
+
+# Draws for intervals are Student's, which allows for the error of the noise's own measurement.
+# That error averages out over the many classes in a test of fit, so its draws are normal. Those for
+# weights come from the fast waves: weights that followed the slow waves' chance pattern would make
+# the noise look too small.
+Purpose = Literal["intervals", "test of fit", "weights"]
 
 
 class Extent(NamedTuple):
@@ -29,13 +36,11 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    counts: FloatArray  # [block, class]
-    kept: IntArray  # which of the given blocks these are: those with sites
+    counts: FloatArray  # [block, class], of the blocks that have sites
     bases: FloatArray  # [block], in any unit
     slow: int  # the number of waves that measure the noise
     beyond: float  # how far it is extrapolated, in units of its rise from the fast waves to those
-    # Weights that followed the slow waves' chance pattern would make their noise look too small.
-    is_for_weights: bool = False
+    purpose: Purpose = "intervals"
 
     @classmethod
     def of(cls, by_block: FloatArray, classes: Classes, extent: Extent) -> Self | None:
@@ -45,14 +50,14 @@ class Blocks:
         if _effective(counts) < FEWEST or _share_one_tree(counts, classes):
             return None
         groups = classes.add_up(counts)
-        power = (_waves(residuals(groups)) ** 2 / (groups.sum(axis=0) + 1)).sum(axis=1)
+        power = _power(_waves(residuals(groups)), groups)
         slow, fast = np.split(power, [max(size // 4, _FEWEST_WAVES)])
         if slow.mean() > _MOST_RISE * fast.mean():
             return None
         bases, chromosome = extent.bases[kept], extent.chromosome
         error = power.std() * math.sqrt(1 / len(slow) + 1 / len(fast))
         if slow.mean() - fast.mean() < 1.5 * error:
-            return cls(counts, kept, bases, size // 2, 0.0)
+            return cls(counts, bases, size // 2, 0.0)
         # Where neighbouring blocks share most of their noise, the rise is still steepening.
         while slow.mean() > 2 * fast.mean() and len(slow) >= 4 * _FEWEST_WAVES:
             slow, fast = np.split(slow, [len(slow) // 4])
@@ -61,33 +66,41 @@ class Blocks:
         logs = np.log(np.arange(1, size))
         near, far = logs[: len(slow)].mean(), logs[len(slow) : 4 * len(slow)].mean()
         beyond = max(near - math.log(size / chromosome / 4), 0) / (far - near)
-        return cls(counts, kept, bases, len(slow), beyond)
+        return cls(counts, bases, len(slow), beyond)
 
-    def noise(self, errors: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
-        """Draws [replicate, column] of the sum of these errors [block, column].
-
-        They are Student's, which allows for the error of the noise's own measurement.
+    def noise(self, classes: Classes, count: int, rng: np.random.Generator) -> FloatArray:
+        """Draws [replicate, column] of the error in each group's sites, and last in the log of
+        their total.
         """
-        waves = _waves(errors)
-        scale = np.linalg.norm(waves[self.slow :], axis=0) + 1e-300
-        slow, fast, _ = np.split(waves / scale, [self.slow, 4 * self.slow])
-        of_slow, of_fast = (x.T @ x / len(x) for x in (slow, fast))
-        covariance = of_fast if self.is_for_weights else of_slow
-        if self.beyond:
-            rises, axes = np.linalg.eigh(of_slow - of_fast)
-            # Recent ancestors move the spectrum in one way. Other rises are mostly chance.
-            rise = (self.beyond + self.is_for_weights) * max(rises[-1], 0)
-            covariance = covariance + rise * np.outer(axes[:, -1], axes[:, -1])
-        variances, axes = np.linalg.eigh(covariance)
-        freedom = max(self.slow * _effective(self.counts) / len(self.counts), FEWEST / 2)
-        draws = rng.standard_t(freedom, (count, len(scale))) * np.sqrt(np.maximum(variances, 0))
-        return draws @ axes.T * scale
-
-    def errors(self, classes: Classes) -> FloatArray:
-        """[block, column]: of the sites in each group, and last of the log of their total."""
         counts = classes.add_up(self.counts)
         excess = counts.sum(axis=1) / counts.sum() - self.bases / self.bases.sum()
-        return np.c_[residuals(counts), excess]
+        waves = _waves(np.c_[residuals(counts), excess])[: 4 * self.slow]
+        if self.purpose == "weights":
+            slow, fast = np.split(_power(waves[:, :-1], counts), [self.slow])
+            rise = (1 + self.beyond) * max(slow.mean() / max(fast.mean(), 1e-300) - 1, 0)
+            root = _root(waves[self.slow :]) * math.sqrt(1 + rise)
+            return rng.standard_normal((count, len(root))) @ root
+        # Recent ancestors change the number of sites, and the rarest classes. So only the total
+        # and two sums over the rare classes are extrapolated, with whatever follows them.
+        rare = waves[:, :-1] @ classes.firsts[:, None] ** [-1.0, -2.0]
+        recent = _uncorrelated(np.c_[waves[:, -1], rare], self.slow)
+        effects = recent.T @ waves
+        powers, freedom = self._extrapolated(*np.split(recent**2, [self.slow]))
+        root = _root((waves - recent @ effects)[: self.slow])
+        first, others = (rng.standard_normal((count, len(x))) for x in (powers, root))
+        if self.purpose == "intervals":
+            share = _effective(self.counts) / len(self.counts)
+            first *= _student(max(freedom * share, _LEAST_FREEDOM), (count, 1), rng)
+            others *= _student(max(self.slow * share, FEWEST / 2), others.shape, rng)
+        return first * np.sqrt(powers) @ effects + others @ root
+
+    def _extrapolated(self, slow: FloatArray, fast: FloatArray) -> tuple[FloatArray, float]:
+        """From powers [wave, sum]: each sum's variance, and Satterthwaite's degrees of freedom."""
+        near, far = slow.mean(axis=0), fast.mean(axis=0)
+        powers = near + self.beyond * np.maximum(near - far, 0)
+        error = ((1 + self.beyond) * near.sum()) ** 2 / len(slow)
+        error += (self.beyond * far.sum()) ** 2 / len(fast)
+        return powers, powers.sum() ** 2 / max(error, 1e-300)
 
     def around(
         self, means: FloatArray, noise: FloatArray, classes: Classes, rng: np.random.Generator
@@ -110,6 +123,29 @@ def _waves(errors: FloatArray) -> FloatArray:
     from scipy.fft import dct
 
     return dct(errors, axis=0, norm="ortho")[1:] * math.sqrt(len(errors))
+
+
+def _power(waves: FloatArray, counts: FloatArray) -> FloatArray:
+    """Of each wave, over all the groups, in units of their Poisson noise."""
+    return (waves**2 / (counts.sum(axis=0) + 1)).sum(axis=1)
+
+
+def _root(waves: FloatArray) -> FloatArray:
+    """A square root of the waves' covariance."""
+    return np.linalg.qr(waves).R / math.sqrt(len(waves))
+
+
+def _student(freedom: float, shape: tuple[int, ...], rng: np.random.Generator) -> FloatArray:
+    """Factors that make normal draws Student's."""
+    return np.sqrt(freedom / rng.chisquare(freedom, shape))
+
+
+def _uncorrelated(sums: FloatArray, slow: int) -> FloatArray:
+    """Orthonormal columns that span these [wave, sum], and are orthogonal in the slow waves too."""
+    from scipy.linalg import orth
+
+    columns = orth(sums / (np.linalg.norm(sums, axis=0) + 1e-300), rcond=1e-8)
+    return columns @ np.linalg.eigh(columns[:slow].T @ columns[:slow])[1]
 
 
 def _effective(counts: FloatArray) -> float:

@@ -48,8 +48,8 @@ class Data:
 
     `folded` folds it. `population` chooses from a stats file. `loci` is how many unlinked loci the
     sites lie on; by default the noise is that of a stats file's own blocks or loci, and a small
-    spectrum is one locus. Classes from `lump` up are added
-    together. `mask_classes` are left out; by default, any that a frequency filter emptied.
+    spectrum is one locus. Classes from `lump` up are added together. `mask_classes` are left out;
+    by default, any that a frequency filter emptied.
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import Spectrum
 from coalscope.inference.parameters import Values
 from coalscope.sfs.data.site_counts import MOST_LOCI
-from coalscope.sfs.fitting.blocks import Blocks, Extent
+from coalscope.sfs.fitting.blocks import Blocks, Extent, Purpose
 from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.fitting.pair_mark import PairMark
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
@@ -82,6 +82,9 @@ class Design:
         effective = total**2 / max(squares - total, 1)  # by pairs of sites on one locus
         equal = cls.equal(classes, total, int(np.clip(effective, 2, count)), by_locus=False)
         return replace(equal, unequal_loci=count)
+
+    def drawn_for(self, purpose: Purpose) -> Self:
+        return replace(self, blocks=self.blocks and replace(self.blocks, purpose=purpose))
 
     def observed(self, spectrum: Spectrum) -> FloatArray:
         """Counts [locus, group]; one row if the loci are not seen apart."""
@@ -164,7 +167,7 @@ class Design:
             lengths *= shared_events.spectrum_ratios(model, histories, n, count, rng)
         means = self.seen(self._in_cells(lengths), values.get(MISORIENTATION.name, 0.0))
         totals = means.sum(axis=1, keepdims=True)
-        noise = blocks.noise(blocks.errors(self.classes), count, rng)
+        noise = blocks.noise(self.classes, count, rng)
         counts = blocks.around(self.sites * means / totals, noise[:, :-1], self.classes, rng)
         if self.mark:
             histories = histories or shared_events.average(model.without_growth(), [model.growth])

@@ -162,7 +162,7 @@ class Job:
         optimum = settings.optimise(problem, space.starting_at(start))
         values = space.values(optimum.point)
         rng = np.random.default_rng([settings.seed, 2])
-        test, simulated = goodness_of_fit(problem, space, optimum.point, rng)
+        test, simulated = goodness_of_fit(problem.for_test_of_fit(), space, optimum.point, rng)
         conclusion = conclude(
             problem,
             space,
@@ -173,6 +173,9 @@ class Job:
             p_value=test.p_value,
             is_quiet=True,
         )
+        if isinstance(problem, Weighted):  # its chi-square has other weights in every model
+            plain = FixedS.of(problem.family, data, settings.seed)
+            conclusion["log_likelihood"] = plain.log_likelihood(values)
         series, band = _beside_fit(problem, values, simulated)
         if data.lacks_linkage:  # one locus is only the noisiest case
             conclusion["fit_p_value"], band = None, Band([], [])

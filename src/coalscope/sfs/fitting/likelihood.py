@@ -4,7 +4,7 @@ import itertools as it
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -92,6 +92,14 @@ class FixedS(Simulable):
     @cached_property
     def spectra(self) -> Spectra:
         return Spectra(self.family, self.design.classes)
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy that keeps the table of spectra."""
+        vars(other := replace(self, **changes))["spectra"] = self.spectra
+        return other
+
+    def for_test_of_fit(self) -> Self:
+        return self._with(design=self.design.drawn_for("test of fit"))
 
     @property
     def observed(self) -> FloatArray:

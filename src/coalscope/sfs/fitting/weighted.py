@@ -21,7 +21,7 @@ from coalscope.sfs.fitting.interpolation import Spectra, nodes_of
 from coalscope.sfs.fitting.likelihood import FixedS
 from coalscope.sfs.fitting.pair_mark import PairMark
 from coalscope.sfs.models.catalogue import ALPHA, Family
-from coalscope.sfs.models.coalescents import Beta
+from coalscope.sfs.models.lambdas import Beta
 from coalscope.sfs.models.xi import XiBeta
 
 _PILOT = 1000  # simulated genomes, whose covariance gives the weights
@@ -83,9 +83,7 @@ class Weighted(FixedS):
             design, observed = replace(design, mark=mark), np.r_[observed, mark.value]
         if has_alpha:
             values = {**values, ALPHA.name: min(values[ALPHA.name], _WEAKEST)}
-        pilot = replace(
-            design, blocks=design.blocks and replace(design.blocks, is_for_weights=True)
-        )
+        pilot = design.drawn_for("weights")
         drawn = pilot.simulate(family, values, _PILOT, np.random.default_rng([seed, 3]))[:, 0]
         drawn[:, :groups] /= drawn[:, :groups].sum(axis=1, keepdims=True)
         shares = drawn.mean(axis=0) * (np.arange(len(observed)) < groups)
@@ -129,8 +127,7 @@ class Weighted(FixedS):
 
     def resamples(self, values: Values, count: int, rng: np.random.Generator) -> Iterator[Self]:
         for drawn in self.simulate(values, count, rng):
-            vars(other := replace(self, data=drawn))["spectra"] = self.spectra
-            yield other
+            yield self._with(data=drawn)
 
     @property
     def sensitivity(self) -> float:

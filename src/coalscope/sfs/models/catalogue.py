@@ -14,7 +14,7 @@ from coalscope.core import user_functions
 from coalscope.core.errors import InputError, check_parameters, choose, listing
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space, Values
-from coalscope.sfs.models import coalescents, populations, xi
+from coalscope.sfs.models import coalescents, lambdas, populations, xi
 from coalscope.sfs.models.coalescents import Coalescent, Tractable
 from coalscope.sfs.models.observation import MOST_MUTATIONS, Dates, Observation
 from coalscope.sfs.models.populations import Population
@@ -152,25 +152,25 @@ MUTATIONS = Described(
 OF_THE_SAMPLE = (SAMPLING_SPAN, MUTATIONS, MISORIENTATION)  # and not of the coalescent
 
 EXACT = {
-    "kingman": Model(coalescents.Kingman, "Kingman's coalescent"),
+    "kingman": Model(lambdas.Kingman, "Kingman's coalescent"),
     "two-epoch": Model(
-        coalescents.TwoEpoch, "Kingman's coalescent with two epochs of size", (TIME, ANCIENT_SIZE)
+        lambdas.TwoEpoch, "Kingman's coalescent with two epochs of size", (TIME, ANCIENT_SIZE)
     ),
     "three-epoch": Model(
-        coalescents.ThreeEpoch,
+        lambdas.ThreeEpoch,
         "Kingman's coalescent with three epochs of size",
         (TIME, MIDDLE_SIZE, MIDDLE_DRIFT, ANCIENT_SIZE),
     ),
-    "beta": Model(coalescents.Beta, "the Beta coalescent (Schweinsberg 2003)", (ALPHA,)),
-    "dirac": Model(coalescents.Dirac, "the Dirac coalescent", (PSI,)),
+    "beta": Model(lambdas.Beta, "the Beta coalescent (Schweinsberg 2003)", (ALPHA,)),
+    "dirac": Model(lambdas.Dirac, "the Dirac coalescent", (PSI,)),
     "eldon-wakeley": Model(
-        coalescents.EldonWakeley, "the Eldon-Wakeley coalescent (Eldon & Wakeley 2006)", (PSI,)
+        lambdas.EldonWakeley, "the Eldon-Wakeley coalescent (Eldon & Wakeley 2006)", (PSI,)
     ),
     "kingman-dirac": Model(
-        coalescents.KingmanDirac, "Kingman's coalescent with Dirac mergers", (PSI, EVENTS)
+        lambdas.KingmanDirac, "Kingman's coalescent with Dirac mergers", (PSI, EVENTS)
     ),
     "durrett-schweinsberg": Model(
-        coalescents.DurrettSchweinsberg,
+        lambdas.DurrettSchweinsberg,
         "the coalescent of recurrent sweeps (Durrett & Schweinsberg 2005)",
         (SWEEPS,),
     ),
@@ -182,10 +182,8 @@ EXACT = {
     "poisson-dirichlet": Model(
         xi.PoissonDirichlet, "the Poisson-Dirichlet coalescent", (CONCENTRATION,)
     ),
-    "bolthausen-sznitman": Model(
-        coalescents.BolthausenSznitman, "the Bolthausen-Sznitman coalescent"
-    ),
-    "star": Model(coalescents.Star, "the star coalescent"),
+    "bolthausen-sznitman": Model(lambdas.BolthausenSznitman, "the Bolthausen-Sznitman coalescent"),
+    "star": Model(lambdas.Star, "the star coalescent"),
 }
 CHANGING_SIZE = ("kingman", "two-epoch", "three-epoch")
 SIMULATED = {
@@ -260,7 +258,7 @@ class Family:
 
     @property
     def has_epochs(self) -> bool:
-        return coalescents.has_epochs(self.make)
+        return lambdas.has_epochs(self.make)
 
     @property
     def own(self) -> list[Described]:

@@ -16,7 +16,8 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.sfs.models.coalescents import Lambda, LambdaCoalescent, Tractable
+from coalscope.sfs.models.coalescents import LambdaCoalescent, Tractable
+from coalscope.sfs.models.lambdas import Lambda
 from coalscope.sfs.models.xi import COLOURS, Diploid, PoissonDirichlet
 
 _STEP = 0.3  # of the trapezoid rule in log z, which is then exact to 1e-14

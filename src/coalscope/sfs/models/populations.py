@@ -14,7 +14,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_range
-from coalscope.sfs.models import coalescents, xi
+from coalscope.sfs.models import coalescents, lambdas, xi
 from coalscope.sfs.models.coalescents import Coalescent
 
 MOST_DRAWS = 1e11  # about a quarter of an hour
@@ -92,7 +92,7 @@ class Huillet(Population):
 
     @property
     def limit(self) -> Coalescent:
-        return coalescents.Beta(alpha=min(self.alpha, 2))
+        return lambdas.Beta(alpha=min(self.alpha, 2))
 
     @property
     def _draws_per_step(self) -> float:
@@ -181,7 +181,7 @@ class _Overlapping(Population):
     def limit(self) -> Coalescent:
         broods, _, masses = self._law
         shares = (broods > 1) * (broods + (self.ploidy == 1)) / self.size
-        measure = coalescents.Lambda(atoms=dict(zip(shares.tolist(), masses.tolist())))
+        measure = lambdas.Lambda(atoms=dict(zip(shares.tolist(), masses.tolist())))
         return measure if self.ploidy == 1 else xi.FourFold(of=measure)
 
     @property

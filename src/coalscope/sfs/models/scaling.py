@@ -5,13 +5,8 @@ from dataclasses import dataclass
 
 from coalscope.core.arguments import checked
 from coalscope.core.errors import InputError, check_positive
-from coalscope.sfs.models.coalescents import (
-    Beta,
-    Coalescent,
-    DurrettSchweinsberg,
-    KingmanDirac,
-    Tractable,
-)
+from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.models.lambdas import Beta, DurrettSchweinsberg, KingmanDirac
 from coalscope.sfs.models.xi import COLOURS, Diploid, XiBeta, XiKingmanDirac
 
 CHANGES = "last_change", "first_change"  # the dates at which epochs begin, going back

@@ -1,13 +1,9 @@
 """Kingman's spectrum under a history of many steps, with its slopes in their sizes."""
 
-import functools
-
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.sfs.models import moran
-
-_modes = functools.lru_cache(2)(moran.kingman_modes)
 
 
 def spectrum(n: int, starts: FloatArray, sizes: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -15,7 +11,7 @@ def spectrum(n: int, starts: FloatArray, sizes: FloatArray) -> tuple[FloatArray,
 
     Step k has `sizes[k]` diploids from `starts[k]` generations ago, and the last has no end.
     """
-    rates, weights = _modes(n)
+    rates, weights = moran.kingman_modes(n)
     hazards = np.outer(np.diff(starts) / (2 * sizes[:-1]), rates)
     reached = np.exp(-np.cumulative_sum(hazards, axis=0, include_initial=True).clip(0, 300))
     # The time that each mode spends in each step, and what the step's own size does to it.

@@ -5,7 +5,7 @@ Two lineages merge at rate 1 today.
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,16 +15,22 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_range
 from coalscope.sfs.models.coalescents import (
     MOST_EVENTS,
-    Beta,
     Coalescent,
-    Dirac,
-    KingmanDirac,
     LambdaCoalescent,
     Tractable,
     check_masses,
 )
+from coalscope.sfs.models.lambdas import Beta, Dirac, KingmanDirac
 
 COLOURS = 4  # the chromosomes of two diploid parents
+
+
+def partitions(total: int, largest: int) -> Iterator[tuple[int, ...]]:
+    """Every way to write `total` as a sum of falling numbers, none over `largest`."""
+    if not total:
+        yield ()
+    for first in range(min(total, largest), 0, -1):
+        yield from ((first, *rest) for rest in partitions(total - first, first))
 
 
 @dataclass(frozen=True, kw_only=True)

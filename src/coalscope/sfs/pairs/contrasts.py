@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.sfs.models.coalescents import Kingman
+from coalscope.sfs.models.lambdas import Kingman
 from coalscope.sfs.models.xi import XiBeta
 from coalscope.sfs.pairs import cones, shapes
 from coalscope.sfs.pairs.cones import Cone
@@ -70,13 +70,13 @@ class Contrast(NamedTuple):
     separation: float  # that sum, in standard errors
 
 
-def whitening(counts: FloatArray, scale: float = 1.0) -> FloatArray:
-    """From counts[block, shape], what gives their sum unit noise, in `scale` times the genome."""
+def whitening(counts: FloatArray) -> FloatArray:
+    """From counts[block, shape], what gives their sum unit noise."""
     from scipy.linalg import solve_triangular
 
     covariance, total = np.cov(counts.T) * len(counts), counts.sum(axis=0)
     floor = _SHRINKAGE * covariance.diagonal() + 1e-3
-    covariance = scale * (covariance + np.diag(floor)) + np.diag(scale * MODEL_ERROR * total) ** 2
+    covariance = covariance + np.diag(floor) + np.diag(MODEL_ERROR * total) ** 2
     return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(total)), lower=True)
 
 
@@ -119,32 +119,44 @@ def folds_of(blocks: int) -> IntArray:
     return _runs_of(blocks) % _FOLDS
 
 
-def weigh(pairs: Pairs) -> Evidence:
-    """Test both cones. There must be at least FEWEST_BLOCKS `usable` ones."""
+def chosen(pairs: Pairs) -> tuple[FloatArray, Cone, Cone]:
+    """The counts [block, class of distance, shape] to test, and the two cones around them."""
     counts = usable(pairs)
     counts = counts[:, : best_classes(counts, pairs.calls, folded=pairs.folded)]
-    folds = folds_of(len(counts))
     pooled = counts.sum(axis=1)
     whole = pairs.calls, pooled.sum(axis=0), whitening(pooled)
     sizes, mergers = (cones.around(x, *whole, folded=pairs.folded) for x in (Kingman(), RIVAL))
-    weights = np.zeros((2, len(counts), counts.shape[2]))
+    return counts, sizes, mergers
+
+
+def held_out_weights(pooled: FloatArray, *tests: tuple[Cone, Cone]) -> FloatArray:
+    """[test, block, shape]: the contrast of each null and rival, chosen on the other folds."""
+    folds, weights = folds_of(len(pooled)), np.zeros((len(tests), *pooled.shape))
     for fold in range(_FOLDS):
         others = pooled[folds != fold]
         data = others.sum(axis=0), whitening(others)
-        found = between(sizes, mergers, *data), between(mergers, sizes, *data)
-        for own, contrast in zip(weights, found):
-            own[folds == fold] = contrast.weights
+        for own, (null, rival) in zip(weights, tests):
+            own[folds == fold] = between(null, rival, *data).weights
+    return weights
+
+
+def weigh(pairs: Pairs) -> Evidence:
+    """Test both cones. There must be at least FEWEST_BLOCKS `usable` ones."""
+    counts, sizes, mergers = chosen(pairs)
+    pooled = counts.sum(axis=1)
+    weights = held_out_weights(pooled, (sizes, mergers), (mergers, sizes))
     return Evidence(
-        against_sizes=_summed(pooled, weights[0]),
-        against_mergers=_summed(pooled, weights[1]),
-        by_distance=[_summed(x, weights[0]) for x in counts.swapaxes(0, 1)],
+        against_sizes=summed(pooled, weights[0]),
+        against_mergers=summed(pooled, weights[1]),
+        by_distance=[summed(x, weights[0]) for x in counts.swapaxes(0, 1)],
         weights=weights[0].mean(axis=0),
         pairs=float(counts.sum()),
         reach=EDGES[NEAREST_CLASS + counts.shape[1]],
     )
 
 
-def _summed(counts: FloatArray, weights: FloatArray) -> Sum:
+def summed(counts: FloatArray, weights: FloatArray) -> Sum:
+    """The weighted mean over the pairs, from counts and weights [block, shape]."""
     terms = counts * weights / max(counts.sum(), 1)
     by_run = np.bincount(_runs_of(len(terms)), terms.sum(axis=1))
     return Sum(

@@ -7,8 +7,7 @@ The last needs a sample of one genome more, which is extrapolated. See docs/meth
 
 import itertools as it
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -16,7 +15,9 @@ from typing import Any
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.sfs.models.coalescents import Kingman, Tractable
+from coalscope.sfs.models.coalescents import Tractable
+from coalscope.sfs.models.lambdas import Kingman
+from coalscope.sfs.models.xi import partitions
 from coalscope.sfs.pairs import shapes
 from coalscope.sfs.pairs.shapes import GENOMES, compositions, ways
 
@@ -126,37 +127,32 @@ def _samples(genomes: int, drawn: int) -> FloatArray:
     return np.einsum("it,tis->is", (every + 1) / (drawn + 1), with_one_more)
 
 
-def _partitions(total: int, largest: int) -> Iterator[tuple[int, ...]]:
-    if not total:
-        yield ()
-    for first in range(min(total, largest), 0, -1):
-        yield from ((first, *rest) for rest in _partitions(total - first, first))
-
-
 @cache
-def _after_merger(sizes: tuple[int, ...]) -> Any:
-    """Sparse [state, haplotypes of the ancestors], when each has so many descendants."""
-    from scipy.sparse import csr_array
-
+def _after_merger(sizes: tuple[int, ...]) -> tuple[IntArray, IntArray, FloatArray]:
+    """The entries of [state, haplotypes of the ancestors], when each has so many descendants."""
     groups, genomes = [x for x in sizes if x > 1], sum(sizes)
     parents = _TYPES[np.array([*it.product(range(4), repeat=len(groups))])]
     others = compositions(len(sizes) - len(groups), 4)[:, None]
     before, after = others + parents.sum(axis=1), others + groups @ parents
     states, chances = _state(after, genomes), ways(others) / ways(before)
-    places = states[states >= 0], _rank(before, len(sizes))[states >= 0]
-    shape = len(shapes.of(genomes)) + genomes, math.comb(len(sizes) + 3, 3)
-    return csr_array((chances[states >= 0], places), shape)
+    return states[states >= 0], _rank(before, len(sizes))[states >= 0], chances[states >= 0]
 
 
 def _mergers(model: Tractable, genomes: int) -> FloatArray:
-    by_ancestors, total = dict[int, Any](), 0.0
-    for sizes in _partitions(genomes, genomes):
+    from scipy.sparse import csr_array
+
+    by_ancestors, total = defaultdict[int, list[Any]](list), 0.0
+    for sizes in partitions(genomes, genomes):
         if sizes[0] > 1 and (rate := model.rate(sizes)):
-            repeats = math.prod(map(math.factorial, Counter(sizes).values()))
-            rate *= float(ways(np.array(sizes))) / repeats
-            more = rate * _after_merger(sizes)
-            by_ancestors[len(sizes)], total = by_ancestors.get(len(sizes), 0) + more, total + rate
-    matrix = np.sum([x @ _samples(genomes, drawn) for drawn, x in by_ancestors.items()], axis=0)
+            repeats = math.prod(map(math.factorial, [*sizes, *Counter(sizes).values()]))
+            rate *= math.factorial(genomes) // repeats
+            *places, chances = _after_merger(sizes)
+            by_ancestors[len(sizes)].append((*places, rate * chances))
+            total += rate
+    matrix = np.zeros((len(shapes.of(genomes)) + genomes,) * 2)
+    for drawn, entries in by_ancestors.items():
+        (*places, rates), samples = map(np.concatenate, zip(*entries)), _samples(genomes, drawn)
+        matrix += csr_array((rates, places), (len(matrix), len(samples))) @ samples
     pairs = len(shapes.of(genomes))
     matrix[pairs:, :pairs] = 0  # a pair that loses one site is no new single site
     return matrix - total * np.diag(np.arange(len(matrix)) < len(matrix) - 1)

@@ -47,6 +47,8 @@ class Result(results.Result, frozen=True, kw_only=True):
     Attributes:
         parameters: Each parameter's estimate and 95% interval.
         derived: The same for theta and, with a mutation rate, for times and the population's size.
+        log_likelihood: At the estimate. It is the multinomial one, also for a weighted fit, unless
+            another `likelihood` was chosen.
         fit_p_value: The chance of so poor a fit, were the model right.
         sample_size: The number of genomes.
         sites: The number of variable sites that were fitted.

@@ -12,14 +12,16 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models import moran, xi
-from coalscope.sfs.models.coalescents import Coalescent, Dirac, Tractable
+from coalscope.sfs.models.coalescents import Coalescent, Tractable
+from coalscope.sfs.models.lambdas import Dirac
 from coalscope.sfs.simulation import genealogies
 
 _GENOMES = 64  # a larger sample's noise is interpolated by frequency
 _EDGES = np.r_[0, 0.003 * 1.5 ** np.arange(15), np.arange(1.3, 5, 0.4)]  # of the steps, in drift
 _LOGITS = np.arange(-15, 16) * 0.3  # of the sizes that stand for a continuous measure
 _MOST_EVENTS = 3.0  # expected in a step; smaller and commoner ones act as drift
-_LOCI = 50  # that stand for all, under a model whose events have no one size
+_MANY_FAMILIES = 30  # the concentration from which Poisson-Dirichlet events are all much alike
+_LOCI = 50  # that stand for all, where the events are few and unlike each other
 
 
 class Histories(NamedTuple):
@@ -61,20 +63,26 @@ class Histories(NamedTuple):
 
 
 def draw(model: Coalescent, count: int, rng: np.random.Generator) -> Histories | None:
-    """Draw histories of events. None if the model's events do not each have one size."""
+    """Draw histories of events. None if the events vary too much to be put in a few kinds."""
+    events: list[Tractable]
     measure, colours = genealogies.coloured(model)
-    if measure is None:
+    if measure is not None:
+        sizes, masses = _coarse(*measure.measure(_GENOMES))
+        events = [*map(Dirac if colours == 1 else xi.XiDirac, sizes.tolist())]
+        chances = sizes**2 / colours
+    elif isinstance(model, xi.PoissonDirichlet) and model.concentration >= _MANY_FAMILIES:
+        events, masses = [model.without_growth()], np.ones(1)
+        chances = masses / (1 + model.concentration)
+    else:
         return None
-    sizes, masses = _coarse(*measure.measure(_GENOMES))
-    chances, spans = sizes**2 / colours, np.diff(_EDGES)[:, None]
+    spans = np.diff(_EDGES)[:, None]
     expected = spans * masses / np.maximum(chances, 1e-12)
-    is_drift = (expected[:, ::-1].cumsum(axis=1)[:, ::-1] > _MOST_EVENTS) | (sizes == 0)
+    is_drift = (expected[:, ::-1].cumsum(axis=1)[:, ::-1] > _MOST_EVENTS) | (chances == 0)
     counts = rng.poisson(np.where(is_drift, 0, expected)[..., None], (*expected.shape, count))
     # Chance in the number of small events makes the drift in a given time uneven.
     variances = np.maximum(is_drift @ (masses * chances)[:, None] / spans, 1e-12)
     paces = rng.gamma(1 / variances, variances, (len(spans), count))
     paces *= _mean_paces([model.growth])
-    events: list[Tractable] = [(Dirac if colours == 1 else xi.XiDirac)(x) for x in sizes.tolist()]
     return Histories(events, masses, chances, is_drift, counts, paces)
 
 

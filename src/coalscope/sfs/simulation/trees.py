@@ -1,4 +1,4 @@
-"""Whole genealogies as tree sequences, and linked loci: through msprime where it has the model."""
+"""Whole genealogies as tree sequences, and linked loci. Long chromosomes are left to msprime."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,12 +8,13 @@ import numpy as np
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_positive, check_range, optional
-from coalscope.sfs.models import coalescents, scaling, xi
+from coalscope.sfs.models import coalescents, lambdas, scaling, xi
 from coalscope.sfs.models.coalescents import Coalescent, LambdaCoalescent
 from coalscope.sfs.simulation import genealogies
 
 MOST_RECOMBINATION = 1e4  # from the first locus to the last
 MOST_EDGES = 20_000_000
+_SMALL_GRAPH = 400_000  # genomes x loci², up to which msprime is several times slower
 _POPULATION = 1e6  # any size would do, since times are rescaled
 
 
@@ -143,7 +144,8 @@ def linked_lengths(
     model: Coalescent, n: int, replicates: int, linked: FloatArray, rng: np.random.Generator
 ) -> FloatArray:
     """Branch lengths [replicate, locus, class] of the loci on one chromosome."""
-    if not _in_msprime(model):
+    is_small = n * len(linked) ** 2 <= _SMALL_GRAPH and not model.epochs
+    if is_small or not _in_msprime(model):
         out = np.zeros((replicates, len(linked), n - 1))
         genealogies.graph(model, np.arange(n - 1), linked, rng, out)
         return out
@@ -153,8 +155,8 @@ def linked_lengths(
 
 
 def _in_msprime(model: Coalescent) -> bool:
-    is_beta = isinstance(model, coalescents.Beta | xi.XiBeta) and 1 < model.alpha <= 1.99
-    return is_beta or isinstance(model, coalescents.Kingman)
+    is_beta = isinstance(model, lambdas.Beta | xi.XiBeta) and 1 < model.alpha <= 1.99
+    return is_beta or isinstance(model, lambdas.Kingman)
 
 
 def _by_msprime(

@@ -15,7 +15,7 @@ from coalscope.inference.simulated import batches, monte_carlo
 from coalscope.sfs.fitting.classes import Classes
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.fitting.interpolation import Spectra
-from coalscope.sfs.models import catalogue, coalescents
+from coalscope.sfs.models import catalogue, lambdas
 from coalscope.sfs.models.catalogue import GROWTH, MISORIENTATION, Family
 from coalscope.sfs.results.comparisons import NO_EVIDENCE
 from coalscope.sfs.testing import singleton_tail, smooth
@@ -82,7 +82,7 @@ def _family(model: Any, classes: Classes, settings: Settings, growth: bool) -> F
     if isinstance(model, str) and model.lower() == smooth.NAME:
         return smooth.family(classes, settings)
     make = catalogue.find(model)[1].make
-    grows = make is coalescents.Kingman or (growth and not coalescents.has_epochs(make))
+    grows = make is lambdas.Kingman or (growth and not lambdas.has_epochs(make))
     names = {*user_functions.defaults_of(make), MISORIENTATION.name} - {GROWTH.name}
     names |= {GROWTH.name} if grows else set()
     fix, start, bounds = (

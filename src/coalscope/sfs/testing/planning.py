@@ -97,12 +97,13 @@ def powers(
     folds, counts = contrasts.folds_of(len(pilot)), pilot.copy()
     for fold in np.unique(folds):
         counts[folds == fold] += means - pilot[folds == fold].mean(axis=0)
-    found = contrasts.weigh(Pairs(study.seen(counts), study.folded, "outbred"))
-    total = found.against_sizes
-    rho = rhos[contrasts.NEAREST_CLASS + len(found.by_distance) - 1]
-    marks = total.value + _luck(study, model, rho, found.weights, replicates, rng)
+    counts, sizes, mergers = contrasts.chosen(Pairs(study.seen(counts), study.folded, "outbred"))
+    pooled, end = counts.sum(axis=1), contrasts.NEAREST_CLASS + counts.shape[1]
+    (weights,) = contrasts.held_out_weights(pooled, (sizes, mergers))
+    total = contrasts.summed(pooled, weights)
+    marks = total.value + _luck(study, model, rhos[end - 1], weights.mean(axis=0), replicates, rng)
     # The pilot's short loci lose the pairs that would span their ends.
-    bases = _LOCI * study.locus_bases * max(1 - found.reach / 2 / study.locus_bases, 0.3)
+    bases = _LOCI * study.locus_bases * max(1 - EDGES[end] / 2 / study.locus_bases, 0.3)
     errors = total.noise * np.sqrt(bases / (1e6 * np.array(megabases)))
     cutoffs = stdtrit(total.runs - 1, 1 - level) * np.hypot(errors, total.model_error)
     return ndtr((marks[:, None] - cutoffs) / errors).mean(axis=0).tolist()

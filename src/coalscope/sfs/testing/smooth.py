@@ -14,7 +14,7 @@ from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter, Space
 from coalscope.inference.problem import Held, Peaks
 from coalscope.sfs.fitting.classes import Classes
-from coalscope.sfs.models import coalescents, moran
+from coalscope.sfs.models import coalescents, lambdas, moran
 from coalscope.sfs.models.catalogue import MISORIENTATION, Family
 
 NAME = "smooth"
@@ -22,11 +22,10 @@ _SPACING = 2.0  # the ratio of the drift times of neighbouring bumps
 _STEPS = 3  # of constant size, from the top of one bump to the next
 _OLDEST = 4.0  # the drift time of the last bump
 _LEAST_HEIGHT = 1e-9  # as a share of them all
-_ROUNDS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class _History(coalescents.Kingman):
+class _History(lambdas.Kingman):
     steps: tuple[tuple[float, float], ...]
 
     @property
@@ -51,7 +50,7 @@ def _history(n: int, **heights: float) -> _History:
 
 def family(classes: Classes, settings: Settings) -> Family:
     n = classes.sample_size
-    coalescents.check_exact_size(coalescents.Kingman(), n, growing=True)
+    coalescents.check_exact_size(lambdas.Kingman(), n, growing=True)
     height = partial(Parameter, start=0.5, lower=0, upper=1, log_offset=None)
     own = [height(name=f"height_{i}") for i in range(len(_bumps(n)[1]))]
     choices = (x.get(MISORIENTATION.name) for x in (settings.fix, settings.start, settings.bounds))
@@ -85,36 +84,12 @@ class Smooth:
         """
         from scipy.special import rel_entr
 
-        points = np.array([*map(self._fit, data)])
+        from coalscope.sfs.testing import _smooth
+
+        p, points = self._error, np.empty((len(data), len(self._right) + 1))
+        errors = np.array([p.start] * 3 if p.fixed else [p.start, p.lower, p.upper], float)
+        _smooth.fit(self._right, self._turn, errors, np.ascontiguousarray(data, float), points)
+        points[:, :-1] /= points[:, :-1].sum(axis=1, keepdims=True).clip(1e-300)
+        points = points[:, :-1] if p.fixed else points
         means = self.shares(points) * data.sum(axis=1, keepdims=True)
         return Peaks(-rel_entr(data, means).sum(axis=1), points)
-
-    def _fit(self, counts: FloatArray) -> FloatArray:
-        """Fisher scoring for Poisson counts. A step that loses likelihood is halved."""
-        point, means = np.r_[np.ones(len(self._right)), self._error.start], counts + 0.5
-        best = -np.inf
-        for _ in range(_ROUNDS):
-            step = self._weighted_fit(counts, means, point) - point
-            for length in 0.5 ** np.arange(8):
-                *heights, error = trial = point + length * step
-                found = (heights @ (self._right + error * self._turn)).clip(1e-9)
-                if (height := counts @ np.log(found) - found.sum()) > best:
-                    break
-            if height < best + 1e-3:
-                break
-            point, means, best = trial, found, height
-        heights = point[:-1] / max(point[:-1].sum(), 1e-300)
-        return heights if self._error.fixed else np.r_[heights, point[-1]]
-
-    def _weighted_fit(self, counts: FloatArray, means: FloatArray, point: FloatArray) -> FloatArray:
-        """Misorientation enters through the tangent at `point`."""
-        from scipy.optimize import nnls
-
-        error, lower, weights = point[-1], self._error.lower, means.clip(1e-3) ** -0.5
-        slope = point[:-1] @ self._turn * (not self._error.fixed)
-        columns = np.vstack([self._right + error * self._turn, slope]) * weights
-        lengths = np.linalg.norm(columns, axis=1).clip(1e-300)
-        target = (counts + (error - lower) * slope) * weights
-        found = nnls(columns.T / lengths, target, maxiter=5000)[0] / lengths
-        found[-1] = error if self._error.fixed else min(lower + found[-1], self._error.upper)
-        return found

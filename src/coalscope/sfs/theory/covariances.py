@@ -5,7 +5,6 @@ import itertools as it
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import check_range
 from coalscope.genome.spectrum import fold
-from coalscope.sfs.models import coalescents, moran
+from coalscope.sfs.models import coalescents, moran, xi
 from coalscope.sfs.models.coalescents import Coalescent, LambdaCoalescent, Tractable
 from coalscope.sfs.simulation import simulate
 from coalscope.sfs.theory import expectations
@@ -135,7 +134,7 @@ def _of_xi(model: Tractable, n: int) -> FloatArray:
     apart, nested = products
     for a in range(2, n + 1):
         wait, known = 1 / model.block_rates(a).sum(), _shapes(a)[0]
-        chances = wait * np.array([model.rate(sizes) for sizes in _partitions(a, a)])
+        chances = wait * np.array([model.rate(sizes) for sizes in xi.partitions(a, a)])
 
         def jumps(*sizes: int, known: IntArray = known, chances: FloatArray = chances) -> Jumps:
             keys, ways, groups = (np.ix_(*x) for x in zip(*map(_shapes, sizes)))
@@ -165,20 +164,13 @@ def _of_xi(model: Tractable, n: int) -> FloatArray:
     return second[1:n, 1:n]
 
 
-def _partitions(total: int, largest: int) -> Iterator[tuple[int, ...]]:
-    if total == 0:
-        yield ()
-    for size in range(min(total, largest), 0, -1):
-        yield from ((size, *rest) for rest in _partitions(total - size, size))
-
-
 @functools.cache
 def _shapes(total: int) -> tuple[IntArray, FloatArray, IntArray]:
     """For each partition of an integer: a key that adds up under union, the number of ways to
     split a set so, and the number of groups.
     """
     places = np.cumprod([1, 1, *(LARGEST_EXACT_XI // k + 1 for k in range(1, LARGEST_EXACT_XI))])
-    partitions = list(_partitions(total, total))
+    partitions = list(xi.partitions(total, total))
     ways = [
         math.factorial(total)
         / math.prod(math.factorial(k) ** m * math.factorial(m) for k, m in Counter(sizes).items())
