@@ -160,7 +160,7 @@ def run(replicates=6):
         yield from real()
     errors, covers = {x: [] for x in CALLERS}, {x: [] for x in CALLERS}
     for history in HISTORIES.values():
-        for seed in range(11, 11 + replicates):
+        for seed in range(21, 21 + replicates):
             tables, rng = landscape(history, seed), np.random.default_rng(seed)
             wanted = fit(tables["segments"], tables, errors="none")
             for title, caller in CALLERS.items():

@@ -12,6 +12,8 @@ from scipy.integrate import quad
 
 from coalscope import InputError, ibd
 from coalscope.genome.samples import read_locations
+from coalscope.ibd.calling.breaks import Breaks
+from coalscope.ibd.calling.error_model import Broken
 from coalscope.ibd.fitting import geography, preparation, rates
 from coalscope.ibd.models import habitats, polygons, rivers, theory
 from tests.reference import ibd as slow
@@ -116,6 +118,16 @@ def test_the_share_of_first_meetings_matches_a_recursion_over_generations(dimens
     sharing = rates.Sharing(pair, rates.Lengths(edges, genome, 1, None, 0.015), ibd.PowerLaw)
     (found,) = sharing.meeting_once({"sigma": 4, "density": density}).first_meetings
     assert 1 - found == pytest.approx(1 - first @ segments / (every @ segments), 0.05)
+
+
+def test_the_pieces_of_close_kin_are_a_sum_over_whole_generations():
+    history, caller = ibd.PowerLaw(sigma=4, density=0.1, beta=-0.5), Broken(Breaks(0.2, 0, 1), 4)
+    edges, genome, t = np.array([4.0, 6, 20]), theory.Genome.whole([150]), np.arange(1.0, 600)
+    chance = theory.coalescence(np.array([36.0]), history.variance_at(t), history.density_at(t))
+    pair = geography.pairs_of(np.array([[0.0, 0], [6, 0]]), False)
+    lengths = rates.Lengths(edges, genome, 1, caller, 0.015, summed=6)
+    found = rates.Sharing(pair, lengths, lambda: history).at({}).rates
+    assert found == pytest.approx(chance @ caller.called(t, edges, genome), 0.002)
 
 
 def test_ages_in_years_give_the_truth_and_need_a_generation_time(dated):

@@ -176,7 +176,8 @@ def test_errors_measured_from_one_simulation_correct_another(cli, tmp_path):
 
 
 def test_a_table_of_perfect_calls_is_no_error_model(write):
-    stats = ibd.simulate(ibd.PowerLaw(**TRUTH), **SMALL).stats()
+    dense = ibd.PowerLaw(sigma=5, density=5)  # so that lineages hardly ever meet twice
+    stats = ibd.simulate(dense, **SMALL).stats()
     perfect, half = (
         ibd.fit(stats, errors=write("e.csv", f"length_cm,power\n1,{x}\n")).parameters
         for x in (1, 0.5)
@@ -221,3 +222,11 @@ def test_bootstrapping_segments_gives_fishers_intervals():
     assert fits[0].parameters["sigma"].standard_error == pytest.approx(
         fits[1].parameters["sigma"].standard_error, 0.15
     )
+
+
+def test_a_deme_of_one_and_a_half_diploids_shares_two_thirds_as_much_as_a_deme_of_one():
+    def segments(density):
+        design = {"samples": 400, "spacing": 1, "extent": 60, "chromosomes_cm": [100], "seed": 1}
+        return len(ibd.simulate(values={"sigma": 5, "density": density}, **design).segments)
+
+    assert segments(1.5) / segments(1) == pytest.approx(2 / 3, 0.06)

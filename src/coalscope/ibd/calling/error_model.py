@@ -1,7 +1,7 @@
 """How a caller turns true segments into called ones. Lengths are in cM: x true, y called."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +32,7 @@ class Caller(ABC):
     """
 
     shortest_true_cm: float
+    breaks: Breaks | None = None  # how it breaks a segment into several calls
 
     @abstractmethod
     def longer_than(self, x: FloatArray, y: FloatArray) -> FloatArray:
@@ -189,7 +190,7 @@ class Tabled(Caller):
 class Broken(Caller):
     """Segments break into pieces, which are then called exactly, or with the errors of `rest`."""
 
-    breaks: Breaks
+    breaks: Breaks = field()
     shortest_true_cm: float
     rest: Caller | None = None
 

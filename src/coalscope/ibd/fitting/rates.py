@@ -42,6 +42,7 @@ class Lengths:
     youngest: float  # the age, in generations, at which the integral begins
     inbreeding: float = 0.0  # Wright's F, from selfing
     panel: float = 1.0  # the width, in log age, of each five nodes of the integral
+    summed: int = 0  # the first generations, which are summed one by one in place of the integral
 
     def reach_km(self, sigma: float) -> float:
         """The distance over which the sharing of the shortest segments falls by a factor of e."""
@@ -53,9 +54,10 @@ def kernel(lengths: Lengths, breaks: tuple[float, ...]) -> Kernel:
     """The integral over age. It is cached, since it changes only with a history's breaks."""
     edges, genome, caller = lengths.edges_cm, lengths.genome, lengths.caller
     shortest_cm, f = caller.shortest_true_cm if caller else edges[0], lengths.inbreeding
-    t, widths = theory.ages(
-        lengths.youngest, 5000 / shortest_cm / (1 - f), breaks, lengths.panel, 5
-    )
+    first = lengths.summed + 0.5 if lengths.summed else lengths.youngest
+    t, widths = theory.ages(first, 5000 / shortest_cm / (1 - f), breaks, lengths.panel, 5)
+    whole = np.arange(1.0, lengths.summed + 1)
+    t, widths = np.append(whole, t), np.append(whole**0, widths)
     segments = (caller.called if caller else theory.segments)((1 - f) * t, edges, genome)
     by_bin = np.zeros((len(t) + 1, len(edges) - 1))
     by_bin[:-1] = (1 + f) * widths[:, None] * segments

@@ -23,6 +23,9 @@ from coalscope.inference.parameters import Space
 _POWER = MODELS["power"]
 _SIGMAS = np.geomspace(0.7, 2, 7)  # over a guess from how far segments reach
 _BETAS = np.linspace(-1, 2.5, 15)
+# Close kin share few segments short enough to fit, but many pieces if a caller breaks them. It then
+# matters that ancestors lived a whole number of generations ago.
+_SUMMED = 6
 _NEAR = 0.1  # the log-likelihood left to gain, in a fit that only sets the corrections
 
 
@@ -53,6 +56,8 @@ def first_fit(
     # different ages begin to meet abruptly, which takes finer steps.
     youngest, panel = 0.015 if is_auto else 1e-4, 0.4 if data.geography.ages else 1.0
     lengths = Lengths(data.edges_cm, data.genome, data.ploidy, caller, youngest, inbreeding, panel)
+    if caller and caller.breaks and not data.geography.ages:
+        lengths = replace(lengths, summed=_SUMMED)
     problem = _beyond(_whole(data, lengths, resample), closest)
     space = _POWER.space(_first_guess(problem))
     problem, point, cutoff = _settled(problem, space, space.start, closest, is_auto)

@@ -133,9 +133,7 @@ def _parents(pedigree: Pedigree, t: int, genomes: IntArray) -> IntArray:
             east = _inside(east + round(a * shape[0, 0] + b * shape[1, 0]), side, wraps)
             north = _inside(north + round(a * shape[0, 1] + b * shape[1, 1]), side, wraps)
         size = sizes[t] * (patches[east, north] if patches.size else 1.0)
-        size = _with_fraction(size) if kind == GRAPH else size
-        # The last diploid of a deme is a fraction of one.
-        diploid = int(_uniform(seed) * min(size, _MOST_DIPLOIDS))
+        diploid = int(_uniform(seed) * min(_with_fraction(size), _MOST_DIPLOIDS))
         found[i, 0], found[i, 1] = east << EAST | north << NORTH | diploid << 1, own - 1
     return found
 
