@@ -249,7 +249,8 @@ def _advance(
     """A better point, its quadratic and the next damping (Levenberg-Marquardt), if a step gains."""
     # After a step that gained as predicted, the next seldom fails. So its log-likelihood is not
     # checked separately before its derivatives are computed.
-    size, is_trusted = damping.size, damping.is_trusted and problem.has_information
+    size = damping.size
+    is_trusted = problem.has_cheap_slopes or (damping.is_trusted and problem.has_information)
     while size < 1e10:
         step = _step(here, space, point, size)
         if (excess := np.max(np.abs(step) / space.longest_steps)) <= 1:

@@ -68,6 +68,7 @@ class Problem(ABC):
 
     units: str | None = None  # names the division of the genome that `unit_scores` follows
     is_noisy = False  # whether the log-likelihood is itself simulated, and so has no usable slope
+    has_cheap_slopes = False  # whether `quadratic` takes hardly longer than `log_likelihood`
 
     @property
     @abstractmethod

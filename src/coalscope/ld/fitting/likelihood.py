@@ -14,6 +14,7 @@ from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.demography import slopes
 from coalscope.demography.models import Model
+from coalscope.demography.templates import Template
 from coalscope.demography.timeline import Sample
 from coalscope.inference import uncertainty
 from coalscope.inference.parameters import Space, Values
@@ -44,6 +45,7 @@ from coalscope.ld.models import theory
 RATE = "rate"  # the name of the recombination rate, where that is fitted
 
 _SPARE_REGIONS = 10
+_MOST_WITH_CHEAP_SLOPES = 2  # populations: with more, the equations take most of the time
 _WORKSPACE = 1_000_000  # numbers held at once while leaving out blocks
 
 
@@ -151,6 +153,11 @@ class MomentsProblem(Problem):
         nuisance = predict.selection.nuisance
         self.prior = nuisance.prior if nuisance else Penalty((), np.zeros((0, 0)))
         self._whiteners = data.whiteners
+        self.has_cheap_slopes = (
+            not nuisance
+            and isinstance(predict.model, Template)
+            and len(data.selection.populations) <= _MOST_WITH_CHEAP_SLOPES
+        )
 
     def with_means(self, means: FloatArray) -> Self:
         changed = copy.copy(self)
