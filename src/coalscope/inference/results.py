@@ -2,7 +2,6 @@
 
 import itertools as it
 import math
-from os import PathLike
 from typing import NamedTuple, Self
 
 import msgspec
@@ -14,16 +13,6 @@ from coalscope.core.frames import Columns, Tabular, by_column
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned, joined, number, printable
 from coalscope.plotting.figures import Drawable
-
-IN_MEMORY = "<in memory>"
-
-
-def given(argument: object) -> str | None:
-    """How provenance records an argument that may be a name, a file or an object."""
-    if isinstance(argument, str | PathLike):
-        return str(argument)
-    return None if argument is None else IN_MEMORY
-
 
 _WIDE = 10  # the ratio of an interval's ends
 _TIED = 0.97  # the correlation of two estimates
