@@ -1,13 +1,13 @@
 """How often does `compare` reject a constant size, where the larger model's times have no effect?
 
 One more degree of freedom allows for the search over such times. These sizes, samples, amounts of
-data and larger models played no part in choosing that allowance.
+data and larger models played no part in choosing that allowance. "exact" is `--distances exact`.
 """
 
 import demes
 import numpy as np
 
-from coalscope import api, ibd
+from coalscope import api, ibd, ld
 from verification import Check, coverage, regions
 
 REPLICATES = 300
@@ -26,8 +26,8 @@ def constant(size, diploids):
 
 
 def p_values(fit, stats, null, larger):
-    smaller = fit(stats, **null)
-    return [api.compare(smaller, fit(stats, **options)).p_value for options in larger.values()]
+    smaller, *others = (fit(stats, **options, jobs=1) for options in (null, *larger.values()))
+    return [api.compare(smaller, other).p_value for other in others]
 
 
 def run():
@@ -35,10 +35,11 @@ def run():
     larger = {name: {"model": name} for name in ("two-epoch", "growth", "bottlegrowth")}
     for size, diploids, count in ((2500, 25, 30), (1200, 6, 80)):
         pool = constant(size, diploids)
-        drawn = (regions.draw(pool, count, rng) for _ in range(REPLICATES))
-        found = [p_values(regions.fit_exactly, stats, {"model": "snm"}, larger) for stats in drawn]
-        for name, column in zip(larger, np.transpose(found)):
-            yield level(f"ld, {diploids} diploids, {count} Mb, against {name}", column)
+        for fit, kind, replicates in (ld.fit, "", 100), (regions.fit_exactly, " exact", REPLICATES):
+            drawn = (regions.draw(pool, count, rng) for _ in range(replicates))
+            found = [p_values(fit, stats, {"model": "snm"}, larger) for stats in drawn]
+            for name, column in zip(larger, np.transpose(found)):
+                yield level(f"ld{kind}, {diploids} diploids, {count} Mb, against {name}", column)
 
     larger = {"exponential": {"model": "exponential"}, "epochs": {"model": "epochs", "epochs": 2}}
     design = {"samples": 200, "extent": 100, "chromosomes_cm": [120] * 8}
