@@ -102,24 +102,26 @@ def map(
     )
     given = even_fit.Given(errors, shortest_true_cm, selfing, min_distance, screen, generation_time)
 
+    def mapped(first: FirstFit) -> Map:
+        posed = _Posed.of(stats, first, demes, questions)
+        return _mapped(posed, questions, periods, call.record([source, *files], habitat=described))
+
     with one_blas_thread():
-        posed = _Posed.of(stats, _even(stats, outline, given), demes, questions)
-        record = call.record([source, *files], habitat=described)
-        return _mapped(posed, questions, periods, record)
+        first = even_fit.posed(stats, outline, given)
+        if not (outline.may_end and first.outline.habitat.has_edges):
+            return mapped(first)
+        # Low density among the outer samples passes for a coast. So the edges that the even fit
+        # reveals are kept only if they leave nothing else to explain, for that fit or for the map.
+        if _is_even(first) and not is_uneven((found := mapped(first)).uneven_p_value):
+            return found
+        endless = even_fit.posed(stats, outline._replace(may_end=False), given)
+        return mapped(endless._replace(outline=outline, chance_of_edge=first.chance_of_edge))
 
 
-def _even(stats: Stats, outline: outlines.Outline, given: even_fit.Given) -> FirstFit:
-    """The even fit. Low density among the outer samples passes for a coast there, so the edges
-    that it reveals are kept only if they leave nothing else to explain.
-    """
-    first = even_fit.posed(stats, outline, given)
-    if outline.may_end and first.outline.habitat.has_edges:
-        space = MODELS["power"].space(first.guess)
-        point = climb(first.problem, space, space.start).point
-        if is_uneven(first.problem.uneven_p_value(space, point)):
-            endless = even_fit.posed(stats, outline._replace(may_end=False), given)
-            return endless._replace(outline=outline, chance_of_edge=first.chance_of_edge)
-    return first
+def _is_even(first: FirstFit) -> bool:
+    space = MODELS["power"].space(first.guess)
+    point = climb(first.problem, space, space.start).point
+    return not is_uneven(first.problem.uneven_p_value(space, point))
 
 
 @dataclass(frozen=True)
