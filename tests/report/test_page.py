@@ -183,7 +183,7 @@ def test_released_results_make_a_page(cli, tmp_path):
     files = [RELEASED / f"{method}.json" for method in ("ibd", "ld", "sfs")]
     found = cli.json("report", *files, "-o", tmp_path / "old.html")["results"]
     assert [x["name"] for x in found] == ["ibd", "ld", "sfs"]
-    assert "9.82 km (9.27 to 10.4)" in found[0]["answer"]
+    assert "9.82 km per sqrt(generation) (9.27 to 10.4)" in found[0]["answer"]
     assert "1.3 (1.0 to 1.8)" in found[2]["answer"]
     assert len(Page(tmp_path / "old.html").images) >= 8
 
