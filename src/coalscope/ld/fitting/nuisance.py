@@ -16,7 +16,7 @@ from coalscope.core.text import joined
 from coalscope.inference.parameters import Parameter, Space, Values
 from coalscope.inference.sums import Penalty
 from coalscope.inference.uncertainty import invert
-from coalscope.ld.fitting.regional_rates import Measured, Regional
+from coalscope.ld.fitting.regional_rates import UNMEASURED, Measured, Regional
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Unevenness
 
@@ -24,8 +24,7 @@ USUAL_RATE = 1e-8  # per base, for stats that do not record their map's
 
 _STRENGTH_BP, _LOCAL_BP, _TRACT_BP = 30_000, 30_000, 300
 _HOTSPOTS_BP = 10_000  # a map of this resolution hides half the hotspots
-# For a genome in pieces too short to show it. The human map has a covariance of about 0.35.
-_UNMEASURED = Regional(Measured(0.2, 0.4), Measured(0.0, 0.4), length=4e-3, correlation=0.15)
+
 _FINER = 2  # about 4 in the human map, and under 1 where the rate varies alike at every scale
 _UNUSUAL = 3  # standard deviations from the priors' centre, over all of them together
 _BEND = 0.25  # the deviation of every amount's prior, in its coordinate
@@ -105,7 +104,7 @@ class Nuisance:
         # A map that varies between blocks varies more within them.
         between = regional.covariance.value + regional.broad.value if regional else 0
         within = _FINER * min(max(between, 0), 1)
-        scale, regional = resolution_bp or math.inf, regional or _UNMEASURED
+        scale, regional = resolution_bp or math.inf, regional or UNMEASURED
         hot, local, far = (
             1 / (1 + x / scale) for x in (_HOTSPOTS_BP, 3 * _LOCAL_BP, 2 * regional.length / rate)
         )

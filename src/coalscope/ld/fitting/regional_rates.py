@@ -34,10 +34,14 @@ class Regional(NamedTuple):
     does not fall.
     """
 
-    covariance: Measured  # between blocks that are twice `length` apart
+    covariance: Measured  # between blocks twice `length` apart; or once, on short chromosomes
     broad: Measured  # the variance of the broad part
     length: float  # in Morgans
     correlation: float  # the broad part's, between those blocks
+
+
+# For a genome in pieces too short to show it. The human map has a covariance of about 0.35.
+UNMEASURED = Regional(Measured(0.2, 0.4), Measured(0.0, 0.4), length=4e-3, correlation=0.15)
 
 
 def measured(stats: Stats, bins: list[int]) -> Regional | None:
@@ -53,28 +57,32 @@ def measured(stats: Stats, bins: list[int]) -> Regional | None:
     linked = math.exp(curve[-1] - curve.max() + x[-1]) / _LINKED
     width = stats.block_width * 2**decays.doublings
     lag = math.ceil(linked / width)
-    means, influences = np.zeros(2), np.zeros((2, len(shifts)))
-    for i in range(2):
-        left, right = _pairs(decays.blocks, (1 + i) * lag)
-        weights, products = sizes[left] * sizes[right], shifts[left] * shifts[right]
-        if weights.sum() < _FEWEST_PAIRS:
-            return None
-        means[i] = np.average(products, weights=weights)
-        influences[i, left] = weights * (products - means[i]) / weights.sum()
-    if not influences.any():  # as where one region was copied many times
-        return None
-
-    def combined(factors: FloatArray, calibration: float) -> Measured:
-        value, noise = float(factors @ means), np.linalg.norm(factors @ influences)
-        return Measured(value, math.hypot(noise, calibration * value))
-
-    # The correlation of two blocks' means of a process whose own is exponential.
+    close, far = (_covariance(shifts, sizes, _pairs(decays.blocks, x)) for x in (lag, 2 * lag))
+    # The correlations of two blocks' means of a process whose own is exponential.
     correlations = (2 * lag * math.sinh(0.5 / lag)) ** 2 * np.exp([-1, -2])
+    if close is None or (far is None and lag == 1):  # neighbours share pairs of sites as well
+        return None
+    if far is None:
+        return Regional(_summed(close), UNMEASURED.broad, lag * width, float(correlations[0]))
     # A shift follows a block's mean log rate, not its log mean rate. Where the rate is smooth those
     # agree. Among hotspots, cold stretches that straddle two blocks can explain the whole fall.
-    broad = combined(np.array([0.5, -0.5]) / np.ptp(correlations), 1.0)
-    far = combined(np.array([0, 1]), _CALIBRATION)
-    return Regional(far, broad, lag * width, float(correlations[1]))
+    broad = _summed((close - far) / 2 / np.ptp(correlations), calibration=1.0)
+    return Regional(_summed(far), broad, lag * width, float(correlations[1]))
+
+
+def _covariance(shifts: FloatArray, sizes: FloatArray, pairs: IntArray) -> FloatArray | None:
+    """The mean product of the pairs' shifts, and then what each block adds to its error."""
+    weights, products = sizes[pairs].prod(axis=0), shifts[pairs].prod(axis=0)
+    if weights.sum() < _FEWEST_PAIRS:
+        return None
+    mean, errors = np.average(products, weights=weights), np.zeros(len(shifts))
+    errors[pairs[0]] = weights * (products - mean) / weights.sum()
+    return np.append(mean, errors) if errors.any() else None  # none if one region was copied
+
+
+def _summed(covariance: FloatArray, calibration: float = _CALIBRATION) -> Measured:
+    value = float(covariance[0])
+    return Measured(value, math.hypot(np.linalg.norm(covariance[1:]), calibration * value))
 
 
 def _shifts(dd: FloatArray, pi2: FloatArray, x: FloatArray) -> tuple[FloatArray, ...]:
