@@ -175,7 +175,7 @@ def search(method: str, problem: Problem, space: Space, point: FloatArray) -> Op
 
     def cost(x: FloatArray) -> float:
         try:
-            is_allowed = (space.normals @ x <= space.limits + 1e-12).all()
+            is_allowed = space.allows(x, 1e-12)
             return -problem.log_likelihood(space.values(x)) if is_allowed else 1e100
         except Infeasible:
             return 1e100

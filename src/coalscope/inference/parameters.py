@@ -162,6 +162,10 @@ class Space:
         )
         return Space(parameters, self.orders)
 
+    def allows(self, point: FloatArray, slack: float = 0.0) -> bool:
+        """Whether a point keeps every bound and order, to within `slack`."""
+        return bool((self.normals @ point <= self.limits + slack).all())
+
     def values(self, point: FloatArray) -> dict[str, float]:
         """Every parameter's value, fixed ones included."""
         return self._starts | {p.name: p.to_value(x) for p, x in zip(self.free, point.tolist())}
@@ -176,6 +180,6 @@ class Space:
         for shrink in 0.9 ** np.arange(100):
             low, high = self.start - shrink * reach, self.start + shrink * reach
             point = rng.uniform(np.maximum(low, self.low), np.minimum(high, self.high))
-            if (self.normals @ point <= self.limits).all():
+            if self.allows(point):
                 return point
         return self.start

@@ -163,7 +163,7 @@ def _profile_end(
         held = space.starting_at({parameter.name: parameter.to_value(coordinate)}, fixed=True)
         nearest = min(tops, key=lambda x: abs(x - coordinate))
         led = np.clip(tops[nearest] + follows * (coordinate - nearest), held.low, held.high)
-        start = led if (held.normals @ led <= held.limits).all() else tops[nearest]
+        start = led if held.allows(led) else tops[nearest]
         try:
             top = climb(problem, held, start, tolerance=_REFIT_TOLERANCE)
         except Infeasible:

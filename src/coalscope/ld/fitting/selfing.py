@@ -191,7 +191,7 @@ def _posed(
         return replace(p, start=start, log_offset=offset)
 
     space = Space(map(rescaled, posed.space.parameters.values()), posed.space.orders)
-    is_in_order = (space.normals @ space.start <= space.limits + 1e-9).all()
+    is_in_order = space.allows(space.start, 1e-9)
     return problem, space if is_in_order else posed.space.starting_at(values)
 
 
