@@ -199,20 +199,25 @@ class Sheet:
         return layout
 
     def read(self, layout: Layout) -> "Table":
-        if not (tables := list(self.chunks(layout))):
+        if not (tables := list(self.chunks(layout, as_lists=True))):
             raise InputError("the table has no rows.", "Check the file.", file=self.name)
         columns = {x: [*it.chain(*(y.columns[x] for y in tables))] for x in layout.columns}
         return Table(self, [*it.chain(*(x.lines for x in tables))], columns, layout.headings)
 
-    def chunks(self, layout: Layout, lines: range = ALL_LINES) -> Iterator["Table"]:
-        """The rows, or those of them whose line numbers are in `lines`."""
+    def chunks(
+        self, layout: Layout, lines: range = ALL_LINES, *, as_lists: bool = False
+    ) -> Iterator["Table"]:
+        """The rows, or those of them whose line numbers are in `lines`.
+
+        Loading Arrow does not pay where the columns are wanted `as_lists`.
+        """
         rows = self.head if self.separator else it.chain(self.head, self._rows)
         wanted = range(max(lines.start, layout.first_line), lines.stop)
         yield from self._tables((row for row in rows if row[0] in wanted), layout)
         while self.separator and (skipped := self._block(lines.start)):
             self._line += len(skipped)
         while self.separator and (block := self._block(lines.stop)):
-            if table := self._plain(block, layout):
+            if table := self._plain(block, layout, len(block) >= FEWEST_FOR_ARROW and not as_lists):
                 self._line += len(block)
                 yield table
             else:
@@ -227,14 +232,14 @@ class Sheet:
             quotes += line.count('"')
         return block
 
-    def _plain(self, block: list[str], layout: Layout) -> "Table | None":
+    def _plain(self, block: list[str], layout: Layout, by_arrow: bool) -> "Table | None":
         """The lines at once, unless they have comments, quotation marks or incomplete rows."""
         text, first = "".join(block), layout.header[0] if layout.header else ""
         if any(mark in text for mark in '"#`'):
             return None
         text = text.replace("\t", " ") if self.separator == " " else text
         parse: Any = split_columns
-        if len(block) >= FEWEST_FOR_ARROW:
+        if by_arrow:
             from coalscope.core.tables.large import columns as parse
         columns = parse(text, self.separator, layout.width, layout.columns, first)
         lines = range(self._line + 1, self._line + 1 + len(block))
