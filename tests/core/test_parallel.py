@@ -20,7 +20,10 @@ from tests.helpers import DEMO, landscape_arguments
 
 
 def away(tmp_path, action):
-    """A task that waits, in this process, until another process has run `action`."""
+    """A task that waits, in this process, until another process has run `action`.
+
+    A worker that is already running can take any of the tasks, the first one too.
+    """
     home, mark = os.getpid(), tmp_path / "mark"
 
     def task(x):
@@ -48,7 +51,7 @@ def test_a_process_serves_every_map_and_ends_with_them(eager, tmp_path):
     served = set()
     with parallel.workers(2):
         for _ in range(3):
-            served.add(parallel.map(away(tmp_path, lambda _: os.getpid()), range(2))[1])
+            served |= {*parallel.map(away(tmp_path, lambda _: os.getpid()), [None] * 2)} - {None}
             (tmp_path / "mark").unlink()
     assert len(served) == 1 and not psutil.pid_exists(served.pop())
 
@@ -56,7 +59,7 @@ def test_a_process_serves_every_map_and_ends_with_them(eager, tmp_path):
 def test_work_that_is_known_to_be_long_starts_its_workers_at_once(tmp_path, monkeypatch):
     monkeypatch.setitem(parallel.local.START_SECONDS, "process", 1e6)
     with parallel.workers(2):
-        assert parallel.map(away(tmp_path, lambda x: -x), range(2), seconds=1e7) == [0, -1]
+        assert -1 in parallel.map(away(tmp_path, lambda x: -x), [1, 1], seconds=1e7)
 
 
 @given(st.integers(0, 40), st.sets(st.integers(0, 60), max_size=4), st.integers(1, 5))
@@ -95,7 +98,7 @@ def test_a_nested_map_runs_inline_on_one_blas_thread(eager, tmp_path):
         return set(parallel.map(lambda _: os.getpid(), range(3))) == {os.getpid()}, blas <= {1}
 
     with parallel.workers(2):
-        assert parallel.map(away(tmp_path, inner), range(2))[1] == (True, True)
+        assert (True, True) in parallel.map(away(tmp_path, inner), range(2))
 
 
 def test_a_function_that_cannot_be_pickled_still_runs(eager):
@@ -113,10 +116,10 @@ def test_a_workers_error_and_remarks_arrive_as_they_were(eager, tmp_path, caplog
 
     with parallel.workers(2):
         parallel.map(away(tmp_path, refuse), [0, 0])
-        assert caplog.messages == ["100% odd"]
+        assert set(caplog.messages) == {"100% odd"}
         (tmp_path / "mark").unlink()
         with pytest.raises(InputError, match=r"^x.vcf, line 1: bad.\nMend it.$"):
-            parallel.map(away(tmp_path, refuse), range(9))
+            parallel.map(away(tmp_path, refuse), [1] * 9)
 
 
 def test_a_task_that_exits_does_not_hang_the_map(eager, tmp_path):
