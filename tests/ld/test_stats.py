@@ -3,6 +3,7 @@ import json
 import re
 import weakref
 
+import bed_reader
 import msprime
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coalscope import InputError, ld, merge
+from coalscope.ld.data import _complete_pairs
 from coalscope.ld.data.layout import Layout
 from coalscope.ld.data.scanner import Scanner
 from coalscope.ld.data.tasks import SumPairs
@@ -300,7 +302,7 @@ def test_a_tree_sequences_ancient_samples_are_a_population_of_their_own():
 @settings(max_examples=12)
 @given(
     st.integers(0, 10**6),
-    st.sampled_from([[5], [70, 4], [6, 130, 9], [4, 5, 4, 6, 4]]),
+    st.sampled_from([[5], [70, 4], [6, 330, 9], [4, 5, 4, 6, 4]]),
     st.booleans(),
 )
 def test_the_kernel_for_complete_calls_gives_the_sums_of_the_general_one(
@@ -315,6 +317,20 @@ def test_the_kernel_for_complete_calls_gives_the_sums_of_the_general_one(
             found.append(totals(run(*data, phased=phased, bins=[1e-7, 1e-6, 4.5e-5])))
     assert found[0] == pytest.approx(found[1], abs=1e-9)
     assert found[0].tolist() != found[1].tolist()  # so two kernels did run
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_no_sum_overflows_in_the_largest_samples_with_complete_calls(tmp_path, extra):
+    """Sites with one carrier have the largest sums. With the same one, D^2 is estimated as 0."""
+    people, sites = _complete_pairs.MOST_UNITS + extra, 600
+    copies = np.zeros((people, sites), np.int8)
+    copies[0] = 1
+    places = {"chromosome": ["1"] * sites, "bp_position": np.arange(sites) + 1}
+    alleles = {"allele_1": ["A"] * sites, "allele_2": ["C"] * sites}
+    bed_reader.to_bed(tmp_path / "x.bed", copies, places | alleles, num_threads=1)
+    found = ld.stats(tmp_path / "x.bed", rate=1e-8, bins=[0, 1e-4], screen=False, jobs=1)
+    assert found.pairs.sum() == sites * (sites - 1) // 2
+    assert found.sums[..., 0].sum() == pytest.approx(0, abs=1e-9)
 
 
 @settings(max_examples=6)

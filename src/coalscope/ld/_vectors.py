@@ -8,10 +8,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 8  # the sites that the sums over pairs take at once
+WIDTH = 8  # the floats that the sums over pairs take at once
+PAIRED, STRIP = 2 * WIDTH, 128  # the short integers that `add_products` takes, and a longer run
 LANES = 16  # the recombination rates that the equations take at once
 
 
@@ -52,6 +52,8 @@ def _accessors(width: int, step: int) -> tuple[Any, Any]:
 
 
 load, store = _accessors(WIDTH, 1)
+load_paired, store_paired = _accessors(PAIRED, 1)
+load_strip, store_strip = _accessors(STRIP, 1)
 load_row, store_row = _accessors(LANES, LANES)
 
 
@@ -62,15 +64,49 @@ def _as_vector(builder: Any, x: Any, width: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def spread(_: Any, x: Any) -> Any:
-    """The same number in each of WIDTH places."""
-    kind = _Vector(types.float64 if isinstance(x, types.Float) else types.int64, WIDTH)
+def _spreading(dtype: Any, width: int) -> Any:
+    """spread(x), which has the same number in each of `width` places."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _as_vector(builder, arguments[0], WIDTH)
+    def spread(_: Any, x: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _as_vector(builder, arguments[0], width)
 
-    return kind(kind.dtype), emit
+        return _Vector(dtype, width)(dtype), emit
+
+    return intrinsic(spread)
+
+
+spread, spread_ints = _spreading(types.float64, WIDTH), _spreading(types.int32, WIDTH)
+spread_bytes = _spreading(types.int8, STRIP)
+
+
+def _operation(instruction: str) -> Any:
+    """One of LLVM's instructions, on two vectors of the same type. Integers wrap around."""
+
+    def operation(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments)
+
+        return a(a, a), emit
+
+    return intrinsic(operation)
+
+
+add, subtract, multiply, both = map(_operation, ("add", "sub", "mul", "and_"))
+
+
+def _conversion(instruction: str, dtype: Any) -> Any:
+    def convert(_: Any, x: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = context.get_value_type(signature.return_type)
+            return getattr(builder, instruction)(arguments[0], kind)
+
+        return _Vector(dtype, x.width)(x), emit
+
+    return intrinsic(convert)
+
+
+shorts, floats = _conversion("sext", types.int16), _conversion("sitofp", types.float64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -86,28 +122,18 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_shared(_: Any, total: Any, a: Any, b: Any) -> Any:
-    """total + the number of bits in a & b"""
+def add_products(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """total + a * b, where each integer of the total takes two products of short ones."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, a, b = arguments
-        kind = ir.FunctionType(total.type, [total.type])
-        count = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{WIDTH}i64")
-        return builder.add(total, builder.call(count, [builder.and_(a, b)]))
+        total, *factors = arguments
+        wide = ir.VectorType(total.type.element, PAIRED)
+        products = builder.mul(*(builder.sext(x, wide) for x in factors))
+        places = (total.type([*range(first, PAIRED, 2)]) for first in (0, 1))
+        even, odd = (builder.shuffle_vector(products, products, x) for x in places)
+        return builder.add(total, builder.add(even, odd))
 
-    return total(total, total, total), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def floats(_: Any, x: Any) -> Any:
-    """Counts as floats. AVX2 has no such conversion, so they go into the last bits of 2^52."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        large = context.get_value_type(signature.return_type)([2.0**52] * WIDTH)
-        bits = builder.or_(arguments[0], builder.bitcast(large, arguments[0].type))
-        return builder.fsub(builder.bitcast(bits, large.type), large)
-
-    return _Vector(types.float64, WIDTH)(x), emit
+    return total(total, a, a), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

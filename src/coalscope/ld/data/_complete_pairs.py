@@ -10,6 +10,10 @@ two sorts of terms (see `estimators.complete_recipe`):
   pairs. These are in apart[left, right].
 
 A site's features are 1, then each population's sum of u, then the rest.
+
+A unit with g copies of the left site's rarer allele has u = sign (1 - g). So each of the four sums
+is the right site's own, less a sum over the left site's carriers, who are mostly few. The right
+sites come in tiles, with a row of bytes for each unit, and every sum within a tile is an integer.
 """
 
 from typing import Any
@@ -19,15 +23,78 @@ from numba import uint64
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import inlined, kernel, popcount
-from coalscope.ld._vectors import WIDTH, add_shared, floats, fma, load, spread, store
+from coalscope.ld import _vectors as vector
+from coalscope.ld._vectors import PAIRED, STRIP, WIDTH, add_products, floats, load_paired
 from coalscope.ld.data._pairs import on_cache_line
 
 M11, M21, M12, M22, M11_M11, KINDS = range(6)
-SPAN = 256  # right sites taken at a time, so that their sums stay in the fastest cache
+SPAN = 256  # the right sites in a tile, which should stay in the processor's second cache
+MOST_UNITS = 8191  # in one population: an int32 adds up SPAN / WIDTH products of two sums
+_MOST_IN_A_BYTE = 127
 
-# signs[site, population]; then where each site and population's heterozygotes, and its rarer
-# homozygotes, end among the words [word, (its row in the planes, its bits)] that hold any.
-Carriers = tuple[FloatArray, IntArray, IntArray]
+
+@kernel
+def _carriers(
+    planes: IntArray, words: IntArray, u: FloatArray, sites: int
+) -> tuple[IntArray, IntArray]:
+    """The rows in a tile of each left site and population's heterozygotes and rarer homozygotes.
+
+    The first array says where each of those lists ends in the second.
+    """
+    populations = len(words) - 1
+    ends, count = np.zeros(2 * sites * populations + 1, np.int64), 0
+    rows = np.empty(64 * sites * words[-1], np.uint32)  # the part left unused takes no memory
+    for s in range(sites):
+        for a in range(populations):
+            for copies in range(2):
+                for w in range(words[a], words[a + 1]):
+                    called, hom, neg = planes[w, 0, s], planes[w, 1, s], planes[w, 2, s]
+                    bits = (neg if u[a + 1, s] >= 0 else hom ^ neg) if copies else called ^ hom
+                    while bits:
+                        rows[uint64(count)] = (64 * w + popcount(~bits & bits - 1)) * SPAN
+                        bits, count = bits & bits - 1, count + 1
+                ends[2 * (s * populations + a) + copies + 1] = count
+    return ends, rows
+
+
+@kernel
+def _fill_tile(
+    planes: IntArray, u: FloatArray, squares: FloatArray, t: int, tile: IntArray, own: IntArray
+) -> None:
+    """From site t on: each unit's v, and each population's `own` sums of v and of v^2."""
+    m = min(SPAN, planes.shape[2] - t)
+    for w in range(len(planes)):
+        hom, neg = planes[w, 1, t:], planes[w, 2, t:]
+        for bit in range(64):
+            row = tile[(64 * w + bit) * SPAN :]
+            for j in range(m):
+                row[j] = (hom[j] >> bit & 1) - 2 * (neg[j] >> bit & 1)
+    for a in range(len(squares)):
+        for j in range(m):
+            own[2 * a * SPAN + j], own[(2 * a + 1) * SPAN + j] = u[a + 1, t + j], squares[a, t + j]
+
+
+@inlined
+def _fill_sums(
+    tile: IntArray, own: IntArray, ends: IntArray, rows: IntArray, s: int, j: int, held: IntArray
+) -> None:
+    """held[population, kind, site], before its sign, for site s and a strip of the tile from j."""
+    populations, zero, one = len(own) // (2 * SPAN), vector.spread_bytes(0), vector.spread_bytes(1)
+    for a in range(populations):
+        m1 = vector.load_strip(own, 2 * a * SPAN + j)
+        m2 = vector.load_strip(own, (2 * a + 1) * SPAN + j)
+        for copies in range(2):
+            at = 2 * (s * populations + a) + copies
+            for first in range(ends[at], ends[at + 1], _MOST_IN_A_BYTE):
+                v = squares = zero
+                for e in range(uint64(first), uint64(min(first + _MOST_IN_A_BYTE, ends[at + 1]))):
+                    x = vector.load_strip(tile, rows[e] + j)
+                    v, squares = vector.add(v, x), vector.add(squares, vector.both(x, one))
+                for _ in range(copies + 1):
+                    m1 = vector.subtract(m1, vector.shorts(v))
+                    m2 = vector.subtract(m2, vector.shorts(squares))
+            vector.store_strip(held, (4 * a + (M11 if copies else M21)) * SPAN + j, m1)
+            vector.store_strip(held, (4 * a + (M12 if copies else M22)) * SPAN + j, m2)
 
 
 @inlined
@@ -36,101 +103,54 @@ def _add(
 ) -> None:
     side = shared.shape[2]
     i = (((a * KINDS + kind) * side + right) * side + left) * WIDTH
-    store(shared, i, fma(spread(factor), x, load(shared, i)))
-
-
-@kernel
-def _carriers(planes: IntArray, words: IntArray, sites: int, width: int) -> Carriers:
-    """For each left site and population, the units that differ from the commoner homozygote.
-
-    `width` is the length of a row of the planes that the pairs will be counted in.
-    """
-    populations = len(words) - 1
-    signs, ends = np.empty((sites, populations)), np.zeros(2 * sites * populations + 1, np.int64)
-    found, count = np.empty((2 * sites * words[-1] + 1, 2), np.int64), 0
-    for s in range(sites):
-        for a in range(populations):
-            balance = 0
-            for w in range(words[a], words[a + 1]):
-                balance += popcount(planes[w, 1, s]) - 2 * popcount(planes[w, 2, s])
-            signs[s, a] = 1.0 if balance >= 0 else -1.0
-            for copies in range(2):
-                for w in range(words[a], words[a + 1]):
-                    called, hom, neg = planes[w, 0, s], planes[w, 1, s], planes[w, 2, s]
-                    bits = (neg if balance >= 0 else hom ^ neg) if copies else called ^ hom
-                    found[count, 0], found[count, 1] = (3 * w + 1) * width, bits
-                    count += bits != 0
-                ends[2 * (s * populations + a) + copies + 1] = count
-    return signs, ends, found
-
-
-@inlined
-def _among(planes: IntArray, found: IntArray, first: int, last: int, t: int) -> tuple[Any, Any]:
-    """The sums of v and of v^2 over some carriers, at each of the WIDTH sites from t."""
-    hom = neg = spread(0)
-    for e in range(uint64(first), uint64(last)):
-        row, bits = found[e, 0] + t, spread(found[e, 1])
-        hom = add_shared(hom, bits, load(planes, row))
-        neg = add_shared(neg, bits, load(planes, row + planes.shape[1]))
-    squares = floats(hom)
-    return fma(spread(-2.0), floats(neg), squares), squares
+    vector.store(shared, i, vector.fma(factor, floats(x), vector.load(shared, i)))
 
 
 @inlined
 def _add_shared(
-    planes: IntArray,
-    carriers: Carriers,
+    held: IntArray,
+    own: IntArray,
     u: FloatArray,
-    squares: FloatArray,
     s: int,
-    t: int,
-    m: int,
-    masks: FloatArray,
-    held: FloatArray,
+    first: int,
+    end: int,
+    step: IntArray,
+    masked: IntArray,
     shared: FloatArray,
 ) -> None:
-    """Site s with the sites t..t + m. `u` is [1 + population, site], and its first row is 1.
+    """Site s with the tile's sites first..end. `u` is [1 + population, site], with 1 in row 0.
 
-    `squares` are the sums of u^2, and `masks` are 1 at the sites that count.
-
-    A unit with g copies of the rarer allele has u = sign (1 - g). So each sum over all units is the
-    right site's own, less a sum over the left site's carriers, who are mostly few.
+    `step` rises from 0 to 1 at SPAN.
     """
-    (signs, ends, found), sites = carriers, u.shape[1]
-    populations, zero, less_one, less_two = len(squares), spread(0.0), spread(-1.0), spread(-2.0)
+    populations, zero = len(u) - 1, vector.spread_ints(0)
     for a in range(populations):
-        at, sign = 2 * (s * populations + a), spread(signs[s, a])
-        hets, homs, last = ends[at], ends[at + 1], ends[at + 2]
+        sign = 1.0 if u[a + 1, s] >= 0 else -1.0
         t11 = t21 = t12 = t22 = zero
-        for j in range(0, m, WIDTH):
-            mask, (v, v2) = load(masks, j), _among(planes, found, hets, homs, t + j)
-            m21 = fma(mask, fma(less_one, v, load(u, (a + 1) * sites + t + j)), zero)
-            m22 = fma(less_one, v2, load(squares, a * sites + t + j))
-            m11, m12, signed = m21, m22, fma(sign, mask, zero)
-            if homs < last:
-                v, v2 = _among(planes, found, homs, last, t + j)
-                m11, m12 = fma(less_two, v, m21), fma(less_two, v2, m22)
-            m11 = fma(signed, m11, zero)
-            store(held, 2 * a * SPAN + j, m11)
-            store(held, (2 * a + 1) * SPAN + j, m21)
-            t11, t21 = fma(mask, m11, t11), fma(mask, m21, t21)
-            t12, t22 = fma(signed, m12, t12), fma(mask, m22, t22)
+        for j in range(first & -PAIRED, end, PAIRED):
+            begun, ended = load_paired(step, SPAN - first + j), load_paired(step, SPAN - end + j)
+            mask, at = vector.subtract(begun, ended), 4 * a * SPAN + j
+            m11, m21 = load_paired(held, at + M11 * SPAN), load_paired(held, at + M21 * SPAN)
+            m12, m22 = load_paired(held, at + M12 * SPAN), load_paired(held, at + M22 * SPAN)
+            vector.store_paired(masked, j, vector.multiply(m11, mask))
+            vector.store_paired(masked, SPAN + j, vector.multiply(m21, mask))
+            t11, t21 = add_products(t11, m11, mask), add_products(t21, m21, mask)
+            t12, t22 = add_products(t12, m12, mask), add_products(t22, m22, mask)
         _add(shared, a, M21, 0, 0, 1.0, t21)
         _add(shared, a, M22, 0, 0, 1.0, t22)
         for left in range(populations + 1):
-            _add(shared, a, M11, 0, left, u[left, s], t11)
-            _add(shared, a, M12, 0, left, u[left, s], t12)
-    for a in range(populations):
+            _add(shared, a, M11, 0, left, sign * u[left, s], t11)
+            _add(shared, a, M12, 0, left, sign * u[left, s], t12)
         for b in range(populations):
-            t11 = t21 = both = spread(0.0)
-            for j in range(0, m, WIDTH):
-                m11, v = load(held, 2 * a * SPAN + j), load(u, (b + 1) * sites + t + j)
-                t11, t21 = fma(m11, v, t11), fma(load(held, (2 * a + 1) * SPAN + j), v, t21)
-                both = fma(m11, load(held, 2 * b * SPAN + j), both)
+            t11 = t21 = both = zero
+            for j in range(first & -PAIRED, end, PAIRED):
+                m11, m21 = load_paired(masked, j), load_paired(masked, SPAN + j)
+                v = load_paired(own, 2 * b * SPAN + j)
+                t11, t21 = add_products(t11, m11, v), add_products(t21, m21, v)
+                both = add_products(both, m11, load_paired(held, (4 * b + M11) * SPAN + j))
             _add(shared, a, M21, b + 1, 0, 1.0, t21)
-            _add(shared, a, M11_M11, b + 1, 0, 1.0, both)
+            _add(shared, a, M11_M11, b + 1, 0, sign if u[b + 1, s] >= 0 else -sign, both)
             for left in range(populations + 1):
-                _add(shared, a, M11, b + 1, left, u[left, s], t11)
+                _add(shared, a, M11, b + 1, left, sign * u[left, s], t11)
 
 
 @inlined
@@ -138,31 +158,11 @@ def _add_apart(running: FloatArray, s: int, t: int, end: int, apart: FloatArray)
     """running[site] sums the features of the sites before it. Its rows are whole vectors."""
     width = running.shape[1]
     for j in range(0, width, WIDTH):
-        right = fma(spread(-1.0), load(running, t * width + j), load(running, end * width + j))
+        before, after = vector.load(running, t * width + j), vector.load(running, end * width + j)
+        right = vector.fma(-1.0, before, after)
         for left in range(len(apart)):
             i, feature = left * width + j, running[s + 1, left] - running[s, left]
-            store(apart, i, fma(spread(feature), right, load(apart, i)))
-
-
-@kernel
-def _aligned(rows: FloatArray) -> FloatArray:
-    """A copy in which each row begins a cache line, so that no load has to read two lines."""
-    count, sites = rows.shape
-    width = sites + -sites % WIDTH
-    found = on_cache_line(count * width).reshape((count, width))
-    for i in range(count):
-        for t in range(width):
-            found[i, t] = rows[i, t] if t < sites else 0.0
-    return found
-
-
-@inlined
-def _fill_ends(masks: FloatArray, first: int, end: int, value: float) -> None:
-    """Fill the places of the first and last vectors that lie outside first..end."""
-    for j in range(first):
-        masks[j] = value
-    for j in range(end, end + -end % WIDTH):
-        masks[j] = value
+            vector.store(apart, i, vector.fma(feature, right, vector.load(apart, i)))
 
 
 @kernel
@@ -181,29 +181,39 @@ def add_pairs(
     sums: FloatArray,
 ) -> None:
     """As `_pairs.add_pairs`. The terms of `links` are those of `shared`, and then of `apart`."""
-    populations, masks = len(words) - 1, on_cache_line(SPAN)
-    u, squares = _aligned(u), _aligned(squares)
-    carriers = _carriers(planes, words, len(bounds), u.shape[1])
-    bits = _aligned(planes.reshape(-1, planes.shape[2]).view(np.float64)).view(np.int64)
-    masks[:], held = 1, on_cache_line(2 * populations * SPAN)
+    populations, bins = len(words) - 1, pairs.shape[1]
+    ends, carriers = _carriers(planes, words, u, len(bounds))
+    tile = on_cache_line(8 * len(planes) * SPAN).view(np.int8)
+    own = on_cache_line(populations * SPAN // 2).view(np.int16)
+    held = on_cache_line(populations * SPAN).view(np.int16)
+    masked, step = on_cache_line(SPAN // 2).view(np.int16), on_cache_line(SPAN // 2).view(np.int16)
+    step[SPAN:] = 1
     count, width = populations * KINDS * len(u) ** 2, running.shape[1]
-    lanes, terms = on_cache_line(count * WIDTH), on_cache_line(count + width**2)
-    shared = lanes.reshape((populations, KINDS, len(u), len(u), WIDTH))
+    lanes, terms = on_cache_line(bins * count * WIDTH), on_cache_line(count + width**2)
+    shared = lanes.reshape((bins, populations, KINDS, len(u), len(u), WIDTH))
     apart = terms[count:].reshape((width, width))
     for i in range(len(runs) - 1):
-        for b in range(pairs.shape[1]):
-            lanes[:], terms[:] = 0, 0
+        lanes[:] = 0
+        for t in range(bounds[runs[i], 0], bounds[runs[i + 1] - 1, bins], SPAN):
+            _fill_tile(planes, u, squares, t, tile, own)
+            for s in range(runs[i], runs[i + 1]):
+                first, end = max(bounds[s, 0] - t, 0), min(bounds[s, bins] - t, SPAN)
+                if first >= end:
+                    continue
+                for j in range(first & -STRIP, end, STRIP):
+                    _fill_sums(tile, own, ends, carriers, s, j, held)
+                for b in range(bins):
+                    first, end = max(bounds[s, b] - t, 0), min(bounds[s, b + 1] - t, SPAN)
+                    if first < end:
+                        _add_shared(held, own, u, s, first, end, step, masked, shared[b])
+        for b in range(bins):
+            terms[:] = 0
             for s in range(runs[i], runs[i + 1]):
                 first, end = bounds[s, b], bounds[s, b + 1]
                 if first < end:
                     pairs[rows[i], b] += end - first
                     _add_apart(running, s, first, end, apart)
-                for t in range(first & -WIDTH, end if first < end else 0, SPAN):
-                    skipped, m = max(first - t, 0), min(end - t, SPAN)
-                    _fill_ends(masks, skipped, m, 0.0)
-                    _add_shared(bits, carriers, u, squares, s, t, m, masks, held, shared)
-                    _fill_ends(masks, skipped, m, 1.0)
-            for k in range(len(lanes)):
-                terms[k // WIDTH] += lanes[k]
+            for k in range(count * WIDTH):
+                terms[k // WIDTH] += lanes[b * count * WIDTH + k]
             for k in range(len(links)):
                 sums[rows[i], b, links[k, 1]] += weights[k] * terms[links[k, 0]]

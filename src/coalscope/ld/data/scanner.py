@@ -201,9 +201,8 @@ class _Window:
             np.bitwise_count(called[:, 0].view(np.uint64)), self._words[:-1], dtype=int
         )
         is_dense = pairs > max(_DENSE_SITE * len(bounds), _DENSE_BLOCK * len(rows))
-        if not (
-            is_dense and units.min() >= _pairs.FEWEST_UNITS and (called == called[:, :1]).all()
-        ):
+        fits = _pairs.FEWEST_UNITS <= units.min() <= units.max() <= _complete_pairs.MOST_UNITS
+        if not (is_dense and fits and (called == called[:, :1]).all()):
             _pairs.add_pairs(*sites, *estimators.recipe(ploidies), *out)
             return
         members = np.eye(len(units)).repeat(np.diff(self._words), axis=1)
