@@ -44,12 +44,13 @@ def test_the_demos_page_shows_the_truth_and_needs_nothing_else(demo):
     assert all(link.startswith(("data:", "#")) for link in page.links)
 
 
-def test_the_commands_on_the_demos_page_repeat_its_fits(cli, demo):
+def test_the_commands_on_the_demos_page_repeat_its_fits(cli, demo, demo_run):
     text = Page(demo / "report.html").source
     lines = re.findall("<div>(<span>coalscope.*?)</div>", text)
     assert len(lines) == 6
     for line in lines:
-        words = html.unescape(re.sub("<.*?>", "", line))
+        # They name the folder that other tests share, and so are to write into this copy.
+        words = html.unescape(re.sub("<.*?>", "", line)).replace(str(demo_run[0]), str(demo))
         found = cli.json(*(words := shlex.split(words)[1:]))
         if words[0] == "history":
             assert found["history"] == cli.json("show", demo / "history.json")["history"]
