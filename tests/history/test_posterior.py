@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coalscope import InputError
 from coalscope.history import Curve
 from coalscope.history.fitting import _kernels, conclusions, smooth
 from coalscope.history.fitting.changes import Tangent
 from coalscope.history.fitting.linear import MIDDLES, SPANS, Linear
+from coalscope.history.results import Result
 from coalscope.history.signal import EDGES, Nuisance, Prediction, Signal
 from tests.reference import history as reference
 
@@ -122,3 +124,19 @@ def test_only_changes_beyond_the_band_are_told():
     curve = Curve(generations=[1, 2, 3, 4, 5, 6, 7], **{k: [*x] for k, x in columns.items()})
     told = [(x.before.estimate, x.after.estimate, x.began, x.ended) for x in curve.changes()]
     assert np.array(told) == pytest.approx(np.array([(100, 1100, 4, 3), (2000, 100, 6, 5)]))
+
+
+def test_a_curve_without_a_clear_change_dates_the_size_that_it_quotes():
+    bands = {"size": [200, 300, 100], "lower": [20, 100, 50], "upper": [900, 900, 200]}
+    curve = Curve(generations=[1, 30, 800], **bands)
+    rest = dict.fromkeys(
+        ["population", "fit_p_value", "alone", "signals", "warnings", "provenance"]
+    )
+    assert Result(history=curve, generation_time=2, **rest).story() == [
+        "The effective size shows no clear change between 800 and 1 generation (1,600 to 2 years) "
+        "ago. It was about 100 (50 to 200) diploids 800 generations (1,600 years) ago, when it is "
+        "best known."
+    ]
+    assert curve.at(0) == curve.at(1)
+    with pytest.raises(InputError, match="not -1"):
+        curve.at(-1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from coalscope.core.errors import check_range
 from coalscope.inference.results import Interval
 
 _CLEAR = 1.15  # the least ratio between the bands at two times, for a change to be told
@@ -52,12 +53,14 @@ class Curve(msgspec.Struct, frozen=True, kw_only=True):
 
     def at(self, generations: float) -> Size:
         """The size at any time, interpolated in the logarithms. It is constant past the ends."""
+        check_range("the generations ago", generations, 0, np.inf)
+        time = np.log(max(generations, self.generations[0]))
         times, columns = np.log(self.generations), np.log([self.size, self.lower, self.upper])
-        return Size(*(float(np.exp(np.interp(np.log(generations), times, x))) for x in columns))
+        return Size(*(float(np.exp(np.interp(time, times, x))) for x in columns))
 
-    def sharpest(self) -> Size:
-        """The size at the time at which the band is narrowest."""
-        return self.at(self.generations[np.divide(self.upper, self.lower).argmin()])
+    def best_known(self) -> float:
+        """The time at which the band is narrowest."""
+        return self.generations[np.divide(self.upper, self.lower).argmin()]
 
     def changes(self) -> list[Change]:
         """The rises and falls between times whose bands lie well apart, the latest first."""

@@ -11,7 +11,7 @@ from coalscope.core import frames, storage
 from coalscope.core.documents import write_model
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance
-from coalscope.core.text import aligned, joined, printable, rounded
+from coalscope.core.text import aligned, printable, rounded
 from coalscope.history import figures
 from coalscope.history.curves import Change, Curve, Size
 from coalscope.history.figures import Shown
@@ -73,12 +73,12 @@ class Result(storage.ResultFile, frames.Tabular, Drawable, frozen=True, kw_only=
         """The curve in plain sentences, the latest change first."""
         times = self.history.generations
         if not (changes := self.history.changes()):
-            size = _amount(self.history.sharpest())
+            size = _amount(self.history.at(best := self.history.best_known()))
             if len(times) == 1:
                 return [f"The effective size is about {size} diploids today."]
             return [
-                f"The effective size was about {size} diploids, with no clear change, "
-                f"{self._between(times[-1], times[0])}."
+                f"The effective size shows no clear change {self._between(times[-1], times[0])}. "
+                f"It was about {size} diploids {self._ago(best)}, when it is best known."
             ]
         first, *earlier = map(self._told, changes)
         return [f"The effective size {first}.", *(f"Before that it {x}." for x in earlier)]
@@ -91,12 +91,16 @@ class Result(storage.ResultFile, frames.Tabular, Drawable, frozen=True, kw_only=
         )
 
     def _between(self, early: float, late: float) -> str:
-        def span(unit: float) -> list[str]:
-            return [_whole(unit * x) for x in (early, late)]
+        return f"between {self._ago(early, late)}"
+
+    def _ago(self, *times: float) -> str:
+        def counted(unit: str, length: float, link: str) -> str:
+            numbers = [_whole(length * x) for x in times]
+            return f"{link.join(numbers)} {unit}{'s' * (numbers[-1] != '1')}"
 
         years = self.generation_time
-        in_years = f" ({' to '.join(span(years))} years)" if years else ""
-        return f"between {joined(span(1))} generations{in_years} ago"
+        in_years = f" ({counted('year', years, ' to ')})" if years else ""
+        return f"{counted('generation', 1, ' and ')}{in_years} ago"
 
     def landmarks(self) -> list[tuple[float, Size]]:
         """The curve at a few round times."""
