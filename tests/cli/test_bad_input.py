@@ -232,3 +232,23 @@ def test_a_result_that_names_a_python_model_does_not_run_it(cli, run, write, met
     # An ibd result keeps a user's density as a curve, and without one there is nothing to draw.
     cli.run(*run("report {} -o page.html", "x.json", text), status=int(method == "ibd"))
     assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("history {} -o curve.png", "not a .png file.\n       Name it curve.json. From it,"),
+        ("history {} --save-model model.json", "Name it model.yaml"),
+        ("sfs stats {} -o sfs.json", "Name it sfs.npz"),
+        ("check {} -o check.pdf", "Name it check.html"),
+        ("ld simulate --model snm -o sim.vcf", "writes a folder, not a .vcf file"),
+        ("ld fit {} --model snm", "Run `coalscope ld stats` on them first"),
+        ("ibd fit {}", "Run `coalscope ibd stats` on the data first"),
+        ("history pops.tsv", "A table of samples goes after --samples"),
+        ("history {} --population north", "choosing a population needs --samples"),
+        ("history ~/x.vcf", "in place of ~"),
+        ("ibd call {} --rate 1e-8 --region 99 -o out.tsv.gz", "any --region"),
+    ],
+)
+def test_the_wrong_kind_of_file_gets_the_right_remedy(refusal, command, message):
+    assert message in refusal(command, "x.vcf", VCF)

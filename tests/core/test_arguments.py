@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.typing import ArrayLike
 
 import coalscope
-from coalscope import InputError, api, ibd, ld, sfs
+from coalscope import InputError, api, history, ibd, ld, sfs
 from coalscope.core.arguments import checked
 from tests.helpers import DEMO, RELEASED
 
@@ -124,6 +124,18 @@ def test_a_fit_takes_the_values_that_a_notebook_holds():
 def test_a_mistyped_keyword_gets_the_nearest_one():
     with pytest.raises(InputError, match=r"fit has no keyword interval.\nDid you mean intervals\?"):
         ld.fit("ld.npz", model="snm", interval="none")
+    with pytest.raises(InputError, match=r"Did you mean rate\?"):
+        history.fit("x.vcf", recombination_rate=1e-8)
+
+
+def test_another_methods_stats_are_named_as_such():
+    with pytest.raises(InputError, match=r"must be ibd\.Stats or .*, not ld\.Stats\."):
+        ibd.fit(coalscope.load(RELEASED / "ld.npz"))
+
+
+@pytest.mark.parametrize("name", ["ld.npz", "ld.json"])
+def test_pythons_prompt_shows_what_the_terminal_does(cli, name):
+    assert repr(coalscope.load(RELEASED / name)) + "\n" == cli.run("show", RELEASED / name).stdout
 
 
 def test_text_in_place_of_a_models_number_is_named():

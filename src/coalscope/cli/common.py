@@ -118,9 +118,11 @@ scattering = options(
     workers,
 )
 spectrum_options = options(
-    click.option("--folded/--unfolded", default=None, help="Fold it; or, say that it is not."),
+    click.option(
+        "--folded/--unfolded", default=None, help="Fold the spectrum, or state that it is unfolded."
+    ),
     click.option("--sample-size", type=int, help="Genomes sampled, where the file does not say."),
-    click.option("--format", metavar="NAME", help="Such as angsd or plain; else recognised."),
+    click.option("--format", metavar="NAME", help="Such as angsd or plain.  [default: recognised]"),
     click.option(
         "--rows", metavar="KIND", help="What several rows are: blocks, loci or replicates."
     ),
@@ -181,8 +183,8 @@ def reporting(command: Command) -> Command:
     """
 
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-    @click.option("--quiet", is_flag=True, help="No remarks but warnings.")
-    @click.option("--verbose", is_flag=True, help="More remarks.")
+    @click.option("--quiet", is_flag=True, help="Print warnings, but no other remarks.")
+    @click.option("--verbose", is_flag=True, help="Remark on each step.")
     @functools.wraps(command)
     def run(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         import msgspec

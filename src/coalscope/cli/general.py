@@ -47,7 +47,7 @@ def demo(output: str) -> Any:
 @output("PAGE.html")
 @reporting
 def check(genotypes: tuple[str, ...], **arguments: Any) -> Any:
-    """Show the samples and sites that every method would leave out, and why.
+    """Show the samples and sites that would be left out, and why.
 
     The page has a PCA, and heterozygosity, singletons, depth and missing calls by sample and along
     the genome.
@@ -63,7 +63,9 @@ def check(genotypes: tuple[str, ...], **arguments: Any) -> Any:
 @click.argument("results", metavar="RESULT.json...", nargs=-1, required=True)
 @reporting
 def compare(results: tuple[str, ...]) -> Any:
-    """Rank and test models, nested or not, that were fitted to the same data.
+    """Rank and test models that were fitted to the same data.
+
+    The models need not be nested.
 
     \b
     Example:

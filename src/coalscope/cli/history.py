@@ -1,5 +1,6 @@
 """`coalscope history`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,16 +17,22 @@ _FOR_STATS = ("samples", "map", "rate", "region", "keep", "mask", "screen", "job
 @click.option("--samples", metavar="FILE", help="The table of samples.  [default: all are one]")
 @click.option("--population", metavar="NAME", help="Which to fit, if there are several.")
 @common.genetic_map
-@click.option("--rate", type=float, help="Recombination per base, in place of a map.")
-@click.option("--chromosomes", metavar="FILE", help="Their lengths, for segments.")
+@click.option("--rate", type=float, help="Recombination per base, such as 1e-8, in place of a map.")
+@click.option("--chromosomes", metavar="FILE", help="The chromosomes' lengths, for segments.")
 @click.option("--mutation-rate", type=float, help="Per base and generation.")
 @click.option("--callable-length", type=float, help="Bases at which a site would be seen.")
 @click.option("--generation-time", type=float, metavar="YEARS", help="To give times in years too.")
 @common.site_choice
 @common.screen
-@click.option("--calls", metavar="KIND", help="haploid, inbred or pseudo-haploid, if asked.")
+@click.option(
+    "--calls",
+    metavar="KIND",
+    help="haploid, inbred or pseudo-haploid, where the data cannot tell which.",
+)
 @click.option("--lengths-cm", metavar="FROM:TO", help="Segments to use.  [default: 4:30]")
-@click.option("--errors", metavar="KIND|FILE", help="Of the segments' caller, as in `ibd fit`.")
+@click.option(
+    "--errors", metavar="KIND|FILE", help="The errors of the segments' caller, as in `ibd fit`."
+)
 @common.spectrum_options
 @click.option("--seed", type=int, help="For the draws that make the band.  [default: 1]")
 @common.scattering
@@ -45,6 +52,8 @@ def command(inputs: tuple[str, ...], **arguments: Any) -> Any:
     """
     from coalscope.core import storage
 
+    if inputs[0] in ("fit", "stats") and not Path(inputs[0]).exists():
+        raise click.UsageError(f"`history` is a single command: leave out the word {inputs[0]}.")
     if (path := arguments.pop("save_stats", None)) is None:
         if "part" in arguments:
             raise click.UsageError("--part needs --save-stats, the file for its share of the sums.")

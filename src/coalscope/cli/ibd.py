@@ -80,7 +80,9 @@ def group() -> None:
 @common.output("SEGMENTS.tsv.gz", required=True)
 @reporting
 def call(genotypes: tuple[str, ...], **arguments: Any) -> Any:
-    """Find shared segments in unphased genotypes, and measure their errors.
+    """Find shared segments in unphased genotypes.
+
+    The output also holds the measured errors of those calls.
 
     \b
     Example:
@@ -147,7 +149,7 @@ def fit(stats: str, **arguments: Any) -> Any:
 @common.output("RESULT.json")
 @reporting
 def map_(stats: str, **arguments: Any) -> Any:
-    """Map dispersal and density, and test whether the landscape is uneven.
+    """Map dispersal and density, and test for an uneven landscape.
 
     \b
     Example:
@@ -221,7 +223,9 @@ def expected(
 @common.output("ERRORS.tsv")
 @reporting
 def errors(true: tuple[str, ...], **arguments: Any) -> Any:
-    """Measure a caller's errors against the true segments, for `fit --errors`.
+    """Measure a caller's errors against the true segments.
+
+    `fit --errors` reads the table that this writes.
 
     \b
     Example:

@@ -53,7 +53,7 @@ _history = common.options(
 
 @click.group("ld")
 def group() -> None:
-    """Sizes, splits, migration and admixture, from two-locus statistics."""
+    """Sizes, splits, migration and admixture, from the decay of LD."""
 
 
 @group.command()
@@ -123,9 +123,9 @@ def fit(stats: str, **arguments: Any) -> Any:
 @click.option("-o", "--output", metavar="DIR", help="Folder for the models and a page of them.")
 @reporting
 def search(stats: str, **arguments: Any) -> Any:
-    """Find the models that the data support: the tree, gene flow and changes of size.
+    """Find the models that the data support.
 
-    With -o, an interrupted search resumes.
+    They differ in the tree, gene flow and changes of size. With -o, an interrupted search resumes.
 
     \b
     Example:

@@ -100,7 +100,9 @@ def fit(spectra: tuple[str, ...], **arguments: Any) -> Any:
 @common.fit_options
 @reporting
 def compare(spectrum: str, **arguments: Any) -> Any:
-    """Changing size, or multiple mergers? Give a stats file: a bare spectrum can seldom tell.
+    """Test changing size against multiple mergers.
+
+    Give a stats file if you can, since a bare spectrum can seldom tell them apart.
 
     \b
     Examples:
@@ -132,7 +134,7 @@ def compare(spectrum: str, **arguments: Any) -> Any:
 @common.output("POWER.json")
 @reporting
 def power(**arguments: Any) -> Any:
-    """How often `sfs compare` would detect multiple mergers in a study of this size.
+    """Plan a study: how often `compare` would find multiple mergers.
 
     \b
     Examples:

@@ -7,7 +7,6 @@ plain type that the annotation names. Anything else is refused, with the argumen
 import difflib
 import functools
 import inspect
-import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -29,7 +28,7 @@ from typing import (
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coalscope.core.errors import InputError, listing
+from coalscope.core.errors import InputError, described, listing, type_name
 from coalscope.core.text import name_list
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -67,7 +66,7 @@ def checked(function: F) -> F:
             try:
                 return _as(hints.get(name, Any), value)
             except (TypeError, ValueError, OverflowError):
-                found = type(value).__name__ if getattr(value, "ndim", 0) else reprlib.repr(value)
+                found = described(value)
                 raise InputError(f"{name} must be {_in_words(hints[name])}, not {found}.") from None
 
         given = {k: x for k, x in keywords.items() if x is not None or k in parameters}
@@ -82,7 +81,10 @@ def _check_keywords(function: Any, keywords: Iterable[str]) -> None:
     if (known := _declared(function).keywords) is None:
         return
     if unknown := [name for name in keywords if name not in known]:
-        nearest = difflib.get_close_matches(unknown[0], known, 1)
+        # By spelling alone, recombination_rate is nearer to mutation_rate than to rate.
+        words = unknown[0].split("_")
+        nearest = difflib.get_close_matches(unknown[0], known, 1, cutoff=0.8)
+        nearest = nearest or [x for x in known if x in words]
         remedy = f"Did you mean {nearest[0]}?" if nearest else f"It takes {listing(known, 50)}."
         raise InputError(f"{function.__name__} has no keyword {unknown[0]}.", remedy)
 
@@ -165,6 +167,6 @@ def _in_words(hint: Any) -> str:
         if kind in (Mapping, Sequence):
             each = f" in which each value is {_in_words(inner[-1])}" * (inner[-1] is not Any)
             return ("a dictionary" if kind is Mapping else "a list") + each
-        return f"a {getattr(kind, '__name__', kind)}"
+        return type_name(kind) if isinstance(kind, type) else str(kind)
 
     return " or ".join(one(x) for x in _choices(hint) if x is not NoneType)

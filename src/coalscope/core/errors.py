@@ -29,6 +29,19 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(items[:most]) + more
 
 
+def type_name(kind: type) -> str:
+    """A class as users write it: `ld.Stats` and `ibd.Stats` are not the same."""
+    package, *modules = kind.__module__.split(".")
+    is_a_methods = package == "coalscope" and modules[:1] in (["history"], ["ibd"], ["ld"], ["sfs"])
+    return f"{modules[0]}.{kind.__name__}" if is_a_methods else kind.__name__
+
+
+def described(value: object) -> str:
+    """A wrong argument in a message: a plain value as written, and any other by its class."""
+    is_plain = type(value).__module__ == "builtins" or getattr(value, "ndim", None) == 0
+    return reprlib.repr(value) if is_plain else type_name(type(value))
+
+
 def choose(what: str, name: str, choices: Iterable[str]) -> str:
     """The choice that `name` stands for, whatever its case, with underscores read as hyphens."""
     choices = list(choices)

@@ -15,6 +15,7 @@ import numpy as np
 
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import sha256
+from coalscope.core.text import as_printed
 
 FilePath = str | os.PathLike[str]
 
@@ -50,6 +51,22 @@ _LEADS += (r"\A\x1f\x8b.{8}",)  # a gzip file's record of its name
 _SIGNATURE = re.compile(
     f"(?s)(?:{'|'.join(_LEADS)})(coalscope-(?:{'|'.join(_KINDS)}))(?![a-z-])".encode()
 )
+# The endings that promise a format, with the outputs that are in it.
+_ENDINGS = {
+    ".npz": [STATS],
+    ".json": [RESULT, CELLS],
+    ".geojson": [CELLS],
+    ".html": [PAGE],
+    ".yaml": [MODEL],
+    ".fs": [SPECTRUM],
+    ".tsv": [SEGMENTS, ERRORS, SPECTRUM],
+    **{x: [FIGURE] for x in (".svg", ".pdf", ".png")},
+    **{x: [] for x in (".csv", ".xlsx", ".docx", ".jpg", ".vcf")},
+}
+_CONVERSIONS = {
+    RESULT: " From it, `coalscope report` makes a page, `plot` a figure and `show --tsv` a table.",
+    PAGE: " A browser can print the page as a PDF.",
+}
 _REMAKE = "Make it again from its inputs."
 _RENAME = "Choose another name for the output."
 
@@ -62,7 +79,11 @@ def existing(path: FilePath) -> Path:
         raise InputError(f"expected a file's path, not {type(path).__name__}.")
     path = Path(path)
     if not (path.exists() or path == STANDARD_INPUT):
-        raise InputError("no such file.", "Check the name and the folder.", file=path)
+        at_home = path.parts[0] == "~"
+        remedy = (
+            "Write out the folder in place of ~." if at_home else "Check the name and the folder."
+        )
+        raise InputError("no such file.", remedy, file=path)
     if path.is_dir():
         raise InputError("this is a folder.", "Name a file.", file=path)
     return path
@@ -110,13 +131,19 @@ def _is_taken(path: Path, inputs: Iterable[FilePath]) -> bool:
 
 
 def check_output(path: FilePath, kind: str, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuse an output that cannot be written, or whose writing would destroy something."""
+    """Refuse an output that cannot be written, or whose writing would destroy something, or whose
+    name promises another format.
+    """
     if (
         _is_taken(path := Path(path), inputs)
         and (found := path.is_file() and kind_of(path)) != kind
     ):
         why = "is another kind of output" if found else "exists and coalscope did not write it"
         raise InputError(f"this {why}, so it will not be replaced.", _RENAME, file=path)
+    if kind not in _ENDINGS.get(path.suffix.lower(), [kind]):
+        usual = next(ending for ending, kinds in _ENDINGS.items() if kind in kinds)
+        remedy = f"Name it {path.with_suffix(usual).name}.{_CONVERSIONS.get(kind, '')}"
+        raise InputError(f"this output is not a {path.suffix} file.", remedy, file=path)
 
 
 @contextmanager
@@ -168,6 +195,9 @@ class Folder:
         """Make the folder, and refuse it if writing would destroy something."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError("this is a file, not a folder.", _RENAME, file=self.path)
+        if not self.path.exists() and self.path.suffix.lower() in _ENDINGS:
+            cause = f"`{self.command}` writes a folder, not a {self.path.suffix} file."
+            raise InputError(cause, f"Name it {self.path.stem}.", file=self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         recorded = self._recorded()
         for name in self.names:
@@ -219,12 +249,15 @@ def _whole(path: FilePath) -> Iterator[None]:
         raise InputError(f"the file is damaged ({error}).", _REMAKE, file=path) from error
 
 
-def _header(path: FilePath, kind: str) -> tuple[str, bytes]:
+def _header(path: FilePath, kind: str, method: str = "") -> tuple[str, bytes]:
     """The method and the JSON header of a stats or result file that this release can read."""
     if kind_of(path) != kind:
-        noun, command = ("stats", "stats") if kind == STATS else ("result", "fit -o")
-        remedy = f"Use the output of `coalscope METHOD {command}`."
-        raise InputError(f"not a coalscope {noun} file.", remedy, file=path)
+        if kind == RESULT:
+            remedy = "Give the .json file that a command such as `fit` or `history` saves with -o."
+            raise InputError("not a coalscope result file.", remedy, file=path)
+        command = f"coalscope {method} stats" if method else "stats"
+        remedy = f"Run `{command}` on the data first, and give the .npz file that it writes."
+        raise InputError("not a coalscope stats file.", remedy, file=path)
     with _whole(path), Path(path).open("rb") as file:
         header = np.load(file)[STATS].tobytes() if kind == STATS else file.read()
         version = msgspec.json.decode(header, type=_Versioned).format_version
@@ -239,7 +272,7 @@ def method_of(path: FilePath, kind: str) -> str:
 
 
 def _header_for(method: str, path: FilePath, kind: str) -> bytes:
-    found, header = _header(path, kind)
+    found, header = _header(path, kind, method)
     if found != method:
         cause = f"this file belongs to the {found} method, not to {method}."
         raise InputError(cause, f"Use `coalscope {found}`.", file=path)
@@ -250,6 +283,7 @@ class ResultFile(msgspec.Struct, frozen=True, kw_only=True):
     """The outcome of a fit or a test, stored as JSON."""
 
     method: ClassVar[str]
+    __repr__ = as_printed
 
     def doubts(self) -> list[str]:
         """Every reason for doubt, as the terminal, the JSON and the page all state them."""
@@ -279,6 +313,7 @@ class StatsFile(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     """A method's summary of its data. Arrays are members of an .npz, and the rest its header."""
 
     method: ClassVar[str]
+    __repr__ = as_printed
 
     def save(self, path: FilePath) -> None:
         """Write an .npz file. It replaces only an earlier stats file."""

@@ -52,6 +52,11 @@ def joined(items: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def as_printed(self: object) -> str:
+    """The `__repr__` of an object whose fields would fill many screens at Python's prompt."""
+    return str(self)
+
+
 class Facts:
     """A mixin for a dataclass that prints as a few named values, such as the files it wrote."""
 

@@ -95,7 +95,7 @@ def read_populations(source: TableSource, *, with_ages: bool = False) -> Samples
     cause, remedy = "found no samples and populations.", "Name two columns id and population."
     table = read_table(source, aliases, [{"id", "population"}], _POPMAPS, cause, remedy)
     if "group" in table and not _is_stacks_popmap(table):
-        cause = "these three columns are not Stacks' sample, population and group."
+        cause = "found no populations: no heading names them, and this is not a Stacks popmap."
         raise InputError(cause, remedy, file=table.sheet.name)
     return Samples(ids=_ids(table), populations=_populations(table), ages=_ages(table, []))
 

@@ -12,7 +12,7 @@ import numpy as np
 from coalscope.core import storage
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import InputError, choose
+from coalscope.core.errors import InputError, choose, type_name
 from coalscope.core.tables.cells import is_number
 from coalscope.core.tables.reading import Bare, Row, Sheet, Table
 from coalscope.core.text import joined, printable
@@ -44,6 +44,10 @@ _COLUMNS = {
 _FOLDED = re.compile(r"minor|(?<![a-z])(ma[cf]s?(?![a-z])|(?<!not )fold)")
 _UNFOLDED = re.compile(r"derived|unfold|not fold|(?<![a-z])da[cf]s?(?![a-z])")
 _TWO_COLUMNS = Bare({"class": 0, "count": 1}, lambda x: len(x) == 2 and all(map(is_number, x)))
+
+
+class NoSpectrumError(InputError):
+    """The file is no spectrum at all. A caller that takes other inputs too can say so."""
 
 
 def read_spectrum(
@@ -129,7 +133,7 @@ def _from_array(source: Any, sample_size: int | None, folded: bool | None) -> Wr
         counts = np.array(np.nan)
     if counts.ndim not in (1, 2):
         remedy = "Give one population's counts, or a row for each locus. Genotypes go to `stats`."
-        what = f"an array of {counts.ndim} dimensions" if counts.ndim else type(source).__name__
+        what = f"an array of {counts.ndim} dimensions" if counts.ndim else type_name(type(source))
         raise InputError(f"expected a spectrum, not {what}.", remedy)
     if not (counts.size and ((counts >= 0) & (counts < 1e15)).all()):
         raise InputError("a spectrum must be rows of counts, none negative or missing.")
@@ -164,7 +168,7 @@ def _from_sheet(sheet: Sheet, format: str, sample_size: int | None, folded: bool
     rows = [*it.dropwhile(lambda row: not all(map(is_number, row.cells)), rows)]
     if not rows or format in ("dadi", "winsfs", "stairway-plot"):
         remedy = "Use dadi's layout, ANGSD's, or two columns: derived count and sites."
-        raise InputError("found no spectrum.", remedy, file=sheet.name)
+        raise NoSpectrumError("found no spectrum.", remedy, file=sheet.name)
     tables = (layouts.row_table(sheet, row, len(rows[0].cells)) for row in rows)
     counts = np.array([_plain_counts(table, "count") for table in tables])
     counts = counts.T if counts.shape[1] == 1 else counts

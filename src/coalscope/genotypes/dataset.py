@@ -80,7 +80,7 @@ class Dataset:
             members, outside = _members(table, populations, outgroup or [])
             outgroup = outgroup and outside
         elif populations:
-            cause = "--populations needs --samples, the table of each sample's population."
+            cause = "choosing a population needs --samples, the table of each sample's population."
             raise InputError(cause)
         else:
             members = {EVERYONE: [x for x in sources[0].samples if x not in (outgroup or ())]}

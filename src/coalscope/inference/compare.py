@@ -17,7 +17,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.frames import Columns, Tabular, by_column
-from coalscope.core.text import aligned
+from coalscope.core.text import aligned, as_printed
 from coalscope.inference import rivals
 from coalscope.inference.results import Result
 from coalscope.inference.rivals import Rival
@@ -79,13 +79,15 @@ class Comparison(Tabular):
         tests = msgspec.to_builtins(self.tests)
         return {**tests[-1], "tests": tests, "ranking": msgspec.to_builtins(self.ranking)}
 
+    __repr__ = as_printed
+
     def __str__(self) -> str:
         header = "null", "alternative", "extra parameters", "2 log ratio", "p"
         rows = [
-            (*x, on_boundary or "nothing", "yes" if nested else "no")
+            (*x, on_boundary or "-", "yes" if nested else "no")
             for *x, on_boundary, nested in zip(*self.columns().values())
         ]
-        tests = aligned([(*header, "null on a boundary of", "nested"), *rows])
+        tests = aligned([(*header, "tested one-sided", "nested"), *rows])
         names = "model", "parameters", "overfit", "held-out score", "p against the best"
         ranks = [
             (*msgspec.structs.astuple(x)[:-1], "supported" if x.supported else "rejected")
@@ -163,7 +165,7 @@ def _test(first: Named, second: Named) -> Test:
         )
         raise InputError(f"{null_name} and {name} are fits to different data.", remedy)
     if large.scores is None or large.covariance is None or larger.interval_method == "fisher":
-        remedy = "Fit it with the default intervals. Spectra cannot be compared this way."
+        remedy = "Fit it with the default intervals. For `sfs` models, use `sfs compare`."
         raise InputError(
             "the result holds no covariance that allows for linkage.", remedy, file=name
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from coalscope.core.documents import write_model
 from coalscope.core.storage import FilePath
-from coalscope.core.text import aligned, joined, number
+from coalscope.core.text import aligned, joined, number, printable
 from coalscope.demography import graphs, models
 from coalscope.demography.features import features
 from coalscope.demography.timeline import Graph, Plan, Sample, steps
@@ -119,6 +119,12 @@ class Result(results.Result, frozen=True, kw_only=True):
     entries: Entries
     design: Design
     causes: list[Cause] = msgspec.field(default_factory=list)  # of inbreeding, if they matter
+
+    @property
+    def _heading(self) -> str:
+        """With the populations' numbers, which are in the names of parameters such as N0."""
+        numbered = ", ".join(f"{i} {printable(x)}" for i, x in enumerate(self.populations))
+        return super()._heading + f"\npopulations: {numbered}" * (len(self.populations) > 1)
 
     def __str__(self) -> str:
         if len(self.causes) < 2:

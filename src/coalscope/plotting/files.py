@@ -8,7 +8,7 @@ from typing import Any
 
 from coalscope.core import storage
 from coalscope.core.errors import InputError, choose
-from coalscope.core.text import aligned
+from coalscope.core.text import aligned, as_printed
 from coalscope.plotting.figures import FORMATS, Drawable, Figure
 
 _DRAWN = (storage.RESULT, storage.STATS)
@@ -27,6 +27,8 @@ class Gallery:
             | ({"file": str(self.files[name])} if self.files else {})
             for name, x in self.figures.items()
         }
+
+    __repr__ = as_printed
 
     def __str__(self) -> str:
         rows = [(name, x.title, self.files.get(name, "")) for name, x in self.figures.items()]

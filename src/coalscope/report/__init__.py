@@ -13,7 +13,7 @@ from coalscope import history
 from coalscope.core import storage
 from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance, Source
-from coalscope.core.text import printable
+from coalscope.core.text import as_printed, printable
 from coalscope.inference.results import Estimate, Result
 from coalscope.plotting.figures import Drawable, Figure
 from coalscope.report import commands, pages
@@ -163,6 +163,8 @@ class Page:
             for x in self.analyses
         ]
         return {"report": str(self.path), "results": told}
+
+    __repr__ = as_printed
 
     def __str__(self) -> str:
         lines = [f"{x.name}: {x.account.answer}" for x in self.analyses]

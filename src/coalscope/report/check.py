@@ -13,7 +13,7 @@ from coalscope.core import provenance, storage
 from coalscope.core.errors import InputError, listing
 from coalscope.core.frames import Columns, Tabular
 from coalscope.core.parts import all_dropped
-from coalscope.core.text import aligned, counted, joined, printable
+from coalscope.core.text import aligned, as_printed, counted, joined, printable
 from coalscope.genotypes.calling.examination import examine
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Partition
@@ -123,6 +123,8 @@ class Check(Tabular, Drawable):
 
     def caption(self) -> str:
         return f"{self.answer}\n{self.basis}"
+
+    __repr__ = as_printed
 
     def __str__(self) -> str:
         tables = {

@@ -62,8 +62,9 @@ def _comparison_tables(found: Comparison) -> list[Table]:
 
 def _on_pairs(pairs: PairTest) -> list[str]:
     return [
-        f"We tested {pairs.describe()}, classed by how many of 12 genomes carry each allele and "
-        "both, without using phase. The null held Kingman's coalescent with any history of sizes, "
+        f"To test for multiple mergers ({BIRKNER_BLATH}), we used {pairs.describe()}, classed by "
+        "how many of 12 genomes carry each allele and both, without using phase. "
+        "The null held Kingman's coalescent with any history of sizes, "
         "any recombination, uneven mutation, wrong ancestral alleles and errors of calling. The "
         "statistic was a weighted count of pairs whose mean is not positive under that null. Its "
         "weights were chosen on other parts of the genome than those they were applied to, and its "

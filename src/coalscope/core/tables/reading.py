@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, type_name
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.cells import (
     UNIT_ENDING,
@@ -438,7 +438,7 @@ def _separator(lines: list[str]) -> str:
 
 def _frame_rows(frame: Any) -> Iterator[Iterable[Any]]:
     if not hasattr(frame, "itertuples"):
-        raise InputError(f"expected a path or a data frame, not {type(frame).__name__}.")
+        raise InputError(f"expected a path or a data frame, not {type_name(type(frame))}.")
     frame = frame.reset_index() if not isinstance(frame, Frame) and frame.index.name else frame
     has_names = list(frame.columns) != list(range(len(frame.columns)))  # else pandas numbered them
     return it.chain([frame.columns if has_names else []], frame.itertuples(index=False))

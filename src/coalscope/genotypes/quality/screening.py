@@ -209,8 +209,8 @@ def _about_structure(populations: dict[str, Population]) -> Iterator[str]:
             yield (
                 f"In population '{name}', the samples form {GROUPS} "
                 f"(F_ST = {found.structure:.2f}), which a model of one population takes for a "
-                "decline in size. The PCA of `coalscope check` shows them: name them in the "
-                "sample table."
+                "decline in size. The PCA on the page of `coalscope check -o PAGE.html` shows "
+                "them. If they are populations, name them in --samples."
             )
 
 

@@ -22,7 +22,7 @@ from coalscope.history.long_range.uneven import Unevenness
 from coalscope.history.signal import Nuisance, Prediction, Signal
 
 NAME = "long-range LD"
-_LABELS = "distance between sites (cM)", "LD (sigma_d^2)"
+_LABELS = "distance between sites (cM)", "D² over π₂"
 _MOST_CHROMOSOMES = 100  # more sequences than this, of equal weight, are pieces of chromosomes
 _LINKED_SHARE = Nuisance("log share of linked pairs", np.log(1 / 20), 0.5, high=0)
 _FARTHEST = 0.5  # Morgans: farther pairs say little more than unlinked ones, and need a good map

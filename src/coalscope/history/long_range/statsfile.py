@@ -109,9 +109,11 @@ class Stats(GenomeSums, frames.Tabular, frozen=True, kw_only=True):
                 raise InputError(f"a call in population {name} {checks.MIXED_PLOIDY[0]}", remedy)
             if not sums.spectrum.any():
                 reasons = listing(f"{count:,} {why}" for why, count in self.dropped.items())
+                why = f" (left out: {reasons})" * bool(reasons)
                 raise InputError(
-                    f"population {name} has no usable site (left out: {reasons or 'nothing'}).",
-                    "Check the region and the map's positions. A site needs 4 called samples.",
+                    f"population {name} has no usable site{why}.",
+                    "Check the chromosome's name in any --region, and the map's positions. A site "
+                    "needs 4 called samples.",
                 )
         return self
 

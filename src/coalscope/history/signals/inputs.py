@@ -16,7 +16,7 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.reading import Sheet
 from coalscope.genome.samples import Samples, read_samples
 from coalscope.genome.spectrum import Spectrum
-from coalscope.genome.spectrum_files import read_spectrum
+from coalscope.genome.spectrum_files import NoSpectrumError, read_spectrum
 from coalscope.genotypes.dataset import EVERYONE
 from coalscope.genotypes.formats import holds_genotypes
 from coalscope.history import long_range
@@ -107,6 +107,8 @@ def study(inputs: Sequence[Any], request: Request) -> Study:
         found.signals.append(segments.signal(own, request.errors, request.screen))
     if spectra := [stats["sfs"]] if "sfs" in stats else by_kind[SPECTRUM]:
         _add_spectrum(found, spectra, request)
+    elif request.mutation_rate and not any(x.name == short_range.NAME for x in found.signals):
+        log.warning("--mutation-rate was not used: it needs short-range LD or a spectrum.")
     return found
 
 
@@ -189,7 +191,12 @@ def _add_spectrum(found: Study, sources: list[Any], request: Request) -> None:
         name = found.choose(source.populations)
         length, doubts = source.callable_length(name), source.warnings
         source = source.spectrum(name, folded=request.of_spectrum["folded"])
-    read = masking(read_spectrum(source, **request.of_spectrum), None)
+    try:
+        read = masking(read_spectrum(source, **request.of_spectrum), None)
+    except NoSpectrumError:
+        cause = "found no genotypes, segments or spectrum."
+        remedy = "A table of samples goes after --samples, and a genetic map after --map."
+        raise InputError(cause, remedy, file=source) from None
     if (mutations := request.mutations(length)) is None and not found.signals:
         raise InputError(
             "a spectrum alone shows the shape of a history, but not its sizes or times.",

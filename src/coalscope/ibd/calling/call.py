@@ -146,7 +146,8 @@ def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int]:
     data = replace(data, screens_calls=screen)
     excerpt = read_excerpt(data.sources, data.members, data.choice, most_records=_CHECKED_RECORDS)
     if not excerpt.batches:
-        raise searched.too_sparse([])
+        cause = "there are no variable sites to search."
+        raise InputError(cause, "Check the file, and any --region or --mask.")
     seen = Dosages.of(excerpt, data.members)
     if screen:
         found = screening.for_segments(seen, excerpt.is_whole)

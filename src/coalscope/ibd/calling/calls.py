@@ -16,7 +16,7 @@ from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance
 from coalscope.core.tables.files import read_lines
 from coalscope.core.tables.reading import Codes, read_table
-from coalscope.core.text import aligned
+from coalscope.core.text import aligned, as_printed
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.ibd.calling import searched
 from coalscope.ibd.calling.searched import Stretch
@@ -129,6 +129,8 @@ class Called(frames.Tabular):
             "samples_left_out": self.search.samples_left_out,
             "sites_left_out": self.search.sites_left_out,
         }
+
+    __repr__ = as_printed
 
     def __str__(self) -> str:
         facts = self.summary()

@@ -12,6 +12,7 @@ from coalscope.core.arrays import FloatArray, IntArray, builtins
 from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.files import read_text
+from coalscope.genotypes.formats import holds_genotypes
 from coalscope.ld.fitting import observations
 from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
 from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
@@ -74,6 +75,9 @@ class _Means(_Header, kw_only=True):
 
 def read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations:
     """From `compute_ld_statistics` by region, from `bootstrap_data`, or from the latter as JSON."""
+    if holds_genotypes(source):
+        remedy = "Run `coalscope ld stats` on them first, and give the .npz file that it writes."
+        raise InputError("this holds genotypes.", remedy, file=str(source))
     if request.with_spectrum or request.mutations:
         cause = "moments' summaries hold no spectrum, and no lengths in bases."
         raise InputError(cause, "Start from `ld stats`, or give the spectrum with --sfs-file.")
