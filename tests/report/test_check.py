@@ -72,10 +72,12 @@ def test_check_and_stats_leave_out_the_same_of_real_calls(cli, outside, tmp_path
 
 
 def test_a_fault_stops_the_command_once_the_page_shows_it(cli, tmp_path, monkeypatch):
-    fault = Fault("these sites were pruned for LD.", "Use them all.")
+    fault = Fault("these sites were pruned for LD.", "Use `<all>` of them.")
     monkeypatch.setattr("coalscope.genotypes.quality.faults.pruned", lambda _: fault)
     assert fault.cause in cli.error("check", VCF, "--samples", TABLE, "-o", tmp_path / "x.html")
-    assert "These sites were pruned for LD. Use them all." in Page(tmp_path / "x.html").text
+    page = Page(tmp_path / "x.html")
+    assert "These sites were pruned for LD. Use <all> of them." in page.text
+    assert "<code>&lt;all&gt;</code>" in page.source
 
 
 def test_what_cannot_be_checked_is_one_message(cli, write):

@@ -37,6 +37,7 @@ def write(path: storage.FilePath, template: str, drawn: Sequence[Figure], **valu
         p_value=account.p_value,
         cited=cited,
         asides=re.compile(r"(?<= )(\([^()]*\))").split,
+        around_code=re.compile("`([^`]+)`").split,
         image=lambda figure: images[id(figure)],
     )
     page = environment.get_template(template).render(version=VERSION, **values)

@@ -148,8 +148,8 @@ class Nuisance:
             if strain > max(strains.values()) / 2
         )
         return [
-            f"The model fits poorly, unless these unusual values are real: {strained}. "
-            "Check the model, the map and any mutation rate."
+            f"The model fits poorly without these unusual values: {strained}. They may hide a "
+            "fault from the test of fit. Check the model, the map and any mutation rate."
         ]
 
     def unevenness(self, values: Values) -> Unevenness:
