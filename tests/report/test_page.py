@@ -7,10 +7,12 @@ import msgspec
 import numpy as np
 import pytest
 
-from coalscope import InputError, api, ibd, ld, sfs
+from coalscope import InputError, api, history, ibd, ld, sfs
+from coalscope.cli import main
+from coalscope.core import provenance
 from coalscope.core.text import rounded
 from coalscope.inference.results import Estimate
-from coalscope.report import Analysis, account
+from coalscope.report import Analysis, account, commands
 from tests.helpers import RELEASED, assert_holds, exact_means
 from tests.report.pages import AWKWARD, Page, svg_texts
 
@@ -170,8 +172,8 @@ def test_a_wrong_history_of_density_is_doubted(ibd_stats, ibd_result):
 
 def test_any_graph_is_told_in_words():
     def model(N=4000.0, T=3000.0, f=0.3):
-        history = ld.Builder.steady_state(10_000).split(0).integrate([10_000, N], T)
-        return history.pulse(0, 1, f).integrate([10_000, N], 200)
+        split = ld.Builder.steady_state(10_000).split(0).integrate([10_000, N], T)
+        return split.pulse(0, 1, f).integrate([10_000, N], 200)
 
     means = exact_means(model(5000, 2500, 0.2).graph(["A", "B"]), ["A", "B"])
     found = told(ld.fit(means, model=model, starts=1)).account
@@ -245,3 +247,21 @@ def test_the_terminal_the_json_and_the_page_state_the_same_doubts(command, demo,
     api.report(result, output=page)
     listed = re.search('<ul class="doubts">(.*?)</ul>', page.read_text())[1]
     assert [*map(html.unescape, re.findall("<li>(.*?)</li>", listed))] == doubts
+
+
+@pytest.mark.parametrize(
+    ("words", "function", "options"),
+    [
+        ("ld fit", ld.fit, {"model": "snm", "with_sfs": False}),
+        ("sfs fit", sfs.fit, {"model": "beta", "recurrent_mutation": False, "ages": {0: 4, 90: 2}}),
+        ("history", history.fit, {"map": ("a.map", "b.map")}),
+    ],
+)
+def test_the_command_line_reads_back_the_options_of_a_call(words, function, options):
+    record = provenance.record("fit", [], options | {"data": ["input"]})
+    (line,) = commands.for_call(record, words, function)
+    command = main
+    for word in words.split():
+        command = command.commands[word]
+    parsed = command.make_context(words, shlex.split(line.partition(words)[2])).params
+    assert {name: parsed[name] for name in options} == options

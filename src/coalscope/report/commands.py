@@ -8,7 +8,13 @@ from coalscope.core.provenance import IN_MEMORY, Provenance
 from coalscope.core.text import joined
 from coalscope.core.user_functions import defaults_of, file_of
 
-_OFF = {"screen": "--no-screen", "folded": "--unfolded"}
+_OFF = {
+    "screen": "--no-screen",
+    "folded": "--unfolded",
+    "with_sfs": "--without-sfs",
+    "recurrent_mutation": "--no-recurrent-mutation",
+}
+_REPEATED = ("together", "apart", "map")  # each item has a flag of its own
 
 
 def for_stats(record: Provenance | None) -> list[str]:
@@ -54,12 +60,14 @@ def _option(name: str, value: Any) -> Iterator[str]:
     flag = "--set" if name == "values" else "--" + name.replace("_", "-")
     if isinstance(value, bool):
         yield from [flag] if value else filter(None, [_OFF.get(name)])
+    elif name == "ages":
+        yield from (flag, ",".join(f"{age}:{genomes}" for age, genomes in value.items()))
     elif isinstance(value, Mapping):
         between = {"sampled": "@", "bounds": ":"}.get(name, ",")
         for key, x in value.items():
             yield from (flag, f"{key}={_text(x, between)}")
-    elif name in ("together", "apart"):  # each group has a flag of its own
-        yield from (word for group in value for word in (flag, _text(group, ",")))
+    elif name in _REPEATED and not isinstance(value, str):
+        yield from (word for item in value for word in (flag, _text(item, ",")))
     else:
         yield from (flag, _text(value, ",") or "none")
 

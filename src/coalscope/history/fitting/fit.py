@@ -14,8 +14,8 @@ from coalscope.history.fitting import conclusions
 from coalscope.history.results import Result
 from coalscope.history.signals.inputs import Request, study
 
-_TABLES = ("samples", "map", "chromosomes", "keep", "mask", "errors")
-_UNRECORDED = ("inputs", "checkpoints")
+_TABLES = ("samples", "chromosomes", "keep", "mask", "errors")
+_UNRECORDED = ("inputs", "map", "checkpoints")
 
 
 @checked
@@ -87,6 +87,7 @@ def fit(
     call = provenance.Call.of("history.fit", locals(), by_name=_TABLES, without=_UNRECORDED)
     sources = each_once([x for given in inputs for x in listed(given)])
     _check(sources, mutation_rate, callable_length, generation_time)
+    seed = provenance.checked_seed(seed)
     shared = {"map": map, "rate": rate, "mask": mask, "jobs": jobs, "scheduler": scheduler}
     sites = {"region": region, "keep": keep, "screen": screen, "checkpoints": checkpoints}
     request = Request(
@@ -104,14 +105,14 @@ def fit(
     )
     found = study(sources, request)
     with one_blas_thread():
-        fields = conclusions.of(found.signals, seed := provenance.checked_seed(seed))
+        fields = conclusions.of(found.signals, seed)
     files = [*sources, samples, *listed(map), chromosomes, keep, mask]
-    names = [provenance.given(x) for x in sources]
+    names, maps = ([provenance.given(x) for x in given] for given in (sources, listed(map)))
     return Result(
         **fields,
         population=found.population,
         generation_time=generation_time,
-        provenance=call.record(files, seed, data=names),
+        provenance=call.record(files, seed, data=names, map=maps or None),
         stats_provenance=found.stats[0].provenance if found.stats else None,
         samples_left_out={k: v for x in found.stats for k, v in x.samples_left_out.items()},
         sites_left_out={k: v for x in found.stats for k, v in x.sites_left_out.items()},
