@@ -106,3 +106,8 @@ def test_no_two_labels_overlap_at_any_size(size):
             boxes = [label.get_window_extent().padded(-1) for label in labels]
             assert not any(a.overlaps(b) for a, b in it.combinations(boxes, 2)), name
         assert len(axes.get_xticklabels()) > 2 and axes.get_position().height > 0.5
+
+
+def test_figures_with_one_title_keep_their_own_names():
+    found = api.check(VCF, samples=TABLE)
+    assert list(api.plot(found, figure="missing-along").figures) == ["missing-along"]

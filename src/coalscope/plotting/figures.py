@@ -113,6 +113,13 @@ class _Signed(io.BytesIO):
         return len(text)
 
 
+def name_among(figures: dict[str, Figure], asked: str | None) -> str:
+    """The name of the figure that was asked for, or else of the main one."""
+    if not figures:
+        raise InputError("there is nothing to draw.")
+    return choose("figure", asked or next(iter(figures)), figures)
+
+
 class Drawable:
     """A mixin for objects that have figures. Subclasses define `figures`."""
 
@@ -124,9 +131,8 @@ class Drawable:
 
     def figure(self, name: str | None = None) -> Figure:
         """The figure of this name, or the main one."""
-        if not (figures := self.figures()):
-            raise InputError("there is nothing to draw.")
-        return figures[choose("figure", name or next(iter(figures)), figures)]
+        figures = self.figures()
+        return figures[name_among(figures, name)]
 
     def plot(self, axes: "Axes | None" = None, *, figure: str | None = None) -> "Axes":
         """Draw the main figure, or another of `figures()`, on these axes or in a new window."""

@@ -9,7 +9,7 @@ from typing import Any
 from coalscope.core import storage
 from coalscope.core.errors import InputError, choose
 from coalscope.core.text import aligned, as_printed
-from coalscope.plotting.figures import FORMATS, Drawable, Figure
+from coalscope.plotting.figures import FORMATS, Drawable, Figure, name_among
 
 _DRAWN = (storage.RESULT, storage.STATS)
 
@@ -47,8 +47,8 @@ def write(
     if not isinstance(source, Drawable):
         remedy = "Give a result from `fit -o`, or the output of `ld stats`."
         raise InputError("this has no figures.", remedy, file=file)
-    main, figures = source.figure(figure), source.figures()
-    name = next(name for name, x in figures.items() if x.title == main.title)
+    figures = source.figures()
+    main = figures[name := name_among(figures, figure)]
     if output is None:
         return Gallery({name: main} if figure else figures, {})
     path, format = Path(output), format and choose("format", format, FORMATS)
