@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coalscope import InputError
-from coalscope.genome.spectrum import fold
+from coalscope.genome.spectrum import Spectrum, fold
 from coalscope.genome.spectrum_files import read_joint_spectrum, read_spectrum, write_dadi
 from tests.helpers import DATA
 
@@ -281,3 +281,20 @@ def test_forty_five_published_spectra_need_no_option_as_tables(outside, write):
     for x in json.loads((outside / "spectra" / "freund2023.json").read_text()):
         rows = "".join(f"{i} {count}\n" for i, count in enumerate(x["counts"], 1))
         assert read_spectrum(write("x", "derived sites\n" + rows)).sample_size == x["sample_size"]
+
+
+def test_a_folded_spectrum_with_masked_sites_is_not_read_as_if_it_had_none(write):
+    blueprint = BLUEPRINT.format("true", "53 25 10")
+    masked = write("masked.blueprint", blueprint.replace("#smallest", "smallest"))
+    for source in (masked, read_spectrum(masked)):
+        with pytest.raises(InputError, match="masked"):
+            read_joint_spectrum(source)
+    whole = write("whole.blueprint", blueprint)
+    for source in (whole, read_spectrum(whole)):
+        assert read_joint_spectrum(source)[0].tolist() == [0, *FOLDED, 0, 0, 0]
+
+
+@pytest.mark.parametrize("counts", [FOLDED, [0, *UNFOLDED, 0], [50, 20, -1, 5, 3], [UNFOLDED]])
+def test_a_spectrum_is_made_only_of_counts_that_fit_its_sample(counts):
+    with pytest.raises(InputError, match="6 genomes needs 5 counts"):
+        Spectrum.of(counts, 6)

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from coalscope.core.arguments import checked
 from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.errors import InputError
 from coalscope.core.frames import Columns, Tabular
 from coalscope.core.text import aligned
 
@@ -39,18 +42,25 @@ class Spectrum(Tabular):
 
     sample_size: int
     counts: FloatArray
-    masked: BoolArray  # the classes to ignore
+    masked: BoolArray
     folded: bool = False
     is_guess: bool = False  # whether only an empty upper half says that it is folded
     by_locus: FloatArray | None = None  # [unlinked locus, class], which add up to `counts`
     by_block: FloatArray | None = None  # [stretch of genome, class], with neighbours in order
     pooled_loci: int | None = None  # how many there are, if the rows are random groups of them
-    callable_share: float = 1.0  # of the bases searched, that whose sites it holds
+    callable_share: float = 1.0  # the share of the searched bases whose sites it holds
 
     @classmethod
-    def of(cls, counts: FloatArray, sample_size: int, *, folded: bool = False) -> Self:
-        counts, masked = np.asarray(counts, float), np.zeros(len(counts), bool)
-        return cls(sample_size=sample_size, counts=counts, masked=masked, folded=folded)
+    @checked
+    def of(cls, counts: ArrayLike, sample_size: int, *, folded: bool = False) -> Self:
+        """From the counts in classes 1 to n - 1, or 1 to n / 2 if they are `folded`."""
+        sites, classes = np.asarray(counts, float), sample_size // 2 if folded else sample_size - 1
+        if sites.shape != (classes,) or not (np.isfinite(sites) & (sites >= 0)).all():
+            kind = "a folded" if folded else "an unfolded"
+            cause = f"{kind} spectrum of {sample_size:,} genomes needs {classes:,} counts"
+            raise InputError(f"{cause}, none negative or missing.", "Begin with the singletons.")
+        masked = np.zeros(classes, bool)
+        return cls(sample_size=sample_size, counts=sites, masked=masked, folded=folded)
 
     @property
     def sites(self) -> float:
@@ -61,6 +71,12 @@ class Spectrum(Tabular):
             return self
         masked = fold(self.masked.astype(float)) > 0
         return replace(self.with_counts(fold), masked=masked, folded=True)
+
+    def padded(self) -> np.ma.MaskedArray:
+        """Classes 0 to n, as dadi holds them. The classes that this adds are empty and masked."""
+        padding = 1, self.sample_size - len(self.counts)
+        mask = np.pad(self.masked, padding, constant_values=True)
+        return np.ma.MaskedArray(np.pad(self.counts, padding), mask)
 
     def with_counts(self, change: Callable[[FloatArray], FloatArray]) -> "Spectrum":
         """Apply one function to the counts of the total, of each locus and of each block."""

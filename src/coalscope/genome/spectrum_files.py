@@ -95,10 +95,7 @@ def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
     """
     name = None
     if isinstance(source, Spectrum):
-        padding = 1, source.sample_size - len(source.counts)
-        found = Written(
-            np.pad(source.counts, padding)[None], source.folded, np.pad(source.masked, padding)
-        )
+        found = replace(_from_masked_array(source.padded()), folded=source.folded)
     elif isinstance(source, str | PathLike):
         with Sheet(source) as sheet:
             name, found = sheet.name, _from_sheet(sheet, "auto", None, False)
@@ -108,9 +105,11 @@ def read_joint_spectrum(source: Any) -> tuple[FloatArray, list[str]]:
     hidden = np.zeros(counts.shape, bool) if found.masked is None else found.masked
     # Folding masks the half of the table that it empties; any other mask hides real sites.
     is_half_empty = hidden.mean() > 1 / 3 and not counts[hidden][1:-1].any()
-    masked, counts = hidden.ravel()[1:-1], np.where(hidden, 0, counts)
-    is_folded = is_half_empty if found.folded is None else found.folded
-    if (masked & masked[::-1] if is_folded else masked).any() or not (counts >= 0).all():
+    counts = np.where(hidden, 0, counts)
+    if is_half_empty if found.folded is None else found.folded:
+        copies = np.indices(counts.shape).sum(axis=0)
+        hidden = hidden & (2 * copies <= copies.max())
+    if hidden.ravel()[1:-1].any() or not (counts >= 0).all():
         cause = "a spectrum with masked or negative cells cannot be projected."
         raise InputError(cause, "Give the whole spectrum.", file=name)
     if min(counts.shape, default=0) < 2:
@@ -344,10 +343,8 @@ def write_dadi(
         >>> coalscope.load("four.fs").sample_size
         4
     """
-    padding = 1, spectrum.sample_size - len(spectrum.counts)
-    mask = np.pad(spectrum.masked, padding, constant_values=True)
-    counts = np.ma.MaskedArray(np.pad(spectrum.counts, padding), mask)
-    write_joint(counts, spectrum.folded, [population] if population else [], path, comment)
+    names = [population] if population else []
+    write_joint(spectrum.padded(), spectrum.folded, names, path, comment)
 
 
 def write_joint(

@@ -74,7 +74,7 @@ class Result(results.Result, frozen=True, kw_only=True):
     pairs: float | None = None  # of linked sites, if the fit used them
     # The relative error in the classes that the test of fit would miss as often as not.
     unseen_misfit: float | None = None
-    callable_share: float  # of the bases searched, that whose sites the spectrum held
+    callable_share: float  # the share of the searched bases whose sites the spectrum held
     masked_classes: list[int]
     band: Band
 
