@@ -224,3 +224,8 @@ def test_another_tree_is_not_held_whatever_its_parameters_are_called():
     other = models.build("three-split-mig", None, {}, samples[::-1])[0]
     own = features(timeline.steps(tree, samples), with_idle=False)
     assert not own <= features(timeline.steps(other, samples), with_idle=True)
+
+
+def test_a_builder_needs_one_name_for_each_population():
+    with pytest.raises(InputError, match="2 populations, and 1 names"):
+        ld.Builder.steady_state(1000).split(0).integrate(1000, 50).graph(["A"])

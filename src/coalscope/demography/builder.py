@@ -115,6 +115,8 @@ class Builder:
         if None in last:
             raise InputError("a history must end with `integrate`, not a split or a pulse.")
         names = names or [f"pop{i}" for i in range(len(last))]
+        if len(names) != len(last):
+            raise InputError(f"there are {len(last)} populations, and {len(names)} names.")
         label = {i: f"ancestor{i}" for i in range(len(self._demes))} | dict(zip(last, names))
         ago = [np.inf, *[*it.accumulate(self._spans[::-1])][::-1], 0]  # when each step began
         demes = [

@@ -4,7 +4,7 @@ import itertools as it
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from coalscope.demography.timeline import Descent, Interval, Plan, Size
+from coalscope.demography.timeline import Interval, Plan, Size, deme_count
 
 Lineage = frozenset[int]  # the samples whose main line of ancestry runs through a deme
 
@@ -15,12 +15,12 @@ def features(plan: Plan, with_idle: bool) -> set[Hashable]:
     `with_idle` counts migration and admixture that stand at zero.
     """
     found, intervals = set[Hashable](), list[tuple[list[Lineage], Interval]]()
-    lineages = [Lineage([i]) for i in range(_demes(plan[-1]))]
+    lineages = [Lineage([i]) for i in range(deme_count(plan[-1]))]
     for before, step in reversed([*zip([plan[0], *plan], plan)]):
         if isinstance(step, Interval):
             intervals.append((lineages, step))
             continue
-        older = [Lineage()] * _demes(before)
+        older = [Lineage()] * deme_count(before)
         mains = [max(shares, key=shares.__getitem__) for shares in step.shares]
         for own, main in zip(lineages, mains):
             older[main] |= own
@@ -30,10 +30,6 @@ def features(plan: Plan, with_idle: bool) -> set[Hashable]:
         lineages = older
     found.add(("oldest", frozenset(lineages)))
     return found | {*_migration(intervals, with_idle), *_sizes(intervals)}
-
-
-def _demes(step: Interval | Descent) -> int:
-    return len(step.sizes if isinstance(step, Interval) else step.shares)
 
 
 def _migration(

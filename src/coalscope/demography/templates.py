@@ -49,9 +49,8 @@ class Template:
     def has_slopes(self, values: Values, samples: Sequence[Sample]) -> bool:
         """Whether no parameter's time ties with another time, so that `plan` is smooth here."""
         others = {*self._fixed_times, *[x[1] for x in samples if not isinstance(x, str)]}
-        return len(others | {values[name] for name in self._times}) == len(others) + len(
-            self._times
-        )
+        distinct = others | {values[name] for name in self._times}
+        return len(distinct) == len(others) + len(self._times)
 
     def _order(self, values: Values, sample_times: list[float]) -> tuple[float, ...]:
         """The times of sampling, and then the rank of each time, which tied times share."""

@@ -115,9 +115,13 @@ def root_sizes(plan: Plan) -> list[float]:
     return [size.start for size in plan[0].sizes if size]
 
 
+def deme_count(step: Interval | Descent) -> int:
+    """How many demes a step leaves, counting the samples already taken."""
+    return len(step.sizes if isinstance(step, Interval) else step.shares)
+
+
 def most_demes(plan: Plan) -> int:
-    """How many there are at once, counting the samples already taken."""
-    return max([len(step.sizes if isinstance(step, Interval) else step.shares) for step in plan])
+    return max(map(deme_count, plan))
 
 
 def _interval(
