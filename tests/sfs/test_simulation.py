@@ -241,3 +241,12 @@ def test_the_populations_limits_are_the_reviews():
 def test_simulations_out_of_reach_are_refused(model, options, message):
     with pytest.raises(InputError, match=message):
         sfs.simulate(model, sample_size=10, **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "wrong", "words"),
+    [(sfs.Moran(size=20), 0, "spectra alone"), (sfs.Kingman(), 3, "misorientation must be")],
+)
+def test_genotypes_that_cannot_be_simulated_are_refused(tmp_path, model, wrong, words):
+    with pytest.raises(InputError, match=words):
+        sfs.simulate_files(model, output=tmp_path, sample_size=4, sites=5, misorientation=wrong)

@@ -78,7 +78,11 @@ class Counted(Tallies, frozen=True, kw_only=True):
         """How many of a population's genomes have each age. Empty if no ages were given."""
         name = self.populations[self._index(population)]
         ages = [self.ages[x] for x in self.samples[name] if x in self.ages]
-        return dict(Counter(ages * (2 if self.calls(name) == "outbred" else 1)))
+        return dict(Counter(ages * self._ploidy(name)))
+
+    def _ploidy(self, population: str) -> int:
+        """The genomes that each sample counts as."""
+        return 2 if self.calls(population) == "outbred" else 1
 
     def _sample_count(self, population: str) -> int:
         """Alignments need not name their samples: then it is the most at any site."""
@@ -183,17 +187,15 @@ class Counted(Tallies, frozen=True, kw_only=True):
     def obstacle_to_pairs(self, population: str | None = None) -> str | None:
         """Why pairs of linked sites cannot be counted in a population, if they cannot."""
         name = self.populations[self._index(population)]
-        calls = self.calls(name)
-        genomes = self._sample_count(name) * (2 if calls == "outbred" else 1)
-        obstacles = {
-            "these stats are from an earlier release, so count them again": not self._has_blocks,
-            f"they need {shapes.GENOMES} genomes or more": genomes < shapes.GENOMES,
-            "they need genotypes, which a depth under about 12 leaves uncertain": calls
-            == "low-depth",
-            f"`sfs stats` counts them for up to {_MOST_PAIRED} --populations": len(self.samples)
-            > _MOST_PAIRED,
-        }
-        return next((reason for reason, holds in obstacles.items() if holds), None)
+        if not self._has_blocks:
+            return "these stats are from an earlier release, so count them again"
+        if self._sample_count(name) * self._ploidy(name) < shapes.GENOMES:
+            return f"they need {shapes.GENOMES} genomes or more"
+        if self.calls(name) == "low-depth":
+            return "they need genotypes, which a depth under about 12 leaves uncertain"
+        if len(self.samples) > _MOST_PAIRED:
+            return f"`sfs stats` counts them for up to {_MOST_PAIRED} --populations"
+        return None
 
     def pairs(self, population: str | None = None, *, folded: bool | None = None) -> Pairs | None:
         """One population's pairs of linked sites, by block, distance and shape, if it has any."""

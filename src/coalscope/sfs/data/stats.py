@@ -215,7 +215,7 @@ def _check_samples(data: Dataset) -> None:
 
 def _sizes(asked: int | Sequence[int], data: Dataset) -> list[int]:
     sizes, members = np.ravel(asked).tolist(), data.members
-    if len(sizes) not in (1, len(members)) or not all(isinstance(n, int) for n in sizes):
+    if len(sizes) not in (1, len(members)):
         cause = "--sample-size must be one whole number, or one for each population."
         raise InputError(cause, f"The populations are: {listing(members)}.")
     sizes *= len(members) // len(sizes)

@@ -246,8 +246,7 @@ class Stats(Counted, Tabular, frozen=True, kw_only=True):
             log.info("Each sample of %s gives one allele, which low depth does not bias.", name)
         if not self.asked_sizes and size < self._sites(a, self.folded)[0].called.max():
             message = "Projected %s to %d of %d genomes, which keeps most sites; see --sample-size."
-            genomes = self._sample_count(name) * (2 if calls == "outbred" else 1)
-            log.info(message, name, size, genomes)
+            log.info(message, name, size, self._sample_count(name) * self._ploidy(name))
 
 
 def _classes(found: dict[str, Spectrum], folded: bool) -> str:

@@ -31,7 +31,7 @@ _THIRD = 0.005  # of the variable sites
 
 
 class Options(FitOptions, total=False):
-    """The keywords of `fit` and `compare`. `Data` has these ones' meanings and defaults."""
+    """The keywords of `fit` and `compare`. `Data` describes these, and has their defaults."""
 
     folded: bool | None
     sample_size: int | None
@@ -174,10 +174,8 @@ class Data:
 def _extent(found: Stats) -> Extent:
     """From the first site of each stretch of a chromosome to its last."""
     locus, _, first, last = found.stretches.T
-    starts = np.array([zlib.crc32(name.encode()) % BLOCKS for name in found.loci])[
-        locus.astype(int)
-    ]
-    ends = starts + np.array([first, last + 1]) / WINDOW_BASES
+    starts = np.array([zlib.crc32(name.encode()) % BLOCKS for name in found.loci])  # as `block_of`
+    ends = starts[locus.astype(int)] + np.array([first, last + 1]) / WINDOW_BASES
     # The windows before a place: its whole turns of the ring, and those of the last turn.
     turns, rest = np.divmod(ends, BLOCKS)
     passed = [np.bincount(x.astype(int), minlength=BLOCKS) for x in rest]

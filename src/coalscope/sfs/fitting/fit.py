@@ -217,6 +217,5 @@ def _beside_fit(problem: FixedS, values: Values, simulated: FloatArray) -> tuple
             *np.quantile(simulated, [0.025, 0.975], axis=0),
         )
     )
-    return Series(label=problem.family.label, x=x, observed=observed, fitted=fitted), Band(
-        low, high
-    )
+    series = Series(label=problem.family.label, x=x, observed=observed, fitted=fitted)
+    return series, Band(low, high)

@@ -55,9 +55,8 @@ class Spectra(Multinomial):
             family.space.parameters.get(p.name, replace(p, start=0, fixed=True))
             for p in (GROWTH, MISORIENTATION)
         )
-        lengths, height, unit, grid = (_by_drift if family.has_epochs else _by_parameters)(
-            family, n
-        )
+        tabulate = _by_drift if family.has_epochs else _by_parameters
+        lengths, height, unit, grid = tabulate(family, n)
         both = [classes.observe(side) for side in (lengths, lengths[:, ::-1])]
         self._lengths = np.ascontiguousarray(np.hstack([*map(to_cells, both)]))
         self._extents = np.column_stack([x for side in both for x in (side.sum(1), height, unit)])

@@ -54,7 +54,7 @@ class FixedS(Simulable):
         """Expected branch lengths in classes 1..n-1, as misorientation makes them seem."""
         model, n = self.family.at(values), self.spectrum.sample_size
         lengths = self.family.observation(values).expected(model, n)
-        return simulation.misoriented(lengths, values.get("misorientation", 0.0))
+        return simulation.misoriented(lengths, values.get(MISORIENTATION.name, 0.0))
 
     def shares(self, values: Values) -> FloatArray:
         lengths = self.classes.observe(self.lengths(values)) + 1e-300

@@ -98,7 +98,7 @@ class LambdaCoalescent(Tractable):
     """Events of size x come at rate Lambda(dx) / x², and take in each lineage with chance x."""
 
     largest_sample: ClassVar[int] = 10_000
-    is_smooth: ClassVar[bool] = False  # whether the spectrum is, having no family of one size
+    is_smooth: ClassVar[bool] = False  # its spectrum, which has no bump at one size of family
 
     @abstractmethod
     def measure(self, lineages: int) -> Atoms:
@@ -139,14 +139,12 @@ def check_coalescent(model: object) -> None:
 
 
 def check_sample_size(sample_size: int, largest: int) -> None:
-    if not isinstance(sample_size, int | np.integer):
-        raise InputError(f"the sample size must be a whole number, not {sample_size!r}.")
     check_range("the sample size", sample_size, 2, largest)
 
 
 def check_exact_size(model: Tractable, sample_size: int, *, growing: bool) -> None:
     largest = min(model.largest_sample, LARGEST_GROWING_SAMPLE) if growing else model.largest_sample
-    if isinstance(sample_size, int | np.integer) and sample_size > largest:
+    if sample_size > largest:
         what = type(model).__name__ + " with growth" * growing
         cause = (
             f"for {what} the sample size must be between 2 and {largest:,}, not {sample_size:,}."

@@ -306,7 +306,7 @@ class Lambda(LambdaCoalescent):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "atoms", tuple(dict(self.atoms).items()))
-        for x, _ in dict(self.atoms).items():
+        for x in dict(self.atoms):
             check_range("an atom's place", x, 0, 1)
         check_masses([mass for _, mass in self._masses(2)])
 

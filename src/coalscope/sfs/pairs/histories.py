@@ -102,7 +102,6 @@ def _propagators(model: Tractable) -> tuple[list[FloatArray], FloatArray]:
     steps = [expm(_DRIFTS[0] * equations.matrix(rho)).T for rho in _RHOS]
     while len(steps) < len(_DRIFTS) * len(_RHOS):
         steps.append(steps[-len(_RHOS)] @ steps[-len(_RHOS)])
+    steady = np.array([equations.steady(rho) for rho in _RHOS])
     # Raising the tiniest entries keeps products clear of subnormal numbers, which are slow.
-    return [(x + 1e-20).astype(np.float32) for x in steps], np.array(
-        [equations.steady(rho) for rho in _RHOS]
-    )
+    return [(x + 1e-20).astype(np.float32) for x in steps], steady

@@ -114,7 +114,7 @@ def graphs(
 
     places[l] is the rate of recombination between a chromosome's first locus and locus l. Where
     `edges` has room, it gets the last replicate's (locus, parent, child, parent's time); returns
-    their number. Splitting this loop into steps made it half as slow again.
+    their number. It is one loop, since calls that pass these arrays take 50% more time.
     """
     linked, loci = len(places), out.shape[1]
     chromosomes, room = loci // linked, (n + 1) * loci

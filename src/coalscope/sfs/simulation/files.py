@@ -9,7 +9,7 @@ import numpy as np
 
 from coalscope.core import storage
 from coalscope.core.arguments import checked
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, check_range
 from coalscope.core.provenance import checked_seed
 from coalscope.core.text import Facts
 from coalscope.genotypes.formats.vcf import write_header
@@ -32,7 +32,7 @@ class Simulated(Facts):
 
 @checked
 def simulate_files(
-    model: Coalescent,
+    model: Coalescent | Population,
     *,
     output: storage.FilePath,
     sample_size: int,
@@ -48,7 +48,7 @@ def simulate_files(
     Unlinked loci are the VCF's chromosomes, and linked ones share a chromosome.
 
     Args:
-        model: A coalescent, such as `sfs.Beta(alpha=1.5)`.
+        model: A coalescent, such as `sfs.Beta(alpha=1.5)`. A finite population is refused.
         output: The folder to write into.
         sample_size: The number of genomes, n.
         theta: In place of `sites`: mutations fall at rate theta / 2 along each locus's branches.
@@ -71,8 +71,9 @@ def simulate_files(
         raise InputError("a finite population gives spectra alone.", "Leave out --genotypes.")
     if theta is None and sites is None:
         raise InputError("genotypes need mutations.", "Give --theta or --sites.")
+    check_range("misorientation", misorientation, 0, 1)
     seed = checked_seed(seed)
-    rng = trees.generator(seed)
+    rng = np.random.default_rng(seed)
     options: Any = {"loci": loci, "recombination": recombination, "theta": theta, "sites": sites}
     sequence = trees.simulate_trees(model, sample_size=sample_size, seed=rng, **options)
     made = Simulated(

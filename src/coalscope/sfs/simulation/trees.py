@@ -69,7 +69,6 @@ def simulate_trees(
     """
     import tskit
 
-    coalescents.check_coalescent(model)
     coalescents.check_sample_size(sample_size, LambdaCoalescent.largest_sample)
     check_range("loci", loci, 1, MOST_EDGES // (2 * sample_size))
     rng, n = generator(seed), sample_size

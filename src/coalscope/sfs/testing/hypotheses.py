@@ -9,6 +9,7 @@ import numpy as np
 from coalscope.core import parallel, user_functions
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_parameters, listing
+from coalscope.core.text import name_list
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Values
 from coalscope.inference.simulated import batches, monte_carlo
@@ -36,7 +37,7 @@ class Hypotheses(NamedTuple):
         cls, null: Any, alternative: Any, classes: Classes, settings: Settings, *, growth: bool
     ) -> Self:
         def several(models: Any, usual: Sequence[str]) -> list[Family]:
-            models = models.split(",") if isinstance(models, str) else models
+            models = name_list(models) if isinstance(models, str) else models
             models = usual if models is None else models
             models = models if isinstance(models, list | tuple) else [models]
             return [_family(model, classes, settings, growth) for model in models]
@@ -45,10 +46,9 @@ class Hypotheses(NamedTuple):
         in_null = {x.name for x in nulls}
         if alternative is None:
             others = [x for x in others if x.name not in in_null]
-        if not (nulls and others) or in_null & {x.name for x in others} & {
-            *catalogue.EXACT,
-            smooth.NAME,
-        }:
+        # Two of the user's functions may share a name, and yet differ.
+        in_both = in_null & {x.name for x in others} & {*catalogue.EXACT, smooth.NAME}
+        if in_both or not (nulls and others):
             cause = f"the null, {listing(in_null) or 'empty'}, and the alternative must differ."
             raise InputError(cause, "Choose other models with --null and --alternative.")
         known = dict.fromkeys(name for x in nulls + others for name in x.space.parameters)

@@ -103,10 +103,8 @@ def _mean_shares(counts: FloatArray, in_tail: np.ndarray) -> FloatArray:
 
 def _axis(p: Parameter, count: int) -> list[float]:
     # Slow growth is the hardest to tell from multiple mergers, so the grid is finest there.
-    ways, (low, high) = (
-        np.linspace(0, 1, count) ** (1 + (p.name == GROWTH.name)),
-        p.coordinate_bounds,
-    )
+    ways = np.linspace(0, 1, count) ** (2 if p.name == GROWTH.name else 1)
+    low, high = p.coordinate_bounds
     return [p.start] if p.fixed else [p.to_value(x) for x in (low + (high - low) * ways).tolist()]
 
 

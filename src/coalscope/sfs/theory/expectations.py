@@ -184,7 +184,6 @@ def green_function(model: Coalescent, *, sample_size: int) -> FloatArray:
     """
     from scipy.linalg import expm, solve_triangular
 
-    coalescents.check_coalescent(model)
     if not isinstance(model, Tractable):
         raise InputError("this model has no formula for its rates.", "Use `sfs simulate`.")
     n = sample_size
