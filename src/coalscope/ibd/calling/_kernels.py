@@ -38,8 +38,8 @@ lowest_bit, leading_zeros = intrinsic(_lowest), intrinsic(_leading)
 
 @kernel
 def pack(alleles: IntArray, least: float, first: int, bits: IntArray, is_kept: BoolArray) -> None:
-    """Write into `bits`, from site `first` on, the sites at which the `least` share of pairs
-    mismatch. A haploid counts as a homozygote.
+    """Write into `bits`, from site `first` on, the sites at which at least the share `least` of
+    pairs mismatch, and mark them in `is_kept`. A haploid counts as a homozygote.
     """
     count = alleles.shape[1] // 2
     zero, two = np.empty(count, np.uint8), np.empty(count, np.uint8)
@@ -88,7 +88,8 @@ def _advance(
     ended: IntArray,
 ) -> bool:
     """One word of a sample against many. `last` has each pair's last blocked word. A run that ends
-    here and began by the word `reach` may be long enough, so its start is marked in `ended`.
+    here and began by the word `reach` may be long enough, so `ended` gets its start: a word, or -1
+    for the stretch's own. It gets -2 for the other pairs. Returns whether any such run ended.
     """
     found = np.int32(-2)
     for b in range(len(last)):
@@ -233,7 +234,7 @@ def count_runs(mismatches: IntArray, steps: FloatArray, fewest: int, counts: Flo
 def plant(
     mismatches: IntArray, cm: FloatArray, fewest: int, spans: IntArray, error: float, rng: Any
 ) -> FloatArray:
-    """Share the sites spans[mosaic], with `error` mismatches to a word, and call them.
+    """Plant a segment on the sites spans[mosaic], with `error` mismatches to a word; call it.
 
     Returns [mosaic, (the length if errors broke nothing, that of the longest run)] in cM.
     """

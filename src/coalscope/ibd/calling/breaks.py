@@ -227,9 +227,8 @@ def joining(line: Line) -> Joining:
     used, ends = _not_kin(line), line.starts_cm + line.length_cm
     due = 0.75 * line.elsewhere(np.ones(len(ends)))[used] @ line.length_cm[used]
     offsets = np.array([-_NEAR_CM, -_TOUCHING_CM, _TOUCHING_CM, _NEAR_CM])[:, None]
-    begun = (line.starts_cm.searchsorted(ends[used] + offsets) - np.flatnonzero(used) - 1).sum(
-        axis=1
-    )
+    later = line.starts_cm.searchsorted(ends[used] + offsets) - np.flatnonzero(used) - 1
+    begun = later.sum(axis=1)  # the later calls that begin before each offset from a call's end
     before, touches, after = np.diff(begun)  # pieces at a switch of phase touch only roughly
     if due < _FEWEST_OVERLAPS or touches > max(_TOUCHING * due, before + after):
         return "none"

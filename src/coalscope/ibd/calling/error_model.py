@@ -190,7 +190,7 @@ class Tabled(Caller):
 class Broken(Caller):
     """Segments break into pieces, which are then called exactly, or with the errors of `rest`."""
 
-    breaks: Breaks = field()
+    breaks: Breaks = field()  # or the inherited None would be its default
     shortest_true_cm: float
     rest: Caller | None = None
 

@@ -144,9 +144,8 @@ class Runs(Caller):
 
     def called(self, t: FloatArray, edges_cm: FloatArray, genome: Genome) -> FloatArray:
         older, share = self._pieces(t)
-        return np.outer(share, self._among_short(edges_cm)) * super().called(
-            older, edges_cm, genome
-        )
+        shares = np.outer(share, self._among_short(edges_cm))
+        return shares * super().called(older, edges_cm, genome)
 
     def _among_short(self, edges_cm: FloatArray) -> FloatArray:
         middles = np.sqrt(edges_cm[:-1] * edges_cm[1:])

@@ -77,9 +77,9 @@ def with_smooth_tail(counts: FloatArray) -> FloatArray:
     return np.append(counts[:start], longer[start] * tail / tail.sum())
 
 
-def pooled_runs(stretches: Sequence[Stretch], steps: int = 0) -> FloatArray:
-    """Chance runs of one pair on all these stretches, by length, for at least so many `steps`."""
-    total = np.zeros(max(steps, *(len(x.chance_runs) for x in stretches)))
+def pooled_runs(stretches: Sequence[Stretch]) -> FloatArray:
+    """Chance runs of one pair on all these stretches, by length."""
+    total = np.zeros(max(len(x.chance_runs) for x in stretches))
     for stretch in stretches:
         total[: len(stretch.chance_runs)] += stretch.chance_runs
     return total

@@ -25,13 +25,13 @@ _ENDS = {
 _CHROMOSOME = {"chromosome": CHROMOSOME}
 # What a column of a file without a header looks like.
 _CELLS: dict[str, Callable[[str], object]] = {
-    "s": bool,
+    "s": bool,  # any text
     "n": lambda cell: is_number(cell) or cell.lower().lstrip("-") == "nan",
     "i": is_whole_number,
-    "h": ("0", "1", "2", "0.0", "1.0", "2.0").__contains__,  # 0 where calls were merged
-    "z": ("0", "1", "0.0", "1.0").__contains__,
-    "u": lambda cell: cell.upper() in ("CM", "MB"),
-    "t": ("IBD1", "IBD2").__contains__,
+    "h": ("0", "1", "2", "0.0", "1.0", "2.0").__contains__,  # a haplotype; 0 if calls were merged
+    "z": ("0", "1", "0.0", "1.0").__contains__,  # a flag, or a haplotype counted from zero
+    "u": lambda cell: cell.upper() in ("CM", "MB"),  # a unit
+    "t": ("IBD1", "IBD2").__contains__,  # a type of segment
 }
 
 

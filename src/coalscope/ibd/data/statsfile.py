@@ -146,10 +146,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         index = {key: i for i, key in enumerate(genome)}
         numbers = [np.array([*map(index.get, x.chromosomes_cm), -1], np.int32) for x in runs]
         dropped = parts.all_dropped(run.dropped for run in runs)
-        arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(run, name) for run in runs])
-            for name in ("ends", "length_cm", "start_cm")
-        }
+        arrays = _all_segments(runs)
         shortest = min(run.shortest_cm for run in runs if run.shortest_cm)
         count = len(arrays["ends"]) + dropped.get("masked", 0) + dropped.get("listed twice", 0)
         return replace(
@@ -182,10 +179,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             raise mixed_callers()
         before = np.cumsum([0, *(len(x.searched) for x in runs)], dtype=np.int32)
         stretches = [y for x in runs for y in x.searched]
-        arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(run, name) for run in runs])
-            for name in ("ends", "length_cm", "start_cm")
-        }
+        arrays = _all_segments(runs)
         return replace(
             runs[0],
             **arrays,
@@ -327,6 +321,12 @@ def _from_threshold(edges: FloatArray, shortest_cm: float, segments: int) -> Flo
         return edges
     log.info("No segment is shorter than %g cM, so the bins start there.", shortest_cm)
     return np.append(shortest_cm, edges[edges > shortest_cm])
+
+
+def _all_segments(runs: Sequence[Stats]) -> dict[str, Any]:
+    """The columns of the segments of all the runs, except their chromosomes."""
+    names = "ends", "length_cm", "start_cm"
+    return {name: np.concatenate([getattr(run, name) for run in runs]) for name in names}
 
 
 def _joined_masks(

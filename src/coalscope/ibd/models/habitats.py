@@ -6,9 +6,9 @@ that ratio, for a pair of samples whose lineages have each spread by some varian
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -55,6 +55,19 @@ class Habitat(ABC):
     @abstractmethod
     def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
         """[variance, pair], for the pairs of samples in `ends`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Drawn(Habitat):
+    """A habitat of any shape, which is solved by its modes."""
+
+    shape: Any  # shapely's
+
+    def near_samples(self, reach_km: float) -> Self:
+        import shapely
+
+        hull = shapely.multipoints(self.km).convex_hull
+        return replace(self, shape=self.shape & hull.buffer(REACHES * reach_km))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -80,9 +80,8 @@ class History(ABC):
         """The covariance of a step (east, north), over sigma². Its determinant is 1."""
         a, b = self.stretch_ew, self.stretch_ne
         size = math.hypot(a, b)
-        return math.cosh(size) * np.eye(2) + (math.sinh(size) / size if size else 1) * np.array(
-            [[a, b], [b, -a]]
-        )
+        scale = math.sinh(size) / size if size else 1
+        return math.cosh(size) * np.eye(2) + scale * np.array([[a, b], [b, -a]])
 
 
 @dataclass(frozen=True, kw_only=True)

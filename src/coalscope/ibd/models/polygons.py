@@ -4,15 +4,15 @@ The gain is the chance of meeting on that lattice, over the chance on an endless
 the lattice's own error cancels.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.ibd.models.habitats import LEAST_GAIN, REACHES, ROUNDING, Habitat
+from coalscope.ibd.models.habitats import LEAST_GAIN, ROUNDING, Drawn
 from coalscope.ibd.models.rivers import laplacian
 
 _NODES = 1200  # of the lattice
@@ -28,8 +28,8 @@ class _Lattice(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Polygon(Habitat):
-    shape: Any  # shapely's, with any holes and islands
+class Polygon(Drawn):
+    """Its shape may have holes and islands."""
 
     @property
     def width_km(self) -> float:
@@ -47,12 +47,6 @@ class Polygon(Habitat):
         import shapely
 
         return shapely.STRtree(shapely.get_parts(self.shape)).nearest(shapely.points(self.km))
-
-    def near_samples(self, reach_km: float) -> Self:
-        import shapely
-
-        hull = shapely.multipoints(self.km).convex_hull
-        return replace(self, shape=self.shape & hull.buffer(REACHES * reach_km))
 
     @cached_property
     def _lattice(self) -> _Lattice:

@@ -1,7 +1,7 @@
 """A network of rivers or shores, along which diffusion is solved on a chain of short pieces."""
 
 import itertools as it
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
-from coalscope.ibd.models.habitats import LEAST_GAIN, REACHES, ROUNDING, Habitat
+from coalscope.ibd.models.habitats import LEAST_GAIN, ROUNDING, Drawn
 
 _PIECES, _MOST_PIECES = 800, 3000
 
@@ -89,10 +89,8 @@ def components(edges: IntArray, nodes: int) -> IntArray:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Network(Habitat):
-    """A network of rivers. Its gain is relative to a straight line, and so includes detours."""
-
-    shape: Any  # as `joined` gives it
+class Network(Drawn):
+    """Rivers, as `joined` gives them. The gain is over a straight line's, so it holds detours."""
 
     @property
     def dimensions(self) -> int:
@@ -110,12 +108,6 @@ class Network(Habitat):
     def parts(self) -> IntArray:
         pieces = Pieces.of(self.near_samples(float(np.ptp(self.km))).shape, self.shape.length)
         return components(pieces.edges, len(pieces.lines))[pieces.nearest(self.km)]
-
-    def near_samples(self, reach_km: float) -> Self:
-        import shapely
-
-        hull = shapely.multipoints(self.km).convex_hull
-        return replace(self, shape=self.shape & hull.buffer(REACHES * reach_km))
 
     def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
         import shapely

@@ -46,9 +46,8 @@ class Genome(NamedTuple):
         order = np.argsort(self.lengths_cm)
         shorter = self.lengths_cm[order].searchsorted(lengths_cm)
         columns = np.array([np.ones(len(order)), self.ends[order], self.lengths_cm[order]])
-        count, ends, total = np.cumulative_sum(columns[:, ::-1], axis=1, include_initial=True)[
-            :, len(order) - shorter
-        ]
+        of_longest = np.cumulative_sum(columns[:, ::-1], axis=1, include_initial=True)
+        count, ends, total = of_longest[:, len(order) - shorter]
         return count, ends, (total - count * np.minimum(lengths_cm, self.lengths_cm.max())) / 100
 
 

@@ -49,9 +49,81 @@ def _move(
 
 @kernel
 def _cell(at: FloatArray, i: int, side: int, width: float) -> int:
-    return min(int(at[i, 0] / width * side), side - 1) * side + min(
-        int(at[i, 1] / width * side), side - 1
-    )
+    east, north = int(at[i, 0] / width * side), int(at[i, 1] / width * side)
+    return min(east, side - 1) * side + min(north, side - 1)
+
+
+@inlined
+def _hit(
+    chosen: int,
+    centre: FloatArray,
+    impact: float,
+    square: tuple[int, float, bool, float],
+    at: FloatArray,
+    members: IntArray,
+    crowds: IntArray,
+    rng: np.random.Generator,
+    hit: IntArray,
+) -> int:
+    """Fill `hit` with the `chosen` lineage and the others that its event hits, and count them."""
+    side, width, wraps, radius = square
+    hit[0], hits, home = chosen, 1, _cell(centre, 0, side, width)
+    # Few of the lineages nearby are hit, so go straight from one of those to the next.
+    gap = -1 / np.log1p(-impact)
+    skip = np.floor(gap * rng.standard_exponential())
+    for near in range(9):
+        cell = (home // side + near // 3 - 1) % side * side + (home + near % 3 - 1) % side
+        while skip < crowds[cell]:
+            i = members[cell, int(skip)]
+            dx, dy = abs(at[i, 0] - centre[0, 0]), abs(at[i, 1] - centre[0, 1])
+            if wraps:
+                dx, dy = min(dx, width - dx), min(dy, width - dy)
+            if i != chosen and dx * dx + dy * dy < radius**2:
+                hit[hits] = i
+                hits += 1
+            skip += 1 + np.floor(gap * rng.standard_exponential())
+        skip -= crowds[cell]
+    return hits
+
+
+@inlined
+def _inherit(
+    i: int,
+    parents: tuple[int, int],
+    lists: tuple[FloatArray, IntArray, IntArray],
+    spare: int,
+    bounds: FloatArray,
+    shortest: float,
+    rng: np.random.Generator,
+    cuts: FloatArray,
+    found: Found,
+) -> int:
+    """Share lineage i's pieces between the parents, and note where they meet earlier ones.
+
+    `spare` is the first of the unused pieces, and the new first one is returned.
+    """
+    pieces, next_piece, first_piece = lists
+    low, high, p = np.inf, 0.0, first_piece[i]
+    while p >= 0:
+        low, high, p = min(low, pieces[p, 1]), max(high, pieces[p, 2]), next_piece[p]
+    last = _meiosis(bounds, low, high, rng, cuts)
+    earlier = first_piece[parents[0]], first_piece[parents[1]]
+    while first_piece[i] >= 0:
+        p = first_piece[i]
+        genome, start, end = pieces[p, 0], pieces[p, 1], pieces[p, 2]
+        first_piece[i], next_piece[p], spare = next_piece[p], spare, p
+        for k in range(last):
+            stop = min(cuts[k], end)
+            if stop - start >= shortest:
+                new, spare, parent = spare, next_piece[spare], parents[k % 2]
+                pieces[new, 0], pieces[new, 1], pieces[new, 2] = genome, start, stop
+                next_piece[new], first_piece[parent] = first_piece[parent], new
+                other = earlier[k % 2]
+                while other >= 0:
+                    _note_overlap(pieces, new, other, shortest, found)
+                    other = next_piece[other]
+            start = max(start, stop)
+    return spare
 
 
 @kernel
@@ -78,8 +150,9 @@ def fleming_viot(
     at, first_piece = np.empty((room + 2, 2)), np.full(room + 2, -1)
     crowds, members = np.zeros(side * side, np.int64), np.empty((side * side, 8), np.int32)
     seat = np.empty(room + 2, np.int64)  # of each lineage, among its cell's members
-    alive, place = np.arange(room + 2), np.arange(room + 2)  # the first `count` of `alive` are
+    alive, place = np.arange(room + 2), np.arange(room + 2)  # the first `count` are in use
     hit, centre = np.empty(room, np.int64), np.empty((1, 2))
+    square, lists = (side, width, wraps, radius), (pieces, next_piece, first_piece)
     count, spare = len(homes), 0
     for i in range(count):
         at[i, 0], at[i, 1] = homes[i, 0], homes[i, 1]
@@ -94,46 +167,12 @@ def fleming_viot(
         reach, angle = radius * np.sqrt(rng.random()), 2 * np.pi * rng.random()
         _move(centre, 0, 0, at[chosen, 0], reach * np.cos(angle), width, wraps)
         _move(centre, 0, 1, at[chosen, 1], reach * np.sin(angle), width, wraps)
-        hit[0], hits, home = chosen, 1, _cell(centre, 0, side, width)
-        # Few of the lineages nearby are hit, so go straight from one of those to the next.
-        gap = -1 / np.log1p(-impacts[int(t)])
-        skip = np.floor(gap * rng.standard_exponential())
-        for near in range(9):
-            cell = (home // side + near // 3 - 1) % side * side + (home + near % 3 - 1) % side
-            while skip < crowds[cell]:
-                i = members[cell, int(skip)]
-                dx, dy = abs(at[i, 0] - centre[0, 0]), abs(at[i, 1] - centre[0, 1])
-                if wraps:
-                    dx, dy = min(dx, width - dx), min(dy, width - dy)
-                if i != chosen and dx * dx + dy * dy < radius**2:
-                    hit[hits] = i
-                    hits += 1
-                skip += 1 + np.floor(gap * rng.standard_exponential())
-            skip -= crowds[cell]
+        hits = _hit(chosen, centre, impacts[int(t)], square, at, members, crowds, rng, hit)
         if rng.random() * hits < 1:
             parents = alive[count], alive[count + 1]
             count += 2
             for i in hit[:hits]:
-                low, high, p = np.inf, 0.0, first_piece[i]
-                while p >= 0:
-                    low, high, p = min(low, pieces[p, 1]), max(high, pieces[p, 2]), next_piece[p]
-                last = _meiosis(bounds, low, high, rng, cuts)
-                earlier = first_piece[parents[0]], first_piece[parents[1]]
-                while first_piece[i] >= 0:
-                    p = first_piece[i]
-                    genome, start, end = pieces[p, 0], pieces[p, 1], pieces[p, 2]
-                    first_piece[i], next_piece[p], spare = next_piece[p], spare, p
-                    for k in range(last):
-                        stop = min(cuts[k], end)
-                        if stop - start >= shortest:
-                            new, spare, parent = spare, next_piece[spare], parents[k % 2]
-                            pieces[new, 0], pieces[new, 1], pieces[new, 2] = genome, start, stop
-                            next_piece[new], first_piece[parent] = first_piece[parent], new
-                            other = earlier[k % 2]
-                            while other >= 0:
-                                _note_overlap(pieces, new, other, shortest, found)
-                                other = next_piece[other]
-                        start = max(start, stop)
+                spare = _inherit(i, parents, lists, spare, bounds, shortest, rng, cuts, found)
                 cell = _cell(at, i, side, width)
                 crowds[cell] -= 1
                 members[cell, seat[i]] = moved = members[cell, crowds[cell]]
@@ -166,6 +205,7 @@ def _seated(members: IntArray, crowds: IntArray, seat: IntArray, cell: int, i: i
 
 @kernel
 def _retire(alive: IntArray, place: IntArray, count: int, i: int) -> int:
+    """Swap lineage i out of the first `count` of `alive`, and return their new number."""
     last = alive[count - 1]
     alive[place[i]], alive[count - 1] = last, i
     place[last], place[i] = place[i], count - 1

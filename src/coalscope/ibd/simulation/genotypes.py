@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.genotypes.formats.vcf import write_header
 
 SHORTEST_CM = 1.0  # of the segments that they hold
 MOST_ALLELES = 10**9  # on one chromosome
@@ -41,15 +42,9 @@ class Genotypes:
         """Compressed by gzip."""
         from isal.igzip import IGzipFile
 
-        columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
-        header = [
-            "##fileformat=VCFv4.2",
-            '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
-            *(f"##contig=<ID={i + 1}>" for i in range(len(self.chromosomes_cm))),
-            "\t".join([*columns, *(f"s{i + 1}" for i in range(self.samples))]),
-        ]
+        samples = [f"s{i + 1}" for i in range(self.samples)]
         with IGzipFile("", "wb", 1, file, mtime=0) as out:
-            out.write("\n".join([*header, ""]).encode())
+            write_header(out, samples, (str(i + 1) for i in range(len(self.chromosomes_cm))))
             for name, (positions, alleles) in enumerate(self.chromosomes(), 1):
                 rows = zip(positions.tolist(), self._as_text(alleles))
                 start = b"%d\t%d\t.\tA\tC\t.\t.\t.\tGT%b\n"

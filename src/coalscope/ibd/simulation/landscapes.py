@@ -208,9 +208,8 @@ class _Grid:
         ploidy, shortest = self.tracing.ploidy, math.exp(-shortest_cm / 100)
         ages = self.tracing.ages[genomes // ploidy]
         # Two haploid samples must not pass for one selfed diploid.
-        own = genomes * (2 // ploidy if self.tracing.selfing else 1) | _pedigree.ANCIENT * (
-            ages > 0
-        )
+        own = genomes * (2 // ploidy if self.tracing.selfing else 1)
+        own |= _pedigree.ANCIENT * (ages > 0)
         names = east << _pedigree.EAST | north << _pedigree.NORTH | own
         traced = _pedigree.empty(0)
         parts: list[FloatArray] = [np.empty((0, 4))]

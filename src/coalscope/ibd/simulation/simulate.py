@@ -193,7 +193,8 @@ def simulate(
     options = generations, detectable, dated, ploidy, selfing
     tracing = traced_to = _tracing(lengths_cm, true_cm, *options)
     if snps_per_cm is not None:
-        _check_genotypes(snps_per_cm, count * ploidy * lengths_cm.max())
+        most = MOST_ALLELES / (count * ploidy * lengths_cm.max())
+        check_range("the SNPs per cM", snps_per_cm, 1, min(most, 100_000))
         traced_to = _tracing(lengths_cm, min(true_cm, SHORTEST_CM), *options)
 
     land: Any
@@ -253,17 +254,11 @@ class _Square(NamedTuple):
     def replaced_by(self, landscape: Map | storage.FilePath, spacing: float | None) -> Uneven:
         defaults = inspect.signature(simulate).parameters
         for name, value in self._asdict().items():
-            if not np.array_equal(value, defaults[name].default) and not (
-                name == "values" and not value
-            ):
+            is_empty = name == "values" and not value
+            if not (is_empty or np.array_equal(value, defaults[name].default)):
                 cause = "a landscape sets its own habitat, dispersal and density."
                 raise InputError(cause, f"Leave out --{name.replace('values', 'set')}.")
         return Uneven.of(landscape, spacing)
-
-
-def _check_genotypes(snps_per_cm: float, total_cm: float) -> None:
-    """`total_cm` is that of the longest chromosome, over all the genomes."""
-    check_range("the SNPs per cM", snps_per_cm, 1, min(MOST_ALLELES / total_cm, 100_000))
 
 
 def _placed(
