@@ -129,7 +129,7 @@ def test_standard_input_is_read(folder, tmp_path):
 def test_an_absent_library_is_named(folder, monkeypatch, kind, module):
     (folder / "x.tsz").touch()
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=rf"(?s)needs {module}.*coalscope\[zarr\]"):
+    with pytest.raises(InputError, match=rf"(?s)needs {module}.*extra `zarr`"):
         genotypes(folder / kind)
 
 

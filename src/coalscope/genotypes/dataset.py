@@ -40,7 +40,7 @@ class Batches(NamedTuple):
     partition: Partition
     reader: SiteReader
     sites: Iterable[Sites]
-    constants: list[Constant]  # on the way, they arrive as the sites are read
+    constants: list[Constant]  # filled as the sites are read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +57,7 @@ class Dataset:
     genetic_map: GeneticMap | None = None  # if the method can use only the sites that it places
     screening: Screening = field(default_factory=Screening)
     screens_calls: bool = True
-    calling: Calling | None = None  # until the calls are examined
+    calling: Calling | None = None  # None until the calls are examined
     held: Mapping[str, Batches] = field(default_factory=dict)  # by the partition's `repr`
 
     @classmethod

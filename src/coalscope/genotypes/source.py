@@ -70,9 +70,9 @@ class Request(NamedTuple):
     offsets: range | None = None  # None is the whole source
     batch_size: int = 1000  # a guide to the number of records to give at once
     ancestral: bool = False  # whether `Records.stated` is needed
-    doubts: bool = False  # whether those of `Records` are needed, if the source has FIELDS
-    details: bool = False
-    codes: bool = True  # whether those of `Records` are needed
+    doubts: bool = False  # whether `Records.doubts` is needed, if the source has FIELDS
+    details: bool = False  # likewise for `Records.details`
+    codes: bool = True  # whether `Records.codes` is needed
 
 
 class Place(NamedTuple):

@@ -79,10 +79,8 @@ class Curve(msgspec.Struct, frozen=True, kw_only=True):
         lower, upper = self.lower, self.upper
         turns, peak, trough, rising = list[int](), 0, 0, None
         for i in range(len(lower)):
-            peak, trough = (
-                max(peak, i, key=lower.__getitem__),
-                min(trough, i, key=upper.__getitem__),
-            )
+            peak = i if lower[i] > lower[peak] else peak
+            trough = i if upper[i] < upper[trough] else trough
             if rising is not True and lower[i] > _CLEAR * upper[trough]:
                 turns, peak, rising = [*turns, trough], i, True
             elif rising is not False and upper[i] * _CLEAR < lower[peak]:

@@ -23,7 +23,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
 
     data: str  # in words
     fit_p_value: float | None
-    nuisance: dict[str, float]  # the fitted values of what spoils it
+    nuisance: dict[str, float]  # the fitted values of its nuisance parameters
     shown: Shown  # its data beside the fit
 
 

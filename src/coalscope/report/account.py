@@ -76,6 +76,12 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.2g}"
 
 
+def stated_p_value(p: float) -> str:
+    """As in a sentence: p = 0.03, or p < 0.001."""
+    text = p_value(p)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
 def the_model(result: Result) -> str:
     """A model's name within a sentence, without the folder of its file."""
     name = PurePath(result.model).name
@@ -112,8 +118,7 @@ def fitting(result: Result, intervals: Mapping[str, str], *, is_climbed: bool = 
 def goodness_of_fit(p: float | None) -> list[str]:
     if p is None:
         return []
-    found = found if (found := p_value(p)).startswith("<") else f"= {found}"
-    return [f"A test of goodness of fit that allows for linkage gave p {found}."]
+    return [f"A test of goodness of fit that allows for linkage gave {stated_p_value(p)}."]
 
 
 def quality_check(result: Result | history.Result) -> list[str]:

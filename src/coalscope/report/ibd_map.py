@@ -5,7 +5,7 @@ from coalscope.ibd import Map
 from coalscope.ibd.mapping.results.contents import UNEVEN, Barrier, Contrast
 from coalscope.ibd.models.catalogue import SIGMA_UNIT
 from coalscope.report import account
-from coalscope.report.account import Account, Table, amount
+from coalscope.report.account import Account, Table, amount, stated_p_value
 from coalscope.report.citations import AL_ASADI, RINGBAUER
 from coalscope.report.ibd import errors_in_words, screening_in_words
 
@@ -16,7 +16,7 @@ def describe(result: Map) -> Account:
     if result.is_uneven:
         verdict = "The landscape is uneven"
     if result.uneven_p_value is not None:
-        verdict += f" ({_p(result.uneven_p_value)})"
+        verdict += f" ({stated_p_value(result.uneven_p_value)})"
     return Account(
         subject="A map of dispersal and density, from shared segments",
         answer=f"{verdict}. On average, dispersal is {amount(sigma, SIGMA_UNIT)}, and "
@@ -36,11 +36,6 @@ def describe(result: Map) -> Account:
         "Past movements of whole populations, and admixture, are drawn as if they were dispersal.",
         methods=_methods(result),
     )
-
-
-def _p(value: float) -> str:
-    text = account.p_value(value)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
 
 
 def _ranges(result: Map) -> list[str]:
@@ -77,7 +72,7 @@ def _change(result: Map) -> list[str]:
     if (p := result.change_p_value) is None:
         return []
     verdict = "differ" if p < UNEVEN else "are not shown to differ"
-    return [f"The patterns of the recent and the older segments {verdict} ({_p(p)})."]
+    return [f"The patterns of the recent and the older segments {verdict} ({stated_p_value(p)})."]
 
 
 def _tables(result: Map) -> list[Table]:

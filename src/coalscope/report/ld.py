@@ -1,6 +1,7 @@
 """An ld result in words. They come from the fitted graph, and so suit any model."""
 
 import itertools as it
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -215,7 +216,7 @@ class _Story:
         for name, p in self.parameters.items():
             own = [role for value, role in roles if value == p.estimate]
             if own and self._source(p.estimate):
-                births = [role[5:-6] for role in own if role.startswith("when ")]
+                births = [x[1] for role in own if (x := re.fullmatch("when (.*) began", role))]
                 found[name] = f"when {joined(births)} began" if births else "; ".join(own[:2])
         return found
 

@@ -1,21 +1,10 @@
-"""Other projects' readers, with one clear error where they are absent or fail."""
+"""Other projects' readers, with one clear error where they fail."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from coalscope.core.errors import InputError
 from coalscope.core.storage import FilePath
-
-
-def extra(module: str, file: FilePath) -> Any:
-    """A library that is installed only with the `zarr` extra."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        remedy = "Install it with `pip install 'coalscope[zarr]'`."
-        raise InputError(f"reading this needs {module}.", remedy, file=file) from error
 
 
 @contextmanager

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.errors import InputError, listing
+from coalscope.core.errors import InputError, listing, optional
 from coalscope.core.storage import existing
 from coalscope.genome.chromosomes import chromosome_in
 from coalscope.genome.samples import Samples
-from coalscope.genotypes.formats.libraries import extra, reading
+from coalscope.genotypes.formats.libraries import reading
 from coalscope.genotypes.source import (
     HAPLOID,
     LAST_ALLELE,
@@ -47,7 +47,7 @@ def load(source: Any) -> Any:
 
 
 def _unzipped(path: Path) -> Any:
-    tszip = extra("tszip", path)
+    tszip = optional("tszip", extra="zarr", purpose=f"reading {path}")
     with reading(path, "a tree sequence from tszip"):
         return tszip.load(path)
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, IntArray
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, optional
 from coalscope.core.tables.cells import plain_name
 from coalscope.genotypes.formats import stacks, vcf
-from coalscope.genotypes.formats.libraries import extra, reading
+from coalscope.genotypes.formats.libraries import reading
 from coalscope.genotypes.formats.matrices import slices
 from coalscope.genotypes.source import (
     DETAILS,
@@ -56,7 +56,7 @@ class Vcz(Source):
 
     @contextmanager
     def _open(self) -> Iterator[_Arrays]:
-        zarr = extra("zarr", self.name)
+        zarr = optional("zarr", extra="zarr", purpose=f"reading {self.name}")
         with reading(self.name, "a VCF Zarr store"):
             kind = zarr.storage.LocalStore if self.path.is_dir() else zarr.storage.ZipStore
             with kind(self.path, read_only=True) as store:

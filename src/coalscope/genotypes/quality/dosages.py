@@ -1,6 +1,6 @@
 """An excerpt as one matrix of sites by samples, and the test that every check applies to it."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -92,6 +92,10 @@ class Dosages:
         members = {name: [x for x in own if x not in samples] for name, own in self.members.items()}
         rest = replace(self, calls=calls, members=members)
         return rest.at(carriers(rest.pooled) > 0)
+
+    def on_chromosomes(self, keys: Container[str]) -> BoolArray:
+        """Which sites lie on the chromosomes with these keys."""
+        return np.array([chromosome_key(x) in keys for x in self.names])[self.chromosomes]
 
     def in_stretches(self, rule: SiteRule) -> BoolArray:
         """Which sites lie in the rule's collapsed paralogs."""

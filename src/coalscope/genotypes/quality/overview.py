@@ -3,7 +3,6 @@
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
-from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import (
     MISSING,
@@ -71,7 +70,7 @@ def _principal_components(seen: Dosages) -> tuple[FloatArray, tuple[float, float
 
 def _is_left_out(seen: Dosages, found: Screening) -> BoolArray:
     rule, is_kept = found.rule, [x not in found.samples_left_out for x in seen.samples]
-    is_odd = np.array([chromosome_key(x) in rule.chromosomes for x in seen.names])[seen.chromosomes]
+    is_odd = seen.on_chromosomes(rule.chromosomes)
     calls = seen.calls.compress(is_kept, axis=1)
     (counts,) = _kernels.count_genotypes(calls, np.array([0, sum(is_kept)]))
     return is_odd | rule.marks(counts, sum(is_kept)) | seen.in_stretches(rule)

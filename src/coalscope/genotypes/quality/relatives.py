@@ -12,6 +12,7 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import listing
+from coalscope.genotypes.counts import between_people
 from coalscope.genotypes.quality import _kernels
 from coalscope.genotypes.quality.dosages import (
     FALSE_ALARMS,
@@ -104,9 +105,7 @@ def _share_genomes(common: Dosages, pair: Pair) -> bool:
 def _sharing(common: Dosages, pairs: IntArray, spans: IntArray) -> FloatArray:
     """[pair, span]: how much less a pair differs than two members of the first one's population."""
     found = np.empty((len(pairs), len(spans)))
-    none, one, two = common.counts.astype(float).transpose(1, 0, 2)
-    people = none + one + two
-    usual = ((2 * none + one) * (2 * two + one) - one) / (2 * people * (people - 1)).clip(1)
+    usual = between_people(*common.counts.astype(float).transpose(1, 0, 2))
     by_sample = common.calls.T.copy()
     for row, (i, j) in zip(found, pairs):
         x, y, a = by_sample[i], by_sample[j], common.starts.searchsorted(i, "right") - 1

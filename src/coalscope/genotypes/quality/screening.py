@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from coalscope.core.arrays import BoolArray
 from coalscope.core.errors import InputError, listing
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genotypes.quality import (
@@ -93,8 +92,7 @@ def for_segments(seen: Dosages, is_whole: bool) -> Screening:
     if fault := faults.without_reference_calls(seen):
         return Screening(faults=[fault])
     chromosomes, warnings = _odd_chromosomes(seen, is_whole)
-    is_odd = np.array([chromosome_key(x) in chromosomes for x in seen.names])
-    autosomes = seen.at(~is_odd[seen.chromosomes])
+    autosomes = seen.at(~seen.on_chromosomes(chromosomes))
     return Screening(
         samples_left_out=outliers.with_too_few_homozygotes(autosomes),
         rule=SiteRule(chromosomes),
@@ -111,7 +109,7 @@ def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Scr
         return Screening(faults=[fault]), seen
     chromosomes, warnings = _odd_chromosomes(seen, is_whole)
     reasons = np.array([chromosomes.get(chromosome_key(x), "") for x in seen.names])
-    is_odd: BoolArray = (reasons != "")[seen.chromosomes]
+    is_odd = seen.on_chromosomes(chromosomes)
     dropped, autosomes = Counter(reasons[seen.chromosomes[is_odd]].tolist()), seen.at(~is_odd)
     p_value, is_paralog = paralogs.find(autosomes)
     kept = autosomes.at(~is_paralog)  # a paralog's sites are close, and yet in no LD
@@ -128,9 +126,10 @@ def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Scr
         rule = replace(rule, stretches=paralogs.stretches([autosomes], rule))
     dropped[PARALOG] = int((is_paralog | autosomes.in_stretches(rule)).sum())
     warnings += about_samples
-    return Screening(
+    found = Screening(
         samples_left_out=samples, rule=rule, warnings=warnings, sites_left_out=dict(+dropped)
-    ), kept
+    )
+    return found, kept
 
 
 def _with_all_stretches(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.genotypes.counts import between_people, within_people
 from coalscope.genotypes.quality.dosages import (
     FEWEST_BLOCKS,
     FEWEST_PEOPLE,
@@ -70,14 +71,10 @@ class _Halves(NamedTuple):
         """By block, how much more a group differs from the rest than within each; and F_ST."""
         p, diversity, is_known = [], [], np.ones(len(self.calls), bool)
         for side in group, ~group:
-            none, one, two = counts = np.array(
-                [(self.calls[:, side] == x).sum(1) for x in range(3)]
-            )
-            is_known &= (people := none + one + two) >= 2
-            pairs = (2 * people * (people - 1)).clip(1)
-            between = ((2 * none + one) * (2 * two + one) - one) / pairs
+            counts = np.array([(self.calls[:, side] == x).sum(1) for x in range(3)])
+            is_known &= counts.sum(axis=0) >= 2
             # Kin are alike, but their own two genomes differ as much as anyone's.
-            diversity.append((between, one / people.clip(1)))
+            diversity.append((between_people(*counts), within_people(*counts)))
             p.append(frequency(counts))
         across = (p[0] + p[1] - 2 * p[0] * p[1]) * is_known
         inside = sum(max(x, key=lambda y: y @ is_known) for x in diversity) / 2 * is_known

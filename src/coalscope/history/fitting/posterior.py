@@ -16,8 +16,8 @@ from coalscope.history.signal import EDGES, Signal
 
 _CHAINS, _ROUNDS = 4, 3
 _EARLY_DRAWS, _DRAWS, _OWN_DRAWS = 80, 600, 160
-_BEYOND = 5  # cells past those of which the data speak, in which the size may still change
-_RECENT = 40  # generations: data that speak of these get a curve from today
+_BEYOND = 5  # cells past the informative ones, in which the size may still change
+_RECENT = 40  # generations: if the data are informative this recently, the curve starts today
 
 
 class Band(NamedTuple):
@@ -61,14 +61,14 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
 
 def own_band(linear: Linear, logs: FloatArray, rng: np.random.Generator) -> Band | None:
     """The band from one signal alone, or None if it is not informative at any time."""
-    if (cells := smooth.speaks(linear)) is None:
+    if (cells := smooth.informative_cells(linear)) is None:
         return None
     draws = _sampler(linear, logs, 2, rng).draws(linear, logs, _OWN_DRAWS, _OWN_DRAWS // 4)
     return Band.of(draws.logs, slice(max(cells[0] - 2, 0), cells[1] + 1))
 
 
 def _sampler(linear: Linear, logs: FloatArray, chains: int, rng: np.random.Generator) -> Sampler:
-    last = (smooth.speaks(linear, 0.1) or (0, 0))[1]
+    last = (smooth.informative_cells(linear, 0.1) or (0, 0))[1]
     return Sampler.of(logs, min(last + 1 + _BEYOND, len(EDGES)), chains, rng)
 
 
@@ -77,7 +77,7 @@ def _shown(linear: Linear) -> slice:
         raise InputError("these data say nothing of the population's size.", "Use more of them.")
     # Weak data get a curve, with a wide band, over the times at which they are most informative.
     least = np.clip(smooth.visibility(linear).max() / 3, 0.02, smooth.VISIBLE)
-    first, last = smooth.speaks(linear, least) or (0, 0)
+    first, last = smooth.informative_cells(linear, least) or (0, 0)
     return slice(0 if EDGES[first] <= _RECENT else first - 2, last + 1)
 
 

@@ -32,10 +32,10 @@ class State:
         ]
         return State(logs, found)
 
-    def step(self, walk: float) -> tuple[FloatArray, list[FloatArray], list[FloatArray]]:
+    def step(self) -> tuple[FloatArray, list[FloatArray], list[FloatArray]]:
         """The Gauss-Newton step, the nuisance values after it, and those held at a bound."""
         held = [np.full(len(x.values), np.nan) for x in self.signals]
-        root, to_mean = _root(walk), self.logs.mean() - self.logs
+        root, to_mean = _root(_FREELY), self.logs.mean() - self.logs
         while True:
             joint = Linear.stacked([*map(Local.linear, self.signals, held)])
             change = to_mean + joint.gain(root) @ (joint.residuals - joint.slopes @ to_mean)
@@ -48,7 +48,7 @@ class State:
     @cached_property
     def held(self) -> list[FloatArray]:
         """The nuisance values that would leave their bounds stay on them, and the rest are NaN."""
-        return self.step(_FREELY)[2]
+        return self.step()[2]
 
     @cached_property
     def linears(self) -> list[Linear]:
@@ -64,13 +64,13 @@ def best(signals: Sequence[Signal]) -> State:
     logs = np.full(len(EDGES), np.log(3000))
     centres = [np.array([p.centre for p in x.nuisance]) for x in signals]
     state = State(logs, [Local.at(x, logs, values) for x, values in zip(signals, centres)])
-    state = _climbed(_constant(state), _FREELY)
+    state = _climbed(_constant(state))
     scaled = [
         replace(x, inflation=max(x.misfit(x) / len(x.signal.observed), 1)) for x in state.signals
     ]
     is_poor = max(x.inflation for x in scaled) > 2
     state = replace(state, signals=scaled)
-    return _climbed(state, _FREELY) if is_poor else state
+    return _climbed(state) if is_poor else state
 
 
 def _constant(state: State) -> State:
@@ -83,8 +83,8 @@ def _constant(state: State) -> State:
     return state
 
 
-def _climbed(state: State, walk: float) -> State:
-    strides = walk * wandering().max(axis=0)
+def _climbed(state: State) -> State:
+    strides = _FREELY * wandering().max(axis=0)
 
     def misfit(other: State) -> float:
         roughness = float(np.sum((np.diff(other.logs) / strides) ** 2))
@@ -92,7 +92,7 @@ def _climbed(state: State, walk: float) -> State:
 
     reach = 1.0
     for _ in range(_MOST_STEPS):
-        change, values, _ = state.step(walk)
+        change, values, _ = state.step()
         share = min(1.0, reach / max(np.abs(change).max(), 1e-9))
         between = [x.values + share * (new - x.values) for x, new in zip(state.signals, values)]
         tried = state.moved(state.logs + share * change, between)
@@ -110,7 +110,7 @@ def visibility(linear: Linear) -> FloatArray:
     return (older * np.linalg.solve(seen @ seen.T + np.eye(len(seen)), older)).sum(axis=0)
 
 
-def speaks(linear: Linear, least: float = VISIBLE) -> tuple[int, int] | None:
+def informative_cells(linear: Linear, least: float = VISIBLE) -> tuple[int, int] | None:
     """The first and last cells at which a lasting change would show."""
     cells = np.flatnonzero(visibility(linear) >= least)
     return (int(cells[0]), int(cells[-1])) if len(cells) else None

@@ -92,12 +92,12 @@ class Stats(GenomeSums, frames.Tabular, frozen=True, kw_only=True):
         ).finished()
 
     def finished(self) -> Self:
-        """The stats of a whole run, once the faults that no task can tell are ruled out."""
+        """The stats of a whole run, checked for the faults that no single task can see."""
         names = Counter(name for name, _ in self.chromosomes)
         if split := [name for name, times in names.items() if times > 1]:
             remedy = "Join its files first, as with `bcftools concat`."
             raise InputError(f"chromosome {listing(split)} is in more than one file.", remedy)
-        if self.short_range is None and self.has_distances:  # or else `ld` has checked the map
+        if self.short_range is None and self.has_distances:  # otherwise `ld` checked the map
             about: Any = {"map_is_for_one": self.map_names == [], "map_names": self.map_names or []}
             checks.check_map(
                 Unfinished(calls=[], mapped=[*names], masked=None, **about), self.dropped

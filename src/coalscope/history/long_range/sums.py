@@ -114,10 +114,8 @@ class Adder:
         """The next sites of the present chromosome. `columns` are this population's people."""
         from coalscope.history.long_range import _windows
 
-        dosages, sites = (
-            np.empty((len(alleles), len(columns)), np.int8),
-            np.empty((len(alleles), 2)),
-        )
+        dosages = np.empty((len(alleles), len(columns)), np.int8)
+        sites = np.empty((len(alleles), 2))
         _windows.tally(np.ascontiguousarray(alleles), columns, dosages, sites, self._sums.calls)
         if (varies := sites[:, 1] > 0).any():
             self._waiting.append((dosages[varies], sites[varies], morgans[varies]))

@@ -91,10 +91,8 @@ class SumChromosomes:
         if self.near is None:
             deque(sites, 0)
             return None
-        reader, column = (
-            copy.copy(batches.reader),
-            dict(zip(self.data.samples, batches.reader.columns)),
-        )
+        reader = copy.copy(batches.reader)
+        column = dict(zip(self.data.samples, reader.columns))
         reader.columns = np.array([column[name] for name in self.near.data.samples])
         held = {repr(batches.partition): batches._replace(reader=reader, sites=sites)}
         return replace(self.near, data=replace(self.near.data, held=held))(task)

@@ -58,7 +58,8 @@ def sigma_d2(
     """
     table, slopes = two_locus(sizes, c)
     terms = np.array([2 / genomes**2, 1 / genomes, 1, 0])
-    divisor, ratio = terms @ table, table[DD] / (terms @ table)
+    divisor = terms @ table
+    ratio = table[DD] / divisor
     return ratio, (slopes[DD] - ratio[:, None] * np.tensordot(terms, slopes, 1)) / divisor[:, None]
 
 
