@@ -10,7 +10,8 @@ import numpy as np
 from coalscope.core.arrays import BoolArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import CHROMOSOME, Bare, TableSource, read_table
+from coalscope.core.tables.layouts import CHROMOSOME, Bare
+from coalscope.core.tables.reading import TableSource, read_table
 
 _NAMED = r"chr(?:om(?:osomes?)?)?+_?([a-z]*\d[0-9a-z]*|[ivx]+|mt|un|[a-z])(?![a-z])"
 

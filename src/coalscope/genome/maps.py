@@ -12,7 +12,8 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.tables.cells import float_or_nan, is_number, is_whole_number
-from coalscope.core.tables.reading import CHROMOSOME, Bare, Frame, Table, TableSource, read_table
+from coalscope.core.tables.layouts import CHROMOSOME, Bare
+from coalscope.core.tables.reading import Frame, Table, TableSource, read_table
 from coalscope.genome.chromosomes import chromosome_in, chromosome_key
 
 log = logging.getLogger(__name__)

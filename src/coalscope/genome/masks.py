@@ -7,7 +7,8 @@ import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import CHROMOSOME, Bare, TableSource, read_table
+from coalscope.core.tables.layouts import CHROMOSOME, Bare
+from coalscope.core.tables.reading import TableSource, read_table
 from coalscope.genome.chromosomes import chromosome_key
 
 _ALIASES = {

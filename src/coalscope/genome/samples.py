@@ -11,7 +11,8 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.cells import heading, plain_name
-from coalscope.core.tables.reading import Bare, Layout, Sheet, Table, TableSource, read_table
+from coalscope.core.tables.layouts import Bare, Layout
+from coalscope.core.tables.reading import Sheet, Table, TableSource, read_table
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,8 @@ from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, choose, type_name
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import Bare, Row, Sheet, Table
+from coalscope.core.tables.layouts import Bare, Row
+from coalscope.core.tables.reading import Sheet, Table
 from coalscope.core.text import joined, printable
 from coalscope.genome import spectrum_layouts as layouts
 from coalscope.genome import spectrum_shapes as shapes

@@ -15,7 +15,8 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import is_number
-from coalscope.core.tables.reading import Row, Sheet, Table
+from coalscope.core.tables.layouts import Row
+from coalscope.core.tables.reading import Sheet, Table
 
 LARGEST_SAMPLE = 10_000
 

@@ -8,13 +8,11 @@ the parsing, and Arrow where there are enough rows to repay its loading.
 import csv
 import itertools as it
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,56 +20,36 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, type_name
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.cells import (
-    UNIT_ENDING,
     as_text,
     float_or_nan,
     heading,
-    is_number,
     plain_name,
     split_columns,
-    unit_in,
     unit_of,
     unspaced,
 )
 from coalscope.core.tables.files import WORKBOOKS, read_lines, read_workbook
+from coalscope.core.tables.layouts import (
+    HEAD,
+    Aliases,
+    Bare,
+    Layout,
+    Row,
+    is_comment,
+    separator_of,
+    with_header,
+    without_header,
+)
 
 TableSource = FilePath | Any  # a path or a data frame
-Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
-
-_is_comment = re.compile(r"```|#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsheet's #N/A or #REF!
-CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
-
 LONGEST_LINE = 250_000_000  # a joint spectrum is one line
 ALL_LINES = range(2**62)
 
-_HEAD = 100  # lines searched for the separator and the header
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
 _BLOCK = 2**19  # lines given to Arrow at once
 FEWEST_FOR_ARROW = 50_000  # lines
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-@dataclass(frozen=True)
-class Layout:
-    first_line: int
-    width: int
-    columns: Mapping[str, int]  # by role
-    header: Sequence[str] = field(default_factory=list)
-    headings: Mapping[str, str] = field(default_factory=dict)  # by role, as in its aliases
-    is_ragged: bool = False  # whether a row may have more columns
-
-
-class Bare(NamedTuple):
-    """A layout without a header: its columns by role, and a test of whether a row is in it."""
-
-    columns: Mapping[str, int]
-    fits: Callable[[list[str]], bool]
 
 
 class Codes(dict[str, int]):
@@ -113,11 +91,11 @@ class Sheet:
         else:
             while (line := next(self._file, "")).startswith(preamble) and preamble:
                 self._line += 1
-            first = [line, *it.islice(self._file, 10 * _HEAD)]
-            self.separator, self._lines = _separator(first), it.chain(first, self._file)
+            first = [line, *it.islice(self._file, 10 * HEAD)]
+            self.separator, self._lines = separator_of(first), it.chain(first, self._file)
             self._rows = self._parsed(self._lines)
         filled = (Row(line, _trimmed(cells)) for line, cells in self._rows)
-        self.head = list(it.islice((row for row in filled if row.cells), _HEAD))
+        self.head = list(it.islice((row for row in filled if row.cells), HEAD))
         if not self.head:
             raise InputError("the file is empty.", "Check the step that wrote it.", file=self.name)
 
@@ -145,55 +123,20 @@ class Sheet:
     def rows(self) -> Iterator[Row]:
         """Every row but the empty ones and the comments."""
         for line, cells in it.chain(self.head, self._rows):
-            if (cells := _trimmed(cells)) and not _is_comment(cells[0]):
+            if (cells := _trimmed(cells)) and not is_comment(cells[0]):
                 yield Row(line, cells)
 
     def header(self, aliases: Aliases, *needs: set[str]) -> Layout | None:
         """The layout below the first row that has a heading for each role in one of `needs`."""
-        every = {name for known in aliases.values() for name in known}
-        stems = {UNIT_ENDING.sub("", name) for name in every}  # which a row of units may complete
-        for i, (line, cells) in enumerate(self.head):
-            cells = cells[0].split() if len(cells) == 1 and self.separator else cells
-            below = [row.cells for row in self.head[i + 1 :]]
-            under = dict(enumerate(below[0] if below else []))
-            names = [heading(cell) for cell in cells]
-            for j in (j for j, name in enumerate(names) if name in stems):
-                if (completed := names[j] + (unit_in(under.get(j, "")) or "")) in every:
-                    names[j] = completed
-            found = {role: [a for a in known if a in names] for role, known in aliases.items()}
-            chosen = {role: matches[0] for role, matches in found.items() if matches}
-            if not any(need <= set(chosen) for need in needs):
-                continue
-            if twice := [name for name in chosen.values() if names.count(name) > 1]:
-                cause = f"two columns are named '{twice[0]}'."
-                raise InputError(cause, "Rename or remove one.", file=self.name, line=line)
-            # R's write.table numbers the rows, and gives that column no heading.
-            shift = bool(below) and all(len(c) == len(cells) + 1 and c[0].isdigit() for c in below)
-            columns = {role: names.index(name) + shift for role, name in chosen.items()}
-            layout = Layout(line + 1, len(cells) + shift, columns, cells, chosen)
-            if below and None not in (unit_in(under.get(j, "")) for j in columns.values()):
-                return self._under_units(self.head[i + 1], layout, aliases)
-            return layout
-        return None
-
-    def _under_units(self, row: Row, layout: Layout, aliases: Aliases) -> Layout:
-        """Check that a row of units agrees with the headings, and return the layout below it."""
-        for role, j in layout.columns.items():
-            unit = unit_in(row.cells[j]) if j < len(row.cells) else ""
-            named = unit_of(layout.headings[role])
-            if unit and unit not in ([named] if named else map(unit_of, aliases[role])):
-                cause = f"{role} cannot be given in '{row.cells[j]}'."
-                remedy = "Convert it: positions are in bp, maps in cM, and places in km or degrees."
-                raise InputError(cause, remedy, file=self.name, line=row.line)
-        return replace(layout, first_line=row.line + 1)
+        return with_header(self.head, aliases, needs, self.name, is_text=bool(self.separator))
 
     def headerless(self, bare: Bare) -> Layout | None:
-        """A layout without a header: from the first row that fits, if most later rows do too."""
-        if (layout := _bare_layout(self.head, bare)) or self.separator != "\t":
+        """The `bare` layout, if the first rows are in it."""
+        if (layout := without_header(self.head, bare)) or self.separator != "\t":
             return layout
         # Some programs, such as GERMLINE, mix tabs and spaces.
         words = [Row(line, " ".join(cells).split()) for line, cells in self.head]
-        if layout := _bare_layout(words, bare):
+        if layout := without_header(words, bare):
             self.head, self.separator = words, " "
             self._rows = self._parsed(self._lines)
         return layout
@@ -257,7 +200,7 @@ class Sheet:
         for line, cells in rows:
             if len(cells) != width or cells[0][:1] in "#`" or cells[0] == first:
                 cells = _trimmed(cells)
-                if not cells or _is_comment(cells[0]) or cells == layout.header:
+                if not cells or is_comment(cells[0]) or cells == layout.header:
                     continue
                 if len(cells) > width and not layout.is_ragged:
                     cause = f"{len(cells)} values where {width} were expected."
@@ -393,47 +336,11 @@ def _floats(cells: Any) -> FloatArray:
     return np.fromiter(map(float, cells), float) if isinstance(cells, list) else cells.floats()
 
 
-def _bare_layout(head: list[Row], bare: Bare) -> Layout | None:
-    rows = [row for row in head if not _is_comment(row.cells[0])]
-    for i, (_, cells) in enumerate(rows):
-        if bare.fits(cells):
-            alike = sum(bare.fits(row.cells) for row in rows[i:])
-            # A line that resembles the data is not skipped as a title. It is read, and refused if
-            # bad.
-            first = next((j for j in range(i) if _resembles(rows[j].cells, cells)), i)
-            layout = Layout(rows[first].line, len(cells), bare.columns)
-            return layout if 2 * alike >= len(rows[first:]) else None
-    return None
-
-
-def _resembles(cells: list[str], data: list[str]) -> bool:
-    numbers, usual = (sum(map(is_number, x)) for x in (cells, data))
-    return numbers >= (1 if len(cells) == len(data) else max(usual - 1, 2))
-
-
 def _trimmed(cells: list[str]) -> list[str]:
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def _separator(lines: list[str]) -> str:
-    """The separator in most lines, unless blanks divide those lines more evenly."""
-    lines = [line for line in lines if line.strip() and not line.startswith("#")][:_HEAD]
-
-    def evenness(split: Callable[[str], list[str]], lines: list[str]) -> int:
-        widths = Counter(len(split(line.strip())) for line in lines)
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    for separator in "\t;,|":
-        holding = [line for line in lines if separator in line]
-        if holding and 2 * len(holding) >= len(lines):
-            inside = [line for line in holding if separator in line.strip(separator + " \n")]
-            by_separator = evenness(partial(str.split, sep=separator), inside)
-            is_blank = evenness(str.split, inside or holding) > by_separator
-            return " " if is_blank else separator
-    return " "
 
 
 def _frame_rows(frame: Any) -> Iterator[Iterable[Any]]:

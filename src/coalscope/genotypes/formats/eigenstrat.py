@@ -9,7 +9,8 @@ import numpy as np
 
 from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError
-from coalscope.core.tables.reading import Bare, Table, read_table
+from coalscope.core.tables.layouts import Bare
+from coalscope.core.tables.reading import Table, read_table
 from coalscope.genome.samples import Samples
 from coalscope.genotypes.formats.matrices import Calls, Matrix, bare
 

@@ -15,7 +15,8 @@ import numpy as np
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import is_number, plain_name
-from coalscope.core.tables.reading import CHROMOSOME, Bare, Sheet, Table
+from coalscope.core.tables.layouts import CHROMOSOME, Bare
+from coalscope.core.tables.reading import Sheet, Table
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genotypes.formats import stacks, vcf
 from coalscope.genotypes.source import UNKNOWN, Chooser, Place, Records, Request, Source

@@ -13,7 +13,8 @@ from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import heading, is_number, plain_name
 from coalscope.core.tables.files import read_lines
-from coalscope.core.tables.reading import Bare, read_table
+from coalscope.core.tables.layouts import Bare
+from coalscope.core.tables.reading import read_table
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.maps import ChromosomeMap, GeneticMap, refuse_morgans
 from coalscope.genotypes.formats.libraries import reading

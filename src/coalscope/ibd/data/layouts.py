@@ -8,15 +8,8 @@ import numpy as np
 
 from coalscope.core.errors import InputError, choose, listing
 from coalscope.core.tables.cells import is_number, is_whole_number
-from coalscope.core.tables.reading import (
-    CHROMOSOME,
-    Aliases,
-    Bare,
-    Layout,
-    Row,
-    Sheet,
-    Table,
-)
+from coalscope.core.tables.layouts import CHROMOSOME, Aliases, Bare, Layout, Row
+from coalscope.core.tables.reading import Sheet, Table
 
 _ENDS = {
     "sample 1": ("id1", "sample1", "iid1", "ind1"),
