@@ -10,6 +10,7 @@ from coalscope import InputError, sfs
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Parameter
 from coalscope.sfs.fitting.classes import Classes, masking
+from coalscope.sfs.fitting.fit import names_of
 from coalscope.sfs.fitting.interpolation import Spectra
 from coalscope.sfs.models import catalogue
 from tests.helpers import DEMO
@@ -397,3 +398,8 @@ def test_a_bound_of_zero_or_infinity_is_kept_usable():
 
 def test_genotypes_are_sent_to_stats(cli):
     assert "sfs stats" in cli.error("sfs", "fit", DEMO / "genotypes.vcf.gz", "--model", "beta")
+
+
+def test_no_two_spectra_get_one_name(write):
+    files = [write(name, "") for name in ("a.fs", "a.obs", "a-1.fs")]
+    assert names_of(files) == ["a-1", "a-2", "a-1-3"]

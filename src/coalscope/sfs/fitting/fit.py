@@ -142,7 +142,9 @@ def names_of(spectra: Any) -> list[str]:
         for x in storage.each_once(spectra)
     ]
     times = Counter(stem.lower() for stem in stems)
-    return [x if times[x.lower()] == 1 else f"{x}-{i}" for i, x in enumerate(stems, 1)]
+    numbered = [f"{x}-{i}" for i, x in enumerate(stems, 1)]
+    names = [x if times[x.lower()] == 1 else y for x, y in zip(stems, numbered)]
+    return names if len({x.lower() for x in names}) == len(names) else numbered
 
 
 @dataclass(frozen=True)
