@@ -137,6 +137,9 @@ def test_an_edited_file_of_calls_is_refused(sim, tmp_path):
     path.write_text("".join(path.read_text().splitlines(True)[:-5]))
     with pytest.raises(InputError, match="was written with"):
         stats_of(sim, path)
+    path.write_text(path.read_text().replace('"version":1}', '"version":99}'))
+    with pytest.raises(InputError, match="newer than this release"):
+        stats_of(sim, path)
 
 
 def test_parts_and_chromosomes_merge_to_one_run(sim, stats, lines, tmp_path):

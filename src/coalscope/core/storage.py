@@ -249,6 +249,12 @@ def _whole(path: FilePath) -> Iterator[None]:
         raise InputError(f"the file is damaged ({error}).", _REMAKE, file=path) from error
 
 
+def check_version(version: int, path: FilePath) -> None:
+    if version > FORMAT_VERSION:
+        cause = f"format version {version} is newer than this release can read."
+        raise InputError(cause, "Upgrade coalscope.", file=path)
+
+
 def _header(path: FilePath, kind: str, method: str = "") -> tuple[str, bytes]:
     """The method and the JSON header of a stats or result file that this release can read."""
     if kind_of(path) != kind:
@@ -260,10 +266,7 @@ def _header(path: FilePath, kind: str, method: str = "") -> tuple[str, bytes]:
         raise InputError("not a coalscope stats file.", remedy, file=path)
     with _whole(path), Path(path).open("rb") as file:
         header = np.load(file)[STATS].tobytes() if kind == STATS else file.read()
-        version = msgspec.json.decode(header, type=_Versioned).format_version
-        if version > FORMAT_VERSION:
-            cause = f"format version {version} is newer than this release can read."
-            raise InputError(cause, "Upgrade coalscope.", file=path)
+        check_version(msgspec.json.decode(header, type=_Versioned).format_version, path)
         return msgspec.json.decode(header, type=_Envelope).method, header
 
 

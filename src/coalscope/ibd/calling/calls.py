@@ -172,6 +172,7 @@ class Called(frames.Tabular):
             header = msgspec.json.decode(text.removeprefix("#"), type=_Header)
         except msgspec.MsgspecError as error:
             raise InputError(f"its second line is damaged ({error}).", remedy, file=path) from error
+        storage.check_version(header.version, path)
         if not header.calls:
             return cls(
                 header.search, _by_stretch(header, *np.empty((2, 0, 2), int), *np.empty((3, 0)))
