@@ -5,14 +5,14 @@ differently with everyone, which its own pairs show. Neighbours share ancestors 
 show the part of that which comes from shared haplotypes, and a shared pedigree adds about as much.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
-from coalscope.ibd.mapping import smoothing
+from coalscope.ibd.mapping import hidden, smoothing
 from coalscope.ibd.mapping.model.pairs import Pairs
 from coalscope.ibd.mapping.model.surface import Surface
 from coalscope.ibd.mapping.smoothing import Fitted, Linear, Penalty
@@ -126,18 +126,15 @@ class Spread:
 
     pairs: Pairs
     linear: Linear
-    precision: FloatArray
+    penalty: Penalty
     overdispersion: float
+    hidden: FloatArray  # as `hidden.pulls_on_fit` gives them
     shifts: FloatArray  # [doubt, parameter]: further errors, each of one standard deviation
 
     @classmethod
     def of(cls, fit: Fitted, overdispersion: float, shifts: FloatArray) -> Self:
-        """A very stiff penalty shows only that any features are too faint for these data, so the
-        intervals allow for those that a firm one would.
-        """
-        first, second = (min(x, smoothing.FIRM) for x in fit.penalty.levels)
-        precision = replace(fit.penalty, levels=(first, second)).precision(fit.linear.found.point)
-        return cls(fit.surface.pairs, fit.linear, precision, overdispersion, shifts)
+        unseen = hidden.pulls_on_fit(fit, overdispersion)
+        return cls(fit.surface.pairs, fit.linear, fit.penalty, overdispersion, unseen, shifts)
 
     @property
     def quantile(self) -> float:
@@ -156,15 +153,15 @@ class Spread:
     def standard_errors(self, gradients: FloatArray) -> FloatArray:
         """`gradients` are [quantity, parameter]."""
         information, expected = self.linear.information, self.linear.found.expected
-        pulls = smoothing.solved(information + self.precision, gradients.T).T
+        precision = self.penalty.precision(self.linear.found.point)
+        pulls = smoothing.solved(information + precision, gradients.T).T
         typical = pulls[:: 1 + len(pulls) // _TYPICAL]
         slopes = np.tensordot(typical.astype(np.float32), self.linear.slopes, 1)
         scores = _Scores._make(x @ typical.T for x in self._scores)
         weights = scores.weights(self.pairs, expected, slopes)
         measured = weights**2 @ (np.vstack(self._scores) @ pulls.T) ** 2
         # One cell's noise is measured from few samples, and may happen to look small.
-        usual, hidden = (
-            self.overdispersion * np.vecdot(pulls @ x, pulls) for x in (information, self.precision)
-        )
-        further = ((gradients @ self.shifts.T) ** 2).sum(axis=1)
-        return np.sqrt(np.maximum(measured, usual / 2) + hidden + further)
+        usual = self.overdispersion * np.vecdot(pulls @ information, pulls)
+        of_priors = self.overdispersion * pulls**2 @ self.penalty.ridge
+        further = (np.hstack([pulls @ self.hidden, gradients @ self.shifts.T]) ** 2).sum(axis=1)
+        return np.sqrt(np.maximum(measured, usual / 2) + of_priors + further)

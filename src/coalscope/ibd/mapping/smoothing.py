@@ -24,7 +24,7 @@ _HALVES = np.arange(2**_SPLITS) >> np.arange(_SPLITS)[:, None] & 1 == np.c_[[0, 
 _LEVELS = 10 ** np.arange(0, 4.1, 0.5)  # of the penalty's weight, for each of the two fields
 _TOP = len(_LEVELS) - 1
 _RISE = 2  # levels by which a sharp penalty's weight may rise in one step
-FIRM = 4  # the level beyond which it does not rise, since a faint barrier would break up
+_FIRM = 4  # the level beyond which it does not rise, since a faint barrier would break up
 _STEP_COSTS = 2.0, 4.0  # of a large difference in log sigma, or log density, times its logarithm
 _PRIOR_SDS = 3.0, 1.0, 4.0  # of beta, the jumps and a barrier: they keep each finite
 _HELD = 1e8  # the precision of a parameter that is not fitted
@@ -216,7 +216,7 @@ def _weighted(linear: Linear, penalty: Penalty) -> Penalty:
     """
     errors, best = _errors_of(linear, penalty), penalty.levels
     limits = (
-        (best, np.maximum(np.minimum(np.add(best, _RISE), FIRM), best)) if penalty.is_sharp else ()
+        (best, np.maximum(np.minimum(np.add(best, _RISE), _FIRM), best)) if penalty.is_sharp else ()
     )
     for field, by in it.product((0, 1), (1, -1)):
         while errors(tried := _moved(best, field, by, *limits)).sum() < errors(best).sum():
