@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import FloatArray, IntArray
 
 # The nearness of the boxes with one margin all round, at quantiles of the arcsine law. Samples
 # often reach the coast, and a uniform prior would pull such a margin outward.
 ALL_ROUND = np.sin(np.pi / 2 * (np.arange(25) + 0.5) / 25) ** 2
+_NEGLECTED = 0.005  # of the posterior's weight
 
 
 class Belief(NamedTuple):
@@ -53,11 +54,14 @@ class Belief(NamedTuple):
             return self.means[weights[:-rounds].argmax()]
         return np.average(self.means[-rounds:], axis=0, weights=weights[-rounds:])
 
-    def errors(self, chosen: FloatArray) -> FloatArray:
-        """A square root [independent error, side] of the mean squared error of a choice."""
-        misses = self.means - chosen
-        squares = np.tensordot(
-            self.weights, self.covariances + misses[..., None] * misses[:, None], 1
-        )
-        variances, directions = np.linalg.eigh(squares)
+    @property
+    def likely(self) -> IntArray:
+        """The kinds that hold nearly all the weight."""
+        order = np.argsort(self.weights)
+        return order[np.cumsum(self.weights[order]) > _NEGLECTED]
+
+    @property
+    def errors(self) -> FloatArray:
+        """A square root [independent error, side] of the mean covariance within a kind."""
+        variances, directions = np.linalg.eigh(np.tensordot(self.weights, self.covariances, 1))
         return (directions * np.sqrt(np.maximum(variances, 0))).T

@@ -96,11 +96,15 @@ def _moved(
             break
         nearness = belief.choice
         problem, gains, point, _ = survey.refitted(problem, space, point, nearness)
-    if (is_near := (nearness > 0.05) & (nearness < 0.5)).any():
-        # In a closed box the gains are steeper outward, and the intervals must reach that far too.
-        slopes = survey.slopes(nearness, gains, np.where(is_near, -nearness / 3, steps))
-    doubts = np.tensordot(belief.errors(nearness), survey.cells.changes_by_row(slopes).logs, 1)
-    return Found(survey.box(nearness), chance, Tabled(gains.variances, doubts), point)
+    # The gains are far from linear in a box that lineages can fill, so each kind has its own.
+    kinds = [
+        np.sqrt(belief.weights[k]) * (survey.gains(belief.means[k]).logs - gains.logs)
+        for k in belief.likely
+    ]
+    doubts = Tabled(
+        gains.variances, np.vstack([np.tensordot(belief.errors, slopes.logs, 1), kinds])
+    )
+    return Found(survey.box(nearness), chance, survey.cells.changes_by_row(doubts), point)
 
 
 @dataclass(frozen=True)
