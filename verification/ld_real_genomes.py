@@ -1,7 +1,8 @@
 """Does `ld fit` hold the truth, by default, where maps are uneven and calls are imperfect?
 
-Each data set is 100 Mb drawn from a pool of 1,000 Mb, or of 3,000 for islands with a fine map.
-The draws share their pool's own error, which can move one parameter's coverage by a few points.
+Each data set is 100 Mb drawn from a pool of 1,000 Mb, or of 3,000 for islands with a fine map and
+for the map that varies at every scale. The draws share their pool's own error, which can move one
+parameter's coverage by several points; with that map and a pool of 1,000 Mb, by twenty.
 The human map with regions played no part in shaping the model or its priors; the other maps did.
 """
 
@@ -31,7 +32,8 @@ DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
 @functools.cache
 def pool(history, genome, distances="--rate", *troubles):
     (make_map, mb, conversion), known = GENOMES[genome], uneven.HISTORIES[history]
-    count = POOL_MB * (3 if history == "islands" and distances == "fine map" else 1) // mb
+    is_noisy = genome == "every scale" or (history, distances) == ("islands", "fine map")
+    count = POOL_MB * (3 if is_noisy else 1) // mb
     found = uneven.simulated(f"{history}, {genome}", known, make_map(), count, conversion)
     name = ", ".join([history, genome, distances, *troubles])
     return uneven.pool(name, known, found, [CALLS[x] for x in troubles], DISTANCES[distances])
