@@ -1,6 +1,7 @@
 """How kernels are compiled. Only the lazily imported kernel modules import this, and so numba."""
 
 import contextlib
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,10 +13,13 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 log = logging.getLogger(__name__)
 
+# No kernel is called through a C pointer, and its wrapper would take a twelfth of the compiling.
+_USUAL: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def _compiler(**options: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = numba.njit(**_USUAL, **options)(function)
         # Where no folder is writable there is no cache, and each process compiles for itself.
         with contextlib.suppress(RuntimeError):
             dispatcher.enable_caching()
@@ -51,19 +55,28 @@ def _popcount(_: Any, x: Any) -> Any:
 popcount = intrinsic(_popcount)  # the set bits of an integer, as one of the same type
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Tells the user why the first run is slow: once per process, and only if kernels compile."""
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Tells the user, once, why the first run is slow.
 
-    announced = False
+    It also holds back the garbage collector, which would take a seventh of the time.
+    """
+
+    def __init__(self) -> None:
+        self._has_told, self._was_collecting = False, list[bool]()  # one kernel compiles others
 
     def on_start(self, compilation: Any) -> None:
-        ours = compilation.data["dispatcher"].py_func.__module__.startswith("coalscope.")
-        if ours and not self.announced:
-            self.announced = True
-            log.info("Compiling this step for this machine: a few seconds that later runs skip.")
+        self._was_collecting.append(gc.isenabled())
+        if compilation.data["dispatcher"].py_func.__module__.startswith("coalscope."):
+            gc.disable()
+            if not self._has_told:
+                log.info(
+                    "Compiling this step for this machine: a few seconds that later runs skip."
+                )
+            self._has_told = True
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        if self._was_collecting.pop():
+            gc.enable()
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _WhileCompiling())

@@ -42,7 +42,7 @@ def add_sites(
 
     `called` and `derived` are [site, population], and no site has fewer called than `sizes`.
     """
-    chances = np.empty(sizes.max() + 1)
+    chances = np.empty(out.shape[1])
     cells, shares = np.empty(out.shape[1], np.int64), np.empty(out.shape[1])
     for s in range(len(rows)):
         cells[0], shares[0], filled = 0, weights[s], 1

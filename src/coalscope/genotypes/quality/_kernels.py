@@ -34,7 +34,9 @@ def _genotype_counts(row: IntArray) -> tuple[int, int, int]:
 def fill_dosages(alleles: IntArray, columns: IntArray, dosages: IntArray) -> None:
     """Fill dosages[site, i] from the two alleles of the sample in place columns[i]."""
     row = np.empty(alleles.shape[1] // 2, np.int8)
-    is_in_order = len(columns) == len(row) and (columns == np.arange(len(row))).all()
+    is_in_order = len(columns) == len(row)
+    for i in range(len(columns)):
+        is_in_order &= columns[i] == i
     for s in range(len(alleles)):
         out = dosages[s]
         _fill_dosages(alleles[s], out if is_in_order else row)

@@ -113,7 +113,9 @@ def stats(
     if any(holds_calls(x) for x in each_once(segments)):
         made = from_calls.of_files(each_once(segments), samples, edges, mask=mask, part=part)
         if maps or rate is not None or not screen:
-            log.warning("--map, --rate and --no-screen are not used: `ibd call` has applied its own.")
+            log.warning(
+                "--map, --rate and --no-screen are not used: `ibd call` has applied its own."
+            )
         return _noting_unused(made, chromosomes, format, ploidy).dated(generation_time)
     sources = each_once(segments)
     inputs = [*sources, samples, chromosomes, *maps, mask]

@@ -46,7 +46,9 @@ def windows(
 ) -> None:
     """bounds[s, e] becomes the first later site that is edges[e] away, or on another stretch."""
     # One vector comparison counts the few sites by which a bound moves, with no branch to guess.
-    end, places = 0, np.concatenate((r, np.full(WIDTH, np.inf)))
+    end, places = 0, on_cache_line(len(r) + WIDTH)
+    for t in range(len(places)):  # np.concatenate is slow to compile
+        places[t] = r[t] if t < len(r) else np.inf
     reached = np.zeros(len(edges), np.int64)
     for s in range(len(bounds)):
         while end < len(r) and stretch[end] <= stretch[s]:
