@@ -251,3 +251,12 @@ def test_selfing_is_recovered():
     stats = ibd.simulate(values=truth, selfing=0.6, generations=300, **SMALL).stats()
     assert_holds(ibd.fit(stats, model="constant", selfing=0.6), truth)
     assert ibd.fit(stats, model="constant").values["sigma"] > 4.6
+
+
+def test_intervals_allow_for_a_small_box_whose_edges_the_data_leave_in_doubt():
+    """An endless plane would take it for growth, and double the density."""
+    inland = 4 * np.random.default_rng([7019, 3]).uniform(2.5, 7.5, (144, 2))
+    box = {"samples": inland, "width": 40, "spacing": 2, "edges": "reflecting", "seed": 7019}
+    found = ibd.fit(ibd.simulate(values={"sigma": 4, "density": 0.5}, **box).stats(), jobs=1)
+    assert not found.diagnosis.setting.edges and found.values["density"] > 0.9
+    assert found.parameters["density"].lower < 0.5

@@ -58,6 +58,10 @@ def test_a_step_in_density_is_not_put_down_to_another_rule_of_migration(drawn):
     found = ibd.map(stats, **QUICK)
     assert found.pull == 1
     assert holds(found.averages["sigma"], 4) and holds(found.averages["density"], 0.12**0.5)
+    x, *ends = np.array([(c.x, c.density, c.density_lower, c.density_upper) for c in found.cells]).T
+    errors, low, high = np.log(ends / np.where(x < 60, 0.2, 0.6))[:, abs(x - 60) > 20]
+    assert np.mean((low < 0) & (high > 0)) > 0.9
+    assert np.median(high - low) < 2 * 3.92 * errors.std()  # not twice as wide as is needed
 
 
 def test_a_landscape_that_never_changed_has_one_pattern_in_both_periods(sides):

@@ -16,7 +16,7 @@ _VARIANCES = np.geomspace(1e-4, 1e10, 160)[:, None]
 
 
 def pulls_on_fit(fit: Fitted, overdispersion: float) -> FloatArray:
-    """A square root [parameter, feature] of the covariance of the penalty's pull on the truth."""
+    """A square root [parameter, feature] of the mean square of the penalty's pull on the truth."""
     return np.hstack([_of_field(fit, overdispersion, field) for field in (0, 1)])
 
 
@@ -38,17 +38,22 @@ def _of_field(fit: Fitted, overdispersion: float, field: int) -> FloatArray:
     refitted = solved(information + precision, crossed)
     seen = shapes.T @ crossed[own] - crossed.T @ refitted
     scores = shapes.T @ score[own] - refitted.T @ score
-    variance = _variance(seen / overdispersion, scores / overdispersion)
-    found = np.zeros((len(point), len(rates)))
-    found[own] = penalty.weights[field] * np.sqrt(variance) * modes
+    amounts = _amounts(seen / overdispersion, scores / overdispersion)
+    found = np.zeros((len(point), len(amounts.T)))
+    found[own] = penalty.weights[field] * modes @ amounts
     return found
 
 
-def _variance(information: FloatArray, scores: FloatArray) -> float:
-    """The posterior mean of a variance that some effects share, under a flat prior on its root."""
+def _amounts(information: FloatArray, scores: FloatArray) -> FloatArray:
+    """A square root of the posterior mean square of effects that share an unknown variance.
+
+    Its prior is flat, which leans toward the larger variances that the data allow.
+    """
     gains, directions = np.linalg.eigh(information)
-    variances = _VARIANCES / gains[-1]
-    ratios = variances * gains.clip(0)
-    terms = (scores @ directions) ** 2 * variances / (1 + ratios) - np.log1p(ratios)
-    logs = (terms.sum(axis=1) + np.log(variances[:, 0])) / 2
-    return float(np.average(variances[:, 0], weights=np.exp(logs - logs.max())))
+    tried, scores = _VARIANCES / gains[-1], scores @ directions
+    variances = tried / (1 + tried * gains.clip(0))  # [tried, direction]
+    logs = (scores**2 * variances + np.log(variances / tried)).sum(axis=1) / 2 + np.log(tried[:, 0])
+    weights = np.exp(logs - logs.max())
+    mean = np.average(means := variances * scores, axis=0, weights=weights)
+    spread = np.average(variances + (means - mean) ** 2, axis=0, weights=weights)
+    return np.column_stack([directions * np.sqrt(spread), directions @ mean])
