@@ -14,6 +14,7 @@ from coalscope.cli import main
 
 _UNWRAPPED = re.compile(r"\x08\n(.*)\n((?: .*\n?)+)")  # click's mark, a caption, indented lines
 _FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+_LOGARITHM = re.compile(r"\\log (?=[\w\\])")  # MathML leaves no space before its argument
 
 log = logging.getLogger("mkdocs.hooks")
 
@@ -41,10 +42,9 @@ def on_page_content(content, page, **_):
     """Browsers draw MathML themselves, so the formulas need no script and no network."""
 
     def drawn(found):
-        formula = convert(
-            html.unescape(found[2]), display="block" if found[1] == "div" else "inline"
-        )
-        if unknown := re.findall(r"\\[a-zA-Z]+", formula):
+        source = _LOGARITHM.sub(r"\\log\\,", html.unescape(found[2]))
+        formula = convert(source, display="block" if found[1] == "div" else "inline")
+        if unknown := re.findall(r"\\[a-zA-Z]+|<mi>&</mi>", formula):
             log.warning("%s: cannot draw %s", page.file.src_uri, ", ".join(unknown))
         return formula
 
