@@ -17,7 +17,7 @@ from coalscope.genome import maps, masks, samples, spectrum_files
 from coalscope.genome.chromosomes import Region, read_chromosome_lengths
 from coalscope.ibd.calling.error_model import ErrorTable
 from coalscope.ld.fitting import moments_files
-from coalscope.ld.fitting.observations import Request
+from coalscope.ld.fitting.request import Request
 from coalscope.sfs import stats
 from tests.helpers import DEMO, vcf_text
 

@@ -8,7 +8,7 @@ import pytest
 from coalscope import InputError, api, ld, sfs
 from coalscope.genotypes.calling import _kernels
 from coalscope.ld.fitting import corrections
-from coalscope.ld.fitting.observations import Request
+from coalscope.ld.fitting.request import Request
 from tests.reference import calling as reference
 from verification import haplotype_pools, spoiled_calls
 from verification.spoiled_calls import clean, gq_filter, low_depth, uneven_depth

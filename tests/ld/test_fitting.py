@@ -10,7 +10,7 @@ from coalscope import InputError, api, ld
 from coalscope.demo import RECOMBINATION_RATE, TRUTH
 from coalscope.demography import models
 from coalscope.ld.fitting import spectrum_file as outside_spectrum
-from coalscope.ld.fitting.observations import Blocks
+from coalscope.ld.fitting.blocks import Blocks
 from coalscope.ld.models import theory
 from tests.helpers import DEMO, exact_means
 

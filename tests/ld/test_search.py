@@ -19,8 +19,8 @@ from coalscope.demography import graphs, models, parameter_files, shapes
 from coalscope.demography.shapes import Event, Shape
 from coalscope.inference.engine import Settings
 from coalscope.inference.rivals import Rival
-from coalscope.ld.fitting.observations import Request
 from coalscope.ld.fitting.posing import Study
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.searching import candidates, consensus, moves
 from coalscope.ld.searching.candidates import Fit, Fitter
 from coalscope.ld.searching.exploration import Exploration

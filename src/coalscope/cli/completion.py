@@ -18,7 +18,7 @@ CHOICES: dict[str, str | tuple[str, ...]] = {
     "ibd errors": ("none", "fastibd"),
     "ibd edges": ("torus", "reflecting"),
     "ld model": "coalscope.demography.catalogue:MODELS",
-    "ld covariance": "coalscope.ld.fitting.observations:COVARIANCES",
+    "ld covariance": "coalscope.ld.fitting.request:COVARIANCES",
     "ld calls": "coalscope.genotypes.quality.calls:KINDS",
     "sfs model": "coalscope.sfs.models.catalogue:MODELS",
     "sfs null": "coalscope.sfs.models.catalogue:EXACT",

@@ -76,6 +76,11 @@ def check_positive(name: str, value: float) -> None:
         raise InputError(f"{name} must be a positive number, not {value:g}.")
 
 
+def check_generation_time(years: float | None) -> None:
+    if years is not None:
+        check_positive("the generation time", years)
+
+
 def _check_number(name: str, value: object) -> None:
     if not hasattr(value, "__float__"):
         raise InputError(f"{name} must be a number, not {reprlib.repr(value)}.")

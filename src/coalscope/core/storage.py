@@ -38,7 +38,7 @@ STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE, SEGMENTS, CELL
 
 # Every output names its kind in its first bytes, after what its layout puts there: an .npz does so
 # as the name of its first member. A user's file that merely mentions the name is not one.
-_LEADS: tuple[str, ...] = (
+_LEADS = (
     r"\APK\x03\x04.{26}",
     '"format": ?"',
     r"\A# ",
@@ -46,8 +46,8 @@ _LEADS: tuple[str, ...] = (
     "<!-- ",
     "\n%",
     "Software\0",
+    r"\A\x1f\x8b.{8}",  # a gzip file's record of its name
 )
-_LEADS += (r"\A\x1f\x8b.{8}",)  # a gzip file's record of its name
 _SIGNATURE = re.compile(
     f"(?s)(?:{'|'.join(_LEADS)})(coalscope-(?:{'|'.join(_KINDS)}))(?![a-z-])".encode()
 )

@@ -53,6 +53,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "optimiser", choose("optimiser", self.optimiser, OPTIMISERS))
+        object.__setattr__(self, "intervals", self.intervals.lower())
         check_range("starts", self.starts, 1, 10_000)
         check_range("replicates", self.replicates, 20, 100_000)
         check_range("seed", self.seed, 0, 2**63 - 1)

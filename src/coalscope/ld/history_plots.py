@@ -132,10 +132,8 @@ def _tubes(graph: Graph, demes: Mapping[str, _Deme], beside: Sequence[Graph], ax
     )
     times = _event_times(graph).union(*map(_event_times, beside))
     is_log = bool(times) and min(times) > 3 and max(times) > 25 * min(times)
-    colours, arrows = (
-        {k: x.colour for k, x in demes.items()},
-        max(6 - len(graph.migrations) // 2, 1),
-    )
+    colours = {k: x.colour for k, x in demes.items()}
+    arrows = max(6 - len(graph.migrations) // 2, 1)
     top = max(times) * (4 if is_log else 1.25) if beside and times else None
     demesdraw.tubes(
         graph, axes, colours, log_time=is_log, seed=1, num_lines_per_migration=arrows, max_time=top

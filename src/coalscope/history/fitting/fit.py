@@ -5,7 +5,13 @@ from typing import Any
 
 from coalscope.core import provenance
 from coalscope.core.arguments import Numbers, checked
-from coalscope.core.errors import InputError, check_positive, check_range, choose
+from coalscope.core.errors import (
+    InputError,
+    check_generation_time,
+    check_positive,
+    check_range,
+    choose,
+)
 from coalscope.core.parallel.remote import one_blas_thread
 from coalscope.core.storage import FilePath, each_once, listed
 from coalscope.core.tables.reading import TableSource
@@ -131,4 +137,4 @@ def _check(
     elif length is not None:
         raise InputError("--callable-length needs --mutation-rate.")
     check_positive("--callable-length", 1 if length is None else length)
-    check_positive("the generation time", 1 if years is None else years)
+    check_generation_time(years)

@@ -16,7 +16,8 @@ from coalscope.history.signal import EDGES, Nuisance, Prediction, Signal
 from coalscope.history.signals import spectrum
 from coalscope.inference.parameters import Parameter, Values
 from coalscope.ld.fitting import corrections
-from coalscope.ld.fitting.observations import Request, Selection, Solved, usable_cells
+from coalscope.ld.fitting.observations import Selection, Solved, usable_cells
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.models import basis, joint_spectrum
 from coalscope.sfs.models import steps
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from coalscope.core import parallel, parts
 from coalscope.core.arguments import Numbers, checked
 from coalscope.core.arrays import FloatArray, bin_edges
-from coalscope.core.errors import InputError, check_positive, check_range
+from coalscope.core.errors import InputError, check_generation_time, check_range
 from coalscope.core.storage import FilePath, each_once, listed
 from coalscope.core.tables.reading import TableSource
 from coalscope.genome.chromosomes import (
@@ -104,7 +104,7 @@ def stats(
     """
     edges, maps = length_edges(lengths_cm), each_once(map)
     check_range("ploidy", ploidy, 1, 2)
-    check_positive("the generation time", 1 if generation_time is None else generation_time)
+    check_generation_time(generation_time)
     if any(_is_genotypes(x) for x in listed(segments)):
         where = {"part": part, "checkpoints": checkpoints, "jobs": jobs, "scheduler": scheduler}
         sites = {"map": maps, "rate": rate, "mask": mask, "screen": screen}

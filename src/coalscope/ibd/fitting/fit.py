@@ -12,7 +12,7 @@ import numpy as np
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import check_positive, choose
+from coalscope.core.errors import check_generation_time, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
 from coalscope.ibd.calling import error_model, searched
@@ -107,7 +107,7 @@ def fit(
     model = catalogue.model_of(model)
     dispersal = choose("kind of dispersal", dispersal, catalogue.DISPERSALS)
     resample = choose("unit to resample", resample, RESAMPLED)
-    check_positive("the generation time", 1 if generation_time is None else generation_time)
+    check_generation_time(generation_time)
     starts = 1 if model.has_one_peak and dispersal != "changing" else 4
     settings = Settings(**{"starts": starts, **options})  # type: ignore[arg-type]
     outline = outlines.outline_of(stats, described, is_directional := dispersal == "directional")

@@ -71,11 +71,10 @@ def first_fit(
     problem, point = caller_doubts.settled(problem, space, point)
     sigma, density, beta = (values := space.values(point)).values()
     age = min(max(problem.ages(values)["50"], 4), 500)
-    guess = Guess(sigma=sigma, density=density * age**-beta, beta=beta, age=age)
-    guess, outline = (
-        replace(guess, dimensions=habitat.dimensions),
-        outline._replace(habitat=habitat),
+    guess = Guess(
+        sigma=sigma, density=density * age**-beta, beta=beta, age=age, dimensions=habitat.dimensions
     )
+    outline = outline._replace(habitat=habitat)
     return FirstFit(problem, guess, cutoff, outline, found.chance if found else None)
 
 

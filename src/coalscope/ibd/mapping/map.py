@@ -10,7 +10,7 @@ import numpy as np
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.core.errors import InputError, check_positive, check_range
+from coalscope.core.errors import InputError, check_generation_time, check_range
 from coalscope.core.parallel.remote import one_blas_thread
 from coalscope.core.storage import FilePath
 from coalscope.core.text import rounded
@@ -95,7 +95,7 @@ def map(
     check_range(
         "the number of demes", FEWEST_DEMES if demes is None else demes, FEWEST_DEMES, MOST_DEMES
     )
-    check_positive("the generation time", 1 if generation_time is None else generation_time)
+    check_generation_time(generation_time)
     questions = Questions(barrier, regions, projection := Projection.of(stats))
     outline = outlines.as_network(
         outlines.outline_of(stats, described, False), projection.samples(stats)

@@ -125,10 +125,8 @@ def complete_recipe(
 
 def _place(populations: int, monomial: tuple[tuple[str, int], ...]) -> int:
     """Where `_complete_pairs` has the sum of a monomial over the pairs."""
-    names, shape = (
-        _feature_names(populations),
-        (populations, complete.KINDS, *[populations + 1] * 2),
-    )
+    names = _feature_names(populations)
+    shape = (populations, complete.KINDS, *[populations + 1] * 2)
     left = names[tuple(x for x in monomial if x[0] in ("m10", "m20"))]
     right = names[tuple((f"m{x[2]}0", a) for x, a in monomial if x in ("m01", "m02"))]
     match [x for x in monomial if "0" not in x[0]]:

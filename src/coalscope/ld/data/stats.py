@@ -134,10 +134,8 @@ def _summed(
     data: Dataset, layout: Layout, distances: GeneticMap, cost: Cost, run: parts.Run
 ) -> BlockSums:
     plan = data.plan(run.count, cost.tasks, cost.shortest)
-    job, label = (
-        SumPairs(data.holding_only(plan), layout, distances, plan),
-        "Summing pairs of sites",
-    )
+    job = SumPairs(data.holding_only(plan), layout, distances, plan)
+    label = "Summing pairs of sites"
     threads = cost.suits_threads(parallel.capacity())
     tasks = run.share(job.tasks())
     found = run.map(job, tasks, BlockSums, label, add=block_sums.add, threads=threads)
@@ -165,10 +163,8 @@ def _checked(data: Dataset) -> Dataset:
 
 
 def _check_sample_sizes(data: Dataset, phased: bool) -> None:
-    members, after = (
-        data.members,
-        " after the quality check" * bool(data.screening.samples_left_out),
-    )
+    members = data.members
+    after = " after the quality check" * bool(data.screening.samples_left_out)
     usable = [name for name, found in members.items() if len(found) >= (2 if phased else 4)]
     for name, found in members.items():
         if name not in usable:

@@ -72,6 +72,11 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         return list(self.samples)
 
     @property
+    def near_bins(self) -> int:
+        """The number of bins that hold every pair. The far bins follow them."""
+        return len(self.bins) - 1 - self.far_bins
+
+    @property
     def callable_length(self) -> float | None:
         """The bases at which a site would have been used, if the input showed them."""
         chromosomes = {span.chromosome for span in self.covered}

@@ -9,9 +9,10 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
 from coalscope.ld.data.statsfile import Stats
-from coalscope.ld.fitting import observations, regional_rates
+from coalscope.ld.fitting import blocks, observations, regional_rates
 from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
-from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
+from coalscope.ld.fitting.observations import Observations, Selection, Spacing
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.models import basis, joint_spectrum
 
 _FACTORS_OF_D = {"DD": 2, "Dz": 1, "pi2": 0}
@@ -57,14 +58,14 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
 def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
     """Sums by block, joined into the units that a fit resamples."""
     what = f"blocks of {100 * stats.block_width:g} cM"
-    return observations.pooled(by_block, stats.sites.astype(float), what)
+    return blocks.pooled(by_block, stats.sites.astype(float), what)
 
 
 def _farthest(stats: Stats, request: Request, units: int) -> float:
     """A far bin must be shorter than the stretches that the jackknife takes as independent."""
     morgans = len(stats.blocks) * stats.block_width * 2**stats.doublings
-    stretch = 0 if request.is_exact else morgans / observations.stretches(units)
-    return float(max(stats.bins[-1 - stats.far_bins], stretch))
+    stretch = 0 if request.is_exact else morgans / blocks.stretches(units)
+    return float(max(stats.bins[stats.near_bins], stretch))
 
 
 def _spacing(stats: Stats, a: int, bins: list[int]) -> Spacing:

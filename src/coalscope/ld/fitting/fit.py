@@ -10,7 +10,10 @@ import numpy as np
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import InputError, check_positive, check_range, choose
+from coalscope.core.errors import (
+    check_generation_time,
+    choose,
+)
 from coalscope.core.provenance import Provenance
 from coalscope.core.storage import FilePath
 from coalscope.core.text import name_list
@@ -25,8 +28,9 @@ from coalscope.inference.results import Series
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import selfing, spectrum_alone, spectrum_file
 from coalscope.ld.fitting.likelihood import MomentsProblem
-from coalscope.ld.fitting.observations import COVARIANCES, DISTANCES, Observations, Request
+from coalscope.ld.fitting.observations import Observations
 from coalscope.ld.fitting.posing import Posed, Study, loaded
+from coalscope.ld.fitting.request import COVARIANCES, Request, is_exact, mutations
 from coalscope.ld.results import Design, Entries, Result
 
 
@@ -96,7 +100,7 @@ def fit(
     call = provenance.Call.of(
         "ld.fit", locals(), by_name=["stats", "model", "parameters", "sfs_file"]
     )
-    check_positive("the generation time", 1 if generation_time is None else generation_time)
+    check_generation_time(generation_time)
     is_spectrum = spectrum_alone.is_spectrum(stats)
     source = stats if is_spectrum else loaded(stats)
     if mutation_rate is not None and callable_length is None and isinstance(source, Stats):
@@ -130,25 +134,6 @@ def fit(
         return solve(study, posed, partial(derived, posed, scaled, generation_time), record)
 
 
-def is_exact(distances: str | None, source: Any) -> bool:
-    if distances is None:
-        return not isinstance(source, Stats)
-    return choose("kind of distances", distances, DISTANCES) == "exact"
-
-
-def mutations(rate: float | None, length: float | None, fit_rate: bool) -> float | None:
-    if rate is None and length is None and not fit_rate:
-        return None
-    if rate is None or length is None:
-        raise InputError(
-            "absolute heterozygosity needs both --mutation-rate and --callable-length.",
-            "The stats hold that length if they came from an all-sites VCF, a gVCF or --keep.",
-        )
-    check_range("--mutation-rate, which is per base and generation,", rate, 1e-15, 1e-3)
-    check_positive("--callable-length", length)
-    return rate * length
-
-
 def solve(
     study: Study,
     posed: Posed,
@@ -162,7 +147,7 @@ def solve(
     optimum = replace(optimum, starts=starts or optimum.starts)
     is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
     warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
-    warnings += _interval_warnings(data, settings.intervals.lower()) if problem is two_locus else []
+    warnings += _interval_warnings(data, settings.intervals) if problem is two_locus else []
     warnings += [spectrum_alone.LINKAGE] * isinstance(problem, spectrum_file.Spectrum)
     if nuisance := data.selection.nuisance:
         warnings += nuisance.doubts(space.values(optimum.point))
@@ -235,7 +220,7 @@ def derived(posed: Posed, scaled: bool, years: float | None, values: Values) -> 
     """`years` is the generation time."""
     found = _scaled(posed, values) if scaled else []
     for name, p in posed.space.parameters.items():
-        if years and p.unit == "generations" and values[name] > 0:
+        if years and p.unit == "generations":
             in_years = Parameter.around(f"{name}_years", years * values[name])
             found.append(replace(in_years, unit="years"))
     return found

@@ -31,15 +31,9 @@ from coalscope.inference.problem import (
     linearise,
 )
 from coalscope.inference.sums import Penalty
+from coalscope.ld.fitting.blocks import Blocks, shrunk
 from coalscope.ld.fitting.nuisance import absent, overlooked
-from coalscope.ld.fitting.observations import (
-    FEWEST_SETS,
-    Blocks,
-    Observations,
-    Selection,
-    Solved,
-    shrunk,
-)
+from coalscope.ld.fitting.observations import FEWEST_SETS, Observations, Selection, Solved
 from coalscope.ld.models import theory
 
 RATE = "rate"  # the name of the recombination rate, where that is fitted
@@ -158,6 +152,11 @@ class MomentsProblem(Problem):
             and isinstance(predict.model, Template)
             and len(data.selection.populations) <= _MOST_WITH_CHEAP_SLOPES
         )
+
+    def with_model(self, model: Model) -> Self:
+        changed = copy.copy(self)
+        changed.predict = replace(self.predict, model=model)
+        return changed
 
     def with_means(self, means: FloatArray) -> Self:
         changed = copy.copy(self)

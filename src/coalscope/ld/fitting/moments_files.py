@@ -13,9 +13,10 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.files import read_text
 from coalscope.genotypes.formats import holds_genotypes
-from coalscope.ld.fitting import observations
+from coalscope.ld.fitting import blocks, observations
 from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
-from coalscope.ld.fitting.observations import Observations, Request, Selection, Spacing
+from coalscope.ld.fitting.observations import Observations, Selection, Spacing
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.models import basis
 
 
@@ -81,6 +82,9 @@ def read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations
     if request.with_spectrum or request.mutations:
         cause = "moments' summaries hold no spectrum, and no lengths in bases."
         raise InputError(cause, "Start from `ld stats`, or give the spectrum with --sfs-file.")
+    if request.calls not in ("auto", "outbred"):
+        cause = f"moments' summaries cannot be corrected for {request.calls} calls."
+        raise InputError(cause, "Start from `ld stats`, or leave out --calls.")
     data = _read(source, request)
     if request.is_exact:
         return data
@@ -114,7 +118,7 @@ def _from_regions(regions: list[_Region], request: Request) -> Observations:
     sums = first.flat([region.sums for region in regions])
     if not np.isfinite(sums).all():
         raise ValueError("some sums are not finite")
-    sums = observations.pooled(sums, np.ones(len(sums)), "regions")
+    sums = blocks.pooled(sums, np.ones(len(sums)), "regions")
     usable = observations.varying_bins(sums, first.pops, len(edges) - 1, normaliser)
     selection = Selection.of(
         first.pops, edges, normaliser, first.chosen(request), request.bins(edges, usable)

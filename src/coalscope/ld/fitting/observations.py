@@ -7,70 +7,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from coalscope.core.arrays import BoolArray, FloatArray, IntArray
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
 from coalscope.demography.timeline import Plan
 from coalscope.inference.parameters import Values
-from coalscope.inference.uncertainty import TooFewUnits
-from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
+from coalscope.ld.fitting.blocks import FEWEST_BLOCKS, Blocks
+from coalscope.ld.fitting.nuisance import Nuisance
 from coalscope.ld.models import basis, distances, joint_spectrum, theory
 
-FEWEST_BLOCKS, FEWEST_SETS = 10, 20
-MOST_BLOCKS = 200  # more are pooled with their neighbours
+FEWEST_SETS = 20
 # By default, weights span the bins only up to here: with three populations some estimates were no
 # sharper, and with more entries the jackknife takes many seconds.
 MOST_JOINT_POPULATIONS, MOST_JOINT_ENTRIES = 2, 500
-COVARIANCES = ("auto", "between-bins", "within-bins")
-DISTANCES = ("auto", "exact")
-_CLOSEST_BP = 20  # one mutation can change several bases, which are then in perfect LD
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The user's choices of what to fit, and how to weigh it."""
-
-    statistics: Sequence[str] | None = None
-    normalise_by: str | None = None
-    covariance: str = "auto"
-    calls: str = "auto"
-    allow_filtered: bool = False
-    is_exact: bool = False  # whether to take the map and the calls at their word
-    bins_from: float | None = None  # in Morgans
-    bins_to: float | None = None
-    with_spectrum: bool | None = None  # that of the stats' own blocks; None leaves it to the data
-    mutations: float | None = None  # expected in a generation, over all the callable genome
-
-    def normaliser(self, populations: list[str]) -> int:
-        if (name := self.normalise_by) is not None and name not in populations:
-            raise InputError(f"the data have no population {name}.", f"Try {listing(populations)}.")
-        return 0 if name is None else populations.index(name)
-
-    def bins(
-        self,
-        edges: FloatArray,
-        usable: Sequence[int],
-        rate: float = USUAL_RATE,
-        farthest: float = np.inf,
-    ) -> list[int]:
-        """The usable bins within the user's limits, and within the usual ones where none is given.
-
-        Those end at `farthest`, and leave out the closest pairs, unless that leaves no bin.
-        """
-
-        def within(bins: Sequence[int], low: float | None, high: float | None) -> list[int]:
-            low, high = low or 0, np.inf if high is None else high
-            return [
-                b for b in bins if low * (1 - 1e-9) <= edges[b] < edges[b + 1] <= high * (1 + 1e-9)
-            ]
-
-        if not (chosen := within(usable, self.bins_from, self.bins_to)):
-            raise InputError(
-                "no bin with data lies between --bins-from and --bins-to.",
-                f"They are in Morgans, and the data run from {edges[usable[0]]:g} to "
-                f"{edges[usable[-1] + 1]:g}.",
-            )
-        low = _CLOSEST_BP * rate if self.bins_from is None and not self.is_exact else None
-        return within(chosen, low, farthest if self.bins_to is None else None) or chosen
 
 
 class Spacing(NamedTuple):
@@ -215,83 +163,14 @@ class Selection:
         assert self.nuisance and isinstance(self._cells, distances.Cells)
         table = self._cells.averages(curves, self.nuisance.unevenness(values))
         count = len(self.populations)
-        errors, h = (
-            self.nuisance.errors(values),
-            table[..., -count * (count + 1) // 2 :, 0].mean(-1, keepdims=True),
-        )
+        errors = self.nuisance.errors(values)
+        h = table[..., -count * (count + 1) // 2 :, 0].mean(-1, keepdims=True)
         errors.change(table, count, h, cells)
         return table, errors.spectrum(cells, self.spectrum_sizes, h) if cells.size else cells
 
     def groups(self) -> list[slice]:
         firsts = np.flatnonzero(np.diff(self.run, prepend=-1)).tolist()
         return list(map(slice, firsts, [*firsts[1:], len(self.run)]))
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """Each entry is a ratio of sums over blocks."""
-
-    numerators: FloatArray  # [block, entry]
-    denominators: FloatArray
-
-    def __len__(self) -> int:
-        return len(self.numerators)
-
-    @property
-    def stretches(self) -> int:
-        return stretches(len(self))
-
-    def runs(self, count: int) -> BoolArray:
-        """The blocks [run, block] in so many runs, or each in its own if they are fewer."""
-        count = min(count, len(self))
-        return np.arange(len(self)) * count // len(self) == np.arange(count)[:, None]
-
-    def residuals(self, predicted: FloatArray) -> FloatArray:
-        """What each block adds to the means less `predicted`, [block, entry]."""
-        return (self.numerators - predicted * self.denominators) / self.denominators.sum(axis=0)
-
-    def means(self, times: FloatArray) -> FloatArray:
-        """The ratios [..., entry], with each block counted times[..., block]."""
-        return (times @ self.numerators) / (times @ self.denominators)
-
-    def influences(self, times: FloatArray, group: slice = slice(None)) -> FloatArray:
-        """What each block adds to the error of the ratios [..., block, entry]: the delta method."""
-        top, bottom = self.numerators[:, group], self.denominators[:, group]
-        total = (times @ bottom)[..., None, :]
-        errors = (top - (times @ top)[..., None, :] / total * bottom) / total
-        return np.sqrt(times)[..., None] * errors
-
-    def errors(self) -> FloatArray:
-        """The influences [block, entry], with each block counted once."""
-        return self.influences(np.ones(len(self)))
-
-    def covariance(self, times: FloatArray, group: slice) -> FloatArray:
-        """Of the ratios [..., entry, entry], with each block counted times[..., block]."""
-        errors = self.influences(times, group)
-        return shrunk(np.swapaxes(errors, -1, -2) @ errors, len(self))
-
-    def weighted(self, times: FloatArray, group: slice, columns: FloatArray) -> FloatArray:
-        """The inverse of each row's `covariance`, times columns[entry, column]."""
-        n, p = len(self), len(columns)
-        if p <= n:
-            return np.linalg.solve(self.covariance(times, group), columns)
-        # It is a diagonal plus a matrix of rank n, so Woodbury's identity needs a smaller system.
-        errors = self.influences(times, group)
-        scales = np.sqrt(np.einsum("ubp,ubp->up", errors, errors))[:, :, None]
-        errors, columns = errors.swapaxes(1, 2) / scales, columns / scales
-        among = errors.swapaxes(1, 2) @ errors + p / n * np.eye(n)
-        explained = errors @ np.linalg.solve(among, errors.swapaxes(1, 2) @ columns)
-        return (columns - explained) / scales * ((n + p) / p)
-
-
-def shrunk(covariance: FloatArray, n: int) -> FloatArray:
-    """The covariance of p entries from n blocks, with correlations shrunk by n / (n + p).
-
-    That is the posterior mean under an inverse-Wishart prior of no correlation which counts for p
-    blocks, the fewest that could show a covariance of full rank.
-    """
-    p = covariance.shape[-1]
-    return covariance * ((n + p * np.eye(p)) / (n + p))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -353,29 +232,6 @@ class Observations:
         if (sets := self.bootstrap_sets) is None or len(sets) < FEWEST_SETS:
             return None
         return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
-
-
-def stretches(blocks: int) -> int:
-    """How many runs of blocks to take as independent, since neighbours share genealogies.
-
-    Runs of n^(1/3) blocks balance that dependence against the noise of having few runs (Hall,
-    Horowitz & Jing 1995).
-    """
-    return max(round(float(blocks ** (2 / 3))), FEWEST_BLOCKS)
-
-
-def pooled(sums: FloatArray, sizes: FloatArray, what: str) -> FloatArray:
-    """Neighbouring blocks joined into units of about equal size."""
-    count = min(round(sizes.sum() ** 2 / (sizes @ sizes)), MOST_BLOCKS)
-    units = np.floor((np.cumsum(sizes) - sizes / 2) / sizes.sum() * count)
-    firsts = np.unique(units, return_index=True)[1]
-    if len(firsts) < FEWEST_BLOCKS:
-        raise TooFewUnits(
-            f"the data fill {len(firsts)} {what}, and a fit needs at least {FEWEST_BLOCKS} "
-            "to measure their noise.",
-            "Use more of the genome, or end --bins at a shorter distance.",
-        )
-    return np.add.reduceat(sums, firsts)
 
 
 def varying_bins(sums: FloatArray, populations: list[str], bins: int, normaliser: int) -> list[int]:

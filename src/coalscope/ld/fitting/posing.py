@@ -23,11 +23,14 @@ from coalscope.inference.results import Starts
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import corrections, epochs, moments_files, spectrum_file
 from coalscope.ld.fitting.likelihood import RATE, MomentsProblem, Predictor
-from coalscope.ld.fitting.observations import Observations, Request, usable_cells
+from coalscope.ld.fitting.observations import Observations, usable_cells
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.models import joint_spectrum, theory
 
 log = logging.getLogger(__name__)
 
+# By unit, the power of the scale by which a parameter changes when all sizes and times do.
+POWERS = {"diploids": 1, "generations": 1, "years": 1, "per generation": -1}
 _NEAR = 0.5  # to a peak, in log-likelihood
 _ROUGH_STEP = 0.02  # for derivatives, where the choice of optimiser says the model is not smooth
 
@@ -106,15 +109,14 @@ class Study:
     def scale(self, model: Model) -> float:
         """The power of two by which the starting sizes and times suit the data best."""
         problem = replace(self, fit_rate=False)._problem(model)
-        powers = {"diploids": 1, "generations": 1, "per generation": -1}
         # The user's fractions hold here too, since selfing changes the scale.
         own = {
             p.name: self.given.get(p.name, p.start)
             for p in model.space.free
-            if p.unit not in powers
+            if p.unit not in POWERS
         }
         starts = [
-            (p.name, p.start, powers.get(p.unit, 0)) for p in model.space.adjusted({}, own, {}).free
+            (p.name, p.start, POWERS.get(p.unit, 0)) for p in model.space.adjusted({}, own, {}).free
         ]
 
         def log_likelihood(scale: float) -> float:

@@ -15,6 +15,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.ld.data.block_sums import POOLED, BlockName
 from coalscope.ld.data.statsfile import Stats
+from coalscope.ld.fitting.blocks import shrunk
 
 _FLOOR = 0.1  # of the pooled LD, for a block whose estimate is near 0 or below it
 _LINKED = 0.05  # blocks share genealogies where LD is still this share of its most
@@ -46,7 +47,7 @@ UNMEASURED = Regional(Measured(0.2, 0.4), Measured(0.0, 0.4), length=4e-3, corre
 
 def measured(stats: Stats, bins: list[int]) -> Regional | None:
     """Measure it from D² in these bins. None if too few blocks lie the right distances apart."""
-    near = np.array([b for b in bins if b < len(stats.bins) - 1 - stats.far_bins], int)
+    near = np.array([b for b in bins if b < stats.near_bins], int)
     decays = stats.decays()
     dd, pi2 = np.moveaxis(decays.sums[:, near], 2, 0)
     if (usable := (dd.sum(axis=0) > 0) & (pi2.sum(axis=0) > 0)).sum() < 3:
@@ -97,9 +98,7 @@ def _shifts(dd: FloatArray, pi2: FloatArray, x: FloatArray) -> tuple[FloatArray,
     sizes = np.minimum(sizes * sizes.sum() / (sizes @ sizes), 1) ** 2
     curve = sizes @ (is_seen * logs) / (sizes @ is_seen)
     errors, slopes = is_seen * (logs - curve), np.gradient(np.log(pooled), x)
-    covariance = errors.T * sizes @ errors
-    n, p = sizes.sum(), len(x)
-    weights = np.linalg.lstsq(covariance * (n + p * np.eye(p)), slopes)[0]
+    weights = np.linalg.lstsq(shrunk(errors.T * sizes @ errors, sizes.sum()), slopes)[0]
     return errors @ weights / max(slopes @ weights, 1e-300), sizes, curve
 
 

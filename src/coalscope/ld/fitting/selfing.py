@@ -5,7 +5,6 @@ slows recombination by 1 - F and hastens drift by 1 + F, so the same LD means la
 longer times.
 """
 
-import copy
 import logging
 import math
 from collections.abc import Sequence
@@ -172,9 +171,9 @@ def _posed(
     posed: Posed, values: Values, inbreeding: list[float], before: Sequence[float] = (0.0,)
 ) -> tuple[MomentsProblem, Space]:
     """With this selfing, starting from the `values` that suited the F `before`, rescaled."""
-    problem, model = copy.copy(posed.two_locus), posed.two_locus.predict.model
+    model = posed.two_locus.predict.model
     selfing: Any = _Selfing(model, inbreeding)
-    problem.predict = replace(problem.predict, model=selfing)
+    problem = posed.two_locus.with_model(selfing)
     new, old = float(np.mean(inbreeding)), float(np.mean(before))
     slower = (1 - old) / (1 - new)
     factors = {

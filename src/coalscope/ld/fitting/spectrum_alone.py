@@ -19,8 +19,9 @@ from coalscope.genome.spectrum_files import read_joint_spectrum
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Space, Values
 from coalscope.ld.fitting import spectrum_file
-from coalscope.ld.fitting.observations import Request, Selection
-from coalscope.ld.fitting.posing import Posed, Study
+from coalscope.ld.fitting.observations import Selection
+from coalscope.ld.fitting.posing import POWERS, Posed, Study
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.models import basis, joint_spectrum
 
 LINKAGE = (
@@ -28,7 +29,6 @@ LINKAGE = (
     "recombination to be as fast as mutation. If it is slower, they are too confident. `ld stats` "
     "on the genotypes would measure the noise."
 )
-_POWERS = {"diploids": 1, "generations": 1, "years": 1, "per generation": -1}
 
 
 def is_spectrum(source: Any) -> bool:
@@ -94,13 +94,13 @@ def _used(sizes: list[int]) -> str:
 def _scale(model: Model, settings: Settings) -> float:
     """The scale that is set by the first size or time which the user fixed."""
     known = model.space.parameters
-    fixed = [x for x in settings.fix if x in known and _POWERS.get(known[x].unit) == 1]
+    fixed = [x for x in settings.fix if x in known and POWERS.get(known[x].unit) == 1]
     return settings.fix[fixed[0]] / known[fixed[0]].start if fixed else 1.0
 
 
 def _check_scale(space: Space, information: FloatArray, values: Values) -> None:
     """Refuse a fit that stays the same when every size and time is multiplied alike."""
-    way = np.array([_POWERS.get(p.unit, 0) * values[p.name] for p in space.free])
+    way = np.array([POWERS.get(p.unit, 0) * values[p.name] for p in space.free])
     way = way / space.slopes(values)
     if way.any() and way @ information @ way < 1e-9 * information.trace():
         raise InputError(

@@ -15,8 +15,9 @@ from coalscope.inference.parameters import Space, Values
 from coalscope.ld import simulation
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import corrections
+from coalscope.ld.fitting.blocks import Blocks
 from coalscope.ld.fitting.likelihood import MomentsProblem, Predictor
-from coalscope.ld.fitting.observations import Blocks, Observations, Selection
+from coalscope.ld.fitting.observations import Observations, Selection
 from coalscope.ld.models import joint_spectrum
 
 REGIONS = 250  # simulated for the weights, and by default as many again for the intervals
@@ -126,5 +127,5 @@ def entries(
 
 def _sites_per_morgan(stats: Stats) -> float:
     """The density of sites around a typical site, from the bins that hold every pair."""
-    near = len(stats.bins) - 1 - stats.far_bins
+    near = stats.near_bins
     return float(stats.pairs[:, :near].sum() / stats.sites.sum() / np.ptp(stats.bins[: near + 1]))

@@ -178,6 +178,5 @@ def _rule(offset: float, top: float) -> tuple[FloatArray, FloatArray]:
     before, last = interpolating(np.array([span - back, span]))
     beyond = -np.expm1(-np.maximum(x - span, 0)) / math.expm1(back)
     weights = interpolating(np.minimum(x, span)) + np.outer(beyond, last - before)
-    return offset * np.expm1(
-        (np.arange(panels)[:, None] + (nodes + 1) / 2) * span / panels
-    ), weights
+    places = (np.arange(panels)[:, None] + (nodes + 1) / 2) * span / panels
+    return offset * np.expm1(places), weights

@@ -65,7 +65,7 @@ class Fitter:
         model = self.model(start)
         space = Space([*model.space.parameters.values(), *self.nuisance], model.space.orders)
         known = {p.name: start.values.get(p.name, p.start) for p in self.nuisance}
-        return self.problem.of(model), space.starting_at(known)
+        return self.problem.with_model(model), space.starting_at(known)
 
     def fit(self, start: Start, floor: float = -math.inf) -> Fit | None:
         """Fit one shape; None if it is not defined at its start.
@@ -97,7 +97,7 @@ class Fitter:
             event, start = trial
             try:
                 model = _template(start, self.demes, None)
-                change = problem.of(model).predict(start.values) - predicted
+                change = problem.with_model(model).predict(start.values) - predicted
             except (InputError, Infeasible):
                 return None
             white = problem.whiten(change)

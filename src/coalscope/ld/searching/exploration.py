@@ -28,11 +28,11 @@ _NEAR = 5.0  # a merit so much below the best may yet lead to it, or stand besid
 
 # The events of one family share its prior weight. A pulse is taken to be as likely as migration.
 _MIGRATION, _SIZE = "migration", "size"
-_FAMILIES = dict.fromkeys(shapes.MIGRATIONS, _MIGRATION) | {
-    shapes.STEP: _SIZE,
-    shapes.GROWTH: _SIZE,
+_FAMILIES = {
+    **dict.fromkeys(shapes.MIGRATIONS, _MIGRATION),
+    **dict.fromkeys((shapes.STEP, shapes.GROWTH), _SIZE),
+    **{x: x for x in (shapes.PULSE, shapes.GHOST)},
 }
-_FAMILIES |= {x: x for x in (shapes.PULSE, shapes.GHOST)}
 _WEIGHTS = {_SIZE: 1.0, _MIGRATION: 0.45, shapes.PULSE: 0.45, shapes.GHOST: 0.1}
 
 # Given a type and a way to compute a value of it, returns that value, perhaps from a checkpoint.

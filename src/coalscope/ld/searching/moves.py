@@ -148,9 +148,8 @@ def started(shape: Shape, known: Values, place: float = 0.3) -> Start | None:
         values.setdefault(f"N{label(branch)}", values.get(f"N{label(above)}", 0))
         values.setdefault(f"T{label(branch)}", 0.8 * values.get(f"T{label(above)}", 0))
     for branch in reversed(shape.splits):
-        if values[f"T{label(branch)}"] <= (
-            latest := shape.span(values, *shape.children(branch))[0]
-        ):
+        latest = shape.span(values, *shape.children(branch))[0]
+        if values[f"T{label(branch)}"] <= latest:
             values[f"T{label(branch)}"] = 1.15 * latest
     for event in shape.events:
         others = [event.source] * (event.kind in shapes.FLOWS and event.kind != shapes.GHOST)

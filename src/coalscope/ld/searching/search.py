@@ -11,7 +11,12 @@ import msgspec
 
 from coalscope.core import parallel, provenance, storage
 from coalscope.core.arguments import checked
-from coalscope.core.errors import InputError, check_positive, check_range, choose
+from coalscope.core.errors import (
+    InputError,
+    check_generation_time,
+    check_range,
+    choose,
+)
 from coalscope.core.parts import checkpoints
 from coalscope.core.provenance import Provenance
 from coalscope.core.storage import FilePath
@@ -20,8 +25,8 @@ from coalscope.genotypes.quality.calls import KINDS
 from coalscope.inference.engine import Settings
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import fit as fitting
-from coalscope.ld.fitting.observations import Request
 from coalscope.ld.fitting.posing import Posed, Study
+from coalscope.ld.fitting.request import Request, is_exact, mutations
 from coalscope.ld.searching import candidates, consensus, results
 from coalscope.ld.searching.candidates import Fitter
 from coalscope.ld.searching.exploration import Exploration, Remember, Verdict
@@ -88,7 +93,7 @@ def search(
     """
     call = provenance.Call.of("ld.search", locals(), by_name=["stats", "output"])
     check_range("--most-events", most_events, 0, 30)
-    check_positive("the generation time", 1 if generation_time is None else generation_time)
+    check_generation_time(generation_time)
     source = _searchable(stats)
     knowledge = Knowledge.of(source.populations, events, outgroup, together, apart, most_events)
     if mutation_rate is not None and callable_length is None:
@@ -96,11 +101,11 @@ def search(
     request = Request(
         calls=choose("kind of calls", calls, KINDS),
         allow_filtered=allow_filtered,
-        is_exact=fitting.is_exact(distances, source),
+        is_exact=is_exact(distances, source),
         bins_from=bins_from,
         bins_to=bins_to,
         with_spectrum=with_sfs,
-        mutations=fitting.mutations(mutation_rate, callable_length, fit_rate=False),
+        mutations=mutations(mutation_rate, callable_length, fit_rate=False),
     )
     record = call.record([stats], callable_length=callable_length)
     with parallel.workers(jobs, scheduler), ExitStack() as stack:

@@ -5,14 +5,13 @@ alike that this swamps their differences. Here the statistics are first turned i
 are nearly uncorrelated in every bin, and each component is then weighted across the bins.
 """
 
-import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from coalscope.core.arrays import BoolArray, FloatArray, IntArray
-from coalscope.demography.models import Model
+from coalscope.ld.fitting.blocks import shrunk
 from coalscope.ld.fitting.likelihood import MomentsProblem
 from coalscope.ld.fitting.observations import Selection
 from coalscope.ld.models import basis
@@ -56,15 +55,11 @@ class Weights:
         return found
 
 
-def _shrunk(errors: FloatArray, power: int) -> FloatArray:
-    """The covariance from errors [..., n, p], its correlations shrunk by (p / (n + p))^power."""
-    n, p = errors.shape[-2:]
-    kept = 1 - (p / (n + p)) ** power * (1 - np.eye(p))
-    return np.swapaxes(errors, -1, -2) @ errors * kept + 1e-30 * np.eye(p)
-
-
 def _whitener(errors: FloatArray, power: int) -> FloatArray:
-    return np.swapaxes(np.linalg.inv(np.linalg.cholesky(_shrunk(errors, power))), -1, -2)
+    """From errors [..., block, entry]. `power` is as in `shrunk`."""
+    n, p = errors.shape[-2:]
+    covariance = shrunk(errors.mT @ errors, n, power) + 1e-30 * np.eye(p)
+    return np.linalg.inv(np.linalg.cholesky(covariance)).mT
 
 
 def _components(errors: FloatArray, is_dd: BoolArray) -> FloatArray:
@@ -97,11 +92,6 @@ class Contrasts(MomentsProblem):
                 for held in blocks.runs(blocks.stretches)
             ]
         )
-
-    def of(self, model: Model) -> Self:
-        changed = copy.copy(self)
-        changed.predict = replace(self.predict, model=model)
-        return changed
 
     def whiten(self, x: FloatArray) -> FloatArray:
         return self._weights.whiten(np.atleast_2d(x)).reshape(*x.shape[:-1], -1)

@@ -22,9 +22,7 @@ Described = FilePath | Sequence[float] | None
 
 _WORDS = ("plane", "line")
 _COLLINEAR = 0.05  # the samples' scatter across their main axis, over that along it
-_STRAIGHT = (
-    0.15  # the same, up to which distances along the axis are within about 1% of direct ones
-)
+_STRAIGHT = 0.15  # the same, up to which distances along the axis are within 1% of direct ones
 _OFF_LINE = 0.1  # a sample's distance from a line, over the length of line that is sampled
 _OFFSHORE = 0.02  # its distance outside a polygon, over the samples' span
 _TOUCHING = 0.002  # a gap between lines that is closed, over the samples' span
