@@ -196,6 +196,31 @@ def test_bad_options_of_sfs_stats(refusal, options, message):
     assert message in refusal(f"{SFS} {options}", "x.vcf", VCF)
 
 
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("ld fit {}/ld.npz --model split-mig -o -", "cannot go to standard output"),
+        ("ld simulate --model snm -o -", "cannot go to standard output"),
+        ("ibd fit {}/ibd.npz --epochs 5", "Add --model epochs"),
+        ("ld fit x.json --model snm --calls inbred", "cannot be corrected for inbred calls"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(refusal, command, message):
+    assert message in refusal(command.format(RELEASED), "x.json", "{}")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sfs export sfs.npz --callable-length 1e6 -o out.fs",
+        "history good.vcf --part 1/2 --save-stats out.npz -o out.json",
+        "history segments.tsv.gz --save-stats out.npz",
+    ],
+)
+def test_options_that_do_not_go_together_are_bad_usage(cli, run, command):
+    cli.run(*run(command, "x", ""), status=2)
+
+
 class Trap:
     def __reduce__(self):
         return Path.touch, (Path("sprung"),)

@@ -1,6 +1,7 @@
 """Each kind of input, from the command line to the curve. The genotypes are the demo's."""
 
 import gzip
+import os
 
 import demes
 import numpy as np
@@ -102,6 +103,27 @@ def test_parts_and_a_cluster_give_the_sums_of_one_run(cli, whole, scheduler, tmp
     for other in history.Stats.load(tmp_path / "all.npz"), scattered:
         assert other.columns()["sigma_d2"] == pytest.approx(whole.columns()["sigma_d2"], rel=1e-6)
         assert other.short_range.sums.sum(0) == pytest.approx(whole.short_range.sums.sum(0))
+
+
+def test_saved_stats_take_the_inputs_of_a_fit_without_them(cli, write, tmp_path):
+    ids = write("ids.tsv", "id\tx_km\ty_km\n" + "".join(f"bird{i}\t{i}\t0\n" for i in range(1, 21)))
+    write_dadi(sfs.Spectrum.of(3000 // np.arange(1, 10), 10), spectrum := tmp_path / "x.fs", "")
+    options = *RATE, "--jobs", 1, "--samples", ids, "--save-stats", tmp_path / "x.npz"
+    text = cli.run("history", VCF, spectrum, *options).stdout
+    assert "long-range LD: 20 samples" in text and "\n  spectrum:" in text
+
+
+def test_a_table_of_populations_can_come_from_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w") as pipe:
+        pipe.write("id\tpopulation\n" + "".join(f"bird{i}\ta\n" for i in range(1, 21)))
+        pipe.close()
+        assert history.fit(VCF, samples=f"/dev/fd/{reading}", jobs=1).population == "a"
+
+
+def test_a_rate_cannot_change_stats_and_says_so(cli, whole, tmp_path):
+    whole.save(stats := tmp_path / "stats.npz")
+    assert "--rate was not used" in cli.run("history", stats, "--rate", 5e-8).stderr
 
 
 def test_a_spectrum_alone_needs_the_rates_and_then_finds_growth(cli, tmp_path):

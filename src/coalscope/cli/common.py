@@ -88,16 +88,22 @@ random_seed = click.option("--seed", type=int, help="[default: random]")
 genetic_map = click.option(
     "--map", metavar="FILE", multiple=True, help="A genetic map. Repeat for one per chromosome."
 )
+rate = click.option(
+    "--rate", type=float, help="Recombination per base, such as 1e-8, in place of a map."
+)
 output_folder = click.option(
     "-o", "--output", metavar="DIR", required=True, help="Folder to write."
+)
+population_table = click.option(
+    "--samples", metavar="FILE", help="The table of populations.  [default: all are one]"
 )
 populations = click.option(
     "--populations", type=NAMES, help="Which to use, in order.  [default: all]"
 )
+region = click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
+mask = click.option("--mask", metavar="BED", help="Leave out the sites inside.")
 site_choice = options(
-    click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive."),
-    click.option("--keep", metavar="BED", help="Use only the sites inside."),
-    click.option("--mask", metavar="BED", help="Leave out the sites inside."),
+    region, click.option("--keep", metavar="BED", help="Use only the sites inside."), mask
 )
 screen = click.option(
     "--screen/--no-screen",

@@ -9,6 +9,7 @@ import coalscope
 from coalscope.cli.common import (
     Columns,
     output,
+    population_table,
     populations,
     reporting,
     site_choice,
@@ -41,7 +42,7 @@ def demo(output: str) -> Any:
 
 @group.command()
 @click.argument("genotypes", metavar="GENOTYPES...", nargs=-1, required=True)
-@click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
+@population_table
 @populations
 @site_choice
 @output("PAGE.html")

@@ -9,7 +9,8 @@ import coalscope
 from coalscope.cli import common
 from coalscope.cli.common import reporting, saved
 
-_FOR_STATS = ("samples", "map", "rate", "region", "keep", "mask", "screen", "jobs", "scheduler")
+_FOR_GENOTYPES = ("region", "keep", "part", "checkpoints")
+_FOR_SEGMENTS_TOO = ("samples", "map", "rate", "mask", "screen", "jobs", "scheduler")
 
 
 @click.command("history")
@@ -17,7 +18,7 @@ _FOR_STATS = ("samples", "map", "rate", "region", "keep", "mask", "screen", "job
 @click.option("--samples", metavar="FILE", help="The table of samples.  [default: all are one]")
 @click.option("--population", metavar="NAME", help="Which to fit, if there are several.")
 @common.genetic_map
-@click.option("--rate", type=float, help="Recombination per base, such as 1e-8, in place of a map.")
+@common.rate
 @click.option("--chromosomes", metavar="FILE", help="The chromosomes' lengths, for segments.")
 @click.option("--mutation-rate", type=float, help="Per base and generation.")
 @click.option("--callable-length", type=float, help="Bases at which a site would be seen.")
@@ -50,18 +51,36 @@ def command(inputs: tuple[str, ...], **arguments: Any) -> Any:
     Example:
       coalscope history population.vcf.gz --rate 1e-8 --generation-time 4 -o history.json
     """
-    from coalscope.core import storage
-
     if inputs[0] in ("fit", "stats") and not Path(inputs[0]).exists():
         raise click.UsageError(f"`history` is a single command: leave out the word {inputs[0]}.")
-    if (path := arguments.pop("save_stats", None)) is None:
-        if "part" in arguments:
-            raise click.UsageError("--part needs --save-stats, the file for its share of the sums.")
-        return saved(coalscope.history.fit, inputs, arguments)
-    if "output" in arguments:
-        storage.check_output(arguments["output"], storage.RESULT, inputs)
-    own = {x: arguments.pop(x) for x in (*_FOR_STATS, "part", "checkpoints") if x in arguments}
-    if "population" in arguments and "samples" in own:
-        own["populations"] = [arguments["population"]]
-    stats = saved(coalscope.history.stats, inputs, own | {"output": path})
-    return stats if "part" in own else saved(coalscope.history.fit, path, arguments)
+    if "save_stats" in arguments:
+        return _through_stats(inputs, arguments.pop("save_stats"), arguments)
+    if "part" in arguments:
+        raise click.UsageError("--part needs --save-stats, the file for its share of the sums.")
+    return saved(coalscope.history.fit, inputs, arguments)
+
+
+def _through_stats(inputs: tuple[str, ...], path: str, arguments: dict[str, Any]) -> Any:
+    """Save the sums of the genotypes, and fit those together with any other inputs."""
+    from coalscope.core import storage
+    from coalscope.genome.samples import read_samples
+    from coalscope.history.signals.inputs import GENOTYPES, kind_of, with_populations
+
+    genotypes = [x for x in inputs if kind_of(x) == GENOTYPES]
+    others = [x for x in inputs if x not in genotypes]
+    if not genotypes:
+        raise click.UsageError("--save-stats keeps the sums of genotypes, and none are given.")
+    if "part" in arguments and (others or arguments.keys() & {"output", "save_model"}):
+        raise click.UsageError("--part fits nothing, so it takes only genotypes and --save-stats.")
+    for flag, kind in ("output", storage.RESULT), ("save_model", storage.MODEL):
+        if flag in arguments:
+            storage.check_output(arguments[flag], kind, inputs)
+    own = {x: arguments.pop(x) for x in (*_FOR_GENOTYPES, *_FOR_SEGMENTS_TOO) if x in arguments}
+    if others:
+        arguments |= {x: own[x] for x in _FOR_SEGMENTS_TOO if x in own}
+    if samples := own.get("samples"):
+        population = arguments.get("population")
+        own["samples"] = with_populations(samples, read_samples(samples), population)
+        own["populations"] = [population] if population else None
+    stats = saved(coalscope.history.stats, genotypes, own | {"output": path})
+    return stats if "part" in own else saved(coalscope.history.fit, [path, *others], arguments)

@@ -29,7 +29,7 @@ _segment_files = common.options(
     click.option("--samples", metavar="FILE", required=True, help="The table of locations."),
     _chromosomes,
     common.genetic_map,
-    click.option("--rate", type=float, help="Recombination per base, in place of a map."),
+    common.rate,
     click.option("--format", metavar="NAME", help="The caller, such as hap-ibd; else recognised."),
 )
 _setting = common.options(
@@ -70,11 +70,11 @@ def group() -> None:
 @group.command()
 @click.argument("genotypes", nargs=-1, required=True)
 @common.genetic_map
-@click.option("--rate", type=float, help="Recombination per base, in place of a map.")
+@common.rate
 @click.option("--samples", metavar="FILE", help="The table of locations.  [default: everyone]")
 @click.option("--shortest-cm", type=float, help="Raised if the data need it.  [default: 4]")
-@click.option("--region", metavar="CHROM[:FROM-TO]", help="1-based and inclusive.")
-@click.option("--mask", metavar="BED", help="Leave out the sites inside.")
+@common.region
+@common.mask
 @common.screen
 @common.scattering
 @common.output("SEGMENTS.tsv.gz", required=True)

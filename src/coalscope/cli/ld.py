@@ -58,11 +58,11 @@ def group() -> None:
 
 @group.command()
 @click.argument("genotypes", metavar="GENOTYPES...", nargs=-1, required=True)
-@click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
+@common.population_table
 @common.genetic_map
-@click.option("--rate", type=float, help="Recombination per base, in place of a map.")
+@common.rate
 @common.populations
-@_bins("2e-2")
+@_bins("2e-2; with --no-screen, to 1e-3")
 @click.option("--phased", is_flag=True, help="Use haplotypes, not genotypes.")
 @common.site_choice
 @common.screen

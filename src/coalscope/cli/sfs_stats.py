@@ -14,7 +14,7 @@ _folded = click.option(
 
 @click.command()
 @click.argument("genotypes", metavar="GENOTYPES|FASTA...", nargs=-1, required=True)
-@click.option("--samples", metavar="FILE", help="The table of populations.  [default: all are one]")
+@common.population_table
 @common.populations
 @click.option(
     "--sample-size",
@@ -72,7 +72,10 @@ def export(stats: str, output: str, **arguments: Any) -> Any:
     """
     from coalscope import sfs
 
-    if "bootstrap" in arguments or arguments.get("format", "dadi") != "dadi":
+    is_dadi = arguments.get("format", "dadi").lower() == "dadi"
+    if is_dadi and "callable_length" in arguments:
+        raise click.UsageError("--callable-length is for --format fastsimcoal.")
+    if "bootstrap" in arguments or not is_dadi:
         if output.lower().endswith((".fs", ".sfs", ".obs")):
             raise click.UsageError("with --bootstrap or --format, -o names a folder.")
         return sfs.export(stats, output=output, **arguments)

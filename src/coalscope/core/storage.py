@@ -117,8 +117,15 @@ def kind_of(path: FilePath) -> str | None:
     return found[1].decode() if found else None
 
 
+def _check_named(output: Path) -> None:
+    if output == STANDARD_INPUT:
+        remedy = "Give it a name. --json and `show --tsv` print for other programs."
+        raise InputError("an output cannot go to standard output.", remedy)
+
+
 def _is_taken(path: Path, inputs: Iterable[FilePath]) -> bool:
     """Whether writing here would replace a file. Refuses an impossible path, or an input's."""
+    _check_named(path)
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist.", "Create it.", file=path)
     if not os.access(path.resolve().parent, os.W_OK):
@@ -193,6 +200,7 @@ class Folder:
 
     def claim(self) -> None:
         """Make the folder, and refuse it if writing would destroy something."""
+        _check_named(self.path)
         if self.path.exists() and not self.path.is_dir():
             raise InputError("this is a file, not a folder.", _RENAME, file=self.path)
         if not self.path.exists() and self.path.suffix.lower() in _ENDINGS:

@@ -71,11 +71,6 @@ class Parameter:
         self, fix: float | None, start: float | None, bounds: tuple[float, float] | None
     ) -> Self:
         """This parameter with a user's choices applied and checked."""
-        if bounds is not None and None in bounds:  # that end stays as it is
-            bounds = (
-                self.lower if bounds[0] is None else bounds[0],
-                self.upper if bounds[1] is None else bounds[1],
-            )
         for value in (fix, start, *(bounds or ())):
             if value is not None and not self.domain[0] <= value <= self.domain[1]:
                 allowed = f"{self.domain[0]:g}..{self.domain[1]:g}"

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 from coalscope import ibd, ld, sfs
 from coalscope.core import parts, storage
 from coalscope.core.errors import InputError, listing
-from coalscope.core.tables.reading import Sheet
+from coalscope.core.tables.reading import Sheet, TableSource
 from coalscope.genome.samples import Samples, read_samples
 from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import NoSpectrumError, read_spectrum
@@ -87,10 +87,11 @@ class Study:
 def study(inputs: Sequence[Any], request: Request) -> Study:
     by_kind = defaultdict(list)
     for source in inputs:
-        by_kind[_kind(source)].append(source)
+        by_kind[kind_of(source)].append(source)
     for one, other in ((GENOTYPES, "history"), (SEGMENTS, "ibd"), (SPECTRUM, "sfs")):
         if one in by_kind and other in by_kind:
             raise InputError(f"both {one} and {other} stats are given.", "Give one or the other.")
+    _warn_of_unused(request, by_kind)
     found = Study(request.population)
     table = None if request.samples is None else read_samples(request.samples)
     if table and table.populations:
@@ -112,7 +113,7 @@ def study(inputs: Sequence[Any], request: Request) -> Study:
     return found
 
 
-def _kind(source: Any) -> str:
+def kind_of(source: Any) -> str:
     """A kind of data, or the method whose stats it is."""
     if isinstance(source, storage.StatsFile):
         return source.method
@@ -143,16 +144,34 @@ def _merged(method: str, sources: list[Any]) -> Any:
     return (parts.merge(named) if len(named) > 1 else named[0][1]).whole()
 
 
+def with_populations(samples: TableSource, table: Samples, population: str | None) -> TableSource:
+    """The `table` that was read from `samples`, in a form that `stats` can read again.
+
+    That needs a column of populations, and cannot read a pipe a second time.
+    """
+    is_pipe = isinstance(samples, str | PathLike) and not Path(samples).is_file()
+    if table.populations and not is_pipe:
+        return samples
+    import pandas
+
+    names = table.populations or population or EVERYONE
+    return pandas.DataFrame({"id": table.ids, "population": names})
+
+
 def _of_genotypes(
     genotypes: list[Any], table: Samples | None, population: str | None, request: Request
 ) -> long_range.Stats:
-    samples = request.samples
-    if table and not table.populations:
-        import pandas
-
-        samples = pandas.DataFrame({"id": table.ids, "population": population or EVERYONE})
+    samples = with_populations(request.samples, table, population) if table else None
     chosen = [population] if population else None
     return long_range.stats(genotypes, samples=samples, populations=chosen, **request.of_genotypes)
+
+
+def _warn_of_unused(request: Request, kinds: Collection[str]) -> None:
+    """Stats and spectra are already sums, so no choice of sites or distances can change them."""
+    for name in "map", "rate", "mask", "region", "keep":
+        users = [GENOTYPES, SEGMENTS] if name in request.of_segments else [GENOTYPES]
+        if request.of_genotypes[name] is not None and not any(x in kinds for x in users):
+            log.warning("--%s was not used: it applies only to %s.", name, " and ".join(users))
 
 
 def _add_ld(

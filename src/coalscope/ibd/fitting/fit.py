@@ -12,7 +12,7 @@ import numpy as np
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
 from coalscope.core.arrays import FloatArray
-from coalscope.core.errors import check_generation_time, choose
+from coalscope.core.errors import InputError, check_generation_time, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
 from coalscope.ibd.calling import error_model, searched
@@ -105,6 +105,8 @@ def fit(
     files = [x for x in named if isinstance(x, str | Path) and Path(x).is_file()]
     source, stats = stats, stats if isinstance(stats, Stats) else Stats.load(stats)
     model = catalogue.model_of(model)
+    if epochs != catalogue.Guess.epochs and model.name != "epochs":
+        raise InputError(f"the model {model.name} has no epochs.", "Add --model epochs.")
     dispersal = choose("kind of dispersal", dispersal, catalogue.DISPERSALS)
     resample = choose("unit to resample", resample, RESAMPLED)
     check_generation_time(generation_time)
