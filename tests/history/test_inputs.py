@@ -11,6 +11,7 @@ import pytest
 from coalscope import history, sfs
 from coalscope.demo import CRASH, HISTORY
 from coalscope.genome.spectrum_files import write_dadi
+from coalscope.history.signals import inputs
 from tests.helpers import DEMO
 from verification import history_segments, history_troubles, pedigrees
 
@@ -111,6 +112,13 @@ def test_saved_stats_take_the_inputs_of_a_fit_without_them(cli, write, tmp_path)
     options = *RATE, "--jobs", 1, "--samples", ids, "--save-stats", tmp_path / "x.npz"
     text = cli.run("history", VCF, spectrum, *options).stdout
     assert "long-range LD: 20 samples" in text and "\n  spectrum:" in text
+
+
+@pytest.mark.parametrize("genomes", [5, 6, 10])
+@pytest.mark.parametrize(("name", "rows"), [("counts.txt", 1), ("blocks.sfs", 5)])
+def test_a_spectrum_as_wide_as_a_callers_layout_is_no_segments(write, genomes, name, rows):
+    row = " ".join(map(str, 3000 // np.arange(1, genomes + 2)))
+    assert inputs.kind_of(write(name, f"{row}\n" * rows)) == inputs.SPECTRUM
 
 
 def test_a_table_of_populations_can_come_from_a_pipe():

@@ -5,6 +5,7 @@ import logging
 import re
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,12 @@ _TWO_COLUMNS = Bare({"class": 0, "count": 1}, lambda x: len(x) == 2 and all(map(
 
 class NoSpectrumError(InputError):
     """The file is no spectrum at all. A caller that takes other inputs too can say so."""
+
+
+def is_named_spectrum(path: storage.FilePath) -> bool:
+    """Whether a file's ending, or coalscope's own first line, says that it holds a spectrum."""
+    has_ending = Path(path).suffix.lower() in (".fs", ".sfs", ".obs")
+    return has_ending or storage.kind_of(path) == storage.SPECTRUM
 
 
 def read_spectrum(

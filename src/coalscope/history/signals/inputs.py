@@ -16,7 +16,7 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.reading import Sheet, TableSource
 from coalscope.genome.samples import Samples, read_samples
 from coalscope.genome.spectrum import Spectrum
-from coalscope.genome.spectrum_files import NoSpectrumError, read_spectrum
+from coalscope.genome.spectrum_files import NoSpectrumError, is_named_spectrum, read_spectrum
 from coalscope.genotypes.dataset import EVERYONE
 from coalscope.genotypes.formats import holds_genotypes
 from coalscope.history import long_range
@@ -126,13 +126,18 @@ def kind_of(source: Any) -> str:
             return GENOTYPES
         if (kind := storage.kind_of(source)) == storage.STATS:
             return storage.method_of(source, kind)
-        if kind not in (None, storage.SPECTRUM, storage.SEGMENTS):
+        if is_named_spectrum(source):
+            return SPECTRUM
+        if kind not in (None, storage.SEGMENTS):
             remedy = "Give genotypes, segments, a spectrum or a stats file."
             raise InputError("this is not data that a history can come from.", remedy, file=source)
     if holds_calls(source):
         return SEGMENTS
     with Sheet(source) as sheet:
-        return SEGMENTS if any(x.layout(sheet) for x in FORMATS.values()) else SPECTRUM
+        layout = next(filter(None, (x.layout(sheet) for x in FORMATS.values())), None)
+        # A spectrum's counts and mask can look like two segments among numbered samples.
+        rows = sum(row.line >= layout.first_line for row in sheet.head) if layout else 0
+        return SEGMENTS if layout and (layout.header or rows > 2) else SPECTRUM
 
 
 def _merged(method: str, sources: list[Any]) -> Any:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from coalscope.demography import models
 from coalscope.demography.models import Model
 from coalscope.demography.parameter_files import ParameterSource
 from coalscope.demography.timeline import Sample
-from coalscope.genome.spectrum_files import read_joint_spectrum
+from coalscope.genome.spectrum_files import is_named_spectrum, read_joint_spectrum
 from coalscope.inference.engine import Settings
 from coalscope.inference.parameters import Space, Values
 from coalscope.ld.fitting import spectrum_file
@@ -38,7 +37,7 @@ def is_spectrum(source: Any) -> bool:
     if kind == storage.STATS and storage.method_of(source, kind) == "sfs":
         remedy = "Write its joint spectrum with `coalscope sfs export`, and fit that."
         raise InputError("this file belongs to the sfs method, not to ld.", remedy, file=source)
-    return kind == storage.SPECTRUM or Path(source).suffix.lower() in (".fs", ".sfs", ".obs")
+    return is_named_spectrum(source)
 
 
 def pose(
