@@ -15,6 +15,7 @@ from coalscope.genome.samples import read_locations
 from coalscope.ibd.calling.breaks import Breaks
 from coalscope.ibd.calling.error_model import Broken
 from coalscope.ibd.fitting import geography, preparation, rates
+from coalscope.ibd.fitting.habitats import drawings
 from coalscope.ibd.models import habitats, polygons, rivers, theory
 from tests.reference import ibd as slow
 
@@ -260,3 +261,11 @@ def test_intervals_allow_for_a_small_box_whose_edges_the_data_leave_in_doubt():
     found = ibd.fit(ibd.simulate(values={"sigma": 4, "density": 0.5}, **box).stats(), jobs=1)
     assert not found.diagnosis.setting.edges and found.values["density"] > 0.9
     assert found.parameters["density"].lower < 0.5
+
+
+def test_a_feature_without_a_shape_is_passed_over(write):
+    shapes = None, shapely.box(0, 0, 2, 3).__geo_interface__
+    features = [{"type": "Feature", "properties": None, "geometry": x} for x in shapes]
+    path = write("x.geojson", json.dumps({"type": "FeatureCollection", "features": features}))
+    (found,) = drawings.read(path, drawings.Projection(None))
+    assert drawings.area(found.parts).area == 6

@@ -1,7 +1,6 @@
 """Shapes that the user draws in GeoJSON, on one flat map with the samples."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -69,25 +68,32 @@ def read(
     """A file's lines (1 dimension) or polygons (2). By default, its polygons if it has any."""
     import shapely
 
-    try:
-        found = shapely.from_geojson(text := read_text(Path(path)))
-        features = msgspec.json.decode(text).get("features")
-    except (shapely.errors.ShapelyError, msgspec.DecodeError) as error:
-        remedy = "Save it as GeoJSON, with lines or polygons."
-        raise InputError("this is not valid GeoJSON.", remedy, file=path) from error
-    shapes = shapely.get_parts(found) if features else [found]
-    parts = [shapely.get_parts(shapely.get_parts(x)) for x in shapes]
+    features = _features(path)
+    parts = [shapely.get_parts(shapely.get_parts(shape)) for shape, _ in features]
     sizes = [np.where(shapely.is_empty(x), 0, shapely.get_dimensions(x)) for x in parts]
-    wanted = dimensions or max(x.max(initial=0) for x in sizes)
+    wanted = dimensions or max((x.max(initial=0) for x in sizes), default=0)
     if needed and not (wanted and any((x == wanted).any() for x in sizes)):
         kind = ("line or polygon", "line", "polygon")[dimensions or 0]
         raise InputError(f"found no {kind}.", "Draw one.", file=path)
-    given = map(_properties, features or [msgspec.json.decode(text)])
     return [
         Drawing(str(x.get("name", i)), _in_km(own[size == wanted], projection, path), x)
-        for i, (x, own, size) in enumerate(zip(given, parts, sizes), 1)
+        for i, ((_, x), own, size) in enumerate(zip(features, parts, sizes), 1)
         if (size == wanted).any()
     ]
+
+
+def _features(path: FilePath) -> list[tuple[Any, dict[str, Any]]]:
+    """The shape and properties of each. A GIS may write features without a shape, which go."""
+    import shapely
+
+    try:
+        whole = msgspec.json.decode(read_text(path), type=dict[str, Any])
+        features = msgspec.convert(whole.get("features", [whole]), list[dict[str, Any]])
+        drawn = [x for x in features if x.get("geometry", x) is not None]
+        return [(shapely.from_geojson(msgspec.json.encode(x)), _properties(x)) for x in drawn]
+    except (shapely.errors.ShapelyError, msgspec.DecodeError) as error:
+        remedy = "Save it as GeoJSON, with lines or polygons."
+        raise InputError("this is not valid GeoJSON.", remedy, file=path) from error
 
 
 def _properties(feature: dict[str, Any]) -> dict[str, Any]:
