@@ -7,11 +7,13 @@ import demes
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
-from coalscope import history, sfs
+from coalscope import history, ld, sfs
 from coalscope.demo import CRASH, HISTORY
 from coalscope.genome.spectrum_files import write_dadi
-from coalscope.history.signals import inputs
+from coalscope.history.signal import EDGES
+from coalscope.history.signals import inputs, short_range
 from tests.helpers import DEMO
 from verification import history_segments, history_troubles, pedigrees
 
@@ -178,3 +180,17 @@ def test_pigs_on_an_array_get_a_curve_from_today(outside):
     curve = history.fit(outside / "arrays" / "pigs.ped", rate=1e-8, jobs=1).history
     assert curve.generations[0] == 1 and curve.generations[-1] > 100
     assert curve.at(20).lower < 100 and curve.at(20).estimate < 500
+
+
+def test_short_range_ld_of_selfers_is_that_of_outcrossers_at_a_lower_rate():
+    def predicted(f):
+        rate, options = 5e-8 / (1 - f), {"samples": DEMO / "pops.tsv", "populations": ["south"]}
+        stats = ld.stats(DEMO / "genotypes.vcf.gz", rate=rate, bins=rate * bases, **options)
+        stats = replace(stats, calling=None, within_people=(1 - f) * stats.between_people)
+        signal = short_range.signal(stats, None, None)
+        assert any("selfing" in x for x in signal.doubts) == bool(f)
+        centres = np.array([x.centre for x in signal.nuisance])
+        return signal.predict(np.full(len(EDGES), 1e4), centres).values[np.isfinite(signal.x)]
+
+    bases = np.array([100, 1000, 5000, 10_000])
+    assert predicted(0.8) == pytest.approx(predicted(0), rel=0.02)

@@ -28,7 +28,8 @@ _LINKED_SHARE = Nuisance("log share of linked pairs", np.log(1 / 20), 0.5, high=
 _FARTHEST = 0.5  # Morgans: farther pairs say little more than unlinked ones, and need a good map
 _FEWEST_WINDOWS = 2  # pairs of them, in a bin that is used
 _SLIGHT_INBREEDING, _CLEARLY_UNEVEN = 0.05, 0.05
-_FEWEST_HETEROZYGOUS = 0.02  # of the calls, weighted by diversity: there F is about 0.94
+LINES = 0.94  # samples with a greater F are taken as inbred lines, and not as selfers
+_FEWEST_HETEROZYGOUS = (1 - LINES) / 3  # of the calls, weighted by diversity
 
 _NOT_RANDOM = (
     "The samples hold groups, or more close relatives than a random sample would. The curve leaves "
@@ -42,10 +43,6 @@ _MIGRANTS = (
 _UNEVEN = (
     "LD varies along the chromosomes, so recombination is less even than the map or rate says. "
     "The curve allows for that roughly; a better genetic map would narrow the band."
-)
-_INBRED = (
-    "The samples are inbred (F = {:.2f}). Long-range LD takes this for selfing, which slows "
-    "recombination; the allowance is rough for the last ten generations."
 )
 _HOMOZYGOUS = (
     "The samples have next to no heterozygotes, and are taken as haploids or lines from an "
@@ -96,12 +93,20 @@ def _calls(stats: Stats, population: str, calls: str) -> _Calls:
     elif calls != "outbred":
         f = _inbreeding(stats, population)
         unit *= (1 + f) ** 2
-        doubts += [_INBRED.format(f)] * (f > _SLIGHT_INBREEDING)
+        doubts += of_inbreeding(f)
     doubts += [_MIGRANTS] * any("migrant" in why for why in stats.samples_left_out.values())
     outbred: Theory = partial(theory.sigma_d2, genomes=genomes)
     if stats.is_filtered and len(spectrum) > 6:
         outbred = Ascertainment(spectrum).sigma_d2
     return _Calls(unit, lambda sizes, c: outbred(sizes, theory.under_selfing(c, f)), doubts)
+
+
+def of_inbreeding(f: float) -> list[str]:
+    doubt = (
+        f"The samples are inbred (F = {f:.2f}). That is taken for selfing, which slows "
+        "recombination; the allowance is rough for the last ten generations."
+    )
+    return [_HOMOZYGOUS] if f >= LINES else [doubt] * (f > _SLIGHT_INBREEDING)
 
 
 def _inbreeding(stats: Stats, population: str) -> float:

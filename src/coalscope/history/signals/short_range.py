@@ -2,8 +2,8 @@
 blocks, and with `ld`'s own model of an uneven map, gene conversion and errors.
 """
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from coalscope import ld
 from coalscope.core.arrays import FloatArray
-from coalscope.history.long_range import theory
+from coalscope.history.long_range import likelihood, theory
 from coalscope.history.signal import EDGES, Nuisance, Prediction, Signal
 from coalscope.history.signals import spectrum
 from coalscope.inference.parameters import Parameter, Values
@@ -28,7 +28,9 @@ _STEP = 1e-5  # of the differences that give slopes
 def signal(
     stats: ld.Stats, mutations: float | None, farthest: float | None, calls: str = "auto"
 ) -> Signal:
-    """Of one population. Bins past `farthest`, in Morgans, are left to long-range LD."""
+    """Of one population. With `farthest`, in Morgans, long-range LD takes the further bins, and
+    states any doubt about inbreeding.
+    """
     doubt, genomes = corrections.spectrum_doubt(stats), stats.spectrum.shape[-1] - 1
     has_spectrum = doubt is None and stats.spectrum.size > 0
     if has_spectrum:
@@ -40,7 +42,8 @@ def signal(
     entries, blocks = len(data.means), len(data.blocks)
     # `ld` shrinks the correlations by this factor, which would hide noise that the bins share.
     covariance = data.covariances[0] * (blocks + entries) / blocks
-    model = _Model(selection, priors.parameters, covariance)
+    (f,) = data.inbreeding
+    model = _Model(selection, priors.parameters, covariance, f if f < likelihood.LINES else 0.0)
     total = model.total
     bins = selection.top[:total] % (len(selection.edges) - 1)
     is_dd = selection.top[:total] < len(selection.edges) - 1
@@ -59,17 +62,18 @@ def signal(
         x=x,
         labels=("distance (cM)", "D² over π₂"),
         nuisance=[spectrum.scale(mutations), *nuisance],
-        doubts=stats.warnings,
+        doubts=stats.warnings + likelihood.of_inbreeding(f) * (farthest is None),
         parts={NAME: slice(total), spectrum.NAME: slice(total, None)} if has_spectrum else {},
         judge=lambda values: priors.doubts(model.values(values)),
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class _Model:
     selection: Selection
     parameters: Sequence[Parameter]
     covariance: FloatArray
+    inbreeding: float  # from selfing
 
     @cached_property
     def total(self) -> int:
@@ -84,7 +88,7 @@ class _Model:
 
     def given(self, means: FloatArray) -> "_Model":
         slopes = np.where(np.arange(len(means)) == self.total, 1 / means[self.total], 1)
-        return _Model(self.selection, self.parameters, self.covariance * np.outer(slopes, slopes))
+        return dataclasses.replace(self, covariance=self.covariance * np.outer(slopes, slopes))
 
     def values(self, coordinates: FloatArray) -> Values:
         return {p.name: p.to_value(x) for p, x in zip(self.parameters, coordinates[1:])}
@@ -93,8 +97,10 @@ class _Model:
         # The statistics are smooth in log(r + 1 / depth), for old genealogies of that depth.
         reached = np.cumsum(np.diff(EDGES) / (2 * sizes[:-1]))
         depth = max(4 * EDGES[min(int(reached.searchsorted(2.0)) + 1, len(reached))], 1000)
-        curves, r = self.selection.curves_at(2.0 ** -round(np.log2(depth)))
-        table, by_table = theory.two_locus(sizes, theory.recombination_fraction(r))
+        offset = 2.0 ** -round(np.log2(depth * (1 - self.inbreeding)))
+        curves, r = self.selection.curves_at(offset)
+        parting = theory.under_selfing(theory.recombination_fraction(r), self.inbreeding)
+        table, by_table = theory.two_locus(sizes, parting)
         tables = table + _STEP * np.concatenate([[0 * table], np.moveaxis(by_table, -1, 0)])
         cells: FloatArray = np.zeros((len(tables), 0))
         if genomes := sum(self.selection.spectrum_sizes):
