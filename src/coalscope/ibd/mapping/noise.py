@@ -160,8 +160,8 @@ class Spread:
         scores = _Scores._make(x @ typical.T for x in self._scores)
         weights = scores.weights(self.pairs, expected, slopes)
         measured = weights**2 @ (np.vstack(self._scores) @ pulls.T) ** 2
-        # One cell's noise is measured from few samples, and may happen to look small.
+        # What is measured rests on few samples, and misses some of what neighbours share.
         usual = self.overdispersion * np.vecdot(pulls @ information, pulls)
         of_priors = self.overdispersion * pulls**2 @ self.penalty.ridge
         further = (np.hstack([pulls @ self.hidden, gradients @ self.shifts.T]) ** 2).sum(axis=1)
-        return np.sqrt(np.maximum(measured, usual / 2) + of_priors + further)
+        return np.sqrt(np.maximum(measured, usual) + of_priors + further)
