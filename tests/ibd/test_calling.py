@@ -134,7 +134,7 @@ def test_the_file_of_calls_gives_the_same_stats(sim, stats, tmp_path, name):
 
 def test_an_edited_file_of_calls_is_refused(sim, tmp_path):
     ibd.call(sim / "genotypes.vcf.gz", rate=1e-8, region="1").save(path := tmp_path / "calls.tsv")
-    path.write_text("".join(path.read_text().splitlines(True)[:-5]))
+    path.write_text("".join(path.read_text().splitlines(True)[:-5]), "utf-8-sig")  # as Notepad does
     with pytest.raises(InputError, match="was written with"):
         stats_of(sim, path)
     path.write_text(path.read_text().replace('"version":1}', '"version":99}'))
@@ -196,6 +196,7 @@ def test_gaps_sex_chromosomes_and_poor_samples_are_left_out(sim, lines, tmp_path
     assert [x.chromosome for x in found.searched] == ["1", "1", "2", "3"]
     assert found.lengths_cm.sum() == pytest.approx(294, abs=0.5)
     assert list(found.samples_left_out) == ["s1"] and "s1" not in found.ids
+    assert "Left out X: not inherited as an autosome is." in found.summary()["warnings"]
     kept = stats_of(sim, vcf, screen=False)
     assert len(kept.searched) == 5 and "s1" in kept.ids
 

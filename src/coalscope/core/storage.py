@@ -41,7 +41,7 @@ STATS, RESULT, SPECTRUM, PAGE, MODEL, SIMULATION, ERRORS, FIGURE, SEGMENTS, CELL
 _LEADS = (
     r"\APK\x03\x04.{26}",
     '"format": ?"',
-    r"\A# ",
+    "\\A(?:\ufeff)?# ",  # an editor may add a byte order mark
     "##source=",
     "<!-- ",
     "\n%",

@@ -103,6 +103,7 @@ def call(
         least_cm=shortest_cm,
         samples_left_out=data.screening.samples_left_out,
         sites_left_out=parts.all_dropped(x.dropped for x in outcomes),
+        warnings=data.screening.warnings,
         provenance=run.record(),
         part=run.part,
     )

@@ -49,6 +49,7 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     sites_left_out: dict[str, int]
     provenance: Provenance
     part: parts.Part | None
+    warnings: list[str] = msgspec.field(default_factory=list)  # of the quality check
 
 
 class _Header(msgspec.Struct, frozen=True):
@@ -128,6 +129,7 @@ class Called(frames.Tabular):
             "calling": searched.quality(self.stretches) if self.found else None,
             "samples_left_out": self.search.samples_left_out,
             "sites_left_out": self.search.sites_left_out,
+            "warnings": self.search.warnings,
         }
 
     __repr__ = as_printed
@@ -171,7 +173,8 @@ class Called(frames.Tabular):
         try:
             header = msgspec.json.decode(text.removeprefix("#"), type=_Header)
         except msgspec.MsgspecError as error:
-            raise InputError(f"its second line is damaged ({error}).", remedy, file=path) from error
+            cause = f"its second line is damaged ({error}), as by saving it from a spreadsheet."
+            raise InputError(cause, remedy, file=path) from error
         storage.check_version(header.version, path)
         if not header.calls:
             return cls(
@@ -202,6 +205,7 @@ class Called(frames.Tabular):
             first,
             least_cm=max(x.search.least_cm for x in many),
             sites_left_out=parts.all_dropped(x.search.sites_left_out for x in many),
+            warnings=[*dict.fromkeys(y for x in many for y in x.search.warnings)],
             part=None,
         )
         return cls(search, each_stretch_once([found for x in many for found in x.found]))

@@ -81,5 +81,6 @@ def _stats_of(called: Called, table: Samples, edges_cm: FloatArray, record: Prov
         searched=called.stretches,
         samples_left_out=search.samples_left_out,
         sites_left_out=search.sites_left_out,
+        warnings=search.warnings,
     )
     return replace(made, part=search.part) if search.part else made.supported()

@@ -85,6 +85,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     searched: list[own.Stretch] = msgspec.field(default_factory=list)
     samples_left_out: dict[str, str] = msgspec.field(default_factory=dict)
     sites_left_out: dict[str, int] = msgspec.field(default_factory=dict)
+    warnings: list[str] = msgspec.field(default_factory=list)  # of the quality check
 
     @property
     def lengths_cm(self) -> FloatArray:
@@ -187,6 +188,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             chromosome=np.concatenate([x.chromosome + n for x, n in zip(runs, before)]),
             dropped=parts.all_dropped(x.dropped for x in runs),
             sites_left_out=parts.all_dropped(x.sites_left_out for x in runs),
+            warnings=[*dict.fromkeys(y for x in runs for y in x.warnings)],
             provenance=record,
         ).supported()
 
@@ -299,6 +301,7 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
             "calling": own.quality(self.searched) if self.searched else None,
             "samples_left_out": self.samples_left_out,
             "sites_left_out": self.sites_left_out,
+            "warnings": self.warnings,
             **({} if self.ages is None else {f"age_{unit}": np.sort(self.ages)[[0, -1]].tolist()}),
         }
 
