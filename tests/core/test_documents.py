@@ -4,6 +4,7 @@ import pytest
 
 from coalscope import InputError
 from coalscope.core.documents import read_yaml
+from coalscope.demography.graphs import read_graph
 
 
 def multiplying(form):
@@ -37,8 +38,20 @@ def test_a_small_file_that_would_swell_is_refused(write, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("demes:\n\t- a", "line 2: not valid YAML"), ("just words", "key: value")]
+    ("text", "message"),
+    [
+        ("demes:\n\t- a", "line 2: not valid YAML"),
+        ("just words", "key: value"),
+        ("```yaml\na: 1\n```", "Remove the lines of ```"),
+    ],
 )
 def test_bad_yaml_is_refused(write, text, message):
     with pytest.raises(InputError, match=message):
         read_yaml(write("model.yaml", text))
+
+
+def test_generations_are_generations_in_any_letter_case(write):
+    text = "time_units: Generations\ndemes: [{name: a, epochs: [{start_size: 9}]}]\n"
+    assert read_graph(write("x.yaml", text)).time_units == "generations"
+    with pytest.raises(InputError, match="generation_time"):
+        read_graph(write("y.yaml", text + "generation_time: 25\n"))

@@ -184,3 +184,35 @@ def test_ranges_of_lines_hold_each_row_once(tmp_path_factory, fewest, rows):
 def test_a_long_preamble_is_passed_over_with_its_lines_counted(write):
     with reading.Sheet(write("x", "##contig\n" * 2000 + "#id\tx\na\t1\n"), preamble="##") as sheet:
         assert sheet.read(sheet.header({"id": ["id"]}, {"id"})).lines == [2002]
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (read_chromosome_lengths, "chrom\tLength (Mb)\n1\t180\n", r"line 1: .*'Length \(Mb\)'"),
+        (read_chromosome_lengths, "chrom Length (M)\n1 1.8\n2 1.6\n", r"'Length \(M\)' is in a"),
+        (read_bed, "#chrom\tstart_kb\tend_kb\n1\t10\t2000\n", "'start_kb' is in a unit"),
+        (read_bed, "1\t10.000\t20.000\n", "line 1: start 10.000 has a point"),
+        (lambda x: read_maps([x]), "chr,id,Morgans,bp\n1,a,0,1\n1,b,12,90000000\n", "'Morgans'"),
+        (lambda x: read_maps([x]), "chr,pos,cM\n1,0,0\n1,90000,60\n", "may be in kb or Mb"),
+    ],
+)
+def test_numbers_in_another_unit_are_not_taken_as_they_stand(write, read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(write("x.txt", text))
+
+
+@pytest.mark.parametrize("title", ["Regions of a few kb", "name from to"])
+def test_a_title_may_mention_a_unit(write, title):
+    assert read_bed(write("x.bed", f"{title}\n1 10 20\n")).bounds["1"][1].tolist() == [20]
+
+
+def test_blanks_may_divide_a_heading_from_its_unit(write):
+    text = "chr Position (bp) Map (cM)\n1 0 0\n1 5000000 3\n"
+    assert read_maps([write("x.map", text)]).named["1"].length_cm == 3
+
+
+def test_a_dense_map_in_named_bases_may_list_linkage_groups(write):
+    text = "marker,Linkage group,cM,bp\na,1,0,1\nb,1,30,200\nc,2,35,300\nd,2,45,500\n"
+    found = read_maps([write("x.csv", text)]).named
+    assert {name: x.length_cm for name, x in found.items()} == {"1": 30, "2": 10}

@@ -80,6 +80,7 @@ def test_every_layout_gives_the_same_spectrum(write, text, options, counts):
         ("1 50\n2 20\n9 1\n", {}, "left out"),
         ("1 NA\n2 20\n3 5\n", {"sample_size": 4}, "line 1: count NA"),
         ("1 1.200\n2 310\n", {}, "decimals or thousands"),
+        ("1 4.500\n2 2.250\n3 1.285\n", {}, "decimals or thousands"),
         ("1 50\n2 -20\n", {}, "line 2: count -20"),
         ("1 50\n1 20\n2 3\n", {}, "line 2: class 1 is listed twice"),
         ("2 3 unfolded\n1 2 3 4 5 6\n", {}, "joint"),

@@ -226,6 +226,12 @@ def test_loci_that_only_the_ids_name_become_chromosomes(write):
     assert [x[:2] for x in genotypes(path)] == [("12", 5), ("13", 104), ("scaffold7", 120)]
 
 
+def test_a_ped_file_without_samples_is_refused(write):
+    write("x.map", "1 a 0 5\n")
+    with pytest.raises(InputError, match="lists no samples"):
+        genotypes(write("x.ped", "```\n\n"))
+
+
 def test_a_pgen_file_may_have_over_two_alleles(write, tmp_path):
     with pgenlib.PgenWriter(bytes(tmp_path / "x.pgen"), 3, 4, False, allele_ct_limit=3) as file:
         for row in ([0, 1, 2, 2, 0, 0], [1, 1, 1, 2, 2, 2], [0, 1, 0, 0, 1, 1], [0, 1, 0, 0, 0, 0]):

@@ -223,6 +223,7 @@ def test_islands_in_degrees_that_share_nothing_are_fitted_together(tmp_path):
     ("text", "cause"),
     [
         ("id,x,y", "not valid GeoJSON"),
+        ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1], [0, 1]]]}', "closed"),
         ('{"type": "Point", "coordinates": [1, 2]}', "no line or polygon"),
         ('{"type": "LineString", "coordinates": [[1, 2], [3, 4]]}', "from the line"),
         ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1], [0, 0]]]}', "outside"),

@@ -39,6 +39,8 @@ def read_yaml(path: FilePath) -> dict[str, Any]:
     except (YAMLError, ValueError, TypeError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         remedy = "Check the indentation, which must be spaces, and the brackets."
+        if mark and text[mark.index :].startswith("```"):
+            remedy = "Remove the lines of ``` that were copied with it."
         cause, line = f"not valid YAML: {problem}.", mark.line + 1 if mark else None
         raise InputError(cause, remedy, file=path, line=line) from error
     if not isinstance(document, dict):

@@ -9,6 +9,7 @@ from typing import Any
 from coalscope.core.arrays import builtins
 from coalscope.core.documents import read_yaml
 from coalscope.core.errors import InputError
+from coalscope.core.tables.cells import heading
 from coalscope.demography.timeline import Graph
 from coalscope.inference.parameters import Parameter, Values
 
@@ -56,10 +57,14 @@ def for_json(document: Document) -> Document:
 def read_document(source: Any) -> Document:
     if isinstance(source, str | PathLike):
         source = read_yaml(source)
-    return mapped(
-        source if isinstance(source, Mapping) else source.asdict_simplified(),
-        lambda field, x: math.inf if field == "start_time" and x == "Infinity" else x,
-    )
+    return mapped(source if isinstance(source, Mapping) else source.asdict_simplified(), _as_meant)
+
+
+def _as_meant(field: str, value: Any) -> Any:
+    """Demes would take `Generations` for another unit, and divide by any generation time."""
+    if field == "time_units" and heading(str(value)) in ("generation", "generations"):
+        return "generations"
+    return math.inf if field == "start_time" and value == "Infinity" else value
 
 
 def resolve(document: Document, file: str | None = None) -> Graph:
@@ -68,7 +73,8 @@ def resolve(document: Document, file: str | None = None) -> Graph:
     try:
         graph = demes.Graph.fromdict(document)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = f"not a valid Demes model: {error.args[0] if error.args else error}"
+        problem = str(error.args[0] if error.args else error).rstrip(".")
+        cause = f"not a valid Demes model: {problem}."
         raise InputError(cause, "See the Demes specification.", file=file) from error
     for deme, time in ((graph[x.dest], x.time) for x in graph.pulses if file):
         if time == deme.start_time and len(deme.ancestors) == 1:

@@ -29,7 +29,7 @@ _MAP_ALIASES = {
     "rate": ("cmpermb", "ratecmmb", "cmmb", "recombrate", "recombinationrate", "rate", "r"),
 }
 _NEEDS = {"position", "cM"}, {"start", "end", "rate"}
-_HIGHEST_RATE = 1e-5  # per base, over a whole map; yeast has 3e-6
+_HIGHEST_USUAL_RATE, _HIGHEST_RATE = 4e-6, 1e-5  # per base, over a whole map; yeast has 3e-6
 _HIGHEST_MORGANS_PER_MB = 0.3  # a little above the honeybee's, which is the highest in animals
 
 
@@ -162,6 +162,8 @@ def read_maps(sources: Sequence[TableSource]) -> GeneticMap:
         _check_flat(table, maps)
         if has_points and not table.unit("cM"):
             refuse_morgans(list(maps.values()), table.sheet.name)
+        if has_points and not table.unit("position"):
+            _refuse_kilobases(list(maps.values()), table.sheet.name)
         for key, found in maps.items():
             if named.setdefault(key, found) is not found:
                 cause = f"chromosome {key} is in an earlier map too."
@@ -202,6 +204,18 @@ def refuse_morgans(maps: list[ChromosomeMap], file: str) -> None:
         raise InputError(
             f"the map rises {cm.sum() / mb.sum():.2g} a megabase, so it may be in Morgans.",
             "Multiply it by 100; or if it is in cM, name the columns chr, id, cM and bp.",
+            file=file,
+        )
+
+
+def _refuse_kilobases(maps: list[ChromosomeMap], file: str) -> None:
+    """Refuse a map of whole chromosomes whose positions are too small for bases."""
+    cm, bases = np.transpose([(x.length_cm, np.ptp(x.positions_bp)) for x in maps])
+    if cm.max() >= 10 and cm.sum() / 100 > _HIGHEST_USUAL_RATE * bases.sum():
+        raise InputError(
+            f"the map has {cm.sum():,.0f} cM in {bases.sum():,.0f} bases, so its positions may be "
+            "in kb or Mb.",
+            "Convert them to bases; or if they are bases, name the columns chr, id, cM and bp.",
             file=file,
         )
 

@@ -39,6 +39,8 @@ def read_bed(source: TableSource) -> Intervals:
     table = read_table(source, _ALIASES, [{*_ALIASES}], [_BED], cause, remedy, is_ragged=True)
     starts, ends = table.positions("start", "end")
     for role, values in (("start", starts), ("end", ends)):
+        if ends.max() < 1000:
+            table.refuse_thousands_points(role)
         whole = (values >= 0) & (values == np.round(values))
         table.require(role, whole, "is not a position in bases.", "Mend the row.")
     table.require("end", ends >= starts, "is before the start.", "Mend the row.")

@@ -193,12 +193,9 @@ def _from_sheet(sheet: Sheet, format: str, sample_size: int | None, folded: bool
 
 def _plain_counts(table: Table, role: str) -> FloatArray:
     """Counts that a spreadsheet may have written, where 1.200 can be 1,200."""
-    counts, cells = layouts.counts_in(table, role), table.text(role)
-    dotted = np.array(["." in cell for cell in cells])
-    could_group = [bool(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell)) for cell in cells]
-    if (dotted == could_group).all() and counts[~dotted].any():
-        cause = "has a point that may mark decimals or thousands."
-        table.require(role, ~dotted, cause, "Use no thousands separators.")
+    counts = layouts.counts_in(table, role)
+    if counts.max() < 1000 and not all(x.endswith(".000") for x in table.text(role) if x != "0"):
+        table.refuse_thousands_points(role)
     return counts
 
 

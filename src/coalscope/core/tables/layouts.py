@@ -13,7 +13,12 @@ from coalscope.core.tables.cells import UNIT_ENDING, heading, is_number, unit_in
 Aliases = Mapping[str, Sequence[str]]  # for each role, its headings as `heading` spells them
 
 is_comment = re.compile(r"```|#(?!N/A$|[A-Z/0]+[!?]$)").match  # not a spreadsheet's #N/A or #REF!
-CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold")
+CHROMOSOME = ("chrom", "chr", "chromosome", "contig", "scaffold", "lg", "linkagegroup")
+
+_names_other_unit = re.compile(  # kb, Mb or Morgans, but not cM/Mb
+    r"(?i)(?!.*cm)(.*[\W_])?([kmg]bp?|(kilo|mega)bases?|morgans?)\W*|.*(?-i:\(M\)|_M)"
+).fullmatch
+_CONVERT = "Convert it: positions are in bp, maps in cM, and places in km or degrees."
 
 HEAD = 100  # lines searched for the separator and the header
 
@@ -67,6 +72,8 @@ def with_header(
     for i, (line, cells) in enumerate(head):
         cells = cells[0].split() if len(cells) == 1 and is_text else cells
         below = [row.cells for row in head[i + 1 :]]
+        if below and len(cells) > len(below[0]) == len(joined := _headings_in(cells)):
+            cells = joined
         under = dict(enumerate(below[0] if below else []))
         names = [heading(cell) for cell in cells]
         for j in (j for j, name in enumerate(names) if name in stems):
@@ -89,6 +96,11 @@ def with_header(
     return None
 
 
+def _headings_in(cells: list[str]) -> list[str]:
+    """Headings that blanks divide, each with any unit in brackets after it: `Length (cM)`."""
+    return re.split(r"\s+(?![(\[])", " ".join(cells))
+
+
 def _under_units(row: Row, layout: Layout, aliases: Aliases, file: str) -> Layout:
     """Check that a row of units agrees with the headings, and return the layout below it."""
     for role, j in layout.columns.items():
@@ -96,12 +108,11 @@ def _under_units(row: Row, layout: Layout, aliases: Aliases, file: str) -> Layou
         named = unit_of(layout.headings[role])
         if unit and unit not in ([named] if named else map(unit_of, aliases[role])):
             cause = f"{role} cannot be given in '{row.cells[j]}'."
-            remedy = "Convert it: positions are in bp, maps in cM, and places in km or degrees."
-            raise InputError(cause, remedy, file=file, line=row.line)
+            raise InputError(cause, _CONVERT, file=file, line=row.line)
     return replace(layout, first_line=row.line + 1)
 
 
-def without_header(head: list[Row], bare: Bare) -> Layout | None:
+def without_header(head: list[Row], bare: Bare, file: str) -> Layout | None:
     """From the first row that fits, if most later rows do too."""
     rows = [row for row in head if not is_comment(row.cells[0])]
     for i, (_, cells) in enumerate(rows):
@@ -110,8 +121,21 @@ def without_header(head: list[Row], bare: Bare) -> Layout | None:
             # A line that resembles the data is no title: it is read, and refused if it is bad.
             first = next((j for j in range(i) if _resembles(rows[j].cells, cells)), i)
             layout = Layout(rows[first].line, len(cells), bare.columns)
-            return layout if 2 * alike >= len(rows[first:]) else None
+            if 2 * alike < len(rows[first:]):
+                return None
+            _check_unknown_header([x for x in head if x.line < layout.first_line], layout, file)
+            return layout
     return None
+
+
+def _check_unknown_header(above: list[Row], layout: Layout, file: str) -> None:
+    """Headings that are not known pass for a title, unless one names a unit that is not read."""
+    for line, cells in above[-1:]:
+        cells = cells if len(cells) == layout.width else _headings_in(cells)
+        if len(cells) == layout.width and not any(map(is_number, cells)):
+            for j in (j for j in layout.columns.values() if _names_other_unit(cells[j])):
+                cause = f"the column '{cells[j]}' is in a unit that cannot be read."
+                raise InputError(cause, _CONVERT, file=file, line=line)
 
 
 def _resembles(cells: list[str], data: list[str]) -> bool:

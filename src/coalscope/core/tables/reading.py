@@ -132,11 +132,11 @@ class Sheet:
 
     def headerless(self, bare: Bare) -> Layout | None:
         """The `bare` layout, if the first rows are in it."""
-        if (layout := without_header(self.head, bare)) or self.separator != "\t":
+        if (layout := without_header(self.head, bare, self.name)) or self.separator != "\t":
             return layout
         # Some programs, such as GERMLINE, mix tabs and spaces.
         words = [Row(line, " ".join(cells).split()) for line, cells in self.head]
-        if layout := without_header(words, bare):
+        if layout := without_header(words, bare, self.name):
             self.head, self.separator = words, " "
             self._rows = self._parsed(self._lines)
         return layout
@@ -288,6 +288,13 @@ class Table:
         except ValueError:
             found = [self._marked_numbers(role, is_whole=True) for role in roles]
         return [*map(self._finite, roles, found)]
+
+    def refuse_thousands_points(self, role: str) -> None:
+        """Refuse a column in which every point could separate thousands, as in 1.200."""
+        cells = self.text(role)
+        if all(_GROUPED.fullmatch(x.translate(_SWAP_MARKS)) for x in cells if "." in x):
+            cause = "has a point that may mark decimals or thousands."
+            self.require(role, ["." not in x for x in cells], cause, "Use no thousands separators.")
 
     def _finite(self, role: str, values: FloatArray) -> FloatArray:
         self.require(role, np.isfinite(values), "is not a number.", "Mend or remove the row.")

@@ -13,7 +13,7 @@ from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.cells import heading, is_number, plain_name
 from coalscope.core.tables.files import read_lines
-from coalscope.core.tables.layouts import Bare
+from coalscope.core.tables.layouts import Bare, is_comment
 from coalscope.core.tables.reading import read_table
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.maps import ChromosomeMap, GeneticMap, refuse_morgans
@@ -150,10 +150,14 @@ class Ped(_Plink):
         with closing(read_lines(self.path)) as lines:
             for number, line in enumerate(lines, 1):
                 cells = _as_blanks(line).split(None, 6)
-                if cells and cells[0][0] != "#" and heading(cells[0]) != "fid":
+                if cells and not is_comment(cells[0]) and heading(cells[0]) != "fid":
                     rows.append(self._codes(cells[6] if len(cells) == 7 else "", number))
                     families.append(plain_name(cells[0]))
                     ids.append(plain_name(cells[1]))
+        if not rows:
+            raise InputError(
+                "it lists no samples.", "Check the step that wrote it.", file=self.name
+            )
         codes = np.frombuffer(b"".join(rows), np.int16).reshape(len(rows), self.estimated_records)
         return sample_names(families, ids), codes
 

@@ -93,7 +93,8 @@ def _features(path: FilePath) -> list[tuple[Any, dict[str, Any]]]:
         return [(shapely.from_geojson(msgspec.json.encode(x)), _properties(x)) for x in drawn]
     except (shapely.errors.ShapelyError, msgspec.DecodeError) as error:
         remedy = "Save it as GeoJSON, with lines or polygons."
-        raise InputError("this is not valid GeoJSON.", remedy, file=path) from error
+        cause = f"this is not valid GeoJSON ({str(error).split('Exception: ')[-1].strip()})."
+        raise InputError(cause, remedy, file=path) from error
 
 
 def _properties(feature: dict[str, Any]) -> dict[str, Any]:
