@@ -49,6 +49,23 @@ def test_unlinked_pairs_give_the_unbiased_squared_covariance():
     assert products.sum() / (7 * 4 / 2) == pytest.approx(sum(each), rel=1e-5)
 
 
+def test_batches_that_saw_different_loci_show_the_ld_of_complete_calls():
+    """All the sites are copies of one, so any two have the same covariance."""
+    rng, morgans = np.random.default_rng(1), np.linspace(0, 0.1, 1500)
+    whole = np.repeat(drawn(rng, 1, 40), 1500, axis=0)
+    whole[:, 20:] = whole[:, :20]
+    batches, lacking = whole.copy(), rng.choice(3, 1500, p=[0.45, 0.45, 0.1])
+    batches[lacking == 0, :20] = batches[lacking == 1, 20:] = -1
+
+    def ld(alleles):
+        products, weight = (found := summed((alleles, morgans))).linked[0, NEAR:, :2].sum(axis=0)
+        return products / weight / found.overlap()
+
+    assert summed((whole, morgans)).overlap() == pytest.approx(1)
+    assert summed((batches, morgans)).overlap() == pytest.approx(1.6, abs=0.1)
+    assert ld(batches) == pytest.approx(ld(whole), rel=0.1)
+
+
 def test_three_sites_give_the_unbiased_product_of_their_covariances():
     alleles = drawn(np.random.default_rng(2), 3, 8)
     found = summed((alleles, TRIPLE_WINDOWS[1] * np.array([0, 3.5, 6.5]))).triples[0, 1, 0]

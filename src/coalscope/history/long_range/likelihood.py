@@ -80,8 +80,7 @@ def signal(stats: Stats, population: str, calls: str = "auto") -> Signal:
 def _calls(stats: Stats, population: str, calls: str) -> _Calls:
     sums = stats.sums[a := stats.populations.index(population)]
     called, haploid, heterozygous = sums.calls.T
-    # The sums allow for each site's missing calls, but not for their being the same people's.
-    unit = 4 * (np.mean(called**2) / called.mean() ** 2) ** 2
+    unit = 4 * sums.overlap()
     f, spectrum, genomes, doubts = 0.0, sums.spectrum, 2 * sums.people, [*stats.warnings]
     if heterozygous.sum() < _FEWEST_HETEROZYGOUS * called.sum():
         genomes, steps = sums.people, min(sums.people, len(spectrum) - 1)

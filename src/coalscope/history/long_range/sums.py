@@ -32,6 +32,7 @@ _FEWEST_FOR_TRIPLES = 6  # people
 # Only pairs of people in one group are summed. LD at under 6 cM needs fewer pairs than LD beyond.
 _FINE_LEVELS, _FINE_GROUP, _COARSE_GROUP = 6, 100, 500
 _MOST_GENOMES = 400  # in the spectrum
+_MOST_FOR_OVERLAP = 1000  # sites of a chromosome
 
 PRODUCTS, WEIGHT, DISTANCE = range(3)
 CALLED, HAPLOID, HETEROZYGOUS = range(3)
@@ -49,6 +50,8 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     spectrum: np.ndarray  # the weight at each frequency, from 0 to 1
     # [chromosome, width, 3]: the products of triples of sites, their weight, and their squares
     triples: np.ndarray = msgspec.field(default_factory=lambda: _stacked([]))
+    # [pair of people in the first group]: the weight of the sites at which both are called
+    together: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def nothing(cls, people: int) -> Self:
@@ -61,18 +64,31 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             weights=np.zeros((2, len(each))),
             calls=np.zeros((people, 3)),
             spectrum=np.zeros(min(2 * people, _MOST_GENOMES) + 1),
+            together=np.zeros(len(each[0]) * (len(each[0]) - 1) // 2),
         )
 
     @classmethod
     def added(cls, many: Sequence[Self]) -> Self:
         joined = "linked", "lengths", "stretches", "triples"
         rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in joined}
+        if not all(len(y.together) for y in many):
+            rows["together"] = np.zeros(0)
         rest = [x for x in cls.__struct_fields__ if x not in rows]
         return cls(**rows, **{x: np.sum([getattr(y, x) for y in many], axis=0) for x in rest})
 
     @property
     def people(self) -> int:
         return len(self.calls)
+
+    def overlap(self) -> float:
+        """The pairs of people that two sites both have, over those that the weights expect.
+
+        The weights allow for each site's missing calls, but not for their being the same people's,
+        as with poor samples or with batches that saw different loci.
+        """
+        called = self.calls[:, CALLED]
+        both = self.together if self.together.any() else np.outer(called, called)
+        return float(np.mean(both**2) / both.mean() ** 2)
 
     def group_sizes(self) -> IntArray:
         """[bin]: how many people are summed together."""
@@ -95,6 +111,16 @@ def groups(people: int, largest: int = _COARSE_GROUP) -> list[IntArray]:
 
 def _stacked(triples: list[FloatArray]) -> FloatArray:
     return np.reshape(triples, (-1, len(TRIPLE_WINDOWS), 3))
+
+
+def _called_together(dosages: IntArray, diversity: FloatArray, people: IntArray) -> FloatArray:
+    """For each pair of these people, the weight of the sites that have both."""
+    step = -(-len(dosages) // _MOST_FOR_OVERLAP)
+    called = (dosages[::step, people] >= 0).astype(float)
+    count = called.sum(axis=1)
+    free = (count - 3).clip(0) / (count - 1).clip(1)  # the share of pairs that centring leaves
+    called *= np.sqrt(step * diversity[::step] * free)[:, None]
+    return (called.T @ called)[np.tri(len(people), k=-1, dtype=bool)]
 
 
 def stretches_in(morgans: float) -> int:
@@ -132,6 +158,7 @@ class Adder:
         np.add.at(
             total.spectrum, (frequency * steps).round().clip(1, steps - 1).astype(int), diversity
         )
+        total.together[:] += _called_together(dosages, diversity, groups(total.people)[0])
         lags = np.zeros((LEVELS, 2 * NEAR, 4))
         stretches = np.zeros((stretches_in(morgans[-1]), LOCAL_LEVELS, 2))
 
