@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from coalscope import history, ld, sfs
+from coalscope.core.errors import InputError
 from coalscope.demo import CRASH, HISTORY
 from coalscope.genome.spectrum_files import write_dadi
 from coalscope.history.signal import EDGES
@@ -168,6 +169,19 @@ def test_several_populations_are_fitted_one_at_a_time(cli, write):
     assert [x.population for x in found.values()] == ["a", "b"]
     assert found["a"].history.size != found["b"].history.size
     assert b">b</text>" in history.Together(found).figure().render("svg")
+
+
+@pytest.mark.parametrize("kind", ["genotypes", "ld", "sfs"])
+def test_samples_of_different_ages_are_refused(kind):
+    ids = [f"bird{i + 1}" for i in range(8)]
+    table = pd.DataFrame({"id": ids, "age_years": [0, 200] * 4})
+    options = {"samples": table.assign(population="a"), "region": "1", "jobs": 1}
+    with pytest.raises(InputError, match="differ in age"):
+        if kind == "genotypes":
+            history.fit(VCF, samples=table)
+        history.fit(
+            ld.stats(VCF, rate=1e-8, **options) if kind == "ld" else sfs.stats(VCF, **options)
+        )
 
 
 def test_too_little_genome_is_refused(cli, write):

@@ -3,12 +3,18 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 from coalscope import InputError, api, ld
 from coalscope.demography import models
 from coalscope.genotypes.formats.vcf import Vcf, write_vcf
+from coalscope.genotypes.quality.findings import SEX_LINKED
 from coalscope.genotypes.sites import SiteReader, Sites
+from coalscope.history.signals import short_range
+from coalscope.ld.fitting import corrections
+from coalscope.ld.fitting.request import Request
 from coalscope.ld.fitting.selfing import Inbreeding, _Selfing
 
 SIZE, PEOPLE = 5000, 12
@@ -16,11 +22,11 @@ CAUSES = "recent inbreeding", "selfing"
 NAMES = [f"A_{i}" for i in range(1, PEOPLE + 1)]
 
 
-def simulated(folder, model="snm", **values):
+def simulated(folder, model="snm", chromosomes=150, **values):
     options = {
         "populations": ["A"],
         "sample_size": PEOPLE,
-        "chromosomes": 150,
+        "chromosomes": chromosomes,
         "mutation_rate": 2e-8,
     }
     return ld.simulate(model, output=folder, values={"N": SIZE} | values, seed=2, **options)
@@ -197,3 +203,43 @@ def test_the_ancestor_of_a_selfer_and_an_outcrosser_outcrosses():
     plan = _Selfing(model, [0.9, 0.0]).plan(model.space.values(model.space.start), ["A", "B"])
     found = [[x.inbreeding for x in step.sizes] for step in plan if hasattr(step, "sizes")]
     assert found == [[0], [0.9, 0]]
+
+
+@pytest.fixture(scope="module")
+def halves():
+    return pd.DataFrame({"id": NAMES, "population": ["A"] * 6 + ["B"] * 6})
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return simulated(tmp_path_factory.mktemp("small"), chromosomes=20)
+
+
+@pytest.mark.parametrize("inbred", [False, True])
+def test_loci_that_a_population_lacks_leave_heterozygosity_per_base(
+    small, halves, tmp_path, inbred
+):
+    def lacking(positions, calls):
+        calls = calls[:, :, [0, 1 - inbred]]
+        calls[positions % 10 < 4, :6] = calls[positions % 10 > 6, 6:] = -1
+        return slice(None), calls
+
+    def per_base(stats):
+        own = short_range.one_population(stats, "B")
+        found = [corrections.observe(x, Request(mutations=1.0)) for x in (stats, own)]
+        return [x.means[x.selection.bottom == x.selection.table_size][0] for x in found]
+
+    whole = ld.stats(small.vcf, samples=halves, map=small.map)
+    stats = changed(small, tmp_path / "x.vcf", lacking, samples=halves)
+    assert whole.shared_bases(inbred) == 1
+    assert stats.shared_bases(inbred) == pytest.approx(0.3, abs=0.02)
+    assert per_base(stats) == pytest.approx(per_base(whole), rel=0.06)
+
+
+def test_ages_and_lost_sites_that_the_fit_cannot_use_are_named(small, halves):
+    stats = ld.stats(small.vcf, samples=halves.assign(age_years=range(12)), map=small.map)
+    stats = replace(stats, dropped={SEX_LINKED: int(stats.sites.sum()) // 9})
+    options = {"mutation_rate": 2e-8, "callable_length": 1e7, "starts": 1, "distances": "exact"}
+    found = " ".join(ld.fit(stats, model="split", intervals="none", **options).warnings)
+    assert "samples of A, B differ in age" in found and "samples them at one time" in found
+    assert "10% of the sites were left out (on a sex chromosome)" in found

@@ -17,6 +17,7 @@ from coalscope.genotypes.quality.findings import ORGANELLE, PARALOG, SEX_LINKED,
 
 log = logging.getLogger(__name__)
 
+_SLIGHT_LOSS = 0.01  # of the sites
 _UNCHECKED = (
     "Some of these stats were made before coalscope checked samples and sites. "
     "Run `coalscope check` on the genotypes."
@@ -51,6 +52,21 @@ class Accounts(parts.Mergeable, frozen=True, kw_only=True):
     def remarks(self) -> list[str]:
         """What was found about the calls, and allowed for."""
         return self.calling.remarks if self.calling else []
+
+    def _length_doubts(self, used: int, others: dict[str, int]) -> list[str]:
+        """A length from the user may hold bases whose sites the check left out, or these `others`.
+
+        Only the user knows whether it does, and the sites do not say how many bases they stand for.
+        """
+        gone = self.sites_left_out | others
+        share = sum(gone.values()) / max(used + sum(gone.values()), 1)
+        if share < _SLIGHT_LOSS or self.callable_bases.counted or self.callable_bases.kept:
+            return []
+        return [
+            f"{share:.0%} of the sites were left out ({listing(gone)}). If --callable-length "
+            "counts their bases, sizes and times are too small by about that share. Subtract "
+            "them, or give the callable bases with --keep."
+        ]
 
     def _accounts_summary(self) -> dict[str, Any]:
         names = "dropped", "calls_dropped", "samples_left_out", "sites_left_out", "warnings"

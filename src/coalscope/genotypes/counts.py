@@ -84,6 +84,21 @@ class Counts:
         usable = (np.min(sum(self.genotypes), axis=1, keepdims=True)) >= 2
         return usable * within_people(*self.genotypes)
 
+    def unshared(self) -> FloatArray:
+        """What `heterozygosity` and `between_people` lose where a population lacks calls.
+
+        It is [those two, population], summed over sites. The populations that have a site count
+        equal shares of it.
+        """
+        found = np.zeros((2, len(self._people)))
+        for i, counts in enumerate((self.copies, self.genotypes)):
+            has = np.greater_equal(sum(counts), 2)
+            if (lost := ~has.all(axis=1)).any():
+                has, own = has[lost], [x[lost] for x in counts]
+                h = between_people(*own) if i else _differing(own[0], own[1], 0, 1)
+                found[i] = (h * has / has.sum(axis=1, keepdims=True).clip(1)).sum(axis=0)
+        return found
+
     def planes(self, ploidies: Sequence[int], *, phased: bool) -> IntArray:
         """[word, plane, site]: the units that are called, homozygous, and homozygous for allele 1.
 

@@ -4,17 +4,28 @@ A history is an array of diploid sizes, one for each cell of time. Cell k holds 
 EDGES[k] + 1 to EDGES[k + 1], where generation 1 is the sample's parents. The last cell has no end.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray
+from coalscope.core.errors import InputError
 
 _RECENT, _DEEP = np.geomspace(1, 300, 64), np.geomspace(300, 1e7, 70)
 EDGES: FloatArray = np.unique(np.concatenate([[0], _RECENT, _DEEP]).round())  # where cells begin
 WIDTHS: FloatArray = np.diff(EDGES)  # in generations, of all cells but the last
+
+
+def require_one_age(ages: Iterable[float]) -> None:
+    """Samples of two times share too little drift, which reads as a large size between them."""
+    if len(set(ages)) > 1:
+        raise InputError(
+            "the samples differ in age.",
+            "List those of one time in --samples, or make each time a population. If they are "
+            "within a generation of each other, remove the column of ages.",
+        )
 
 
 class Nuisance(NamedTuple):

@@ -22,6 +22,7 @@ from coalscope.genotypes.quality.findings import CLOSE_KIN, GROUPS, SNP_ARRAY, S
 from coalscope.genotypes.sources import own_map, workers
 from coalscope.history.long_range.statsfile import Stats
 from coalscope.history.long_range.tasks import SumChromosomes, Summed
+from coalscope.history.signal import require_one_age
 from coalscope.ld.data import stats as short_range
 from coalscope.ld.data.cost import Cost
 from coalscope.ld.data.layout import Layout
@@ -77,7 +78,8 @@ def stats(
         True
     """
     maps = each_once(map)
-    given = Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask))
+    sites = region, keep, mask
+    given = Dataset.of(genotypes, samples, name_list(populations), sites, with_ages=True)
     _check(given)
     distances = genetic_map(maps, rate) or own_map(given.sources)
     data, unrelated, excerpt = _checked(
@@ -113,6 +115,7 @@ def _check(data: Dataset) -> None:
         raise InputError(cause, "Use a VCF.", file=data.sources[0].name)
     after = " after the quality check" * bool(data.screening.samples_left_out)
     for name, found in data.members.items():
+        require_one_age(data.ages[x] for x in found if x in data.ages)
         if len(found) < FEWEST_PEOPLE:
             cause = f"population {name} has {counted(len(found), 'sample')}{after}, and LD needs 4."
             raise InputError(cause, "Choose another with --population." * (len(data.members) > 1))

@@ -20,7 +20,7 @@ from coalscope.genome.spectrum_files import NoSpectrumError, is_named_spectrum, 
 from coalscope.genotypes.dataset import EVERYONE
 from coalscope.genotypes.formats import holds_genotypes
 from coalscope.history import long_range
-from coalscope.history.signal import Signal
+from coalscope.history.signal import Signal, require_one_age
 from coalscope.history.signals import segments, short_range, spectrum
 from coalscope.ibd.calling.calls import holds_calls
 from coalscope.ibd.data.layouts import FORMATS
@@ -160,7 +160,8 @@ def with_populations(samples: TableSource, table: Samples, population: str | Non
     import pandas
 
     names = table.populations or population or EVERYONE
-    return pandas.DataFrame({"id": table.ids, "population": names})
+    ages = {} if table.ages is None else {"age_generations": table.ages}
+    return pandas.DataFrame({"id": table.ids, "population": names, **ages})
 
 
 def _of_genotypes(
@@ -190,6 +191,7 @@ def _add_ld(
     if near is None:
         return
     own = short_range.one_population(near, found.choose(near.populations))
+    require_one_age(own.ages_in(own.populations[0]))
     mutations = request.mutations(own.callable_length)
     farthest = _SHORT_RANGE if far else None
     try:
@@ -213,7 +215,9 @@ def _add_spectrum(found: Study, sources: list[Any], request: Request) -> None:
     source, length, doubts = sources[0], None, []
     if isinstance(source, sfs.Stats):
         name = found.choose(source.populations)
+        require_one_age(source.genomes_by_age(name))
         length, doubts = source.callable_length(name), source.warnings
+        doubts += source.length_doubts * bool(request.mutation_rate)
         source = source.spectrum(name, folded=request.of_spectrum["folded"])
     try:
         read = masking(read_spectrum(source, **request.of_spectrum), None)

@@ -13,7 +13,7 @@ from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.errors import InputError
 from coalscope.core.tables.reading import Sheet
 from coalscope.genome.samples import Samples
-from coalscope.history.signal import EDGES, WIDTHS, Prediction, Signal
+from coalscope.history.signal import EDGES, WIDTHS, Prediction, Signal, require_one_age
 from coalscope.ibd.calling.calls import Called, holds_calls
 from coalscope.ibd.calling.error_model import Caller
 from coalscope.ibd.calling.runs import Runs
@@ -77,8 +77,7 @@ def among(stats: ibd.Stats, chosen: BoolArray) -> ibd.Stats:
 
 def signal(stats: ibd.Stats, errors: Any, screen: bool) -> Signal:
     """Of all the samples of `stats`, as one population."""
-    if stats.ages is not None and np.ptp(stats.ages):
-        raise InputError("the samples differ in age.", "Give those of one time, with --samples.")
+    require_one_age(() if stats.ages is None else stats.ages)
     caller, mend = calling(stats, errors, 1.0)
     together = replace(stats, coordinates=0 * stats.coordinates, geographic=False)
     data = prepare(together, screen=screen, directional=False, habitat=None, mend=mend)

@@ -62,7 +62,9 @@ def signal(
         x=x,
         labels=("distance (cM)", "D² over π₂"),
         nuisance=[spectrum.scale(mutations), *nuisance],
-        doubts=stats.warnings + likelihood.of_inbreeding(f) * (farthest is None),
+        doubts=stats.warnings
+        + stats.length_doubts * bool(mutations)
+        + likelihood.of_inbreeding(f) * (farthest is None),
         parts={NAME: slice(total), spectrum.NAME: slice(total, None)} if has_spectrum else {},
         judge=lambda values: priors.doubts(model.values(values)),
     )
@@ -126,6 +128,11 @@ def one_population(stats: ld.Stats, name: str) -> ld.Stats:
     own = [(kind, set(where) == {a}) for kind, where in basis.statistics(count)]
     two_locus, h = ([x for kind, x in own if (kind == "H") == is_h] for is_h in (False, True))
     others = tuple(1 + b for b in range(count) if b != a)
+    # Its H still lacks the sites at which any of the other populations has no calls.
+    lost = [
+        sums[:, h].sum(axis=0) * (1 / stats.shared_bases(is_between) - 1)
+        for is_between, sums in ((False, stats.heterozygosity), (True, stats.between_people))
+    ]
     return replace(
         stats,
         samples={name: stats.samples[name]},
@@ -136,5 +143,6 @@ def one_population(stats: ld.Stats, name: str) -> ld.Stats:
         heterozygosity=stats.heterozygosity[:, h],
         between_people=stats.between_people[:, h],
         within_people=stats.within_people[:, [a]],
+        unshared=np.array(lost),
         spectrum=stats.spectrum.sum(axis=others) if stats.spectrum.size else stats.spectrum,
     )

@@ -76,6 +76,7 @@ class BlockSums(accounts.Accounts, frozen=True, kw_only=True):
     between_people: np.ndarray  # the same, from pairs of alleles in two people
     within_people: np.ndarray  # [block, population]
     spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
+    unshared: np.ndarray | None = None  # see `Counts.unshared`; None in an early release's file
     doublings: int = 0  # of the blocks' width
     narrower: Decays | None = None  # only where its blocks are narrower than these
     unfinished: Unfinished | None = None
@@ -177,8 +178,10 @@ def add(many: Sequence[BlockSums]) -> BlockSums:
     for x in many:
         tables.add(x, {})
     notes = [x.unfinished for x in many if x.unfinished]
+    unshared = [x.unshared for x in many if x.unshared is not None]
     return BlockSums(
         **tables.fields(),
+        unshared=np.sum(unshared, axis=0) if unshared else None,
         **accounts.add(many),
         unfinished=_add_notes(notes) if notes else None,
     )

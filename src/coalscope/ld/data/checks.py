@@ -11,6 +11,8 @@ from coalscope.ld.data.block_sums import BlockSums, Unfinished
 log = logging.getLogger(__name__)
 
 UNMAPPED, FLAT = "on a chromosome that the map lacks", "where the map is flat"
+BEYOND = "beyond the map"
+UNPLACED = UNMAPPED, FLAT, BEYOND
 MIXED_PLOIDY = (
     "is haploid among diploids, or diploid among haploids.",
     "Leave out sex chromosomes and organelles with --mask. With phased calls, --phased takes both.",

@@ -83,7 +83,8 @@ def stats(
     """
     maps, far = each_once(map), FAR_EDGES if bins is None and screen else ()
     edges = basis.checked_edges((*basis.DEFAULT_BINS, *far) if bins is None else bins)
-    data = _checked(Dataset.of(genotypes, samples, name_list(populations), (region, keep, mask)))
+    sites = region, keep, mask
+    data = _checked(Dataset.of(genotypes, samples, name_list(populations), sites, with_ages=True))
     _check_sample_sizes(data, phased)
     if (distances := genetic_map(maps, rate) or own_map(data.sources)) is None:
         raise InputError("give genetic distances with either --map or --rate, as in --rate 1e-8.")
@@ -126,6 +127,7 @@ def assembled(
         matches=calls.matches_in(excerpt, layout.people),
         frequency_filtered=data.screening.frequency_filter is not None,
         provenance=run.record(),
+        ages={name: data.ages[name] for name in data.samples if name in data.ages},
     )
     return found.with_ploidy() if run.part else found.finished()
 

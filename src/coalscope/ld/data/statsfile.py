@@ -66,6 +66,7 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     frequency_filtered: bool
     provenance: Provenance
     covered: list[parts.Span] = msgspec.field(default_factory=list)  # a part has none
+    ages: dict[str, float] = msgspec.field(default_factory=dict)  # by sample, if they differ
 
     @property
     def populations(self) -> list[str]:
@@ -81,6 +82,27 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         """The bases at which a site would have been used, if the input showed them."""
         chromosomes = {span.chromosome for span in self.covered}
         return self.callable_bases.length(ALL, chromosomes, int(self.sites.sum()))
+
+    def shared_bases(self, between_people: bool) -> float:
+        """The share of the callable bases that H is summed over, which every population has.
+
+        A length that was counted in an all-sites VCF or a gVCF already holds no others.
+        """
+        if self.unshared is None or self.callable_bases.counted:
+            return 1.0
+        own = np.equal(*counts.pairs_of(len(self.samples)))
+        h = (self.between_people if between_people else self.heterozygosity).sum(axis=0)[own]
+        return float(1 / (1 + (self.unshared[int(between_people), h > 0] / h[h > 0]).sum()))
+
+    @property
+    def length_doubts(self) -> list[str]:
+        """About a callable length that the user gives."""
+        unplaced = {x: n for x, n in self.dropped.items() if x in checks.UNPLACED}
+        return self._length_doubts(int(self.sites.sum()), unplaced)
+
+    def ages_in(self, population: str) -> list[float]:
+        """Empty if no ages were given."""
+        return [self.ages[x] for x in self.samples[population] if x in self.ages]
 
     def inbreeding(self) -> list[tuple[float, FloatArray]]:
         """Each population's F, and what each block adds to its error. Haplotypes have none."""

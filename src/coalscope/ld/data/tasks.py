@@ -18,7 +18,7 @@ from coalscope.genotypes.partitions import Partition
 from coalscope.genotypes.sites import Sites
 from coalscope.genotypes.streams import bundled
 from coalscope.ld.data.block_sums import BlockSums, Unfinished
-from coalscope.ld.data.checks import FLAT, MIXED_PLOIDY, UNMAPPED
+from coalscope.ld.data.checks import BEYOND, FLAT, MIXED_PLOIDY, UNMAPPED
 from coalscope.ld.data.chromosome_spans import Extent
 from coalscope.ld.data.layout import Layout, Placed
 
@@ -74,7 +74,7 @@ def on_map(
     own = genetic_map.of(sites.chromosome, is_first=is_first)
     r = own.morgans(sites.positions)
     if math.isnan(r[0] + r[-1]):
-        dropped["beyond the map"] += int((beyond := np.isnan(r)).sum())
+        dropped[BEYOND] += int((beyond := np.isnan(r)).sum())
         sites, r = sites.where(~beyond), r[~beyond]
     if not own.is_uniform and (flat := own.in_gap(sites.positions)).any():
         dropped[FLAT] += int(flat.sum())
@@ -120,7 +120,8 @@ class _Walk:
             map_is_for_one=self._map.unnamed is not None and not self._map.unnamed.is_uniform,
             map_names=list(self._map.named),
         )
-        return BlockSums(**self._scanner.tables.fields(), **accounts, unfinished=notes)
+        sums, unshared = self._scanner.tables.fields(), self._scanner.unshared
+        return BlockSums(**sums, **accounts, unshared=unshared, unfinished=notes)
 
     def add_sites(self, partition: Partition) -> dict[str, Any]:
         """Sum the sites, and return the counts of what was read and left out."""

@@ -30,7 +30,8 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
         raise InputError("--with-sfs is limited to 4 populations.", "Choose with --populations.")
     normaliser = request.normaliser(stats.whole().populations)
     table, inbreeding, remarks = _haplotype_sums(stats, request.calls)
-    columns = [table, (request.mutations or 0) * stats.bases[:, None] / stats.bases.sum()]
+    mutations = (request.mutations or 0) * stats.shared_bases(_is_between(stats, request.calls))
+    columns = [table, mutations * stats.bases[:, None] / stats.bases.sum()]
     if spectrum_sizes:
         cells = joint_spectrum.cells(stats.spectrum, spectrum_sizes)
         columns += [cells, cells.sum(axis=1, keepdims=True)]
@@ -113,9 +114,13 @@ def _haplotype_sums(stats: Stats, calls: str) -> tuple[FloatArray, list[float], 
     )
     sums = stats.sums * np.prod(factors**powers, axis=1)
     sums += sums.sum(axis=0) * (errors @ powers.T)[:, None]  # so that the jackknife sees F's error
-    lacks = calls != "outbred" and stats.lacks_heterozygotes
-    h = stats.between_people if lacks else stats.heterozygosity
+    h = stats.between_people if _is_between(stats, calls) else stats.heterozygosity
     return observations.flat(sums, h), inbreeding, remarks
+
+
+def _is_between(stats: Stats, calls: str) -> bool:
+    """Whether H is taken only from the alleles of different people."""
+    return calls != "outbred" and stats.lacks_heterozygotes
 
 
 def _is_pseudo_haploid(stats: Stats, population: int, calls: str) -> bool:

@@ -13,6 +13,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import (
     check_generation_time,
     choose,
+    listing,
 )
 from coalscope.core.provenance import Provenance
 from coalscope.core.storage import FilePath
@@ -147,6 +148,9 @@ def solve(
     optimum = replace(optimum, starts=starts or optimum.starts)
     is_open = selfing.is_open(two_locus, space) and study.request.calls == "auto"
     warnings = ([selfing.warning(two_locus)] if is_open else []) + (stats.warnings if stats else [])
+    if stats:
+        warnings += stats.length_doubts * bool(study.request.mutations)
+        warnings += _age_warnings(stats, two_locus)
     warnings += _interval_warnings(data, settings.intervals) if problem is two_locus else []
     warnings += [spectrum_alone.LINKAGE] * isinstance(problem, spectrum_file.Spectrum)
     if nuisance := data.selection.nuisance:
@@ -208,6 +212,29 @@ def _design(data: Observations, stats: Stats | None) -> Design:
         phased=stats.phased if stats else None,
         rate=data.rate,
     )
+
+
+def _age_warnings(stats: Stats, problem: MomentsProblem) -> list[str]:
+    """The table's ages may be in years, so they can only be held against the model, not used."""
+    ages, graph = (
+        {x: stats.ages_in(x) for x in stats.populations},
+        problem.predict.model.first_graph,
+    )
+    found = []
+    if mixed := [name for name, own in ages.items() if len(set(own)) > 1]:
+        found.append(
+            f"The samples of {listing(mixed)} differ in age, and are taken as of one time. Any "
+            "drift between their times makes sizes too large: make each time a population, and "
+            "place it with --sampled."
+        )
+    times = {graph[x].end_time if isinstance(x, str) else x[1] for x in problem.predict.samples}
+    spans = [(min(own), max(own)) for own in ages.values() if own]
+    if len(times) == 1 and any(a[1] < b[0] for a in spans for b in spans):
+        found.append(
+            "The populations differ in age, but the model samples them at one time. Give `ld fit` "
+            "the time of each older one, as in --sampled old=old@500."
+        )
+    return found
 
 
 def _interval_warnings(data: Observations, method: str) -> list[str]:

@@ -66,6 +66,11 @@ class Counted(Tallies, frozen=True, kw_only=True):
         a, sites = self._index(population), int(self.ancestry.sum())
         return self.callable_bases.length(a, set(self.loci), sites)
 
+    @property
+    def length_doubts(self) -> list[str]:
+        """About a callable length that the user gives."""
+        return self._length_doubts(int(self.ancestry.sum()), {})
+
     def sample_size(self, population: str | None = None) -> int:
         """In genomes; 0 if no site varies in the population."""
         a = self._index(population)

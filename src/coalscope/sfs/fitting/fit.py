@@ -93,6 +93,7 @@ def fit(
         is_implied = mutation_rate is not None and callable_length is None
         length = data.callable_length if is_implied else callable_length
         clock = Clock(mutation_rate, length, generation_time)
+        data.warnings += data.stats.length_doubts if data.stats and length else []
         n, folded = data.spectrum.sample_size, data.spectrum.folded
         recurrent = data.shows_recurrence if recurrent_mutation is None else recurrent_mutation
         settings = Settings(**{"starts": 1, **fitting})
