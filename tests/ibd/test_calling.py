@@ -187,6 +187,18 @@ def test_errors_are_measured_and_forgiven(sim, lines, tmp_path):
     assert found["breaks_per_cm"] < 0.02 and found["power"] > 0.9
 
 
+def test_genotypes_of_low_depth_are_refused(sim, lines, stats, tmp_path):
+    rng = np.random.default_rng(1)
+
+    def missing_alleles(_, cells):
+        each = zip(cells[9:], rng.random(len(cells)).tolist())
+        return cells[:9] + [x if u > 0.2 else f"{(one := x[2 * (u > 0.1)])}/{one}" for x, u in each]
+
+    assert not stats.is_inbred
+    with pytest.raises(InputError, match=r"about (1[6-9]|2[0-4])% of the heterozygotes"):
+        stats_of(sim, rewritten(tmp_path / "x.vcf", lines, missing_alleles))
+
+
 def test_gaps_sex_chromosomes_and_poor_samples_are_left_out(sim, lines, tmp_path):
     def spoil(i, cells):
         cells[0], cells[9] = cells[0].replace("4", "X"), cells[9] if i % 2 else "./."
@@ -223,6 +235,11 @@ def test_a_selfing_populations_genotypes_give_the_fit_to_its_true_segments(tmp_p
     assert "listed twice" not in true.dropped  # homozygous samples' copies are real
     called = stats_of(tmp_path, tmp_path / "genotypes.vcf.gz")
     due, found = (ibd.fit(x, model="constant", selfing=0.7).values for x in (true, called))
+    assert called.inbreeding == pytest.approx(0.7 / (2 - 0.7), abs=0.1)
+    assert not called.warnings_for(0.7)
+    assert any("give --selfing 0." in x for x in called.warnings_for(0))
+    with pytest.raises(InputError, match="samples are inbred"):
+        coalscope.history.fit(called)
     assert found["sigma"] == pytest.approx(due["sigma"], 0.05)
     assert found["density"] == pytest.approx(due["density"], 0.12)
 

@@ -78,6 +78,12 @@ def among(stats: ibd.Stats, chosen: BoolArray) -> ibd.Stats:
 def signal(stats: ibd.Stats, errors: Any, screen: bool) -> Signal:
     """Of all the samples of `stats`, as one population."""
     require_one_age(() if stats.ages is None else stats.ages)
+    if stats.is_inbred:
+        raise InputError(
+            f"the samples are inbred (F = {stats.inbreeding:.2f}), and a history from segments "
+            "needs outbred ones.",
+            "Give the genotypes alone, in whose LD selfing is allowed for.",
+        )
     caller, mend = calling(stats, errors, 1.0)
     together = replace(stats, coordinates=0 * stats.coordinates, geographic=False)
     data = prepare(together, screen=screen, directional=False, habitat=None, mend=mend)
@@ -109,7 +115,7 @@ def signal(stats: ibd.Stats, errors: Any, screen: bool) -> Signal:
         predict=predict,
         x=np.sqrt(ends[:-1] * ends[1:]),
         labels=("length (cM)", "square root of segments"),
-        doubts=data.left_out.warnings() + data.mended.warnings(),
+        doubts=stats.warnings + data.left_out.warnings() + data.mended.warnings(),
     )
 
 

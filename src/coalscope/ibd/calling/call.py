@@ -89,7 +89,7 @@ def call(
     check_range("the shortest length in cM", shortest_cm, *searched.LENGTHS_CM[[0, -1]])
     maps = each_once(map)
     data = _dataset(genotypes, samples, region, mask, maps, rate)
-    data, ploidy = _screened(data, screen)
+    data, ploidy, inbreeding = _screened(data, screen)
     options = {"rate": rate, "region": region, "shortest_cm": shortest_cm}
     run = data.run("ibd.call", options, part, checkpoints, maps)
     tasks = run.share(partitions.by_chromosome(data.sources, data.choice.region))
@@ -100,6 +100,7 @@ def call(
     search = Search(
         samples=data.samples,
         ploidy=ploidy,
+        inbreeding=inbreeding,
         least_cm=shortest_cm,
         samples_left_out=data.screening.samples_left_out,
         sites_left_out=parts.all_dropped(x.dropped for x in outcomes),
@@ -139,10 +140,11 @@ def _dataset(
     )
 
 
-def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int]:
-    """Run the quality check. Returns the data that it leaves, and the samples' ploidy."""
+def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int, float]:
+    """Run the quality check. Returns the data that it leaves, and the samples' ploidy and F."""
     from coalscope.genotypes.quality import screening
     from coalscope.genotypes.quality.dosages import Dosages
+    from coalscope.ibd.calling import heterozygotes
 
     data = replace(data, screens_calls=screen)
     excerpt = read_excerpt(data.sources, data.members, data.choice, most_records=_CHECKED_RECORDS)
@@ -159,7 +161,10 @@ def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int]:
     if 0 < len(haploids) < len(data.samples):
         cause = f"some samples are haploid ({listing(haploids, 3)}), and others diploid."
         raise InputError(cause, "List only one kind in --samples.")
-    return data, 1 if haploids else 2
+    if haploids:
+        return data, 1, 0.0
+    kept = seen.at(~seen.on_chromosomes(data.screening.rule.chromosomes))
+    return data, 2, heterozygotes.inbreeding(kept.without(data.screening.samples_left_out), screen)
 
 
 def _searched(data: Dataset, shortest_cm: float, task: Chromosomes) -> _Outcome:

@@ -50,6 +50,7 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     provenance: Provenance
     part: parts.Part | None
     warnings: list[str] = msgspec.field(default_factory=list)  # of the quality check
+    inbreeding: float = 0.0  # the samples' F
 
 
 class _Header(msgspec.Struct, frozen=True):

@@ -82,5 +82,6 @@ def _stats_of(called: Called, table: Samples, edges_cm: FloatArray, record: Prov
         samples_left_out=search.samples_left_out,
         sites_left_out=search.sites_left_out,
         warnings=search.warnings,
+        inbreeding=search.inbreeding,
     )
     return replace(made, part=search.part) if search.part else made.supported()

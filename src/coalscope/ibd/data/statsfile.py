@@ -20,6 +20,8 @@ from coalscope.ibd.data.segments import Calls
 
 log = logging.getLogger(__name__)
 
+_CLEARLY_INBRED = 0.2  # an F beyond what the mating of neighbours usually gives
+
 
 def mixed_callers() -> InputError:
     cause = "coalscope called the segments of some of these files, and not of others."
@@ -86,6 +88,21 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     samples_left_out: dict[str, str] = msgspec.field(default_factory=dict)
     sites_left_out: dict[str, int] = msgspec.field(default_factory=dict)
     warnings: list[str] = msgspec.field(default_factory=list)  # of the quality check
+    inbreeding: float = 0.0  # the samples' F
+
+    @property
+    def is_inbred(self) -> bool:
+        return self.inbreeding > _CLEARLY_INBRED
+
+    def warnings_for(self, selfing: float) -> list[str]:
+        """Those about the genotypes, for a fit with this rate of selfing."""
+        f = self.inbreeding
+        rate = min(2 * f / (1 + f), 0.99)
+        inbred = (
+            f"The samples are inbred (F = {f:.2f}), but are taken as outbred, which misjudges how "
+            f"many segments they share. If they self, give --selfing {rate:.2f}."
+        )
+        return self.warnings + [inbred] * (self.is_inbred and not selfing)
 
     @property
     def lengths_cm(self) -> FloatArray:

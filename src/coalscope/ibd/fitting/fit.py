@@ -192,6 +192,7 @@ def _result(
     diagnosis = diagnose(stats, first, space, optimum.point, generation_time)
     few = f"Too few segments were fitted ({segments}) for the intervals to be trusted."
     warnings = data.left_out.warnings() + data.mended.warnings() + [few] * (segments < 30)
+    warnings += stats.warnings_for(record.options["selfing"])
     warnings += diagnosis.conditions.warnings() + diagnosis.setting.warnings()
     warnings += of_landscape(diagnosis.uneven_p_value, data.geography.sectors > 1)
     age, dimensions = diagnosis.ages["50"], data.geography.dimensions

@@ -279,7 +279,7 @@ def _mapped(
         overdispersion=overdispersion,
         penalty_weights=dict(zip(("sigma", "density"), fit.penalty.weights.tolist())),
         converged=fit.converged,
-        warnings=posed.warnings(fit),
+        warnings=posed.warnings(fit) + stats.warnings_for(record.options["selfing"]),
         data=f"{int(pairs.counts.sum()):,} segments among {pairs.samples:,} samples",
         left_out=data.left_out,
         mended=data.mended,
