@@ -113,7 +113,8 @@ def test_saved_stats_take_the_inputs_of_a_fit_without_them(cli, write, tmp_path)
     ids = write("ids.tsv", "id\tx_km\ty_km\n" + "".join(f"bird{i}\t{i}\t0\n" for i in range(1, 21)))
     write_dadi(sfs.Spectrum.of(3000 // np.arange(1, 10), 10), spectrum := tmp_path / "x.fs", "")
     options = *RATE, "--jobs", 1, "--samples", ids, "--save-stats", tmp_path / "x.npz"
-    text = cli.run("history", VCF, spectrum, *options).stdout
+    text = (run := cli.run("history", VCF, spectrum, *options)).stdout
+    assert "not used" not in run.stderr
     assert "long-range LD: 20 samples" in text and "\n  spectrum:" in text
 
 
@@ -132,9 +133,12 @@ def test_a_table_of_populations_can_come_from_a_pipe():
         assert history.fit(VCF, samples=f"/dev/fd/{reading}", jobs=1).population == "a"
 
 
-def test_a_rate_cannot_change_stats_and_says_so(cli, whole, tmp_path):
+def test_a_rate_or_samples_cannot_change_stats_and_it_says_so(cli, whole, write, tmp_path):
     whole.save(stats := tmp_path / "stats.npz")
-    assert "--rate was not used" in cli.run("history", stats, "--rate", 5e-8).stderr
+    said = cli.run(
+        "history", stats, "--rate", 5e-8, "--samples", write("x.tsv", "id\nbird1\n")
+    ).stderr
+    assert "--rate was not used" in said and "--samples was not used" in said
 
 
 def test_a_spectrum_alone_needs_the_rates_and_then_finds_growth(cli, tmp_path):

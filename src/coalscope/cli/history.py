@@ -64,7 +64,13 @@ def _through_stats(inputs: tuple[str, ...], path: str, arguments: dict[str, Any]
     """Save the sums of the genotypes, and fit those together with any other inputs."""
     from coalscope.core import storage
     from coalscope.genome.samples import read_samples
-    from coalscope.history.signals.inputs import GENOTYPES, kind_of, with_populations
+    from coalscope.history.signals.inputs import (
+        GENOTYPES,
+        SEGMENTS,
+        SPECTRUM,
+        kind_of,
+        with_populations,
+    )
 
     genotypes = [x for x in inputs if kind_of(x) == GENOTYPES]
     others = [x for x in inputs if x not in genotypes]
@@ -76,8 +82,10 @@ def _through_stats(inputs: tuple[str, ...], path: str, arguments: dict[str, Any]
         if flag in arguments:
             storage.check_output(arguments[flag], kind, inputs)
     own = {x: arguments.pop(x) for x in (*_FOR_GENOTYPES, *_FOR_SEGMENTS_TOO) if x in arguments}
-    if others:
-        arguments |= {x: own[x] for x in _FOR_SEGMENTS_TOO if x in own}
+    kinds = {*map(kind_of, others)}
+    again = [*_FOR_SEGMENTS_TOO] if SEGMENTS in kinds else ["screen"]
+    again += ["rate"] * bool(kinds & {SPECTRUM, "sfs"} and "mutation_rate" in arguments)
+    arguments |= {x: own[x] for x in again if x in own}
     if samples := own.get("samples"):
         population = arguments.get("population")
         own["samples"] = with_populations(samples, read_samples(samples), population)

@@ -173,10 +173,13 @@ def _of_genotypes(
 
 
 def _warn_of_unused(request: Request, kinds: Collection[str]) -> None:
-    """Stats and spectra are already sums, so no choice of sites or distances can change them."""
-    for name in "map", "rate", "mask", "region", "keep":
-        users = [GENOTYPES, SEGMENTS] if name in request.of_segments else [GENOTYPES]
-        if request.of_genotypes[name] is not None and not any(x in kinds for x in users):
+    """Stats and spectra are already sums, so no choice of samples, sites or map can change them."""
+    given = request.of_genotypes | {"samples": request.samples}
+    if request.mutation_rate and (SPECTRUM in kinds or "sfs" in kinds):
+        given["rate"] = None  # it says how tightly the spectrum's sites are linked
+    for name in "samples", "map", "rate", "mask", "region", "keep":
+        users = [GENOTYPES] if name in ("region", "keep") else [GENOTYPES, SEGMENTS]
+        if given[name] is not None and not any(x in kinds for x in users):
             log.warning("--%s was not used: it applies only to %s.", name, " and ".join(users))
 
 
