@@ -188,6 +188,24 @@ def test_samples_of_different_ages_are_refused(kind):
         )
 
 
+def test_short_unplaced_loci_leave_the_scale_open(write):
+    import msprime
+
+    loci = msprime.sim_ancestry(
+        10, population_size=3000, sequence_length=150, num_replicates=600, random_seed=1
+    )
+    names = "\t".join(f"s{i}" for i in range(10))
+    rows = [f"##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t{names}"]
+    for i, trees in enumerate(loci, 1):
+        for x in msprime.sim_mutations(trees, 5e-7, model="binary", random_seed=i).variants():
+            calls = "\t".join(f"{a}/{b}" for a, b in x.genotypes.reshape(-1, 2))
+            rows.append(f"tag{i}\t{x.site.position + 1:.0f}\t.\tA\tC\t.\t.\t.\tGT\t{calls}")
+    found = history.fit(write("tags.vcf", "\n".join(rows) + "\n"), rate=1e-8, jobs=1)
+    assert "short-range LD" in found.signals and any("say little" in x for x in found.warnings)
+    assert not any("form groups" in x for x in found.warnings)
+    assert max(found.history.lower) < 3000 < min(found.history.upper)
+
+
 def test_too_little_genome_is_refused(cli, write):
     lines = gzip.decompress(VCF.read_bytes()).decode().splitlines(keepends=True)
     one = write("one.vcf", "".join(x for x in lines if x.startswith(("#", "1\t"))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
-from coalscope.history.fitting import smooth
+from coalscope.history.fitting import scale, smooth
 from coalscope.history.fitting.changes import Sampler
 from coalscope.history.fitting.linear import Linear
 from coalscope.history.fitting.smooth import State
@@ -53,6 +53,9 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
         values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]
         state = state.moved(centre, values)
     band = Band.of(draws, _shown(Linear.stacked(state.linears)), smooth.widening(linears))
+    for shift in scale.open_shifts(state):
+        other = scale.scaled(np.median(draws, axis=0), shift)[band.cells]
+        band = band._replace(lower=band.lower.clip(max=other), upper=band.upper.clip(min=other))
     shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
     band = band._replace(lower=band.lower + np.log(shares[band.cells]))
     tests = [_p_value(x, changes, own.inflation) for x, own in zip(linears, state.signals)]

@@ -206,7 +206,7 @@ def _unlinked(sums: Sums, unlinked: Unlinked, calls: _Calls, sites: int) -> Sign
             "The sites lie on many short sequences, so some pairs are linked. The size allows for "
             "that as if there were 8 to 50 chromosomes of 100 cM."
         )
-    if unlinked.of_groups > unlinked.value / 4:
+    if unlinked.of_groups > max(unlinked.value, unlinked.among_pairs**0.5) / 4:
         doubts.append("The samples form groups or large families, whose LD was left out.")
     if unlinked.value > 0 and (share := unlinked.of_close_kin / unlinked.value) > 1 / 4:
         doubts.append(
