@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from coalscope import history, ld, sfs
 from coalscope.core.errors import InputError
 from coalscope.demo import CRASH, HISTORY
+from coalscope.demography import models
+from coalscope.demography.graphs import read_graph
 from coalscope.genome.spectrum_files import write_dadi
-from coalscope.history.signal import EDGES
+from coalscope.history.signal import EDGES, WRONG_CALLS
 from coalscope.history.signals import inputs, short_range
 from tests.helpers import DEMO
-from verification import history_segments, history_troubles, pedigrees
+from verification import curves, history_segments, history_troubles, pedigrees, regions
 
 VCF, RATE = DEMO / "population.vcf.gz", ("--rate", 1e-8)
 
@@ -230,3 +232,20 @@ def test_short_range_ld_of_selfers_is_that_of_outcrossers_at_a_lower_rate():
 
     bases = np.array([100, 1000, 5000, 10_000])
     assert predicted(0.8) == pytest.approx(predicted(0), rel=0.02)
+
+
+def test_the_wrong_calls_that_close_sites_show_are_allowed_for_in_long_range_ld():
+    samples, rng = {"A": 20}, np.random.default_rng(1)
+    graph = read_graph(models.build("snm", None, {"N": 500}, ["A"])[0])
+    made = [
+        regions.simulate(graph, samples, i, length=10**7, mutation_rate=5e-8) for i in range(1, 9)
+    ]
+    chromosomes = np.arange(1, 9).repeat([len(x) for x, _ in made])
+    positions, alleles = map(np.concatenate, zip(*made))
+    alleles ^= rng.random(alleles.shape) < 0.01
+    genomes = pedigrees.Genomes(chromosomes, positions, alleles.reshape(len(alleles), -1, 2))
+    found = curves.fitted(genomes, rate=regions.RATE)
+    # The errors add 0.02 to each site's h of about 0.24, and pi2 has two of those.
+    change = found.signals["long-range LD"].nuisance[WRONG_CALLS.name]
+    assert change == pytest.approx((0.22 / 0.24) ** 2 - 1, abs=0.08)
+    assert found.history.at(30).lower < 500 < found.history.at(30).upper

@@ -179,3 +179,13 @@ def test_the_variation_between_blocks_is_measured_however_long_the_genome(tmp_pa
 def test_far_bins_leave_the_density_of_sites_as_it_is(stats):
     """An outside spectrum's noise is simulated at that density. The demo has 0.3 Morgans."""
     assert spectrum_file._sites_per_morgan(stats) == pytest.approx(stats.sites.sum() / 0.3, 0.15)
+
+
+def test_a_very_small_population_is_found_from_the_default_start():
+    """From a usual size, the likelihood rises toward larger ones."""
+    samples, graph = {"A": 12}, read_graph(models.build("snm", None, {"N": 25}, ["A"])[0])
+    options = {"length": 6 * 10**7, "mutation_rate": 1e-7}
+    made = (regions.simulate(graph, samples, seed, **options) for seed in range(1, 13))
+    stats = regions.stats_of(made, samples, bins=None)
+    size = ld.fit(stats, model="snm", starts=1).parameters["N"]
+    assert 10 < size.lower < 25 < size.upper < 60

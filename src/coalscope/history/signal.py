@@ -5,7 +5,7 @@ EDGES[k] + 1 to EDGES[k + 1], where generation 1 is the sample's parents. The la
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,9 @@ class Nuisance(NamedTuple):
     is_scale: bool = False  # whether a signal's own curve takes its value from the joint fit
 
 
+WRONG_CALLS = Nuisance("relative change of LD by wrong calls", 0, 0.02)
+
+
 class Prediction(NamedTuple):
     values: FloatArray  # [entry]
     by_size: FloatArray  # [entry, cell]: slopes in the logarithm of each cell's size
@@ -65,6 +68,13 @@ class Signal:
     judge: Callable[[FloatArray], list[str]] = lambda _: []
     # Before admixture, the least share of each cell's size that one of the sources can have had.
     one_source: Callable[[FloatArray], FloatArray] = np.ones_like
+    # The share of LD that wrong calls take away, as far as the fitted nuisance values show them.
+    ld_lost: Callable[[FloatArray], float] = lambda _: 0.0
+
+    def losing(self, share: float) -> "Signal":
+        """With the loss of LD that another signal shows. It is known only to about its own size."""
+        known = WRONG_CALLS._replace(centre=-share, deviation=share, low=-0.9)
+        return replace(self, nuisance=[known if x is WRONG_CALLS else x for x in self.nuisance])
 
     def named(self, values: FloatArray) -> dict[str, float]:
         """The nuisance parameters, on their own scales."""

@@ -14,7 +14,7 @@ from coalscope.history.long_range.admixture import Admixture
 from coalscope.history.long_range.kinship import Unlinked
 from coalscope.history.long_range.sums import Sums
 from coalscope.history.long_range.uneven import Unevenness
-from coalscope.history.signal import Nuisance, Prediction
+from coalscope.history.signal import WRONG_CALLS, Nuisance, Prediction
 
 # The theory is solved at these nodes, and its logarithm is interpolated in that of c.
 _NODES, _CLOSEST = chebyshev.chebpts2(18), 1e-5
@@ -26,7 +26,7 @@ _STEP = 1e-4  # of the differences that give slopes
 NUISANCE = (
     Nuisance("LD from structure", 0, 1),
     Nuisance("LD from families", 0, 1),
-    Nuisance("relative change of LD by wrong calls", 0, 0.02),
+    WRONG_CALLS,
     Nuisance("error in the map's broad unevenness", 0, 1),
     Nuisance("error in the map's fine unevenness", 0, 1),
 )
@@ -91,4 +91,4 @@ class Bins:
         covariance[:bins, :bins] += self.linked.covariance(sampled, plain[:bins])
         if self.unlinked:
             covariance[-1, -1] += self.unlinked.variance(plain[-1])
-        return Prediction(plain + shapes @ nuisance, slopes, shapes, covariance)
+        return Prediction(plain + shapes @ nuisance, slopes * (1 + nuisance[2]), shapes, covariance)

@@ -44,7 +44,7 @@ def signal(
     covariance = data.covariances[0] * (blocks + entries) / blocks
     (f,) = data.inbreeding
     model = _Model(selection, priors.parameters, covariance, f if f < likelihood.LINES else 0.0)
-    total = model.total
+    total, mean_h = model.total, float(stats.heterozygosity.sum() / stats.sites.sum())
     bins = selection.top[:total] % (len(selection.edges) - 1)
     is_dd = selection.top[:total] < len(selection.edges) - 1
     x = np.full(entries, np.nan)
@@ -67,6 +67,7 @@ def signal(
         + likelihood.of_inbreeding(f) * (farthest is None),
         parts={NAME: slice(total), spectrum.NAME: slice(total, None)} if has_spectrum else {},
         judge=lambda values: priors.doubts(model.values(values)),
+        ld_lost=lambda values: priors.errors(model.values(values)).ld_lost(mean_h),
     )
 
 

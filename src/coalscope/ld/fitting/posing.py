@@ -125,9 +125,10 @@ class Study:
             except Infeasible:  # a deme would begin after its ancient sample
                 return -math.inf
 
-        # Climb from a typical size: the largest are slow to compute, and seldom needed.
-        scale = next((x for x in 2.0 ** np.arange(14) if log_likelihood(x) > -math.inf), 1.0)
-        best = log_likelihood(scale)
+        # Climb from a typical size: the largest are slow to compute, and seldom needed. Far above a
+        # very small population's size the likelihood can rise again, so some small ones are tried.
+        usual = next((x for x in 2.0 ** np.arange(14) if log_likelihood(x) > -math.inf), 1.0)
+        best, scale = max((log_likelihood(x), x) for x in (usual, 2.0**-4, 2.0**-8))
         for factor in (2, 0.5):
             while 2e-3 < scale * factor < 1e4 and (found := log_likelihood(scale * factor)) > best:
                 scale, best = scale * factor, found
