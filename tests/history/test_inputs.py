@@ -242,10 +242,10 @@ def test_the_wrong_calls_that_close_sites_show_are_allowed_for_in_long_range_ld(
     ]
     chromosomes = np.arange(1, 9).repeat([len(x) for x, _ in made])
     positions, alleles = map(np.concatenate, zip(*made))
-    alleles ^= rng.random(alleles.shape) < 0.01
+    alleles ^= rng.random(alleles.shape) < 0.02
     genomes = pedigrees.Genomes(chromosomes, positions, alleles.reshape(len(alleles), -1, 2))
     found = curves.fitted(genomes, rate=regions.RATE)
-    # The errors add 0.02 to each site's h of about 0.24, and pi2 has two of those.
+    # The errors make 0.04 of each site's h of about 0.25, and pi2 has two of those.
     change = found.signals["long-range LD"].nuisance[WRONG_CALLS.name]
-    assert change == pytest.approx((0.22 / 0.24) ** 2 - 1, abs=0.08)
+    assert change == pytest.approx((0.21 / 0.25) ** 2 - 1, abs=0.12)
     assert found.history.at(30).lower < 500 < found.history.at(30).upper

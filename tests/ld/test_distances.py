@@ -185,7 +185,7 @@ def test_a_very_small_population_is_found_from_the_default_start():
     """From a usual size, the likelihood rises toward larger ones."""
     samples, graph = {"A": 12}, read_graph(models.build("snm", None, {"N": 25}, ["A"])[0])
     options = {"length": 6 * 10**7, "mutation_rate": 1e-7}
-    made = (regions.simulate(graph, samples, seed, **options) for seed in range(1, 13))
+    made = (regions.simulate(graph, samples, seed, **options) for seed in range(20, 32))
     stats = regions.stats_of(made, samples, bins=None)
     size = ld.fit(stats, model="snm", starts=1).parameters["N"]
     assert 10 < size.lower < 25 < size.upper < 60

@@ -1,6 +1,6 @@
 """Signals near one history, as linear models with white noise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,6 +12,7 @@ from coalscope.history.signal import EDGES, WIDTHS, Prediction, Signal
 
 SPANS = np.append(WIDTHS, WIDTHS[-1])
 MIDDLES = EDGES + SPANS / 2
+_STEP = 1e-4  # of a prior's deviation, for a slope
 
 
 def wandering(cells: int = len(EDGES)) -> FloatArray:
@@ -101,6 +102,15 @@ class Local:
         left = self.signal.observed - values + by_nuisance @ (self.values - centres)
         own = Linear(self._whitener @ (left - by_size @ change), self._whitener @ by_nuisance)
         return centres + own.gain(np.diag(deviations)) @ own.residuals
+
+    def deviation(self, function: Callable[[FloatArray], float], root: FloatArray) -> float:
+        """The posterior's, for a function of the nuisance values. `root` is the sizes' prior's."""
+        _, by_size, by_nuisance, _ = self.prediction
+        seen = self._whitener @ np.hstack([by_nuisance * self._priors[1], by_size @ root])
+        steps, slopes = _STEP * np.diag(self._priors[1]), np.zeros(len(seen.T))
+        slopes[: len(steps)] = [function(self.values + x) - function(self.values) for x in steps]
+        variance = slopes @ np.linalg.solve(seen.T @ seen + np.eye(len(slopes)), slopes)
+        return float(np.sqrt(variance)) / _STEP
 
     def clipped(self, values: FloatArray) -> FloatArray:
         return np.clip(values, *self._priors[2:])

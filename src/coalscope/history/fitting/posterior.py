@@ -46,7 +46,7 @@ class Posterior:
 def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
     """Draw histories near the smooth fit, and move the linear form to their mean, a few times."""
     state = smooth.best(signals)
-    if (lost := max(x.signal.ld_lost(x.values) for x in state.signals)) > WRONG_CALLS.deviation:
+    if (lost := max(map(smooth.clear_loss_of_ld, state.signals))) > WRONG_CALLS.deviation:
         state = smooth.best([x.losing(lost) for x in signals])
     sampler = _sampler(Linear.stacked(state.linears), state.logs, _CHAINS, rng)
     for count in [_EARLY_DRAWS] * _ROUNDS + [_DRAWS]:

@@ -14,6 +14,7 @@ SMALLEST, LARGEST = np.log(2), np.log(1e9)
 _FREELY, _GENTLY = 0.6, 0.3  # deviations of the walk over an e-fold of time
 _LEVEL = 10.0  # the deviation of the log size
 VISIBLE = 1.5  # the squared standard errors by which an e-fold change must show
+_CLEAR = 2.5  # standard errors
 _MOST_STEPS = 30
 
 
@@ -101,6 +102,13 @@ def _climbed(state: State) -> State:
         if abs(gain) < share or reach < 0.01:
             break
     return state
+
+
+def clear_loss_of_ld(local: Local) -> float:
+    """The share of LD that wrong calls take, by this signal; 0 if it could be noise."""
+    lost = local.signal.ld_lost
+    share = lost(local.values)
+    return share if share and share > _CLEAR * local.deviation(lost, _root(_FREELY)) else 0.0
 
 
 def visibility(linear: Linear) -> FloatArray:

@@ -54,10 +54,8 @@ def measured(stats: Stats, bins: list[int]) -> Regional | None:
         return None
     x = np.log((stats.bins[:-1] + stats.bins[1:])[near[usable]] / 2)
     shifts, sizes, curve = _shifts(dd[:, usable], pi2[:, usable], x)
-    # LD falls about as 1 / (1 + r / half), and in a small population has hardly begun to by here.
-    left = math.exp(curve[-1] - curve.max())
-    half = math.exp(x[-1]) * left / max(1 - left, 1e-3)
-    linked = half * (1 / _LINKED - 1)
+    # Beyond the last of these bins, LD falls as 1 / r.
+    linked = math.exp(curve[-1] - curve.max() + x[-1]) / _LINKED
     width = stats.block_width * 2**decays.doublings
     lag = math.ceil(linked / width)
     close, far = (_covariance(shifts, sizes, _pairs(decays.blocks, x)) for x in (lag, 2 * lag))
