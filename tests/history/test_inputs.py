@@ -245,7 +245,6 @@ def test_the_wrong_calls_that_close_sites_show_are_allowed_for_in_long_range_ld(
     alleles ^= rng.random(alleles.shape) < 0.02
     genomes = pedigrees.Genomes(chromosomes, positions, alleles.reshape(len(alleles), -1, 2))
     found = curves.fitted(genomes, rate=regions.RATE)
-    # The errors make 0.04 of each site's h of about 0.25, and pi2 has two of those.
-    change = found.signals["long-range LD"].nuisance[WRONG_CALLS.name]
-    assert change == pytest.approx((0.21 / 0.25) ** 2 - 1, abs=0.12)
-    assert found.history.at(30).lower < 500 < found.history.at(30).upper
+    # The errors take 30% of the LD. Short-range LD shows only a part of that, which must be used.
+    assert -0.3 < found.signals["long-range LD"].nuisance[WRONG_CALLS.name] < -0.1
+    assert found.history.at(30).estimate == pytest.approx(500, rel=0.25)
