@@ -17,7 +17,7 @@ from coalscope.genome import projection
 from coalscope.genome.spectrum import fold
 from coalscope.genome.spectrum_files import read_joint_spectrum, read_spectrum
 from coalscope.genotypes import sites
-from coalscope.sfs import Stats, fit, stats
+from coalscope.sfs import Stats, export, fit, stats
 from coalscope.sfs.data import site_counts
 from coalscope.sfs.fitting import Data
 from tests.helpers import genotype_records, vcf_text
@@ -424,6 +424,30 @@ def test_theta_allows_for_the_sites_that_were_left_out(write, options):
     assert fitted.callable_share < 0.95 and fitted.derived["theta"].estimate == pytest.approx(
         theta, 0.03
     )
+
+
+@pytest.mark.parametrize("calls", ["outbred", "inbred"])
+def test_theta_allows_for_the_loci_that_a_population_lacks(write, tmp_path, calls):
+    alleles, rng = neutral(12, 12_000), np.random.default_rng(3)
+    lacks = rng.choice(4, (12_000, 1), p=[0.3, 0.1, 0.1, 0.5]) == np.arange(12) // 4
+    path = write("x.vcf", text(with_gaps(np.where(lacks[:, :, None], -1, alleles), 0.05)))
+    found = stats(path, samples=table(4, 4, 4), joint=True, calls=calls, screen=False)
+    theta = 12_000 / (1 / np.arange(1, 24)).sum()
+    fitted = fit(found, population="A", model="kingman", intervals="none")
+    assert fitted.derived["theta"].estimate == pytest.approx(theta, 0.04)
+    made = export(found, output=tmp_path / "out", format="fastsimcoal", callable_length=1e6)
+    joint = read_joint_spectrum(made.observed)[0].ravel()
+    watterson = joint[1:].sum() / (1 / np.arange(1, sum(found.tables.sizes))).sum()
+    assert watterson / joint.sum() == pytest.approx(theta / 1e6, 0.04)
+
+
+@pytest.mark.parametrize("each", [1, 2])
+def test_one_snp_of_each_locus_is_noticed(write, each):
+    tags = [f"tag{i // each}" for i in range(600)]
+    found = stats(write("x.vcf", text(neutral(6, 600), chromosomes=tags)))
+    clock = {"mutation_rate": 1e-8, "callable_length": 1e5}
+    warnings = fit(found, model="kingman", intervals="none", **clock).warnings
+    assert sum("one SNP" in x for x in warnings) == (2 if each == 1 else 0)
 
 
 def test_pooled_loci_are_as_noisy_as_they_were_apart(write):

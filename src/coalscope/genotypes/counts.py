@@ -99,6 +99,23 @@ class Counts:
                 found[i] = (h * has / has.sum(axis=1, keepdims=True).clip(1)).sum(axis=0)
         return found
 
+    def overlap(self) -> FloatArray:
+        """Sums of H that show how many bases each population lacks: see `share_called`.
+
+        They are [(of any two alleles, of two people), sum, population]. The sums are its own H at
+        all sites, and where another has calls; and the others' mean H where it has calls, and not.
+        """
+        own = _differing(*self.copies, 0, 1), between_people(*self.genotypes)
+        found = []
+        for h, counts in zip(own, (self.copies, self.genotypes)):
+            has = np.greater_equal(sum(counts), 2)
+            others = has.sum(axis=1, keepdims=True) - has
+            theirs = (h.sum(axis=1, keepdims=True) - h) / others.clip(1)
+            found.append(
+                [x.sum(axis=0) for x in (h, h * (others > 0), theirs * has, theirs * ~has)]
+            )
+        return np.array(found)
+
     def planes(self, ploidies: Sequence[int], *, phased: bool) -> IntArray:
         """[word, plane, site]: the units that are called, homozygous, and homozygous for allele 1.
 
@@ -116,6 +133,14 @@ class Counts:
                 planes[:, 1] = _both(zeros, zeros) | planes[:, 2]
             found.append(planes[::2] | planes[1::2] << 1)
         return np.concatenate(found).view(np.int64)
+
+
+def share_called(overlap: FloatArray) -> float:
+    """The share that one population has of the bases called in any, from its `Counts.overlap`."""
+    own, own_shared, theirs_shared, theirs_alone = overlap.tolist()
+    if not (own and theirs_shared):
+        return 1.0
+    return float(1 / (1 + theirs_alone / theirs_shared * own_shared / own))
 
 
 def _words(flags: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from coalscope.core.errors import InputError, check_positive, check_range, choos
 from coalscope.core.text import Facts
 from coalscope.genome import spectrum_files
 from coalscope.sfs.data.site_counts import MOST_BY_BLOCK
-from coalscope.sfs.data.statsfile import Stats
+from coalscope.sfs.data.statsfile import Stats, remark_on_share
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +98,7 @@ def export(
         )
     if format == "dadi":
         ending, text = ".fs", _for_dadi(table, found.provenance.command)
+        remark_on_share(table.callable_share)
     else:
         length = callable_length or found.callable_length(table.names[0])
         ending, text = _fastsimcoal_ending(table), _for_fastsimcoal(table, length)
@@ -124,7 +125,8 @@ def _table(stats: Stats, population: str | None, n: int | None, folded: bool | N
         stats.check_joint_size(n)
         joint = stats.joint_by_block(folded=folded)
         is_folded = stats.folded if folded is None else folded
-        return _Table(joint.data, np.ma.getmaskarray(joint)[0], is_folded, stats.populations, 1.0)
+        masked, share = np.ma.getmaskarray(joint)[0], stats.joint_share(folded=folded)
+        return _Table(joint.data, masked, is_folded, stats.populations, share)
     whole = stats.spectrum(population, sample_size=n, folded=folded)
     rows = stats.spectrum_by_block(population, sample_size=n, folded=folded)
     padding = 1, whole.sample_size - len(whole.counts)

@@ -102,6 +102,7 @@ class Tallies(accounts.Accounts, frozen=True, kw_only=True):
     block_sites: np.ndarray = msgspec.field(default_factory=_nothing)
     pair_keys: np.ndarray = msgspec.field(default_factory=_nothing)  # see PAIR_KEYS
     pair_counts: np.ndarray = msgspec.field(default_factory=partial(np.zeros, (0, *PAIR_ROW)))
+    overlap: np.ndarray | None = None  # see `Counts.overlap`; only of several populations
 
 
 def way_of(calls: str) -> int:
@@ -149,6 +150,7 @@ def add(many: Sequence[Tallies]) -> Tallies:
     cells, in_cells = summed(*joined("cells", "in_cells"))
     block_keys, block_sites = summed(*joined("block_keys", "block_sites"))
     pair_keys, pair_counts = _summed_rows(*joined("pair_keys", "pair_counts"))
+    overlaps = [x.overlap for x in many if x.overlap is not None]
     return Tallies(
         loci=list(loci),
         stretches=_united(np.concatenate(stretches)),
@@ -164,6 +166,7 @@ def add(many: Sequence[Tallies]) -> Tallies:
         block_sites=block_sites,
         pair_keys=pair_keys,
         pair_counts=pair_counts,
+        overlap=np.sum(overlaps, axis=0) if overlaps else None,
         **accounts.add(many),
     )
 

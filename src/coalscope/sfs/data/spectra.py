@@ -11,6 +11,7 @@ from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.provenance import Provenance
 from coalscope.genome import projection, spectrum_files
 from coalscope.genome.spectrum import Spectrum, fold
+from coalscope.genotypes.counts import share_called
 from coalscope.genotypes.quality.findings import FrequencyFilter
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import Kinds, Tables, Tallies
@@ -19,6 +20,7 @@ from coalscope.sfs.pairs.blocks import BLOCKS
 from coalscope.sfs.pairs.counting import Pairs
 
 _MOST_PAIRED = 24  # populations: the pairs of each take up to 6 MB
+_MANY_LOCI = 200  # so many do not all have a single site by chance
 
 
 class Counted(Tallies, frozen=True, kw_only=True):
@@ -69,7 +71,33 @@ class Counted(Tallies, frozen=True, kw_only=True):
     @property
     def length_doubts(self) -> list[str]:
         """About a callable length that the user gives."""
-        return self._length_doubts(int(self.ancestry.sum()), {})
+        thinned = (
+            "With one SNP kept of each locus, sizes and times are too small, unless the callable "
+            "length was multiplied by the share of the SNPs that were kept."
+        )
+        return self._length_doubts(int(self.ancestry.sum()), {}) + [thinned] * self._is_thinned
+
+    @property
+    def _is_thinned(self) -> bool:
+        return bool(_MANY_LOCI <= len(self.loci) == self.ancestry.sum())
+
+    @property
+    def warnings(self) -> list[str]:
+        """The warnings of the quality check, and about the choice of sites."""
+        thinned = (
+            "Every locus has exactly one SNP. Keeping one of each favours shallow genealogies, and "
+            "so imitates slight growth. Count all the SNPs: their linkage is allowed for."
+        )
+        return super().warnings + [thinned] * self._is_thinned
+
+    def _share_called(self, a: int) -> float:
+        """Of the callable bases, those at which a population has two genomes called or more.
+
+        A length that was counted in an all-sites VCF or a gVCF already holds no others.
+        """
+        if self.overlap is None or self.callable_bases.counted:
+            return 1.0
+        return share_called(self.overlap[min(self._way(a), 1), :, a])
 
     def sample_size(self, population: str | None = None) -> int:
         """In genomes; 0 if no site varies in the population."""
@@ -156,6 +184,7 @@ class Counted(Tallies, frozen=True, kw_only=True):
         called, minor = every.called[rest, None], every.derived[rest, None]
         projection.add_sites(np.zeros(len(called), int), called, minor, weights[rest], [n], kept)
         whole = sampling.had_all_been_called(kept[0, 1:-1], every.called, weights)
+        whole /= self._share_called(a)
         found = Spectrum(
             sample_size=n,
             counts=by_locus.sum(0),
@@ -241,6 +270,21 @@ class Counted(Tallies, frozen=True, kw_only=True):
             counts = (counts + np.flip(counts)[::-1]) / np.where(2 * total == n, 2, 1)
         masked = np.broadcast_to(empty | np.pad(spoiled, 1)[total], counts.shape)
         return np.ma.MaskedArray(counts * ~empty, masked)
+
+    def joint_share(self, *, folded: bool | None = None) -> float:
+        """The share of the first population's callable bases whose sites `joint` holds.
+
+        It is the share of each population's variable sites that are still there.
+        """
+        counts, folded = self.joint(folded=folded).data, self._folding(folded)
+        lengths = [self.callable_length(name) or 1.0 for name in self.populations]
+        held = whole = 0.0
+        for a, name in enumerate(self.populations):
+            if sites := float(np.moveaxis(counts, a, 0)[1:-1].sum()):
+                own = self.spectrum(name, folded=folded)
+                held += sites
+                whole += own.counts.sum() / own.callable_share * lengths[0] / lengths[a]
+        return round(float(held / whole), 9) if whole else 1.0
 
     @staticmethod
     def check_joint_size(sample_size: int | None) -> None:

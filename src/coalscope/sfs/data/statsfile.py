@@ -57,15 +57,14 @@ class Stats(Counted, Tabular, frozen=True, kw_only=True):
         if population or len(self.samples) == 1:
             found = self.spectrum(population, sample_size=sample_size, folded=folded)
             spectrum_files.write_dadi(found, path, comment, population or self.populations[0])
-            if found.callable_share < 0.99:
-                message = "It holds the sites of %.1f%% of the bases: so scale any callable length."
-                log.info(message, 100 * found.callable_share)
+            remark_on_share(found.callable_share)
         else:
             self.check_joint_size(sample_size)
             joint = self.joint(folded=folded)
             spectrum_files.write_joint(
                 joint, self._folding(folded), self.populations, path, comment
             )
+            remark_on_share(self.joint_share(folded=folded))
 
     def _spectra(self) -> dict[str, Spectrum]:
         """Those of the populations that have one; a part has none."""
@@ -247,6 +246,13 @@ class Stats(Counted, Tabular, frozen=True, kw_only=True):
         if not self.asked_sizes and size < self._sites(a, self.folded)[0].called.max():
             message = "Projected %s to %d of %d genomes, which keeps most sites; see --sample-size."
             log.info(message, name, size, self._sample_count(name) * self._ploidy(name))
+
+
+def remark_on_share(share: float) -> None:
+    """dadi's layout cannot say how many bases a spectrum stands for."""
+    if share < 0.99:
+        message = "It holds the sites of %.1f%% of the bases: so scale any callable length."
+        log.info(message, 100 * share)
 
 
 def _classes(found: dict[str, Spectrum], folded: bool) -> str:
