@@ -187,6 +187,35 @@ def test_errors_are_measured_and_forgiven(sim, lines, tmp_path):
     assert found["breaks_per_cm"] < 0.02 and found["power"] > 0.9
 
 
+def test_duplicates_do_not_hide_the_errors(lines, tmp_path):
+    rng = np.random.default_rng(1)
+
+    def repeat_and_spoil(_, cells):
+        cells[89:] = cells[9:29]
+        for i in 9 + np.flatnonzero(rng.random(100) < 0.01):
+            cells[i] = rng.choice(["0/0", "1/1"]) if cells[i] == "0/1" else "0/1"
+        return cells
+
+    calls = ibd.call(rewritten(tmp_path / "a.vcf", lines, repeat_and_spoil), rate=1e-8, jobs=1)
+    errors = calls.summary()["calling"]["errors_per_cm"]
+    assert errors == pytest.approx(40 * 0.39 * 0.01 / 2, rel=0.3)
+    assert len(calls.to_frame().query("id1 == 's1' and id2 == 's81' and length_cm > 50")) >= 3
+
+
+def test_batches_that_were_called_at_different_sites_are_refused(sim, lines, tmp_path):
+    def lacking(batches):
+        def change(i, cells):
+            if i % 3 < batches:
+                cells[9 + i % 3 :: 2] = ["./."] * 50
+            return cells if i % 4000 < 1500 else None
+
+        return rewritten(tmp_path / f"{batches}.vcf", lines, change)
+
+    assert len(stats_of(sim, lacking(1)).ids) > 50  # one batch's sites are a subset of the other's
+    with pytest.raises(InputError, match="batches that were called at different sites, as s1 and"):
+        stats_of(sim, lacking(2))
+
+
 def test_genotypes_of_low_depth_are_refused(sim, lines, stats, tmp_path):
     rng = np.random.default_rng(1)
 

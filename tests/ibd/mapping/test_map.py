@@ -109,3 +109,9 @@ def test_shapes_in_other_coordinates_are_refused(fenced, drawn):
     far = drawn((shapely.LineString([(900, 0), (900, 50)]), {}))
     with pytest.raises(InputError, match="does not pass among the samples"):
         ibd.map(fenced, barrier=far, **QUICK)
+
+
+def test_a_map_warns_of_a_small_neighbourhood_as_a_fit_does():
+    made = ibd.simulate(values={"sigma": 5, "density": 0.03}, samples=36, spacing=7, seed=1)
+    found = ibd.map(made.stats(), demes=20, habitat="plane")
+    assert any("neighbourhood size is under 15" in x for x in found.warnings)

@@ -54,7 +54,7 @@ def relatives(dosages: Dosages) -> tuple[dict[str, str], list[str]]:
     common, people = dosages.common, len(dosages.samples)
     if people < FEWEST_PEOPLE or len(common.blocks) < 2:
         return {}, []
-    runs = np.array_split(np.arange(people), -(-people // MOST_COMPARED))
+    runs = _runs(people)
     pairs = [pair for run in runs for pair in _similar(common, run)]
     is_proven = _beyond_chance(common, pairs) | _identical_beyond_chance(common, pairs)
     proven = [x for x, is_so in zip(pairs, is_proven) if is_so and _share_genomes(common, x)]
@@ -63,6 +63,19 @@ def relatives(dosages: Dosages) -> tuple[dict[str, str], list[str]]:
     if len(runs) > 1:
         warnings.append(f"Relatives were sought only within runs of {len(runs[0]):,} samples.")
     return found, warnings
+
+
+def repeated(dosages: Dosages) -> set[str]:
+    """The outbred samples that seem to be duplicates or clones of an earlier one."""
+    common = dosages.common
+    if len(common.samples) < FEWEST_PEOPLE or len(common.blocks) < 2:
+        return set()
+    pairs = (pair for run in _runs(len(common.samples)) for pair in _similar(common, run))
+    return {common.samples[x.second] for x in pairs if x.match_in_both_genomes}
+
+
+def _runs(people: int) -> list[IntArray]:
+    return np.array_split(np.arange(people), -(-people // MOST_COMPARED))
 
 
 def _similar(common: Dosages, run: IntArray) -> Iterator[Pair]:

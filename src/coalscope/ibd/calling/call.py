@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from coalscope.core import parts
 from coalscope.core.arguments import checked
+from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.storage import FilePath, each_once
 from coalscope.core.tables.reading import TableSource
@@ -37,6 +39,13 @@ class _Outcome(msgspec.Struct, frozen=True):
     found: list[Found]
     dropped: dict[str, int]
     chromosomes: list[str]  # all that it met
+
+
+class _Screened(NamedTuple):
+    data: Dataset  # what the quality check leaves
+    ploidy: int
+    inbreeding: float
+    duplicates: IntArray  # the numbers of the samples that repeat an earlier one
 
 
 @checked
@@ -89,12 +98,12 @@ def call(
     check_range("the shortest length in cM", shortest_cm, *searched.LENGTHS_CM[[0, -1]])
     maps = each_once(map)
     data = _dataset(genotypes, samples, region, mask, maps, rate)
-    data, ploidy, inbreeding = _screened(data, screen)
+    data, ploidy, inbreeding, duplicates = _screened(data, screen)
     options = {"rate": rate, "region": region, "shortest_cm": shortest_cm}
     run = data.run("ibd.call", options, part, checkpoints, maps)
     tasks = run.share(partitions.by_chromosome(data.sources, data.choice.region))
     with workers(data.sources, jobs, scheduler):
-        search_one = partial(_searched, data, shortest_cm)
+        search_one = partial(_searched, data, shortest_cm, duplicates)
         outcomes = run.map(search_one, tasks, _Outcome, "Calling segments", threads=True)
     _check_names(data, [name for x in outcomes for name in x.chromosomes])
     search = Search(
@@ -140,11 +149,11 @@ def _dataset(
     )
 
 
-def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int, float]:
-    """Run the quality check. Returns the data that it leaves, and the samples' ploidy and F."""
-    from coalscope.genotypes.quality import screening
+def _screened(data: Dataset, screen: bool) -> _Screened:
+    """Run the quality check, and learn what kind of samples these are."""
+    from coalscope.genotypes.quality import relatives, screening
     from coalscope.genotypes.quality.dosages import Dosages
-    from coalscope.ibd.calling import heterozygotes
+    from coalscope.ibd.calling import batches, heterozygotes
 
     data = replace(data, screens_calls=screen)
     excerpt = read_excerpt(data.sources, data.members, data.choice, most_records=_CHECKED_RECORDS)
@@ -161,13 +170,20 @@ def _screened(data: Dataset, screen: bool) -> tuple[Dataset, int, float]:
     if 0 < len(haploids) < len(data.samples):
         cause = f"some samples are haploid ({listing(haploids, 3)}), and others diploid."
         raise InputError(cause, "List only one kind in --samples.")
-    if haploids:
-        return data, 1, 0.0
     kept = seen.at(~seen.on_chromosomes(data.screening.rule.chromosomes))
-    return data, 2, heterozygotes.inbreeding(kept.without(data.screening.samples_left_out), screen)
+    kept = kept.without(data.screening.samples_left_out)
+    if screen:
+        batches.require_common_sites(kept)
+    if haploids:
+        return _Screened(data, 1, 0.0, np.zeros(0, int))
+    repeated = relatives.repeated(kept)
+    duplicates = np.flatnonzero([x in repeated for x in data.samples])
+    return _Screened(data, 2, heterozygotes.inbreeding(kept, screen), duplicates)
 
 
-def _searched(data: Dataset, shortest_cm: float, task: Chromosomes) -> _Outcome:
+def _searched(
+    data: Dataset, shortest_cm: float, duplicates: IntArray, task: Chromosomes
+) -> _Outcome:
     from coalscope.ibd.calling import homozygotes, search
 
     assert data.genetic_map is not None
@@ -180,7 +196,8 @@ def _searched(data: Dataset, shortest_cm: float, task: Chromosomes) -> _Outcome:
         own = data.genetic_map.of(name, is_first=True)
         if (whole := homozygotes.packed(name, batches, own, dropped)) is None:
             continue
-        stretches = (search.search(x, shortest_cm) for x in whole.stretches(2 * shortest_cm))
+        pieces = whole.stretches(2 * shortest_cm)
+        stretches = (search.search(x, shortest_cm, duplicates) for x in pieces)
         found += (usable := [x for x in stretches if x])
         unused = len(whole.positions_bp) - sum(x.stretch.sites for x in usable)
         dropped["on stretches too short or too sparse"] += unused

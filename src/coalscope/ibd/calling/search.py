@@ -23,6 +23,7 @@ from coalscope.ibd.calling.homozygotes import Homozygotes
 from coalscope.ibd.calling.searched import PIECE_CM, STEP_CM, Stretch
 
 _TRIAL_SAMPLES = 400  # who stand for all, while errors and the shortest length are measured
+_FEWEST_TRIED = 4
 # Breaks per cM that are tolerated. The second limit is for sparse sites, where forgiving one more
 # mismatch raises the shortest length, and so loses more calls than the breaks would.
 _FEW_BREAKS, _MOST_BREAKS = 0.02, 0.06
@@ -36,14 +37,18 @@ _PLANTED = 4000
 _LONGEST_STEPS = 600
 
 
-def search(data: Homozygotes, least_cm: float) -> Found | None:
+def search(data: Homozygotes, least_cm: float, duplicates: IntArray) -> Found | None:
     """The calls of `least_cm` or more, or from where most are true. None if no length serves.
 
+    The samples in `duplicates` are searched, but take no part in the measurements. They would
+    have the longest runs, in which one wrong call makes no mismatch, and so would hide the errors.
     The random numbers follow from the stretch alone.
     """
     rng = np.random.default_rng([int(data.positions_bp[0]), len(data.positions_bp)])
     count = data.bits.shape[2]
-    chosen = np.sort(rng.permutation(count)[:_TRIAL_SAMPLES])
+    order = rng.permutation(count)
+    distinct = order[~np.isin(order, duplicates)]
+    chosen = np.sort((distinct if len(distinct) >= _FEWEST_TRIED else order)[:_TRIAL_SAMPLES])
     trial = replace(data, bits=data.bits.take(chosen, axis=2))
     errors = _errors_per_word(trial)
     mosaics = _Mosaics(trial, rng)

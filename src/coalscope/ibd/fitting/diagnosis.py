@@ -35,7 +35,7 @@ def diagnose(
         uneven_p_value=problem.uneven_p_value(space, point),
         ages=ages,
         ages_years={percent: x * years for percent, x in ages.items()} if years else None,
-        conditions=_conditions(first, problem.sharing.at(values).history, ages["50"]),
+        conditions=conditions(first, problem.sharing.at(values).history, ages["50"]),
         setting=_setting(first, stats.ages_in_generations(years)),
     )
 
@@ -54,7 +54,7 @@ def _setting(first: FirstFit, ages: FloatArray | None) -> Setting:
     )
 
 
-def _conditions(first: FirstFit, history: History, age: float) -> Conditions:
+def conditions(first: FirstFit, history: History, age: float) -> Conditions:
     # Unless it is given, a habitat is only known to be at least as wide as the samples.
     span, habitat = first.problem.data.geography.distances_km[-1], first.outline.habitat
     wide: bool | None = bool(span > 10 * history.sigma) or None

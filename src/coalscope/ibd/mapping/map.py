@@ -17,6 +17,7 @@ from coalscope.core.text import rounded
 from coalscope.ibd.calling import searched
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import fit as even_fit
+from coalscope.ibd.fitting.diagnosis import conditions
 from coalscope.ibd.fitting.habitats import outlines
 from coalscope.ibd.fitting.habitats.drawings import Projection
 from coalscope.ibd.fitting.habitats.edges import SURE
@@ -33,7 +34,7 @@ from coalscope.ibd.mapping.results.contents import Cell, Demes, Period, Unknown
 from coalscope.ibd.mapping.smoothing import Fitted, Linear, Penalty
 from coalscope.ibd.models.catalogue import MODELS
 from coalscope.ibd.models.histories import PowerLaw
-from coalscope.ibd.results.diagnosis import is_uneven
+from coalscope.ibd.results.diagnosis import Conditions, is_uneven
 from coalscope.ibd.results.pooled import SampleGrid
 from coalscope.inference.optimise import climb
 from coalscope.inference.uncertainty import sandwich
@@ -131,6 +132,7 @@ class _Posed:
     habitat: Any  # shapely's, in km; None for an endless plane
     reach_km: float
     surface: Surface
+    conditions: Conditions  # of the even landscape
 
     @classmethod
     def of(cls, stats: Stats, first: FirstFit, demes: int | None, questions: Questions) -> Self:
@@ -148,7 +150,8 @@ class _Posed:
         if (segments := int(pairs.counts.sum())) < _FEWEST_SEGMENTS:
             cause = f"a map needs {_FEWEST_SEGMENTS} segments or more, not {segments}."
             raise InputError(cause, "Use `ibd fit`.")
-        return cls(stats, first, habitat, reach, Surface.of(problem, even, grid, pairs))
+        surface = Surface.of(problem, even, grid, pairs)
+        return cls(stats, first, habitat, reach, surface, conditions(first, even, guess.age))
 
     @cached_property
     def from_caller(self) -> FloatArray:
@@ -219,6 +222,7 @@ class _Posed:
     def warnings(self, fit: Fitted) -> list[str]:
         data, grid, used = self.first.problem.data, self.surface.grid, self.surface.pairs.samples
         found = data.left_out.warnings() + data.mended.warnings()
+        found += self.conditions.warnings()
         if self.first.outline.may_end and self.first.outline.habitat.has_edges:
             found.append(
                 "Sharing rises toward the outermost samples, so the habitat was taken to end where "
