@@ -392,7 +392,7 @@ def test_a_tree_sequence_can_be_fitted():
 
 def test_a_bound_of_zero_or_infinity_is_kept_usable():
     plain = Parameter.around("b", -1.0)
-    assert plain.adjusted(None, None, (None, 0)).upper == 0
+    assert plain.adjusted(None, None, (-10, 0)).upper == 0
     assert plain.adjusted(None, None, (-np.inf, 1)).lower == -100
 
 
