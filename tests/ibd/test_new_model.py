@@ -59,7 +59,8 @@ def test_it_is_simulated_fitted_and_reported(cli, tmp_path, monkeypatch):
         f"simulate --model hyperbolic {values} --seed 1 -o sim",
         "stats sim/segments.tsv --samples sim/samples.tsv --chromosomes sim/chromosomes.tsv "
         "-o stats.npz",
-        "fit stats.npz --model hyperbolic --generation-time 3 --jobs 1 -o result.json",
+        "fit stats.npz --model hyperbolic --habitat plane --generation-time 3 --jobs 1 "
+        "-o result.json",
     ):
         cli.run("ibd", *command.split())
     result = api.load("result.json")

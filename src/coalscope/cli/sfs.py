@@ -138,7 +138,7 @@ def power(**arguments: Any) -> Any:
 
     \b
     Examples:
-      coalscope sfs power --megabases 20,50,200 --set alpha=1.5,1.8
+      coalscope sfs power --megabases 20,50,200 --set alpha=1.5
       coalscope sfs power --sample-size 500 --sites 50 --null kingman
     """
     return saved(coalscope.sfs.power, None, arguments)
