@@ -55,8 +55,9 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
         values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]
         state = state.moved(centre, values)
     band = Band.of(draws, _shown(Linear.stacked(state.linears)), smooth.widening(linears))
+    middle = np.median(draws, axis=0)
     for shift in scale.open_shifts(state):
-        other = scale.scaled(np.median(draws, axis=0), shift)[band.cells]
+        other = scale.scaled(middle, shift)[band.cells]
         band = band._replace(lower=band.lower.clip(max=other), upper=band.upper.clip(min=other))
     shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
     band = band._replace(lower=band.lower + np.log(shares[band.cells]))

@@ -147,14 +147,17 @@ class Spread:
         return min(degrees_of_freedom(self.pairs), smoothing.PLACES - 1)
 
     @cached_property
+    def _precision(self) -> FloatArray:
+        return self.penalty.precision(self.linear.found.point)
+
+    @cached_property
     def _scores(self) -> _Scores:
         return _Scores.of(self.pairs, self.linear.found.expected, self.linear.slopes)
 
     def standard_errors(self, gradients: FloatArray) -> FloatArray:
         """`gradients` are [quantity, parameter]."""
         information, expected = self.linear.information, self.linear.found.expected
-        precision = self.penalty.precision(self.linear.found.point)
-        pulls = smoothing.solved(information + precision, gradients.T).T
+        pulls = smoothing.solved(information + self._precision, gradients.T).T
         typical = pulls[:: 1 + len(pulls) // _TYPICAL]
         slopes = np.tensordot(typical.astype(np.float32), self.linear.slopes, 1)
         scores = _Scores._make(x @ typical.T for x in self._scores)
