@@ -76,6 +76,10 @@ def assert_same(found, wanted, but=()):
         if isinstance(x, np.ndarray):
             limit = 1e-12 * np.abs(x).max(initial=0) * (x.dtype.kind == "f")
             np.testing.assert_allclose(getattr(found, name), x, rtol=0, atol=limit, err_msg=name)
+        elif name == "callable_bases":  # whose `variation` is a sum too
+            own = found.callable_bases
+            np.testing.assert_allclose(own.variation, x.variation, rtol=1e-12)
+            assert msgspec.structs.replace(own, variation=x.variation) == x
         else:
             assert getattr(found, name) == x, name
 

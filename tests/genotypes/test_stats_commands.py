@@ -166,6 +166,12 @@ def test_the_callable_length_is_counted_from_records(write, genome, in_blocks):
     assert length(stats("ld", **options, rate=None, map=partial)) == 900 + 1500 - 310
 
 
+def test_inbred_lines_need_two_people_at_a_counted_base(write, genome):
+    content = every_base(genome[:3], lambda at, i: at <= 1500 or i < 1, in_blocks=True)
+    found = stats("ld", write("x.vcf", content), screen=False)
+    assert [length(found), found.shared_bases(False), found.shared_bases(True)] == [6000, 1, 0.75]
+
+
 @METHODS
 def test_the_callable_length_of_a_bed_file_is_that_of_the_datas_chromosomes(write, genome, method):
     keep = write("k.bed", "".join(f"{i}\t0\t200000\n{i}\t150000\t300000\n" for i in range(1, 9)))

@@ -15,6 +15,7 @@ from coalscope.genotypes.sites import Constant
 from coalscope.genotypes.sources import SiteChoice
 
 ALL = -1  # in place of a population: the bases that are called in every one
+DIGITS = 9  # of a share, so that the parts of a run merge to exactly that of the whole
 _END = 2.0**45  # beyond any chromosome's end
 _FEW_SITES = 10  # a stretch that should have fewer may have none by chance
 
@@ -25,6 +26,20 @@ class CallableBases(msgspec.Struct, frozen=True):
     counted: list[float] = []  # in each population, and then in ALL
     # A chromosome, the ends of what is kept of it, and its bases. Runs may repeat one another's.
     kept: list[tuple[str, float, float, float]] = []
+    in_two_people: list[float] = []  # as `counted`, which needs only two alleles
+    shares: list[list[float]] = []  # see `missing_bases.shares`; empty in an early release's file
+    variation: list[float] = []  # seen in those bases, in any unit: it weights the shares of runs
+
+    def share(self, population: int, *, of_two_people: bool) -> float | None:
+        """The share of the callable length at which two alleles, or two people, were called.
+
+        None in a file that holds no such measurement.
+        """
+        if not self.counted:
+            return self.shares[of_two_people][population] if self.shares else None
+        if of_two_people and self.in_two_people and self.in_two_people[population]:
+            return self.in_two_people[population] / self.counted[population]
+        return 1.0
 
     def length(self, population: int, chromosomes: Collection[str], sites: int) -> float | None:
         """The data have so many `sites`, on these `chromosomes`.
@@ -44,10 +59,21 @@ class CallableBases(msgspec.Struct, frozen=True):
 
 def add(many: Sequence[CallableBases]) -> CallableBases:
     """Add up several runs. A total is unknown if it is unknown in any of them."""
-    counted, kept = [x.counted for x in many], [x.kept for x in many]
+
+    def total(lists: list[list[float]]) -> list[float]:
+        return np.sum(lists, axis=0).tolist() if all(lists) else []
+
+    kept, variation, shares = [x.kept for x in many], total([x.variation for x in many]), []
+    if variation:
+        weights = np.array([x.variation for x in many])[:, None] + 1e-9
+        whole = (weights / [x.shares for x in many]).sum(axis=0)
+        shares = (weights.sum(axis=0) / whole).round(DIGITS).tolist()
     return CallableBases(
-        np.sum(counted, axis=0).tolist() if all(counted) else [],
-        sorted(set().union(*kept)) if all(kept) else [],
+        counted=total([x.counted for x in many]),
+        kept=sorted(set().union(*kept)) if all(kept) else [],
+        in_two_people=total([x.in_two_people for x in many]),
+        shares=shares,
+        variation=variation,
     )
 
 
@@ -85,10 +111,10 @@ class Territory:
             points = self.genetic_map.of(key, is_first=True).positions_bp
             changes += [points, [max(points[0] - 1, 0)]]
         edges = np.unique(np.concatenate([*map(np.ravel, changes)]))
-        allowed = self._allows(key, np.ceil((edges[:-1] + edges[1:]) / 2))
+        allowed = self.allows(key, np.ceil((edges[:-1] + edges[1:]) / 2))
         return edges, np.append(0, np.cumsum(np.diff(edges) * allowed))
 
-    def _allows(self, key: str, positions: FloatArray) -> BoolArray:
+    def allows(self, key: str, positions: FloatArray) -> BoolArray:
         found = ~self.rule.in_stretch(key, positions) & (key not in self.rule.chromosomes)
         if self.choice.keep:
             found &= self.choice.keep.holds(key, positions)
@@ -103,10 +129,10 @@ class Territory:
 
 
 class Meter:
-    """Counts the bases at which two alleles or more were called, in each population and in all."""
+    """Counts the bases with two alleles called, and two people, in each population and in all."""
 
     def __init__(self, territory: Territory, columns: Sequence[IntArray]) -> None:
-        self.counted = np.zeros(len(columns) + 1)
+        self._counted = np.zeros((2, len(columns) + 1))
         self._territory, self._columns = territory, columns
         self._key = ""
         self._total: tuple[FloatArray, FloatArray]
@@ -115,5 +141,10 @@ class Meter:
         if (key := chromosome_key(stretches.chromosome)) != self._key:
             self._key, self._total = key, self._territory.running_total(key)
         before, within = np.interp([stretches.first - 1, stretches.last], *self._total)
-        is_called = [stretches.called[:, x].sum(axis=1) >= 2 for x in self._columns]
-        self.counted += np.array([*is_called, np.all(is_called, axis=0)]) @ (within - before)
+        for counted, calls in zip(self._counted, (stretches.called, stretches.called > 0)):
+            is_called = [calls[:, x].sum(axis=1) >= 2 for x in self._columns]
+            counted += np.array([*is_called, np.all(is_called, axis=0)]) @ (within - before)
+
+    def result(self) -> CallableBases:
+        alleles, people = self._counted.tolist()
+        return CallableBases(counted=alleles, in_two_people=people)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 
 _FIRST = np.uint64(0x5555_5555_5555_5555)  # the bits of each person's first allele
 
@@ -84,37 +84,13 @@ class Counts:
         usable = (np.min(sum(self.genotypes), axis=1, keepdims=True)) >= 2
         return usable * within_people(*self.genotypes)
 
-    def unshared(self) -> FloatArray:
-        """What `heterozygosity` and `between_people` lose where a population lacks calls.
+    def own_heterozygosity(self) -> tuple[FloatArray, BoolArray]:
+        """Each population's H, and whether it has the calls for that, whatever the others have.
 
-        It is [those two, population], summed over sites. The populations that have a site count
-        equal shares of it.
+        Both are [(of any two alleles, of two people), site, population].
         """
-        found = np.zeros((2, len(self._people)))
-        for i, counts in enumerate((self.copies, self.genotypes)):
-            has = np.greater_equal(sum(counts), 2)
-            if (lost := ~has.all(axis=1)).any():
-                has, own = has[lost], [x[lost] for x in counts]
-                h = between_people(*own) if i else _differing(own[0], own[1], 0, 1)
-                found[i] = (h * has / has.sum(axis=1, keepdims=True).clip(1)).sum(axis=0)
-        return found
-
-    def overlap(self) -> FloatArray:
-        """Sums of H that show how many bases each population lacks: see `share_called`.
-
-        They are [(of any two alleles, of two people), sum, population]. The sums are its own H at
-        all sites, and where another has calls; and the others' mean H where it has calls, and not.
-        """
-        own = _differing(*self.copies, 0, 1), between_people(*self.genotypes)
-        found = []
-        for h, counts in zip(own, (self.copies, self.genotypes)):
-            has = np.greater_equal(sum(counts), 2)
-            others = has.sum(axis=1, keepdims=True) - has
-            theirs = (h.sum(axis=1, keepdims=True) - h) / others.clip(1)
-            found.append(
-                [x.sum(axis=0) for x in (h, h * (others > 0), theirs * has, theirs * ~has)]
-            )
-        return np.array(found)
+        found = _differing(*self.copies, 0, 1), between_people(*self.genotypes)
+        return np.array(found), np.array([sum(self.copies), sum(self.genotypes)]) >= 2
 
     def planes(self, ploidies: Sequence[int], *, phased: bool) -> IntArray:
         """[word, plane, site]: the units that are called, homozygous, and homozygous for allele 1.
@@ -133,14 +109,6 @@ class Counts:
                 planes[:, 1] = _both(zeros, zeros) | planes[:, 2]
             found.append(planes[::2] | planes[1::2] << 1)
         return np.concatenate(found).view(np.int64)
-
-
-def share_called(overlap: FloatArray) -> float:
-    """The share that one population has of the bases called in any, from its `Counts.overlap`."""
-    own, own_shared, theirs_shared, theirs_alone = overlap.tolist()
-    if not (own and theirs_shared):
-        return 1.0
-    return float(1 / (1 + theirs_alone / theirs_shared * own_shared / own))
 
 
 def _words(flags: np.ndarray) -> np.ndarray:

@@ -13,16 +13,18 @@ import numpy as np
 from msgspec import structs
 
 from coalscope.core import parts
+from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import FilePath
 from coalscope.core.tables.reading import TableSource
+from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.maps import GeneticMap
 from coalscope.genome.samples import Samples
-from coalscope.genotypes import accounts, partitions
-from coalscope.genotypes.callable_bases import CallableBases, Meter, Territory
-from coalscope.genotypes.calling.findings import Calling
+from coalscope.genotypes import accounts, missing_bases, partitions
+from coalscope.genotypes.callable_bases import DIGITS, CallableBases, Meter, Territory
+from coalscope.genotypes.calling.findings import Calling, CallRule
 from coalscope.genotypes.partitions import Partition
-from coalscope.genotypes.quality.excerpts import Excerpt, read_excerpt
+from coalscope.genotypes.quality.excerpts import Excerpt, places_of_excerpt, read_excerpt
 from coalscope.genotypes.quality.findings import Screening
 from coalscope.genotypes.sites import Constant, SiteReader, Sites
 from coalscope.genotypes.source import Source
@@ -236,13 +238,40 @@ class Dataset:
     def nothing_read(self) -> dict[str, Any]:
         """The fields of `Accounts`, before any reading."""
         counted = [0.0] * (len(self.members) + 1) * self.has_all_sites
-        return {"dropped": {}, "callable_bases": CallableBases(counted)}
+        return {"dropped": {}, "callable_bases": CallableBases(counted, in_two_people=counted)}
 
     def recorded(self, total: S, run: parts.Run) -> S:
         """The sum of a run's tasks, with what is known apart from them."""
-        bases = CallableBases(total.callable_bases.counted, self.territory.kept())
+        bases = structs.replace(total.callable_bases, kept=self.territory.kept())
         found = {"screening": self.screening, "calling": self.calling}
         return structs.replace(total, callable_bases=bases, part=run.part, **found)
+
+    def with_missing_bases(self, total: S, excerpt: Excerpt | None, variation: FloatArray) -> S:
+        """The sum of a run's tasks, with the `shares` and the `variation` of `CallableBases`."""
+        sizes = [*map(len, self.members.values())]
+        shares: FloatArray = np.ones((2, len(sizes) + 1))
+        is_suspected = excerpt is None or missing_bases.are_suspected(excerpt, sizes)
+        if is_suspected and self.is_fixed and not self.has_all_sites:
+            others = missing_bases.other_samples(self.sources, self.samples)
+            groups = [*sizes, len(others)] if others else sizes
+            shares = missing_bases.shares(self._every_record(others), groups, len(sizes))
+        found = {"shares": shares.round(DIGITS).tolist(), "variation": variation.tolist()}
+        return structs.replace(total, callable_bases=structs.replace(total.callable_bases, **found))
+
+    def _every_record(self, others: list[str]) -> Iterator[IntArray]:
+        """The alleles of the members and then of the `others`, in an excerpt of the territory."""
+        samples, territory = self.samples + others, self.territory
+        rule = self.calling.rule if self.calling else CallRule()
+        options: Any = {"screen": self.screens_calls, "depths": bool(rule.fewest_reads)}
+        starts = np.cumsum([*map(len, self.members.values())])
+        for partition in places_of_excerpt(self.sources, self.choice, len(samples)):
+            reader = partition.open(samples, every_record=True, **options)
+            for sites in reader:
+                sites = sites.where(
+                    territory.allows(chromosome_key(sites.chromosome), sites.positions)
+                )
+                sites = rule.applied(sites, np.split(reader.columns, starts), Counter())
+                yield sites.alleles.view(np.int16).take(reader.columns, axis=1).view(np.int8)
 
 
 class Reading:
@@ -284,7 +313,7 @@ class Reading:
         return {
             "dropped": dict(self.dropped + self.reader.dropped),
             "calls_dropped": dict(self._calls_dropped + self.reader.calls_dropped),
-            "callable_bases": CallableBases(self._meter.counted.tolist() if self._meter else []),
+            "callable_bases": self._meter.result() if self._meter else CallableBases(),
         }
 
 

@@ -29,6 +29,7 @@ from coalscope.genotypes.source import (
 
 BATCH_CALLS = 1 << 18  # small enough for a batch to stay in the processor's cache
 DOUBTS = {NO_READS: "without reads", FAILED: "failed their own filter"}
+WITHOUT_CALLS = "without calls"
 
 _MOST_READS = np.iinfo(np.int16).max
 
@@ -80,6 +81,7 @@ class SiteReader:
     if it names none, the one that the source itself states. With `screen`, a call is missing if it
     has no reads or has failed its own filter. `on_constant` hears of the bases that were called but
     do not vary. `dropped` counts the records left out, by reason, and `calls_dropped` the calls.
+    With `every_record`, all that passed their filters are given, with their highest allele as 1.
     """
 
     def __init__(
@@ -94,6 +96,7 @@ class SiteReader:
         depths: bool = False,
         phase_sets: bool = False,
         on_constant: Callable[[Constant], None] | None = None,
+        every_record: bool = False,
     ) -> None:
         self.name, self.dropped, self.calls_dropped = source.name, Counter[str](), Counter[str]()
         self._source, self._region, self._outgroup = source, region, outgroup
@@ -113,7 +116,7 @@ class SiteReader:
         self.batch_size = max(BATCH_CALLS // len(loaded), 64)
         self.thinning = 1  # only one batch in so many is given
         self._fields = source.fields & {*["DP", "AD"] * depths, *["PS"] * phase_sets}
-        self._on_constant = on_constant
+        self._on_constant, self._every_record = on_constant, every_record
         self._request = Request(
             loaded,
             offsets,
@@ -170,7 +173,8 @@ class SiteReader:
         alleles, facts = np.empty_like(records.codes), np.empty((len(records.codes), 4), np.int64)
         _site_kernels.classify(records.codes, alleles, facts)
         shown, ancestral = _Alleles(*facts.T), None
-        if (undefined := (records.bases >> shown.high + 1) == 0).any():
+        undefined = (records.bases >> shown.high + 1) == 0
+        if undefined.any() and not self._every_record:
             raise self._unusable_call(records.taking(undefined.argmax()))
         if self._outgroup is not None:
             cases = [records.stated == x for x in (UNKNOWN, shown.low, shown.high)]
@@ -178,7 +182,7 @@ class SiteReader:
         if self._on_constant:
             for stretches in _constant(records, shown, alleles):
                 self._on_constant(stretches)
-        keep = self._are_usable(records, shown, ancestral)
+        keep = self._are_usable(records, shown, ancestral) | self._every_record
         details = self._details(records.details, shown) if records.details is not None else ()
         found = Sites("", records.positions, alleles, shown.unphased == 1, ancestral, *details)
         found = found.where(keep)
@@ -197,7 +201,8 @@ class SiteReader:
         unplaced[unplaced] = repeated[unplaced] | (records.chromosomes[unplaced] == "0")
         reasons = {
             "fixed for a derived allele": fixed,
-            "not variable": (shown.kinds == 1) & ~fixed,
+            "not variable": (shown.kinds == 1) & ~fixed & (shown.high >= 0),
+            WITHOUT_CALLS: shown.high < 0,
             "not single bases": (shown.kinds == 2) & ~keep,
             "over two alleles": (shown.kinds == 3) | (repeated & ~unplaced),
             "without a position": unplaced,

@@ -41,10 +41,15 @@ def read_excerpt(
 
     `read` gives a partition's reader and its batches, for a caller that wants to keep them.
     """
-    people = sum(map(len, members.values()))
-    records = min(max(_MOST_CALLS // people, _FEWEST_RECORDS), most_records)
-    chosen = partitions.spread(sources, choice.region, records=records, places=_PLACES)
+    chosen = places_of_excerpt(sources, choice, sum(map(len, members.values())), most_records)
     return _read(chosen, members, choice, depths, read)
+
+
+def places_of_excerpt(
+    sources: Sequence[Source], choice: SiteChoice, people: int, most_records: int = _MOST_RECORDS
+) -> list[partitions.Partition]:
+    records = min(max(_MOST_CALLS // people, _FEWEST_RECORDS), most_records)
+    return partitions.spread(sources, choice.region, records=records, places=_PLACES)
 
 
 def every_partition(

@@ -76,7 +76,7 @@ class BlockSums(accounts.Accounts, frozen=True, kw_only=True):
     between_people: np.ndarray  # the same, from pairs of alleles in two people
     within_people: np.ndarray  # [block, population]
     spectrum: np.ndarray  # [block, copies in each population...], with either allele counted
-    unshared: np.ndarray | None = None  # see `Counts.unshared`; None in an early release's file
+    unshared: np.ndarray | None = None  # only in some earlier files: see `Stats.shared_bases`
     doublings: int = 0  # of the blocks' width
     narrower: Decays | None = None  # only where its blocks are narrower than these
     unfinished: Unfinished | None = None

@@ -45,7 +45,6 @@ class Scanner:
             for bins in (slice(0, near), slice(near, every))
             if bins.start < bins.stop
         ]
-        self.unshared = np.zeros((2, len(layout.people)))
         self._last = (-1, 0.0)  # the stretch and position of the last site added
 
     def add(self, sites: Placed, counts: Counts, ploidies: IntArray) -> None:
@@ -66,7 +65,6 @@ class Scanner:
         }
         for name, values in by_site.items():
             np.add.at(self.tables.sums.arrays[name], rows, np.add.reduceat(values, runs[:-1]))
-        self.unshared += counts.unshared()
         self._add_spectra(counts, runs, rows)
         self._hold(sites, h, counts, are_partners=False)
         for window in self._windows:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
@@ -112,6 +113,8 @@ def assembled(
     """The stats of a run, or of a part, from the sum of its tasks."""
     distances = data.genetic_map
     assert distances is not None
+    variation = np.full(len(data.members) + 1, sums.heterozygosity.sum())
+    sums = data.with_missing_bases(sums, excerpt, variation)
     found = Stats(
         **structs.asdict(data.recorded(sums, run)),
         samples=data.members,

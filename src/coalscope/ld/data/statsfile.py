@@ -84,12 +84,12 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         return self.callable_bases.length(ALL, chromosomes, int(self.sites.sum()))
 
     def shared_bases(self, between_people: bool) -> float:
-        """The share of the callable bases that H is summed over, which every population has.
-
-        A length that was counted in an all-sites VCF or a gVCF already holds no others.
-        """
-        if self.unshared is None or self.callable_bases.counted:
+        """The share of the callable bases that H is summed over, which every population has."""
+        if (share := self.callable_bases.share(ALL, of_two_people=between_people)) is not None:
+            return share
+        if self.unshared is None:
             return 1.0
+        # An earlier file holds what each population's H lost where another had no calls.
         own = np.equal(*counts.pairs_of(len(self.samples)))
         h = (self.between_people if between_people else self.heterozygosity).sum(axis=0)[own]
         return float(1 / (1 + (self.unshared[int(between_people), h > 0] / h[h > 0]).sum()))

@@ -120,8 +120,7 @@ class _Walk:
             map_is_for_one=self._map.unnamed is not None and not self._map.unnamed.is_uniform,
             map_names=list(self._map.named),
         )
-        sums, unshared = self._scanner.tables.fields(), self._scanner.unshared
-        return BlockSums(**sums, **accounts, unshared=unshared, unfinished=notes)
+        return BlockSums(**self._scanner.tables.fields(), **accounts, unfinished=notes)
 
     def add_sites(self, partition: Partition) -> dict[str, Any]:
         """Sum the sites, and return the counts of what was read and left out."""

@@ -102,7 +102,7 @@ class Tallies(accounts.Accounts, frozen=True, kw_only=True):
     block_sites: np.ndarray = msgspec.field(default_factory=_nothing)
     pair_keys: np.ndarray = msgspec.field(default_factory=_nothing)  # see PAIR_KEYS
     pair_counts: np.ndarray = msgspec.field(default_factory=partial(np.zeros, (0, *PAIR_ROW)))
-    overlap: np.ndarray | None = None  # see `Counts.overlap`; only of several populations
+    overlap: np.ndarray | None = None  # only in some earlier files: see `Counted._share_called`
 
 
 def way_of(calls: str) -> int:

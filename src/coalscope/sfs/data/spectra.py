@@ -11,7 +11,6 @@ from coalscope.core.errors import InputError, check_range, listing
 from coalscope.core.provenance import Provenance
 from coalscope.genome import projection, spectrum_files
 from coalscope.genome.spectrum import Spectrum, fold
-from coalscope.genotypes.counts import share_called
 from coalscope.genotypes.quality.findings import FrequencyFilter
 from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import Kinds, Tables, Tallies
@@ -91,13 +90,16 @@ class Counted(Tallies, frozen=True, kw_only=True):
         return super().warnings + [thinned] * self._is_thinned
 
     def _share_called(self, a: int) -> float:
-        """Of the callable bases, those at which a population has two genomes called or more.
-
-        A length that was counted in an all-sites VCF or a gVCF already holds no others.
-        """
-        if self.overlap is None or self.callable_bases.counted:
+        """Of the callable bases, those at which a population has two genomes called or more."""
+        of_two_people = self._way(a) > 0
+        if (share := self.callable_bases.share(a, of_two_people=of_two_people)) is not None:
+            return share
+        if self.overlap is None:
             return 1.0
-        return share_called(self.overlap[min(self._way(a), 1), :, a])
+        # An earlier file holds sums of its own H and the others', by who has calls at the site.
+        own, own_shared, theirs_shared, theirs_alone = self.overlap[int(of_two_people), :, a]
+        lacking = theirs_alone / theirs_shared * own_shared / own if own * theirs_shared else 0
+        return float(1 / (1 + lacking))
 
     def sample_size(self, population: str | None = None) -> int:
         """In genomes; 0 if no site varies in the population."""

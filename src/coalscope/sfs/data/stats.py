@@ -18,7 +18,7 @@ from coalscope.genome.spectrum_files import LARGEST_SAMPLE
 from coalscope.genotypes.dataset import EVERYONE, Dataset
 from coalscope.genotypes.sources import workers
 from coalscope.sfs.data import site_counts
-from coalscope.sfs.data.site_counts import Tables, Tallies
+from coalscope.sfs.data.site_counts import Kinds, Tables, Tallies
 from coalscope.sfs.data.statsfile import Stats
 from coalscope.sfs.data.tasks import CountSites
 
@@ -114,6 +114,8 @@ def stats(
         trial = _trial(data, asked)
         tables = _tables(data, asked, trial)
         counts = _counted(data, asked, run, tables, _paired(trial))
+    variable = np.bincount(Kinds.of(counts.keys).population, counts.sites, len(data.members) + 1)
+    counts = data.with_missing_bases(counts, excerpt, variable.astype(float))
     found = _as_stats(data.recorded(counts, run), data, asked, run.record(), tables)
     if run.part:
         return found

@@ -172,7 +172,6 @@ class CountSites:
             people=_sample(counts, "inbred")[0].max(axis=0),
             heterozygosity=np.reshape(by_block, (-1, 2, INBREEDING_BLOCKS)).transpose(0, 2, 1),
             rare=sampling.rare_alleles(*counts.diploids),
-            overlap=counts.overlap() if len(self.data.members) > 1 else None,
         )
 
 
