@@ -288,11 +288,13 @@ def _step(
     kept: BoolArray | slice = slice(None),
 ) -> FloatArray:
     """The step to the top of the damped quadratic, within the constraints that are `kept`."""
+    from scipy.linalg.lapack import dgesv  # numpy's wrapper takes five times as long as solving
+
     # Coordinates are logarithms or of order one, so one damping serves them all.
     ridge = damping * max(here.information.trace() / len(point), 1e-12)
     curvature = here.information.copy()
     curvature.flat[:: len(point) + 1] += ridge
-    step = np.linalg.solve(curvature, here.score)
+    step: FloatArray = dgesv(curvature, here.score)[2]
     room = (space.limits - space.normals @ (point + step))[kept]
     if room.min(initial=0) >= 0:
         return step

@@ -44,7 +44,11 @@ def _scaled(information: FloatArray) -> tuple[FloatArray, FloatArray]:
 def invert(information: FloatArray) -> FloatArray:
     """The inverse within the directions that the data identify, for one matrix or a stack."""
     scaled, scale = _scaled(information)
-    return np.linalg.pinv(scaled, rtol=_FLAT, hermitian=True) * scale
+    eigenvalues, vectors = np.linalg.eigh(scaled)
+    sizes = np.abs(eigenvalues)
+    is_kept = sizes > _FLAT * sizes.max(axis=-1, keepdims=True, initial=0)
+    inverses = is_kept / np.where(is_kept, eigenvalues, 1)
+    return (vectors * inverses[..., None, :]) @ vectors.mT * scale
 
 
 def unidentified(information: FloatArray) -> BoolArray:

@@ -186,6 +186,8 @@ class MomentsProblem(Problem):
         whitened = self.whiten(np.vstack([self.data.means - predicted, jacobian]))
         products = whitened @ whitened.T
         own = Quadratic(-0.5 * float(products[0, 0]), products[0, 1:], products[1:, 1:])
+        if not self.prior.parameters:
+            return own
         return Quadratic._make(map(operator.add, own, self._prior_at(space, point)))
 
     def _prior_at(self, space: Space, point: FloatArray) -> Quadratic:

@@ -141,8 +141,9 @@ def _from_means(data: _Means, request: Request) -> Observations:
     for group in selection.groups():
         part = parts[selection.run[group.start]]
         names = data.names()[bool(part == len(bins))]
-        rows = [names.index(every[i]) for i in selection.top[group] // (len(edges) - 1)]
-        covariances.append(np.reshape(data.varcovs[part], (len(names),) * 2)[np.ix_(rows, rows)])
+        rows = [names.index(every[i // (len(edges) - 1)]) for i in selection.top[group].tolist()]
+        whole = np.array(data.varcovs[part]).reshape(len(names), len(names))
+        covariances.append(whole.take(rows, 0).take(rows, 1))
     if not all(np.isfinite(x).all() for x in (tables[:, selection.top], *covariances)):
         raise ValueError("some values are not finite")
     return Observations(
@@ -160,7 +161,7 @@ def _normaliser(data: _Means, request: Request) -> int:
     """The population whose pi2 is 1 in every bin, or else whose pi2 has been removed."""
     divisors = [basis.normalisers(i)[0] for i in range(len(data.pops))]
     means = dict(zip(data.names()[0], np.transpose(data.means[:-1])))
-    is_one = [np.allclose(means.get(name, 0), 1) for name in divisors]
+    is_one = [np.abs(means.get(name, 0) - 1).max() <= 1e-5 for name in divisors]
     fits = np.flatnonzero(is_one if any(is_one) else [name not in means for name in divisors])
     stated = None if request.normalise_by is None else request.normaliser(data.pops)
     if not len(fits):

@@ -130,8 +130,9 @@ class Selection:
 
     @cached_property
     def _cells(self) -> theory.Bins | distances.Cells:
-        ends = self.spacing.ends if self.spacing else (self.edges[:-1], self.edges[1:])
-        return (distances.Cells if self.nuisance else theory.Bins)(*ends)
+        if not self.spacing:
+            return theory.uniform_bins(tuple(self.edges.tolist()))
+        return (distances.Cells if self.nuisance else theory.Bins)(*self.spacing.ends)
 
     def solve(self, plan: Plan, stretch: float, directions: int = 0) -> Solved:
         """The slow part of `expected`. `theory.solve` explains the arguments."""
@@ -215,15 +216,7 @@ class Observations:
     @cached_property
     def whiteners(self) -> list[FloatArray]:
         """For each group, the matrix that turns rows of its errors into independent ones."""
-        from scipy.linalg.lapack import dtrtri
-
-        try:
-            return [dtrtri(np.linalg.cholesky(x).T)[0] for x in self.covariances]
-        except np.linalg.LinAlgError as error:
-            raise InputError(
-                "the statistics' covariance is singular: some do not vary, or regions are too few.",
-                "Leave out a population without variation, or choose fewer --statistics.",
-            ) from error
+        return [*map(_whitener, self.covariances)]
 
     def errors(self) -> FloatArray | None:
         """Rows whose outer products add up to the covariance of all the entries."""
@@ -232,6 +225,18 @@ class Observations:
         if (sets := self.bootstrap_sets) is None or len(sets) < FEWEST_SETS:
             return None
         return (sets - sets.mean(axis=0)) / np.sqrt(len(sets) - 1)
+
+
+def _whitener(covariance: FloatArray) -> FloatArray:
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    root, has_failed = dpotrf(covariance.T)
+    if has_failed:
+        raise InputError(
+            "the statistics' covariance is singular: some do not vary, or regions are too few.",
+            "Leave out a population without variation, or choose fewer --statistics.",
+        )
+    return dtrtri(root)[0]
 
 
 def varying_bins(sums: FloatArray, populations: list[str], bins: int, normaliser: int) -> list[int]:

@@ -65,7 +65,7 @@ def expected(
         table = _at_points(plan, np.atleast_1d(np.asarray(r, float)))
     else:
         edges = np.asarray(basis.DEFAULT_BINS if bins is None else bins).ravel().tolist()
-        table = _uniform_bins(tuple(edges)).averages(plan)
+        table = uniform_bins(tuple(edges)).averages(plan)
     if mutation_rate != 1:
         table *= mutation_rate ** basis.equations(len(samples)).mutations
     two_locus, one_locus = basis.names(len(samples))
@@ -137,7 +137,7 @@ def polynomials(count: int) -> tuple[FloatArray, ...]:
 
 
 @functools.lru_cache(16)
-def _uniform_bins(edges: tuple[float, ...]) -> Bins:
+def uniform_bins(edges: tuple[float, ...]) -> Bins:
     checked = basis.checked_edges(edges)
     return Bins(checked[:-1], checked[1:])
 
