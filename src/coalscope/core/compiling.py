@@ -48,6 +48,11 @@ def inlined(function: F) -> F:
     return numba.njit(error_model="numpy", inline="always")(function)
 
 
+def as_python(function: F) -> F:
+    """A compiled function as it was written, which runs without compiling."""
+    return function.py_func  # type: ignore[attr-defined]
+
+
 def _popcount(_: Any, x: Any) -> Any:
     return x(x), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 

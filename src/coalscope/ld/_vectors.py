@@ -11,7 +11,8 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 8  # the floats that the sums over pairs take at once
-PAIRED, STRIP = 2 * WIDTH, 128  # the short integers that `add_products` takes, and a longer run
+PAIRED, STRIP = 32, 128  # the short integers that `add_products` takes, and a longer run
+TOTAL = PAIRED // 2  # the integers in which it adds them up
 LANES = 16  # the recombination rates that the equations take at once
 
 
@@ -54,6 +55,8 @@ def _accessors(width: int, step: int) -> tuple[Any, Any]:
 load, store = _accessors(WIDTH, 1)
 load_paired, store_paired = _accessors(PAIRED, 1)
 load_strip, store_strip = _accessors(STRIP, 1)
+_, store_total = _accessors(TOTAL, TOTAL)
+load_totals, _ = _accessors(WIDTH * TOTAL, TOTAL)
 load_row, store_row = _accessors(LANES, LANES)
 
 
@@ -76,8 +79,8 @@ def _spreading(dtype: Any, width: int) -> Any:
     return intrinsic(spread)
 
 
-spread, spread_ints = _spreading(types.float64, WIDTH), _spreading(types.int32, WIDTH)
-spread_bytes = _spreading(types.int8, STRIP)
+spread, spread_ints = _spreading(types.float64, WIDTH), _spreading(types.int32, TOTAL)
+spread_bytes, spread_shorts = _spreading(types.int8, STRIP), _spreading(types.int16, STRIP)
 
 
 def _operation(instruction: str) -> Any:
@@ -129,11 +132,25 @@ def add_products(_: Any, total: Any, a: Any, b: Any) -> Any:
         total, *factors = arguments
         wide = ir.VectorType(total.type.element, PAIRED)
         products = builder.mul(*(builder.sext(x, wide) for x in factors))
-        places = (total.type([*range(first, PAIRED, 2)]) for first in (0, 1))
-        even, odd = (builder.shuffle_vector(products, products, x) for x in places)
-        return builder.add(total, builder.add(even, odd))
+        return builder.add(total, builder.add(*_evens_and_odds(builder, products)))
 
     return total(total, a, a), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_neighbours(_: Any, x: Any) -> Any:
+    """A vector half as long, of the sums of each two places."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        add = builder.fadd if x.dtype == types.float64 else builder.add
+        return add(*_evens_and_odds(builder, arguments[0]))
+
+    return _Vector(x.dtype, x.width // 2)(x), emit
+
+
+def _evens_and_odds(builder: Any, x: Any) -> list[Any]:
+    places = ir.VectorType(ir.IntType(32), x.type.count // 2)
+    return [builder.shuffle_vector(x, x, places([*range(i, x.type.count, 2)])) for i in (0, 1)]
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -5,7 +5,7 @@ m11, m21, m12 and m22, those of u v, u^2 v, u v^2 and u^2 v^2. A statistic is th
 two sorts of terms (see `estimators.complete_recipe`):
 
 - one of those four, times at most one population's sum of v, and one's sum of u; or m11 of one
-  population times m11 of another. These are in shared[population, kind, right, left].
+  population times m11 of another. These are in shared[left, term]: see `shared_term`.
 - a feature of the left site times one of the right, which running sums give without visiting the
   pairs. These are in apart[left, right].
 
@@ -16,21 +16,32 @@ is the right site's own, less a sum over the left site's carriers, who are mostl
 sites come in tiles, with a row of bytes for each unit, and every sum within a tile is an integer.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import uint64
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import inlined, kernel, popcount
 from coalscope.ld import _vectors as vector
-from coalscope.ld._vectors import PAIRED, STRIP, WIDTH, add_products, floats, load_paired
+from coalscope.ld._vectors import PAIRED, STRIP, TOTAL, WIDTH, add_products, load_paired
 from coalscope.ld.data._pairs import on_cache_line
 
-M11, M21, M12, M22, M11_M11, KINDS = range(6)
+M11, M21, M12, M22, M11_M11 = range(5)
 SPAN = 256  # the right sites in a tile, which should stay in the processor's second cache
 MOST_UNITS = 8191  # in one population: an int32 adds up SPAN / WIDTH products of two sums
 _MOST_IN_A_BYTE = 127
+_EXACT_SITES = 64  # a float holds the terms of so many left sites and one tile without rounding
+
+
+@inlined
+def shared_term(populations: int, a: int, kind: int, right: int) -> int:
+    """The number of a sum of population a, times feature `right` or else m11 of `right` - 1."""
+    return a * (3 * populations + 4) + (kind if right == 0 else 3 * right + 1 + min(kind, 2))
+
+
+@inlined
+def shared_width(populations: int) -> int:
+    """Room for all those terms, in whole vectors."""
+    return -(-populations * (3 * populations + 4) // WIDTH) * WIDTH
 
 
 @kernel
@@ -76,9 +87,16 @@ def _fill_tile(
 
 @inlined
 def _fill_sums(
-    tile: IntArray, own: IntArray, ends: IntArray, rows: IntArray, s: int, j: int, held: IntArray
+    tile: IntArray,
+    own: IntArray,
+    ends: IntArray,
+    rows: IntArray,
+    u: FloatArray,
+    s: int,
+    j: int,
+    held: IntArray,
 ) -> None:
-    """held[population, kind, site], before its sign, for site s and a strip of the tile from j."""
+    """held[population, kind, site], for site s and a strip of the tile from j."""
     populations, zero, one = len(own) // (2 * SPAN), vector.spread_bytes(0), vector.spread_bytes(1)
     for a in range(populations):
         m1 = vector.load_strip(own, 2 * a * SPAN + j)
@@ -93,53 +111,43 @@ def _fill_sums(
                 for _ in range(copies + 1):
                     m1 = vector.subtract(m1, vector.shorts(v))
                     m2 = vector.subtract(m2, vector.shorts(squares))
-            vector.store_strip(held, (4 * a + (M11 if copies else M21)) * SPAN + j, m1)
-            vector.store_strip(held, (4 * a + (M12 if copies else M22)) * SPAN + j, m2)
+            sign = vector.spread_shorts(-1 if copies and u[a + 1, s] < 0 else 1)
+            at = (4 * a + (M11 if copies else M21)) * SPAN + j
+            vector.store_strip(held, at, vector.multiply(sign, m1))
+            vector.store_strip(held, at + (M12 - M11) * SPAN, vector.multiply(sign, m2))
 
 
 @inlined
-def _add(
-    shared: FloatArray, a: int, kind: int, right: int, left: int, factor: float, x: Any
-) -> None:
-    side = shared.shape[2]
-    i = (((a * KINDS + kind) * side + right) * side + left) * WIDTH
-    vector.store(shared, i, vector.fma(factor, floats(x), vector.load(shared, i)))
-
-
-@inlined
-def _add_shared(
+def _fill_totals(
     held: IntArray,
     own: IntArray,
-    u: FloatArray,
-    s: int,
     first: int,
     end: int,
     step: IntArray,
     masked: IntArray,
-    shared: FloatArray,
+    totals: IntArray,
 ) -> None:
-    """Site s with the tile's sites first..end. `u` is [1 + population, site], with 1 in row 0.
+    """For each shared term, a vector that adds up to its sum over the tile's sites first..end.
 
-    `step` rises from 0 to 1 at SPAN.
+    `step` falls from 1 to 0 at SPAN.
     """
-    populations, zero = len(u) - 1, vector.spread_ints(0)
+    populations, zero = len(own) // (2 * SPAN), vector.spread_ints(0)
     for a in range(populations):
-        sign = 1.0 if u[a + 1, s] >= 0 else -1.0
         t11 = t21 = t12 = t22 = zero
         for j in range(first & -PAIRED, end, PAIRED):
-            begun, ended = load_paired(step, SPAN - first + j), load_paired(step, SPAN - end + j)
-            mask, at = vector.subtract(begun, ended), 4 * a * SPAN + j
+            before, until = load_paired(step, SPAN - first + j), load_paired(step, SPAN - end + j)
+            mask, at = vector.subtract(until, before), 4 * a * SPAN + j
             m11, m21 = load_paired(held, at + M11 * SPAN), load_paired(held, at + M21 * SPAN)
             m12, m22 = load_paired(held, at + M12 * SPAN), load_paired(held, at + M22 * SPAN)
             vector.store_paired(masked, j, vector.multiply(m11, mask))
             vector.store_paired(masked, SPAN + j, vector.multiply(m21, mask))
             t11, t21 = add_products(t11, m11, mask), add_products(t21, m21, mask)
             t12, t22 = add_products(t12, m12, mask), add_products(t22, m22, mask)
-        _add(shared, a, M21, 0, 0, 1.0, t21)
-        _add(shared, a, M22, 0, 0, 1.0, t22)
-        for left in range(populations + 1):
-            _add(shared, a, M11, 0, left, sign * u[left, s], t11)
-            _add(shared, a, M12, 0, left, sign * u[left, s], t12)
+        term = shared_term(populations, a, M11, 0)
+        vector.store_total(totals, term + M11, t11)
+        vector.store_total(totals, term + M21, t21)
+        vector.store_total(totals, term + M12, t12)
+        vector.store_total(totals, term + M22, t22)
         for b in range(populations):
             t11 = t21 = both = zero
             for j in range(first & -PAIRED, end, PAIRED):
@@ -147,10 +155,21 @@ def _add_shared(
                 v = load_paired(own, 2 * b * SPAN + j)
                 t11, t21 = add_products(t11, m11, v), add_products(t21, m21, v)
                 both = add_products(both, m11, load_paired(held, (4 * b + M11) * SPAN + j))
-            _add(shared, a, M21, b + 1, 0, 1.0, t21)
-            _add(shared, a, M11_M11, b + 1, 0, sign if u[b + 1, s] >= 0 else -sign, both)
-            for left in range(populations + 1):
-                _add(shared, a, M11, b + 1, left, sign * u[left, s], t11)
+            vector.store_total(totals, term + 3 * b + 4, t11)
+            vector.store_total(totals, term + 3 * b + 5, t21)
+            vector.store_total(totals, term + 3 * b + 6, both)
+
+
+@inlined
+def _add_shared(totals: IntArray, u: FloatArray, s: int, b: int, shared: FloatArray) -> None:
+    """Add to shared[bin b] each term times each of u[:, s]: 1, and the populations' sums of u."""
+    _, lefts, width = shared.shape
+    for term in range(0, width, WIDTH):
+        x = vector.floats(vector.add_neighbours(vector.load_totals(totals, term)))
+        x = vector.add_neighbours(vector.add_neighbours(vector.add_neighbours(x)))
+        for left in range(lefts):
+            i = (b * lefts + left) * width + term
+            vector.store(shared, i, vector.fma(u[left, s], x, vector.load(shared, i)))
 
 
 @inlined
@@ -187,25 +206,29 @@ def add_pairs(
     own = on_cache_line(populations * SPAN // 2).view(np.int16)
     held = on_cache_line(populations * SPAN).view(np.int16)
     masked, step = on_cache_line(SPAN // 2).view(np.int16), on_cache_line(SPAN // 2).view(np.int16)
-    step[SPAN:] = 1
-    count, width = populations * KINDS * len(u) ** 2, running.shape[1]
-    lanes, terms = on_cache_line(bins * count * WIDTH), on_cache_line(count + width**2)
-    shared = lanes.reshape((bins, populations, KINDS, len(u), len(u), WIDTH))
+    step[:SPAN] = 1
+    count, width = len(u) * shared_width(populations), running.shape[1]
+    totals = on_cache_line(shared_width(populations) * TOTAL // 2).view(np.int32)
+    recent, earlier = on_cache_line(bins * count), on_cache_line(bins * count)
+    terms, shared = on_cache_line(count + width**2), recent.reshape((bins, len(u), -1))
     apart = terms[count:].reshape((width, width))
     for i in range(len(runs) - 1):
-        lanes[:] = 0
+        recent[:] = earlier[:] = 0
         for t in range(bounds[runs[i], 0], bounds[runs[i + 1] - 1, bins], SPAN):
             _fill_tile(planes, u, squares, t, tile, own)
             for s in range(runs[i], runs[i + 1]):
                 first, end = max(bounds[s, 0] - t, 0), min(bounds[s, bins] - t, SPAN)
                 if first >= end:
                     continue
+                for k in range(0 if s % _EXACT_SITES else len(recent)):
+                    earlier[k], recent[k] = earlier[k] + recent[k], 0
                 for j in range(first & -STRIP, end, STRIP):
-                    _fill_sums(tile, own, ends, carriers, s, j, held)
+                    _fill_sums(tile, own, ends, carriers, u, s, j, held)
                 for b in range(bins):
                     first, end = max(bounds[s, b] - t, 0), min(bounds[s, b + 1] - t, SPAN)
                     if first < end:
-                        _add_shared(held, own, u, s, first, end, step, masked, shared[b])
+                        _fill_totals(held, own, first, end, step, masked, totals)
+                        _add_shared(totals, u, s, b, shared)
         for b in range(bins):
             terms[:] = 0
             for s in range(runs[i], runs[i + 1]):
@@ -213,7 +236,7 @@ def add_pairs(
                 if first < end:
                     pairs[rows[i], b] += end - first
                     _add_apart(running, s, first, end, apart)
-            for k in range(count * WIDTH):
-                terms[k // WIDTH] += lanes[b * count * WIDTH + k]
+            for k in range(count):
+                terms[k] = earlier[b * count + k] + recent[b * count + k]
             for k in range(len(links)):
                 sums[rows[i], b, links[k, 1]] += weights[k] * terms[links[k, 0]]

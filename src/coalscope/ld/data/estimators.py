@@ -5,11 +5,12 @@ import itertools as it
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.compiling import as_python
 from coalscope.ld._vectors import WIDTH
 from coalscope.ld.data import _complete_pairs as complete
 from coalscope.ld.data import _pairs as kernels
@@ -112,8 +113,9 @@ def complete_recipe(
     They come from the formulas of the general kernel, applied to symbols in place of numbers.
     """
     rows, names = [_Polynomial({(): 1})], ("m10", "m01", "m20", "m02", "m11", "m12", "m21", "m22")
+    means: Any = as_python(kernels.means)
     for a, n in enumerate(units):
-        rows += kernels.means.py_func(1, n, *(_Polynomial({((x, a),): 1}) for x in names))  # type: ignore[attr-defined]
+        rows += means(1, n, *(_Polynomial({((x, a),): 1}) for x in names))
     place = functools.cache(functools.partial(_place, len(units)))
     weights: dict[tuple[int, int], float] = defaultdict(float)
     for i, expansion in enumerate(_expansions(ploidies)):
@@ -125,18 +127,17 @@ def complete_recipe(
 
 def _place(populations: int, monomial: tuple[tuple[str, int], ...]) -> int:
     """Where `_complete_pairs` has the sum of a monomial over the pairs."""
-    names = _feature_names(populations)
-    shape = (populations, complete.KINDS, *[populations + 1] * 2)
+    names, width = _feature_names(populations), as_python(complete.shared_width)(populations)
     left = names[tuple(x for x in monomial if x[0] in ("m10", "m20"))]
     right = names[tuple((f"m{x[2]}0", a) for x, a in monomial if x in ("m01", "m02"))]
     match [x for x in monomial if "0" not in x[0]]:
         case [(name, a)]:
-            index = a, getattr(complete, name.upper()), right, left
+            term = a, getattr(complete, name.upper()), right
         case [(_, a), (_, b)]:
-            index = a, complete.M11_M11, b + 1, 0
+            term = a, complete.M11_M11, b + 1
         case _:
-            return math.prod(shape) + left * (len(names) + -len(names) % WIDTH) + right
-    return int(np.ravel_multi_index(index, shape))
+            return (populations + 1) * width + left * (len(names) + -len(names) % WIDTH) + right
+    return left * width + as_python(complete.shared_term)(populations, *term)
 
 
 def _expansions(ploidies: tuple[int, ...]) -> list[list[tuple[float, _Term]]]:
