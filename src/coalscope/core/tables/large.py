@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
@@ -28,14 +27,10 @@ class Column(Sequence[str]):
         """The cells as numbers. Raises ValueError if any cell is not a plain number."""
         return self.cells.cast(pa.float64()).to_numpy().copy()
 
-    def codes(self, known: Mapping[str, int]) -> IntArray:
-        """Look up each cell in `known`, which may add a key when it meets a new spelling."""
-        rows = compute.index_in(self.cells, pa.array(list(known), pa.string()))
-        if rows.null_count:
-            new = self.cells.filter(rows.is_null()).unique().to_pylist()
-            known = {**known, **{cell: known[cell] for cell in new}}
-            rows = compute.index_in(self.cells, pa.array(list(known)))
-        return np.fromiter(known.values(), np.int32)[rows.to_numpy()]
+    def distinct(self) -> tuple[list[str], IntArray]:
+        """As `Table.distinct`."""
+        encoded = self.cells.combine_chunks().dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def columns(

@@ -8,6 +8,7 @@ the parsing, and Arrow where there are enough rows to repay its loading.
 import csv
 import itertools as it
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -47,7 +48,7 @@ ALL_LINES = range(2**62)
 
 _CHUNK = 2048  # rows; small enough to stay in the processor's cache
 _BLOCK = 2**19  # lines given to Arrow at once
-FEWEST_FOR_ARROW = 50_000  # lines
+FEWEST_FOR_ARROW = 50_000  # lines, unless it is loaded already
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
@@ -160,7 +161,8 @@ class Sheet:
         while self.separator and (skipped := self._block(lines.start)):
             self._line += len(skipped)
         while self.separator and (block := self._block(lines.stop)):
-            if table := self._plain(block, layout, len(block) >= FEWEST_FOR_ARROW and not as_lists):
+            fewest = _CHUNK if "pyarrow" in sys.modules else FEWEST_FOR_ARROW
+            if table := self._plain(block, layout, len(block) >= fewest and not as_lists):
                 self._line += len(block)
                 yield table
             else:
@@ -260,11 +262,28 @@ class Table:
         self.require(role, [x not in found for x in cells], "names a sum.", "Remove the row.")
         return cells
 
+    def distinct(self, role: str) -> tuple[list[str], IntArray]:
+        """A column's different cells, in the order that they come, and which one each row has."""
+        cells: Any = self.columns[role]
+        if not isinstance(cells, list):
+            return cells.distinct()
+        numbers = dict(zip(dict.fromkeys(cells), it.count()))
+        return [*numbers], np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
+
+    def mapped(self, function: Callable[..., Any], *roles: str) -> np.ndarray:
+        """A function of each row's cells in these columns. Equal rows share one call."""
+        cells, numbers = zip(*map(self.distinct, roles))
+        rows = numbers[0]
+        if len(roles) > 1:
+            shape = [*map(len, cells)]
+            seen, rows = np.unique(np.ravel_multi_index(numbers, shape), return_inverse=True)
+            picks = (x.tolist() for x in np.unravel_index(seen, shape))
+            cells = tuple([own[i] for i in pick] for own, pick in zip(cells, picks))
+        return np.array([*map(function, *cells)])[rows]
+
     def codes(self, role: str, known: Codes, cause: str, remedy: str) -> IntArray:
         """Each cell's number in `known`; a cell that has none is refused with `cause`."""
-        cells: Any = self.columns[role]
-        is_list = isinstance(cells, list)
-        codes = np.array([known[x] for x in cells], np.int32) if is_list else cells.codes(known)
+        codes = self.mapped(known.__getitem__, role).astype(np.int32)
         if codes.min() < 0:
             self.text(role)  # an empty cell has its own message
             self.require(role, codes >= 0, cause, remedy)

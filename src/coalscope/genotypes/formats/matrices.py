@@ -1,11 +1,11 @@
 """Formats that keep their calls as a matrix, beside tables of the variants and the samples."""
 
-import functools
 import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -163,37 +163,46 @@ def _columns(table: Table, numbers: dict[str, tuple[int, str]]) -> list[np.ndarr
     (positions,), cells = table.positions("position"), table.columns
     is_whole = (positions == positions.round()) & (abs(positions) < 2**53)
     table.require("position", is_whole, "is not a whole number of bases.", "Check the columns.")
-    names = list(cells["chromosome"])
-    if not {_UNPLACED, stacks.UNPLACED}.isdisjoint(names):
-        names = [*map(_placed, names, cells["id"], positions.tolist())]
-    for row in np.flatnonzero(positions <= 0).tolist():  # PLINK leaves out a negative position
-        names[row] = _UNPLACED
-    own = {
-        x: numbers.setdefault(chromosome_key(plain_name(x)), (len(numbers), plain_name(x)))[0]
-        for x in dict.fromkeys(names)
-    }
-    chromosomes, count = np.fromiter(map(own.__getitem__, names), int), len(names)
+    chromosomes, count = _chromosomes(table, positions, numbers), len(positions)
     positions[chromosomes == numbers.get(_UNPLACED, [-1])[0]] = 0
-    alleles = cells.get("reference", "A" * count), cells.get("others", "C" * count)
-    stated, passed = np.full(count, UNKNOWN), np.full(count, True)
+    stated, passed, bases = (np.full(count, x) for x in (UNKNOWN, True, _single_bases("A", "C")))
+    if "reference" in table and "others" in table:
+        bases = table.mapped(_single_bases, "reference", "others")
     if "info" in table:
+        alleles = cells.get("reference", "A" * count), cells.get("others", "C" * count)
         stated[:] = [*map(vcf.stated_allele, (vcf.tag("AA", x) for x in cells["info"]), *alleles)]
     if "filter" in table:
-        passed[:] = [x in (".", "PASS") for x in cells["filter"]]
-    has_map = not {"0", "NA", "."}.issuperset(cells.get("cM", ()))
+        passed = table.mapped({".", "PASS"}.__contains__, "filter")
+    has_map = "cM" in table and not {"0", "NA", "."}.issuperset(table.distinct("cM")[0])
     cm = table.numbers("cM", is_small=True) if has_map else np.zeros(count)
-    bases = np.fromiter(map(_single_bases, *alleles), np.int64)
     return [chromosomes, positions.astype(np.int64), bases, stated, passed, cm]
+
+
+def _chromosomes(
+    table: Table, positions: FloatArray, numbers: dict[str, tuple[int, str]]
+) -> IntArray:
+    """Each variant's chromosome, by its number. New ones are added to `numbers`."""
+
+    def number(name: str) -> int:
+        name = plain_name(name)
+        return numbers.setdefault(chromosome_key(name), (len(numbers), name))[0]
+
+    written = table.distinct("chromosome")[0]
+    if positions.min() <= 0 or not {_UNPLACED, stacks.UNPLACED}.isdisjoint(written):
+        names = map(_placed, table.columns["chromosome"], table.columns["id"], positions.tolist())
+        table = replace(table, columns={"chromosome": [*names]})
+    return table.mapped(number, "chromosome")
 
 
 def _placed(chromosome: str, id: str, position: float) -> str:
     """VCFtools puts scaffolds on chromosome 0, with IDs such as scaffold7:120."""
+    if position <= 0:  # PLINK leaves out a negative position
+        return _UNPLACED
     name, _, at = id.rpartition(":")
     is_named = chromosome == _UNPLACED and name and at == f"{position:.0f}"
     return name if is_named else stacks.locus(chromosome, id)
 
 
-@functools.lru_cache(4096)
 def _single_bases(reference: str, others: str) -> int:
     """Arrays name their alleles freely, as 1 and 2 or A and B, so any but an indel is a base."""
     first, *rest = ("N" if _is_indel(x.strip()) else "A" for x in (reference, *others.split(",")))

@@ -53,14 +53,20 @@ class Vcz(Source):
 
     is_sorted = True
     partition_calls = 12_000_000
+    _folder: _Arrays | None = None
 
     @contextmanager
     def _open(self) -> Iterator[_Arrays]:
+        """A folder's arrays are opened only once, since they hold no file open."""
         zarr = optional("zarr", extra="zarr", purpose=f"reading {self.name}")
         with reading(self.name, "a VCF Zarr store"):
-            kind = zarr.storage.LocalStore if self.path.is_dir() else zarr.storage.ZipStore
-            with kind(self.path, read_only=True) as store:
-                yield _Arrays(zarr.open_group(store, mode="r"))
+            if self.path.is_dir():
+                if self._folder is None:
+                    self._folder = _Arrays(zarr.open_group(self.path, mode="r"))
+                yield self._folder
+            else:
+                with zarr.storage.ZipStore(self.path, read_only=True) as store:
+                    yield _Arrays(zarr.open_group(store, mode="r"))
 
     @property
     def inputs(self) -> list[Any]:
