@@ -121,6 +121,12 @@ def test_a_selfer_gets_its_size_under_each_cause(tmp_path):
     outcrossing = ld.fit(stats, model="snm", calls="inbred")
     assert (outcrossing.values, outcrossing.warnings) == (usual.values, [])
     assert usual.values["N"] == pytest.approx((1 - 0.7) * SIZE, 0.1)
+    searched = ld.search(stats, events=["none"], output=tmp_path / "search", jobs=1)
+    size = searched.causes[1].parameters["N0"]
+    assert searched.estimates["N0"].upper < size.lower < SIZE < size.upper
+    api.report(tmp_path / "search/search.json", output=tmp_path / "search.html")
+    for text in str(searched), (tmp_path / "search.html").read_text():
+        assert "By the cause of inbreeding" in text
 
 
 @pytest.mark.parametrize("shared", [2, 1])

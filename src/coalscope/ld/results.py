@@ -81,6 +81,18 @@ def limit_of(found: Estimate) -> tuple[str, float] | None:
     return ("at least", found.lower) if found.lower else ("at most", found.upper)
 
 
+def by_cause(causes: list[Cause]) -> list[str]:
+    """A section for the terminal, if there is more than one cause."""
+    if len(causes) < 2:
+        return []
+    header = "parameter", *(f"under {x.name}" for x in causes), "unit"
+    rows = [
+        (name, *(_cell(x.rows().get(name)) for x in causes), found.unit)
+        for name, found in causes[-1].rows().items()
+    ]
+    return [f"By the cause of inbreeding, with 95% intervals:\n{aligned([header, *rows])}"]
+
+
 def _cell(found: Estimate | None) -> str:
     if found is None:
         return "0"
@@ -127,15 +139,7 @@ class Result(results.Result, frozen=True, kw_only=True):
         return super()._heading + f"\npopulations: {numbered}" * (len(self.populations) > 1)
 
     def __str__(self) -> str:
-        if len(self.causes) < 2:
-            return super().__str__()
-        header = "parameter", *(f"under {x.name}" for x in self.causes), "unit"
-        rows = [
-            (name, *(_cell(x.rows().get(name)) for x in self.causes), found.unit)
-            for name, found in self.causes[-1].rows().items()
-        ]
-        title = "By the cause of inbreeding, with 95% intervals:"
-        return f"{super().__str__()}\n\n{title}\n{aligned([header, *rows])}"
+        return "\n\n".join([super().__str__(), *by_cause(self.causes)])
 
     def doubts(self) -> list[str]:
         return super().doubts() + _few_blocks(self) + _misses(self)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from coalscope.core.text import joined, rounded
+from coalscope.core.text import joined
 from coalscope.inference.results import Estimate
 from coalscope.ld.models import basis
-from coalscope.ld.results import Result, limit_of
+from coalscope.ld.results import Result
 from coalscope.ld.searching.results import Search
-from coalscope.report import account, ld_search
-from coalscope.report.account import Account, Table, amount, side_of
+from coalscope.report import account, ld_causes, ld_search
+from coalscope.report.account import Account, amount, side_of
 from coalscope.report.citations import DEMES, GODAMBE, TWO_LOCUS, UNPHASED
 
 _MOST_TOLD = 3  # events, or rates of migration; the table has the rest
@@ -33,8 +33,8 @@ def describe(result: Result | Search) -> Account:
     return Account(
         subject=f"Population history, from {'two-locus statistics' if has_pairs else 'a spectrum'}",
         answer=answer,
-        details=details + _causes(result),
-        tables=_by_cause(result),
+        details=details + ld_causes.sentences(result.causes),
+        tables=ld_causes.tables(result.causes),
         basis=account.basis(result),
         meanings=story.meanings(),
         doubts=result.doubts(),
@@ -43,35 +43,6 @@ def describe(result: Result | Search) -> Account:
         "whose own error is not in the intervals.",
         methods=_methods(result) if has_pairs else _spectrum_methods(result),
     )
-
-
-def _causes(result: Result) -> list[str]:
-    if len(result.causes) < 2:
-        return []
-    found = [f"{name} is {_under(x, x.unit)}" for name, x in result.causes[1].rows().items()]
-    return [
-        "That holds if the samples' inbreeding is recent. If it comes from selfing in nature, "
-        f"{joined(found[: min(len(result.free), 2 * _MOST_TOLD)])}."
-    ]
-
-
-def _by_cause(result: Result) -> list[Table]:
-    if len(result.causes) < 2:
-        return []
-    rows = [
-        [name, found.unit, *(_under(x.rows().get(name)) for x in result.causes)]
-        for name, found in result.causes[1].rows().items()
-    ]
-    header = ["Parameter", *(f"Under {x.name}" for x in result.causes)]
-    return [Table("By the cause of inbreeding", header, rows)]
-
-
-def _under(found: Estimate | None, unit: str = "") -> str:
-    if found is None:
-        return "0"
-    if limit := limit_of(found):
-        return f"{limit[0]} {rounded(limit[1], 2)} {unit}".strip()
-    return amount(found, unit)
 
 
 class _Story:
@@ -246,11 +217,7 @@ def _methods(result: Result) -> str:
             f"Absolute heterozygosity was fitted too, with a mutation rate of "
             f"{options['mutation_rate']:g} per base over {options['callable_length']:,.0f} bases."
         )
-    if len(result.causes) > 1:
-        sentences.append(
-            "The model was also fitted with selfing at the rate that F implies, and those "
-            "intervals include the error of that rate."
-        )
+    sentences += ld_causes.methods(result.causes)
     if any(result.curvature.bias):
         sentences.append("Estimates were corrected for the bias that a block jackknife measured.")
     return " ".join([*sentences, account.fitting(result, _intervals(result))])

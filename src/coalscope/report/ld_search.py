@@ -2,7 +2,7 @@
 
 from coalscope.core.text import counted, joined, rounded
 from coalscope.ld.searching.results import Search
-from coalscope.report import account
+from coalscope.report import account, ld_causes
 from coalscope.report.account import Account, Table
 from coalscope.report.citations import DEMES, HELD_OUT, NON_NESTED, TWO_LOCUS
 
@@ -16,9 +16,10 @@ def describe(found: Search) -> Account:
         details=[
             f"The data support {models}. The best is {best.tree}, with {best.story}.",
             *found.undecided,
+            *ld_causes.sentences(found.causes),
         ],
         basis=f"From {counted(found.fitted, 'model')}, fitted to {best.data}.",
-        tables=[_models(found), _estimates(found)],
+        tables=[_models(found), _estimates(found), *ld_causes.tables(found.causes)],
         doubts=found.doubts(),
         assumptions="The method assumes neutrality and unrelated samples, all from the present. It "
         "judges only the models that it visited, and weak events escape it. Sizes and times scale "
@@ -67,5 +68,6 @@ def _methods(found: Search) -> str:
         "A model counts as supported unless a test that allows for linkage and for models that are "
         f"not nested ({NON_NESTED}) rejected it against the best at 5%.",
         "Each interval is the union of the 95% block-jackknife intervals of the supported models.",
+        *ld_causes.methods(found.causes),
     ]
     return " ".join([*sentences, account.version(found.provenance)])

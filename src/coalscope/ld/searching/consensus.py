@@ -9,6 +9,7 @@ from coalscope.core.text import joined
 from coalscope.demography import shapes
 from coalscope.demography.shapes import Branch, Event, Shape, ancestor
 from coalscope.inference.results import Estimate
+from coalscope.ld.results import Cause
 from coalscope.ld.searching.results import Candidate
 
 Finding = tuple[bool, str]  # whether all the models agree, and a sentence
@@ -91,16 +92,30 @@ def _sizes(found: Sequence[Shape], names: Sequence[str]) -> Iterator[Finding]:
 
 
 def estimates(supported: Sequence[Candidate]) -> dict[str, Estimate]:
-    """The best model's estimates, each with the union of its intervals in the models that have it.
+    """The best model's estimates, with intervals that span those of the supported models."""
+    return _spanning([x.parameters | x.derived for x in supported], [x.shape for x in supported])
+
+
+def causes(supported: Sequence[Candidate]) -> list[Cause]:
+    """As `estimates`, under each cause of inbreeding that the best model was fitted with."""
+    found = []
+    for cause in supported[0].causes:
+        fits = [
+            (x.parameters, m.shape) for m in supported for x in m.causes if x.name == cause.name
+        ]
+        found.append(replace(cause, parameters=_spanning(*zip(*fits))))
+    return found
+
+
+def _spanning(fits: Sequence[dict[str, Estimate]], of: Sequence[Shape]) -> dict[str, Estimate]:
+    """The first fit's estimates, each with the union of its intervals in the fits that have it.
 
     An amount of gene flow counts as 0 in a model where that branch gets no genes from that source.
     """
-    best, found = supported[0], {}
-    doubtful = {
-        x.amount for x in best.shape.flows if any(_lacks(fit.shape, x) for fit in supported)
-    }
-    for name, own in (best.parameters | best.derived).items():
-        every = [x for fit in supported if (x := (fit.parameters | fit.derived).get(name))]
+    doubtful = {x.amount for x in of[0].flows if any(_lacks(shape, x) for shape in of)}
+    found = {}
+    for name, own in fits[0].items():
+        every = [fit[name] for fit in fits if name in fit]
         ends = [end for x in every for end in (x.lower, x.upper) if end is not None]
         ends += [0.0] * bool(ends and name in doubtful)
         low, high = min(ends, default=None), max(ends, default=None)

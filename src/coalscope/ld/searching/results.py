@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+import msgspec
+
 from coalscope.core import storage
 from coalscope.core.documents import write_yaml
 from coalscope.core.frames import Columns, Tabular, by_column
@@ -14,7 +16,7 @@ from coalscope.demography.shapes import Shape
 from coalscope.inference import goodness
 from coalscope.inference.results import Estimate
 from coalscope.ld import history_plots
-from coalscope.ld.results import Result
+from coalscope.ld.results import Cause, Result, by_cause
 from coalscope.plotting.figures import Drawable, Figure
 
 RESULT_FILE, PAGE_FILE = "search.json", "search.html"
@@ -50,6 +52,7 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
             otherwise None.
         estimates: The best model's parameters. Each interval spans those of the supported models.
         meanings: Each of those parameters, in words.
+        causes: For inbred samples, such estimates under recent inbreeding and under selfing.
         fitted: The number of models that were fitted.
         screened: The number of further events that were tried by a score test.
         warnings: The search's own reasons for doubt. `doubts()` adds those of the best model.
@@ -74,6 +77,7 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
     screened: int
     warnings: list[str]
     provenance: Provenance
+    causes: list[Cause] = msgspec.field(default_factory=list)
 
     @property
     def best(self) -> Candidate:
@@ -139,6 +143,7 @@ class Search(storage.ResultFile, Tabular, Drawable, frozen=True, kw_only=True):
             *("\n  ".join([k, *map(printable, lines)]) for k, lines in lists.items() if lines),
             "The best model's estimates, with intervals that span the supported models:\n"
             + aligned([("parameter", "estimate", "95% interval", "unit", "meaning"), *estimates]),
+            *by_cause(self.causes),
         ]
         return "\n\n".join(sections)
 

@@ -169,6 +169,7 @@ def _run(study: Study, knowledge: Knowledge, record: Provenance, remember: Remem
         gene_flow=consensus.gene_flow(shapes),
         estimates=(estimates := consensus.estimates(models[: len(supported)])),
         meanings={name: meanings[name.removesuffix("_years")] for name in estimates},
+        causes=consensus.causes(models[: len(supported)]),
         fitted=len(exploration.fits),
         screened=exploration.screened,
         warnings=[full] * (0 < knowledge.most_events == len(shapes[0].events)),
