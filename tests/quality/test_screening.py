@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from dataclasses import replace
+from importlib import resources
 
 import msgspec
 import numpy as np
@@ -124,6 +125,16 @@ def test_structure_is_told_from_inbreeding(rng, selfing):
     assert not found.samples_left_out and "several groups" in found.warnings[0]
     assert found.populations["A"].structure == pytest.approx(0.06, abs=0.025)
     assert found.populations["A"].is_only_structured == (not selfing)
+
+
+def test_the_families_of_a_small_population_are_not_structure():
+    found = from_file(resources.files("coalscope.demo") / "data" / "population.vcf.gz")
+    assert found.populations["all"].structure == 0 and not found.warnings
+
+
+def test_two_groups_and_their_hybrids_are_structure_with_no_lack_of_heterozygotes(rng):
+    found = two(rng, [(0, 0)] * 7 + [(1, 1)] * 7 + [(0, 1)] * 14, None).screened(keep_all=True)
+    assert found.populations["A"].structure == pytest.approx(0.06 / 2, rel=0.4)
 
 
 @pytest.mark.parametrize("options", [{}, {"selfing": 0.9}])

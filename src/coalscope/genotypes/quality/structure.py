@@ -24,6 +24,7 @@ from coalscope.genotypes.quality.outliers import standing_out
 _LEAST_STRUCTURE = 0.01
 _LEAST_INBREEDING = 0.005
 _MIGRANT_AXES = 3
+_FEWEST_AXES = 4  # among fewer, one family can fill the leading axis
 
 
 class _Halves(NamedTuple):
@@ -67,6 +68,13 @@ class _Halves(NamedTuple):
             return None
         return Population(_clear_share(between - within, between + within), float(f_st))
 
+    def has_one_main_axis(self) -> bool:
+        """Whether the leading axis holds most of the variance among groups."""
+        if len(self.axes.T) < _FEWEST_AXES:
+            return False
+        leading = self._replace(axes=self.axes[:, :1])
+        return bool(leading.variances()[0].sum() > self.variances()[0].sum() / 2)
+
     def apart(self, group: BoolArray) -> tuple[FloatArray, float]:
         """By block, how much more a group differs from the rest than within each; and F_ST."""
         p, diversity, is_known = [], [], np.ones(len(self.calls), bool)
@@ -100,14 +108,20 @@ def migrants(dosages: Dosages) -> dict[str, str]:
                 continue
             reason = f"a migrant: one of {group.sum()} with F_ST {f_st:.2f} from the rest of {name}"
             named = {x: reason for x, is_in in zip(dosages.samples[own], group) if is_in}
-            if f_st > 2 * population(dosages.common.without(named), a).structure:
+            rest = population(dosages.common.without(named), a, with_families=True)
+            if f_st > 2 * rest.structure:
                 found |= named
                 break
     return found
 
 
-def population(dosages: Dosages, a: int) -> Population:
-    """Whether population a lacks heterozygotes, and why."""
+def population(dosages: Dosages, a: int, *, with_families: bool = False) -> Population:
+    """Whether population a lacks heterozygotes, and why.
+
+    A random sample of a small population holds cousins and half siblings, who form groups on many
+    axes. Groups that mate apart also lack a share F_ST of the heterozygotes (Wahlund's effect), and
+    families do not. Families count as structure only `with_families`.
+    """
     own = slice(*dosages.starts[a : a + 2])
     is_haploid = 2 * len(dosages.haploids.intersection(dosages.samples[own])) > own.stop - own.start
     sums = dosages.block_sums[a]
@@ -121,7 +135,11 @@ def population(dosages: Dosages, a: int) -> Population:
     )
     if not (halves and can_tell and (found := halves.population(len(dosages.members)))):
         return Population(total)
-    return Population(min(found.inbreeding, total), found.structure)
+    lack = 1 - within.sum() / max(between.sum(), 1)
+    # An excess of heterozygotes, as a filter on quality leaves, could hide Wahlund's effect.
+    are_families = abs(lack) < found.structure / 2 and not halves.has_one_main_axis()
+    structure = 0.0 if are_families and not with_families else found.structure
+    return Population(min(found.inbreeding, total), structure)
 
 
 def _clear_share(part: FloatArray, whole: FloatArray) -> float:
