@@ -39,6 +39,8 @@ FORMS = {
     "field book": "id;pop;lat;lon\n007;NA;41°30'00\"N;3°15'W\n12;Czech Republic;N 50;14,5 E\n",
     "from R": '"id" "pop" "lat" "lon"\n'
     '"1" "007" "NA" 41.5 -3.25\n"2" "12" "Czech Republic" 50 14.5\n',
+    "bars": CLEAN.replace("\t", "|"),
+    "bars and spaces": CLEAN.replace("\t", " | "),
 }
 
 
@@ -179,6 +181,43 @@ def test_ranges_of_lines_hold_each_row_once(tmp_path_factory, fewest, rows):
     with patch.multiple(reading, FEWEST_FOR_ARROW=fewest, _BLOCK=3):
         found = [row for first in range(0, 170, 17) for row in rows_in(range(first, first + 17))]
     assert found == [*zip(whole.lines, whole.text("id"), whole.numbers("x"))]
+
+
+@given(
+    st.sampled_from("\t, "),
+    st.lists(
+        st.lists(st.sampled_from(["a", "a ", " a", "", " ", "id", " id", "x"]), max_size=3),
+        max_size=3,
+    ),
+)
+def test_a_row_reads_the_same_wherever_it_is_and_whatever_parses_it(
+    tmp_path_factory, separator, rows
+):
+    path = tmp_path_factory.getbasetemp() / "padded.txt"
+
+    def cells(before, after, fewest):
+        lines = [["id", "x"], *[["f", "f"]] * before, *rows, *[["f", "f"]] * after]
+        path.write_text("".join(separator.join(x) + "\n" for x in lines))
+        limits = {"FEWEST_FOR_ARROW": fewest, "_CHUNK": fewest}
+        with patch.multiple(reading, **limits), reading.Sheet(path) as sheet:
+            tables = sheet.chunks(sheet.header({"id": ["id"], "x": ["x"]}, {"id"}))
+            try:
+                found = [x for t in tables for x in t.mapped("{}/{}".format, "id", "x")]
+            except InputError:
+                return None
+        return [x for x in found if x != "f/f"]
+
+    assert cells(100, 0, 1) == cells(100, 0, 10**6) == cells(10, 90, 10**6)
+
+
+def test_the_row_names_that_r_writes_may_be_the_ids(write):
+    path = write("x", '"id" "pop"\n"a" "a" "A"\n"b" "b" "B"\n')
+    assert read_populations(path).members() == {"A": ["a"], "B": ["b"]}
+
+
+def test_bars_within_names_are_no_separator(write):
+    found = read_bed(write("x", "gi|12|ref| 0 10\ngi|13|ref| 5 9\n"))
+    assert [*found.bounds] == ["gi|12|ref|", "gi|13|ref|"]
 
 
 def test_a_long_preamble_is_passed_over_with_its_lines_counted(write):

@@ -86,6 +86,6 @@ def split_columns(
     rows = text.count("\n")
     if len(cells) != rows * step + 1 or cells.pop() or cells[width::step].count("\n") != rows:
         return None
-    if f"{separator} " in text or not {"", first_heading}.isdisjoint(map(str.strip, cells[::step])):
+    if not {"", first_heading}.isdisjoint(map(str.strip, cells[::step])):
         return None
     return {role: cells[i::step] for role, i in roles.items()}

@@ -47,6 +47,7 @@ def columns(
         )
     except pa.ArrowInvalid:
         return None
-    if compute.any(compute.is_in(table[0], pa.array(["", first_heading]))).as_py():
+    first = compute.utf8_trim_whitespace(table[0])
+    if compute.any(compute.is_in(first, pa.array(["", first_heading]))).as_py():
         return None
     return {role: Column(table[i]) for role, i in roles.items()}

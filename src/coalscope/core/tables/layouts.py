@@ -58,7 +58,10 @@ def separator_of(lines: list[str]) -> str:
         if holding and 2 * len(holding) >= len(lines):
             inside = [line for line in holding if separator in line.strip(separator + " \n")]
             by_separator = evenness(partial(str.split, sep=separator), inside)
-            is_blank = evenness(str.split, inside or holding) > by_separator
+            by_blanks = evenness(str.split, inside or holding)
+            # Bars are commoner within names, as in gi|12|ref or DArT's 1001|F|0-12, than between.
+            are_in_names = separator == "|" and not any(" |" in line for line in holding)
+            is_blank = by_blanks > by_separator or (are_in_names and by_blanks == len(holding))
             return " " if is_blank else separator
     return " "
 
@@ -86,14 +89,18 @@ def with_header(
         if twice := [name for name in chosen.values() if names.count(name) > 1]:
             cause = f"two columns are named '{twice[0]}'."
             raise InputError(cause, "Rename or remove one.", file=file, line=line)
-        # R's write.table numbers the rows, and gives that column no heading.
-        shift = bool(below) and all(len(c) == len(cells) + 1 and c[0].isdigit() for c in below)
+        shift = bool(below) and all(_has_row_name(row, len(cells)) for row in below)
         columns = {role: names.index(name) + shift for role, name in chosen.items()}
         layout = Layout(line + 1, len(cells) + shift, columns, cells, chosen)
         if below and None not in (unit_in(under.get(j, "")) for j in columns.values()):
             return _under_units(head[i + 1], layout, aliases, file)
         return layout
     return None
+
+
+def _has_row_name(cells: list[str], headings: int) -> bool:
+    """R's write.table starts each row with its number or its id, and gives those no heading."""
+    return len(cells) == headings + 1 and (cells[0].isdigit() or cells[0] in cells[1:])
 
 
 def _headings_in(cells: list[str]) -> list[str]:

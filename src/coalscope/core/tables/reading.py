@@ -178,11 +178,16 @@ class Sheet:
         return block
 
     def _plain(self, block: list[str], layout: Layout, by_arrow: bool) -> "Table | None":
-        """The lines at once, unless they have comments, quotation marks or incomplete rows."""
+        """Parse all the lines at once. None if any row needs the care of `_table`.
+
+        Those are rows with comments, quotation marks, padding, or too few or too many cells.
+        """
         text, first = "".join(block), layout.header[0] if layout.header else ""
-        if any(mark in text for mark in '"#`'):
-            return None
         text = text.replace("\t", " ") if self.separator == " " else text
+        if any(mark in text for mark in ('"', "#", "`", f"{self.separator} ")):
+            return None
+        if self.separator == " " and " \n" in text:
+            return None
         parse: Any = split_columns
         if by_arrow:
             from coalscope.core.tables.large import columns as parse
@@ -200,7 +205,8 @@ class Sheet:
         width, first = layout.width, layout.header[0] if layout.header else None
         lines, kept = [], []
         for line, cells in rows:
-            if len(cells) != width or cells[0][:1] in "#`" or cells[0] == first:
+            start = cells[0].strip() if len(cells) == width else ""
+            if start[:1] in "#`" or start == first:
                 cells = _trimmed(cells)
                 if not cells or is_comment(cells[0]) or cells == layout.header:
                     continue
@@ -263,12 +269,17 @@ class Table:
         return cells
 
     def distinct(self, role: str) -> tuple[list[str], IntArray]:
-        """A column's different cells, in the order that they come, and which one each row has."""
+        """A column's different cells, in the order that they come, and which one each row has.
+
+        Blanks around a cell are then removed, so the list may hold a value twice.
+        """
         cells: Any = self.columns[role]
-        if not isinstance(cells, list):
-            return cells.distinct()
-        numbers = dict(zip(dict.fromkeys(cells), it.count()))
-        return [*numbers], np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
+        if isinstance(cells, list):
+            found = dict(zip(dict.fromkeys(cells), it.count()))
+            rows = np.fromiter(map(found.__getitem__, cells), np.int32, len(cells))
+        else:
+            found, rows = cells.distinct()
+        return [*map(str.strip, found)], rows
 
     def mapped(self, function: Callable[..., Any], *roles: str) -> np.ndarray:
         """A function of each row's cells in these columns. Equal rows share one call."""

@@ -198,6 +198,7 @@ def _placed(chromosome: str, id: str, position: float) -> str:
     """VCFtools puts scaffolds on chromosome 0, with IDs such as scaffold7:120."""
     if position <= 0:  # PLINK leaves out a negative position
         return _UNPLACED
+    chromosome, id = chromosome.strip(), id.strip()
     name, _, at = id.rpartition(":")
     is_named = chromosome == _UNPLACED and name and at == f"{position:.0f}"
     return name if is_named else stacks.locus(chromosome, id)
