@@ -1,7 +1,7 @@
 import pytest
 
 from coalscope import InputError
-from coalscope.genome.chromosomes import chromosome_in, read_chromosome_lengths
+from coalscope.genome.chromosomes import chromosome_in, chromosome_key, read_chromosome_lengths
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,7 @@ def test_bad_chromosome_lengths_are_refused(write, rows, message):
         ("chrXIV.trees", "xiv"),
         ("chrLG7.map", "lg7"),
         ("chrA.map", "a"),
+        ("poplar_Chr01.map", "1"),
         ("Oreochromis_chr1.map", "1"),
         ("Chrysemys_chr2.match", "2"),
         ("ochre_chr3.map", "3"),
@@ -34,6 +35,12 @@ def test_bad_chromosome_lengths_are_refused(write, rows, message):
 )
 def test_a_word_with_chr_in_it_is_not_a_files_chromosome(name, chromosome):
     assert chromosome_in(name) == chromosome
+
+
+def test_spellings_of_one_number_are_one_chromosome():
+    assert {*map(chromosome_key, ["1", "chr1", "Chr01", "01", "1.0", "chromosome_1"])} == {"1"}
+    names = ["1", "10", "0", "1.1", "1a", "LG1", "scaffold_1"]
+    assert len({*map(chromosome_key, names)}) == len(names)
 
 
 def test_a_heading_settles_the_unit_of_lengths(write):

@@ -15,6 +15,7 @@ from coalscope.core.tables.reading import TableSource, read_table
 
 _NAMED = r"chr(?:om(?:osomes?)?)?+_?([a-z]*\d[0-9a-z]*|[ivx]+|mt|un|[a-z])(?![a-z])"
 
+_NUMBERED = re.compile(r"(?:chr(?:om(?:osome)?)?_?)?0*([0-9]+)(?:\.0)?")
 LONGEST_CHROMOSOME_CM = 10_000
 
 _ALIASES = {
@@ -25,9 +26,9 @@ _LENGTHS = Bare({"chromosome": 0, "length": 1}, lambda x: len(x) in (2, 5) and i
 
 
 def chromosome_key(name: str) -> str:
-    """The form in which names are compared: `chr1`, `Chr1`, `1` and `1.0` are one chromosome."""
-    key = name.lower().removeprefix("chr")
-    return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
+    """The form in which names are compared: `chr1`, `Chr01`, `1` and `1.0` are one chromosome."""
+    found = _NUMBERED.fullmatch(key := name.lower())
+    return found[1] if found else key.removeprefix("chr")
 
 
 def chromosome_in(path: str) -> str | None:
@@ -35,7 +36,7 @@ def chromosome_in(path: str) -> str | None:
     name = Path(path).name.lower()
     # One that begins a word is the likeliest.
     found = re.search(f"(?<![a-z]){_NAMED}", name) or re.search(_NAMED, name)
-    return found[1] if found else None
+    return chromosome_key(found[1]) if found else None
 
 
 @dataclass(frozen=True)
