@@ -24,11 +24,29 @@ def test_a_stacks_popmap_may_have_groups(write, blank):
 
 
 @pytest.mark.parametrize(
-    "text", ["a a A\nb b A\n", "a North Sea\nb North Cape\n", "id site sex\na A F\nb A F\n"]
+    "text",
+    [
+        "a a A\nb b A\n",
+        "a North Sea\nb North Cape\n",
+        "id site sex\na A F\nb A F\n",
+        "Ind,Site\na,A\nb,B\n",
+        "id\n",
+        "a A\nb\nc\nd\n",
+    ],
 )
-def test_other_tables_of_three_columns_are_not_taken_for_a_popmap(write, text):
+def test_other_tables_are_not_taken_for_a_popmap(write, text):
     with pytest.raises(InputError, match="Name two columns id and population"):
         read_populations(write("popmap", text))
+
+
+@pytest.mark.parametrize("header", ["", "Sample\n"])
+def test_a_list_of_names_is_one_population(write, header):
+    assert read_populations(write("keep.txt", f"{header}a\nb\n")).members() == {"all": ["a", "b"]}
+
+
+def test_populations_before_their_samples_are_named_as_the_cause(write):
+    with pytest.raises(InputError, match="Add the header `population id`"):
+        read_populations(write("keep.txt", "A a\nA b\nA c\n"))
 
 
 @pytest.mark.parametrize(

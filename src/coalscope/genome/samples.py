@@ -11,7 +11,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.tables.cells import heading, plain_name
-from coalscope.core.tables.layouts import Bare, Layout
+from coalscope.core.tables.layouts import Bare, Layout, is_comment
 from coalscope.core.tables.reading import Sheet, Table, TableSource, read_table
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,8 @@ _AGE_WORDS = {"age", "ages", "generation", "generations", "kya", "ybp", "calbp",
 _DATE_WORDS = {"date", "dates", "year", "years", "yr", "time", "bp", "period", "collected"}
 _OLDEST = 1e6
 _FEW_YEARS = 10  # dates that span no more only raise a warning
+EVERYONE = "all"  # the one population, where the user names none
+_NAMES = Bare({"id": 0}, lambda cells: len(cells) == 1)
 _POPMAPS = (
     Bare({"id": 0, "population": 1}, lambda cells: len(cells) == 2),
     Bare({"id": 0, "population": 1, "group": 2}, lambda cells: len(cells) == 3),  # from Stacks
@@ -91,21 +93,33 @@ class Samples:
 
 
 def read_populations(source: TableSource, *, with_ages: bool = False) -> Samples:
-    """Samples with their populations; without a header, the first two columns are those."""
+    """Samples with their populations; without a header, the first two columns are those.
+
+    A list of names with no other column is one population.
+    """
     aliases = _ALIASES | _AGES if with_ages else _ALIASES
     cause, remedy = "found no samples and populations.", "Name two columns id and population."
-    table = read_table(source, aliases, [{"id", "population"}], _POPMAPS, cause, remedy)
-    if "group" in table and not _is_stacks_popmap(table):
+    bare = [*_POPMAPS, _NAMES]
+    table = read_table(source, aliases, [{"id", "population"}], bare, cause, remedy)
+    has_header = not table.headings and heading(table.columns["id"][0]) in _ALIASES["id"]
+    if "population" not in table:
+        ids = _ids(table)[has_header:]
+        if not ids or any(len(x.cells) > 1 for x in table.sheet.head if not is_comment(x.cells[0])):
+            raise InputError(cause, remedy, file=table.sheet.name)
+        return Samples(ids=ids, populations=[EVERYONE] * len(ids))
+    if has_header or ("group" in table and not _is_stacks_popmap(table)):
         cause = "found no populations: no heading names them, and this is not a Stacks popmap."
         raise InputError(cause, remedy, file=table.sheet.name)
+    if not table.headings and len({*table.text("id")}) < len({*table.text("population")}) / 2:
+        cause = "the first column seems to hold the populations, and the second the samples."
+        raise InputError(cause, "Add the header `population id`.", file=table.sheet.name)
     return Samples(ids=_ids(table), populations=_populations(table), ages=_ages(table, []))
 
 
 def read_samples(source: TableSource) -> Samples:
     """Samples, with their populations and ages where the table has them."""
     cause, remedy = "found no samples.", "List them under the heading id."
-    bare = [Bare({"id": 0}, lambda cells: len(cells) == 1), *_POPMAPS]
-    table = read_table(source, _ALIASES | _AGES, [{"id"}], bare, cause, remedy)
+    table = read_table(source, _ALIASES | _AGES, [{"id"}], [_NAMES, *_POPMAPS], cause, remedy)
     populations = _populations(table) if "population" in table else None
     return Samples(ids=_ids(table), populations=populations, ages=_ages(table, []))
 
@@ -117,9 +131,7 @@ def _is_stacks_popmap(table: Table) -> bool:
     samples.
     """
     populations, groups = table.text("population"), table.text("group")
-    has_header = heading(table.columns["id"][0]) in _ALIASES["id"]
-    count = len(set(populations))
-    return not has_header and len(set(zip(populations, groups))) == count < len(populations)
+    return len(set(zip(populations, groups))) == len(set(populations)) < len(populations)
 
 
 def read_locations(source: TableSource) -> Samples:

@@ -19,6 +19,7 @@ from coalscope.core.storage import FilePath
 from coalscope.core.tables.reading import TableSource
 from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genome.maps import GeneticMap
+from coalscope.genome.samples import EVERYONE as EVERYONE
 from coalscope.genome.samples import Samples
 from coalscope.genotypes import accounts, missing_bases, partitions
 from coalscope.genotypes.callable_bases import DIGITS, CallableBases, Meter, Territory
@@ -32,7 +33,6 @@ from coalscope.genotypes.sources import SiteChoice, open_sources, sample_table
 
 S = TypeVar("S", bound=accounts.Accounts)
 
-EVERYONE = "all"  # the one population, where there is no sample table
 _UNLIKE = "The files hold different samples, so their samples and sites were not checked."
 
 
