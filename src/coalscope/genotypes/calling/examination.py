@@ -42,7 +42,7 @@ class _Trial:
         ]
         return replace(self.usable, batches=batches)
 
-    @cached_property
+    @property
     def dosages(self) -> Dosages:
         return Dosages.of(self.excerpt, self.members)
 
@@ -107,6 +107,8 @@ def _missing_share(excerpt: Excerpt) -> float:
 
 def _usable(excerpt: Excerpt, screening: Screening) -> Excerpt:
     batches = [screening.rule.among(x, Counter()) for x in excerpt.batches]
+    if all(x is y for x, y in zip(batches, excerpt.batches)):
+        return excerpt  # with the dosages that the quality check made of it
     kept = [i for i, x in enumerate(batches) if len(x.positions)]
     return replace(
         excerpt,

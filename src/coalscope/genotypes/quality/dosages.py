@@ -47,6 +47,13 @@ class Dosages:
 
     @classmethod
     def of(cls, excerpt: Excerpt, members: Members) -> Self:
+        """Made once for each excerpt, so that the checks share it and its cached sums."""
+        if (key := repr(members)) not in excerpt.dosages:
+            excerpt.dosages[key] = cls._built(excerpt, members)
+        return excerpt.dosages[key]
+
+    @classmethod
+    def _built(cls, excerpt: Excerpt, members: Members) -> Self:
         samples = [x for found in members.values() for x in found]
         sizes = [len(x.positions) for x in excerpt.batches]
         calls = np.empty((sum(sizes), len(samples)), np.int8)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from coalscope.core.arrays import IntArray
 from coalscope.genotypes import partitions
@@ -26,6 +27,8 @@ class Excerpt:
     source_numbers: Sequence[int]  # for each batch
     is_whole: bool
     dropped: Counter[str]  # records, by reason
+    # What `Dosages.of` has made of it, by the members. A changed copy starts with none.
+    dosages: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
 
 def read_excerpt(
