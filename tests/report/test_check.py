@@ -87,6 +87,14 @@ def test_what_cannot_be_checked_is_one_message(cli, write):
     assert "will not be replaced" in cli.error("check", VCF, "-o", path)
 
 
+def test_a_mask_that_names_no_chromosome_of_the_data_is_warned_of(write, caplog):
+    path = write("x.vcf", vcf_text("ab", ["1 5 A C . 0/1 0/0", "2 5 A C . 0/1 0/0"]))
+    assert api.check(path, mask=write("a.bed", "Chr01\t0\t9\n")).dropped == {"masked": 1}
+    assert "removed nothing" not in caplog.text
+    api.check(path, mask=write("b.bed", "LG1\t0\t9\n"))
+    assert "removed nothing" in caplog.text
+
+
 def test_one_site_in_two_samples_makes_a_page(write, tmp_path):
     path = write("x.vcf", vcf_text("ab", ["1 5 A C . 0/1 0/0"]))
     found = api.check(path, output=tmp_path / "x.html")

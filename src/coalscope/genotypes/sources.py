@@ -29,6 +29,7 @@ from coalscope.genotypes.source import Source
 
 log = logging.getLogger(__name__)
 
+MASKED = "masked"
 IDLE_MASK = "The mask names none of the data's chromosomes, so it removed nothing."
 
 
@@ -126,7 +127,7 @@ class SiteChoice:
         """The sites to use. The others are counted in `dropped`."""
         for bed, is_kept, why in (
             (self.keep, True, "outside --keep"),
-            (self.mask, False, "masked"),
+            (self.mask, False, MASKED),
         ):
             if bed is not None:
                 wanted = bed.holds(chromosome_key(sites.chromosome), sites.positions) == is_kept

@@ -14,6 +14,7 @@ from coalscope.core.errors import InputError, listing
 from coalscope.core.frames import Columns, Tabular
 from coalscope.core.parts import all_dropped
 from coalscope.core.text import aligned, as_printed, counted, joined, printable
+from coalscope.genome.chromosomes import chromosome_key
 from coalscope.genotypes.calling.examination import examine
 from coalscope.genotypes.dataset import Dataset
 from coalscope.genotypes.partitions import Partition
@@ -21,6 +22,7 @@ from coalscope.genotypes.quality.excerpts import Excerpt, read_excerpt
 from coalscope.genotypes.quality.findings import Overview, Screening
 from coalscope.genotypes.quality.screening import screen
 from coalscope.genotypes.sites import SiteReader
+from coalscope.genotypes.sources import MASKED
 from coalscope.plotting.figures import Drawable, Figure
 from coalscope.report import check_figures, pages
 
@@ -55,9 +57,13 @@ class Check(Tabular, Drawable):
         found = _with_calls(screen(*inputs, overview=True, excerpt=excerpt), excerpt, dataset)
         dropped = dict((excerpt.dropped + Counter(found.sites_left_out)).most_common())
         if found.overview is None:
-            why = "".join(f" {count:,} were {reason}." for reason, count in dropped.items())
-            remedy = "Check the file, and any --region, --keep or --mask."
-            raise InputError(f"there are no variable sites to check.{why}", remedy)
+            reasons = listing(f"{count:,} {why}" for why, count in dropped.items() if count)
+            cause = "there are no variable sites to check" + f" (left out: {reasons})" * bool(
+                reasons
+            )
+            raise InputError(f"{cause}.", "Check the file, and any --region, --keep or --mask.")
+        if excerpt.is_whole and not dropped.get(MASKED):
+            dataset.choice.check_mask({chromosome_key(x.chromosome) for x in excerpt.batches})
         for warning in found.warnings:
             log.warning(warning)
         return cls(
