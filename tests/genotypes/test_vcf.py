@@ -110,6 +110,8 @@ def test_a_region_is_inclusive_and_ignores_the_chr_prefix(write):
         ([GOOD, "1 6 A C . 0/1"], "record at 1:6 is malformed or cut short: 10 columns, not 12"),
         (["1 5 A C . 0/1 0/0 1/1/1"], "more than two alleles"),
         (["1 5 A C . 0/1 0/x 1/1"], "record at 1:5 is malformed"),
+        (["1 5 A C . 0/1 NA 1/1"], "sample b has the call 'NA'"),
+        (["1 1e+05 A C . 0/1 0/0 1/1"], "position 1:1e.05 is not written as a whole number"),
         ([GOOD, "#CHROM POS A C . a b c"], "after 1:5 that begins '#CHROM' is not a whole record"),
         ([GOOD, "1 6 A C . 0/1 0/0 1/1 0/1"], "record at 1:6 .* 13 columns, not 12"),
         (["1 5 A C . 0/2 0/0 0/0"], "not in ALT"),
@@ -118,6 +120,28 @@ def test_a_region_is_inclusive_and_ignores_the_chr_prefix(write):
 def test_a_bad_record_is_named(write, lines, message):
     with pytest.raises(InputError, match=message):
         read(write("x.vcf", vcf_text(NAMES, lines)))
+
+
+@pytest.mark.parametrize(("source", "positions"), [("PLINKv1.90", [5]), ("tskit", [7, 9, 5])])
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_plinks_chromosome_0_is_no_place_in_its_vcf_either(write, source, positions, is_binary):
+    text = vcf_text(NAMES, ["0 7" + GOOD[3:], "0 9" + GOOD[3:], GOOD])
+    meta = f"\n##source={source}\n##contig=<ID=0>\n##contig=<ID=1>\n"
+    path = write("x.vcf", text.replace("\n", meta, 1))
+    if is_binary:
+        with (
+            pysam.VariantFile(path) as vcf,
+            pysam.VariantFile(path := f"{path}.bcf", "wb", header=vcf.header) as bcf,
+        ):
+            for record in vcf:
+                bcf.write(record)
+    assert [position for position, _ in read(path)] == positions
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("x.vcf.gz.tbi", "x.vcf.gz."), ("x.tped", "--tfile")])
+def test_an_index_or_a_transposed_file_is_named_as_such(write, name, remedy):
+    with pytest.raises(InputError, match=f"\n.*{remedy}"):
+        open_sources(write(name, "x"))
 
 
 def piped(content):

@@ -94,6 +94,7 @@ class Source(ABC):
     is_alignment = False  # it has no genetic distances, and a sample that it lacks is missing
     is_sorted = False  # for certain, so that a region needs only some of it
     is_sequential = False  # reaching an offset costs as much as reading up to it
+    is_from_plink = False  # if so, chromosome 0 gathers the sites that have no place
     partition_calls = 3_000_000  # how many calls are worth a task
 
     def __init__(self, given: Any, path: Path | None = None) -> None:

@@ -26,11 +26,20 @@ def bundled(batches: Iterable[T], sites: int, size: Callable[[T], int]) -> Itera
 
 
 def placed(batches: Iterable[Records], source: Source) -> Iterator[Records]:
-    """Pass the records on, but refuse a source in which no record has a position."""
+    """Put records that have no place at position 0, and refuse a source that has no others."""
+
+    def marked(records: Records) -> Records:
+        if not source.is_from_plink:
+            return records
+        has_place = records.chromosomes != "0"
+        return records._replace(
+            positions=records.positions * has_place, ends=records.ends * has_place
+        )
+
     is_checked = False
-    for records in batches:
+    for records in map(marked, batches):
         if not is_checked and np.count_nonzero(records.positions == 0) > 1:
-            every = source.records(Request(source.samples[:1]))
+            every = map(marked, source.records(Request(source.samples[:1])))
             if not (is_checked := any(x.positions.any() for x in every)):
                 raise InputError(
                     "no site has a place in the genome: every position, or chromosome, is 0.",

@@ -19,6 +19,7 @@ _BY_ENDING: dict[str, type[Source]] = {
 }
 _CALLS_BESIDE = {".bim": ".bed", ".fam": ".bed", ".map": ".ped", ".pvar": ".pgen", ".psam": ".pgen"}
 _CALLS_BESIDE |= {".snp": ".geno", ".ind": ".geno"}
+_INDEXES, _TRANSPOSED = (".tbi", ".csi"), (".tped", ".tfam")
 
 
 def source_of(given: Any, copy: Path | None = None) -> Source:
@@ -42,10 +43,10 @@ def source_of(given: Any, copy: Path | None = None) -> Source:
 
 
 def holds_genotypes(given: Any) -> bool:
-    """Whether a file's name, or an object's type, says that it does."""
+    """Whether a file's name, or an object's type, says that it does, or is one of such a set."""
     name = str(given).lower() if isinstance(given, str | PathLike) else ""
-    is_vcf = name.endswith((".vcf", ".vcf.gz", ".vcf.bgz", ".bcf"))
-    return bool(is_vcf or fasta.SUFFIX.search(name) or _by_ending(name)) or trees.is_trees(given)
+    is_named = name.endswith((".vcf", ".vcf.gz", ".vcf.bgz", ".bcf", *_INDEXES, *_TRANSPOSED))
+    return bool(is_named or fasta.SUFFIX.search(name) or _by_ending(name)) or trees.is_trees(given)
 
 
 def holds_genealogies(given: Any) -> bool:
@@ -63,6 +64,11 @@ def _by_ending(name: str) -> type[Source] | None:
 
 def _refuse_companion(path: Path) -> None:
     """Refuse a companion file or a prefix: a set of files is named by the one with the calls."""
+    if path.suffix.lower() in _INDEXES:
+        raise InputError("this is an index.", f"Give only {path.with_suffix('')}.", file=path)
+    if path.suffix.lower() in _TRANSPOSED:
+        remedy = "Convert them with `plink --tfile PREFIX --make-bed`."
+        raise InputError("PLINK's transposed files cannot be read.", remedy, file=path)
     if ending := _CALLS_BESIDE.get(path.suffix.lower()):
         raise InputError("this holds no calls.", f"Give {path.with_suffix(ending)}.", file=path)
     for calls in (Path(f"{path}{x}") for x in _CALLS_BESIDE.values() if not path.exists()):

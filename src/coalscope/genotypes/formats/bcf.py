@@ -40,6 +40,7 @@ class _Header(NamedTuple):
     has_index: bool
     records: int
     needs_sorting: bool
+    is_from_plink: bool
 
 
 class _Contig(NamedTuple):
@@ -85,6 +86,7 @@ class Bcf(Source):
                 if has_index
                 else content.estimated_bytes() // record_bytes,
                 needs_sorting=stacks.needs_sorting(name, id, is_named="Stacks" in written),
+                is_from_plink=vcf.PLINK in written,
             )
 
     @cached_property
@@ -94,6 +96,10 @@ class Bcf(Source):
     @cached_property
     def fields(self) -> frozenset[str]:
         return vcf.fields_among(self._header.keys, self.name)
+
+    @cached_property
+    def is_from_plink(self) -> bool:  # type: ignore[override]
+        return self._header.is_from_plink
 
     @cached_property
     def is_sorted(self) -> bool:  # type: ignore[override]

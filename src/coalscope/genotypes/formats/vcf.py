@@ -13,7 +13,7 @@ import numpy as np
 from coalscope.core.arrays import IntArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.storage import SIMULATION
-from coalscope.core.tables.cells import plain_name
+from coalscope.core.tables.cells import is_number, plain_name
 from coalscope.genotypes.formats import stacks
 from coalscope.genotypes.formats.text import open_text
 from coalscope.genotypes.sites import Sites
@@ -35,10 +35,13 @@ from coalscope.genotypes.source import (
 )
 
 PORTION_BYTES = 1 << 20  # of text parsed at once
+READABLE = "Genotypes may be VCF, BCF, VCF Zarr, PLINK (.bed, .ped, .pgen) or EIGENSTRAT."
 NOT_VCF = (
     "not a VCF or BCF file with a valid header, or one that is empty or cut short.",
-    "Check it with `bcftools view --header-only`.",
+    f"Check it with `bcftools view --header-only`. {READABLE}",
 )
+PLINK = "##source=PLINK"  # in the header of a VCF that PLINK wrote
+_is_genotype = re.compile(r"[/|]?(\d+|\.)([/|](\d+|\.))*(:|$)").match
 
 _FIRST_RECORDS = 20
 _BASES = ("A", "C", "G", "T")
@@ -85,6 +88,7 @@ class _Header(NamedTuple):
     end: int  # the offset of the first record
     line_bytes: float  # the mean of the first records
     needs_sorting: bool
+    is_from_plink: bool
 
 
 class Vcf(Source):
@@ -108,6 +112,7 @@ class Vcf(Source):
             end=offsets[0],
             line_bytes=sum(map(len, first)) / len(first),
             needs_sorting=stacks.needs_sorting(rows[0][0], rows[0][2], is_named=b"Stacks" in meta),
+            is_from_plink=PLINK.encode() in meta,
         )
 
     def _names(self, line: bytes) -> list[str]:
@@ -126,6 +131,10 @@ class Vcf(Source):
     @cached_property
     def samples(self) -> list[str]:
         return self._header.samples
+
+    @cached_property
+    def is_from_plink(self) -> bool:  # type: ignore[override]
+        return self._header.is_from_plink
 
     @cached_property
     def is_sequential(self) -> bool:  # type: ignore[override]
@@ -223,12 +232,20 @@ class Vcf(Source):
 
     def _fault(self, line: bytearray, after: str) -> InputError:
         cells = line.decode(errors="replace").rstrip().split("\t")
+        columns = 9 + len(self.samples)
+        if len(cells) == columns and is_number(cells[1]) and not cells[1].isdecimal():
+            cause = f"the position {cells[0]:.40}:{cells[1]:.20} is not written as a whole number."
+            remedy = "Write it in digits alone. In R, set options(scipen = 99) before writing."
+            return InputError(cause, remedy, file=self.name)
         if len(cells) < 2 or not cells[1].isdecimal():
             cause = f"a line{after} that begins '{cells[0]:.40}' is not a whole record."
             remedy = "Mend or remove it. Join files with `bcftools concat`, or give them all."
             return InputError(cause, remedy, file=self.name)
-        columns = 9 + len(self.samples)
         cause = f"the record at {cells[0]:.40}:{cells[1]:.20} is malformed or cut short"
+        if len(cells) == columns:
+            for name, call in (x for x in zip(self.samples, cells[9:]) if not _is_genotype(x[1])):
+                cause += f": sample {name} has the call '{call:.20}'."
+                return InputError(cause, "Write calls as 0/1, or ./. if missing.", file=self.name)
         cause += "." if len(cells) == columns else f": {len(cells)} columns, not {columns}."
         return InputError(cause, "Check it with `bcftools view`.", file=self.name)
 
