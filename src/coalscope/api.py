@@ -193,8 +193,10 @@ def load(
         ['Na', 'T', 'N0', 'N1', 'm']
     """
     if (kind := storage.kind_of(path)) not in _CLASSES:
-        names = ".json", ".npz", ".yaml", ".vcf", ".vcf.gz"
-        if kind not in (None, storage.SPECTRUM) or str(path).lower().endswith(names):
+        from coalscope.genotypes.formats import holds_genotypes
+
+        is_other = str(path).lower().endswith((".json", ".npz", ".yaml")) or holds_genotypes(path)
+        if kind not in (None, storage.SPECTRUM) or is_other:
             remedy = "Give the output of `stats` or `fit -o`, or a table of counts."
             raise InputError("not a stats, spectrum or result file.", remedy, file=path)
         _check_options(spectrum_options.keys() & {"population"}, path)

@@ -142,3 +142,9 @@ def test_a_folder_that_was_left_half_written_can_be_written_again(tmp_path):
     with folder.writing():
         (tmp_path / "a").write_text("second")
     assert (tmp_path / "a").read_text() == "second"
+
+
+def test_a_name_without_its_ending_leads_to_the_files_that_have_one(write, tmp_path):
+    write("fish[1].bed", "x")
+    with pytest.raises(InputError, match=r"the folder has fish\[1\]\.bed\."):
+        storage.existing(tmp_path / "fish[1]")

@@ -1,5 +1,6 @@
 """Versioned stats and result files, written atomically and never over someone else's file."""
 
+import glob
 import os
 import re
 import secrets
@@ -13,7 +14,7 @@ from typing import IO, Any, ClassVar, Self
 import msgspec
 import numpy as np
 
-from coalscope.core.errors import InputError
+from coalscope.core.errors import InputError, listing
 from coalscope.core.provenance import sha256
 from coalscope.core.text import as_printed
 
@@ -79,14 +80,19 @@ def existing(path: FilePath) -> Path:
         raise InputError(f"expected a file's path, not {type(path).__name__}.")
     path = Path(path)
     if not (path.exists() or path == STANDARD_INPUT):
-        at_home = path.parts[0] == "~"
-        remedy = (
-            "Write out the folder in place of ~." if at_home else "Check the name and the folder."
-        )
-        raise InputError("no such file.", remedy, file=path)
+        raise InputError("no such file.", _where_else(path), file=path)
     if path.is_dir():
         raise InputError("this is a folder.", "Name a file.", file=path)
     return path
+
+
+def _where_else(absent: Path) -> str:
+    """The remedy for a name that no file has. PLINK's users leave out the ending."""
+    if absent.parts[0] == "~":
+        return "Write out the folder in place of ~."
+    if longer := sorted(x.name for x in absent.parent.glob(f"{glob.escape(absent.name)}.*")):
+        return f"Give its whole name: the folder has {listing(longer, 5)}."
+    return "Check the name and the folder."
 
 
 def listed(given: Any) -> list[Any]:
