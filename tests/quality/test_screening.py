@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from coalscope import InputError
-from coalscope.genotypes.quality import excerpts
+from coalscope.genome.chromosomes import chromosome_key
+from coalscope.genotypes.quality import excerpts, sex_chromosomes
 from coalscope.genotypes.quality.findings import ORGANELLE, PARALOG, SEX_LINKED, Screening
 from coalscope.genotypes.quality.screening import screen
 from coalscope.genotypes.sites import SiteReader
@@ -224,6 +225,14 @@ def test_the_rule_for_sites_does_not_depend_on_the_batches(rng, tmp_path):
     wanted = rule.among(sites, Counter()).positions.tolist()
     assert [x for y in singly for x in rule.among(y, Counter()).positions] == wanted
     assert len(wanted) < len(singly)
+
+
+def test_assemblers_names_for_sex_chromosomes_and_organelles_are_known():
+    names = ["SUPER_1", "SUPER_Z", "SUPER_W_unloc_3", "chrZ_random", "scaffold_MT", "chr2_random"]
+    found = sex_chromosomes.by_name(names)
+    reasons = [found.get(chromosome_key(x)) for x in names]
+    assert reasons == [None, SEX_LINKED, SEX_LINKED, SEX_LINKED, ORGANELLE, None]
+    assert "super_x" not in sex_chromosomes.by_name(["SUPER_IX", "SUPER_X"])
 
 
 @pytest.mark.parametrize(("share", "why"), [(0.5, SEX_LINKED), (1, ORGANELLE)])

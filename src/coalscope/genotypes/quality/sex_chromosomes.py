@@ -1,5 +1,6 @@
 """Sex chromosomes and organelles, whose genealogies differ from those of the rest of the genome."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -15,6 +16,8 @@ _BY_NAME = dict.fromkeys("xyzw", SEX_LINKED) | dict.fromkeys(_ORGANELLES.split()
 # Beside these names, X, M or C is only the next in a series of numerals or letters.
 _IN_SERIES = {"x": ("viii", "ix", "xi"), "m": ("l", "n"), "c": ("b", "d")}
 
+# Around those names in assemblies: SUPER_Z, SUPER_W_unloc_3, scaffold_MT or chrZ_random.
+_AFFIXES = re.compile(r"^(super|scaffold)_|_unloc(_?\d+)?$|_(\w+_)?random$")
 _ONE_COPY = 0.2  # of the heterozygotes expected: this allows for errors and a pseudoautosomal end
 _FEWEST_EXPECTED = 10  # heterozygotes, for their absence to show
 _LEAST_CHANCE = 0.02  # that an outbred person is homozygous along a whole scaffold
@@ -22,8 +25,10 @@ _LEAST_CHANCE = 0.02  # that an outbred person is homozygous along a whole scaff
 
 def by_name(names: Collection[str]) -> dict[str, str]:
     """The usual names of such chromosomes, except any that is part of a series in `names`."""
-    keys = set(map(chromosome_key, names))
-    return {x: why for x, why in _BY_NAME.items() if keys.isdisjoint(_IN_SERIES.get(x, ()))}
+    stems = {key: _AFFIXES.sub("", key) for key in map(chromosome_key, names)}
+    present = set(stems.values())
+    found = {x: why for x, why in _BY_NAME.items() if present.isdisjoint(_IN_SERIES.get(x, ()))}
+    return found | {key: found[stem] for key, stem in stems.items() if stem in found}
 
 
 def by_calls(dosages: Dosages) -> dict[str, str]:

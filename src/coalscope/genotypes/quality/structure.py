@@ -24,7 +24,6 @@ from coalscope.genotypes.quality.outliers import standing_out
 _LEAST_STRUCTURE = 0.01
 _LEAST_INBREEDING = 0.005
 _MIGRANT_AXES = 3
-_FEWEST_AXES = 4  # among fewer, one family can fill the leading axis
 
 
 class _Halves(NamedTuple):
@@ -69,11 +68,9 @@ class _Halves(NamedTuple):
         return Population(_clear_share(between - within, between + within), float(f_st))
 
     def has_one_main_axis(self) -> bool:
-        """Whether the leading axis holds most of the variance among groups."""
-        if len(self.axes.T) < _FEWEST_AXES:
-            return False
-        leading = self._replace(axes=self.axes[:, :1])
-        return bool(leading.variances()[0].sum() > self.variances()[0].sum() / 2)
+        """Whether the leading axis has nearer all the variance among groups than an even share."""
+        leading = self._replace(axes=self.axes[:, :1]).variances()[0].sum()
+        return bool(leading >= self.variances()[0].sum() * (1 + 1 / len(self.axes.T)) / 2)
 
     def apart(self, group: BoolArray) -> tuple[FloatArray, float]:
         """By block, how much more a group differs from the rest than within each; and F_ST."""
@@ -135,10 +132,10 @@ def population(dosages: Dosages, a: int, *, with_families: bool = False) -> Popu
     )
     if not (halves and can_tell and (found := halves.population(len(dosages.members)))):
         return Population(total)
-    lack = 1 - within.sum() / max(between.sum(), 1)
     # An excess of heterozygotes, as a filter on quality leaves, could hide Wahlund's effect.
-    are_families = abs(lack) < found.structure / 2 and not halves.has_one_main_axis()
-    structure = 0.0 if are_families and not with_families else found.structure
+    departure = max(total, _clear_share(within - between, between))
+    may_mate_apart = is_haploid or departure > found.structure / 2 or halves.has_one_main_axis()
+    structure = found.structure if may_mate_apart or with_families else 0.0
     return Population(min(found.inbreeding, total), structure)
 
 
