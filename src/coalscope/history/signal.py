@@ -40,7 +40,7 @@ class Nuisance(NamedTuple):
     is_scale: bool = False  # whether a signal's own curve takes its value from the joint fit
 
 
-WRONG_CALLS = Nuisance("relative change of LD by wrong calls", 0, 0.02)
+WRONG_CALLS = Nuisance("relative change of LD by wrong calls", 0, 0.02, low=-0.9)
 
 
 class Prediction(NamedTuple):
@@ -68,13 +68,18 @@ class Signal:
     judge: Callable[[FloatArray], list[str]] = lambda _: []
     # Before admixture, the least share of each cell's size that one of the sources can have had.
     one_source: Callable[[FloatArray], FloatArray] = np.ones_like
-    # The share of LD that wrong calls take away, as far as the fitted nuisance values show them.
+    # The share of LD that wrong calls take away, by the fitted nuisance values, beyond the known.
     ld_lost: Callable[[FloatArray], float] = lambda _: 0.0
 
-    def losing(self, share: float) -> "Signal":
-        """With the loss of LD that another signal shows. It is known only to about its own size."""
-        known = WRONG_CALLS._replace(centre=-share, deviation=share, low=-0.9)
-        return replace(self, nuisance=[known if x is WRONG_CALLS else x for x in self.nuisance])
+    def losing(self, share: float, error: float) -> "Signal":
+        """With a further loss of LD that another signal shows."""
+
+        def further(x: Nuisance) -> Nuisance:
+            centre = x.centre - share * (1 + x.centre)
+            return x._replace(centre=centre, deviation=np.hypot(x.deviation, error))
+
+        own = [further(x) if x.name == WRONG_CALLS.name else x for x in self.nuisance]
+        return replace(self, nuisance=own)
 
     def named(self, values: FloatArray) -> dict[str, float]:
         """The nuisance parameters, on their own scales."""

@@ -12,7 +12,7 @@ from coalscope.history.fitting import scale, smooth
 from coalscope.history.fitting.changes import Sampler
 from coalscope.history.fitting.linear import Linear
 from coalscope.history.fitting.smooth import State
-from coalscope.history.signal import EDGES, WRONG_CALLS, Signal
+from coalscope.history.signal import EDGES, Signal
 
 _CHAINS, _ROUNDS = 4, 3
 _EARLY_DRAWS, _DRAWS, _OWN_DRAWS = 80, 600, 160
@@ -46,10 +46,9 @@ class Posterior:
 def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
     """Draw histories near the smooth fit, and move the linear form to their mean, a few times."""
     state = smooth.best(signals)
-    if (lost := max(map(smooth.clear_loss_of_ld, state.signals))) > WRONG_CALLS.deviation:
-        state = smooth.best([x.losing(lost) for x in signals])
     sampler = _sampler(Linear.stacked(state.linears), state.logs, _CHAINS, rng)
     for count in [_EARLY_DRAWS] * _ROUNDS + [_DRAWS]:
+        state = smooth.with_loss_of_ld(state, signals)
         linears, skip = state.linears, count // 2 * (count < _DRAWS)
         draws, changes, centre = sampler.draws(Linear.stacked(linears), state.logs, count, skip)
         values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]

@@ -14,7 +14,6 @@ SMALLEST, LARGEST = np.log(2), np.log(1e9)
 _FREELY, _GENTLY = 0.6, 0.3  # deviations of the walk over an e-fold of time
 _LEVEL = 10.0  # the deviation of the log size
 VISIBLE = 1.5  # the squared standard errors by which an e-fold change must show
-_CLEAR = 2.5  # standard errors
 _MOST_STEPS = 30
 
 
@@ -104,11 +103,13 @@ def _climbed(state: State) -> State:
     return state
 
 
-def clear_loss_of_ld(local: Local) -> float:
-    """The share of LD that wrong calls take, by this signal; 0 if it could be noise."""
-    lost = local.signal.ld_lost
-    share = lost(local.values)
-    return share if share and share > _CLEAR * local.deviation(lost, _root(_FREELY)) else 0.0
+def with_loss_of_ld(state: State, signals: Sequence[Signal]) -> State:
+    """Tell the `signals`, as they were given, of the most wrong calls that one of them shows."""
+    most = max(state.signals, key=lambda x: x.signal.ld_lost(x.values))
+    share = max(most.signal.ld_lost(most.values), 0)
+    error = min(share, most.deviation(most.signal.ld_lost, _root(_GENTLY)))
+    told = [replace(x, signal=y.losing(share, error)) for x, y in zip(state.signals, signals)]
+    return State(state.logs, told)
 
 
 def visibility(linear: Linear) -> FloatArray:

@@ -19,7 +19,8 @@ from coalscope.history.long_range.kinship import Unlinked
 from coalscope.history.long_range.statsfile import Stats
 from coalscope.history.long_range.sums import DISTANCE, DISTANCES, NEAR, WEIGHT, WINDOWS, Sums
 from coalscope.history.long_range.uneven import Unevenness
-from coalscope.history.signal import Nuisance, Prediction, Signal
+from coalscope.history.long_range.wrong_calls import WrongCalls
+from coalscope.history.signal import WRONG_CALLS, Nuisance, Prediction, Signal
 
 NAME = "long-range LD"
 _LABELS = "distance between sites (cM)", "D² over π₂"
@@ -55,6 +56,7 @@ class _Calls(NamedTuple):
 
     unit: float  # the sums' ratio where sigma_d2 is 1
     expected: Theory
+    wrong: WrongCalls
     doubts: list[str]
 
 
@@ -69,7 +71,7 @@ def signal(stats: Stats, population: str, calls: str = "auto") -> Signal:
     used[:NEAR] = used[DISTANCES > _FARTHEST] = False
     if used.sum() >= 2 * NEAR:
         return _linked(sums, used, kind, stats)
-    if unlinked := Unlinked.of(sums, kind.unit, without_groups=True):
+    if unlinked := Unlinked.of(sums, kind.unit * kind.wrong.ld_kept, without_groups=True):
         return _unlinked(sums, unlinked, kind, stats.sites)
     raise InputError(
         "long-range LD needs two chromosomes, or genetic distances over at least 1 cM.",
@@ -81,7 +83,9 @@ def _calls(stats: Stats, population: str, calls: str) -> _Calls:
     sums = stats.sums[a := stats.populations.index(population)]
     called, haploid, heterozygous = sums.calls.T
     unit = 4 * sums.overlap()
-    f, spectrum, genomes, doubts = 0.0, sums.spectrum, 2 * sums.people, [*stats.warnings]
+    wrong = sums.wrong_calls()
+    f, spectrum, genomes = 0.0, wrong.true_spectrum(sums.spectrum), 2 * sums.people
+    doubts = [*stats.warnings, *wrong.doubts()]
     if heterozygous.sum() < _FEWEST_HETEROZYGOUS * called.sum():
         genomes, steps = sums.people, min(sums.people, len(spectrum) - 1)
         classes = np.linspace(0, steps, len(spectrum)).round().clip(1, steps - 1).astype(int)
@@ -97,7 +101,7 @@ def _calls(stats: Stats, population: str, calls: str) -> _Calls:
     outbred: Theory = partial(theory.sigma_d2, genomes=genomes)
     if stats.is_filtered and len(spectrum) > 6:
         outbred = Ascertainment(spectrum).sigma_d2
-    return _Calls(unit, lambda sizes, c: outbred(sizes, theory.under_selfing(c, f)), doubts)
+    return _Calls(unit, lambda sizes, c: outbred(sizes, theory.under_selfing(c, f)), wrong, doubts)
 
 
 def of_inbreeding(f: float) -> list[str]:
@@ -140,7 +144,7 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
     far = abs(observed[-NEAR:]).mean()
     if unlinked := Unlinked.of(sums, calls.unit):
         far = max(unlinked.value, unlinked.variance(0) ** 0.5)
-    admixture = Admixture.of(sums, calls.unit, far, unevenness.value)
+    admixture = Admixture.of(sums, calls.unit * calls.wrong.ld_kept, far, unevenness.value)
     if entry := None if _is_in_pieces(sums) else unlinked:
         observed, spread = np.append(observed, entry.value), np.append(spread, 0)
         morgans = np.append(morgans, np.inf)
@@ -170,13 +174,13 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
         predict=model.predict,
         x=np.where(np.isfinite(morgans), 100 * morgans, np.nan),
         labels=_LABELS,
-        nuisance=NUISANCE,
+        nuisance=[calls.wrong.nuisance() if x is WRONG_CALLS else x for x in NUISANCE],
         doubts=doubts,
         judge=judge,
     )
     if admixture is None:
         return found
-    nuisance, doubts = [*NUISANCE, *admixture.nuisance()], [*doubts, admixture.doubt()]
+    nuisance, doubts = [*found.nuisance, *admixture.nuisance()], [*doubts, admixture.doubt()]
     return replace(found, nuisance=nuisance, doubts=doubts, one_source=admixture.one_source)
 
 

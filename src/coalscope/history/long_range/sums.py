@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.history.long_range.wrong_calls import FLANKS, WrongCalls, in_runs
 
 FINEST = 2.5e-4  # Morgans in the narrowest window; each level's are twice as wide as the last's
 LEVELS, NEAR = 11, 4  # lags under NEAR, which only the finest windows have, measure the noise
@@ -52,6 +53,8 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     triples: np.ndarray = msgspec.field(default_factory=lambda: _stacked([]))
     # [pair of people in the first group]: the weight of the sites at which both are called
     together: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
+    # [flank, 4]: the calls in runs of homozygosity, as `in_runs` counts them
+    runs: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((len(FLANKS), 4)))
 
     @classmethod
     def nothing(cls, people: int) -> Self:
@@ -89,6 +92,9 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         called = self.calls[:, CALLED]
         both = self.together if self.together.any() else np.outer(called, called)
         return float(np.mean(both**2) / both.mean() ** 2)
+
+    def wrong_calls(self) -> WrongCalls:
+        return WrongCalls.of(self.runs, self.spectrum)
 
     def group_sizes(self) -> IntArray:
         """[bin]: how many people are summed together."""
@@ -159,6 +165,7 @@ class Adder:
             total.spectrum, (frequency * steps).round().clip(1, steps - 1).astype(int), diversity
         )
         total.together[:] += _called_together(dosages, diversity, groups(total.people)[0])
+        total.runs[:] += in_runs(dosages[:, groups(total.people, _FINE_GROUP)[0]], frequency)
         lags = np.zeros((LEVELS, 2 * NEAR, 4))
         stretches = np.zeros((stretches_in(morgans[-1]), LOCAL_LEVELS, 2))
 

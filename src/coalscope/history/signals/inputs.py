@@ -187,10 +187,10 @@ def _add_ld(
     found: Study, far: long_range.Stats | None, near: ld.Stats | None, request: Request
 ) -> None:
     """Add short-range LD. It is optional beside long-range LD, unless the user gave it."""
-    is_given = near is not None
+    is_given, wrong = near is not None, None
     if far is not None:
-        found.signals.append(long_range.signal(far, found.choose(far.populations), request.calls))
-        near = near or far.short_range
+        found.signals.append(long_range.signal(far, name := found.choose(far.populations), request.calls))
+        near, wrong = near or far.short_range, far.sums[far.populations.index(name)].wrong_calls()
     if near is None:
         return
     own = short_range.one_population(near, found.choose(near.populations))
@@ -198,7 +198,7 @@ def _add_ld(
     mutations = request.mutations(own.callable_length)
     farthest = _SHORT_RANGE if far else None
     try:
-        found.signals.append(short_range.signal(own, mutations, farthest, request.calls))
+        found.signals.append(short_range.signal(own, mutations, farthest, request.calls, wrong))
     except InputError as error:
         if is_given:
             raise

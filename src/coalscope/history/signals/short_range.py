@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from coalscope import ld
 from coalscope.core.arrays import FloatArray
 from coalscope.history.long_range import likelihood, theory
+from coalscope.history.long_range.wrong_calls import WrongCalls
 from coalscope.history.signal import EDGES, Nuisance, Prediction, Signal
 from coalscope.history.signals import spectrum
 from coalscope.inference.parameters import Parameter, Values
 from coalscope.ld.fitting import corrections
+from coalscope.ld.fitting.nuisance import Nuisance as Priors
 from coalscope.ld.fitting.observations import Selection, Solved, usable_cells
 from coalscope.ld.fitting.request import Request
 from coalscope.ld.models import basis, joint_spectrum
@@ -26,10 +28,14 @@ _STEP = 1e-5  # of the differences that give slopes
 
 
 def signal(
-    stats: ld.Stats, mutations: float | None, farthest: float | None, calls: str = "auto"
+    stats: ld.Stats,
+    mutations: float | None,
+    farthest: float | None,
+    calls: str = "auto",
+    wrong: WrongCalls | None = None,
 ) -> Signal:
     """Of one population. With `farthest`, in Morgans, long-range LD takes the further bins, and
-    states any doubt about inbreeding.
+    states any doubt about inbreeding. The `wrong` calls that were measured centre their priors.
     """
     doubt, genomes = corrections.spectrum_doubt(stats), stats.spectrum.shape[-1] - 1
     has_spectrum = doubt is None and stats.spectrum.size > 0
@@ -39,12 +45,14 @@ def signal(
     data = corrections.observe(stats, request, [genomes] * has_spectrum)
     selection, priors = data.selection, data.selection.nuisance
     assert priors is not None and data.blocks is not None
+    if wrong and wrong.rate:
+        priors = _knowing(priors, wrong, stats)
     entries, blocks = len(data.means), len(data.blocks)
     # `ld` shrinks the correlations by this factor, which would hide noise that the bins share.
     covariance = data.covariances[0] * (blocks + entries) / blocks
     (f,) = data.inbreeding
     model = _Model(selection, priors.parameters, covariance, f if f < likelihood.LINES else 0.0)
-    total, mean_h = model.total, float(stats.heterozygosity.sum() / stats.sites.sum())
+    total = model.total
     bins = selection.top[:total] % (len(selection.edges) - 1)
     is_dd = selection.top[:total] < len(selection.edges) - 1
     x = np.full(entries, np.nan)
@@ -53,6 +61,7 @@ def signal(
         Nuisance(p.name, p.to_coordinate(p.start), sd, *p.coordinate_bounds, p.to_value)
         for p, sd in zip(priors.parameters, priors.deviations)
     ]
+    known = 1 + priors.starts["false sites"]
     return Signal(
         name=NAME,
         data=f"{stats.pairs.sum():,} close pairs of {stats.sites.sum():,} sites"
@@ -67,8 +76,26 @@ def signal(
         + likelihood.of_inbreeding(f) * (farthest is None),
         parts={NAME: slice(total), spectrum.NAME: slice(total, None)} if has_spectrum else {},
         judge=lambda values: priors.doubts(model.values(values)),
-        ld_lost=lambda values: priors.errors(model.values(values)).ld_lost(mean_h),
+        ld_lost=lambda values: 1 - (known / (1 + model.values(values)["false sites"])) ** 2,
     )
+
+
+def _knowing(priors: Priors, wrong: WrongCalls, stats: ld.Stats) -> Priors:
+    """`ld` counts errors as false sites wherever the genomes of its spectrum do not vary."""
+    has_spectrum = "wrong alleles" in priors.starts
+    varying = stats.spectrum[..., 1:-1].sum() / stats.sites.sum() if has_spectrum else 0
+    known = {
+        "wrong alleles": wrong.rate / 2,
+        "false sites": max(1 - varying, 0) * wrong.share / (1 - wrong.share),
+    }
+    parameters, deviations = [], []
+    for p, deviation in zip(priors.parameters, priors.deviations):
+        parameters.append(dataclasses.replace(p, start=min(known.get(p.name, p.start), p.upper)))
+        if p.name == "wrong alleles":
+            q = known[p.name]
+            deviation = p.to_coordinate(q * (1 + wrong.error)) - p.to_coordinate(q)
+        deviations.append(deviation)
+    return dataclasses.replace(priors, parameters=tuple(parameters), deviations=tuple(deviations))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
