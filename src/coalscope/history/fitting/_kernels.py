@@ -12,20 +12,36 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.compiling import kernel
 
 MOST = 12  # changes
-STEP, EXPONENTIAL, POWER = 0.45, 0.7, 0.85  # cumulative chances of the shapes; the rest are pulses
+STEP, EXPONENTIAL, POWER, PULSE = 0.43, 0.67, 0.81, 0.95  # cumulative chances; the rest is admixture
+OLDEST_MIXING = 500  # generations, which long-range LD reaches; before that, those are steps too
+MIXED, MIXED_DEVIATION = 0.6, 0.18  # the prior of the log of two sources' size over that of one
 OFFSET = 2.0  # changes are uniform in log(generations + OFFSET)
 AMOUNT, LEVEL = 1.5, 4.0  # prior deviations of a change in log size, and of the log size
 NORMALS = MOST + 1
 
 
 @kernel
+def _is_admixture(change: FloatArray) -> bool:
+    return bool(change[1] >= PULSE and change[0] < math.log(OLDEST_MIXING + OFFSET))
+
+
+@kernel
+def _centre(changes: FloatArray, k: int, centres: FloatArray) -> None:
+    """Of the amounts' priors. An admixture's shape is scaled so that its deviation is AMOUNT."""
+    for j in range(k):
+        centres[j + 1] = MIXED * AMOUNT / MIXED_DEVIATION if _is_admixture(changes[j]) else 0.0
+
+
+@kernel
 def shape(change: FloatArray, cells: FloatArray, found: FloatArray) -> None:
     """The share of a change (place, kind, breadth) that each cell (middle, width, place) has."""
     place, kind, breadth = change[0], change[1], change[2]
-    time, end, span = math.exp(place) - OFFSET, np.inf, 0.0
+    time, end, span, scale = math.exp(place) - OFFSET, np.inf, 0.0, 1.0
     if STEP <= kind < EXPONENTIAL:
         span = 2 * time * min(1.5 * breadth, 1.0)
-    elif kind >= POWER:
+    elif _is_admixture(change):  # from the pulse back to the sources' split
+        end, scale = time * math.exp(0.5 + 3 * breadth), MIXED_DEVIATION / AMOUNT
+    elif POWER <= kind < PULSE:
         half = math.exp(0.1 + 0.9 * breadth)
         time, end = time / half, time * half
     for c in range(len(found)):
@@ -34,7 +50,8 @@ def shape(change: FloatArray, cells: FloatArray, found: FloatArray) -> None:
             share = (cells[2, c] - place) / (0.5 + 4.5 * breadth)
         else:
             share = (middle - time) / max(span, width)
-        found[c] = min(max(share, -0.5), 0.5) - min(max((middle - end) / width, -0.5), 0.5)
+        ended = min(max((middle - end) / width, -0.5), 0.5)
+        found[c] = scale * (min(max(share, -0.5), 0.5) - ended)
 
 
 @kernel
@@ -208,8 +225,9 @@ def run(
     normals: FloatArray,
     draws: FloatArray,
 ) -> int:
-    """Advance the chain (`changes`, `amounts`, `k`), and fill `draws` [draw, cell] on the way.
+    """Advance the chain (`changes`, `amounts`, `k`), and fill `draws` on the way.
 
+    They are [draw, 2, cell]: the log sizes, and the part of them that is due to admixture.
     One more change is `odds` times as likely. `uniforms` are [draw, move, 7], and `normals`
     [draw, NORMALS + row].
     """
@@ -218,6 +236,7 @@ def run(
     centres, noisy = np.zeros(MOST + 1), np.empty(m)
     for j in range(k):
         shape(changes[j], cells, shapes[j + 1])
+    _centre(changes, k, centres)
     now = cost(rows, target, hazards, shapes, amounts[: k + 1], centres, work, np.inf)
     for d in range(len(draws)):
         for move in range(uniforms.shape[1]):
@@ -227,6 +246,7 @@ def run(
                 continue
             for j in range(low, high):
                 shape(tried[j], cells, shapes[j + 1])
+            _centre(tried, n, centres)
             most = now - math.log(u[5]) + (n - k) * math.log(odds)
             new = cost(rows, target, hazards, shapes, moved[: n + 1], centres, work, most + 2)
             if new < most:
@@ -238,12 +258,15 @@ def run(
             else:
                 for j in range(low, high):
                     shape(changes[j], cells, shapes[j + 1])
-        pulled = centres.copy()
+        _centre(changes, k, centres)
+        pulled, drawn = centres.copy(), amounts[: k + 1].copy()
         for j in range(k + 1):
-            pulled[j] = normals[d, j] * (AMOUNT if j else LEVEL)
+            pulled[j] += normals[d, j] * (AMOUNT if j else LEVEL)
         for i in range(m):
             noisy[i] = target[i] + normals[d, NORMALS + i]
-        cost(rows, noisy, hazards, shapes, amounts[: k + 1].copy(), pulled, work, np.inf)
+        cost(rows, noisy, hazards, shapes, drawn, pulled, work, np.inf)
         for c in range(count):
-            draws[d, c] = work[0, c]
+            draws[d, 0, c], draws[d, 1, c] = work[0, c], 0
+            for j in range(1, k + 1):
+                draws[d, 1, c] += drawn[j] * shapes[j, c] * (centres[j] > 0)
     return k

@@ -1,7 +1,8 @@
 """Histories drawn from the posterior under a prior of a few changes.
 
 The log size is a level, plus some changes, plus a slight random walk. A change is a step, a stretch
-of exponential growth, a power of time, or a pulse that ends where it began.
+of exponential growth, a power of time, or a pulse that ends where it began. It may also be
+admixture, before which lineages lie in two sources and so coalesce as in a larger population.
 
 Every signal is nearly linear in the chance that two lineages have not yet coalesced, and segments
 and heterozygosity exactly so. The chain therefore runs on that linear form, and needs no theory.
@@ -18,7 +19,7 @@ from coalscope.history.fitting.linear import MIDDLES, SPANS, Linear, wandering, 
 from coalscope.history.signal import EDGES
 
 _WALK = 0.06  # the deviation of the random walk over an e-fold of time
-_CHANGES = 0.35  # expected for each e-fold of time; their number is geometric
+_CHANGES = 0.37  # expected for each e-fold of time; their number is geometric
 _LEAST_SURVIVAL = 1e-3  # below it, the linear form is flattened, since it no longer holds
 _UNMOVED = 0.003  # standard errors: a row that slight changes move by less is dropped
 _MOVES = 20  # between two draws
@@ -28,6 +29,7 @@ class Draws(NamedTuple):
     logs: FloatArray  # [draw, cell], of the sizes
     changes: FloatArray  # the same, as changes to the reference whose linear effects are right
     centre: FloatArray  # [cell]: log sizes that fit as the draws do on average
+    mixed: FloatArray  # [draw, cell]: the part of the log sizes that is due to admixture
 
 
 @dataclass
@@ -112,14 +114,16 @@ class Sampler:
         white = whitener(seen @ seen.T + np.eye(len(seen)))
         rows = reduced.slopes @ tangent.to_changes()
         target = reduced.residuals + rows @ tangent.coordinates(tangent.logs)
-        found = self._run(white @ rows, white @ (target - rows[:, -1] * self.level), count)[skip:]
+        run = self._run(white @ rows, white @ (target - rows[:, -1] * self.level), count)[skip:]
+        found, mixed = self.level + run[:, 0], extended(run[:, 1])
         # Each draw then gets its walk, given what it leaves of the data.
         free = self.rng.normal(size=(len(found), len(walk.T))) @ walk.T
         left = target - tangent.coordinates(found) @ rows.T - free @ reduced.slopes.T
         left += self.rng.normal(size=left.shape)
         walks = extended(free + left @ reduced.gain(walk).T)
         changes = tangent.linear_changes(found) + walks
-        return Draws(extended(found) + walks, changes, tangent.mean(found) + walks.mean(axis=0))
+        centre = tangent.mean(found) + walks.mean(axis=0)
+        return Draws(extended(found) + walks, changes, centre, mixed)
 
     def _run(self, rows: FloatArray, target: FloatArray, count: int) -> FloatArray:
         from coalscope.history.fitting import _kernels
@@ -129,10 +133,10 @@ class Sampler:
         expected = _CHANGES * (cells[2, -1] - cells[2, 0])
         hazards, each = cells[1] / 2 * np.exp(-self.level), count // len(self.chains)
         model = rows.T.copy(), target, hazards, cells, expected / (1 + expected)
-        draws = np.empty((len(self.chains), each, self.cells))
+        draws = np.empty((len(self.chains), each, 2, self.cells))
         for chain, own in zip(self.chains, draws):
             uniforms = self.rng.random((each, _MOVES, 7))
             normals = self.rng.normal(size=(each, _kernels.NORMALS + len(target)))
             state = chain.changes, chain.amounts, chain.count
             chain.count = _kernels.run(*model, *state, uniforms, normals, own)
-        return self.level + draws.swapaxes(0, 1).reshape(-1, self.cells)
+        return draws.swapaxes(0, 1).reshape(-1, 2, self.cells)

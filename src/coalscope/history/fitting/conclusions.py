@@ -18,6 +18,7 @@ from coalscope.inference.goodness import POOR
 
 _APART = 3.5  # standard errors between two signals' curves, at which they conflict
 _WIDE = 10  # the ratio of a band's ends
+_HUMP, _POSSIBLE = 0.25, 0.1  # the least log of a hump that is told, and its chance of admixture
 
 
 def of(signals: Sequence[Signal], seed: int) -> dict[str, Any]:
@@ -34,6 +35,8 @@ def of(signals: Sequence[Signal], seed: int) -> dict[str, Any]:
         for x, p in zip(fitted, tests)
         if p is not None and len(known) * p < POOR
     ]
+    if not any(x.one_source(np.exp(found.state.logs)).min() < 1 for x in signals):
+        warnings += _possible_admixture(found)
     if np.min(found.band.upper - found.band.lower) > np.log(_WIDE):
         warnings.append(f"The data say little: the band always spans over a factor of {_WIDE}.")
     return {
@@ -44,6 +47,20 @@ def of(signals: Sequence[Signal], seed: int) -> dict[str, Any]:
         "signals": {x.signal.name: _evidence(x, p) for x, p in zip(fitted, tests)},
         "warnings": list(dict.fromkeys([*warnings, *_conflicts(alone)])),
     }
+
+
+def _possible_admixture(found: posterior.Posterior) -> Iterator[str]:
+    """A hump in the curve that the band leaves open, since admixture would make it too."""
+    band = found.band
+    is_open = (found.mixed[:, band.cells] > _HUMP).mean(axis=0) > _POSSIBLE
+    is_open &= band.middle > np.minimum.accumulate(band.middle) + _HUMP
+    if len(cells := np.flatnonzero(is_open)):
+        late, early = (rounded(MIDDLES[band.cells][x], 2) for x in cells[[0, -1]])
+        yield (
+            f"The curve falls about {late} generations ago. Either the population shrank then, or "
+            "it formed from two that mixed, and these data cannot tell which. So back to about "
+            f"{early} generations ago, the band reaches down to the size of one source."
+        )
 
 
 def _curve(band: Band) -> Curve:

@@ -29,9 +29,17 @@ class Band(NamedTuple):
     upper: FloatArray
 
     @classmethod
-    def of(cls, draws: FloatArray, cells: slice, widening: FloatArray | float = 1.0) -> "Band":
+    def of(
+        cls,
+        draws: FloatArray,
+        cells: slice,
+        widening: FloatArray | float = 1.0,
+        mixed: FloatArray | float = 0.0,
+    ) -> "Band":
+        """The lower end is of one source's size, without the `mixed` part of each draw."""
         middle = np.median(draws, axis=0)  # a mean would smear a crash over its possible dates
-        lower, upper = np.quantile(middle + widening * (draws - middle), [0.025, 0.975], axis=0)
+        widened = middle + widening * (draws - middle)
+        lower, upper = np.quantile(widened - mixed, 0.025, 0), np.quantile(widened, 0.975, 0)
         return cls(cells, middle[cells], lower[cells], upper[cells])
 
 
@@ -39,6 +47,7 @@ class Band(NamedTuple):
 class Posterior:
     state: State  # at a history that fits as the draws do
     draws: FloatArray  # [draw, cell], of the log sizes
+    mixed: FloatArray  # the part of each that is due to admixture
     band: Band
     p_values: list[float | None]  # of each signal's fit
 
@@ -50,18 +59,19 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
     for count in [_EARLY_DRAWS] * _ROUNDS + [_DRAWS]:
         state = smooth.with_loss_of_ld(state, signals)
         linears, skip = state.linears, count // 2 * (count < _DRAWS)
-        draws, changes, centre = sampler.draws(Linear.stacked(linears), state.logs, count, skip)
+        found = sampler.draws(Linear.stacked(linears), state.logs, count, skip)
+        draws, changes, centre, mixed = found
         values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]
         state = state.moved(centre, values)
-    band = Band.of(draws, _shown(Linear.stacked(state.linears)), smooth.widening(linears))
+    shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
+    cells, widening = _shown(Linear.stacked(state.linears)), smooth.widening(linears)
+    band = Band.of(draws, cells, widening, np.maximum(mixed, -np.log(shares)))
     middle = np.median(draws, axis=0)
     for shift in scale.open_shifts(state):
         other = scale.scaled(middle, shift)[band.cells]
         band = band._replace(lower=band.lower.clip(max=other), upper=band.upper.clip(min=other))
-    shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
-    band = band._replace(lower=band.lower + np.log(shares[band.cells]))
     tests = [_p_value(x, changes, own.inflation) for x, own in zip(linears, state.signals)]
-    return Posterior(state, draws, band, tests)
+    return Posterior(state, draws, mixed, band, tests)
 
 
 def own_band(linear: Linear, logs: FloatArray, rng: np.random.Generator) -> Band | None:
