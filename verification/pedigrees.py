@@ -152,9 +152,9 @@ def with_source(size: int = 1000, split: int = 300) -> Any:
     return found
 
 
-def admixed(time: int, share: float) -> Any:
+def admixed(time: int, share: float, split: int = 300) -> Any:
     """`with_source`, where a share of the first population once came from the second."""
-    found = with_source()
+    found = with_source(split=split)
     found.add_mass_migration(time, source=0, dest=1, proportion=share)
     found.sort_events()
     return found
@@ -179,3 +179,59 @@ def children(genomes: Genomes, parents: Sequence[tuple[int, int]], seed: int) ->
         for parent in np.ravel(parents)
     ]
     return genomes._replace(alleles=np.transpose(gametes).reshape(len(c), -1, 2))
+
+
+def inbred(genomes: Genomes, rounds: IntArray, seed: int, *, selfing: bool = False) -> Genomes:
+    """One person from each line, after its `rounds` of selfing or of mating between siblings.
+
+    Each line starts from two of the people, or from one if it selfs.
+    """
+    each = 1 if selfing else 2
+    couples = np.arange(each * len(rounds)).reshape(-1, each)[:, [0, -1]]
+    genomes = genomes._replace(alleles=genomes.alleles[:, : couples.size * each // 2].copy())
+    for done in range(rounds.max()):
+        going = couples[rounds > done]
+        young = children(genomes, going.repeat(each, axis=0).tolist(), 100 * seed + done)
+        genomes.alleles[:, np.unique(going)] = young.alleles
+    return (genomes if selfing else children(genomes, couples.tolist(), seed)).of(slice(None))
+
+
+def tags(knots: Knots, people: int, loci: int, seed: int, diversity: float = 0.003) -> Genomes:
+    """RAD loci of 150 bases, each as a chromosome of its own. They lie evenly on 10 Morgans.
+
+    One pedigree joins them for 60 generations, by when their LD is slight, and not before.
+    """
+    import msprime
+
+    rate, rng = diversity / 4 / knots[-1][1], np.random.default_rng(seed)
+    gaps = np.where(np.arange(loci) % (loci // 10), 10 / loci, np.log(2))
+    recent = msprime.sim_ancestry(
+        people,
+        demography=demography(knots),
+        recombination_rate=msprime.RateMap(position=np.arange(loci + 1), rate=gaps),
+        model="dtwf",
+        end_time=60,
+        random_seed=seed,
+    )
+    earlier = msprime.sim_ancestry(
+        people,
+        demography=demography([(t - 60, x) for t, x in knots if t > 60] or [(0, knots[-1][1])]),
+        sequence_length=150,
+        recombination_rate=RATE,
+        num_replicates=loci,
+        random_seed=seed,
+    )
+    found, tree, ancestors = {}, recent.first(), np.empty(2 * people, int)
+    for locus, trees in enumerate(earlier):
+        tree.seek(locus)
+        for root, genome in zip(tree.roots, rng.permutation(2 * people)):
+            ancestors[list(tree.samples(root))] = genome
+        old = msprime.sim_mutations(trees, rate, model="binary", random_seed=seed * loci + locus)
+        places = ((locus + 1, int(x) + 1) for x in old.sites_position)
+        found.update(zip(places, old.genotype_matrix()[:, ancestors]))
+    young = msprime.sim_mutations(recent, 150 * rate, discrete_genome=False, random_seed=seed)
+    for x in young.variants():
+        locus, place = divmod(x.site.position, 1)
+        found[int(locus) + 1, int(150 * place) + 1] = x.genotypes > 0
+    alleles = np.array([found[x] for x in sorted(found)], np.int8).reshape(len(found), -1, 2)
+    return Genomes(*np.transpose(sorted(found)), alleles).of(slice(None))

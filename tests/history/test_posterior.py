@@ -56,7 +56,7 @@ def test_without_data_the_chain_draws_from_its_prior():
     model, count, counts, seen = (np.zeros((50, 1)), np.zeros(1), CELLS[1], CELLS, 0.5), 0, [], []
     for _ in range(4000):
         noise = rng.random((1, 40, 7)), rng.normal(size=(1, 14))
-        count = _kernels.run(*model, changes, amounts, count, *noise, np.empty((1, 50)))
+        count = _kernels.run(*model, changes, amounts, count, *noise, np.empty((1, 2, 50)))
         counts.append(count)
         seen += changes[:count].tolist()
     assert np.bincount(counts)[:3] / 4000 == pytest.approx([0.5, 0.25, 0.125], abs=0.035)

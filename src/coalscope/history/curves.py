@@ -9,6 +9,7 @@ import numpy as np
 from coalscope.core.errors import check_range
 from coalscope.inference.results import Interval
 
+WIDE = 10  # the ratio of a band's ends, beyond which the data say little
 _CLEAR = 1.15  # the least ratio between the bands at two times, for a change to be told
 
 

@@ -13,7 +13,7 @@ from coalscope.core.errors import InputError
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned, printable, rounded
 from coalscope.history import figures
-from coalscope.history.curves import Change, Curve, Size
+from coalscope.history.curves import WIDE, Change, Curve, Size
 from coalscope.history.figures import Shown
 from coalscope.plotting.figures import Drawable, Figure
 
@@ -73,12 +73,15 @@ class Result(storage.ResultFile, frames.Tabular, Drawable, frozen=True, kw_only=
         """The curve in plain sentences, the latest change first."""
         times = self.history.generations
         if not (changes := self.history.changes()):
-            size = _amount(self.history.at(best := self.history.best_known()))
+            known = self.history.at(best := self.history.best_known())
+            size = f"about {_amount(known)}"
+            if known.upper > WIDE * known.lower:  # the median would be mostly the prior's
+                size = f"between {_whole(known.lower)} and {_whole(known.upper)}"
             if len(times) == 1:
-                return [f"The effective size is about {size} diploids today."]
+                return [f"The effective size is {size} diploids today."]
             return [
                 f"The effective size shows no clear change {self._between(times[-1], times[0])}. "
-                f"It was about {size} diploids {self._ago(best)}, when it is best known."
+                f"It was {size} diploids {self._ago(best)}, when it is best known."
             ]
         first, *earlier = map(self._told, changes)
         return [f"The effective size {first}.", *(f"Before that it {x}." for x in earlier)]

@@ -12,7 +12,12 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.compiling import kernel
 
 MOST = 12  # changes
-STEP, EXPONENTIAL, POWER, PULSE = 0.43, 0.67, 0.81, 0.95  # cumulative chances; the rest is admixture
+STEP, EXPONENTIAL, POWER, PULSE = (
+    0.43,
+    0.67,
+    0.81,
+    0.95,
+)  # cumulative chances; the rest is admixture
 OLDEST_MIXING = 500  # generations, which long-range LD reaches; before that, those are steps too
 MIXED, MIXED_DEVIATION = 0.6, 0.18  # the prior of the log of two sources' size over that of one
 OFFSET = 2.0  # changes are uniform in log(generations + OFFSET)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from coalscope.core.text import rounded
-from coalscope.history.curves import Curve
+from coalscope.history.curves import WIDE, Curve
 from coalscope.history.figures import Shown
 from coalscope.history.fitting import posterior
 from coalscope.history.fitting.linear import MIDDLES, Local
@@ -17,7 +17,6 @@ from coalscope.history.signal import Signal
 from coalscope.inference.goodness import POOR
 
 _APART = 3.5  # standard errors between two signals' curves, at which they conflict
-_WIDE = 10  # the ratio of a band's ends
 _HUMP, _POSSIBLE = 0.25, 0.1  # the least log of a hump that is told, and its chance of admixture
 
 
@@ -37,8 +36,8 @@ def of(signals: Sequence[Signal], seed: int) -> dict[str, Any]:
     ]
     if not any(x.one_source(np.exp(found.state.logs)).min() < 1 for x in signals):
         warnings += _possible_admixture(found)
-    if np.min(found.band.upper - found.band.lower) > np.log(_WIDE):
-        warnings.append(f"The data say little: the band always spans over a factor of {_WIDE}.")
+    if np.min(found.band.upper - found.band.lower) > np.log(WIDE):
+        warnings.append(f"The data say little: the band always spans over a factor of {WIDE}.")
     return {
         "history": _curve(found.band),
         # Bonferroni's bound holds however the signals depend on each other.

@@ -78,6 +78,14 @@ class Local:
         """With the nuisance parameters integrated out, but for those `held` at a value, not NaN."""
         return self._integrated(*self._given(held), slice(None))
 
+    def deviance(self, root: FloatArray) -> float:
+        """Minus twice the log likelihood, over the nuisance parameters and a prior's changes."""
+        values, by_size, by_nuisance, covariance = self.prediction
+        spread = np.hstack([by_nuisance * self._priors[1], by_size @ root])
+        white = whitener(self.inflation * covariance + spread @ spread.T)
+        residuals = self.signal.observed - values + by_nuisance @ (self.values - self._priors[0])
+        return float(np.sum((white @ residuals) ** 2) - 2 * np.linalg.slogdet(white)[1])
+
     def _integrated(self, centres: FloatArray, deviations: FloatArray, entries: slice) -> Linear:
         values, by_size, by_nuisance, covariance = self.prediction
         spread = by_nuisance * deviations

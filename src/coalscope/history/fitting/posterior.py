@@ -9,7 +9,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.history.fitting import scale, smooth
-from coalscope.history.fitting.changes import Sampler
+from coalscope.history.fitting.changes import Draws, Sampler
 from coalscope.history.fitting.linear import Linear
 from coalscope.history.fitting.smooth import State
 from coalscope.history.signal import EDGES, Signal
@@ -46,32 +46,56 @@ class Band(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Posterior:
     state: State  # at a history that fits as the draws do
-    draws: FloatArray  # [draw, cell], of the log sizes
-    mixed: FloatArray  # the part of each that is due to admixture
+    mixed: FloatArray  # [draw, cell]: the part of the log sizes that is due to admixture
     band: Band
     p_values: list[float | None]  # of each signal's fit
 
 
 def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
-    """Draw histories near the smooth fit, and move the linear form to their mean, a few times."""
     state = smooth.best(signals)
+    if scale.is_open(state):
+        return _at_every_scale(state, rng)
+    state, linears, found, tests = _drawn(state, rng)
+    shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
+    cells, widening = _shown(Linear.stacked(state.linears)), smooth.widening(linears)
+    draws = found.logs
+    if shifts := next((x.shifts for x in signals if x.shifts), None):  # all have the same people
+        draws = np.array([*map(scale.scaled, draws, shifts(len(draws), rng))])
+    band = Band.of(draws, cells, widening, np.maximum(found.mixed, -np.log(shares)))
+    return Posterior(state, found.mixed, band, tests)
+
+
+def _drawn(
+    state: State, rng: np.random.Generator
+) -> tuple[State, list[Linear], Draws, list[float | None]]:
+    """Draw histories near the smooth fit, and move the linear form to their mean, a few times.
+
+    Gives the last state, and the last draws with the linear forms and the p-values that they had.
+    """
+    signals = [x.signal for x in state.signals]
     sampler = _sampler(Linear.stacked(state.linears), state.logs, _CHAINS, rng)
     for count in [_EARLY_DRAWS] * _ROUNDS + [_DRAWS]:
         state = smooth.with_loss_of_ld(state, signals)
         linears, skip = state.linears, count // 2 * (count < _DRAWS)
         found = sampler.draws(Linear.stacked(linears), state.logs, count, skip)
-        draws, changes, centre, mixed = found
-        values = [x.best(changes.mean(axis=0), held) for x, held in zip(state.signals, state.held)]
-        state = state.moved(centre, values)
-    shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
-    cells, widening = _shown(Linear.stacked(state.linears)), smooth.widening(linears)
-    band = Band.of(draws, cells, widening, np.maximum(mixed, -np.log(shares)))
-    middle = np.median(draws, axis=0)
-    for shift in scale.open_shifts(state):
-        other = scale.scaled(middle, shift)[band.cells]
-        band = band._replace(lower=band.lower.clip(max=other), upper=band.upper.clip(min=other))
-    tests = [_p_value(x, changes, own.inflation) for x, own in zip(linears, state.signals)]
-    return Posterior(state, draws, mixed, band, tests)
+        change = found.changes.mean(axis=0)
+        values = [x.best(change, held) for x, held in zip(state.signals, state.held)]
+        state = state.moved(found.centre, values)
+    tests = [_p_value(x, found.changes, own.inflation) for x, own in zip(linears, state.signals)]
+    return state, linears, found, tests
+
+
+def _at_every_scale(state: State, rng: np.random.Generator) -> Posterior:
+    """The signals with a free scale give the shape. The others only weigh it, untested."""
+    free, _ = scale.split(state)
+    shaped, _, found, own_tests = _drawn(scale.held(free), rng)
+    fitted = dict(zip(free.signals, shaped.signals))
+    tests = dict(zip(free.signals, own_tests))
+    values = [fitted.get(x, x).values for x in state.signals]
+    draws, shift = scale.spread(state, found.logs, rng)
+    joint = scale.moved(state.moved(np.median(found.logs, axis=0), values), shift)
+    band = Band.of(draws, _shown(Linear.stacked(joint.linears)))
+    return Posterior(joint, 0 * draws, band, [*map(tests.get, state.signals)])
 
 
 def own_band(linear: Linear, logs: FloatArray, rng: np.random.Generator) -> Band | None:

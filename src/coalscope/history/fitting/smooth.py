@@ -10,7 +10,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.history.fitting.linear import Linear, Local, wandering
 from coalscope.history.signal import EDGES, Signal
 
-SMALLEST, LARGEST = np.log(2), np.log(1e9)
+SMALLEST, START, LARGEST = np.log([2, 3000, 1e9])
 _FREELY, _GENTLY = 0.6, 0.3  # deviations of the walk over an e-fold of time
 _LEVEL = 10.0  # the deviation of the log size
 VISIBLE = 1.5  # the squared standard errors by which an e-fold change must show
@@ -61,7 +61,7 @@ def _root(walk: float) -> FloatArray:
 
 def best(signals: Sequence[Signal]) -> State:
     """Fit from the best constant size. A signal that then fits poorly has its noise scaled up."""
-    logs = np.full(len(EDGES), np.log(3000))
+    logs = np.full(len(EDGES), START)
     centres = [np.array([p.centre for p in x.nuisance]) for x in signals]
     state = State(logs, [Local.at(x, logs, values) for x, values in zip(signals, centres)])
     state = _climbed(_constant(state))
@@ -117,6 +117,11 @@ def visibility(linear: Linear) -> FloatArray:
     older = np.cumsum(linear.slopes[:, ::-1], axis=1)[:, ::-1]
     seen = linear.slopes @ _root(_GENTLY)
     return (older * np.linalg.solve(seen @ seen.T + np.eye(len(seen)), older)).sum(axis=0)
+
+
+def numbers_known(linear: Linear) -> float:
+    """The effective number of parameters that the data determine, amid gentle changes."""
+    return float(np.trace(linear.slopes @ linear.gain(_root(_GENTLY))))
 
 
 def informative_cells(linear: Linear, least: float = VISIBLE) -> tuple[int, int] | None:

@@ -17,7 +17,7 @@ from coalscope.history.signal import EDGES, WIDTHS, Nuisance
 _GAPS = np.array([[2, 4, 6], [3, 3, 6]])  # in windows, between the three sites
 _SHARES = np.array([2, 1]) / 3  # of the triples, with those gaps
 # The prior. Weaker pulses hardly move the curve, and later ones count as structure or families.
-_GRID = np.reshape(np.meshgrid(np.geomspace(0.025, 0.3, 45), np.geomspace(2, 80, 40)), (2, -1))
+_GRID = np.reshape(np.meshgrid(np.geomspace(0.025, 0.2, 40), np.geomspace(2, 80, 40)), (2, -1))
 _PRIOR_ODDS = 0.3
 _DRIFT_ERROR = 0.08  # relative, of the product that drift is expected to give under an even map
 _ALIKE, _DRIFT_ALIKE = 0.5, 0.9  # the correlations of noise, and of that error, from width to width

@@ -11,16 +11,25 @@ from coalscope.core.errors import InputError
 from coalscope.core.text import counted
 from coalscope.genotypes.calling.findings import Calling
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
+from coalscope.history.inbreeding import HOMOZYGOUS, LINES, Inbreeding
 from coalscope.history.long_range import noise, theory
 from coalscope.history.long_range.admixture import Admixture
 from coalscope.history.long_range.ascertainment import Ascertainment
 from coalscope.history.long_range.bins import NUISANCE, Bins, Theory
 from coalscope.history.long_range.kinship import Unlinked
 from coalscope.history.long_range.statsfile import Stats
-from coalscope.history.long_range.sums import DISTANCE, DISTANCES, NEAR, WEIGHT, WINDOWS, Sums
+from coalscope.history.long_range.sums import (
+    CALLED,
+    DISTANCE,
+    DISTANCES,
+    NEAR,
+    WEIGHT,
+    WINDOWS,
+    Sums,
+)
 from coalscope.history.long_range.uneven import Unevenness
-from coalscope.history.long_range.wrong_calls import WrongCalls
 from coalscope.history.signal import WRONG_CALLS, Nuisance, Prediction, Signal
+from coalscope.history.wrong_calls import WrongCalls
 
 NAME = "long-range LD"
 _LABELS = "distance between sites (cM)", "D² over π₂"
@@ -28,8 +37,7 @@ _MOST_CHROMOSOMES = 100  # more sequences than this, of equal weight, are pieces
 _LINKED_SHARE = Nuisance("log share of linked pairs", np.log(1 / 20), 0.5, high=0)
 _FARTHEST = 0.5  # Morgans: farther pairs say little more than unlinked ones, and need a good map
 _FEWEST_WINDOWS = 2  # pairs of them, in a bin that is used
-_SLIGHT_INBREEDING, _CLEARLY_UNEVEN = 0.05, 0.05
-LINES = 0.94  # samples with a greater F are taken as inbred lines, and not as selfers
+_CLEARLY_UNEVEN = 0.05
 _FEWEST_HETEROZYGOUS = (1 - LINES) / 3  # of the calls, weighted by diversity
 
 _NOT_RANDOM = (
@@ -45,10 +53,6 @@ _UNEVEN = (
     "LD varies along the chromosomes, so recombination is less even than the map or rate says. "
     "The curve allows for that roughly; a better genetic map would narrow the band."
 )
-_HOMOZYGOUS = (
-    "The samples have next to no heterozygotes, and are taken as haploids or lines from an "
-    "outcrossing population. If the species mostly selfs, multiply the map or rate by 1 - F."
-)
 
 
 class _Calls(NamedTuple):
@@ -57,6 +61,7 @@ class _Calls(NamedTuple):
     unit: float  # the sums' ratio where sigma_d2 is 1
     expected: Theory
     wrong: WrongCalls
+    inbreeding: Inbreeding
     doubts: list[str]
 
 
@@ -84,40 +89,39 @@ def _calls(stats: Stats, population: str, calls: str) -> _Calls:
     called, haploid, heterozygous = sums.calls.T
     unit = 4 * sums.overlap()
     wrong = sums.wrong_calls()
-    f, spectrum, genomes = 0.0, wrong.true_spectrum(sums.spectrum), 2 * sums.people
+    inbred, spectrum, genomes = Inbreeding(), wrong.true_spectrum(sums.spectrum), 2 * sums.people
     doubts = [*stats.warnings, *wrong.doubts()]
     if heterozygous.sum() < _FEWEST_HETEROZYGOUS * called.sum():
         genomes, steps = sums.people, min(sums.people, len(spectrum) - 1)
         classes = np.linspace(0, steps, len(spectrum)).round().clip(1, steps - 1).astype(int)
-        spectrum = np.bincount(classes, spectrum, steps + 1)
+        spectrum = np.bincount(classes, spectrum, steps + 1).astype(float)
         if not _is_one_read(stats, a, calls):
             unit *= 4
-            doubts += [_HOMOZYGOUS] * (calls != "haploid" and not haploid.any())
+            doubts += [HOMOZYGOUS] * (calls != "haploid" and not haploid.any())
     elif calls != "outbred":
-        f = _inbreeding(stats, population)
-        unit *= (1 + f) ** 2
-        doubts += of_inbreeding(f)
+        inbred = inbreeding(stats, population)
+        unit *= (1 + inbred.f) ** 2
+        doubts += inbred.doubts()
     doubts += [_MIGRANTS] * any("migrant" in why for why in stats.samples_left_out.values())
     outbred: Theory = partial(theory.sigma_d2, genomes=genomes)
     if stats.is_filtered and len(spectrum) > 6:
         outbred = Ascertainment(spectrum).sigma_d2
-    return _Calls(unit, lambda sizes, c: outbred(sizes, theory.under_selfing(c, f)), wrong, doubts)
+
+    def expected(sizes: FloatArray, c: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return outbred(sizes, theory.under_selfing(c, inbred.lasting))
+
+    return _Calls(unit, expected, wrong, inbred, doubts)
 
 
-def of_inbreeding(f: float) -> list[str]:
-    doubt = (
-        f"The samples are inbred (F = {f:.2f}). That is taken for selfing, which slows "
-        "recombination; the allowance is rough for the last ten generations."
-    )
-    return [_HOMOZYGOUS] if f >= LINES else [doubt] * (f > _SLIGHT_INBREEDING)
-
-
-def _inbreeding(stats: Stats, population: str) -> float:
-    """F, without the heterozygotes that low depth has missed."""
+def inbreeding(stats: Stats, population: str) -> Inbreeding:
+    """F leaves out the heterozygotes that low depth has missed."""
     if not (stats.screening and (found := stats.screening.populations.get(population))):
-        return 0.0
+        return Inbreeding()
     missed = (stats.calling or Calling()).of(population, found.inbreeding)
-    return float(missed.inbreeding(found.inbreeding, np.zeros(2), seed=0)[0])
+    f = float(missed.inbreeding(found.inbreeding, np.zeros(2), seed=0)[0])
+    calls = stats.sums[stats.populations.index(population)].calls
+    called, _, heterozygous = calls[calls[:, CALLED] > 0].T
+    return Inbreeding.of(f, heterozygous / called)
 
 
 def _is_one_read(stats: Stats, population: int, calls: str) -> bool:
@@ -177,6 +181,7 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
         nuisance=[calls.wrong.nuisance() if x is WRONG_CALLS else x for x in NUISANCE],
         doubts=doubts,
         judge=judge,
+        shifts=calls.inbreeding.shifts,
     )
     if admixture is None:
         return found

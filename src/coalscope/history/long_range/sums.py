@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
-from coalscope.history.long_range.wrong_calls import FLANKS, WrongCalls, in_runs
+from coalscope.history.wrong_calls import FLANKS, WrongCalls, in_runs
 
 FINEST = 2.5e-4  # Morgans in the narrowest window; each level's are twice as wide as the last's
 LEVELS, NEAR = 11, 4  # lags under NEAR, which only the finest windows have, measure the noise

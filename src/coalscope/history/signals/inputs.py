@@ -20,6 +20,7 @@ from coalscope.genome.spectrum_files import NoSpectrumError, is_named_spectrum, 
 from coalscope.genotypes.dataset import EVERYONE
 from coalscope.genotypes.formats import holds_genotypes
 from coalscope.history import long_range
+from coalscope.history.long_range.likelihood import inbreeding
 from coalscope.history.signal import Signal, require_one_age
 from coalscope.history.signals import segments, short_range, spectrum
 from coalscope.ibd.calling.calls import holds_calls
@@ -187,10 +188,12 @@ def _add_ld(
     found: Study, far: long_range.Stats | None, near: ld.Stats | None, request: Request
 ) -> None:
     """Add short-range LD. It is optional beside long-range LD, unless the user gave it."""
-    is_given, wrong = near is not None, None
+    is_given, wrong, inbred = near is not None, None, None
     if far is not None:
-        found.signals.append(long_range.signal(far, name := found.choose(far.populations), request.calls))
+        name = found.choose(far.populations)
+        found.signals.append(long_range.signal(far, name, request.calls))
         near, wrong = near or far.short_range, far.sums[far.populations.index(name)].wrong_calls()
+        inbred = inbreeding(far, name)
     if near is None:
         return
     own = short_range.one_population(near, found.choose(near.populations))
@@ -198,7 +201,9 @@ def _add_ld(
     mutations = request.mutations(own.callable_length)
     farthest = _SHORT_RANGE if far else None
     try:
-        found.signals.append(short_range.signal(own, mutations, farthest, request.calls, wrong))
+        found.signals.append(
+            short_range.signal(own, mutations, farthest, request.calls, wrong, inbred)
+        )
     except InputError as error:
         if is_given:
             raise

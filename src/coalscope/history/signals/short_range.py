@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from coalscope import ld
 from coalscope.core.arrays import FloatArray
-from coalscope.history.long_range import likelihood, theory
-from coalscope.history.long_range.wrong_calls import WrongCalls
+from coalscope.history.inbreeding import Inbreeding
+from coalscope.history.long_range import theory
 from coalscope.history.signal import EDGES, Nuisance, Prediction, Signal
 from coalscope.history.signals import spectrum
+from coalscope.history.wrong_calls import WrongCalls
 from coalscope.inference.parameters import Parameter, Values
 from coalscope.ld.fitting import corrections
 from coalscope.ld.fitting.nuisance import Nuisance as Priors
@@ -33,9 +34,11 @@ def signal(
     farthest: float | None,
     calls: str = "auto",
     wrong: WrongCalls | None = None,
+    inbred: Inbreeding | None = None,
 ) -> Signal:
     """Of one population. With `farthest`, in Morgans, long-range LD takes the further bins, and
     states any doubt about inbreeding. The `wrong` calls that were measured centre their priors.
+    These stats do not show how the people differ in inbreeding, as `inbred` does.
     """
     doubt, genomes = corrections.spectrum_doubt(stats), stats.spectrum.shape[-1] - 1
     has_spectrum = doubt is None and stats.spectrum.size > 0
@@ -51,7 +54,8 @@ def signal(
     # `ld` shrinks the correlations by this factor, which would hide noise that the bins share.
     covariance = data.covariances[0] * (blocks + entries) / blocks
     (f,) = data.inbreeding
-    model = _Model(selection, priors.parameters, covariance, f if f < likelihood.LINES else 0.0)
+    inbred = inbred if inbred and f else Inbreeding(f)
+    model = _Model(selection, priors.parameters, covariance, inbred.lasting)
     total = model.total
     bins = selection.top[:total] % (len(selection.edges) - 1)
     is_dd = selection.top[:total] < len(selection.edges) - 1
@@ -73,7 +77,8 @@ def signal(
         nuisance=[spectrum.scale(mutations), *nuisance],
         doubts=stats.warnings
         + stats.length_doubts * bool(mutations)
-        + likelihood.of_inbreeding(f) * (farthest is None),
+        + inbred.doubts() * (farthest is None),
+        shifts=inbred.shifts,
         parts={NAME: slice(total), spectrum.NAME: slice(total, None)} if has_spectrum else {},
         judge=lambda values: priors.doubts(model.values(values)),
         ld_lost=lambda values: 1 - (known / (1 + model.values(values)["false sites"])) ** 2,

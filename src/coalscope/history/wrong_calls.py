@@ -39,9 +39,9 @@ def in_runs(dosages: IntArray, frequencies: FloatArray) -> FloatArray:
     usual *= mixed.sum(axis=0) / usual.sum(axis=0).clip(1e-9)
     sums = np.cumulative_sum([mixed, usual], axis=1, include_initial=True)
     piece, person = np.nonzero(called)
-    for flank, row in zip(FLANKS, found):
-        for first in -flank, 1:
-            start, stop = ((piece + first + x).clip(0, len(starts)) for x in (0, flank))
+    for flank, row in zip(FLANKS.tolist(), found):
+        for offset in -flank, 1:
+            start, stop = ((piece + offset + x).clip(0, len(starts)) for x in (0, flank))
             seen, expected = sums[:, stop, person] - sums[:, start, person]
             kept = (seen <= _IN_RUN * expected) & (2 * expected >= _PIECE * flank)
             piece, person = piece[kept], person[kept]
