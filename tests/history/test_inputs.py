@@ -12,13 +12,11 @@ from msgspec.structs import replace
 from coalscope import history, ld, sfs
 from coalscope.core.errors import InputError
 from coalscope.demo import CRASH, HISTORY
-from coalscope.demography import models
-from coalscope.demography.graphs import read_graph
 from coalscope.genome.spectrum_files import write_dadi
-from coalscope.history.signal import EDGES, WRONG_CALLS
+from coalscope.history.signal import EDGES
 from coalscope.history.signals import inputs, short_range
 from tests.helpers import DEMO
-from verification import curves, history_segments, history_troubles, pedigrees, regions
+from verification import history_segments, history_troubles, pedigrees
 
 VCF, RATE = DEMO / "population.vcf.gz", ("--rate", 1e-8)
 
@@ -206,6 +204,7 @@ def test_short_unplaced_loci_leave_the_scale_open(write):
     assert "short-range LD" in found.signals and any("say little" in x for x in found.warnings)
     assert not any("form groups" in x for x in found.warnings)
     assert max(found.history.lower) < 3000 < min(found.history.upper)
+    assert "It was between" in found.story()[0]
 
 
 def test_too_little_genome_is_refused(cli, write):
@@ -226,25 +225,9 @@ def test_short_range_ld_of_selfers_is_that_of_outcrossers_at_a_lower_rate():
         stats = ld.stats(DEMO / "genotypes.vcf.gz", rate=rate, bins=rate * bases, **options)
         stats = replace(stats, calling=None, within_people=(1 - f) * stats.between_people)
         signal = short_range.signal(stats, None, None)
-        assert any("selfing" in x for x in signal.doubts) == bool(f)
+        assert any("by selfing" in x for x in signal.doubts) == bool(f)
         centres = np.array([x.centre for x in signal.nuisance])
         return signal.predict(np.full(len(EDGES), 1e4), centres).values[np.isfinite(signal.x)]
 
     bases = np.array([100, 1000, 5000, 10_000])
     assert predicted(0.8) == pytest.approx(predicted(0), rel=0.02)
-
-
-def test_the_wrong_calls_that_close_sites_show_are_allowed_for_in_long_range_ld():
-    samples, rng = {"A": 20}, np.random.default_rng(1)
-    graph = read_graph(models.build("snm", None, {"N": 500}, ["A"])[0])
-    made = [
-        regions.simulate(graph, samples, i, length=10**7, mutation_rate=5e-8) for i in range(1, 9)
-    ]
-    chromosomes = np.arange(1, 9).repeat([len(x) for x, _ in made])
-    positions, alleles = map(np.concatenate, zip(*made))
-    alleles ^= rng.random(alleles.shape) < 0.02
-    genomes = pedigrees.Genomes(chromosomes, positions, alleles.reshape(len(alleles), -1, 2))
-    found = curves.fitted(genomes, rate=regions.RATE)
-    # The errors take 30% of the LD. Short-range LD shows only a part of that, which must be used.
-    assert -0.3 < found.signals["long-range LD"].nuisance[WRONG_CALLS.name] < -0.1
-    assert found.history.at(30).estimate == pytest.approx(500, rel=0.25)

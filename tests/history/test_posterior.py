@@ -84,6 +84,19 @@ def test_a_crash_stays_sharp_and_a_constant_size_stays_flat():
     assert flat.size[3:40] == pytest.approx([700] * 37, rel=0.1)
 
 
+def test_a_hump_that_admixture_would_make_is_a_doubt_and_a_higher_one_is_a_change():
+    def fitted(height):
+        sizes = np.where((EDGES > 20) & (EDGES < 120), 1000.0 * height, 1000)
+        return conclusions.of([made_up(sizes, 0.01)], 1)
+
+    curve = (mixed := fitted(1.9))["history"]
+    assert curve.at(50).lower < 1000 < 1700 < curve.at(50).estimate and curve.changes() == []
+    assert any("two that mixed" in x for x in mixed["warnings"])
+    assert curve.at(10).lower > 800
+    higher = fitted(6)
+    assert len(higher["history"].changes()) == 2 and higher["warnings"] == []
+
+
 def test_the_band_covers_histories_that_the_prior_does_not_hold():
     shares = []
     for seed in range(8):
