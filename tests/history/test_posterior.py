@@ -37,7 +37,7 @@ def made_up(sizes, error, seed=None, name="made up", shift=0.0, nuisance=()):
 def test_the_evidence_matches_a_general_optimisers():
     rng, shapes = np.random.default_rng(1), np.ones((5, 50))
     for shape, change in zip(
-        shapes[1:], [(2, 0, 0), (3, 0.5, 0.4), (4, 0.8, 0.2), (3.5, 0.9, 0.3)]
+        shapes[1:], [(2, 0, 0), (3, 0.4, 0.4), (4, 0.6, 0.2), (3.5, 0.7, 0.3)]
     ):
         _kernels.shape(np.array(change, float), CELLS, shape)
         assert shape.min() == 0 and shape.max() == pytest.approx(1)
@@ -61,7 +61,10 @@ def test_without_data_the_chain_draws_from_its_prior():
         seen += changes[:count].tolist()
     assert np.bincount(counts)[:3] / 4000 == pytest.approx([0.5, 0.25, 0.125], abs=0.035)
     middle = (np.log(_kernels.OFFSET + 1) + CELLS[2, -1]) / 2
-    assert np.mean(seen, axis=0) == pytest.approx([middle, 0.5, 0.5], rel=0.05)
+    is_mixed = (kinds := np.transpose(seen)[1]) >= _kernels.PULSE
+    assert np.mean(seen, axis=0)[::2] == pytest.approx([middle, 0.5], rel=0.05)
+    assert kinds[~is_mixed].mean() == pytest.approx(_kernels.PULSE / 2, rel=0.05)
+    assert is_mixed.mean() == pytest.approx(0.05, abs=0.015)
 
 
 @given(st.integers(0, 1000))

@@ -68,6 +68,8 @@ class Signal:
     judge: Callable[[FloatArray], list[str]] = lambda _: []
     # Before admixture, the least share of each cell's size that one of the sources can have had.
     one_source: Callable[[FloatArray], FloatArray] = np.ones_like
+    # The deviation of the logarithm of a factor by which all the sizes may be wrong.
+    size_error: float = 0.0
     # So many draws of the logarithm of a factor by which all the sizes and times may be wrong.
     shifts: Callable[[int, np.random.Generator], FloatArray] | None = None
     # The share of LD that wrong calls take away, by the fitted nuisance values, beyond the known.

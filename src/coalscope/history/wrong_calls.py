@@ -65,7 +65,7 @@ class WrongCalls(NamedTuple):
         calls, mixed, clean, single = runs[runs[:, 2] > 0].T
         if len(calls) < 2:
             return cls()
-        rates = np.minimum(mixed / calls, single / clean)
+        rates = np.minimum(mixed / calls, single / (clean + single))
         variances = (mixed + 1) / calls**2 + (mixed / calls - rates) ** 2
         errors = np.sqrt(variances[1:] + np.diff(rates) ** 2)
         rate, error = float(rates[1:][errors.argmin()]), float(errors.min())
@@ -81,9 +81,13 @@ class WrongCalls(NamedTuple):
         return (1 - self.share) ** 2
 
     def nuisance(self) -> Nuisance:
-        lost = 1 - self.ld_kept
-        deviation = math.hypot(WRONG_CALLS.deviation, self.error * lost, _OTHER_KINDS * lost)
-        return WRONG_CALLS._replace(centre=-lost, deviation=deviation)
+        return WRONG_CALLS._replace(centre=self.ld_kept - 1)
+
+    def size_error(self) -> float:
+        """Of the log sizes. LD says next to nothing of the loss, and a fit that was free to change
+        it would follow the theory's own errors. So this is added afterwards.
+        """
+        return math.hypot(self.error, _OTHER_KINDS) * -math.log(self.ld_kept)
 
     def true_spectrum(self, spectrum: FloatArray) -> FloatArray:
         """The diversity at each frequency, with the errors' pull towards 1/2 undone."""

@@ -12,12 +12,9 @@ from coalscope.core.arrays import FloatArray
 from coalscope.core.compiling import kernel
 
 MOST = 12  # changes
-STEP, EXPONENTIAL, POWER, PULSE = (
-    0.43,
-    0.67,
-    0.81,
-    0.95,
-)  # cumulative chances; the rest is admixture
+STEP, EXPONENTIAL, POWER, PULSE = 0.36, 0.56, 0.68, 0.8  # cumulative chances of being proposed
+# The rest are admixture. It is proposed more often than its prior has it, so that chains find it.
+ADMIXTURE = 0.05
 OLDEST_MIXING = 500  # generations, which long-range LD reaches; before that, those are steps too
 MIXED, MIXED_DEVIATION = 0.6, 0.18  # the prior of the log of two sources' size over that of one
 OFFSET = 2.0  # changes are uniform in log(generations + OFFSET)
@@ -26,8 +23,25 @@ NORMALS = MOST + 1
 
 
 @kernel
+def _half(change: FloatArray) -> float:
+    """The ratio of a pulse's middle to its start, or that of a hump from admixture."""
+    return math.exp(0.1 + 0.9 * change[2] if change[1] < PULSE else 0.25 + 1.5 * change[2])
+
+
+@kernel
 def _is_admixture(change: FloatArray) -> bool:
-    return bool(change[1] >= PULSE and change[0] < math.log(OLDEST_MIXING + OFFSET))
+    start = (math.exp(change[0]) - OFFSET) / _half(change)
+    return bool(change[1] >= PULSE and start < OLDEST_MIXING)
+
+
+@kernel
+def _log_prior(changes: FloatArray, k: int, odds: float) -> float:
+    """Of so many changes, and of their kinds over the chances that they are proposed with."""
+    total = 0.0
+    for j in range(k):
+        weight = (1 - ADMIXTURE) / PULSE if changes[j, 1] < PULSE else ADMIXTURE / (1 - PULSE)
+        total += math.log(odds * weight)
+    return total
 
 
 @kernel
@@ -44,11 +58,9 @@ def shape(change: FloatArray, cells: FloatArray, found: FloatArray) -> None:
     time, end, span, scale = math.exp(place) - OFFSET, np.inf, 0.0, 1.0
     if STEP <= kind < EXPONENTIAL:
         span = 2 * time * min(1.5 * breadth, 1.0)
-    elif _is_admixture(change):  # from the pulse back to the sources' split
-        end, scale = time * math.exp(0.5 + 3 * breadth), MIXED_DEVIATION / AMOUNT
-    elif POWER <= kind < PULSE:
-        half = math.exp(0.1 + 0.9 * breadth)
-        time, end = time / half, time * half
+    elif POWER <= kind < PULSE or _is_admixture(change):
+        time, end = time / _half(change), time * _half(change)
+        scale = 1.0 if kind < PULSE else MIXED_DEVIATION / AMOUNT
     for c in range(len(found)):
         middle, width = cells[0, c], cells[1, c]
         if EXPONENTIAL <= kind < POWER:
@@ -204,7 +216,9 @@ def _propose(
     if u[0] < 0.45:
         changes[j, 0] = first + u[2] * (last - first)
     if u[0] < 0.6:
+        amounts[j + 1] *= MIXED_DEVIATION / AMOUNT if _is_admixture(changes[j]) else 1.0
         changes[j, 1], changes[j, 2] = u[3], u[4]
+        amounts[j + 1] /= MIXED_DEVIATION / AMOUNT if _is_admixture(changes[j]) else 1.0
     elif u[0] < 0.7:
         changes[j, 2] = (changes[j, 2] + jump / 2) % 1
     low, high = (0, k) if u[0] > 0.92 else (j, j + 1)
@@ -252,7 +266,7 @@ def run(
             for j in range(low, high):
                 shape(tried[j], cells, shapes[j + 1])
             _centre(tried, n, centres)
-            most = now - math.log(u[5]) + (n - k) * math.log(odds)
+            most = now - math.log(u[5]) + _log_prior(tried, n, odds) - _log_prior(changes, k, odds)
             new = cost(rows, target, hazards, shapes, moved[: n + 1], centres, work, most + 2)
             if new < most:
                 now, k, amounts[0] = new, n, moved[0]

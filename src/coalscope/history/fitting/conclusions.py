@@ -17,7 +17,6 @@ from coalscope.history.signal import Signal
 from coalscope.inference.goodness import POOR
 
 _APART = 3.5  # standard errors between two signals' curves, at which they conflict
-_HUMP, _POSSIBLE = 0.25, 0.1  # the least log of a hump that is told, and its chance of admixture
 
 
 def of(signals: Sequence[Signal], seed: int) -> dict[str, Any]:
@@ -51,10 +50,11 @@ def of(signals: Sequence[Signal], seed: int) -> dict[str, Any]:
 def _possible_admixture(found: posterior.Posterior) -> Iterator[str]:
     """A hump in the curve that the band leaves open, since admixture would make it too."""
     band = found.band
-    is_open = (found.mixed[:, band.cells] > _HUMP).mean(axis=0) > _POSSIBLE
-    is_open &= band.middle > np.minimum.accumulate(band.middle) + _HUMP
-    if len(cells := np.flatnonzero(is_open)):
-        late, early = (rounded(MIDDLES[band.cells][x], 2) for x in cells[[0, -1]])
+    is_higher = band.middle > np.minimum.accumulate(band.middle) + posterior.HUMP
+    times = MIDDLES[band.cells][found.is_mixed & is_higher]
+    falls = [x.ended for x in _curve(band).changes() if x.after.estimate < x.before.estimate]
+    if len(times) and min(falls, default=np.inf) > times[-1]:
+        late, early = (rounded(x, 2) for x in times[[0, -1]])
         yield (
             f"The curve falls about {late} generations ago. Either the population shrank then, or "
             "it formed from two that mixed, and these data cannot tell which. So back to about "

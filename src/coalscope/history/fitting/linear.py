@@ -78,6 +78,11 @@ class Local:
         """With the nuisance parameters integrated out, but for those `held` at a value, not NaN."""
         return self._integrated(*self._given(held), slice(None))
 
+    def variances(self) -> FloatArray:
+        """[entry], with what the nuisance parameters add."""
+        spread = self.prediction.by_nuisance * self._priors[1]
+        return self.inflation * self.prediction.covariance.diagonal() + (spread**2).sum(axis=1)
+
     def deviance(self, root: FloatArray) -> float:
         """Minus twice the log likelihood, over the nuisance parameters and a prior's changes."""
         values, by_size, by_nuisance, covariance = self.prediction

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError
 from coalscope.history.fitting import scale, smooth
 from coalscope.history.fitting.changes import Draws, Sampler
@@ -17,6 +17,8 @@ from coalscope.history.signal import EDGES, Signal
 _CHAINS, _ROUNDS = 4, 3
 _EARLY_DRAWS, _DRAWS, _OWN_DRAWS = 80, 600, 160
 _BEYOND = 5  # cells past the informative ones, in which the size may still change
+HUMP = 0.25  # the least log of a hump from admixture that counts
+_POSSIBLE = 0.08  # its chance at one time, which is twice the prior's
 _RECENT = 40  # generations: if the data are informative this recently, the curve starts today
 
 
@@ -46,7 +48,7 @@ class Band(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Posterior:
     state: State  # at a history that fits as the draws do
-    mixed: FloatArray  # [draw, cell]: the part of the log sizes that is due to admixture
+    is_mixed: BoolArray  # [cell of the band]: whether the ancestors may have been in two sources
     band: Band
     p_values: list[float | None]  # of each signal's fit
 
@@ -59,10 +61,15 @@ def of(signals: Sequence[Signal], rng: np.random.Generator) -> Posterior:
     shares = np.min([x.one_source(np.exp(state.logs)) for x in signals], axis=0)
     cells, widening = _shown(Linear.stacked(state.linears)), smooth.widening(linears)
     draws = found.logs
+    if error := max(x.size_error for x in signals):
+        draws = draws + rng.normal(0, error, (len(draws), 1))
     if shifts := next((x.shifts for x in signals if x.shifts), None):  # all have the same people
         draws = np.array([*map(scale.scaled, draws, shifts(len(draws), rng))])
-    band = Band.of(draws, cells, widening, np.maximum(found.mixed, -np.log(shares)))
-    return Posterior(state, found.mixed, band, tests)
+    is_mixed = (found.mixed[:, cells] > HUMP).mean(axis=0) > _POSSIBLE
+    band = Band.of(
+        draws, cells, widening, np.maximum(is_mixed.any() * found.mixed, -np.log(shares))
+    )
+    return Posterior(state, is_mixed, band, tests)
 
 
 def _drawn(
@@ -95,7 +102,9 @@ def _at_every_scale(state: State, rng: np.random.Generator) -> Posterior:
     draws, shift = scale.spread(state, found.logs, rng)
     joint = scale.moved(state.moved(np.median(found.logs, axis=0), values), shift)
     band = Band.of(draws, _shown(Linear.stacked(joint.linears)))
-    return Posterior(joint, 0 * draws, band, [*map(tests.get, state.signals)])
+    return Posterior(
+        joint, np.zeros(len(band.middle), bool), band, [*map(tests.get, state.signals)]
+    )
 
 
 def own_band(linear: Linear, logs: FloatArray, rng: np.random.Generator) -> Band | None:

@@ -5,7 +5,7 @@ direction, so where LD says little, as within RAD loci, a chain would stay where
 the chain draws the history's shape at one scale, and each draw is then weighed at every scale.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -76,10 +76,9 @@ def spread(state: State, draws: FloatArray, rng: np.random.Generator) -> tuple[F
     level = np.median(draws) + _SHIFTS - smooth.START
     deviances = np.tile(_profile(free) + (level / LEVEL) ** 2, (len(draws), 1)).T
     if others:
-        linear, tangent = _stacked(others), Tangent(state.logs)
+        tangent, deviance = Tangent(state.logs), _of_changes(State(state.logs, others))
         for row, shift in zip(deviances, _SHIFTS):
-            changes = tangent.linear_changes(scaled(draws, shift).clip(smooth.SMALLEST))
-            row += ((linear.residuals - changes @ linear.slopes.T) ** 2).sum(axis=1)
+            row += deviance(tangent.linear_changes(scaled(draws, shift).clip(smooth.SMALLEST)))
     chances = np.exp((deviances.min() - deviances) / 2).cumsum()
     evenly = (np.arange(count := 4 * len(draws)) + rng.random()) / count
     steps, which = np.divmod(chances.searchsorted(evenly * chances[-1]), len(draws))
@@ -98,6 +97,26 @@ def _stacked(signals: Sequence[Local]) -> Linear:
 def _deviance(state: State) -> float:
     """The shape may change slightly, since the cells of time cannot keep it exactly."""
     return sum(x.deviance(_SLIGHTLY * wandering()) for x in state.signals)
+
+
+def _of_changes(state: State) -> Callable[[FloatArray], FloatArray]:
+    """The deviance of changes [draw, cell] in log size.
+
+    A lone entry, which is LD between loci, is far less noisy in a large population. So its variance
+    is found at each scale, for Wedderburn's quasi-likelihood.
+    """
+    if len((linear := _stacked(state.signals)).residuals) > 1:
+        return lambda changes: ((linear.residuals - changes @ linear.slopes.T) ** 2).sum(axis=1)
+    (own,), table = state.signals, []
+    for shift in _SOLVED[::-1]:
+        (at,) = moved(state, shift).signals
+        table.append((at.prediction.values[0], at.variances()[0]))
+    values, variances = np.transpose(table)
+    means = np.geomspace(values[0], values[-1], 1000)
+    scores = (own.signal.observed - means) / np.interp(means, values, variances)
+    deviances = -2 * np.cumsum(scores * np.gradient(means))
+    centre, slopes = own.prediction.values[0], own.prediction.by_size[0]
+    return lambda changes: np.interp(centre + changes @ slopes, means, deviances)
 
 
 def _profile(state: State) -> FloatArray:

@@ -81,11 +81,13 @@ class Admixture(NamedTuple):
         """[cell]: the least share of the ancestors' effective size that one source can have had.
 
         While two lineages are in different sources, with a chance h of at most 1/2, they cannot
-        coalesce. The sources took a drift of F / h to diverge.
+        coalesce. If a pair survives from the pulse back to some time with a chance S, and the
+        sources were still apart then, h is at most F S / (1 - S + F S).
         """
         is_before = self.generations * np.exp(-2 * self.time_error) <= EDGES + 1
         drift = np.cumulative_sum(WIDTHS * (is_before / sizes / 2)[:-1], include_initial=True)
-        return 1 - is_before * self.strength / np.maximum(drift, 2 * self.strength)
+        survival, f = np.exp(-drift), self.strength
+        return 1 - is_before * f / np.maximum(1 - (1 - f) * survival, 2 * f * survival)
 
 
 def _means(linked: FloatArray, triples: FloatArray, gaps: FloatArray) -> tuple[FloatArray, ...]:

@@ -181,6 +181,7 @@ def _linked(sums: Sums, used: BoolArray, calls: _Calls, stats: Stats) -> Signal:
         nuisance=[calls.wrong.nuisance() if x is WRONG_CALLS else x for x in NUISANCE],
         doubts=doubts,
         judge=judge,
+        size_error=calls.wrong.size_error(),
         shifts=calls.inbreeding.shifts,
     )
     if admixture is None:
@@ -205,7 +206,9 @@ def _unlinked(sums: Sums, unlinked: Unlinked, calls: _Calls, sites: int) -> Sign
         linked = np.exp(nuisance).sum() * shares
         value, slope = values[-1] + linked @ values, slopes[-1] + linked @ slopes
         pedigree = slope**2 @ noise.of_pedigree(sums, sizes) + unlinked.variance(value)
-        variance = max(pedigree, unlinked.among_pairs + unlinked.among_people)
+        # The pairs differ as a count of relatives does, so a larger population's would differ less.
+        fewer = value / max(unlinked.value, value)
+        variance = max(pedigree, fewer * (unlinked.among_pairs + unlinked.among_people))
         by_share = np.full((1, len(nuisance)), linked @ values)
         return Prediction(np.array([value]), slope[None], by_share, np.array([[variance]]))
 
