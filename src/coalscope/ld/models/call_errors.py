@@ -29,11 +29,6 @@ class CallErrors(NamedTuple):
         table[..., rows, :] *= (gains[..., left] * gains[..., right])[..., None]
         table[..., first:, :] = kept * (table[..., first:, :] + added[..., None])
 
-    def ld_lost(self, mean_h: float) -> float:
-        """The share of D² over π₂ that goes, given the mean h that is seen at a variable site."""
-        added = (1 - (1 - 2 * self.wrong_alleles) ** 2) / 2 / mean_h
-        return 1 - (max(1 - added, 0.5) / (1 + self.false_sites)) ** 2
-
     def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: FloatArray) -> FloatArray:
         """To second order in the wrong alleles."""
         changes, time = _changes(tuple(sizes)), -math.log1p(-2 * self.wrong_alleles) / 2
