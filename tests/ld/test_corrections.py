@@ -13,9 +13,12 @@ from coalscope.genotypes.formats.vcf import Vcf, write_vcf
 from coalscope.genotypes.quality.findings import SEX_LINKED
 from coalscope.genotypes.sites import SiteReader, Sites
 from coalscope.history.signals import short_range
+from coalscope.ld.data import block_sums
 from coalscope.ld.fitting import corrections
 from coalscope.ld.fitting.request import Request
 from coalscope.ld.fitting.selfing import Inbreeding, _Selfing
+from verification import regions
+from verification.ld_inversions import inversion
 
 SIZE, PEOPLE = 5000, 12
 CAUSES = "recent inbreeding", "selfing"
@@ -249,3 +252,21 @@ def test_ages_and_lost_sites_that_the_fit_cannot_use_are_named(small, halves):
     found = " ".join(ld.fit(stats, model="split", intervals="none", **options).warnings)
     assert "samples of A, B differ in age" in found and "samples them at one time" in found
     assert "10% of the sites were left out (on a sex chromosome)" in found
+
+
+@pytest.mark.parametrize("most_blocks", [1000, 100])
+def test_inversions_are_named_and_left_out(outbred, tmp_path, monkeypatch, most_blocks):
+    """Three, which could hide each other. Wider blocks hold more than the inversions."""
+    plain = [(x.positions, x.alleles) for x in SiteReader(Vcf(outbred.vcf), NAMES)][:60]
+    inverted = [inversion(2, 30_000, 2 * PEOPLE, SIZE, 2e-8, seed) for seed in (1, 2, 3)]
+    monkeypatch.setattr(block_sums, "MOST_BLOCKS", most_blocks)
+    monkeypatch.setattr(block_sums, "POOLS", most_blocks // 2)
+    regions.write_vcf(tmp_path / "plain.vcf", plain, NAMES)
+    regions.write_vcf(tmp_path / "all.vcf", plain + inverted, NAMES)
+    clean, stats = (ld.stats(tmp_path / x, rate=1e-8, jobs=1) for x in ("plain.vcf", "all.vcf"))
+    assert [x.chromosome for x in clean.inversions() + stats.inversions()] == ["61", "62", "63"]
+    wanted, found = (ld.fit(x, model="snm") for x in (clean, stats))
+    assert found.values["N"] == pytest.approx(wanted.values["N"], 0.05)
+    assert "part of chromosome 61 (0.0 to 2.4 Mb), 62" in found.warnings[0]
+    monkeypatch.setattr(ld.Stats, "inversions", lambda _: [])
+    assert ld.fit(stats, model="snm").values["N"] != pytest.approx(wanted.values["N"], 0.3)

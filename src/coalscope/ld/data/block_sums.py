@@ -19,7 +19,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from coalscope.core import parts
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.genotypes import accounts
 from coalscope.ld.data.chromosome_spans import Extent, chain
 from coalscope.ld.models import basis
@@ -170,6 +170,12 @@ def _wider(block: BlockName, doublings: int) -> BlockName:
     if place >> doublings > 0:
         return chromosome, place >> doublings
     return POOLED, int.from_bytes(blake2s(chromosome.encode(), digest_size=4).digest()) % POOLS
+
+
+def holding(sums: BlockSums | Decays, blocks: Iterable[BlockName]) -> BoolArray:
+    """Which of these sums' blocks hold any of the `blocks`, which have not been doubled."""
+    wanted = {_wider(x, sums.doublings) for x in blocks}
+    return np.array([x in wanted for x in sums.blocks], bool)
 
 
 def add(many: Sequence[BlockSums]) -> BlockSums:

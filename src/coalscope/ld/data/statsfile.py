@@ -17,7 +17,7 @@ from coalscope.genotypes import accounts, counts
 from coalscope.genotypes.callable_bases import ALL
 from coalscope.genotypes.calling.findings import Homozygosity
 from coalscope.ld import plots
-from coalscope.ld.data import block_sums, checks
+from coalscope.ld.data import block_sums, checks, inversions
 from coalscope.ld.data.block_sums import BlockSums
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Drawable, Figure
@@ -76,6 +76,16 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     def near_bins(self) -> int:
         """The number of bins that hold every pair. The far bins follow them."""
         return len(self.bins) - 1 - self.far_bins
+
+    def inversions(self) -> list[inversions.Inversion]:
+        """The stretches that fits leave out. Only the far bins can show them."""
+        return inversions.find(self.decays(), self.bins) if self.far_bins else []
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the quality check, and of any inversions."""
+        found = inversions.warnings(self.inversions(), self.block_width, self.rate)
+        return super().warnings + found
 
     @property
     def callable_length(self) -> float | None:

@@ -149,7 +149,8 @@ class Nuisance:
         )
         return [
             f"The model fits poorly without these unusual values: {strained}. They may hide a "
-            "fault from the test of fit. Check the model, the map and any mutation rate."
+            "fault from the test of fit. Check the model, the map, any mutation rate, and that no "
+            "chromosome is made of scaffolds in an unknown order."
         ]
 
     def unevenness(self, values: Values) -> Unevenness:
