@@ -185,7 +185,7 @@ def _shares(
 
 
 def _worth(source: Source, fraction: float, shortest: float) -> int:
-    """How many tasks to cut this much of a source into. Too few would not start any worker."""
+    """How many tasks to cut this fraction of a source into. Under four are run as one."""
     if source.is_sequential or not source.estimated_records:
         return 1
     least = max(source.partition_calls / (len(source.samples) + _CALLS_PER_RECORD), shortest)

@@ -81,7 +81,7 @@ def as_text(value: Any) -> str:
 def split_columns(
     text: str, separator: str, width: int, roles: Mapping[str, int], first_heading: str
 ) -> dict[str, list[str]] | None:
-    """As `large.columns`, for too few rows to repay loading Arrow."""
+    """As `large.columns`, in plain Python. For few rows that is faster than importing Arrow."""
     cells, step = text.replace("\n", f"{separator}\n{separator}").split(separator), width + 1
     rows = text.count("\n")
     if len(cells) != rows * step + 1 or cells.pop() or cells[width::step].count("\n") != rows:

@@ -136,7 +136,7 @@ def without_header(head: list[Row], bare: Bare, file: str) -> Layout | None:
 
 
 def _check_unknown_header(above: list[Row], layout: Layout, file: str) -> None:
-    """Headings that are not known pass for a title, unless one names a unit that is not read."""
+    """A row of unknown headings is skipped as a title. Refuse it if it names a unit such as kb."""
     for line, cells in above[-1:]:
         cells = cells if len(cells) == layout.width else _headings_in(cells)
         if len(cells) == layout.width and not any(map(is_number, cells)):

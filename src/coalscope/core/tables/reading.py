@@ -153,7 +153,7 @@ class Sheet:
     ) -> Iterator["Table"]:
         """The rows, or those of them whose line numbers are in `lines`.
 
-        Loading Arrow does not pay where the columns are wanted `as_lists`.
+        With `as_lists`, Arrow is not used, since making Python strings would undo its gain.
         """
         rows = self.head if self.separator else it.chain(self.head, self._rows)
         wanted = range(max(lines.start, layout.first_line), lines.stop)

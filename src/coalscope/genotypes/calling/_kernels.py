@@ -8,7 +8,7 @@ from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.core.compiling import kernel
 
 ERROR_READS = 10  # an allele with fewer than one read in so many is a sequencing error
-_SALT = 0x9E3779B97F4A7C15  # parts these draws from those that `sfs stats` makes at the same site
+_SALT = 0x9E3779B97F4A7C15  # makes these draws independent of those in `sfs stats`
 
 
 @kernel

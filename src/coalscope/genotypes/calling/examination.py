@@ -177,7 +177,7 @@ def _explained(trial: _Trial, screening: Screening) -> dict[str, Homozygosity]:
     for a, name in trial.diploids:
         if screening.populations[name].is_only_structured:
             found[name] = Homozygosity(by_depth[a] or 0.0, may_be_inbred=False)
-        else:  # a filter on quality has already dropped the calls that depth would spoil
+        else:  # after a filter on quality, the depths no longer predict the missed heterozygotes
             found[name] = homozygosity.explained(dosages, a, None if rule.thinning else by_depth[a])
     return found
 

@@ -16,7 +16,7 @@ from coalscope.genotypes.formats.matrices import Calls, Matrix, bare
 
 _IND = Bare({"id": 0, "population": 2}, lambda x: len(x) >= 3 and x[1].upper() in ("M", "F", "U"))
 _IGNORED = "Ignore"  # the label of a sample that EIGENSOFT leaves out
-_SHORTEST = 48  # bytes in a packed file's header or row
+_SHORTEST = 48  # the fewest bytes in a packed file's header or row
 
 # By a call's value, which counts copies of the first allele, or is 3 or 9 if it is missing.
 _CODES = np.array([(4, 4), (2, 4), (2, 2), *[(0, 0)] * 7], np.int8).view(np.int16).ravel()

@@ -68,7 +68,7 @@ class Dosages:
             numbers.append(len(names) - 1)
             last = key, sites.positions[-1]
             firsts.append(sites.alleles[0].reshape(-1, 2).take(columns, axis=0))
-        # The first site of each batch votes on each sample's ploidy, for all the batch's sites.
+        # A sample's ploidy is the commoner one at the batches' first sites, weighted by batch size.
         first, second = np.reshape(firsts, (len(sizes), len(samples), 2)).T
         votes = np.where(second == -2, np.int8(-1), np.int8(1)) * (first >= 0)
         ploidies = np.einsum("ij,j", votes, np.array(sizes, int))
@@ -218,7 +218,8 @@ class Dosages:
         sites = np.flatnonzero(minor_frequency(self.counts[a]) >= 0.3)
         left = evenly(np.arange(len(sites) - (lag := len(sites) // _BLOCKS + 1)), 500)
         first, last = self.starts[a : a + 2]
-        # LD says little in a few people, but one genealogy has fewer inner branches than genomes.
+        # LD is noisy in a small sample. There, count the distinct patterns of genotypes instead:
+        # one genealogy can give no more of them than it has tips.
         patterns = {row.tobytes() for row in self.calls[sites[left], first:last]}
         if len(patterns) < min(2 * (last - first), _BLOCKS):
             return False

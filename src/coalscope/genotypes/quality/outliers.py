@@ -159,7 +159,7 @@ def strangers(dosages: Dosages) -> dict[str, str]:
 
 
 def with_too_many_singletons(dosages: Dosages) -> dict[str, str]:
-    """Close kin share their private alleles, so they must have been left out already."""
+    """Samples with an excess of private alleles. Leave out close kin first: they hide theirs."""
     found = {}
     for a, name, own in dosages.populations():
         profile = _Profile.of(dosages.block_sums[a])

@@ -31,7 +31,7 @@ def has_many_singletons(dosages: Dosages) -> bool:
 
 
 def floor_in(dosages: Dosages) -> FrequencyFilter | None:
-    """A sharp filter on these samples, which holds for any few of them too."""
+    """A cutoff on allele frequency among these samples, which affects any subset of them too."""
     return found if (found := in_calls(dosages)) and found.has_floor else None
 
 
@@ -58,7 +58,7 @@ def in_calls(dosages: Dosages, constant_records: int = 0) -> FrequencyFilter | N
 def is_like_array(dosages: Dosages) -> bool:
     """Whether the sites are far apart, and singletons no more numerous than a commoner kind.
 
-    Drift flattens an array's spectrum until only thinned sites after a severe bottleneck match it.
+    Sequence data look so only if their sites were thinned after a severe bottleneck.
     """
     gaps = np.diff(dosages.positions)[np.diff(dosages.chromosomes) == 0]
     if len(dosages.samples) < FEWEST_PEOPLE or len(gaps) < _FEWEST_STATED:

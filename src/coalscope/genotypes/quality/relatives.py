@@ -83,8 +83,8 @@ def _similar(common: Dosages, run: IntArray) -> Iterator[Pair]:
     distances = _kernels.pair_distances(np.ascontiguousarray(common.calls[:, run[0] : run[-1] + 1]))
     calls, mixed = (np.hstack([x[k].sum(axis=0) for x in common.block_sums])[run] for k in (0, 1))
     heterozygosity = mixed / calls.clip(1)
-    # For strangers, take the nearer quarter of the population, as it may have structure. If those
-    # are all kin, a sample's own two genomes still differ as strangers' do.
+    # The distance between unrelated samples is the lower quartile of a sample's distances, which
+    # allows for structure. If those are all to kin, its own heterozygosity is larger, and is used.
     strangers = mixed / len(common)
     for start, stop in spans_of(common.starts.searchsorted(run, "right")):
         own = np.sort(distances[start:stop, start:stop], axis=1)
@@ -105,8 +105,8 @@ def _similar(common: Dosages, run: IntArray) -> Iterator[Pair]:
 
 
 def _share_genomes(common: Dosages, pair: Pair) -> bool:
-    """Whether two samples are more alike than the two genomes within each (KING's test), and not
-    merely the luckiest of many rivals.
+    """Whether two samples are more alike than the two genomes within each (KING's test), allowing
+    for the number of unrelated pairs that are as alike.
     """
     if pair.is_identical or not pair.rivals:
         return True

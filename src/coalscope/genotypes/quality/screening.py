@@ -62,7 +62,7 @@ def screen(
     if found.rule.paralog_p_value and not excerpt.is_whole:
         found = _with_all_stretches(found, sources, kept.members, choice)
     populations = {name: structure.population(kept, a) for a, name, _ in kept.populations(2)}
-    # A filter on a whole cohort hides in the sampling noise of a few of its members.
+    # A frequency filter is hard to see in a subset of samples, so look at all those of the file.
     everyone = cohort if has_others or not found.samples_left_out else seen
     floor = None if everyone is None else rare_alleles.floor_in(everyone)
     constant_records = 0 if has_others else excerpt.dropped["not variable"]
@@ -135,7 +135,7 @@ def _cleaned(seen: Dosages, cohort: Dosages | None, is_whole: bool) -> tuple[Scr
 def _with_all_stretches(
     found: Screening, sources: Sequence[Source], kept: Members, choice: SiteChoice
 ) -> Screening:
-    """A few samples show a paralog only as a stretch, so all their sites are read to find those."""
+    """In a small sample only a run of sites reveals a paralog, so read all sites to find those."""
     if sum(map(len, kept.values())) >= paralogs.ENOUGH_PEOPLE:
         return found
     pieces = (Dosages.of(x, kept) for x in every_partition(sources, kept, choice))

@@ -125,8 +125,8 @@ def population(dosages: Dosages, a: int, *, with_families: bool = False) -> Popu
     within, between = sums.heterozygotes.sum(axis=1), sums.distance.sum(axis=1)
     total = 0.0 if is_haploid else _clear_share(between - within, between)
     halves = _Halves.of(dosages, a, own) if own.stop - own.start >= FEWEST_PEOPLE else None
-    # A shared haplotype also makes a group, but one that causes no lack of heterozygotes. On one
-    # genealogy, though, the branches would be mistaken for the groups of a selfer.
+    # If the halves are linked, carriers of one long haplotype form a group in both. Structure then
+    # needs a lack of heterozygotes as evidence, and that says nothing in a selfer or on one locus.
     can_tell = halves is not None and (
         halves.are_unlinked or (0 < total < 0.9 and dosages.has_many_genealogies)
     )
