@@ -19,6 +19,7 @@ from coalscope.genome.spectrum import Spectrum
 from coalscope.genome.spectrum_files import NoSpectrumError, is_named_spectrum, read_spectrum
 from coalscope.genotypes.dataset import EVERYONE
 from coalscope.genotypes.formats import holds_genotypes
+from coalscope.genotypes.formats.vcf import READABLE
 from coalscope.history import long_range
 from coalscope.history.long_range.likelihood import inbreeding
 from coalscope.history.signal import Signal, require_one_age
@@ -232,7 +233,7 @@ def _add_spectrum(found: Study, sources: list[Any], request: Request) -> None:
     except NoSpectrumError:
         cause = "found no genotypes, segments or spectrum."
         remedy = "A table of samples goes after --samples, and a genetic map after --map."
-        raise InputError(cause, remedy, file=source) from None
+        raise InputError(cause, f"{remedy} {READABLE}", file=source) from None
     if (mutations := request.mutations(length)) is None and not found.signals:
         raise InputError(
             "a spectrum alone shows the shape of a history, but not its sizes or times.",
