@@ -53,8 +53,8 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     triples: np.ndarray = msgspec.field(default_factory=lambda: _stacked([]))
     # [pair of people in the first group]: the weight of the sites at which both are called
     together: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
-    # [flank, 4]: the calls in runs of homozygosity, as `in_runs` counts them
-    runs: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((len(FLANKS), 4)))
+    # [chromosome that has any, flank, 4]: the calls in runs of homozygosity, from `in_runs`
+    runs: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, len(FLANKS), 4)))
 
     @classmethod
     def nothing(cls, people: int) -> Self:
@@ -72,7 +72,7 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def added(cls, many: Sequence[Self]) -> Self:
-        joined = "linked", "lengths", "stretches", "triples"
+        joined = "linked", "lengths", "stretches", "triples", "runs"
         rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in joined}
         if not all(len(y.together) for y in many):
             rows["together"] = np.zeros(0)
@@ -94,7 +94,7 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return float(np.mean(both**2) / both.mean() ** 2)
 
     def wrong_calls(self) -> WrongCalls:
-        return WrongCalls.of(self.runs, self.spectrum)
+        return WrongCalls.of(self.runs.sum(axis=0), self.spectrum)
 
     def group_sizes(self) -> IntArray:
         """[bin]: how many people are summed together."""
@@ -140,6 +140,7 @@ class Adder:
         self._sums = Sums.nothing(people)
         self._linked, self._lengths = list[FloatArray](), list[float]()
         self._stretches, self._triples = [self._sums.stretches], list[FloatArray]()
+        self._runs = [self._sums.runs]
         self._waiting: list[tuple[IntArray, FloatArray, FloatArray]] = []
 
     def add(self, alleles: IntArray, columns: IntArray, morgans: FloatArray) -> None:
@@ -165,7 +166,8 @@ class Adder:
             total.spectrum, (frequency * steps).round().clip(1, steps - 1).astype(int), diversity
         )
         total.together[:] += _called_together(dosages, diversity, groups(total.people)[0])
-        total.runs[:] += in_runs(dosages[:, groups(total.people, _FINE_GROUP)[0]], frequency)
+        if (runs := in_runs(dosages[:, groups(total.people, _FINE_GROUP)[0]], frequency)).any():
+            self._runs.append(runs[None])
         lags = np.zeros((LEVELS, 2 * NEAR, 4))
         stretches = np.zeros((stretches_in(morgans[-1]), LOCAL_LEVELS, 2))
 
@@ -196,7 +198,7 @@ class Adder:
         self.end_chromosome()
         linked = np.reshape(self._linked, (-1, len(DISTANCES), 4))
         lengths, stretches = np.array(self._lengths), np.concatenate(self._stretches)
-        triples = _stacked(self._triples)
+        rows = {"triples": _stacked(self._triples), "runs": np.concatenate(self._runs)}
         return msgspec.structs.replace(
-            self._sums, linked=linked, lengths=lengths, stretches=stretches, triples=triples
+            self._sums, linked=linked, lengths=lengths, stretches=stretches, **rows
         )
