@@ -57,7 +57,11 @@ def with_too_few_homozygotes(dosages: Dosages) -> dict[str, str]:
     opposite = np.einsum("i,ij", two, dosages.calls == 0)
     opposite += np.einsum("i,ij", none, dosages.calls == 2)
     ratio = opposite / max(np.median(opposite), 1)
-    is_low = (ratio < _FEWEST_OPPOSITE) & standing_out(-ratio, len(ratio))
+    # Inbreeding scatters the ratio, so a low one must stand out, unless missing calls explain it.
+    # A poor batch of over a quarter of the samples is kept.
+    called = (dosages.calls != MISSING).sum(axis=0)
+    is_poor = called < 0.9 * np.quantile(called, 0.25)
+    is_low = (ratio < _FEWEST_OPPOSITE) & (is_poor | standing_out(-ratio, len(ratio)))
     why = "it has {:.0%} of the usual homozygous calls, so it would seem to share with everyone"
     return {dosages.samples[i]: why.format(ratio[i]) for i in np.flatnonzero(is_low)}
 
