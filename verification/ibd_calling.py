@@ -3,7 +3,8 @@
 Each of four histories has 144 diploids and ten chromosomes of 80 cM. hap-ibd gets the true phase,
 and the others get 1% of missing calls. Density is compared at the median age of the fitted
 segments. Power is the share of true segments over 5 cM that calls over 4 cM half cover, and a call
-is false if true segments over 2 cM cover under half of it.
+is false if true segments over 2 cM cover under half of it. Where more calls are missing, each
+sample lacks 0 to 60% at random, or those in the west lack 10% and those in the east 50%.
 
 Sparse SNPs support only long calls, which are fewer. "Exact" is the worst departure of the true
 segments themselves, over the lengths that the calls had: no caller could be expected to do better.
@@ -24,12 +25,18 @@ from verification.ibd_callers import MARKS, covered, departures
 HISTORIES, SEEDS = ("constant", "growing", "shrinking", "young"), range(1, 11)
 CASES = [(20, 0), (20, 0.01), (50, 0.005), (150, 0), (150, 0.002), (150, 0.01), (2000, 0.01)]
 BESIDE_PEERS = (150, 0.002)
+LOST = {
+    "0 to 60% missing": np.random.default_rng(1).uniform(0, 0.6, len(landscape.CELLS)),
+    "half missing in the east": np.where(2 * landscape.CELLS[:, 0] < landscape.SAMPLED, 0.1, 0.5),
+}
+CASES += [(150, 0.005, name) for name in LOST]
 
 
 def called(folder, chromosomes, case):
     """Each caller's file of segments, unless the genotypes are too sparse."""
     sites = list(landscape.typed(chromosomes, per_cm=case[0], errors=case[1]))
-    bed, peers = landscape.write_plink(folder / "typed", sites), ibd_peers.installed()
+    bed = landscape.write_plink(folder / "typed", sites, lost=LOST.get(case[-1], 0))
+    peers = ibd_peers.installed()
     try:
         ibd.call(bed, jobs=1).save(files := folder / "calls.tsv")
     except InputError as error:
@@ -63,8 +70,9 @@ def compared(folder, history):
 
 
 def checks(rows):
-    for (caller, (per_cm, errors)), own in sorted(rows.items(), key=lambda x: x[0][1]):
-        label = f"{caller}, {per_cm:,} SNPs per cM, {errors:.1%} errors, {len(own)} fits"
+    for (caller, (per_cm, errors, *lost)), own in sorted(rows.items(), key=lambda x: x[0][1]):
+        data = f"{per_cm:,} SNPs per cM", f"{errors:.1%} errors", *lost
+        label = ", ".join([caller, *data, f"{len(own)} fits"])
         for (name, mark), (column, exact) in zip(MARKS.items(), np.transpose([x[0] for x in own])):
             beside = f"mean {column.mean():+.3f}; exact {max(exact, key=abs):+.3f}"
             yield Check(f"{label}: worst {name} ({beside})", max(column, key=abs), -mark, mark)

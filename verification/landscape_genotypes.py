@@ -123,13 +123,16 @@ def _ids(alleles):
     return [f"tsk_{i}" for i in range(alleles.shape[1] // 2)]
 
 
-def write_plink(prefix, sites, missing=0.01):
+def write_plink(prefix, sites, missing=0.01, lost=0):
+    """A share `missing` of all the calls is missing, and so is the share `lost` of each sample's."""
     rng, prefix = np.random.default_rng(0), Path(prefix)
     with prefix.with_suffix(".bed").open("wb") as bed, prefix.with_suffix(".bim").open("w") as bim:
         bed.write(b"\x6c\x1b\x01")
         for name, (positions, alleles) in enumerate(sites, 1):
             codes = np.uint8([3, 2, 0])[alleles[:, ::2] + alleles[:, 1::2]].reshape(-1)
             codes[rng.choice(codes.size, int(missing * codes.size))] = 1
+            if np.any(lost):
+                codes[(rng.random((len(positions), len(lost))) < lost).ravel()] = 1
             bed.write(sum(codes[i::4] << 2 * i for i in range(4)).tobytes())
             bim.writelines(
                 f"{name}\t{name}_{x}\t{x / 1e6}\t{x}\tC\tA\n" for x in positions.tolist()

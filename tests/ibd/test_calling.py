@@ -13,7 +13,7 @@ from coalscope.genome.maps import ChromosomeMap
 from coalscope.genotypes import partitions
 from coalscope.genotypes.sites import SiteReader, Sites
 from coalscope.genotypes.sources import open_sources
-from coalscope.ibd.calling import _kernels, _renewal, homozygotes, searched
+from coalscope.ibd.calling import _kernels, _renewal, homozygotes, search, searched
 from tests.reference import ibd as reference
 
 TRUTH = ibd.PowerLaw(sigma=5, density=0.3)
@@ -76,8 +76,22 @@ def test_the_runs_are_those_of_the_plain_definition(seed, samples, fewest):
         assert np.column_stack([runs[:, :2], stretch.cm[runs[:, 2:]]]) == pytest.approx(due)
 
 
+def test_the_surely_shared_words_are_those_of_the_plain_definition():
+    rng = np.random.default_rng(1)
+    copies = rng.choice([-1, 0, 1, 2], (64 * 60, 4), p=[0.3, 0.05, 0.6, 0.05])
+    copies[:, 2:] = 0, 2  # so that every site is used
+    alleles = np.int8([[0, 0], [0, 1], [1, 1], [-1, -1]])[copies].reshape(len(copies), -1)
+    sites = Sites("1", bp := np.arange(1, len(copies) + 1), alleles, bp)
+    bits = homozygotes.packed("1", [sites], ChromosomeMap.uniform(1e-8), Counter()).bits
+    found = _kernels.words_by_evidence(bits, np.int32([[0, 1, 0, 59]]), 0.0171, 2.0)
+    evidence, called, mismatches = reference.surely_shared_words(*copies.T[:2], 0.0171, 2).T
+    grades = (16 * np.log2(evidence / 2)).astype(int)
+    due = [np.bincount(grades, x, 128) for x in (None, called * (mismatches == 0), mismatches == 1)]
+    assert 10 < len(grades) < 55 and (due == found.T).all()
+
+
 def test_every_pair_of_many_samples_is_searched_once():
-    bits, cm = np.zeros((2, 2, 300), np.uint64), np.linspace(0, 10, 100)
+    bits, cm = np.zeros((2, 3, 300), np.uint64), np.linspace(0, 10, 100)
     runs = homozygotes.Homozygotes("1", np.arange(100), cm, bits).runs(1, 4)
     assert (runs[:, :2] == np.transpose(np.triu_indices(300, 1))).all()
 
@@ -185,6 +199,22 @@ def test_errors_are_measured_and_forgiven(sim, lines, tmp_path):
     # At 2pq of a segment's sites one sample is heterozygous, and half of its errors mismatch.
     assert found["errors_per_cm"] == pytest.approx(40 * 0.39 * 0.01 / 2, rel=0.2)
     assert found["breaks_per_cm"] < 0.02 and found["power"] > 0.9
+
+
+def test_missing_calls_pass_neither_for_errors_nor_for_sharing():
+    made = ibd.simulate(TRUTH, samples=64, chromosomes_cm=[100] * 4, snps_per_cm=150, seed=1)
+    rng, is_poor, found = np.random.default_rng(1), np.arange(64) % 2 == 0, []
+    for bp, true in made.genotypes.chromosomes():
+        alleles = true.astype(np.int8) ^ (rng.random(true.shape) < 0.002)
+        alleles[(rng.random((len(bp), 64)) < 0.5 * is_poor).repeat(2, axis=1)] = -1
+        sites = [Sites("1", bp, alleles, bp)]
+        whole = homozygotes.packed("1", sites, ChromosomeMap.uniform(1e-8), Counter())
+        found.append(search.search(whole, 4, np.zeros(0, int)))
+    # Errors are as in the test above, at the quarter of the sites that two poor samples have.
+    errors = np.mean([x.stretch.errors_per_cm for x in found])
+    assert errors == pytest.approx(150 * 0.39 * 0.004 / 2 / 4, rel=0.3)
+    rich, _, poor = np.bincount(is_poor[np.vstack([x.ends for x in found])].sum(axis=1))
+    assert poor > 300 and poor == pytest.approx(rich, rel=0.25)
 
 
 def test_duplicates_do_not_hide_the_errors(lines, tmp_path):

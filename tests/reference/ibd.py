@@ -123,3 +123,16 @@ def runs_without_opposite_homozygotes(copies, cm, fewest, shortest_cm):
                 if end - start >= shortest_cm:
                     found.append((a, b, start - cm[0], end - cm[0]))
     return np.reshape(found, (-1, 4))
+
+
+def surely_shared_words(a, b, rate, least):
+    """Rows (evidence, sites, mismatches) of 64 sites each, from two samples' copies or -1."""
+    sites = [((x >= 0) & (y >= 0)).sum() for x, y in zip(a.reshape(-1, 64), b.reshape(-1, 64))]
+    mismatches = ((a + b == 2) & (a != 1) & (b >= 0) & (a >= 0)).reshape(-1, 64).sum(axis=1)
+    short, found = rate * np.array(sites) - mismatches, []
+    for i in range(len(short)):
+        left = max(short[j:i].sum() for j in range(i + 1))
+        right = max(short[i + 1 : j + 1].sum() for j in range(i, len(short)))
+        if min(left, right) >= least:
+            found.append((min(left, right), sites[i], mismatches[i]))
+    return np.array(found)

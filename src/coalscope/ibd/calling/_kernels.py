@@ -1,8 +1,9 @@
 """Runs without opposite homozygotes, 64 sites to a word.
 
-bits[word, allele, sample] marks the sites at which a sample is homozygous for allele 0 or 1. Two
-samples mismatch where they are opposite homozygotes. A word with `fewest` mismatches or more is
-blocked, and a run reaches from the last mismatch of one blocked word to the first of the next.
+bits[word, kind, sample] marks the sites at which a sample is homozygous for allele 0, those for
+allele 1, and those at which it is called. Two samples mismatch where they are opposite homozygotes.
+A word with `fewest` mismatches or more is blocked, and a run reaches from the last mismatch of one
+blocked word to the first of the next.
 A run's ends are indices into `cm`: site i is at i + 1, between copies of the first and last sites.
 """
 
@@ -17,6 +18,7 @@ from coalscope.core.compiling import inlined, kernel, popcount
 
 WORD = 64
 _ROWS, _COLUMNS = 16, 256  # the pairs whose state stays in the processor's fastest cache
+_GRADES, _IN_OCTAVE = 128, 16  # of evidence
 
 
 def _lowest(_: Any, x: Any) -> Any:
@@ -43,12 +45,14 @@ def pack(alleles: IntArray, least: float, first: int, bits: IntArray, is_kept: B
     """
     count = alleles.shape[1] // 2
     zero, two = np.empty(count, np.uint8), np.empty(count, np.uint8)
+    called = np.empty(count, np.uint8)
     for site in range(len(alleles)):
         row, zeros, twos = alleles[site], 0, 0
         for i in range(count):
             one, other = row[2 * i], row[2 * i + 1]
             is_homozygous = (one == other) | (other == -2)
             zero[i], two[i] = is_homozygous & (one == 0), is_homozygous & (one == 1)
+            called[i] = (one >= 0) & (other != -1)
         for i in range(count):
             zeros += zero[i]
             twos += two[i]
@@ -56,7 +60,11 @@ def pack(alleles: IntArray, least: float, first: int, bits: IntArray, is_kept: B
         if is_kept[site]:
             word, shift = first // WORD, uint64(first % WORD)
             first += 1
-            for flags, out in ((zero, bits[word, 0]), (two, bits[word, 1])):
+            for flags, out in (
+                (zero, bits[word, 0]),
+                (two, bits[word, 1]),
+                (called, bits[word, 2]),
+            ):
                 for i in range(count):
                     out[i] |= uint64(flags[i]) << shift
 
@@ -139,15 +147,33 @@ def long_runs(
 
 
 @kernel
-def clean_and_single_words(bits: IntArray, spans: IntArray) -> tuple[int, int]:
-    """The words with no mismatch and with one, in rows (sample, sample, first word, stop)."""
-    clean = single = 0
-    for a, b, first, stop in spans:
-        for word in range(first, stop):
-            count = int64(popcount(_mismatches(bits, word, a, b)))
-            clean += count == 0
-            single += count == 1
-    return clean, single
+def words_by_evidence(bits: IntArray, spans: IntArray, rate: float, least: float) -> FloatArray:
+    """Tally the words of rows (sample, sample, first word, last) by the evidence of sharing.
+
+    A side's evidence is the most by which its mismatches fall short of `rate` for each site that
+    both samples have, up to any point of the span. A word's is that of its weaker side. Rows are
+    grades of that, from `least` up. Columns are the words, the sites of those without a mismatch,
+    and the words with one.
+    """
+    found, before = np.zeros((_GRADES, 3)), np.empty(len(bits))
+    sites, counts = np.empty(len(bits), np.int64), np.empty(len(bits), np.int64)
+    for row in range(len(spans)):
+        a, b, first, last = spans[row]
+        side = 0.0
+        for word in range(first, last + 1):
+            sites[word] = popcount(bits[word, 2, a] & bits[word, 2, b])
+            counts[word] = popcount(_mismatches(bits, word, a, b))
+            before[word], side = side, max(side + rate * sites[word] - counts[word], 0.0)
+        side = 0.0
+        for word in range(last, first - 1, -1):
+            weaker = min(side, before[word])
+            if weaker >= least:
+                grade = min(int(_IN_OCTAVE * np.log2(weaker / least)), _GRADES - 1)
+                found[grade, 0] += sites[word] > 0
+                found[grade, 1] += sites[word] * (counts[word] == 0)
+                found[grade, 2] += counts[word] == 1
+            side = max(side + rate * sites[word] - counts[word], 0.0)
+    return found
 
 
 @inlined

@@ -3,7 +3,7 @@
 import itertools as it
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,9 @@ from coalscope.ibd.calling._kernels import WORD
 _LEAST_MISMATCH = 0.0045
 _GAP_SPACINGS, _NARROWEST_GAP_CM = 12, 1.0  # at random, one spacing in 160,000 is so wide
 _TASK_SAMPLES = 256
+_POOREST = 0.1  # of the samples; the others are thinned to the middle of these
+_ALIKE = 1.02  # a ratio between numbers of calls that is too small to matter
+_DIGITS = 6  # binary, of the chance to lose a call
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Homozygotes:
     chromosome: str
     positions_bp: IntArray
     positions_cm: FloatArray
-    bits: IntArray  # uint64 [word, allele, sample]
+    bits: IntArray  # uint64 [word, (homozygous for 0, for 1, called), sample]
 
     @cached_property
     def cm(self) -> FloatArray:
@@ -53,6 +56,25 @@ class Homozygotes:
     def lengths(self, runs: IntArray) -> FloatArray:
         return (self.cm[runs[:, 3]] - self.cm[runs[:, 2]]).round(4)
 
+    def levelled(self, rng: np.random.Generator) -> "Homozygotes":
+        """With calls removed at random, until every sample has about as few as the poorest.
+
+        Chance runs grow exponentially with a pair's missing calls, and the fit takes them as alike
+        in all pairs. A sample loses only calls that a poor one lacks, since those are often at the
+        same sites. It costs little, since the poorest pairs set the shortest length anyway.
+        """
+        counts = np.bitwise_count(called := self.bits[:, 2]).sum(axis=0, dtype=int)
+        level, most = np.quantile(counts, [_POOREST / 2, _POOREST], method="higher")
+        poorest, rich = np.flatnonzero(counts <= most), np.flatnonzero(counts > _ALIKE * level)
+        if not len(rich):
+            return self
+        models = rng.choice(poorest, (len(called), len(rich)))
+        spare = called[:, rich] & ~np.take_along_axis(called, models, axis=1)
+        chances = (counts[rich] - level) / np.bitwise_count(spare).sum(axis=0).clip(1)
+        bits = self.bits.copy()
+        bits[:, :, rich] &= ~(spare & _random_bits(chances, len(called), rng))[:, None]
+        return replace(self, bits=bits)
+
     def stretches(self, shortest_cm: float) -> Iterator["Homozygotes"]:
         """Cut the chromosome at wide gaps, across which every pair would seem to share."""
         spacings = np.diff(self.positions_cm)
@@ -75,6 +97,16 @@ class Homozygotes:
         )
 
 
+def _random_bits(chances: FloatArray, words: int, rng: np.random.Generator) -> IntArray:
+    """[word, column], where each column's bits are set with its own chance."""
+    digits = np.minimum(chances * 2**_DIGITS + 0.5, 2**_DIGITS - 1).astype(int)
+    found = np.zeros((words, len(chances)), np.uint64)
+    for digit in range(_DIGITS):
+        half = rng.integers(2**64, size=found.shape, dtype=np.uint64)
+        found = np.where(digits >> digit & 1, found | half, found & half)
+    return found
+
+
 def packed(
     chromosome: str, batches: Iterable[Sites], own_map: ChromosomeMap, dropped: Counter[str]
 ) -> Homozygotes | None:
@@ -84,7 +116,7 @@ def packed(
         is_placed = ~np.isnan(own_map.morgans(sites.positions)) & ~own_map.in_gap(sites.positions)
         dropped["not on the map"] += int((~is_placed).sum())
         sites, used = sites.where(is_placed), count % WORD
-        shape = (used + len(sites.positions)) // WORD + 1, 2, sites.alleles.shape[1] // 2
+        shape = (used + len(sites.positions)) // WORD + 1, 3, sites.alleles.shape[1] // 2
         bits, is_kept = np.zeros(shape, np.uint64), np.empty(len(sites.positions), bool)
         if used:  # go on with the last word
             bits[0], words[-1] = words[-1][-1], words[-1][:-1]

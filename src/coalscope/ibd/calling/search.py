@@ -10,31 +10,33 @@ import itertools as it
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import pdtrc
 
 from coalscope.core import parallel
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.ibd.calling import _kernels, searched
-from coalscope.ibd.calling._kernels import WORD
 from coalscope.ibd.calling.calls import Found
+from coalscope.ibd.calling.genotype_errors import GenotypeErrors
 from coalscope.ibd.calling.homozygotes import Homozygotes
 from coalscope.ibd.calling.searched import PIECE_CM, STEP_CM, Stretch
 
 _TRIAL_SAMPLES = 400  # who stand for all, while errors and the shortest length are measured
 _FEWEST_TRIED = 4
-# Breaks per cM that are tolerated. The second limit is for sparse sites, where forgiving one more
-# mismatch raises the shortest length, and so loses more calls than the breaks would.
-_FEW_BREAKS, _MOST_BREAKS = 0.02, 0.06
-_WORST_ERRORS, _USUAL_ERRORS = 0.5, 0.05  # mismatches in a word: about 4% and 0.4% of wrong calls
-_LONG_CM, _LONG_WORDS = 8, 8  # a run over both is taken as shared, to measure errors in it
-_LONGEST_RUNS = 40  # shorter ones are often two segments, whose junction passes for an error
-_PRIOR_MISMATCHES = 0.25  # the weight of the usual rate of errors, beside the measured one
 _FEWEST_MOSAICS, _MOST_MOSAICS, _MOSAICS_AT_ONCE = 4000, 100_000, 500
 _OFFSETS = 4  # of the pieces' ends
 _PLANTED = 4000
 _LONGEST_STEPS = 600
+
+
+class _Rule(NamedTuple):
+    """A way to call, and what comes of it among the trial samples."""
+
+    fewest: int  # mismatches in a word that end a run
+    chance: FloatArray  # the runs of a mosaic pair
+    shortest_cm: float
+    true_calls: float
 
 
 def search(data: Homozygotes, least_cm: float, duplicates: IntArray) -> Found | None:
@@ -45,22 +47,18 @@ def search(data: Homozygotes, least_cm: float, duplicates: IntArray) -> Found | 
     The random numbers follow from the stretch alone.
     """
     rng = np.random.default_rng([int(data.positions_bp[0]), len(data.positions_bp)])
-    count = data.bits.shape[2]
+    data, count = data.levelled(rng.spawn(1)[0]), data.bits.shape[2]
     order = rng.permutation(count)
     distinct = order[~np.isin(order, duplicates)]
     chosen = np.sort((distinct if len(distinct) >= _FEWEST_TRIED else order)[:_TRIAL_SAMPLES])
     trial = replace(data, bits=data.bits.take(chosen, axis=2))
-    errors = _errors_per_word(trial)
+    errors = GenotypeErrors.of(trial, rng.spawn(1)[0])
     mosaics = _Mosaics(trial, rng)
     pairs = int(np.clip(math.comb(count, 2) // 200, _FEWEST_MOSAICS, _MOST_MOSAICS))
-    limits = _FEW_BREAKS, _MOST_BREAKS
-    for fewest in dict.fromkeys(_fewest_mismatches(errors, trial.word_cm, x) for x in limits):
-        chance = mosaics.runs(fewest, pairs)
-        if (shortest_cm := _shortest(trial, fewest, chance, least_cm)) == least_cm:
-            break
-    if shortest_cm is None:
+    if (rule := _best_rule(trial, mosaics, pairs, errors.fewest, least_cm)) is None:
         return None
-    power, overshoot_cm = mosaics.planted(fewest, errors, shortest_cm)
+    fewest, chance, shortest_cm, _ = rule
+    power, overshoot_cm = mosaics.planted(fewest, errors.per_word, shortest_cm)
     stretch = Stretch(
         chromosome=data.chromosome,
         span_bp=(int(data.positions_bp[0]), int(data.positions_bp[-1])),
@@ -68,8 +66,8 @@ def search(data: Homozygotes, least_cm: float, duplicates: IntArray) -> Found | 
         sites=len(data.positions_bp),
         shortest_cm=shortest_cm,
         fewest_mismatches=fewest,
-        errors_per_cm=errors / data.word_cm,
-        breaks_per_cm=_breaks_per_cm(fewest, errors, data.word_cm),
+        errors_per_cm=errors.per_word / data.word_cm,
+        breaks_per_cm=errors.breaks_per_cm(fewest),
         power=power,
         shift_cm=overshoot_cm - 2 * searched.mean_overshoot_cm(chance),
         chance_runs=[float(f"{x:.6g}") for x in chance[: np.flatnonzero(chance > 1e-12)[-1] + 1]],
@@ -80,42 +78,31 @@ def search(data: Homozygotes, least_cm: float, duplicates: IntArray) -> Found | 
     return Found(stretch, runs[:, :2].copy(), span_bp, start_cm, data.lengths(runs))
 
 
-def _breaks_per_cm(fewest: int, errors: float, word_cm: float) -> float:
-    return float(pdtrc(fewest - 1, errors) / word_cm)
-
-
-def _fewest_mismatches(errors: float, word_cm: float, most_breaks: float) -> int:
-    """How many mismatches in a word end a run.
-
-    A higher number would lengthen the overshoot, and a lower one would break more segments.
+def _best_rule(
+    trial: Homozygotes, mosaics: "_Mosaics", pairs: int, fewest: int, least_cm: float
+) -> _Rule | None:
+    """`fewest` makes few breaks. But where sites are sparse it can raise the shortest length so far
+    that more true calls are left if one mismatch less is forgiven.
     """
-    return next(k for k in range(1, WORD) if _breaks_per_cm(k, errors, word_cm) <= most_breaks)
+    lenient = _rule(trial, fewest, mosaics.runs(fewest, pairs), least_cm)
+    if fewest == 1 or (lenient and lenient.shortest_cm == least_cm):
+        return lenient
+    strict = _rule(trial, fewest - 1, mosaics.runs(fewest - 1, pairs), least_cm)
+    return max(filter(None, (lenient, strict)), key=lambda x: x.true_calls, default=None)
 
 
-def _errors_per_word(trial: Homozygotes) -> float:
-    """Estimate the rate of errors from very long runs, which are called with a lax threshold.
-
-    Words with one mismatch are that many times as common as those with none. The outer quarters of
-    a run are not used, since they often hold the junction with a neighbouring segment.
-    """
-    fewest = max(_fewest_mismatches(_WORST_ERRORS, trial.word_cm, _FEW_BREAKS) - 1, 2)
-    runs = trial.runs(fewest, max(_LONG_CM, _LONG_WORDS * trial.word_cm))
-    runs = runs[np.argsort(-trial.lengths(runs), kind="stable")[:_LONGEST_RUNS]]
-    inner_cm = trial.cm[runs[:, 2:]] + np.outer(trial.lengths(runs), [1, -1]) / 4
-    words = trial.cm[1:-1:WORD].searchsorted(inner_cm) - [0, 1]
-    clean, single = _kernels.clean_and_single_words(trial.bits, np.hstack([runs[:, :2], words]))
-    return (single + _PRIOR_MISMATCHES) / (clean + _PRIOR_MISMATCHES / _USUAL_ERRORS)
-
-
-def _shortest(trial: Homozygotes, fewest: int, chance: FloatArray, least_cm: float) -> float | None:
-    """The shortest usable length here. It is lenient, since `stats` sets a stricter one later."""
+def _rule(trial: Homozygotes, fewest: int, chance: FloatArray, least_cm: float) -> _Rule | None:
+    """With the shortest usable length here. `stats` sets a stricter one later."""
     tried = searched.lengths_from(least_cm)
     tried = tried[tried <= trial.cm[-1] / 2]
     false = searched.false_calls(chance, tried) * math.comb(trial.bits.shape[2], 2)
     lengths = np.sort(trial.lengths(trial.runs(fewest, least_cm)))
     calls = len(lengths) - lengths.searchsorted(tried)
     is_usable = false <= 2 * searched.FALSE_SHARE * (calls + 2 * np.sqrt(calls) + 1)
-    return float(tried[is_usable.argmax()]) if is_usable.any() else None
+    if not is_usable.any():
+        return None
+    first = is_usable.argmax()
+    return _Rule(fewest, chance, float(tried[first]), float(calls[first] - false[first]))
 
 
 class _Mosaics:
@@ -126,7 +113,7 @@ class _Mosaics:
     """
 
     def __init__(self, data: Homozygotes, rng: np.random.Generator) -> None:
-        self._by_sample = np.ascontiguousarray(data.bits.transpose(2, 0, 1))
+        self._by_sample = np.ascontiguousarray(data.bits[:, :2].transpose(2, 0, 1))
         self._data, self._rng = data, rng
         self._pieces = [self._ranked(offset / _OFFSETS) for offset in range(_OFFSETS)]
 

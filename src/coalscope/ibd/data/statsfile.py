@@ -216,9 +216,8 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
         shortest = own.supported_length(self.searched, lengths, len(self.ids), edges[0])
         if shortest > 0.8 * edges[-1]:
             cause = f"these genotypes are too sparse for segments under {shortest:g} cM."
-            raise InputError(
-                cause, f"Use more SNPs, or --lengths-cm {shortest:g}:{2 * shortest:g}."
-            )
+            remedy = "Use more SNPs, leave out the samples with most missing calls, or give"
+            raise InputError(cause, f"{remedy} --lengths-cm {shortest:g}:{2 * shortest:g}.")
         serves = np.array([x.shortest_cm <= shortest for x in self.searched])
         stretches = [x.starting_at(shortest) for x in self.searched if x.shortest_cm <= shortest]
         kept = serves[self.chromosome] & (self.length_cm >= shortest)
