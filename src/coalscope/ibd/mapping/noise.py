@@ -94,7 +94,7 @@ class Patterns(NamedTuple):
         )
         kept = np.flatnonzero(gains > 1e-6 * gains[-1])[::-1]
         directions = (modes[:, kept] / np.sqrt(gains[kept])).T @ others
-        slopes = np.tensordot(directions.astype(np.float32), even.slopes, 1)
+        slopes = np.tensordot(directions.astype(np.float32), even.slopes(), 1)
         return cls(slopes, directions @ even.score)
 
     def test(self, pairs: Pairs, expected: FloatArray) -> tuple[float | None, float]:
@@ -152,14 +152,14 @@ class Spread:
 
     @cached_property
     def _scores(self) -> _Scores:
-        return _Scores.of(self.pairs, self.linear.found.expected, self.linear.slopes)
+        return _Scores.of(self.pairs, self.linear.found.expected, self.linear.slopes())
 
     def standard_errors(self, gradients: FloatArray) -> FloatArray:
         """`gradients` are [quantity, parameter]."""
         information, expected = self.linear.information, self.linear.found.expected
         pulls = smoothing.solved(information + self._precision, gradients.T).T
         typical = pulls[:: 1 + len(pulls) // _TYPICAL]
-        slopes = np.tensordot(typical.astype(np.float32), self.linear.slopes, 1)
+        slopes = np.tensordot(typical.astype(np.float32), self.linear.slopes(), 1)
         scores = _Scores._make(x @ typical.T for x in self._scores)
         weights = scores.weights(self.pairs, expected, slopes)
         measured = weights**2 @ (np.vstack(self._scores) @ pulls.T) ** 2

@@ -7,7 +7,7 @@ solve (Gu's performance iteration).
 import itertools as it
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -35,7 +35,6 @@ _VARIED = 0.1  # the standard deviation of log density above which the pull matt
 _SETTLED = 5.0  # the gain in penalised log-likelihood, from one step, at which a search ends
 _REWEIGHTINGS = 3
 _INFORMING = 6000  # groups are thinned only below this share of the segments, and below one segment
-_ROUNDING = np.float32(1e-12)
 
 
 class Linear(NamedTuple):
@@ -46,7 +45,7 @@ class Linear(NamedTuple):
     """
 
     found: Prediction
-    slopes: FloatArray  # [parameter, group, class]
+    slopes: Callable[[], FloatArray]  # [parameter, group, class]
     score: FloatArray
     information: FloatArray
     half_scores: FloatArray  # [side, split, parameter]
@@ -55,6 +54,8 @@ class Linear(NamedTuple):
 
     @classmethod
     def of(cls, surface: Surface, found: Prediction) -> Self:
+        from coalscope.ibd.mapping.model import _gather
+
         slopes, size = surface.log_slopes(found), surface.layout.size
         first, second = np.sort(_parts(surface)[surface.pairs.ends]).T
         sets = np.vstack([_HALVES.reshape(2 * _SPLITS, -1), np.ones(2**_SPLITS, bool)])
@@ -66,16 +67,15 @@ class Linear(NamedTuple):
         informations = np.zeros((len(sets), size, size))
         for members in np.unique(is_in, axis=0):
             own = np.flatnonzero((is_in == members).all(axis=1) & (weights > 0))
-            block = slopes.take(own, axis=1).reshape(size, -1)
-            block *= roots[own].ravel()
-            block += _ROUNDING  # keeps products clear of subnormal numbers, which are slow
+            block = _gather.weighted(slopes, own, roots[own])
             information = block @ block.T
             for i in np.flatnonzero(members):
                 informations[i] += information
         *halves, score = scores.T.astype(float)
         by_half = np.reshape(halves, (2, -1, size)), informations[:-1].reshape(2, -1, size, size)
         likelihoods = surface.log_likelihoods(found) @ is_in[:, :-1]
-        return cls(found, slopes, score, informations[-1], *by_half, likelihoods)
+        again = partial(surface.log_slopes, found)
+        return cls(found, again, score, informations[-1], *by_half, likelihoods)
 
 
 def _thinning(expected: FloatArray) -> FloatArray:

@@ -6,10 +6,10 @@ K(x) the sum over ages t of the segments that an ancestor leaves, times exp(-x t
 share the sum over modes a and b of U[i, a] U[j, b] C[a, b] K(rate[a] + rate[b]).
 """
 
-from collections.abc import Iterator
+import itertools as it
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.ibd.mapping.model.grid import Grid
 from coalscope.ibd.models.rivers import laplacian
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _DIGITS = 6  # of the slopes, relative to the largest
-_BATCH = 400_000  # numbers that stay in a core's cache
 
 
 class Ages(NamedTuple):
@@ -83,9 +85,30 @@ class Lattice:
         own = self.modes[self.sampled]
         return (own @ (self._meeting * ages.summed(self.rates, self.rates)) @ own.T)[:, *ends.T].T
 
-    def slopes(self, ages: Ages, ends: IntArray, pull: float) -> Iterator[FloatArray]:
-        """Of `sharing`, in batches [parameter, pair, class]: in the logarithm of each edge's
-        flow, and then of each deme's density while the flows stay.
+    def slopes(
+        self, ages: Ages, ends: IntArray, pull: float, chain: "csr_array", scale: FloatArray
+    ) -> FloatArray:
+        """Of `sharing` times `scale`, as [parameter, pair, class].
+
+        `chain` has each parameter's effects on the logarithm of each edge's flow, and then on that
+        of each deme's density while the flows stay.
+        """
+        from coalscope.ibd.mapping.model import _gather
+
+        first, second = self._factors(ages, pull)
+        demes, scale = first.shape[2], scale.astype(np.float32)
+        found = np.empty((chain.shape[0], *scale.shape), np.float32)
+        table = np.empty((demes, demes, scale.shape[1]), np.float32)
+        for out, span in zip(found, it.starmap(slice, it.pairwise(chain.indptr))):
+            own, effects = chain.indices[span], chain.data[span, None, None]
+            left, right = (first[own] * effects).reshape(-1, demes), second[own]
+            np.matmul(left.T, right.reshape(len(left), table[0].size), out=table.reshape(demes, -1))
+            _gather.both_ways(table, ends, scale, out)
+        return found
+
+    def _factors(self, ages: Ages, pull: float) -> tuple[FloatArray, FloatArray]:
+        """The slopes in each flow and then each density are the sums over r of
+        first[:, r, i] second[:, r, j, class], and the same with the demes i and j exchanged.
 
         A slope is a sum over three modes. It is smooth in the rate of the first, so it is
         interpolated there, which leaves a few matrix products.
@@ -106,27 +129,17 @@ class Lattice:
             first[:, r], kernel = by_deme(own * weights[:, r]), own * at_nodes[:, r, None]
             meeting[:, r] = by_deme(kernel)
             onward[:, r] = by_deme((kernel @ self._meeting - whole) / (self.rates - node))
-        size = max(_BATCH // (len(own) ** 2 * len(whole)), 1)
-        for i in range(0, len(a), size):
-            x, y = a[i : i + size], b[i : i + size]
-            scale = -self.walk.flows[i : i + size, None, None].astype(np.float32)
-            yield _products(scale * (first[x] - first[y]), onward[x] - onward[y], ends)
+        flows = self.walk.flows[:, None, None].astype(np.float32)
+        second = np.empty((len(a) + len(onward), *shape[1:]), np.float32)
+        for out, x, y in zip(second, a, b):
+            np.subtract(onward[x], onward[y], out=out)
         # Density sets the chance to merge in a deme, and through `pull` the deme's weight.
         meeting *= ((pull - 0.5) * self._merging)[:, None, None, None]
         onward *= nodes[:, None, None]
         onward -= by_deme(whole)[:, None]
         onward *= (pull * self.walk.weights)[:, None, None, None]
-        for part in (slice(i, i + size) for i in range(0, len(first), size)):
-            yield _products(first[part], meeting[part] + onward[part], ends)
-
-
-def _products(first: FloatArray, second: FloatArray, ends: IntArray) -> FloatArray:
-    """The sums over r of first[:, r, i] second[:, r, j, class], and with i and j exchanged."""
-    count, nodes, demes, classes = second.shape
-    table = (first.mT @ second.reshape(count, nodes, -1)).reshape(count, demes**2, classes)
-    found = table.take(demes * ends[:, 0] + ends[:, 1], axis=1)
-    found += table.take(demes * ends[:, 1] + ends[:, 0], axis=1)
-    return found
+        np.add(meeting, onward, out=second[len(a) :])
+        return np.concatenate([flows * (first[b] - first[a]), first]), second
 
 
 def _interpolation(rates: FloatArray, ages: Ages) -> tuple[FloatArray, FloatArray]:

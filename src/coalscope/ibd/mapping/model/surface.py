@@ -6,8 +6,7 @@ at the sigma around those pairs. That also brings in the samples' exact position
 caller's errors.
 """
 
-import itertools as it
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -98,6 +97,8 @@ class Surface:
     # Lineages gather in proportion to density to this power. It is 0 if all demes take the same
     # share of migrants, 1 if each takes as many as it sends, and 2 if each sends the same share.
     pull: int = 1
+    # Slopes are most of a map's memory. So a surface and its copies keep only the last.
+    _last: list[tuple[Prediction, FloatArray]] = field(default_factory=list)
 
     @classmethod
     def of(cls, problem: SharingProblem, even: PowerLaw, grid: Grid, pairs: Pairs) -> Self:
@@ -215,7 +216,7 @@ class Surface:
         return (self.counts * np.log(found.expected) - found.expected).sum(axis=1)
 
     def _chain(self, point: FloatArray) -> "csr_array":
-        """[each edge's log flow and then each deme's log density, parameter]: their slopes."""
+        """[parameter, each edge's log flow and then each deme's log density]: its effects."""
         from scipy.sparse import csr_array, eye_array, vstack
 
         layout, (a, b) = self.layout, self.grid.edges.T
@@ -223,20 +224,21 @@ class Surface:
         densities, barriers = each[layout.of_deme], csr_array(self.barrier_effects(point)[1].T)
         sigmas = each[layout.of_edge] + barriers @ each[layout.barriers]
         flows = 2 * sigmas + self.pull / 2 * (densities[a] + densities[b])
-        return vstack([flows, densities], "csr", np.float32)
+        return vstack([flows, densities], "csc", np.float32).T
 
     def log_slopes(self, found: Prediction) -> FloatArray:
         """[parameter, group, class], of the logarithm of the expected segments."""
+        if not self._last or self._last[0][0] is not found:
+            self._last.clear()
+            self._last.append((found, self._log_slopes(found)))
+        return self._last[0][1]
+
+    def _log_slopes(self, found: Prediction) -> FloatArray:
         (point, lattice, scale, true, expected), layout = found, self.layout
-        slopes, ends = np.zeros((layout.size, *true.shape), np.float32), self.pairs.ends
-        ages, chain = self.ages_at(point[layout.beta]), self._chain(point)
-        batches = lattice.slopes(ages, ends, self.pull)
-        for own, span in zip(it.chain.from_iterable(batches), it.pairwise(chain.indptr)):
-            for i in range(*span):
-                slopes[chain.indices[i]] += chain.data[i] * own
+        ages, ends = self.ages_at(point[layout.beta]), self.pairs.ends
+        slopes = lattice.slopes(ages, ends, self.pull, self._chain(point), scale / expected)
         tilted = Ages(ages.times, ages.segments * self.log_ages[:, None])
-        slopes[layout.beta] = lattice.sharing(tilted, ends)
-        slopes *= (scale / expected).astype(np.float32)
+        slopes[layout.beta] = lattice.sharing(tilted, ends) * scale / expected
         (_, rise), (jumps, jumps_rise) = (
             self._tabled(x, point) for x in (self.log_scales, self.log_jumps)
         )
