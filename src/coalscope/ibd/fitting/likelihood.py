@@ -224,8 +224,12 @@ class SharingProblem(Problem):
 
     def pulls(self, space: Space, point: FloatArray, changes: Tabled) -> FloatArray:
         """How the score [change, parameter] would move with `changes` in the rows' log gains."""
-        added = self.pairs[:, None] * self._added(space.values(point), changes)
-        return -np.tensordot(added, self.sharing.log_slopes(space, point), ((1, 2), (1, 2)))
+        history, weights, chance, _ = (sharing := self.sharing).at(space.values(point))
+        slopes = sharing.log_slopes(space, point) * (self.pairs[:, None] * sharing.factors)
+        # The changes are many and the parameters few, so the bins and the ages are summed first.
+        by_age = slopes @ weights.by_bin[:-1].T * chance[:, :-1]
+        variance = sharing.variance(history, weights.times)
+        return -changes.rows(slice(sharing.first, None)).summed(variance, by_age)
 
     def _added(self, values: Values, changes: Tabled) -> FloatArray:
         """What small `changes` in the rows' log gains add to the rates [change, row, bin]."""

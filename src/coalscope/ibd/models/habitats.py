@@ -94,12 +94,12 @@ class Box(Habitat):
 
     def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
         found = np.ones((len(variances), len(ends)))
-        for positions, (low, high) in zip(self.km.T, self.edges):
-            a, b = positions[ends.T]
-            if np.isfinite(period := 2 * (high - low)):  # the pair itself, and with one mirrored
-                mirrored = np.minimum(a + b - 2 * low, 2 * high - a - b)
-                found *= _round(np.abs(a - b), [np.abs(a - b), mirrored], period, variances)
-            elif np.isfinite(edge := low if np.isfinite(low) else high):
+        for positions, (low, high) in zip(self.km.T, self.edges.tolist()):
+            a, b = positions.take(ends.T)
+            if (period := 2 * (high - low)) < math.inf:  # the pair itself, and with one mirrored
+                mirrored = period / 2 - np.abs(a + b - low - high)
+                found *= _round([np.abs(a - b), mirrored], period, variances)
+            elif math.isfinite(edge := low if math.isfinite(low) else high):
                 found *= 1 + _fading((a - edge) * (b - edge), variances)
         return found
 
@@ -120,8 +120,7 @@ class Loop(Habitat):
 
     def gains(self, ends: IntArray, variances: FloatArray) -> FloatArray:
         apart = np.abs(np.subtract(*self.km[ends.T, 0]))
-        apart = np.minimum(apart, self.length_km - apart)
-        return _round(apart, [apart], self.length_km, variances)
+        return _round([np.minimum(apart, self.length_km - apart)], self.length_km, variances)
 
 
 def _fading(squares: FloatArray, variances: FloatArray) -> FloatArray:
@@ -130,23 +129,10 @@ def _fading(squares: FloatArray, variances: FloatArray) -> FloatArray:
     return np.exp(np.maximum(logs, -40, out=logs), out=logs)  # underflow is slow
 
 
-def _round(
-    apart: FloatArray, offsets: list[FloatArray], period: float, variances: FloatArray
-) -> FloatArray:
-    """Gaussians at the `offsets`, summed round a circle, over one at the distance `apart`.
+def _round(offsets: list[FloatArray], period: float, variances: FloatArray) -> FloatArray:
+    from coalscope.ibd.models import _images
 
-    Three images serve until lineages have spread round the circle, and three terms of the cosine
-    series after that. Both are then right to 1 part in 10,000.
-    """
-    found, is_early = np.empty((len(variances), len(apart))), variances < period**2 / 20
-    images = [x + turn for x in offsets for turn in (0, -period, period)]
-    found[is_early] = sum(_fading((x * x - apart**2) / 4, variances[is_early]) for x in images)
-    late, k = variances[~is_early, None], 2 * np.pi / period * np.arange(1, 4)
-    waves = np.cos((k[:, None, None] * offsets).astype(np.float32)).sum(axis=1)
-    series = len(offsets) + (2 * np.exp(-late * k**2)).astype(np.float32) @ waves
-    series *= _fading(-(apart**2) / 4, late[:, 0])
-    found[~is_early] = series * (np.sqrt(4 * np.pi * late) / period)
-    return found
+    return _images.round_circle(np.array(offsets), period, variances).T
 
 
 class Tabled(NamedTuple):
@@ -162,6 +148,11 @@ class Tabled(NamedTuple):
     def slopes_at(self, variances: FloatArray) -> FloatArray:
         """In the logarithm of the variance."""
         return self.logs @ self._weights(variances)[1]
+
+    def summed(self, variances: FloatArray, weights: FloatArray) -> FloatArray:
+        """The sums [table, set] of `at` [table, row, variance], under each set of `weights`."""
+        by_entry = weights @ self._weights(variances)[0].T
+        return np.tensordot(self.logs, by_entry, ((1, 2), (1, 2)))
 
     def _weights(self, variances: FloatArray) -> tuple[FloatArray, FloatArray]:
         step = math.log(self.variances[1] / self.variances[0])

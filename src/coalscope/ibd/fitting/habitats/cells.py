@@ -29,6 +29,7 @@ class Cells:
     members: FloatArray  # [cell, row]: pairs of samples
     ends: IntArray  # [drawn pair, 2], as rows of the sample table, cell by cell
     firsts: IntArray  # [cell]: its first drawn pair
+    drawn: IntArray  # [cell]: how many there are
 
     @classmethod
     def of(cls, data: Segments, ratio: float, most: int) -> Self:
@@ -40,7 +41,7 @@ class Cells:
         (link, row), rings = geography.locate(ends), ring_of[-1] + 1
         order = np.argsort(keys := (link * rings + ring_of[row]).astype(np.int16), kind="stable")
         order = order[np.arange(len(order)) - keys[order].searchsorted(keys[order]) < most]
-        keys, firsts = np.unique(keys[order], return_index=True)
+        keys, firsts, drawn = np.unique(keys[order], return_index=True, return_counts=True)
         # Pairs too few to be drawn join the nearest ring of their link.
         link, row = np.nonzero(geography.pairs)
         scores = keys // rings * 3 * rings + keys % rings
@@ -56,12 +57,13 @@ class Cells:
             members=members,
             ends=data.samples[ends[order]],
             firsts=firsts,
+            drawn=drawn,
         )
 
     def gains(self, habitat: Habitat, variances: FloatArray) -> Tabled:
         """The mean in each cell."""
         sums = np.add.reduceat(habitat.gains(self.ends, variances), self.firsts, axis=1)
-        return Tabled(variances, np.log(sums / np.diff(self.firsts, append=len(self.ends))).T)
+        return Tabled(variances, np.log(sums / self.drawn).T)
 
     def by_row(self, gains: Tabled) -> Tabled:
         return _means(self.members.T, gains)

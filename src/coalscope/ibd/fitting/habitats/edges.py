@@ -13,7 +13,7 @@ exp(-2 margin / reach) and runs from 0 to 1.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -130,8 +130,11 @@ class _Survey:
     def box(self, nearness: FloatArray) -> Box:
         with np.errstate(divide="ignore"):
             margins = -self.reach_km / 2 * np.log(nearness).reshape(-1, 2)
-        outermost = np.array([(x.min(), x.max()) for x in self.endless.km.T])
-        return replace(self.endless, edges=outermost + margins * [-1, 1])
+        return Box(km=self.endless.km, edges=self._outermost + margins * [-1, 1])
+
+    @cached_property
+    def _outermost(self) -> FloatArray:
+        return np.array([(x.min(), x.max()) for x in self.endless.km.T])
 
     def gains(self, nearness: FloatArray) -> Tabled:
         return self.cells.gains(self.box(nearness), self.variances)
