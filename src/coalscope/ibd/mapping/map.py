@@ -171,7 +171,7 @@ class _Posed:
         """Well-known text, in the samples' own coordinates."""
         import shapely
 
-        return shapely.to_wkt(shapely.transform(shapes, Projection.of(self.stats).from_km), 5)
+        return shapely.to_wkt(Projection.of(self.stats).shapes_from_km(shapes), 5)
 
     def coast(self) -> str | None:
         """As much of the habitat as a figure can show."""

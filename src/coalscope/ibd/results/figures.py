@@ -10,7 +10,7 @@ from coalscope.core.text import rounded
 from coalscope.ibd.models.catalogue import SIGMA_UNIT, TIME_UNIT
 from coalscope.ibd.results import likelihood_surface
 from coalscope.ibd.results.contents import Contents
-from coalscope.ibd.results.pooled import east_north
+from coalscope.ibd.results.pooled import east_north, east_over_north
 from coalscope.inference.uncertainty import LEVEL
 from coalscope.plotting import BLUE, INK, ORANGE, PALE, SMALL
 from coalscope.plotting.figures import Figure
@@ -94,6 +94,7 @@ def _map(result: Contents, axes: "Axes") -> None:
     cells, counts = grid.centres(), np.array(grid.counts)
     coordinates = np.array([place.coordinates for place in diagnosis.places])
     xy = east_north(coordinates, grid.geographic, near=cells[0].mean())
+    shrink = east_over_north(xy[1], grid.geographic)
     if len(counts) > len(coordinates):
         sizes = 14 * counts / max(np.quantile(counts, 0.98), 1.5)
         widths = np.round(2 * np.sqrt(np.clip(sizes, 1, 60))) / 2
@@ -107,7 +108,7 @@ def _map(result: Contents, axes: "Axes") -> None:
         start, end = xy[:, link.places].T
         # A bow keeps a line clear of the places that lie between its ends.
         along = np.linspace(0, 1, 20)[:, None]
-        bow = 0.4 * along * (1 - along) * ((end - start)[::-1] * [-1, 1])
+        bow = 0.4 * along * (1 - along) * ((end - start)[::-1] * [-1 / shrink, shrink])
         line = start + along * (end - start) + bow
         axes.plot(*line.T, color=shade, linewidth=width, linestyle=dashes, alpha=0.85)
     axes.plot(*xy, "o", markersize=13, color="white", markeredgecolor=INK, markeredgewidth=0.8)
@@ -119,12 +120,11 @@ def _map(result: Contents, axes: "Axes") -> None:
     key = key or 3 * "\N{FIGURE SPACE}"  # leaves room for the last label of longitude
     axes.text(1.03, 1, key, transform=axes.transAxes, va="top", size=SMALL, linespacing=1.5)
     axes.margins(0.07)
+    axes.set_aspect(1 / shrink, adjustable="datalim")
     if grid.geographic:
-        axes.set_aspect(1 / max(np.cos(np.radians(xy[1].mean())), 0.1), adjustable="datalim")
         axes.xaxis.set_major_formatter(plotting.longitude)
         plotting.finish(axes, xlabel="longitude (°E)", ylabel="latitude (°N)")
     else:
-        axes.set_aspect(1, adjustable="datalim")
         plotting.finish(axes, xlabel="x (km)", ylabel="y (km)")
     axes.locator_params(nbins=5)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
@@ -24,13 +25,15 @@ class SampleGrid(msgspec.Struct, frozen=True, kw_only=True):
     cell_size: float
     cells: list[int]  # GRID_CELLS x cells to the east + cells to the north
     counts: list[int]
+    shrink: float = 1.0  # a cell's extent to the north, over `cell_size`
 
     @classmethod
     def of(cls, coordinates: FloatArray, geographic: bool) -> Self:
         xy = east_north(coordinates, geographic)
-        corner = xy.min(axis=1)
-        size = float((xy.max(axis=1) - corner).max()) / (GRID_CELLS - 1) or 1.0
-        east, north = ((xy - corner[:, None]) / size + 0.5).astype(int)
+        corner, shrink = xy.min(axis=1), east_over_north(xy[1], geographic)
+        offsets = (xy - corner[:, None]) / [[1], [shrink]]
+        size = float(offsets.max()) / (GRID_CELLS - 1) or 1.0
+        east, north = (offsets / size + 0.5).astype(int)
         counts = np.bincount(GRID_CELLS * east + north)
         cells = np.flatnonzero(counts)
         return cls(
@@ -39,10 +42,17 @@ class SampleGrid(msgspec.Struct, frozen=True, kw_only=True):
             cell_size=size,
             cells=cells.tolist(),
             counts=counts[cells].tolist(),
+            shrink=shrink,
         )
 
     def centres(self) -> FloatArray:
-        return np.c_[self.corner].T + self.cell_size * np.array(np.divmod(self.cells, GRID_CELLS))
+        east, north = np.divmod(self.cells, GRID_CELLS)
+        return np.c_[self.corner].T + self.cell_size * np.array([east, north * self.shrink])
+
+
+def east_over_north(north: ArrayLike, geographic: bool) -> float:
+    """The length of a unit to the east over that of one to the north, among these places."""
+    return max(float(np.cos(np.radians(np.mean(north)))), 0.005) if geographic else 1.0
 
 
 def east_north(coordinates: FloatArray, geographic: bool, near: float | None = None) -> FloatArray:

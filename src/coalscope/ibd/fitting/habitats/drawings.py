@@ -14,6 +14,8 @@ from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting.geography import EARTH_RADIUS_KM, on_sphere
 
 _LONGEST_SIDE = 0.5  # degrees. GeoJSON's sides are straight in degrees, and so curve on the map.
+_SEAM = 0.002  # degrees, by which polygons that were cut at the date line are made to overlap
+_SLIT_KM = 0.001
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Projection:
     def to_km(self, xy: FloatArray) -> FloatArray:
         if self.centre is None:
             return xy
-        east, north, up = on_sphere(xy[:, ::-1], about=np.array([self.centre[::-1]])).T
+        degrees = np.column_stack([xy[:, 1], xy[:, 0] % 360])  # so that -180 is exactly 180
+        east, north, up = on_sphere(degrees, about=np.array([self.centre[::-1]])).T
         scale = 1 / np.sinc(np.arctan2(np.hypot(east, north), up) / np.pi)
         return np.column_stack([east * scale, north * scale])
 
@@ -54,6 +57,27 @@ class Projection:
         height = np.cos(angle) * np.sin(latitude) + north * np.cos(latitude)
         found = longitude + np.arctan2(east, outward), np.arcsin(height.clip(-1, 1))
         return np.degrees(np.column_stack(found))
+
+    def rectangle(self, west: float, east: float, south: float, north: float) -> Any:
+        """The area in km between two meridians and two parallels. It may close round a pole."""
+        import shapely
+
+        seam = _SEAM * (east >= west + 360)
+        box = shapely.box(west, max(south, -90), min(east, west + 360) + seam, min(north, 90))
+        return area(shapely.transform(box.segmentize(_LONGEST_SIDE), self.to_km))
+
+    def shapes_from_km(self, shapes: Any) -> Any:
+        """Shapes round a pole are cut along the meridian opposite the centre."""
+        import shapely
+
+        if self.centre is not None:
+            latitude = np.radians(self.centre[1])
+            side, pole = np.copysign(1, latitude), EARTH_RADIUS_KM * (np.pi / 2 - abs(latitude))
+            slit = shapely.box(-_SLIT_KM, side * (pole - _SLIT_KM), _SLIT_KM, side * 2e4)
+            if np.any(is_cut := shapely.intersects(shapes, slit)):
+                shapes = np.where(is_cut, shapely.difference(shapes, slit), shapes)[()]
+                shapes = shapely.segmentize(shapes, shapely.length(shapes).clip(1) / 100)
+        return shapely.transform(shapes, self.from_km)
 
 
 class Drawing(NamedTuple):
@@ -111,7 +135,26 @@ def _in_km(parts: Any, projection: Projection, path: FilePath) -> Any:
     if np.abs(shapely.get_coordinates(parts)).max() > 360:
         remedy = f"The file must be in the samples' own coordinates: {projection.units}."
         raise InputError("its coordinates are not degrees.", remedy, file=path)
+    parts = _across_date_line(parts, projection.centre[0])
     return shapely.transform(shapely.segmentize(parts, _LONGEST_SIDE), projection.to_km)
+
+
+def _across_date_line(parts: Any, centre: float) -> Any:
+    """GeoJSON cuts a shape at the date line. Many files step from 179 to -179 instead."""
+    import shapely
+
+    def near_centre(xy: FloatArray) -> FloatArray:
+        return xy - np.outer(np.round((xy[:, 0] - centre) / 360), [360, 0])
+
+    def overlapping(xy: FloatArray) -> FloatArray:
+        return xy + np.outer(np.sign(xy[:, 0]) * np.isclose(abs(xy[:, 0]), 180), [_SEAM, 0])
+
+    west, _, east, _ = shapely.bounds(parts).T
+    is_cut = np.isclose(west, -180) | np.isclose(east, 180)
+    moved = shapely.transform(parts, near_centre)
+    parts = np.where(~is_cut & (shapely.length(moved) < shapely.length(parts) - 1), moved, parts)
+    is_seam = is_cut & (shapely.get_dimensions(parts) == 2)
+    return np.where(is_seam, shapely.transform(parts, overlapping), parts)
 
 
 def area(parts: Any) -> Any:

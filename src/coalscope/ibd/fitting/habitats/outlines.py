@@ -26,6 +26,7 @@ _STRAIGHT = 0.15  # the same, up to which distances along the axis are within 1%
 _OFF_LINE = 0.1  # a sample's distance from a line, over the length of line that is sampled
 _OFFSHORE = 0.02  # its distance outside a polygon, over the samples' span
 _TOUCHING = 0.002  # a gap between lines that is closed, over the samples' span
+_MOST_BENT = 45  # degrees between a rectangle's west and east sides, beyond which it is a polygon
 _MOST_FOR_ANGLE = 500  # samples that orient the rectangle round them all
 
 
@@ -59,7 +60,7 @@ def outline_of(stats: Stats, habitat: str | list[float] | None, is_directional: 
     if is_directional and habitat not in (None, "plane"):
         raise InputError("a habitat needs dispersal without direction.", "Drop one of the two.")
     if isinstance(habitat, list):
-        return Outline(_rectangle(stats.coordinates, stats.geographic, habitat), "rectangle")
+        return _rectangle(stats, habitat)
     if habitat and habitat not in _WORDS:
         return _from_file(stats, Path(habitat))
     km = on_sphere(stats.coordinates)[:, :2] if stats.geographic else stats.coordinates
@@ -108,13 +109,27 @@ def _squared_up(km: FloatArray) -> tuple[FloatArray, float]:
     return np.column_stack([points.real, points.imag]), 90 + float(np.angle(best, deg=True))
 
 
-def _rectangle(coordinates: FloatArray, geographic: bool, sides: Sequence[float]) -> Box:
+def _rectangle(stats: Stats, sides: Sequence[float]) -> Outline:
     """`sides` are west, east, south and north, in the units of the coordinates."""
+    box = _box(stats.coordinates, stats.geographic, sides)
+    if not stats.geographic:
+        return Outline(box, "rectangle")
+    west, east, south, north = sides
+    east += 360 * (west > east)
+    drawn = (projection := Projection.of(stats)).rectangle(west, east, south, north)
+    if (east - west) * abs(
+        np.sin(np.radians(south + north) / 2)
+    ) < _MOST_BENT and east < west + 360:
+        return Outline(box, "rectangle", drawn=drawn)
+    return Outline(Polygon(km=projection.samples(stats), shape=drawn), "polygon", drawn=drawn)
+
+
+def _box(coordinates: FloatArray, geographic: bool, sides: Sequence[float]) -> Box:
     west, east, south, north = sides
     xy, size = coordinates - [west, south], np.array([east - west, north - south], float)
     if geographic:
         scale = np.radians(EARTH_RADIUS_KM) * np.array([np.cos(np.radians(south + north) / 2), 1])
-        size[0] += 360 * (west > 0 > east)  # across the date line
+        size[0] += 360 * (west > east)  # across the date line
         xy, size = (coordinates[:, ::-1] - [west, south]) % 360 * scale, size * scale
     if not ((size > 0).all() and np.isfinite(size).all() and ((xy >= 0) & (xy <= size)).all()):
         remedy = "Give it as WEST,EAST,SOUTH,NORTH, in the units of the samples' coordinates."

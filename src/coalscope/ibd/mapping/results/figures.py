@@ -12,6 +12,7 @@ from coalscope.core.arrays import FloatArray
 from coalscope.ibd.fitting.geography import EARTH_RADIUS_KM
 from coalscope.ibd.mapping.results.contents import Cell, Contents
 from coalscope.ibd.models.catalogue import SIGMA_UNIT
+from coalscope.ibd.results.pooled import east_over_north
 from coalscope.plotting import GREY, INK, SMALL
 from coalscope.plotting.figures import Figure
 
@@ -80,11 +81,11 @@ def _field(result: Contents, cells: Sequence[Cell], field: str, axes: "Axes") ->
     widest = max(np.exp(np.quantile(np.abs(ratios), 0.98)), _LEAST_RANGE)
     scale = _scale(field, average / widest, average * widest)
     _cells(result, axes, scale.to_rgba(np.array([getattr(x, field) for x in cells])))
-    grid = result.sample_grid
+    grid, middle = result.sample_grid, _extent(result)[:, 0].mean()
     widths = np.round(2 * np.clip(2 * np.sqrt(grid.counts), 2, 7)) / 2
     for width in np.unique(widths):
         places = grid.centres()[:, widths == width]
-        places[0] += 360 * grid.geographic * np.round((result.cells[0].x - places[0]) / 360)
+        places[0] += 360 * grid.geographic * np.round((middle - places[0]) / 360)
         dots = axes.plot(*places, "o", ms=width + 0.5, color=INK, mec="white", mew=0.35, zorder=5)
     dots[0] = type(dots[0])([], [], marker="o", ms=3, color=INK, ls="none")
     label = f"sigma ({SIGMA_UNIT})" if field == "sigma" else f"diploids {result.per_area}"
@@ -153,8 +154,7 @@ def _extent(result: Contents) -> FloatArray:
 
 def _shrink(result: Contents) -> float:
     """The length of a unit of x, over that of a unit of y."""
-    latitude = np.mean([x.y for x in result.cells]) * result.sample_grid.geographic
-    return max(float(np.cos(np.radians(latitude))), 0.05)
+    return east_over_north([x.y for x in result.cells], result.sample_grid.geographic)
 
 
 def _drawn(result: Contents, axes: "Axes") -> dict[str, Any]:
