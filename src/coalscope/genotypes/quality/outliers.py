@@ -53,15 +53,18 @@ def _clear_outliers(by_block: FloatArray, matters: BoolArray, tests: int, of: Do
 
 def with_too_few_homozygotes(dosages: Dosages) -> dict[str, str]:
     """Samples that are far less often than usual the opposite homozygote of another."""
-    none, _, two = dosages.pooled
+    none, one, two = dosages.pooled
     opposite = np.einsum("i,ij", two, dosages.calls == 0)
     opposite += np.einsum("i,ij", none, dosages.calls == 2)
     ratio = opposite / max(np.median(opposite), 1)
-    # Inbreeding scatters the ratio, so a low one must stand out, unless missing calls explain it.
-    # A poor batch of over a quarter of the samples is kept.
+    # An outbred sample among inbred ones has few too, and is sound.
+    total = (none + one + two).clip(1)
+    outbred = (two * (none + one / 2) ** 2 + none * (two + one / 2) ** 2) / total
+    is_odd = standing_out(-ratio, len(ratio))
+    is_odd &= opposite < _FEWEST_OPPOSITE * outbred.sum() / len(ratio)
+    # Missing calls may vary so much that none stands out. A batch of over a quarter is kept.
     called = (dosages.calls != MISSING).sum(axis=0)
-    is_poor = called < 0.9 * np.quantile(called, 0.25)
-    is_low = (ratio < _FEWEST_OPPOSITE) & (is_poor | standing_out(-ratio, len(ratio)))
+    is_low = (ratio < _FEWEST_OPPOSITE) & (is_odd | (called < 0.9 * np.quantile(called, 0.25)))
     why = "it has {:.0%} of the usual homozygous calls, so it would seem to share with everyone"
     return {dosages.samples[i]: why.format(ratio[i]) for i in np.flatnonzero(is_low)}
 
