@@ -124,7 +124,7 @@ def _ids(alleles):
 
 
 def write_plink(prefix, sites, missing=0.01, lost=0):
-    """A share `missing` of all the calls is missing, and so is the share `lost` of each sample's."""
+    """A share `missing` of all the calls is missing, and a share `lost` of each sample's."""
     rng, prefix = np.random.default_rng(0), Path(prefix)
     with prefix.with_suffix(".bed").open("wb") as bed, prefix.with_suffix(".bim").open("w") as bim:
         bed.write(b"\x6c\x1b\x01")

@@ -11,9 +11,12 @@ from coalscope import ibd
 from coalscope.core.errors import InputError
 from coalscope.genome.maps import ChromosomeMap
 from coalscope.genotypes import partitions
+from coalscope.genotypes.quality import outliers
+from coalscope.genotypes.quality.dosages import Dosages
+from coalscope.genotypes.quality.excerpts import read_excerpt
 from coalscope.genotypes.sites import SiteReader, Sites
 from coalscope.genotypes.sources import open_sources
-from coalscope.ibd.calling import _kernels, _renewal, homozygotes, search, searched
+from coalscope.ibd.calling import _kernels, _renewal, call, homozygotes, search, searched
 from tests.reference import ibd as reference
 
 TRUTH = ibd.PowerLaw(sigma=5, density=0.3)
@@ -293,14 +296,35 @@ def test_a_selfing_populations_genotypes_give_the_fit_to_its_true_segments(tmp_p
     true = ibd.simulate(TRUTH, selfing=0.7, seed=1, output=tmp_path, **options).stats()
     assert "listed twice" not in true.dropped  # homozygous samples' copies are real
     called = stats_of(tmp_path, tmp_path / "genotypes.vcf.gz")
-    due, found = (ibd.fit(x, model="constant", selfing=0.7).values for x in (true, called))
+    due, found = (ibd.fit(x, model="constant", selfing=0.7) for x in (true, called))
     assert called.inbreeding == pytest.approx(0.7 / (2 - 0.7), abs=0.1)
-    assert not called.warnings_for(0.7)
-    assert any("give --selfing 0." in x for x in called.warnings_for(0))
+    assert not any("inbred" in x for x in found.warnings)
+    measured, outbred, exact = (
+        ibd.fit(called, model="constant", **x)
+        for x in ({}, {"selfing": 0}, {"selfing": 0.7, "errors": "none"})
+    )
+    assert any("taken as selfing at a rate of 0.7" in x for x in measured.warnings)
+    assert any("taken as outbred" in x for x in outbred.warnings)
+    known, sigma = (x.parameters["sigma"] for x in (found, measured))
+    assert sigma.lower < TRUTH.sigma < sigma.upper < outbred.values["sigma"]
+    assert sigma.upper / sigma.lower > 1.1 * known.upper / known.lower
+    assert exact.values["density"] == pytest.approx(due.values["density"], 0.2)
+    due, found = due.values, found.values
     with pytest.raises(InputError, match="samples are inbred"):
         coalscope.history.fit(called)
     assert found["sigma"] == pytest.approx(due["sigma"], 0.05)
     assert found["density"] == pytest.approx(due["density"], 0.12)
+
+
+def test_outcrossed_plants_among_selfed_ones_are_kept(lines, tmp_path):
+    def selfed(i, cells):
+        for j in range(17, len(cells)):
+            cells[j] = cells[j].replace("0/1", ("0/0", "1/1")[(i + j) % 2])
+        return cells if i % 4000 < 1500 else None
+
+    data = call._dataset(rewritten(tmp_path / "a.vcf", lines, selfed), None, None, None, [], 1e-8)
+    seen = Dosages.of(read_excerpt(data.sources, data.members, data.choice), data.members)
+    assert not outliers.with_too_few_homozygotes(seen)
 
 
 def test_the_ages_of_samples_are_kept_with_their_calls(tmp_path):

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -15,8 +16,9 @@ from coalscope.genome.samples import read_locations
 from coalscope.ibd.calling.breaks import Breaks
 from coalscope.ibd.calling.error_model import Broken
 from coalscope.ibd.fitting import geography, preparation, rates
-from coalscope.ibd.fitting.habitats import drawings
+from coalscope.ibd.fitting.habitats import drawings, outlines
 from coalscope.ibd.models import habitats, polygons, rivers, theory
+from coalscope.ibd.results.pooled import SampleGrid
 from tests.reference import ibd as slow
 
 TRUTH = {"sigma": 4.0, "density": 0.5, "beta": 0.0}
@@ -150,6 +152,52 @@ def test_a_column_like_an_age_is_never_ignored(name):
     assert read_locations(table.assign(**{name: 1900})).ages is None
     with pytest.raises(InputError, match=f"'{name}' may hold the samples' ages"):
         read_locations(table.assign(**{name: [1900, 2000]}))
+
+
+def around(centre, tmp_path):
+    """Samples on a square of 60 km, and a function that reads a habitat in degrees for them."""
+    flat = drawings.Projection(centre)
+    degrees = flat.from_km(np.indices((4, 4)).reshape(2, -1).T * 20.0 - 30)
+    degrees[:, 0] = (degrees[:, 0] + 180) % 360 - 180
+    stats = SimpleNamespace(coordinates=degrees[:, ::-1], geographic=True, ids=range(16))
+
+    def read(shape):
+        if not isinstance(shape, list):
+            (path := tmp_path / "land.geojson").write_text(shapely.to_geojson(shape))
+        return outlines.outline_of(stats, shape if isinstance(shape, list) else str(path), False)
+
+    return drawings.Projection.of(stats), read
+
+
+def test_a_habitat_is_whole_across_the_date_line_however_it_is_written(tmp_path):
+    _, read = around((179.9, -17), tmp_path)
+    due = read(shapely.box(179, -18, 181, -16)).drawn
+    cut = shapely.box(179, -18, 180, -16) | shapely.box(-180, -18, -179, -16)
+    for habitat in cut, shapely.box(179, -18, -179, -16), [179, -179, -18, -16]:
+        found = read(habitat).drawn
+        assert found.geom_type == "Polygon" and (found ^ due).area < 0.002 * due.area
+    river = shapely.MultiLineString([[(179, -17), (180, -17)], [(-180, -17), (-179, -17)]])
+    path = tmp_path / "river.geojson"
+    path.write_text(shapely.to_geojson(river))
+    (drawn,) = drawings.read(path, drawings.Projection((179.9, -17)))
+    assert shapely.line_merge(shapely.multilinestrings(drawn.parts)).geom_type == "LineString"
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_habitat_round_a_pole_has_no_wall_and_its_cells_are_not_torn(tmp_path, side):
+    projection, read = around((30, side * 89.9), tmp_path)
+    south, north = sorted([side * 89.0, side * 90.0])
+    for habitat in shapely.box(-180, south, 180, north), [-180, 180, south, north]:
+        found = read(habitat)
+        assert found.shape == "polygon"
+        assert found.drawn.exterior.length == pytest.approx(2 * np.pi * 111.2, 0.01)
+    lows = np.indices((4, 4)).reshape(2, -1) * 30.0 - 65
+    cells = projection.shapes_from_km(shapely.box(*lows, *lows + 30))
+    assert shapely.is_valid(cells).all()
+    assert shapely.area(cells).sum() == pytest.approx(shapely.union_all(cells).area, 0.02)
+    samples = np.column_stack([side * np.linspace(85, 86, 20), np.linspace(0, 40, 20)])
+    dots = SampleGrid.of(samples, True).centres()
+    assert len(np.unique(dots[1].round(6))) > 10
 
 
 def test_a_river_stops_until_it_is_named_and_its_bends_do_not_matter(tmp_path):

@@ -39,7 +39,12 @@ _setting = common.options(
         help="plane, line, WEST,EAST,SOUTH,NORTH or a GeoJSON file.  "
         "[default: a plane, whose edges the data reveal]",
     ),
-    _selfing,
+    click.option(
+        "--selfing",
+        type=float,
+        metavar="RATE",
+        help="From 0 to 0.99.  [default: 0, unless the genotypes show inbreeding]",
+    ),
     click.option(
         "--errors",
         metavar="NAME|FILE",

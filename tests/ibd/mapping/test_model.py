@@ -5,6 +5,7 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from coalscope.ibd.mapping.model import grid as grids
 from coalscope.ibd.mapping.model.lattice import Ages, Lattice, Walk
@@ -32,6 +33,24 @@ def test_sharing_matches_the_matrix_exponential(grid, seed, pull):
     assert found == pytest.approx(maps.sharing(walk, *AGES)[*ends.T], rel=1e-7, abs=1e-12)
 
 
+@pytest.mark.parametrize("pull", [0, 1.5])
+def test_the_slopes_of_sharing_match_its_differences(grid, pull):
+    rng, each = np.random.default_rng(1), np.arange(len(grid.sizes))
+    sigmas, densities = (rng.lognormal(1, 0.5, len(x)) for x in (grid.edges, grid.sizes))
+    walk, ends = Walk.of(grid, sigmas, densities, pull), np.transpose(np.triu_indices(len(each)))
+    chain = rng.normal(size=(3, len(sigmas) + len(each))) * [[1], [0], [1]]
+    scale = rng.uniform(1, 2, (len(ends), 2))
+    found = Lattice.of(walk, each).slopes(AGES, ends, pull, csr_array(chain, dtype="f4"), scale)
+
+    def sharing(logs):
+        flows, people = np.split(np.exp(logs), [len(sigmas)])
+        moved = walk.flows * flows, walk.weights * people**pull, walk.diploids * people
+        return scale * Lattice.of(Walk(walk.edges, *moved), each).sharing(AGES, ends)
+
+    due = np.array([(sharing(1e-5 * x) - sharing(-1e-5 * x)) / 2e-5 for x in chain])
+    assert np.abs(found - due).max() < 1e-4 * np.abs(due).max()
+
+
 def test_no_step_crosses_a_bay(grid):
     assert 0.99 * BAY.area < grid.sizes.sum() <= BAY.area  # slivers are dropped
     assert not shapely.intersects(
@@ -40,13 +59,17 @@ def test_no_step_crosses_a_bay(grid):
     assert len(set(grid.parts)) == 1
 
 
-@given(degrees=st.floats(0, 180))
-def test_a_barrier_is_as_long_on_the_grid_at_any_angle(degrees):
-    """The flow across it is the sum of the cosines, so that sum must be its length."""
+@pytest.fixture(scope="module")
+def square():
     samples = 5 + 10.0 * np.indices((20, 20)).reshape(2, -1).T
+    return samples, grids.laid_out(samples, shapely.box(0, 0, 200, 200), 10, 400)
+
+
+@given(degrees=st.floats(0, 180))
+def test_a_barrier_is_as_long_on_the_grid_at_any_angle(square, degrees):
+    """The flow across it is the sum of the cosines, so that sum must be its length."""
+    samples, grid = square
     along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
     line = shapely.LineString([(101, 102) - 90 * along, (101, 102) + 90 * along])
-    crossed = grids.laid_out(samples, shapely.box(0, 0, 200, 200), 10, 400).crossed_by(
-        [line], samples
-    )
+    crossed = grid.crossed_by([line], samples)
     assert crossed.crossings.sum() * crossed.spacing_km == pytest.approx(180, rel=0.08)

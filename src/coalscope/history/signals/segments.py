@@ -18,7 +18,7 @@ from coalscope.ibd.calling.calls import Called, holds_calls
 from coalscope.ibd.calling.error_model import Caller
 from coalscope.ibd.calling.runs import Runs
 from coalscope.ibd.data.layouts import FORMATS, find_layout
-from coalscope.ibd.fitting.fit import calling
+from coalscope.ibd.fitting.posing import calling
 from coalscope.ibd.fitting.preparation import Segments, prepare
 from coalscope.ibd.models import theory
 

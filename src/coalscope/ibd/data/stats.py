@@ -141,8 +141,8 @@ def _noting_unused(made: Stats, chromosomes: Any, format: str, ploidy: int) -> S
         log.warning("--format is not used: it names another caller's layout of segments.")
     if ploidy < made.ploidy:
         log.warning(
-            "--ploidy 1 is not used, since the genotypes are diploid. For inbred lines, give "
-            "--selfing to `ibd fit`."
+            "--ploidy 1 is not used, since the genotypes are diploid. `ibd fit` allows for inbred "
+            "lines by itself."
         )
     return made
 

@@ -94,16 +94,6 @@ class Stats(parts.Mergeable, frames.Tabular, frozen=True, kw_only=True):
     def is_inbred(self) -> bool:
         return self.inbreeding > _CLEARLY_INBRED
 
-    def warnings_for(self, selfing: float) -> list[str]:
-        """Those about the genotypes, for a fit with this rate of selfing."""
-        f = self.inbreeding
-        rate = min(2 * f / (1 + f), 0.99)
-        inbred = (
-            f"The samples are inbred (F = {f:.2f}), but are taken as outbred, which misjudges how "
-            f"many segments they share. If they self, give --selfing {rate:.2f}."
-        )
-        return self.warnings + [inbred] * (self.is_inbred and not selfing)
-
     @property
     def lengths_cm(self) -> FloatArray:
         return np.array(list(self.chromosomes_cm.values()))

@@ -7,24 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-import numpy as np
-
 from coalscope.core import provenance
 from coalscope.core.arguments import checked
-from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, check_generation_time, choose
 from coalscope.core.storage import FilePath
 from coalscope.core.user_functions import file_of
-from coalscope.ibd.calling import error_model, searched
-from coalscope.ibd.calling.runs import Runs
+from coalscope.ibd.calling import searched
 from coalscope.ibd.data.statsfile import Stats
 from coalscope.ibd.fitting import pooling
 from coalscope.ibd.fitting.diagnosis import diagnose
 from coalscope.ibd.fitting.habitats import outlines
 from coalscope.ibd.fitting.likelihood import RESAMPLED, SharingProblem
-from coalscope.ibd.fitting.preparation import Mend, prepare
-from coalscope.ibd.fitting.starting_values import FirstFit, first_fit
-from coalscope.ibd.models import catalogue, theory
+from coalscope.ibd.fitting.posing import Given, posed
+from coalscope.ibd.fitting.starting_values import FirstFit
+from coalscope.ibd.models import catalogue
 from coalscope.ibd.results import Result
 from coalscope.ibd.results.doubts import of_landscape
 from coalscope.ibd.results.pooled import SampleGrid
@@ -33,17 +29,6 @@ from coalscope.inference.optimise import Optimum
 from coalscope.inference.parameters import Space
 
 log = logging.getLogger(__name__)
-
-
-class Given(NamedTuple):
-    """The arguments of `fit` that describe the data."""
-
-    errors: Any
-    shortest_true_cm: float
-    selfing: float
-    min_distance: float | str
-    screen: bool
-    generation_time: float | None
 
 
 class _Fitted(NamedTuple):
@@ -61,7 +46,7 @@ def fit(
     epochs: int = 3,
     dispersal: str = "constant",
     habitat: FilePath | Sequence[float] | None = None,
-    selfing: float = 0.0,
+    selfing: float | None = None,
     errors: Any = "auto",
     shortest_true_cm: float = 1.0,
     min_distance: float | str = "auto",
@@ -80,7 +65,8 @@ def fit(
         dispersal: "constant", "directional" or "changing".
         habitat: "plane", "line", a rectangle (west, east, south, north) or a GeoJSON file. By
             default the habitat is a plane, and the data say where it ends.
-        selfing: The share of offspring that are selfed.
+        selfing: The share of offspring that are selfed. By default 0, unless the genotypes show
+            that the samples are inbred.
         errors: The calling errors: "auto" for those that the calls show, "none", "fastibd", or a
             table such as `errors` makes.
         shortest_true_cm: The shortest true segment that "fastibd" or a table can turn into a call.
@@ -120,50 +106,10 @@ def fit(
         problem = replace(problem, sharing=replace(problem.sharing, history=model.history))
         guess = replace(first.guess, epochs=epochs, given={**settings.start, **settings.fix})
         space, optimum = _optimised(problem, model.space(guess, dispersal), settings)
-        record = call.record(
-            [source, *files], settings.seed, dispersal=dispersal, habitat=described
-        )
+        taken = {"dispersal": dispersal, "habitat": described, "selfing": given.selfing_of(stats)}
+        record = call.record([source, *files], settings.seed, **taken)
         fitted = _Fitted(model, first._replace(problem=problem), space, optimum)
-        return _result(fitted, stats, settings, generation_time, record)
-
-
-def posed(
-    stats: Stats,
-    outline: outlines.Outline,
-    given: Given,
-    is_directional: bool = False,
-    resample: str = "places",
-) -> FirstFit:
-    """The screened data, the caller's errors and the habitat, as every model and map takes them."""
-    caller, mend = calling(stats, given.errors, given.shortest_true_cm)
-    inbreeding = theory.inbreeding(given.selfing)
-    data = prepare(
-        stats,
-        screen=given.screen,
-        directional=is_directional,
-        habitat=outline.habitat,
-        mend=mend,
-        ages=_before_youngest(stats.ages_in_generations(given.generation_time)),
-    )
-    if isinstance(caller := caller or data.caller, Runs):
-        caller = replace(caller, lineages=1 + (caller.lineages - 1) * (1 - inbreeding))
-    return first_fit(data, caller, resample, given.min_distance, outline, inbreeding)
-
-
-def _before_youngest(ages: FloatArray | None) -> FloatArray | None:
-    return None if ages is None or not np.ptp(ages) else ages - ages.min()
-
-
-def calling(
-    stats: Stats, errors: Any, shortest_true_cm: float
-) -> tuple[error_model.Caller | None, Mend]:
-    """The calling errors that are known, and those that the calls must show."""
-    if isinstance(errors, str) and errors.lower() == "auto":
-        if stats.searched:
-            return Runs.own(stats.searched, stats.ploidy), "nothing"
-        return None, "threshold and breaks"
-    caller = error_model.caller(errors, shortest_true_cm, stats.lengths_cm.sum(), stats.ploidy)
-    return caller, "threshold" if caller else "nothing"
+        return _result(fitted, stats, settings, given, record)
 
 
 def _optimised(
@@ -181,18 +127,17 @@ def _result(
     fitted: _Fitted,
     stats: Stats,
     settings: Settings,
-    generation_time: float | None,
+    given: Given,
     record: provenance.Provenance,
 ) -> Result:
-    model, first, space, optimum = fitted
+    (model, first, space, optimum), generation_time = fitted, given.generation_time
     problem, min_distance_km = first.problem, first.min_distance_km
     data, values, segments = problem.data, space.values(optimum.point), int(problem.counts.sum())
     if closer := len(data.cell) - segments:
         log.info("Left out %d segments of pairs closer than %.4g km.", closer, min_distance_km)
     diagnosis = diagnose(stats, first, space, optimum.point, generation_time)
     few = f"Too few segments were fitted ({segments}) for the intervals to be trusted."
-    warnings = data.left_out.warnings() + data.mended.warnings() + [few] * (segments < 30)
-    warnings += stats.warnings_for(record.options["selfing"])
+    warnings = given.warnings(stats, data) + [few] * (segments < 30)
     warnings += diagnosis.conditions.warnings() + diagnosis.setting.warnings()
     warnings += of_landscape(diagnosis.uneven_p_value, data.geography.sectors > 1)
     age, dimensions = diagnosis.ages["50"], data.geography.dimensions

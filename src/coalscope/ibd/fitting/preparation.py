@@ -42,7 +42,7 @@ class Segments:
     edges_cm: FloatArray
     genome: Genome
     owners: IntArray  # the chromosome of each stretch of `genome`
-    ploidy: int
+    ploidy: float  # the genomes of a sample that have calls of their own
     relatives: IntArray  # [pair, 2], whom `geography` does not count
     left_out: LeftOut
     mended: Mended

@@ -37,7 +37,7 @@ class Lengths:
 
     edges_cm: FloatArray
     genome: Genome
-    ploidy: int
+    ploidy: float
     caller: Caller | None
     youngest: float  # the age, in generations, at which the integral begins
     inbreeding: float = 0.0  # Wright's F, from selfing

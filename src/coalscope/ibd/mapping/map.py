@@ -16,7 +16,7 @@ from coalscope.core.storage import FilePath
 from coalscope.core.text import rounded
 from coalscope.ibd.calling import searched
 from coalscope.ibd.data.statsfile import Stats
-from coalscope.ibd.fitting import fit as even_fit
+from coalscope.ibd.fitting import posing
 from coalscope.ibd.fitting.diagnosis import conditions
 from coalscope.ibd.fitting.habitats import outlines
 from coalscope.ibd.fitting.habitats.drawings import Projection
@@ -53,7 +53,7 @@ def map(
     barrier: FilePath | None = None,
     regions: FilePath | None = None,
     periods: bool = False,
-    selfing: float = 0.0,
+    selfing: float | None = None,
     errors: Any = "auto",
     shortest_true_cm: float = 1.0,
     min_distance: float | str = "auto",
@@ -71,7 +71,8 @@ def map(
         regions: A GeoJSON file of polygons to compare. A single one is compared with the rest.
         periods: Whether to map the longest and the shortest segments separately as well, which
             gives a recent and an older map.
-        selfing: The share of offspring that are selfed.
+        selfing: The share of offspring that are selfed. By default 0, unless the genotypes show
+            that the samples are inbred.
         errors: "auto", for the errors that the calls show, "none", "fastibd" or a table.
         shortest_true_cm: The shortest true segment in a model of errors.
         min_distance: Closer pairs are left out. In km; "auto" is the even landscape's sigma.
@@ -101,21 +102,21 @@ def map(
     outline = outlines.as_network(
         outlines.outline_of(stats, described, False), projection.samples(stats)
     )
-    given = even_fit.Given(errors, shortest_true_cm, selfing, min_distance, screen, generation_time)
+    given = posing.Given(errors, shortest_true_cm, selfing, min_distance, screen, generation_time)
 
     def mapped(first: FirstFit) -> Map:
-        posed = _Posed.of(stats, first, demes, questions)
-        return _mapped(posed, questions, periods, call.record([source, *files], habitat=described))
+        record = call.record([source, *files], habitat=described, selfing=given.selfing_of(stats))
+        return _mapped(_Posed.of(stats, first, demes, questions), given, questions, periods, record)
 
     with one_blas_thread():
-        first = even_fit.posed(stats, outline, given)
+        first = posing.posed(stats, outline, given)
         if not (outline.may_end and first.outline.habitat.has_edges):
             return mapped(first)
         # Low density among the outer samples passes for a coast. So the edges that the even fit
         # reveals are kept only if they leave nothing else to explain, for that fit or for the map.
         if _is_even(first) and not is_uneven((found := mapped(first)).uneven_p_value):
             return found
-        endless = even_fit.posed(stats, outline._replace(may_end=False), given)
+        endless = posing.posed(stats, outline._replace(may_end=False), given)
         return mapped(endless._replace(outline=outline, chance_of_edge=first.chance_of_edge))
 
 
@@ -221,8 +222,7 @@ class _Posed:
 
     def warnings(self, fit: Fitted) -> list[str]:
         data, grid, used = self.first.problem.data, self.surface.grid, self.surface.pairs.samples
-        found = data.left_out.warnings() + data.mended.warnings()
-        found += self.conditions.warnings()
+        found = self.conditions.warnings()
         if self.first.outline.may_end and self.first.outline.habitat.has_edges:
             found.append(
                 "Sharing rises toward the outermost samples, so the habitat was taken to end where "
@@ -251,7 +251,11 @@ def _sources(stats: Stats, samples: IntArray) -> IntArray:
 
 
 def _mapped(
-    posed: _Posed, questions: Questions, periods: bool, record: provenance.Provenance
+    posed: _Posed,
+    given: posing.Given,
+    questions: Questions,
+    periods: bool,
+    record: provenance.Provenance,
 ) -> Map:
     surface, stats, data = posed.surface, posed.stats, posed.first.problem.data
     pairs, penalty = surface.pairs, Penalty.of(surface)
@@ -283,7 +287,7 @@ def _mapped(
         overdispersion=overdispersion,
         penalty_weights=dict(zip(("sigma", "density"), fit.penalty.weights.tolist())),
         converged=fit.converged,
-        warnings=posed.warnings(fit) + stats.warnings_for(record.options["selfing"]),
+        warnings=given.warnings(stats, data) + posed.warnings(fit),
         data=f"{int(pairs.counts.sum()):,} segments among {pairs.samples:,} samples",
         left_out=data.left_out,
         mended=data.mended,
