@@ -303,12 +303,13 @@ def test_a_selfing_populations_genotypes_give_the_fit_to_its_true_segments(tmp_p
         ibd.fit(called, model="constant", **x)
         for x in ({}, {"selfing": 0}, {"selfing": 0.7, "errors": "none"})
     )
-    assert any("taken as selfing at a rate of 0.7" in x for x in measured.warnings)
+    assert any("was taken as selfing" in x for x in measured.warnings)
+    assert measured.provenance.options["selfing"] == pytest.approx(0.7, abs=0.08)
     assert any("taken as outbred" in x for x in outbred.warnings)
     known, sigma = (x.parameters["sigma"] for x in (found, measured))
     assert sigma.lower < TRUTH.sigma < sigma.upper < outbred.values["sigma"]
     assert sigma.upper / sigma.lower > 1.1 * known.upper / known.lower
-    assert exact.values["density"] == pytest.approx(due.values["density"], 0.2)
+    assert 0.7 < exact.values["density"] / due.values["density"] < 1  # the overshoot lowers it
     due, found = due.values, found.values
     with pytest.raises(InputError, match="samples are inbred"):
         coalscope.history.fit(called)

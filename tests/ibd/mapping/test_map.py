@@ -54,11 +54,15 @@ def test_regions_get_their_own_values_and_a_contrast(sides):
 
 def test_a_step_in_density_is_not_put_down_to_another_rule_of_migration(drawn):
     land = drawn((WEST, {"sigma": 4, "density": 0.2}), (EAST, {"sigma": 4, "density": 0.6}))
-    stats = ibd.simulate(landscape=land, samples=SAMPLES.repeat(2, 0), spacing=3, seed=1).stats()
-    found = ibd.map(stats, **QUICK)
-    assert found.pull == 1
-    assert holds(found.averages["sigma"], 4) and holds(found.averages["density"], 0.12**0.5)
-    x, *ends = np.array([(c.x, c.density, c.density_lower, c.density_upper) for c in found.cells]).T
+    cells = []
+    for seed in 1, 2, 3:  # the cells of one map err together
+        made = ibd.simulate(landscape=land, samples=SAMPLES.repeat(2, 0), spacing=3, seed=seed)
+        found = ibd.map(made.stats(), **QUICK)
+        assert found.pull == 0  # as the simulator's is
+        assert holds(found.averages["sigma"], 4)
+        cells += [(c.x, c.density, c.density_lower, c.density_upper) for c in found.cells]
+        assert holds(found.averages["density"], 0.12**0.5)
+    x, *ends = np.transpose(cells)
     errors, low, high = np.log(ends / np.where(x < 60, 0.2, 0.6))[:, abs(x - 60) > 20]
     assert np.mean((low < 0) & (high > 0)) > 0.9
     assert np.median(high - low) < 2 * 3.92 * errors.std()  # not twice as wide as is needed

@@ -88,6 +88,8 @@ def _thinning(expected: FloatArray) -> FloatArray:
 def _parts(surface: Surface) -> IntArray:
     """For each sampled deme, a bit for its side of each split. Neighbours stay together."""
     centres = surface.grid.centres[surface.pairs.sampled]
+    # A grid is full of ties, which whole numbers keep from being broken by rounding.
+    centres = np.round(64 * (centres - centres[0]) / surface.grid.spacing_km)
     place = clusters(centres, np.ones(len(centres), int), PLACES)
     return (np.random.default_rng(0).permutation(place.max() + 1) % 2**_SPLITS)[place]
 

@@ -132,7 +132,7 @@ def _fading(squares: FloatArray, variances: FloatArray) -> FloatArray:
 def _round(offsets: list[FloatArray], period: float, variances: FloatArray) -> FloatArray:
     from coalscope.ibd.models import _images
 
-    return _images.round_circle(np.array(offsets), period, variances).T
+    return _images.round_circle(np.array(offsets), float(period), 1.0 * variances).T
 
 
 class Tabled(NamedTuple):

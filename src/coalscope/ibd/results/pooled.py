@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
 
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.errors import InputError
@@ -50,7 +49,7 @@ class SampleGrid(msgspec.Struct, frozen=True, kw_only=True):
         return np.c_[self.corner].T + self.cell_size * np.array([east, north * self.shrink])
 
 
-def east_over_north(north: ArrayLike, geographic: bool) -> float:
+def east_over_north(north: FloatArray | list[float], geographic: bool) -> float:
     """The length of a unit to the east over that of one to the north, among these places."""
     return max(float(np.cos(np.radians(np.mean(north)))), 0.005) if geographic else 1.0
 
