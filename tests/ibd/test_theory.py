@@ -86,9 +86,9 @@ def test_pairs_counted_by_clumps_are_all_there_near_their_distances(monkeypatch,
     counted = np.zeros_like(found.pairs)
     np.add.at(counted, (link, row), 1)
     assert (counted == found.pairs).all() and len(found.cloud.starts) < 100
-    exact = np.array(slow.all_distances(xy, False))
+    exact = np.hypot(*(xy[ends[:, 0]] - xy[ends[:, 1]]).T)
     assert found.distances_km**2 == pytest.approx(np.bincount(row, exact**2) / counted.sum(axis=0))
-    assert found.distances_km[row] == pytest.approx(exact, rel=0.2, abs=1e-9)
+    assert (abs(found.distances_km[row] - exact) <= np.maximum(0.2 * exact, 1e-9)).all()
 
 
 @pytest.mark.parametrize(

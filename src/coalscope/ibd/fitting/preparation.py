@@ -11,10 +11,10 @@ from coalscope.core.errors import InputError
 from coalscope.ibd.calling import breaks, threshold
 from coalscope.ibd.calling.error_model import Broken, Caller
 from coalscope.ibd.calling.runs import Runs
-from coalscope.ibd.data import positions
+from coalscope.ibd.data import positions, segment_depth
 from coalscope.ibd.data.layouts import BY_HAPLOTYPE, BY_SAMPLE
 from coalscope.ibd.data.statsfile import Stats
-from coalscope.ibd.fitting import geography, screening, segment_depth
+from coalscope.ibd.fitting import geography, screening
 from coalscope.ibd.fitting.geography import Geography
 from coalscope.ibd.fitting.screening import Shared
 from coalscope.ibd.models.habitats import Habitat
