@@ -189,8 +189,9 @@ def test_a_habitat_round_a_pole_has_no_wall_and_its_cells_are_not_torn(tmp_path,
     south, north = sorted([side * 89.0, side * 90.0])
     for habitat in shapely.box(-180, south, 180, north), [-180, 180, south, north]:
         found = read(habitat)
-        assert found.shape == "polygon"
+        assert isinstance(found.habitat, polygons.Polygon)
         assert found.drawn.exterior.length == pytest.approx(2 * np.pi * 111.2, 0.01)
+    assert read([-180, 180, -90, 90]).drawn is None
     lows = np.indices((4, 4)).reshape(2, -1) * 30.0 - 65
     cells = projection.shapes_from_km(shapely.box(*lows, *lows + 30))
     assert shapely.is_valid(cells).all()

@@ -59,9 +59,16 @@ class Projection:
         return np.degrees(np.column_stack(found))
 
     def rectangle(self, west: float, east: float, south: float, north: float) -> Any:
-        """The area in km between two meridians and two parallels. It may close round a pole."""
+        """The area in km between two meridians and two parallels. It may close round a pole.
+
+        None if it holds the point opposite the centre, which no flat map can.
+        """
         import shapely
 
+        assert self.centre is not None
+        longitude, latitude = self.centre
+        if south <= -latitude <= north and (longitude + 180 - west) % 360 <= east - west:
+            return None
         seam = _SEAM * (east >= west + 360)
         box = shapely.box(west, max(south, -90), min(east, west + 360) + seam, min(north, 90))
         return area(shapely.transform(box.segmentize(_LONGEST_SIDE), self.to_km))

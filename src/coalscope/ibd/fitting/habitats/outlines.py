@@ -27,6 +27,7 @@ _OFF_LINE = 0.1  # a sample's distance from a line, over the length of line that
 _OFFSHORE = 0.02  # its distance outside a polygon, over the samples' span
 _TOUCHING = 0.002  # a gap between lines that is closed, over the samples' span
 _MOST_BENT = 45  # degrees between a rectangle's west and east sides, beyond which it is a polygon
+_THINNEST = 40  # its length over its width, beyond which the bend does not matter
 _MOST_FOR_ANGLE = 500  # samples that orient the rectangle round them all
 
 
@@ -117,11 +118,10 @@ def _rectangle(stats: Stats, sides: Sequence[float]) -> Outline:
     west, east, south, north = sides
     east += 360 * (west > east)
     drawn = (projection := Projection.of(stats)).rectangle(west, east, south, north)
-    if (east - west) * abs(
-        np.sin(np.radians(south + north) / 2)
-    ) < _MOST_BENT and east < west + 360:
-        return Outline(box, "rectangle", drawn=drawn)
-    return Outline(Polygon(km=projection.samples(stats), shape=drawn), "polygon", drawn=drawn)
+    is_bent = (east - west) * abs(np.sin(np.radians(south + north) / 2)) >= _MOST_BENT
+    if drawn and is_bent and box.edges.max() < _THINNEST * box.width_km:
+        return Outline(Polygon(km=projection.samples(stats), shape=drawn), "rectangle", drawn=drawn)
+    return Outline(box, "rectangle", drawn=drawn)
 
 
 def _box(coordinates: FloatArray, geographic: bool, sides: Sequence[float]) -> Box:
