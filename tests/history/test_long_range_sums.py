@@ -18,7 +18,7 @@ def summed(*chromosomes):
     adder = Adder(people)
     for alleles, morgans in chromosomes:
         adder.add(alleles.reshape(len(alleles), -1).astype(np.int8), np.arange(people), morgans)
-        adder.end_chromosome()
+        adder.begin_chromosome("next")
     return adder.result()
 
 

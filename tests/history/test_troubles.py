@@ -6,7 +6,7 @@ import pytest
 from coalscope.history import wrong_calls
 from coalscope.history.inbreeding import Inbreeding
 from coalscope.history.signal import WRONG_CALLS
-from verification import curves, history_troubles, pedigrees
+from verification import curves, history_inversions, history_troubles, pedigrees
 
 SIZE = 300
 
@@ -78,3 +78,13 @@ def test_todays_size_gives_unplaced_loci_their_scale():
     found = history_troubles.from_tags(pedigrees.tags([(0, 100)], 30, 500, 1, diversity=0.01))
     assert found.history.changes() == []
     assert all(50 < found.history.at(t).estimate < 200 for t in (1, 300))
+
+
+def test_a_chromosome_with_an_inversion_is_left_out():
+    model = pedigrees.demography([(0, 2000)])
+    plain = pedigrees.simulate(model, 30, 1, chromosomes=3, snps=20_000)
+    found = curves.fitted(history_inversions.inverted(plain, 20, 0.3, [2], seed=1))
+    (doubt,) = [x for x in found.warnings if "inversion" in x]
+    assert "chromosome 2 (about 38 to 61 cM" in doubt and "left out" in doubt
+    assert history_troubles.ratio(found, 2000) == pytest.approx(1, abs=0.15)
+    assert not history_inversions.is_named(curves.fitted(plain))

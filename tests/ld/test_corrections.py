@@ -267,6 +267,6 @@ def test_inversions_are_named_and_left_out(outbred, tmp_path, monkeypatch, most_
     assert [x.chromosome for x in clean.inversions() + stats.inversions()] == ["61", "62", "63"]
     wanted, found = (ld.fit(x, model="snm") for x in (clean, stats))
     assert found.values["N"] == pytest.approx(wanted.values["N"], 0.05)
-    assert "part of chromosome 61 (0.0 to 2.4 Mb), 62" in found.warnings[0]
+    assert "part of chromosome 61 (within 0.0 to 4.0 Mb), 62" in found.warnings[0]
     monkeypatch.setattr(ld.Stats, "inversions", lambda _: [])
     assert ld.fit(stats, model="snm").values["N"] != pytest.approx(wanted.values["N"], 0.3)

@@ -5,6 +5,7 @@ sites' matrices is the unbiased estimate of their squared covariance, times the 
 that are free. So matrices are added up in windows, and no pair of sites is ever visited.
 """
 
+import itertools as it
 from collections.abc import Sequence
 from functools import cache
 from typing import Self
@@ -12,7 +13,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.core.arrays import BoolArray, FloatArray, IntArray
 from coalscope.history.wrong_calls import FLANKS, WrongCalls, in_runs
 
 FINEST = 2.5e-4  # Morgans in the narrowest window; each level's are twice as wide as the last's
@@ -55,6 +56,7 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     together: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
     # [chromosome that has any, flank, 4]: the calls in runs of homozygosity, from `in_runs`
     runs: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, len(FLANKS), 4)))
+    names: list[str] = msgspec.field(default_factory=list)  # [chromosome]; earlier files lack them
 
     @classmethod
     def nothing(cls, people: int) -> Self:
@@ -76,8 +78,25 @@ class Sums(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         rows = {x: np.concatenate([getattr(y, x) for y in many]) for x in joined}
         if not all(len(y.together) for y in many):
             rows["together"] = np.zeros(0)
-        rest = [x for x in cls.__struct_fields__ if x not in rows]
-        return cls(**rows, **{x: np.sum([getattr(y, x) for y in many], axis=0) for x in rest})
+        names = [name for y in many for name in y.names]
+        rest = [x for x in cls.__struct_fields__ if x not in (*rows, "names")]
+        rows |= {x: np.sum([getattr(y, x) for y in many], axis=0) for x in rest}
+        return cls(**rows, names=names if len(names) == len(rows["lengths"]) else [])
+
+    def only(self, kept: BoolArray) -> Self:
+        """With the linked pairs and triples of these chromosomes alone."""
+        return msgspec.structs.replace(
+            self,
+            linked=self.linked[kept],
+            lengths=self.lengths[kept],
+            stretches=self.stretches[kept[self.rows_of_stretches()]],
+            triples=self.triples[kept] if len(self.triples) == len(kept) else self.triples,
+            names=[*it.compress(self.names, kept)],
+        )
+
+    def rows_of_stretches(self) -> IntArray:
+        """The chromosome of each stretch."""
+        return np.arange(len(self.lengths)).repeat([*map(stretches_in, self.lengths)])
 
     @property
     def people(self) -> int:
@@ -137,11 +156,15 @@ class Adder:
     """Sums one population, a chromosome at a time."""
 
     def __init__(self, people: int) -> None:
-        self._sums = Sums.nothing(people)
+        self._sums, self._name = Sums.nothing(people), ""
         self._linked, self._lengths = list[FloatArray](), list[float]()
         self._stretches, self._triples = [self._sums.stretches], list[FloatArray]()
         self._runs = [self._sums.runs]
         self._waiting: list[tuple[IntArray, FloatArray, FloatArray]] = []
+
+    def begin_chromosome(self, name: str) -> None:
+        self._end_chromosome()
+        self._name = name
 
     def add(self, alleles: IntArray, columns: IntArray, morgans: FloatArray) -> None:
         """The next sites of the present chromosome. `columns` are this population's people."""
@@ -153,7 +176,7 @@ class Adder:
         if (varies := sites[:, 1] > 0).any():
             self._waiting.append((dosages[varies], sites[varies], morgans[varies]))
 
-    def end_chromosome(self) -> None:
+    def _end_chromosome(self) -> None:
         from coalscope.history.long_range import _windows
 
         if not self._waiting:
@@ -191,11 +214,12 @@ class Adder:
         if morgans[-1] >= DISTANCES[NEAR]:
             self._linked.append(lags[_LEVEL, _LAG])
             self._lengths.append(morgans[-1])
+            total.names.append(self._name)
             self._stretches.append(stretches)
             self._triples.append(triples)
 
     def result(self) -> Sums:
-        self.end_chromosome()
+        self._end_chromosome()
         linked = np.reshape(self._linked, (-1, len(DISTANCES), 4))
         lengths, stretches = np.array(self._lengths), np.concatenate(self._stretches)
         rows = {"triples": _stacked(self._triples), "runs": np.concatenate(self._runs)}

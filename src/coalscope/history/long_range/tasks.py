@@ -112,7 +112,7 @@ class _Walk:
         name = self._data.loci[partition.number] or chromosome_key(sites.chromosome)
         if name not in self.chromosomes:
             for adder in self.adders:
-                adder.end_chromosome()
+                adder.begin_chromosome(name)
         self.chromosomes[name] += 0
         morgans: FloatArray = np.zeros(len(sites.positions))
         if genetic_map := self._data.genetic_map:

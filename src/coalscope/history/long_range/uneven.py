@@ -16,7 +16,6 @@ from coalscope.history.long_range.sums import (
     NEAR,
     STRETCH,
     Sums,
-    stretches_in,
 )
 
 _REACH = 0.25  # Morgans
@@ -74,7 +73,7 @@ def _covariance(sums: Sums) -> tuple[float, float, FloatArray] | None:
     # A stretch that is dense in sites says little more than the others.
     capped = np.minimum(weights, np.median(weights[weights > 0]))
     excess = (products - weights) * capped / weights.clip(1e-300)
-    chromosome = np.arange(len(sums.lengths)).repeat([*map(stretches_in, sums.lengths)])
+    chromosome = sums.rows_of_stretches()
     terms, shares = [], np.zeros(len(_LAGS))
     for i, (lag, shape) in enumerate(zip(_LAGS, _shapes())):
         same = chromosome[lag:] == chromosome[:-lag]

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from coalscope.genotypes.formats.vcf import READABLE
 from coalscope.history import long_range
 from coalscope.history.long_range.likelihood import inbreeding
 from coalscope.history.signal import Signal, require_one_age
-from coalscope.history.signals import segments, short_range, spectrum
+from coalscope.history.signals import inversions, segments, short_range, spectrum
 from coalscope.ibd.calling.calls import holds_calls
 from coalscope.ibd.data.layouts import FORMATS
 from coalscope.sfs.fitting.classes import masking
@@ -192,9 +192,10 @@ def _add_ld(
     is_given, wrong, inbred = near is not None, None, None
     if far is not None:
         name = found.choose(far.populations)
-        found.signals.append(long_range.signal(far, name, request.calls))
-        near, wrong = near or far.short_range, far.sums[far.populations.index(name)].wrong_calls()
-        inbred = inbreeding(far, name)
+        far, near, doubts = inversions.left_out(far, near or far.short_range, name)
+        signal = long_range.signal(far, name, request.calls)
+        found.signals.append(replace(signal, doubts=[*signal.doubts, *doubts]))
+        wrong, inbred = far.sums[far.populations.index(name)].wrong_calls(), inbreeding(far, name)
     if near is None:
         return
     own = short_range.one_population(near, found.choose(near.populations))

@@ -27,7 +27,7 @@ class Inversion(NamedTuple):
     places: range  # on the map, in the widths of blocks that have not been doubled
 
 
-def find(decays: Decays, edges: FloatArray) -> list[Inversion]:
+def find(decays: Decays, edges: FloatArray, block_width: float) -> list[Inversion]:
     """Those that the blocks show, whose bins have these `edges`."""
     ranges = (
         decays.sums[:, (edges[:-1] >= low) & (edges[1:] <= high)].sum(axis=1)
@@ -35,12 +35,12 @@ def find(decays: Decays, edges: FloatArray) -> list[Inversion]:
     )
     names = np.array([name for name, _ in decays.blocks])
     chromosomes = np.append(0, (names[1:] != names[:-1]) | (names[1:] == POOLED)).cumsum()
-    found = []
+    found, reach = [], round(_FAR[1] / block_width)
     for run in stretches(chromosomes, *ranges):
         (name, first), (_, last) = decays.blocks[run.start], decays.blocks[run.stop - 1]
-        # Each end lies within a block that may look ordinary.
-        places = range(max(first - 1, 0) << decays.doublings, last + 2 << decays.doublings)
-        found += [Inversion(name, places)] * (name != POOLED)
+        # The first block may look ordinary. So may the last few, whose far pairs reach outside.
+        start, stop = max(first - 1, 0) << decays.doublings, last + 1 << decays.doublings
+        found += [Inversion(name, range(start, stop + reach))] * (name != POOLED)
     return found
 
 
@@ -100,7 +100,9 @@ def outside(found: list[Inversion], sums: BlockSums | Decays) -> BoolArray:
 def warnings(found: list[Inversion], block_width: float, rate: float | None) -> list[str]:
     """Places are in Mb under a uniform `rate`, and otherwise in cM."""
     width, unit = (block_width / rate / 1e6, "Mb") if rate else (100 * block_width, "cM")
-    places = [f"{name} ({x.start * width:.1f} to {x.stop * width:.1f} {unit})" for name, x in found]
+    places = [
+        f"{name} (within {x.start * width:.1f} to {x.stop * width:.1f} {unit})" for name, x in found
+    ]
     if len(places) > _MOST_NAMED:
         places[_MOST_NAMED - 1 :] = [f"{len(places) - _MOST_NAMED + 1} more stretches"]
     return [

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from coalscope.core import frames, parts
-from coalscope.core.arrays import FloatArray
+from coalscope.core.arrays import BoolArray, FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
@@ -18,7 +18,7 @@ from coalscope.genotypes.callable_bases import ALL
 from coalscope.genotypes.calling.findings import Homozygosity
 from coalscope.ld import plots
 from coalscope.ld.data import block_sums, checks, inversions
-from coalscope.ld.data.block_sums import BlockSums
+from coalscope.ld.data.block_sums import BlockSums, Decays
 from coalscope.ld.models import basis
 from coalscope.plotting.figures import Drawable, Figure
 
@@ -67,6 +67,8 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
     provenance: Provenance
     covered: list[parts.Span] = msgspec.field(default_factory=list)  # a part has none
     ages: dict[str, float] = msgspec.field(default_factory=dict)  # by sample, if they differ
+    # Chromosomes on which other data have shown an inversion.
+    inverted: list[str] = msgspec.field(default_factory=list)
 
     @property
     def populations(self) -> list[str]:
@@ -78,8 +80,13 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         return len(self.bins) - 1 - self.far_bins
 
     def inversions(self) -> list[inversions.Inversion]:
-        """The stretches that fits leave out. Only the far bins can show them."""
-        return inversions.find(self.decays(), self.bins) if self.far_bins else []
+        """Those that the far bins show."""
+        return inversions.find(self.decays(), self.bins, self.block_width) if self.far_bins else []
+
+    def fitted(self, sums: BlockSums | Decays) -> BoolArray:
+        """Which blocks, of these stats or of their decays, lie outside every inversion."""
+        is_elsewhere = np.array([name not in self.inverted for name, _ in sums.blocks], bool)
+        return is_elsewhere & inversions.outside(self.inversions(), sums)
 
     @property
     def warnings(self) -> list[str]:

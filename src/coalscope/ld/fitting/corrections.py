@@ -8,7 +8,6 @@ import numpy as np
 from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError
 from coalscope.genotypes.quality.calls import is_pseudo_haploid
-from coalscope.ld.data import inversions
 from coalscope.ld.data.statsfile import Stats
 from coalscope.ld.fitting import blocks, observations, regional_rates
 from coalscope.ld.fitting.nuisance import USUAL_RATE, Nuisance
@@ -59,8 +58,7 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
 
 def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
     """Sums by block, outside any inversions, joined into the units that a fit resamples."""
-    kept = inversions.outside(stats.inversions(), stats)
-    what = f"blocks of {100 * stats.block_width:g} cM"
+    kept, what = stats.fitted(stats), f"blocks of {100 * stats.block_width:g} cM"
     return blocks.pooled(by_block[kept], stats.sites[kept].astype(float), what)
 
 
