@@ -79,9 +79,9 @@ def pairs_of(genome: Genome, ploidy: int = 2) -> np.ndarray:
 
 
 def _with_more_sites(genome: Genome, more: Genome) -> Genome:
-    joined = Genome(*map(np.concatenate, zip(genome, more)))
-    _, order = np.unique(joined.chromosomes * 2**32 + joined.positions, return_index=True)
-    return Genome(*(x[order] for x in joined))
+    both = Genome(*map(np.concatenate, zip(genome, more)))
+    _, order = np.unique(both.chromosomes * 2**32 + both.positions, return_index=True)
+    return Genome(*(x[order] for x in both))
 
 
 def _some(genome: Genome, chances: Any, rng: np.random.Generator) -> Genome:
@@ -133,10 +133,27 @@ def missing_calls(genome: Genome, rng: np.random.Generator) -> Genome:
 
 def inbreeding(genome: Genome, rng: np.random.Generator) -> Genome:
     """F = 0.04, which is too little for a sample to count as one genome."""
+    return _autozygous(genome, np.full(genome.haplotypes.shape[1] // 2, 0.04), rng)
+
+
+def selfed(genome: Genome, rate: float, rng: np.random.Generator) -> Genome:
+    """Each person's line has selfed for a geometric number of generations, at this rate."""
+    generations = rng.geometric(1 - rate, genome.haplotypes.shape[1] // 2) - 1
+    return _autozygous(genome, 1 - 0.5**generations, rng)
+
+
+def _autozygous(genome: Genome, chances: np.ndarray, rng: np.random.Generator) -> Genome:
+    """With each person's own chance, a chromosome's two copies are the same."""
     alleles = genome.haplotypes.copy()
-    runs = rng.random((genome.chromosomes.max() + 1, alleles.shape[1] // 2)) < 0.04
+    runs = rng.random((genome.chromosomes.max() + 1, len(chances))) < chances
     alleles[:, ::2] = np.where(runs[genome.chromosomes], alleles[:, 1::2], alleles[:, ::2])
     return genome._replace(haplotypes=alleles)
+
+
+def joined(first: Genome, second: Genome) -> Genome:
+    """The chromosomes of both."""
+    second = second._replace(chromosomes=second.chromosomes + first.chromosomes.max() + 1)
+    return Genome(*map(np.concatenate, zip(first, second)))
 
 
 TROUBLES = {

@@ -6,7 +6,7 @@ import pytest
 from coalscope import sfs
 from coalscope.core import parts
 from coalscope.genotypes import sites
-from coalscope.sfs.pairs import counting, shapes
+from coalscope.sfs.pairs import counting, shapes, tables
 from tests.helpers import genotype_records, vcf_text
 from tests.reference import pairs as slow
 
@@ -77,3 +77,16 @@ def test_folded_pairs_do_not_depend_on_orientation():
     counts = np.random.default_rng(5).random(len(shapes.of()))
     flipped = shapes.misoriented(0.3) @ counts
     assert shapes.folding() @ flipped == pytest.approx(shapes.folding() @ counts)
+
+
+@pytest.mark.parametrize("inbred", [1, 3, 6])
+def test_inbred_diploids_give_the_shapes_that_the_cones_expect(inbred):
+    haplotypes = np.repeat([[1, 1], [1, 0], [0, 1], [0, 0]], (2, 4, 1, 5), axis=0)
+    rng, count = np.random.default_rng(2), 20_000
+    people = haplotypes[rng.random((count, 12)).argsort(axis=1)].reshape(count, 6, 2, 2)
+    people[:, :inbred, 1] = people[:, :inbred, 0]
+    batches = people.sum(axis=2).transpose(0, 2, 1).reshape(40, -1, 6)
+    positions = (np.arange(count // 40)[:, None] * 5000 + [1, 2]).ravel()
+    found = np.array([counted(x, 2, positions)[0] for x in batches]) * 40 / count
+    errors = found.mean(axis=0) - tables.from_diploids(inbred) @ slow.shapes_of(*haplotypes.T)
+    assert (np.abs(errors) <= 4 * found.std(axis=0) / 40**0.5 + 1e-4).all()

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from coalscope import InputError, api, sfs
+from coalscope.sfs.fitting.data import Data
+from coalscope.sfs.pairs import contrasts
 from verification import linked_genomes as genomes
 
 QUICK = {"alternative": "xi-beta", "replicates": 20}
@@ -55,6 +57,33 @@ def test_too_little_genome_is_undecided_and_says_how_much_would_decide(stats_of)
     found = sfs.compare(stats_of(genomes.genome(GROWTH, 30, 3000, 0.002, 0.001, 1)), **QUICK)
     assert found.conclusion == "undecided" and found.pairs.genome_needed > 2
     assert "times as much genome would tell those apart" in found.verdict
+
+
+@pytest.mark.parametrize(("rate", "calls"), [(0.5, "selfing"), (0.97, "inbred")])
+def test_a_selfers_pairs_are_genotypes_unless_it_is_nearly_homozygous(
+    stats_of, skewed, rate, calls
+):
+    part = genomes.Genome(*(x[skewed.chromosomes < 40] for x in skewed))
+    stats = stats_of(selfer := genomes.selfed(part, rate, np.random.default_rng(3)))
+    assert (stats.calls(), stats.pairs().calls) == ("inbred", calls)
+    closest = (x[:, 0].sum(axis=0) for x in (stats.pairs().counts, genomes.pairs_of(selfer)))
+    assert np.allclose(*closest) == (calls == "selfing")
+
+
+def test_a_stretch_with_one_genealogy_stands_out_among_the_waves_and_adds_noise():
+    rng, usual = np.random.default_rng(4), np.full(40, 200.0)
+    counts, weights = rng.poisson(usual, (200, 40)) * 1.0, np.tile([1.0, -1], (200, 20))
+    assert contrasts.long_waves(counts) == []
+    counts[60:110] += 20 * weights[0]
+    waves = contrasts.long_waves(counts)
+    assert contrasts.summed(counts, weights).z > 2 > contrasts.summed(counts, weights, waves).z
+
+
+def test_a_clone_has_no_test_of_pairs_whatever_number_of_loci_is_stated(stats_of):
+    stats = stats_of(genomes.genome({"samples": 20, "population_size": 1e4}, 1, 3e6, 0.001, 0, 1))
+    data = Data(stats, loci=1000)
+    assert data.design.loci == 1 and "--loci was not used" in data.warnings[-1]
+    assert "they need recombination" in data.pairs()
 
 
 def test_a_few_migrants_are_not_taken_for_sweepstakes(stats_of):

@@ -106,8 +106,8 @@ class Tallies(accounts.Accounts, frozen=True, kw_only=True):
 
 
 def way_of(calls: str) -> int:
-    """The index in CALLS of the way in which one of the KINDS is counted."""
-    return CALLS.index("inbred" if calls == "low-depth" else calls)
+    """The index in CALLS of the way in which one of the KINDS, or "selfing", is counted."""
+    return CALLS.index({"low-depth": "inbred", "selfing": "outbred"}.get(calls, calls))
 
 
 def locus_rows(names: Sequence[str], among: dict[str, int]) -> IntArray:

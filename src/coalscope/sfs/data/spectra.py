@@ -16,9 +16,10 @@ from coalscope.sfs.data import sampling, site_counts
 from coalscope.sfs.data.site_counts import Kinds, Tables, Tallies
 from coalscope.sfs.pairs import shapes
 from coalscope.sfs.pairs.blocks import BLOCKS
-from coalscope.sfs.pairs.counting import Pairs
+from coalscope.sfs.pairs.counting import NEARLY_HOMOZYGOUS, Pairs
 
 _MOST_PAIRED = 24  # populations: the pairs of each take up to 6 MB
+_LEEWAY = 0.04  # in F, between an excerpt and the whole
 _MANY_LOCI = 200  # so many do not all have a single site by chance
 
 
@@ -220,6 +221,20 @@ class Counted(Tallies, frozen=True, kw_only=True):
         projection.add_sites(kinds.locus, called, derived, self.block_sites[mine], [n], rows)
         return fold(rows[:, 1:-1]) if folded else rows[:, 1:-1]
 
+    def calls_of_pairs(self, population: str | None = None) -> str:
+        """As `calls`, but "selfing" where partly inbred samples are counted as genotypes.
+
+        An excerpt made that choice. Genotypes suit any F, and single alleles one near the limit.
+        """
+        if (calls := self.calls(population)) != "inbred":
+            return calls
+        a = self._index(population)
+        owner, way, *_ = np.unravel_index(self.pair_keys, site_counts.PAIR_KEYS)
+        counted = set(way[owner == a].tolist())
+        within, between = self.heterozygosity[a].sum(axis=0)
+        is_partial = within > (1 - NEARLY_HOMOZYGOUS + _LEEWAY * bool(counted)) * between
+        return "selfing" if is_partial or counted == {site_counts.way_of("selfing")} else calls
+
     def obstacle_to_pairs(self, population: str | None = None) -> str | None:
         """Why pairs of linked sites cannot be counted in a population, if they cannot."""
         name = self.populations[self._index(population)]
@@ -237,7 +252,7 @@ class Counted(Tallies, frozen=True, kw_only=True):
         """One population's pairs of linked sites, by block, distance and shape, if it has any."""
         a, folded = self._index(population), self._folding(folded)
         owner, way, block, polarised = np.unravel_index(self.pair_keys, site_counts.PAIR_KEYS)
-        calls = self.calls(population)
+        calls = self.calls_of_pairs(population)
         mine = (owner == a) & (way == site_counts.way_of(calls))
         mine &= (polarised == 1) | folded
         if self.obstacle_to_pairs(population) or not mine.any():

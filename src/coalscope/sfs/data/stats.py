@@ -171,7 +171,7 @@ def _trial(data: Dataset, asked: _Asked) -> Stats:
 def _paired(trial: Stats) -> dict[int, str]:
     """The populations whose pairs of linked sites can be counted, with their kind of calls."""
     return {
-        a: trial.calls(name)
+        a: trial.calls_of_pairs(name)
         for a, name in enumerate(trial.populations)
         if not trial.obstacle_to_pairs(name)
     }

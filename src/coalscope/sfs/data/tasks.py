@@ -88,7 +88,7 @@ class CountSites:
 
     def _linked(self, batch: _Batch, a: int) -> counting.Linked:
         own = batch.alleles[:, 2 * batch.starts[a] : 2 * batch.starts[a + 1]]
-        if self.paired[a] != "outbred":
+        if site_counts.way_of(self.paired[a]):
             genomes = _genomes(own, self.paired[a])
             return counting.Linked.of(genomes, 1, batch.seeds, batch.polarised)
         first, second = own[:, ::2], own[:, 1::2]

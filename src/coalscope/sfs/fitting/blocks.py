@@ -13,6 +13,7 @@ import numpy as np
 
 from coalscope.core.arrays import FloatArray
 from coalscope.sfs.fitting.classes import Classes
+from coalscope.sfs.pairs.blocks import residuals, waves_of
 
 FEWEST = 16  # blocks, in effect
 _MOST_RISE = 12  # of the power toward the slow waves; more shows only a few genealogies
@@ -47,13 +48,10 @@ class Blocks:
         """None if the blocks are too few, or share too much of their genealogy."""
         kept = np.flatnonzero(classes.add_up(by_block).any(axis=1))
         counts, size = by_block[kept], len(kept)
-        if _effective(counts) < FEWEST or _share_one_tree(counts, classes):
+        if _effective(counts) < FEWEST or are_linked(counts, classes):
             return None
-        groups = classes.add_up(counts)
-        power = _power(_waves(residuals(groups)), groups)
-        slow, fast = np.split(power, [max(size // 4, _FEWEST_WAVES)])
-        if slow.mean() > _MOST_RISE * fast.mean():
-            return None
+        slow, fast = _slow_and_fast(counts, classes)
+        power = np.r_[slow, fast]
         bases, chromosome = extent.bases[kept], extent.chromosome
         error = power.std() * math.sqrt(1 / len(slow) + 1 / len(fast))
         if slow.mean() - fast.mean() < 1.5 * error:
@@ -74,7 +72,7 @@ class Blocks:
         """
         counts = classes.add_up(self.counts)
         excess = counts.sum(axis=1) / counts.sum() - self.bases / self.bases.sum()
-        waves = _waves(np.c_[residuals(counts), excess])[: 4 * self.slow]
+        waves = waves_of(np.c_[residuals(counts), excess])[: 4 * self.slow]
         if self.purpose == "weights":
             slow, fast = np.split(_power(waves[:, :-1], counts), [self.slow])
             rise = (1 + self.beyond) * max(slow.mean() / max(fast.mean(), 1e-300) - 1, 0)
@@ -113,16 +111,20 @@ class Blocks:
         return np.where(is_sparse, rng.poisson(means * is_sparse), counts)
 
 
-def residuals(counts: FloatArray) -> FloatArray:
-    """Each block's counts, less its share of the total."""
-    return counts - np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+def are_linked(by_block: FloatArray, classes: Classes) -> bool:
+    """Whether blocks that are enough to show it share too much of their genealogy to be units."""
+    counts = by_block[classes.add_up(by_block).any(axis=1)]
+    if _effective(counts) < FEWEST:
+        return False
+    slow, fast = _slow_and_fast(counts, classes)
+    return bool(slow.mean() > _MOST_RISE * fast.mean()) or _share_one_tree(counts, classes)
 
 
-def _waves(errors: FloatArray) -> FloatArray:
-    """Were the blocks independent, each row would be distributed as their sum."""
-    from scipy.fft import dct
-
-    return dct(errors, axis=0, norm="ortho")[1:] * math.sqrt(len(errors))
+def _slow_and_fast(counts: FloatArray, classes: Classes) -> list[FloatArray]:
+    """The powers of the slowest quarter of the waves, and of the rest."""
+    groups = classes.add_up(counts)
+    power = _power(waves_of(residuals(groups)), groups)
+    return np.split(power, [max(len(counts) // 4, _FEWEST_WAVES)])
 
 
 def _power(waves: FloatArray, counts: FloatArray) -> FloatArray:

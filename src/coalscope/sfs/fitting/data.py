@@ -17,7 +17,7 @@ from coalscope.genotypes.formats import holds_genotypes, source_of
 from coalscope.inference.engine import FitOptions
 from coalscope.sfs.data import stats
 from coalscope.sfs.data.statsfile import Stats
-from coalscope.sfs.fitting.blocks import Extent
+from coalscope.sfs.fitting.blocks import Extent, are_linked
 from coalscope.sfs.fitting.classes import Classes, masking
 from coalscope.sfs.fitting.design import Design
 from coalscope.sfs.models.observation import dates_of
@@ -28,6 +28,7 @@ from coalscope.sfs.results.fits import MANY_SITES
 
 _FEWEST_PAIRS = 500
 _THIRD = 0.005  # of the variable sites
+_ONE_GENEALOGY = "much of this genome seems to have one genealogy"
 
 
 class Options(FitOptions, total=False):
@@ -70,7 +71,7 @@ class Data:
         self.stats_provenance: Provenance | None = None
         self.samples_left_out, self.sites_left_out = dict[str, str](), dict[str, int]()
         self.stats: Stats | None = None
-        self.population, self._has_loci = population, loci is not None
+        self.population = population
         self.callable_length: float | None = None
         file = source if isinstance(source, str | PathLike) else None
         if holds_genotypes(source):
@@ -89,7 +90,8 @@ class Data:
         read = read_spectrum(
             source, format=format, sample_size=sample_size, folded=folded, rows=rows
         )
-        self.spectrum = masking(read, mask_classes, loci)
+        loci = self._credible(loci, read)
+        self.spectrum, self._has_loci = masking(read, mask_classes, loci), loci is not None
         self.classes = Classes.of(self.spectrum, lump)
         if self.spectrum.sites < 1 or len(self.classes) < 2:
             cause = "a fit needs variable sites, and two classes or more to compare."
@@ -104,6 +106,16 @@ class Data:
                 f"The classes below {self.classes.firsts[0]} are left out, since a frequency "
                 "filter seems to have emptied them. To choose for yourself, give --mask-classes."
             )
+
+    def _credible(self, loci: int | None, read: Spectrum) -> int | None:
+        """The user's number of unlinked loci, unless the genome's own blocks refute it."""
+        if loci is None or read.by_block is None or not read.sites:
+            return loci
+        most, classes = 1 if read.by_locus is None else len(read.by_locus), Classes.of(read)
+        if loci <= (read.pooled_loci or most) or not are_linked(read.by_block, classes.pooled()):
+            return loci
+        self.warnings.append(f"--loci was not used, since {_ONE_GENEALOGY}.")
+        return None
 
     def _from_stats(self, found: Stats, n: int | None, folded: bool | None) -> Spectrum:
         self.stats, self.stats_provenance = found, found.provenance
@@ -135,7 +147,11 @@ class Data:
             return obstacle
         pairs = found.pairs(self.population, folded=self.spectrum.folded)
         if pairs is None and found.pair_counts.any():
-            return "none were counted for this population; try `sfs stats` with --calls"
+            return "none were counted for such calls; run `sfs stats` again, perhaps with --calls"
+        if self.spectrum.by_block is not None and are_linked(
+            self.spectrum.by_block, self.design.classes
+        ):
+            return f"they need recombination, and {_ONE_GENEALOGY}"
         counts = usable(pairs) if pairs else np.zeros(0)
         if pairs and len(counts) >= FEWEST_BLOCKS and counts.sum() >= _FEWEST_PAIRS:
             return pairs

@@ -14,7 +14,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models import moran
 from coalscope.sfs.models.coalescents import Tractable
-from coalscope.sfs.pairs import contrasts, shapes, theory
+from coalscope.sfs.pairs import cones, contrasts, shapes, theory
 from coalscope.sfs.pairs.counting import EDGES, Pairs
 from coalscope.sfs.simulation import shared_events
 
@@ -27,6 +27,7 @@ class PairMark:
     value: float  # the weighted mean over the pairs, as it would be without recombination
     error: float  # between the genome's blocks
     pairs: float
+    seen: FloatArray  # [folded shape seen, true]: what inbreeding does to the counts
 
     @classmethod
     def of(cls, pairs: Pairs, model: Tractable) -> Self:
@@ -41,20 +42,29 @@ class PairMark:
         size, white = moran.exact(model, 2)[0] / 2, contrasts.whitening(counts)
         by_rho = np.array([shapes.folding() @ theory.expected(model, x / size) for x in _RHOS])
         by_rho /= by_rho.sum(axis=1, keepdims=True)
-        mixture = nnls(white @ by_rho.T, white @ counts.sum(axis=0))[0] + 1e-9
-        marks = by_rho @ found.weights
-        value = found.against_sizes.value - np.average(marks, weights=mixture) + marks[0]
-        return cls(found.weights, float(value), found.against_sizes.error, found.pairs)
+        folding = shapes.folding()
+        changes = folding @ np.array(cones.inbreeding(pairs.calls)) @ np.linalg.pinv(folding)
+        parts = np.vstack(by_rho @ changes.mT)  # [(change, rho), shape]
+        mixture = nnls(white @ parts.T, white @ counts.sum(axis=0))[0] + 1e-9
+        seen = np.average(changes, axis=0, weights=mixture.reshape(len(changes), -1).sum(axis=1))
+        fitted, unbroken = (_mark(x, found.weights) for x in (mixture @ parts, seen @ by_rho[0]))
+        value = float(found.against_sizes.value - fitted + unbroken)
+        return cls(found.weights, value, found.against_sizes.error, found.pairs, seen)
 
     def expected(self, models: Sequence[Tractable], growths: Sequence[float]) -> FloatArray:
         """For each model at each rate of growth in turn."""
-        return np.vstack([_mean_shares(x, tuple(growths)) for x in models]) @ self.weights
+        shares = np.vstack([_mean_shares(x, tuple(growths)) for x in models])
+        return _mark(shares @ self.seen.T, self.weights)
 
     def simulate(
         self, histories: shared_events.Histories, count: int, rng: np.random.Generator
     ) -> FloatArray:
         """In each of several populations, with their own large families."""
-        return rng.normal(_shares(histories) @ self.weights, self.error, count)
+        return rng.normal(_mark(_shares(histories) @ self.seen.T, self.weights), self.error, count)
+
+
+def _mark(counts: FloatArray, weights: FloatArray) -> FloatArray:
+    return counts @ weights / counts.sum(axis=-1)
 
 
 @functools.lru_cache(64)

@@ -19,6 +19,8 @@ MOST_MISORIENTED = 0.1
 MOST_MISCALLED = 0.003  # of the alleles called at variable sites
 MOST_MISSED = 0.02  # of heterozygotes, called as homozygotes
 MOST_INBREEDING = 0.08
+_INBRED = range(GENOMES // 2 + 1)  # of the diploids that give a shape
+_REDRAWN = 0.05, 0.1, 0.16, 0.24  # as rho, which is about 1 - F: see `counting.NEARLY_HOMOZYGOUS`
 
 _GENERATIONS, _VARIANTS = 6, 300  # of the search for histories near the data
 _WORKING_SET = 60  # generators added to a projection at a time
@@ -27,18 +29,28 @@ _TOLERANCE = 0.01  # standard errors, by which a generator may lie on the wrong 
 
 
 @cache
-def _faults(calls: str) -> list[FloatArray]:
-    """Matrices [seen, true] for the worst calls of this kind that are allowed for."""
+def inbreeding(calls: str) -> list[FloatArray]:
+    """Matrices [seen, true] for what inbreeding does to such calls. The data mix them."""
     from scipy.linalg import expm
 
-    faults = [shapes.miscalled(MOST_MISCALLED)]
+    if calls == "selfing":
+        return [*map(tables.from_diploids, _INBRED)]
+    # A heterozygote's two sites are drawn apart, as if they had recombined.
+    rates = _REDRAWN if calls == "inbred" else ()
+    return [np.eye(len(shapes.of())), *(expm(x * recombination(GENOMES, x)) for x in rates)]
+
+
+@cache
+def _faults(calls: str) -> list[FloatArray]:
+    """Matrices [seen, true] for the worst calls of this kind that are allowed for."""
+    miscalled, same = shapes.miscalled(MOST_MISCALLED), np.eye(len(shapes.of()))
     if calls == "outbred":
-        same = np.eye(len(shapes.of()))
-        faults.append(same + MOST_INBREEDING * tables.homozygosity(at_both=True))
-        faults.append(same + MOST_MISSED * tables.homozygosity(at_both=False))
-    if calls == "inbred":  # a heterozygote's two sites are drawn apart, as if they had recombined
-        faults += [expm(2 * x * recombination(GENOMES, 2 * x)) for x in (0.03, 0.1, 0.25, 0.5)]
-    return faults
+        inbred = same + MOST_INBREEDING * GENOMES / 2 * (tables.from_diploids(1) - same)
+        return [miscalled, inbred, tables.from_diploids(0, missed=MOST_MISSED)]
+    if calls == "selfing":
+        worst = [tables.from_diploids(k, miscalled=MOST_MISCALLED) for k in _INBRED]
+        return [*inbreeding(calls)[1:], *worst]
+    return [miscalled, *inbreeding(calls)[1:]]
 
 
 @cache
@@ -57,6 +69,9 @@ def _with_faults(states: FloatArray, calls: str, folded: bool) -> tuple[FloatArr
     parts = [(pairs, each), (shapes.unlinked(some, some), each[::3])]
     parts.append((shapes.unlinked(some, np.eye(GENOMES - 1)[0]), each[::3]))  # false singletons
     parts += [(pairs[i % 2 :: 2] @ x.T, each[i % 2 :: 2]) for i, x in enumerate(_faults(calls))]
+    if calls == "selfing":
+        beside = tables.beside_false_singleton()
+        parts.append((beside, each[: len(beside)]))
     found, owners = map(np.concatenate, zip(*parts))
     if folded:
         found = found @ shapes.folding().T

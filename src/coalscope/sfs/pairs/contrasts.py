@@ -5,6 +5,7 @@ some blocks of the genome and summed over the others, each in turn, so the choic
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.sfs.models.lambdas import Kingman
 from coalscope.sfs.models.xi import XiBeta
-from coalscope.sfs.pairs import cones, shapes
+from coalscope.sfs.pairs import blocks, cones, shapes
 from coalscope.sfs.pairs.cones import Cone
 from coalscope.sfs.pairs.counting import EDGES, Pairs
 
@@ -27,6 +28,7 @@ MODEL_ERROR = 0.003  # of each shape's count: about that of the theory at high r
 
 _RUNS = 32  # of neighbouring blocks, which are taken as independent
 _FOLDS = 4
+_STRONG, _CLEAR = 2, 4  # a long wave's least excess: as a factor, and in standard deviations
 _SHRINKAGE = 0.02  # added to each variance, since a few blocks give a rough covariance
 
 
@@ -72,9 +74,12 @@ class Contrast(NamedTuple):
 
 def whitening(counts: FloatArray) -> FloatArray:
     """From counts[block, shape], what gives their sum unit noise."""
+    return _whitening(np.cov(counts.T) * len(counts), counts.sum(axis=0))
+
+
+def _whitening(covariance: FloatArray, total: FloatArray) -> FloatArray:
     from scipy.linalg import solve_triangular
 
-    covariance, total = np.cov(counts.T) * len(counts), counts.sum(axis=0)
     floor = _SHRINKAGE * covariance.diagonal() + 1e-3
     covariance = covariance + np.diag(floor) + np.diag(MODEL_ERROR * total) ** 2
     return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(total)), lower=True)
@@ -111,12 +116,13 @@ def best_classes(counts: FloatArray, calls: str, *, folded: bool) -> int:
     return 1 + int(np.argmax([x.separation for x in found]))
 
 
-def _runs_of(blocks: int) -> IntArray:
-    return np.arange(blocks) * min(_RUNS, blocks) // blocks
+def _runs_of(count: int) -> IntArray:
+    return np.arange(count) * min(_RUNS, count) // count
 
 
-def folds_of(blocks: int) -> IntArray:
-    return _runs_of(blocks) % _FOLDS
+def folds_of(count: int) -> IntArray:
+    """The fold of each of so many blocks."""
+    return _runs_of(count) % _FOLDS
 
 
 def chosen(pairs: Pairs) -> tuple[FloatArray, Cone, Cone]:
@@ -145,23 +151,47 @@ def weigh(pairs: Pairs) -> Evidence:
     counts, sizes, mergers = chosen(pairs)
     pooled = counts.sum(axis=1)
     weights = held_out_weights(pooled, (sizes, mergers), (mergers, sizes))
+    waves = long_waves(pooled)
     return Evidence(
-        against_sizes=summed(pooled, weights[0]),
-        against_mergers=summed(pooled, weights[1]),
-        by_distance=[summed(x, weights[0]) for x in counts.swapaxes(0, 1)],
+        against_sizes=summed(pooled, weights[0], waves),
+        against_mergers=summed(pooled, weights[1], waves),
+        by_distance=[summed(x, weights[0], waves) for x in counts.swapaxes(0, 1)],
         weights=weights[0].mean(axis=0),
         pairs=float(counts.sum()),
         reach=EDGES[NEAREST_CLASS + counts.shape[1]],
     )
 
 
-def summed(counts: FloatArray, weights: FloatArray) -> Sum:
-    """The weighted mean over the pairs, from counts and weights [block, shape]."""
+def long_waves(counts: FloatArray) -> list[int]:
+    """The waves along the blocks that are longer than a run, and far stronger than the others.
+
+    An inversion or a centromere gives many runs one genealogy. One sum could not show that, but all
+    the shapes together do.
+    """
+    if len(counts) < 2 * _RUNS:
+        return []
+    slow, fast = np.split(blocks.waves_of(blocks.residuals(counts)), [len(counts) // 4])
+    white = _whitening(fast.T @ fast / len(fast), counts.sum(axis=0))
+    logs = np.log(((slow @ white.T) ** 2).sum(axis=1) + 1e-300)
+    logs -= np.median(logs)
+    limit = max(math.log(_STRONG), _CLEAR * 1.48 * float(np.median(np.abs(logs))))
+    return np.flatnonzero(logs[: _RUNS // 2] > limit).tolist()
+
+
+def summed(counts: FloatArray, weights: FloatArray, long: Sequence[int] = ()) -> Sum:
+    """The weighted mean over the pairs, from counts and weights [block, shape].
+
+    Its noise is that between the runs, and that of any `long_waves`.
+    """
     terms = counts * weights / max(counts.sum(), 1)
     by_run = np.bincount(_runs_of(len(terms)), terms.sum(axis=1))
+    variance = len(by_run) * by_run.var(ddof=1)
+    if long:
+        errors = terms.sum(axis=1) - by_run.sum() * counts.sum(axis=1) / max(counts.sum(), 1)
+        variance += np.mean(blocks.waves_of(errors)[long] ** 2)
     return Sum(
         value=float(by_run.sum()),
-        noise=math.sqrt(len(by_run) * by_run.var(ddof=1)),
+        noise=math.sqrt(variance),
         model_error=MODEL_ERROR * float(np.linalg.norm(terms.sum(axis=0))),
         runs=len(by_run),
     )

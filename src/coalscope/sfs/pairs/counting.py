@@ -17,6 +17,9 @@ from coalscope.sfs.pairs.shapes import GENOMES
 
 EDGES = (1, 8, 20, 64, 200, 640, 2000)  # of the classes of distance, in bases
 REACH = EDGES[-1]
+# Above this F, one allele of each sample is nearly a haplotype. Below it, the theory is too rough
+# for the false recombinants that such draws make, and the genotypes are counted instead.
+NEARLY_HOMOZYGOUS = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Pairs:
 
     counts: FloatArray
     folded: bool
-    calls: str  # "outbred", "inbred" or "haploid"
+    calls: str  # "outbred", "inbred" or "haploid"; or "selfing", for partly inbred genotypes
 
 
 class Linked(NamedTuple):

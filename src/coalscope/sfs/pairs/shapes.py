@@ -21,6 +21,12 @@ def compositions(total: int, parts: int) -> IntArray:
     return np.diff(bars, axis=1, prepend=-1, append=total + parts - 1) - 1
 
 
+def rank(rows: IntArray, total: int) -> IntArray:
+    """The place of each row among the `compositions` of this total."""
+    digits = (total + 1) ** np.arange(rows.shape[-1])[::-1]
+    return (compositions(total, len(digits)) @ digits).searchsorted(rows @ digits)
+
+
 @cache
 def of(genomes: int = GENOMES) -> IntArray:
     """Rows (both, only the first, only the second), in order of the two sites' counts."""

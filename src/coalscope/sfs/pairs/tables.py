@@ -54,15 +54,18 @@ def _phased(ploidy: int) -> tuple[IntArray, IntArray, FloatArray]:
     return samples, shape, orders / np.bincount(shape, orders)[shape]
 
 
+def _rank(tables: IntArray, ploidy: int) -> IntArray:
+    left = GENOMES // ploidy - tables.cumsum(axis=1) + tables
+    return ranks(ploidy)[np.arange(tables.shape[1] - 1), left[:, :-1], tables[:, :-1]].sum(axis=1)
+
+
 def _by_shape(tables: IntArray, shape: IntArray, weights: FloatArray, ploidy: int) -> Any:
     """The sparse matrix [table, shape] that adds up the weights."""
     from scipy.sparse import csr_array
 
     people, cells = GENOMES // ploidy, tables.shape[1]
-    left = people - tables.cumsum(axis=1) + tables
-    rank = ranks(ploidy)[np.arange(cells - 1), left[:, :-1], tables[:, :-1]].sum(axis=1)
     sizes = math.comb(people + cells - 1, people), len(shapes.of())
-    return csr_array((weights, (rank, shape)), sizes)
+    return csr_array((weights, (_rank(tables, ploidy), shape)), sizes)
 
 
 @cache
@@ -85,18 +88,67 @@ def to_shapes(ploidy: int) -> Any:
 
 
 @cache
-def homozygosity(*, at_both: bool) -> FloatArray:
-    """[seen, true]: how the estimates change, for each unit of a diploid's chance to show one of
-    its haplotypes twice. Inbreeding does that at both sites, and a missed allele at one.
+def _every_sample() -> IntArray:
+    """[sample, kind of person], whether its sites vary or not."""
+    return shapes.compositions(GENOMES // 2, len(_people(2)))
+
+
+def _changing(becomes: list[IntArray]) -> Any:
+    """The sparse matrix [sample after, before] that is the sum, over the people, of a change.
+
+    It is any one of these with equal chance. Each gives a person's haplotypes [kind, 2] after it.
     """
-    (samples, shape, chance), people = _phased(2), _people(2)
-    tables, change = samples @ _cells(people), np.zeros((len(shapes.of()),) * 2)
-    for sites, order in it.product([3] if at_both else [1, 2], (1, -1)):
-        shown, hidden = people.T[::order]
-        after = np.c_[shown, shown & sites | hidden & ~sites]
-        row, kind = np.nonzero(samples)
-        moved = tables[row] + (_cells(after) - _cells(people))[kind]
-        weights = chance[row] * samples[row, kind] / 2
-        change += (to_shapes(2) @ _by_shape(moved, shape[row], weights, 2)).toarray()
-        change -= GENOMES / 4 * np.eye(len(change))
-    return change
+    from scipy.sparse import csr_array
+
+    every, kinds = _every_sample(), np.eye(len(_people(2)), dtype=int)
+    row, kind = np.nonzero(every)
+    named = [(_people(2) @ [4, 1]).searchsorted(np.sort(x) @ [4, 1]) for x in becomes]
+    after = np.vstack([every[row] - kinds[kind] + kinds[x[kind]] for x in named])
+    places = shapes.rank(after, GENOMES // 2), np.tile(row, len(named))
+    chances = np.tile(every[row, kind] / len(named), len(named))
+    return csr_array((chances, places), (len(every),) * 2)
+
+
+@cache
+def _inbred_samples() -> list[Any]:
+    """Sparse chances [sample, shape] for each k from 0 to 6, where k of the diploids are inbred.
+
+    Making one person inbred is a projection, and those of different people commute. So their sum S
+    gives the mean over sets of k people as the binomial coefficient (S choose k) / (6 choose k).
+    """
+    from scipy.sparse import csr_array
+
+    (samples, shape, chance), count = _phased(2), GENOMES // 2
+    one_more = _changing([_people(2)[:, [i, i]] for i in (0, 1)])
+    sizes = len(_every_sample()), len(shapes.of())
+    found = [csr_array((chance, (shapes.rank(samples, count), shape)), sizes)]
+    for k in range(count):
+        found.append((one_more @ found[-1] - k * found[-1]) / (count - k))
+    return found
+
+
+def from_diploids(inbred: int, *, miscalled: float = 0, missed: float = 0) -> FloatArray:
+    """[seen, true]: the mean estimates from 6 diploids, of whom so many show one haplotype twice.
+
+    A small share of the alleles may be `miscalled`, or of the heterozygotes `missed` at one site.
+    """
+    samples, people = _inbred_samples()[inbred], _people(2)
+    either = [(site, people[:, ::order].T) for site in (1, 2) for order in (1, -1)]
+    wrong = [np.c_[one, other ^ site] for site, (one, other) in either]
+    hidden = [np.c_[one, one & site | other & ~site] for site, (one, other) in either]
+    for rate, becomes in (4 * miscalled, wrong), (2 * missed, hidden):
+        if rate:
+            samples = samples + rate * (_changing(becomes) @ samples - GENOMES // 2 * samples)
+    return (to_shapes(2)[:, _rank(_every_sample() @ _cells(people), 2)] @ samples).toarray()
+
+
+def beside_false_singleton() -> FloatArray:
+    """[genotypes of 6 diploids at a true site, shape], where any one is a false heterozygote."""
+    genotypes = shapes.compositions(GENOMES // 2, 3)
+    genotypes = genotypes[genotypes[:, ::2].max(axis=1) < GENOMES // 2]
+    cells, found = np.eye(9, dtype=int), np.zeros((len(genotypes), len(shapes.of())))
+    for kind in range(3):
+        has = genotypes[:, kind] > 0
+        tables = genotypes[has] @ cells[2::3] - cells[3 * kind + 2] + cells[3 * kind + 1]
+        found[has] += genotypes[has, kind, None] * to_shapes(2)[:, _rank(tables, 2)].T.toarray()
+    return found

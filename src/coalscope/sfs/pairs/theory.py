@@ -92,12 +92,6 @@ class Equations:
         return powers.repeat([self.pairs, self.genomes - 1, 1], axis=-1)
 
 
-def _rank(haplotypes: IntArray, genomes: int) -> IntArray:
-    """The row of each in `compositions(genomes, 4)`."""
-    digits = (genomes + 1) ** np.arange(3, -1, -1)
-    return (compositions(genomes, 4) @ digits).searchsorted(haplotypes @ digits)
-
-
 def _matrix(rows: IntArray, columns: IntArray, values: Any, shape: tuple[int, int]) -> FloatArray:
     """Entries that share a place are added, and those in row or column -1 are dropped."""
     rows, columns, values = (x.ravel() for x in np.broadcast_arrays(rows, columns, values))
@@ -123,7 +117,7 @@ def _samples(genomes: int, drawn: int) -> FloatArray:
         states = _matrix(np.arange(len(every)), _state(every, genomes), 1, (len(every), count))
         return states / states.sum(axis=0).clip(1)
     larger = _samples(genomes, drawn + 1)
-    with_one_more = [larger[_rank(every + x, drawn + 1)] for x in _TYPES]
+    with_one_more = [larger[shapes.rank(every + x, drawn + 1)] for x in _TYPES]
     return np.einsum("it,tis->is", (every + 1) / (drawn + 1), with_one_more)
 
 
@@ -135,7 +129,7 @@ def _after_merger(sizes: tuple[int, ...]) -> tuple[IntArray, IntArray, FloatArra
     others = compositions(len(sizes) - len(groups), 4)[:, None]
     before, after = others + parents.sum(axis=1), others + groups @ parents
     states, chances = _state(after, genomes), ways(others) / ways(before)
-    return states[states >= 0], _rank(before, len(sizes))[states >= 0], chances[states >= 0]
+    return states[states >= 0], shapes.rank(before, len(sizes))[states >= 0], chances[states >= 0]
 
 
 def _mergers(model: Tractable, genomes: int) -> FloatArray:
