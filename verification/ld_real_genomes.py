@@ -25,7 +25,11 @@ GENOMES = {  # the map, its length in Mb, and the conversions for each crossover
     "human map": (lambda: uneven.human(KG / "kg_chr20.map.txt"), 3, 0),
     "human map with regions": (lambda: uneven.human(KG / "kg_chr20.map.txt", True), 3, 0),
 }
-CALLS = {"errors": uneven.errors, "multinucleotide": uneven.multinucleotide}
+CALLS = {
+    "errors": uneven.errors,
+    "multinucleotide": uneven.multinucleotide,
+    "one batch with false sites": uneven.false_sites,
+}
 DISTANCES = {"--rate": None, "1 Mb map": uneven.MB, "fine map": 1000}
 
 
@@ -63,6 +67,7 @@ CASES = [  # the history, the genome, where distances come from, and troubles in
     ("decline", "flat", "--rate", "errors"),
     ("split", "flat", "--rate", "errors"),
     ("decline", "flat", "--rate", "multinucleotide"),
+    ("split", "flat", "--rate", "one batch with false sites"),
     ("growth", "hotspots and conversion", "1 Mb map", "errors", "multinucleotide"),
     ("islands", "hotspots and conversion", "--rate", "errors"),
 ]

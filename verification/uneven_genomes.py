@@ -128,6 +128,16 @@ def errors(positions, haplotypes, rng):
     return positions, people.reshape(len(positions), -1)
 
 
+def false_sites(positions, haplotypes, rng):
+    """In the second half of the samples, singletons at new sites add a tenth to heterozygosity."""
+    half = haplotypes.shape[1] // 2
+    count = (haplotypes[:, half::2] != haplotypes[:, half + 1 :: 2]).sum() // 10
+    singletons = np.eye(2 * half, dtype=np.int8)[rng.integers(half, 2 * half, count)]
+    positions = np.r_[positions, rng.integers(1, positions[-1], count)]
+    positions, kept = np.unique(positions, return_index=True)
+    return positions, np.r_[haplotypes, singletons][kept]
+
+
 def multinucleotide(positions, haplotypes, rng):
     """1% of mutations also change another base within 20."""
     twice = np.flatnonzero(rng.random(len(positions)) < 0.01)

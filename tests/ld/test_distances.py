@@ -19,7 +19,7 @@ from coalscope.ld.models import basis, joint_spectrum
 from coalscope.ld.models.call_errors import CallErrors
 from coalscope.ld.models.distances import Cells, Unevenness
 from tests.helpers import DEMO, RELEASED, exact_means
-from verification import regions, uneven_genomes
+from verification import covers, regions, uneven_genomes
 
 MODEL = {"model": DEMO / "model.yaml", "parameters": DEMO / "parameters.yaml"}
 FILES = {"samples": DEMO / "pops.tsv", "rate": RECOMBINATION_RATE}
@@ -67,7 +67,20 @@ def test_errors_in_the_spectrum_match_changing_each_allele(sizes):
             called = np.add.reduceat(1 * (alleles ^ changes), np.cumsum([0, *sizes[:-1]]))
             wrong[*called] += count * np.prod(np.where(changes, q, 1 - q))
     before, after = (joint_spectrum.folded_cells(x, len(sizes)) for x in (true, wrong))
-    assert CallErrors(q, 0).spectrum(before, sizes, 1) == pytest.approx(after, abs=1e-5)
+    errors = CallErrors(q, np.zeros(len(sizes)))
+    assert errors.spectrum(before, sizes, 1) == pytest.approx(after, abs=1e-5)
+
+
+def test_false_sites_in_one_population_do_not_enlarge_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(regions, "CACHE", tmp_path)
+    truth = {"Na": 2000, "T": 800, "N0": 1000, "N1": 3000, "m": 2e-4}
+    history = uneven_genomes.History("split-mig", truth, {"A": 10, "B": 10}, 2.5e-8)
+    found = uneven_genomes.simulated("test", history, uneven_genomes.flat, 60)
+    stats = uneven_genomes.pool("test", history, found, [uneven_genomes.false_sites])
+    usual = ld.fit(stats, model="split-mig")
+    assert all(covers(usual, name, x) for name, x in truth.items())
+    more = [usual.nuisance[f"more false sites in {x}"].estimate for x in "AB"]
+    assert more == pytest.approx([0, 0.1], abs=0.03)
 
 
 def test_a_maps_resolution_does_not_follow_its_points():

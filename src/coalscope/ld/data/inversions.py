@@ -14,12 +14,12 @@ from coalscope.core.text import joined
 from coalscope.ld.data.block_sums import POOLED, BlockSums, Decays, holding
 
 _NEAR, _MIDDLE, _FAR = (1e-4, 5e-4), (1e-3, 5e-3), (1e-3, 2e-2)  # ranges of distance, in Morgans
-_HIGH = 3  # far D² over π₂, as a multiple of the genome's
+_HIGH = 2  # far D² over π₂, as a multiple of the genome's
 _FLAT = 0.5  # middle D² over π₂, as a share of the near one. Under recombination it tends to 0.1.
-_INFLUENCE = 3  # the D² that a stretch adds, in standard errors of the whole genome's
+_INFLUENCE = 2  # the D² that a stretch adds, in standard errors of the whole genome's
 _EDGE = 1 / 3  # a stretch goes on while its blocks keep this share of its excess
 _GAP = 2  # ordinary blocks in a row between two high ones of a stretch
-_FEWEST_BLOCKS, _ROUNDS, _MOST_NAMED = 20, 10, 5
+_FEWEST_BLOCKS, _MOST_NAMED = 20, 5
 
 
 class Inversion(NamedTuple):
@@ -50,25 +50,29 @@ def stretches(
     """The inversions among blocks, from sums [block, (DD, pi2)] at three ranges of distance.
 
     The middle range is about ten times the near one. Several inversions could hide each other, so
-    the search starts from the median block and its noise.
+    the noise is measured outside all that stand out from the median block.
     """
     dd, pi2 = far.T
     if (has_pairs := pi2 > 0).sum() < _FEWEST_BLOCKS:
         return []
     usual = max(float(np.median(dd[has_pairs] / pi2[has_pairs])), 0)
     noise = 1.48 * float(np.median(np.abs(dd - usual * pi2)[has_pairs]))
-    inside = np.zeros(len(dd), bool)
-    for _ in range(_ROUNDS):
-        excess, before, inside = dd - usual * pi2, inside, np.zeros(len(dd), bool)
-        totals, least = np.append(0, excess.cumsum()), _INFLUENCE * noise * has_pairs.sum() ** 0.5
-        for run in _runs(chromosomes, dd - _HIGH * usual * pi2 > noise):
-            if totals[run.stop] - totals[run.start] > least and _is_flat(near[run], middle[run]):
-                gains = excess - _EDGE * excess[run].sum() / pi2[run].sum() * pi2
-                inside[_grown(run, gains * (chromosomes == chromosomes[run.start]))] = True
-        if (inside == before).all() or not (rest := has_pairs & ~inside).any():
-            break
-        usual = max(float(dd[rest].sum() / pi2[rest].sum()), 0)
-        noise = float(np.std((dd - usual * pi2)[rest]))
+
+    def suspects() -> list[slice]:
+        high = _runs(chromosomes, dd - _HIGH * usual * pi2 > noise)
+        return [run for run in high if _is_flat(near[run], middle[run])]
+
+    rest, inside = has_pairs.copy(), np.zeros(len(dd), bool)
+    for run in suspects():
+        rest[run] = False
+    if rest.sum() < _FEWEST_BLOCKS / 2:
+        return []
+    usual = max(float(dd[rest].sum() / pi2[rest].sum()), 0)
+    noise = float(np.std((excess := dd - usual * pi2)[rest]))
+    for run in suspects():
+        if excess[run].sum() > _INFLUENCE * noise * has_pairs.sum() ** 0.5:
+            gains = excess - _EDGE * excess[run].sum() / pi2[run].sum() * pi2
+            inside[_grown(run, gains * (chromosomes == chromosomes[run.start]))] = True
     return _runs(chromosomes, inside)
 
 

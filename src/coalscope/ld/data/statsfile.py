@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from coalscope.core import frames, parts
-from coalscope.core.arrays import BoolArray, FloatArray
+from coalscope.core.arrays import FloatArray
 from coalscope.core.errors import InputError, listing
 from coalscope.core.provenance import Provenance
 from coalscope.core.text import aligned
@@ -83,10 +83,21 @@ class Stats(BlockSums, frames.Tabular, Drawable, frozen=True, kw_only=True):
         """Those that the far bins show."""
         return inversions.find(self.decays(), self.bins, self.block_width) if self.far_bins else []
 
-    def fitted(self, sums: BlockSums | Decays) -> BoolArray:
-        """Which blocks, of these stats or of their decays, lie outside every inversion."""
-        is_elsewhere = np.array([name not in self.inverted for name, _ in sums.blocks], bool)
-        return is_elsewhere & inversions.outside(self.inversions(), sums)
+    def without_inversions(self) -> Self:
+        """With only the blocks that fits use."""
+        found = self.inversions()
+
+        def kept(sums: BlockSums | Decays) -> dict[str, Any]:
+            rows = inversions.outside(found, sums)
+            rows &= [name not in self.inverted for name, _ in sums.blocks]
+            arrays = sums.arrays() if isinstance(sums, BlockSums) else {"sums": sums.sums}
+            blocks = [*it.compress(sums.blocks, rows)]
+            return {"blocks": blocks} | {name: x[rows] for name, x in arrays.items()}
+
+        if not (found or self.inverted):
+            return self
+        narrower = self.narrower and replace(self.narrower, **kept(self.narrower))
+        return replace(self, **kept(self), narrower=narrower)
 
     @property
     def warnings(self) -> list[str]:

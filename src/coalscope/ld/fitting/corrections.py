@@ -29,9 +29,10 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
     if request.with_spectrum and not stats.spectrum.size:
         raise InputError("--with-sfs is limited to 4 populations.", "Choose with --populations.")
     normaliser = request.normaliser(stats.whole().populations)
+    bases, stats = stats.bases.sum(), stats.without_inversions()
     table, inbreeding, remarks = _haplotype_sums(stats, request.calls)
     mutations = (request.mutations or 0) * stats.shared_bases(_is_between(stats, request.calls))
-    columns = [table, mutations * stats.bases[:, None] / stats.bases.sum()]
+    columns = [table, mutations * stats.bases[:, None] / bases]
     if spectrum_sizes:
         cells = joint_spectrum.cells(stats.spectrum, spectrum_sizes)
         columns += [cells, cells.sum(axis=1, keepdims=True)]
@@ -42,7 +43,9 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
     rate = stats.rate or stats.map_rate or USUAL_RATE
     bins = request.bins(stats.bins, usable, rate, _farthest(stats, request, len(sums)))
     regional = None if request.is_exact else regional_rates.measured(stats, usable)
-    nuisance = Nuisance.of(rate, stats.map_resolution, bool(spectrum_sizes), regional)
+    nuisance = Nuisance.of(
+        rate, stats.map_resolution, bool(spectrum_sizes), regional, stats.populations
+    )
     selection = replace(
         Selection.of(stats.populations, stats.bins, normaliser, request.statistics, bins),
         spacing=_spacing(stats, normaliser, bins),
@@ -57,9 +60,9 @@ def observe(stats: Stats, request: Request, spectrum_sizes: Sequence[int] = ()) 
 
 
 def pooled(stats: Stats, by_block: FloatArray) -> FloatArray:
-    """Sums by block, outside any inversions, joined into the units that a fit resamples."""
-    kept, what = stats.fitted(stats), f"blocks of {100 * stats.block_width:g} cM"
-    return blocks.pooled(by_block[kept], stats.sites[kept].astype(float), what)
+    """Sums by block, joined into the units that a fit resamples."""
+    what = f"blocks of {100 * stats.block_width:g} cM"
+    return blocks.pooled(by_block, stats.sites.astype(float), what)
 
 
 def _farthest(stats: Stats, request: Request, units: int) -> float:

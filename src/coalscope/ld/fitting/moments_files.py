@@ -88,7 +88,8 @@ def read(source: FilePath | Mapping[Any, Any], request: Request) -> Observations
     data = _read(source, request)
     if request.is_exact:
         return data
-    spacing, nuisance = Spacing.uniform(data.selection.edges), Nuisance.of(USUAL_RATE, None, False)
+    nuisance = Nuisance.of(USUAL_RATE, None, False, populations=data.selection.populations)
+    spacing = Spacing.uniform(data.selection.edges)
     return replace(data, selection=replace(data.selection, spacing=spacing, nuisance=nuisance))
 
 

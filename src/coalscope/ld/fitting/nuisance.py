@@ -5,6 +5,7 @@ data. The rest are weak, and cover what is known of animals and plants.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -77,6 +78,10 @@ def _measured(
     return own, _BEND
 
 
+def _more_false_sites(population: str) -> str:
+    return f"more false sites in {population}"
+
+
 def _length(name: str, usual: float, deviation: float) -> tuple[Parameter, float]:
     own = Parameter(name=name, start=usual, lower=usual / 1e3, upper=usual * 1e3, unit="bases")
     return own, deviation
@@ -96,6 +101,7 @@ class Nuisance:
         resolution_bp: float | None,
         has_spectrum: bool,
         regional: Regional | None = None,
+        populations: Sequence[str] = (),
     ) -> Self:
         """The priors.
 
@@ -120,6 +126,8 @@ class Nuisance:
             _length("conversion tract", _TRACT_BP, 0.7),
             _amount("false sites", 0.05, 1.0, "of heterozygosity"),
         ]
+        for name in populations if len(populations) > 1 else ():  # as from separate batches
+            priors.append(_amount(_more_false_sites(name), 0.05, 1.0, "of heterozygosity"))
         if has_spectrum:  # only that tells the two kinds of error apart
             priors.append(_amount("wrong alleles", 0.005, 0.04))
         parameters = tuple(replace(p, is_nuisance=True) for p, _ in priors)
@@ -166,5 +174,6 @@ class Nuisance:
             tract=self.rate * values["conversion tract"],
         )
 
-    def errors(self, values: Values) -> CallErrors:
-        return CallErrors(values.get("wrong alleles", 0.0), values["false sites"])
+    def errors(self, values: Values, populations: Sequence[str]) -> CallErrors:
+        own = [values.get(_more_false_sites(name), 0.0) for name in populations]
+        return CallErrors(values.get("wrong alleles", 0.0), np.add(own, values["false sites"]))

@@ -164,9 +164,9 @@ class Selection:
         assert self.nuisance and isinstance(self._cells, distances.Cells)
         table = self._cells.averages(curves, self.nuisance.unevenness(values))
         count = len(self.populations)
-        errors = self.nuisance.errors(values)
+        errors = self.nuisance.errors(values, self.populations)
         h = table[..., -count * (count + 1) // 2 :, 0].mean(-1, keepdims=True)
-        errors.change(table, count, h, cells)
+        errors.change(table, h, cells)
         return table, errors.spectrum(cells, self.spectrum_sizes, h) if cells.size else cells
 
     def groups(self) -> list[slice]:

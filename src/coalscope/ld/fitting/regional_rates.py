@@ -49,7 +49,7 @@ def measured(stats: Stats, bins: list[int]) -> Regional | None:
     """Measure it from D² in these bins. None if too few blocks lie the right distances apart."""
     near = np.array([b for b in bins if b < stats.near_bins], int)
     decays = stats.decays()
-    dd, pi2 = np.moveaxis(decays.sums[:, near], 2, 0) * stats.fitted(decays)[:, None]
+    dd, pi2 = np.moveaxis(decays.sums[:, near], 2, 0)
     if (usable := (dd.sum(axis=0) > 0) & (pi2.sum(axis=0) > 0)).sum() < 3:
         return None
     x = np.log((stats.bins[:-1] + stats.bins[1:])[near[usable]] / 2)

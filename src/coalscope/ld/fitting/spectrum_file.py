@@ -59,6 +59,7 @@ def together(
     data = simulated(predict, counts, values, settings, density=density)
     shared, sizes = None, data.selection.spectrum_sizes
     if stats and stats.spectrum.size and np.greater(stats.spectrum.shape[1:], sizes).all():
+        stats = stats.without_inversions()
         own = corrections.pooled(stats, joint_spectrum.cells(stats.spectrum, sizes))
         shared = _by_unit(data.selection, own).errors()
     return sums.add(two_locus, Spectrum(replace(predict, selection=data.selection), data, shared))

@@ -12,18 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from coalscope.core.arrays import FloatArray, IntArray
+from coalscope.genotypes.counts import pairs_of
 from coalscope.ld.models import basis
 
 
 class CallErrors(NamedTuple):
     wrong_alleles: float  # their share, at variable sites
-    false_sites: float  # the heterozygosity that errors add elsewhere, over the true
+    false_sites: FloatArray  # [population]: the heterozygosity that errors add elsewhere, over h
 
-    def change(self, table: FloatArray, populations: int, h: FloatArray, cells: FloatArray) -> None:
+    def change(self, table: FloatArray, h: FloatArray, cells: FloatArray) -> None:
         """Change table[..., statistic, cell], given the mean H [..., 1] and the spectrum."""
-        rows, left, right = _products(populations)
+        rows, left, right = _products(len(self.false_sites))
+        a, b = pairs_of(len(self.false_sites))
+        false = (self.false_sites[a] + self.false_sites[b]) / 2
         first, kept = rows[-1] + 1, (1 - 2 * self.wrong_alleles) ** 2
-        added = (self.false_sites * h + (1 - kept) / 2 * cells.sum(-1, keepdims=True)) / kept
+        added = (false * h + (1 - kept) / 2 * cells.sum(-1, keepdims=True)) / kept
         gains = 1 + added / table[..., first:, 0]
         # pi2 is the product of two h.
         table[..., rows, :] *= (gains[..., left] * gains[..., right])[..., None]
@@ -31,9 +34,10 @@ class CallErrors(NamedTuple):
 
     def spectrum(self, cells: FloatArray, sizes: Sequence[int], h: FloatArray) -> FloatArray:
         """To second order in the wrong alleles."""
-        changes, time = _changes(tuple(sizes)), -math.log1p(-2 * self.wrong_alleles) / 2
+        changes, singletons = _changes(tuple(sizes))
+        time = -math.log1p(-2 * self.wrong_alleles) / 2
         first = time * (cells @ changes[1:])
-        change = first + time / 2 * (first @ changes) + self.false_sites * h / 2 * changes[0]
+        change = first + time / 2 * (first @ changes) + h / 2 * (self.false_sites @ singletons)
         return cells + change[..., 1:]
 
 
@@ -47,13 +51,18 @@ def _products(populations: int) -> IntArray:
 
 
 @functools.cache
-def _changes(sizes: tuple[int, ...]) -> FloatArray:
-    """The rates [from, to] among folded cells as each allele changes. The fixed cell is first."""
-    rates = np.zeros((1, 1))
-    for n in sizes:
+def _changes(sizes: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
+    """The rates [from, to] among folded cells as each allele changes. The fixed cell is first.
+
+    With them come the rates [population, to] from the fixed cell, as one population's change.
+    """
+    each = []
+    for a, n in enumerate(sizes):
         own = np.diag(np.arange(n, 0, -1), 1) + np.diag(np.arange(1, n + 1), -1) - n * np.eye(n + 1)
-        rates = np.kron(rates, np.eye(n + 1)) + np.kron(np.eye(len(rates)), own)
-    half = (len(rates) + 1) // 2
-    folded = (rates + rates[:, ::-1])[:half, :half]
-    folded[-1] /= 1 + len(rates) % 2  # a cell that is its own mirror image is counted twice
-    return folded
+        factors = (own if b == a else np.eye(m + 1) for b, m in enumerate(sizes))
+        each.append(functools.reduce(np.kron, factors))
+    rates = np.array(each)
+    half = ((cells := rates.shape[1]) + 1) // 2
+    folded = (rates + rates[..., ::-1])[:, :half, :half]
+    folded[:, -1] /= 1 + cells % 2  # a cell that is its own mirror image is counted twice
+    return folded.sum(axis=0), folded[:, 0]
