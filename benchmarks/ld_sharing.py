@@ -34,8 +34,8 @@ def short_loci(folder, count=40_000):
     return Timing(f"LD sums, {count:,} RAD loci, 6 x 20", seconds, "0.5 GB; 50 MB", remark=remark)
 
 
-def two_cores(folder):
-    positions = np.sort(np.random.default_rng(1).choice(500_000, 100_000, replace=False)) + 1
+def two_cores(folder, sites):
+    positions = np.sort(np.random.default_rng(1).choice(500_000, sites, replace=False)) + 1
     files = written(folder, 1, 25, {"1": positions})
     runs = [
         [command("ld", "stats", *files, "--rate", 1e-8, "--jobs", n)[0] for n in (1, 2)]
@@ -50,4 +50,5 @@ def two_cores(folder):
 def run(folder):
     short_loci(folder, 100)  # to compile
     yield short_loci(folder)
-    yield two_cores(folder)
+    yield two_cores(folder, 120_000)
+    yield two_cores(folder, 240_000)

@@ -59,8 +59,8 @@ def _changes(sizes: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
     each = []
     for a, n in enumerate(sizes):
         own = np.diag(np.arange(n, 0, -1), 1) + np.diag(np.arange(1, n + 1), -1) - n * np.eye(n + 1)
-        factors = (own if b == a else np.eye(m + 1) for b, m in enumerate(sizes))
-        each.append(functools.reduce(np.kron, factors))
+        before, after = (np.eye(math.prod(m + 1 for m in x)) for x in (sizes[:a], sizes[a + 1 :]))
+        each.append(np.kron(np.kron(before, own), after))
     rates = np.array(each)
     half = ((cells := rates.shape[1]) + 1) // 2
     folded = (rates + rates[..., ::-1])[:, :half, :half]
