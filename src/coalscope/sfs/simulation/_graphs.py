@@ -17,6 +17,12 @@ EWENS = 2  # the concentration
 BOTTLENECK = 3  # its drift
 SWEEP = 4  # its strength and the chance of escape
 
+# Each lineage's leaves, node and time of birth at each locus; and its chromosome.
+Lineages = tuple[IntArray, IntArray, FloatArray, IntArray]
+# The cell of each number of leaves; lengths [locus, cell]; edges; and a tally of these three:
+Record = tuple[IntArray, FloatArray, FloatArray, IntArray]
+_NODES, _EDGES, _ROOTS = range(3)
+
 
 @inlined
 def _pick(order: IntArray, count: int, k: int, rng: np.random.Generator) -> None:
@@ -95,6 +101,82 @@ def _label(
             labels[i] = 0
 
 
+@inlined
+def _recombine(lineages: Lineages, j: int, spare: int, cut: int) -> bool:
+    """Give lineage j's loci from `cut` on to a spare lineage, if it has some on both sides."""
+    leaves, nodes, born, chromosome = lineages
+    left, right = 0, 0
+    for l in range(leaves.shape[1]):
+        left, right = left | leaves[j, l] * (l < cut), right | leaves[j, l] * (l >= cut)
+    if is_split := left != 0 and right != 0:
+        chromosome[spare] = chromosome[j]
+        for l in range(leaves.shape[1]):
+            leaves[spare, l] = leaves[j, l] * (l >= cut)
+            leaves[j, l] -= leaves[spare, l]
+            nodes[spare, l], born[spare, l] = nodes[j, l], born[j, l]
+    return is_split
+
+
+@inlined
+def _join(lineages: Lineages, into: int, j: int, t: float, record: Record) -> None:
+    """Merge lineage j into another at time t, and record the branches that end there."""
+    leaves, nodes, born, chromosome = lineages
+    cells, lengths, edges, tally = record
+    for l in range(leaves.shape[1]):
+        if not leaves[j, l]:
+            continue
+        if not leaves[into, l]:
+            leaves[into, l], nodes[into, l], born[into, l] = leaves[j, l], nodes[j, l], born[j, l]
+            continue
+        locus, parent = chromosome[j] * leaves.shape[1] + l, nodes[into, l]
+        if born[into, l] < t:
+            parent = tally[_NODES]
+            tally[_NODES] += 1
+        for child in (into, j):
+            if born[child, l] < t:
+                lengths[locus, cells[leaves[child, l]]] += t - born[child, l]
+                if len(edges):
+                    e = tally[_EDGES]
+                    edges[e, 0], edges[e, 1] = locus, parent
+                    edges[e, 2], edges[e, 3] = nodes[child, l], t
+                    tally[_EDGES] += 1
+        leaves[into, l] += leaves[j, l]
+        nodes[into, l], born[into, l] = parent, t
+        if leaves[into, l] == len(cells):
+            leaves[into, l] = 0
+            tally[_ROOTS] += 1
+
+
+@inlined
+def _merge_alike(
+    lineages: Lineages,
+    order: IntArray,
+    first: int,
+    k: int,
+    labels: IntArray,
+    target: IntArray,
+    t: float,
+    record: Record,
+) -> int:
+    """Of the k lineages from order[first], merge those of one label and chromosome.
+
+    Returns how many lineages are then in use. target[label, chromosome] is -1 before and after.
+    """
+    count, chromosome = first, lineages[3]
+    for i in range(k):
+        j = order[first + i]
+        into = np.int64(target[labels[i], chromosome[j]])
+        if into >= 0:
+            _join(lineages, into, j, t, record)
+        else:
+            target[labels[i], chromosome[j]], labels[count - first] = j, labels[i]
+            order[first + i], order[count] = order[count], j
+            count += 1
+    for i in range(first, count):
+        target[labels[i - first], chromosome[order[i]]] = -1
+    return count
+
+
 @kernel
 def graphs(
     kind: int,
@@ -114,22 +196,23 @@ def graphs(
 
     places[l] is the rate of recombination between a chromosome's first locus and locus l. Where
     `edges` has room, it gets the last replicate's (locus, parent, child, parent's time); returns
-    their number. It is one loop, since calls that pass these arrays take 50% more time.
+    their number.
     """
     linked, loci = len(places), out.shape[1]
     chromosomes, room = loci // linked, (n + 1) * loci
     leaves, nodes = np.zeros((room, linked), np.int32), np.zeros((room, linked), np.int32)
     born, chromosome = np.zeros((room, linked)), np.zeros(room, np.int32)
-    order, labels = np.arange(room), np.empty(room, np.int64)
+    order, labels, tally = np.arange(room), np.empty(room, np.int64), np.zeros(3, np.int64)
+    lineages = leaves, nodes, born, chromosome
     target = np.full((room + 4, chromosomes), -1, np.int32)
-    written = 0
     for replicate in range(len(out)):
-        count, unfinished, clock, t, fresh, written = n * chromosomes, loci, 0.0, 0.0, n, 0
+        count, clock, t, record = n * chromosomes, 0.0, 0.0, (cells, out[replicate], edges, tally)
+        tally[_NODES], tally[_EDGES], tally[_ROOTS] = n, 0, 0
         for i in range(count):
             chromosome[order[i]] = i // n
             for l in range(linked):
                 leaves[order[i], l], nodes[order[i], l], born[order[i], l] = 1, i % n, 0.0
-        while unfinished:
+        while tally[_ROOTS] < loci:
             if kind == COLOURED:
                 _, by_pairs, direct = _coloured_rates(table, count)
                 event_rate = table[0, 0] * (by_pairs + direct)
@@ -140,16 +223,8 @@ def graphs(
             if split < t:
                 t, clock = split, np.expm1(growth * split) / growth if growth else split
                 j = order[int(rng.random() * count)]
-                cut, left, right = _first_above(places, rng.random() * places[-1]), 0, 0
-                for l in range(linked):
-                    left, right = left | leaves[j, l] * (l < cut), right | leaves[j, l] * (l >= cut)
-                if left and right:
-                    i, count = order[count], count + 1
-                    chromosome[i] = chromosome[j]
-                    for l in range(linked):
-                        leaves[i, l] = leaves[j, l] * (l >= cut)
-                        leaves[j, l] -= leaves[i, l]
-                        nodes[i, l], born[i, l] = nodes[j, l], born[j, l]
+                cut = _first_above(places, rng.random() * places[-1])
+                count += _recombine(lineages, j, order[count], cut)
                 continue
             if rng.random() * total >= event_rate:
                 k, labels[0], labels[1] = 2, 0, 0
@@ -161,36 +236,5 @@ def graphs(
                 k = count
                 _label(kind, table, count, rng, labels)
             _pick(order, count, k, rng)
-            first = count = count - k
-            for i in range(k):
-                j = order[first + i]
-                into = target[labels[i], chromosome[j]]
-                if into < 0:
-                    target[labels[i], chromosome[j]], labels[count - first] = j, labels[i]
-                    order[first + i], order[count] = order[count], j
-                    count += 1
-                    continue
-                for l in range(linked):
-                    if not leaves[j, l]:
-                        continue
-                    if not leaves[into, l]:
-                        leaves[into, l], nodes[into, l] = leaves[j, l], nodes[j, l]
-                        born[into, l] = born[j, l]
-                        continue
-                    locus, parent = chromosome[j] * linked + l, nodes[into, l]
-                    if born[into, l] < t:
-                        parent, fresh = fresh, fresh + 1
-                    for child in (np.int64(into), j):
-                        if born[child, l] < t:
-                            out[replicate, locus, cells[leaves[child, l]]] += t - born[child, l]
-                            if len(edges):
-                                edge, written = edges[written], written + 1
-                                edge[0], edge[1] = locus, parent
-                                edge[2], edge[3] = nodes[child, l], t
-                    leaves[into, l] += leaves[j, l]
-                    nodes[into, l], born[into, l] = parent, t
-                    if leaves[into, l] == n:
-                        leaves[into, l], unfinished = 0, unfinished - 1
-            for i in range(first, count):
-                target[labels[i - first], chromosome[order[i]]] = -1
-    return written
+            count = _merge_alike(lineages, order, count - k, k, labels, target, t, record)
+    return tally[_EDGES]
