@@ -147,7 +147,8 @@ def four_parents(events: FloatArray, starts: FloatArray, left: FloatArray, out: 
     windows = np.zeros((n + 1, 2), np.int64)
     sums, spare = np.zeros(n + 3), np.zeros(n + 3)
     for r in range(len(out)):
-        left[n, 1 : n + 2] = starts[r]
+        for i in range(n + 1):
+            left[n, 1 + i] = starts[r, i]
         _thin(left, windows, counts, n - most + 4)  # to the parents and the untouched
         for p in range(5):
             chance, ways = p / 4, 6.0 if p == 2 else 4.0 if p % 2 else 1.0

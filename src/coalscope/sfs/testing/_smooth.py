@@ -1,4 +1,7 @@
-"""Fisher scoring of a smooth history on many spectra, by least squares with no negative heights."""
+"""Fisher scoring of a smooth history on many spectra, by least squares with no negative heights.
+
+It is written in plain loops, since numba takes seconds to compile array expressions.
+"""
 
 import numpy as np
 
@@ -14,7 +17,11 @@ _LEAST_GAIN = 1e-7  # the slope of the squared error at which a bump is worth ad
 @kernel
 def _solve(gram: FloatArray, sums: FloatArray, used: BoolArray, out: FloatArray) -> None:
     """The normal equations of the columns that are `used`, by Cholesky's method."""
-    columns = np.flatnonzero(used)
+    columns, count = np.empty(len(used), np.int64), 0
+    for i in range(len(used)):
+        columns[count], out[i] = i, 0.0
+        count += used[i]
+    columns = columns[:count]
     root = np.empty((len(columns) + 1, len(columns)))  # its last row solves the first half
     for i in range(len(root)):
         for j in range(min(i + 1, len(columns))):
@@ -22,7 +29,6 @@ def _solve(gram: FloatArray, sums: FloatArray, used: BoolArray, out: FloatArray)
             for k in range(j):
                 total -= root[i, k] * root[j, k]
             root[i, j] = total / root[j, j] if i > j else np.sqrt(max(total, 0) + _RIDGE)
-    out[:] = 0.0
     for i in range(len(columns) - 1, -1, -1):
         total = root[-1, i]
         for k in range(i + 1, len(columns)):
@@ -33,7 +39,9 @@ def _solve(gram: FloatArray, sums: FloatArray, used: BoolArray, out: FloatArray)
 @kernel
 def _non_negative(gram: FloatArray, sums: FloatArray, x: FloatArray) -> None:
     """Lawson and Hanson's active set method, which starts from `x` and overwrites it."""
-    used, free = x > 0, np.empty(len(x))
+    used, free = np.empty(len(x), np.bool_), np.empty(len(x))
+    for i in range(len(x)):
+        used[i] = x[i] > 0
     for _ in range(10 * len(x)):
         _solve(gram, sums, used, free)
         way, blocked = 1.0, -1
@@ -58,12 +66,20 @@ def _non_negative(gram: FloatArray, sums: FloatArray, x: FloatArray) -> None:
 
 
 @kernel
-def _means(right: FloatArray, turn: FloatArray, point: FloatArray) -> FloatArray:
-    means = np.zeros(right.shape[1])
+def _height(
+    right: FloatArray, turn: FloatArray, counts: FloatArray, point: FloatArray, means: FloatArray
+) -> float:
+    """Fill `means`, and return the log-likelihood."""
+    for c in range(len(means)):
+        means[c] = 0.0
     for b in range(len(right)):
         for c in range(len(means)):
             means[c] += point[b] * (right[b, c] + point[-1] * turn[b, c])
-    return np.maximum(means, 1e-9)
+    height = 0.0
+    for c in range(len(means)):
+        means[c] = max(means[c], 1e-9)
+        height += counts[c] * np.log(means[c]) - means[c]
+    return height
 
 
 @kernel
@@ -76,20 +92,25 @@ def _scoring_step(
     point: FloatArray,
 ) -> FloatArray:
     """The best point by weighted least squares. Misorientation enters through its tangent."""
-    (bumps, groups), error, (_, lower, upper) = right.shape, point[-1], errors
-    columns, target = np.zeros((bumps + 1, groups)), np.empty(groups)
+    (bumps, groups), error, lower, upper = right.shape, point[-1], errors[1], errors[2]
+    columns = np.empty((bumps + 2, groups))  # the bumps, misorientation, and the target
     for c in range(groups):
-        weight = 1 / np.sqrt(max(means[c], 1e-3))
+        weight, tangent = 1 / np.sqrt(max(means[c], 1e-3)), 0.0
         for b in range(bumps):
             columns[b, c] = weight * (right[b, c] + error * turn[b, c])
-            columns[-1, c] += weight * point[b] * turn[b, c] * (lower < upper)
-        target[c] = weight * counts[c] + (error - lower) * columns[-1, c]
-    lengths = np.sqrt((columns * columns).sum(axis=1)) + 1e-300
-    columns /= lengths.reshape(-1, 1)
-    found = point * lengths
-    found[-1] -= lower * lengths[-1]
-    _non_negative(columns @ columns.T, columns @ target, found)
-    found /= lengths
+            tangent += weight * point[b] * turn[b, c] * (lower < upper)
+        columns[-2, c], columns[-1, c] = tangent, weight * counts[c] + (error - lower) * tangent
+    products, lengths, found = columns @ columns.T, np.empty(bumps + 1), np.empty(bumps + 1)
+    for i in range(bumps + 1):
+        lengths[i] = np.sqrt(products[i, i]) + 1e-150
+        found[i] = (point[i] - lower * (i == bumps)) * lengths[i]
+    for i in range(bumps + 1):
+        products[-1, i] /= lengths[i]
+        for j in range(bumps + 1):
+            products[i, j] /= lengths[i] * lengths[j]
+    _non_negative(products, products[-1], found)
+    for i in range(bumps + 1):
+        found[i] /= lengths[i]
     found[-1] = min(lower + found[-1], upper)
     return found
 
@@ -103,18 +124,23 @@ def fit(
     The means are heights @ (right + misorientation * turn), and `errors` has misorientation's
     start and bounds. A step that loses likelihood is halved.
     """
+    means, trial = np.empty(data.shape[1]), np.empty(points.shape[1])
     for r in range(len(data)):
-        counts, point, means, best = data[r], np.ones(len(right) + 1), data[r] + 0.5, -np.inf
-        point[-1] = errors[0]
+        counts, point, best = data[r], points[r], -np.inf
+        for c in range(len(means)):
+            means[c] = counts[c] + 0.5
+        for i in range(len(point)):
+            point[i] = 1.0 if i < len(right) else errors[0]
         for _ in range(_ROUNDS):
-            step = _scoring_step(right, turn, errors, counts, means, point) - point
-            for halvings in range(_HALVINGS):
-                trial = point + 0.5**halvings * step
-                found = _means(right, turn, trial)
-                height = (counts * np.log(found) - found).sum()
+            goal, way = _scoring_step(right, turn, errors, counts, means, point), 1.0
+            for _ in range(_HALVINGS):
+                for i in range(len(point)):
+                    trial[i] = point[i] + way * (goal[i] - point[i])
+                height, way = _height(right, turn, counts, trial, means), way / 2
                 if height > best:
                     break
             if height < best + 1e-3:
                 break
-            point, means, best = trial, found, height
-        points[r] = point
+            best = height
+            for i in range(len(point)):
+                point[i] = trial[i]

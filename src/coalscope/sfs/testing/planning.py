@@ -56,10 +56,10 @@ class Study:
             recombination_rate=self.recombination / per_pair,
             num_replicates=_LOCI,
             random_seed=rng.integers(1, 2**32),
+            record_provenance=False,
         )
-        mutate = partial(
-            msprime.sim_mutations, rate=self.diversity / per_pair, discrete_genome=False
-        )
+        options = {"discrete_genome": False, "record_provenance": False}
+        mutate = partial(msprime.sim_mutations, rate=self.diversity / per_pair, **options)
         for i, bare in enumerate(loci):
             trees = mutate(bare, random_seed=rng.integers(1, 2**32))
             alleles = trees.genotype_matrix().astype(np.int8)
