@@ -40,9 +40,7 @@ def genome(
     ):
         own_seed = (seed * 7919 + i) % 2**31 + 1
         trees = msprime.sim_mutations(bare, pi * rate, random_seed=own_seed, **_QUICK)
-        alleles = np.empty((trees.num_sites, trees.num_samples), np.int8)
-        for site, variant in enumerate(trees.variants(copy=False)):
-            alleles[site] = variant.genotypes
+        alleles = trees.genotype_matrix().astype(np.int8)
         keep = (alleles.max(axis=1) == 1) & (alleles.min(axis=1) == 0)
         found.append((alleles[keep], np.full(keep.sum(), i), trees.sites_position[keep] + 1))
     return Genome(*map(np.concatenate, zip(*found)))

@@ -98,7 +98,7 @@ def test_a_few_migrants_are_not_taken_for_sweepstakes(stats_of):
         (5, {}, "they need 500 pairs in 20 loci"),
         (30, {"loci": 30}, "--loci overrules"),
         (30, {"mask_classes": [1]}, "filtered out or masked"),
-        (30, {"null": "kingman"}, "a --null was chosen"),
+        (30, {"null": "two-epoch"}, "a --null was chosen"),
     ],
 )
 def test_the_reason_is_given_where_pairs_are_not_tested(stats_of, skewed, loci, options, reason):
