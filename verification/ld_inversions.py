@@ -1,7 +1,7 @@
 """Does `ld fit` leave out inversions, and nothing else?
 
 Each genome is 100 Mb of a split with migration, from msprime, and is fitted with `--rate`. An
-inversion is added to it as two arrangements that have not recombined with each other for
+inversion is an added chromosome, whose two arrangements have not recombined with each other for
 so many generations. The error is the worst parameter's, as the logarithm of its estimate over
 that from the same genome without the inversion. Sparse sites are those in 3% of 150-base loci.
 """
