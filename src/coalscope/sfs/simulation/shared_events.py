@@ -49,9 +49,13 @@ class Histories(NamedTuple):
         mean = np.tensordot(self.masses, whole, 1)
         state = np.r_[1, np.linalg.solve(mean[1:, 1:].T, -mean[0, 1:])]
         state = state * self.paces[-1, :, None] ** order
-        for step in range(len(_EDGES) - 2, -1, -1):
-            drift = mutation + np.tensordot(self.masses * self.is_drift[step], merging, 1)
-            half = expm(drift * (_EDGES[step + 1] - _EDGES[step]) / 2)
+
+        @functools.lru_cache(1)  # the oldest steps are all alike
+        def halfway(span: float, *is_drift: bool) -> FloatArray:
+            return expm((mutation + np.tensordot(self.masses * is_drift, merging, 1)) * span / 2)
+
+        for step, span in reversed([*enumerate(np.diff(_EDGES).round(14))]):
+            half = halfway(span, *self.is_drift[step].tolist())
             scale = (self.paces[step, :, None] ** np.arange(order.max() + 1))[:, order]
             state = (state / scale) @ half
             for size in np.flatnonzero(self.counts[step].any(axis=1))[:: 1 if step % 2 else -1]:
