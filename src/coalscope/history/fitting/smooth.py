@@ -107,7 +107,9 @@ def with_loss_of_ld(state: State, signals: Sequence[Signal]) -> State:
     """Tell the `signals`, as they were given, of the most wrong calls that one of them shows."""
     most = max(state.signals, key=lambda x: x.signal.ld_lost(x.values))
     share = max(most.signal.ld_lost(most.values), 0)
-    error = min(share, most.deviation(most.signal.ld_lost, _root(_GENTLY)))
+    if error := most.deviation(most.signal.ld_lost, _root(_GENTLY)):
+        share *= share**2 / (share**2 + error**2)  # noise can only add some, so that is shrunk
+        error = min(share, error)
     told = [replace(x, signal=y.losing(share, error)) for x, y in zip(state.signals, signals)]
     return State(state.logs, told)
 
