@@ -5,7 +5,7 @@ direction, so where LD says little, as within RAD loci, a chain would stay where
 the chain draws the history's shape at one scale, and each draw is then weighed at every scale.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -76,9 +76,7 @@ def spread(state: State, draws: FloatArray, rng: np.random.Generator) -> tuple[F
     level = np.median(draws) + _SHIFTS - smooth.START
     deviances = np.tile(_profile(free) + (level / LEVEL) ** 2, (len(draws), 1)).T
     if others:
-        tangent, deviance = Tangent(state.logs), _of_changes(State(state.logs, others))
-        for row, shift in zip(deviances, _SHIFTS):
-            row += deviance(tangent.linear_changes(scaled(draws, shift).clip(smooth.SMALLEST)))
+        deviances += _of_draws(State(state.logs, others), draws)
     chances = np.exp((deviances.min() - deviances) / 2).cumsum()
     evenly = (np.arange(count := 4 * len(draws)) + rng.random()) / count
     steps, which = np.divmod(chances.searchsorted(evenly * chances[-1]), len(draws))
@@ -94,29 +92,37 @@ def _stacked(signals: Sequence[Local]) -> Linear:
     return Linear.stacked([x.linear() for x in signals])
 
 
-def _deviance(state: State) -> float:
+def _deviance(state: State, walk: float = _SLIGHTLY) -> float:
     """The shape may change slightly, since the cells of time cannot keep it exactly."""
-    return sum(x.deviance(_SLIGHTLY * wandering()) for x in state.signals)
+    return sum(x.deviance(walk * wandering()) for x in state.signals)
 
 
-def _of_changes(state: State) -> Callable[[FloatArray], FloatArray]:
-    """The deviance of changes [draw, cell] in log size.
+def _of_draws(state: State, draws: FloatArray) -> FloatArray:
+    """[shift, draw]: the deviance, from a linear form at each scale.
 
-    A lone entry, which is LD between loci, is far less noisy in a large population. So its variance
-    is found at each scale, for Wedderburn's quasi-likelihood.
+    A lone entry, which is LD between loci, is skewed as a count is, and far less noisy in a large
+    population. So it has Wedderburn's quasi-likelihood.
     """
-    if len((linear := _stacked(state.signals)).residuals) > 1:
-        return lambda changes: ((linear.residuals - changes @ linear.slopes.T) ** 2).sum(axis=1)
-    (own,), table = state.signals, []
-    for shift in _SOLVED[::-1]:
-        (at,) = moved(state, shift).signals
-        table.append((at.prediction.values[0], at.variances()[0]))
-    values, variances = np.transpose(table)
-    means = np.geomspace(values[0], values[-1], 1000)
-    scores = (own.signal.observed - means) / np.interp(means, values, variances)
-    deviances = -2 * np.cumsum(scores * np.gradient(means))
-    centre, slopes = own.prediction.values[0], own.prediction.by_size[0]
-    return lambda changes: np.interp(centre + changes @ slopes, means, deviances)
+    states, is_lone = (
+        [moved(state, x) for x in _SHIFTS],
+        len(_stacked(state.signals).residuals) == 1,
+    )
+    found = np.empty((len(_SHIFTS), len(draws)))
+    for row, shift, own in zip(found, _SHIFTS, states):
+        changes = Tangent(own.logs).linear_changes(scaled(draws, shift).clip(smooth.SMALLEST))
+        if is_lone:
+            values, by_size, *_ = own.signals[0].prediction
+            row[:] = values + changes @ by_size[0]
+        else:
+            linear = _stacked(own.signals)
+            row[:] = ((linear.residuals - changes @ linear.slopes.T) ** 2).sum(axis=1)
+            row += _deviance(own, 0) - linear.residuals @ linear.residuals
+    if not is_lone:
+        return found
+    table = sorted((x.prediction.values[0], x.variances()[0]) for y in states for x in y.signals)
+    means = np.geomspace(table[0][0], table[-1][0], 1000)
+    scores = (state.signals[0].signal.observed - means) / np.interp(means, *np.transpose(table))
+    return np.interp(found, means, -2 * np.cumsum(scores * np.gradient(means)))
 
 
 def _profile(state: State) -> FloatArray:

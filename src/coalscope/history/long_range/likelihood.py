@@ -234,5 +234,6 @@ def _unlinked(sums: Sums, unlinked: Unlinked, calls: _Calls, sites: int) -> Sign
         x=np.array([np.nan]),
         labels=_LABELS,
         nuisance=[_LINKED_SHARE] * is_in_pieces,
+        size_error=calls.wrong.size_error(),
         doubts=doubts,
     )
