@@ -75,7 +75,7 @@ def test_the_spread_of_inbreeding_gives_its_cause_and_the_draws_cover_the_other(
 
 
 def test_todays_size_gives_unplaced_loci_their_scale():
-    found = history_troubles.from_tags(pedigrees.tags([(0, 100)], 30, 300, 1, diversity=0.015))
+    found = history_troubles.from_tags(pedigrees.tags([(0, 100)], 30, 500, 1, diversity=0.01))
     assert found.history.changes() == []
     assert all(50 < found.history.at(t).estimate < 200 for t in (1, 300))
     assert found.history.at(1).upper < 300
