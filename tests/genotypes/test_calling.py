@@ -87,6 +87,15 @@ def test_mended_calls_give_the_statistics_and_the_spectrum_of_clean_ones(
     assert measured(path, screen=False)[0] != pytest.approx(means, rel=0.06)
 
 
+def test_false_heterozygotes_in_a_selfer_are_not_taken_for_a_callers_threshold(spoiled):
+    def miscalled(calls, rng):
+        return clean(np.where(rng.random(calls.shape) < 0.02, 1, calls), rng)
+
+    stats = summed(spoiled(miscalled, 0.95))
+    assert (stats.calling.rule.fewest_reads, stats.calling.doubts) == (0, [])
+    assert stats.inbreeding()[0][0] > 0.8
+
+
 def test_a_caller_that_wants_two_reads_is_a_stop_without_them(spoiled):
     path = spoiled(TWO_READS, with_reads=False)
     for command in summed, sfs.stats, api.check:

@@ -59,7 +59,8 @@ class _Trial:
             found = thresholds.lean(self.dosages, a)
             # Structure too costs more heterozygotes among common alleles than among rare ones.
             least = _LEAST_LEAN + screening.populations[name].structure
-            if abs(found.value) > least and found.differs_from(0, len(self.members)):
+            is_clear = abs(found.value) > least and found.differs_from(0, len(self.members))
+            if is_clear and not thresholds.is_from_false_heterozygotes(self.dosages, a, found):
                 return True
         return False
 

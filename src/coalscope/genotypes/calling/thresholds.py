@@ -1,5 +1,6 @@
 """A caller that wants more reads of the other allele than of the reference."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -71,3 +72,34 @@ def _lean_terms(counts: IntArray) -> FloatArray:
 def _lean(sums: FloatArray) -> FloatArray:
     seen, frequency = sums[:, :2] / sums[:, 2:4], sums[:, 4:] / sums[:, 2:4]
     return -np.diff(seen)[:, 0] / (2 * np.diff(frequency)[:, 0])
+
+
+def is_from_false_heterozygotes(dosages: Dosages, a: int, found: Measure) -> bool:
+    """Whether these clearly explain most of a `lean`, as they can where true ones are few.
+
+    False heterozygotes are as common at every frequency, and so are most in excess at rare alleles.
+    Here they get a term of their own, which makes the estimate noisier.
+    """
+    if not (sums := dosages.by_block(_terms_with_false(dosages.counts[a]))).any():
+        return False  # it needs seven people
+    beside = Measure.of(_lean_with_false, sums)
+    lost = Measure(found.by_block - beside.by_block)
+    return bool(abs(beside.value) < abs(found.value) / 2 and lost.differs_from(0))
+
+
+def _terms_with_false(counts: IntArray) -> FloatArray:
+    """[site, k, 4]: a heterozygote, and then 2pq^2, 2p^2q and 1; each times p^k q^(4 - k).
+
+    With k from 1 to 3, other people must carry both alleles, so a false site adds nothing.
+    """
+    none, one, two = counts
+    others = projection.of_people([none, (one - 1).clip(0), two], 4)[:, 1:4] / [4, 6, 4]
+    seen = others * (one * ((people := counts.sum(axis=0)) >= 7) / people.clip(1))[:, None]
+    powers = projection.of_people(counts, 7) / [math.comb(7, j) for j in range(8)]
+    alone = sum(math.comb(3, j) * powers[:, 1 + j : 4 + j] for j in range(4))
+    return np.stack([seen, 2 * powers[:, 2:5], 2 * powers[:, 3:6], alone], axis=2)
+
+
+def _lean_with_false(sums: FloatArray) -> FloatArray:
+    at_zero, at_one, _ = (np.linalg.pinv(sums[..., 1:]) @ sums[..., :1])[..., 0].T
+    return (at_zero - at_one) / 2
