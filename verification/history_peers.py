@@ -2,6 +2,7 @@
 and those of `history_deep` for Stairway Plot 2 and PSMC.
 
 A peer is run if `gone2` or `psmc` is on PATH, or STAIRWAY_PLOT names the folder of its classes.
+Without them, the errors that the last two had on these files are a stated baseline, as the rows say.
 GONE2 has its defaults, and PSMC the options of its README, on one diploid. Stairway Plot gets the
 folded spectrum, with 6 subsamples in place of 200 for the sake of time. A peer's curve is held at
 its last value beyond its ends, as ours is.
@@ -20,6 +21,10 @@ from verification import Check, catalogue_genomes, curves, history_deep, history
 from verification.regions import CACHE
 
 DEEP = "Zigzag_1S14", "HolsteinFriesian_1M13", "SinglePopSMCpp_1W22", "African3Epoch_1S16"
+STATED = {  # errors on the files of DEEP
+    "Stairway Plot": (0.4852, 0.7264, 0.4734, 0.08747),
+    "PSMC": (0.5309, 0.2675, 0.8684, 0.9806),
+}
 _BIN_BP, _SUBSAMPLES = 100, 6
 
 
@@ -91,9 +96,9 @@ def error_of(peer, name, times, truth):
 
 def beside(label, ours, theirs, share):
     for name, own in ours.items():
-        yield Check(f"{name}: error, against {label}'s", own, 0, theirs[name])
+        yield Check(f"{name}: error, against that of {label}", own, 0, theirs[name])
     mean = np.mean([*theirs.values()])
-    name = f"mean error, as a share of {label}'s {mean:.2f}"
+    name = f"mean error, as a share of the {mean:.2f} of {label}"
     yield Check(name, np.mean([*ours.values()]) / mean, 0, share)
 
 
@@ -113,17 +118,18 @@ def recent():
     yield Check(name, min(ratios), 100, np.inf)
 
 
-def deep(peer, label, share):
+def deep(peer, label, share, is_present):
     ours = {name: history_deep.scored(name).error for name in DEEP}
     truths = {name: catalogue_genomes.case(name).sizes for name in DEEP}
-    theirs = {name: error_of(peer, name, history_deep.TIMES, x) for name, x in truths.items()}
+    if is_present:
+        theirs = {name: error_of(peer, name, history_deep.TIMES, x) for name, x in truths.items()}
+    else:
+        theirs, label = dict(zip(DEEP, STATED[label])), f"{label} (stated)"
     yield from beside(label, ours, theirs, share)
 
 
 def run():
     if shutil.which("gone2"):
         yield from recent()
-    if "STAIRWAY_PLOT" in os.environ:
-        yield from deep(stairway_plot, "Stairway Plot", 0.5)
-    if shutil.which("psmc"):
-        yield from deep(psmc, "PSMC", 1)
+    yield from deep(stairway_plot, "Stairway Plot", 0.5, "STAIRWAY_PLOT" in os.environ)
+    yield from deep(psmc, "PSMC", 1, shutil.which("psmc"))
