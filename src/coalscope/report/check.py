@@ -58,10 +58,9 @@ class Check(Tabular, Drawable):
         dropped = dict((excerpt.dropped + Counter(found.sites_left_out)).most_common())
         if found.overview is None:
             reasons = listing(f"{count:,} {why}" for why, count in dropped.items() if count)
-            cause = "there are no variable sites to check" + f" (left out: {reasons})" * bool(
-                reasons
-            )
-            raise InputError(f"{cause}.", "Check the file, and any --region, --keep or --mask.")
+            why = f" (left out: {reasons})" * bool(reasons)
+            remedy = "Check the file, and any --region, --keep or --mask."
+            raise InputError(f"there are no variable sites to check{why}.", remedy)
         if excerpt.is_whole and not dropped.get(MASKED):
             dataset.choice.check_mask({chromosome_key(x.chromosome) for x in excerpt.batches})
         for warning in found.warnings:
