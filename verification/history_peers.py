@@ -2,7 +2,7 @@
 and those of `history_deep` for Stairway Plot 2 and PSMC.
 
 A peer is run if `gone2` or `psmc` is on PATH, or STAIRWAY_PLOT names the folder of its classes.
-Without them, the errors that the last two had on these files are a stated baseline, as the rows say.
+Otherwise the errors that the last two had on these files are a stated baseline, as the rows say.
 GONE2 has its defaults, and PSMC the options of its README, on one diploid. Stairway Plot gets the
 folded spectrum, with 6 subsamples in place of 200 for the sake of time. A peer's curve is held at
 its last value beyond its ends, as ours is.
