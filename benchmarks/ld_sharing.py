@@ -42,7 +42,8 @@ def two_cores(folder, sites):
         for _ in range(3)
     ]
     one, two = map(min, zip(*runs))
-    job, size = "LD sums, one dense VCF of 0.5 Mb, --jobs 2", files[0].stat().st_size / 1e6
+    job = f"LD sums, one VCF of {sites:,} sites in 0.5 Mb, --jobs 2"
+    size = files[0].stat().st_size / 1e6
     remark = f"each the best of three; {size:.0f} MB; {ld.Stats.load(files[-1]).describe()}"
     return Timing(job, two, "1.85x", "--jobs 1", one, remark)
 

@@ -5,6 +5,8 @@ import numpy as np
 from coalscope.core.arrays import FloatArray, IntArray
 from coalscope.core.compiling import kernel
 
+_REMEMBERED = 4096
+
 
 @kernel
 def _hypergeometric(n: int, d: int, m: int, chances: FloatArray) -> tuple[int, int]:
@@ -60,12 +62,22 @@ def add_sites(
 
 @kernel
 def of_people(genotypes: IntArray, out: FloatArray) -> None:
-    """Draw the heterozygotes, and then the derived homozygotes among the rest."""
+    """Draw the heterozygotes, and then the derived homozygotes among the rest.
+
+    Most sites have the same counts as an earlier one, whose chances are then copied.
+    """
     m = out.shape[1] - 1
     by_ones, by_twos = np.empty(m + 1), np.empty(m + 1)
+    latest = np.zeros(_REMEMBERED, np.int64)  # the last site whose counts had each hash
     for s in range(len(out)):
         none, one, two = genotypes[0, s], genotypes[1, s], genotypes[2, s]
         if none + one + two < m:
+            continue
+        slot = (none + 67 * one + 1283 * two) % _REMEMBERED
+        t, latest[slot] = latest[slot], s
+        if t < s and (genotypes[0, t], genotypes[1, t], genotypes[2, t]) == (none, one, two):
+            for k in range(m + 1):
+                out[s, k] = out[t, k]
             continue
         fewest, most = _hypergeometric(none + one + two, one, m, by_ones)
         for drawn in range(most, -1, -1):  # Horner's rule: each heterozygote is a coin toss

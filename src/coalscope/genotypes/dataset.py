@@ -182,6 +182,7 @@ class Dataset:
         has_depths = all(source.fields & {"DP", "AD"} for source in self.sources)
         seen = excerpt, self.members, self.screening, again if has_depths else None
         accounts.report_calling(found := examine(*seen, mend=self.screens_calls))
+        excerpt.dosages.clear()  # the checks are over, and the main pass needs the memory
         for fault in found.faults:
             raise InputError(fault.cause, fault.remedy)
         data = replace(self, calling=found)

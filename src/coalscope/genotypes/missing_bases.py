@@ -30,7 +30,8 @@ def are_suspected(excerpt: Excerpt, sizes: Sequence[int]) -> bool:
     enough, starts = np.minimum(sizes, _FEW_PEOPLE + 1), np.cumsum([0, *sizes[:-1]])
     for batch, columns in zip(excerpt.batches, excerpt.columns):
         sites += len(batch.alleles)
-        if (is_missing := batch.alleles[:, ::2] < 0).any():
+        if batch.alleles.min() < 0:
+            is_missing = batch.alleles[:, ::2] < 0
             missing = np.add.reduceat(is_missing[:, columns], starts, axis=1, dtype=np.int32)
             sparse += int((sizes - missing < enough).any(axis=1).sum())
     return sparse > _SLIGHT * sites
