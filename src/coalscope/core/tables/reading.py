@@ -161,8 +161,9 @@ class Sheet:
         while self.separator and (skipped := self._block(lines.start)):
             self._line += len(skipped)
         while self.separator and (block := self._block(lines.stop)):
-            fewest = _CHUNK if "pyarrow" in sys.modules else FEWEST_FOR_ARROW
-            if table := self._plain(block, layout, len(block) >= fewest and not as_lists):
+            is_ready = "pyarrow" in sys.modules and len(block) >= _CHUNK
+            by_arrow = (is_ready or len(block) >= FEWEST_FOR_ARROW) and not as_lists
+            if table := self._plain(block, layout, by_arrow):
                 self._line += len(block)
                 yield table
             else:
