@@ -103,10 +103,8 @@ def _of_draws(state: State, draws: FloatArray) -> FloatArray:
     A lone entry, which is LD between loci, is skewed as a count is, and far less noisy in a large
     population. So it has Wedderburn's quasi-likelihood.
     """
-    states, is_lone = (
-        [moved(state, x) for x in _SHIFTS],
-        len(_stacked(state.signals).residuals) == 1,
-    )
+    states = [moved(state, x) for x in _SHIFTS]
+    is_lone = len(_stacked(state.signals).residuals) == 1
     found = np.empty((len(_SHIFTS), len(draws)))
     for row, shift, own in zip(found, _SHIFTS, states):
         changes = Tangent(own.logs).linear_changes(scaled(draws, shift).clip(smooth.SMALLEST))

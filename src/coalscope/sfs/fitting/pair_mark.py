@@ -40,9 +40,9 @@ class PairMark:
         used = EDGES.index(found.reach) - contrasts.NEAREST_CLASS
         counts = contrasts.usable(pairs)[:, :used].sum(axis=1)
         size, white = moran.exact(model, 2)[0] / 2, contrasts.whitening(counts)
-        by_rho = np.array([shapes.folding() @ theory.expected(model, x / size) for x in _RHOS])
-        by_rho /= by_rho.sum(axis=1, keepdims=True)
         folding = shapes.folding()
+        by_rho = np.array([folding @ theory.expected(model, x / size) for x in _RHOS])
+        by_rho /= by_rho.sum(axis=1, keepdims=True)
         changes = folding @ np.array(cones.inbreeding(pairs.calls)) @ np.linalg.pinv(folding)
         parts = np.vstack(by_rho @ changes.mT)  # [(change, rho), shape]
         mixture = nnls(white @ parts.T, white @ counts.sum(axis=0))[0] + 1e-9
